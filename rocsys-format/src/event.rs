@@ -46,6 +46,10 @@ pub enum Kind {
     Mute = 12,
     /// Only a time for readings. `payload` is 1 if the thread is about to end.
     Checkpoint = 13,
+    /// Loop `payload` begins, or block `payload` is visited. The address is the stack pointer.
+    Site = 14,
+    /// Loop `payload` is over, if it was running. The address is the stack pointer.
+    LoopEnd = 15,
 }
 
 /// Why a thread's calls are not wanted.
@@ -121,6 +125,8 @@ impl Tag {
             11 => Kind::Readings,
             12 => Kind::Mute,
             13 => Kind::Checkpoint,
+            14 => Kind::Site,
+            15 => Kind::LoopEnd,
             _ => return None,
         })
     }

@@ -12,11 +12,13 @@
 //! 5. [`Linker`] places the wanted stubs at an address.
 
 mod binary;
+pub mod counting;
 mod elf;
 mod link;
 mod names;
 mod plan;
 mod reason;
+pub mod rewrite;
 mod select;
 mod survey;
 mod x86_64;

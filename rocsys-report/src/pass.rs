@@ -77,6 +77,7 @@ impl Pass {
             Record::Samples(samples) => self.add_samples(samples)?,
             Record::Metrics(metrics) => self.add_metrics(&metrics)?,
             Record::Module(module) => self.recording.process.modules.push(module),
+            Record::Program(_) | Record::Coverage(_) => {}
             Record::Tally(tally) => self.tally = tally,
             Record::End(end) => self.end = Some(end),
         }

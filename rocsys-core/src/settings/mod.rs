@@ -18,7 +18,7 @@ pub use paths::{KEYS, Launch, OutputNames};
 pub use sampling::{Backend, Hertz, Ids, Own, TimerSignal};
 pub use table::{Settings, TABLE};
 pub use units::{MemoryUnit, ShownUnit, TimeUnit};
-pub use value::{Categories, Choice, Clock, List, TimeFormat};
+pub use value::{Amount, Categories, Choice, Clock, List, TimeFormat};
 pub use windows::{Periods, Seconds, WindowClock, Windows};
 
 /// The prefixes of a setting's environment variable. The first that is set wins.

@@ -2,8 +2,8 @@
 //! `docs/settings.md` follow it.
 
 use super::{
-    Backend, Categories, Choice, Clock, Hertz, Ids, List, MemoryUnit, Own, Periods, Seconds,
-    TimeFormat, TimeUnit, TimerSignal, WindowClock,
+    Amount, Backend, Categories, Choice, Clock, Hertz, Ids, List, MemoryUnit, Own, Periods,
+    Seconds, TimeFormat, TimeUnit, TimerSignal, WindowClock,
 };
 
 super::define! {
@@ -35,6 +35,22 @@ super::define! {
     disable_categories: Categories = "" [rocprofsys category advanced],
     /// Trace functions from the start. `auto` waits if the program calls upstream's `user_start_trace` and `user_stop_trace`.
     init_enabled: Choice = "auto" [rocprofsys trace advanced],
+    /// The percentage of a thread's time that timing may add. Past it, tiny hot functions are only counted. 0 is no limit.
+    max_overhead: Amount = "5" [rocprofsys trace profile],
+    /// Count the visits of each function or block, as `--coverage` does.
+    use_code_coverage: bool = "false" [rocprofsys backend coverage advanced],
+    /// Trace the processes that the program starts, and what it becomes by `exec`.
+    follow_children: bool = "true" [rocprofsys trace advanced],
+    /// How long to go on recording traced processes that outlive the program.
+    child_timeout: Seconds = "3" [rocprofsys trace advanced],
+    /// Stop recording calls at this many megabytes, and count the rest as lost. 0 is no limit.
+    recording_max_mb: Amount = "0" [rocprofsys trace io],
+    /// Keep only this much of the timeline's end, and an exact profile of all. 0 is no limit.
+    flight_recorder_seconds: Seconds = "0" [rocprofsys trace io],
+    /// The same, in megabytes.
+    flight_recorder_mb: Amount = "0" [rocprofsys trace io],
+    /// The signal to rocsys at which the flight recorder writes what it has.
+    flight_recorder_signal: TimerSignal = "SIGUSR2" [rocprofsys trace io advanced],
     /// The most slices in the timeline. Past it, the longest are kept. 0 is no limit.
     trace_max_slices: u64 = "10000000" [rocprofsys perfetto],
     /// Put annotations and the values of components on the slices.

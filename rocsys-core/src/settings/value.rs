@@ -58,6 +58,24 @@ macro_rules! numbers {
 
 numbers!(u8: "a number from 0 to 255", u32: "a count", u64: "a count", i32: "a whole number");
 
+/// A number that is not negative, and need not be whole.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Amount(pub f64);
+
+impl Display for Amount {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl Value for Amount {
+    const EXPECTED: &'static str = "a number of 0 or more";
+
+    fn parse(text: &str) -> Option<Self> {
+        text.trim().parse().ok().filter(|number| (0.0..f64::INFINITY).contains(number)).map(Self)
+    }
+}
+
 /// Some names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct List(pub Vec<String>);

@@ -9,6 +9,7 @@
 //! A chunk refers only to earlier ones, so every prefix of a recording that
 //! ends between chunks is a recording too.
 
+mod coverage;
 mod details;
 mod file;
 mod metrics;
@@ -16,12 +17,13 @@ mod records;
 mod samples;
 mod steps;
 
+pub use coverage::{Coverage, Point, Visits};
 pub use details::{Details, Note, NoteValue};
 pub use file::{Reader, VERSION, Writer};
 pub use metrics::{Metric, Metrics, Series};
 pub use records::{
-    Calls, Column, Component, End, Function, Functions, Module, Pair, Process, Record, Selection,
-    Tally,
+    Calls, Column, Component, Counted, End, Function, Functions, Module, Pair, Process, Program,
+    Record, Selection, Tally,
 };
 pub use samples::{
     Frame, Location, Sample, SampledProcess, SampledThread, Samples, Sampling, Stack, Trigger,

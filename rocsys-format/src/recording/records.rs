@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Metrics, Samples, Sampling};
+use super::{Coverage, Metrics, Samples, Sampling};
 
 /// The content of one chunk.
 #[derive(Clone, PartialEq, prost::Oneof)]
@@ -33,12 +33,18 @@ pub enum Record {
     /// A library that was opened after the start. It follows [`Process::modules`] in number.
     #[prost(message, tag = "8")]
     Module(Module),
+    /// Comes before the calls of another program than the first.
+    #[prost(message, tag = "9")]
+    Program(Program),
+    /// Places whose visits are counted, and visits.
+    #[prost(message, tag = "10")]
+    Coverage(Coverage),
 }
 
 /// A record of a kind that this release does not know decodes as `None`.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Chunk {
-    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
+    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10")]
     pub record: Option<Record>,
     /// In place of the record: a Zstandard frame of a chunk that has it.
     #[prost(bytes = "vec", tag = "15")]
@@ -90,6 +96,39 @@ pub struct Process {
     /// How stacks were sampled, if they were.
     #[prost(message, optional, tag = "14")]
     pub sampling: Option<Sampling>,
+    /// About what timing adds to a call, in picoseconds, or 0.
+    #[prost(uint64, tag = "15")]
+    pub timed_call_ps: u64,
+    /// The same for a call that is only counted.
+    #[prost(uint64, tag = "16")]
+    pub counted_call_ps: u64,
+    /// Whether it was running already when the recording began.
+    #[prost(bool, tag = "17")]
+    pub was_attached: bool,
+}
+
+/// A child process, or what a process became by `exec`. They are numbered from 1 in the order of
+/// their records, and 0 is the [`Process`].
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Program {
+    /// The process that runs it. An earlier program with the same id has ended.
+    #[prost(uint32, tag = "1")]
+    pub pid: u32,
+    /// The process that started that one, or 0 if it is the first.
+    #[prost(uint32, tag = "2")]
+    pub parent_pid: u32,
+    /// The words of the command.
+    #[prost(string, repeated, tag = "3")]
+    pub command: Vec<String>,
+    /// Its base name, which labels the root of its calls.
+    #[prost(string, tag = "4")]
+    pub name: String,
+    /// When its first thread began.
+    #[prost(uint64, tag = "5")]
+    pub start_ns: u64,
+    /// Why it is not traced, if it is not.
+    #[prost(string, optional, tag = "6")]
+    pub left_out: Option<String>,
 }
 
 /// Something that was measured. The words are those of `rocsys_core::component`.
@@ -208,7 +247,7 @@ pub struct Function {
 /// The next [`Step`](super::Step)s of one thread.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Calls {
-    /// The thread's number: 0 is the main thread, and others follow as they make a traced call.
+    /// The thread's number among those of all programs. 0 is the first program's main thread.
     #[prost(uint32, tag = "1")]
     pub thread: u32,
     /// The kernel's id for it.
@@ -229,6 +268,27 @@ pub struct Calls {
     /// A Zstandard frame of the [`Details`](super::Details) of the steps that have some, or nothing.
     #[prost(bytes = "vec", tag = "7")]
     pub details: Vec<u8>,
+    /// The number of the thread's [`Program`].
+    #[prost(uint32, tag = "8")]
+    pub program: u32,
+    /// Its number within that: 0 is the first, and others follow as they make a traced call.
+    /// Without one, it is `thread`.
+    #[prost(uint32, optional, tag = "9")]
+    pub own_number: Option<u32>,
+    /// The calls since its last record that were not timed, and so are not among the steps.
+    #[prost(message, repeated, tag = "10")]
+    pub counted: Vec<Counted>,
+}
+
+/// Calls that were only counted.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Counted {
+    /// The number of their function.
+    #[prost(uint32, tag = "1")]
+    pub function: u32,
+    /// How many there were.
+    #[prost(uint64, tag = "2")]
+    pub calls: u64,
 }
 
 /// Counts that grow during a run.

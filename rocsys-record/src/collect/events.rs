@@ -162,7 +162,7 @@ impl Interpreter {
             Kind::Checkpoint => self.is_closing |= payload != 0,
             Kind::Mute => self.gate.mute = payload,
             Kind::Note => self.note(payload, time_ns, slots, stage, sweep)?,
-            Kind::Push | Kind::Pop | Kind::Readings => return None,
+            Kind::Push | Kind::Pop | Kind::Readings | Kind::Site | Kind::LoopEnd => return None,
         }
         Some(())
     }

@@ -1,0 +1,1 @@
+//! Turns a timed function of a running program into one that is only counted.
