@@ -66,7 +66,7 @@ impl Statistics {
         let shift = other.first - self.first;
         self.squared_distances +=
             other.squared_distances + shift * (2.0 * other.distances() + shift * other.weight);
-        self.count += other.count;
+        self.count = self.count.saturating_add(other.count);
         self.weight += other.weight;
         self.sum += other.sum;
         self.min = self.min.min(other.min);

@@ -1,13 +1,18 @@
 //! `metadata.json`, in upstream's layout and with its names.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use rayon::prelude::*;
 use rocsys_core::Settings;
-use rocsys_core::settings::{Setting, TABLE};
+use rocsys_core::settings::{OutputNames, Setting, TABLE};
 use rocsys_format::recording::Process;
 use serde_json::{Map, Value, json};
+
+use crate::profile::File;
+use crate::replay::{Lineage, Programs};
+use crate::{Error, output};
 
 fn number_or_text(text: &str) -> Value {
     text.trim().parse::<i64>().map_or_else(|_| text.into(), Value::from)
@@ -57,7 +62,43 @@ fn setting(setting: &Setting, settings: &Settings) -> (String, Value) {
     (name, entry)
 }
 
-pub fn write(
+/// One file for each process that has a profile of calls. The memory map and the environment are
+/// known only of the first.
+pub fn write_all(
+    first: &Process,
+    programs: &Programs,
+    profiles: &[File],
+    settings: &Settings,
+    names: &OutputNames,
+) -> Vec<Result<PathBuf, Error>> {
+    let mut paths = BTreeMap::<u32, Vec<_>>::new();
+    for File { pid, stem, path } in profiles {
+        // The first lists also those of the processes that have no metadata.
+        let owner = programs.process(*pid).filter(|it| !programs.shown_of(it).is_empty());
+        let own = paths.entry(owner.map_or(first.pid, |it| it.pid)).or_default();
+        own.extend(path.iter().map(|path| (stem.clone(), path.clone())));
+    }
+    let write_one = |lineage: &Lineage| {
+        let paths = paths.get(&lineage.pid).map_or(&[][..], Vec::as_slice);
+        if lineage.pid == first.pid {
+            return output::write(names.file("metadata", "json"), |file| {
+                write(file, first, settings, paths)
+            });
+        }
+        let command = programs.last_of(lineage).command.clone();
+        let process = Process { command, info: first.info.clone(), ..Process::default() };
+        let path = names.of_child(lineage.pid).file("metadata", "json");
+        output::write(path, |file| write(file, &process, settings, paths))
+    };
+    programs
+        .processes
+        .par_iter()
+        .filter(|it| !programs.shown_of(it).is_empty())
+        .map(write_one)
+        .collect()
+}
+
+fn write(
     output: &mut impl Write,
     process: &Process,
     settings: &Settings,

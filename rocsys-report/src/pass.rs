@@ -10,6 +10,7 @@ use rocsys_format::recording::{self, End, Metrics, Record, Samples, Tally};
 use crate::polled::Polled;
 use crate::replay::{Profile, Replay};
 use crate::sampled::Sampled;
+use crate::summary::Slices;
 use crate::timeline::{Filter, Observed, Timeline};
 use crate::{Recording, Summary};
 
@@ -45,7 +46,7 @@ impl Pass {
         let profile = Profile::new(
             recording.components.clone(),
             settings.timeline_profile,
-            recording.process.start_ns,
+            &recording.process,
         );
         Self {
             replay: Replay::new(
@@ -72,12 +73,15 @@ impl Pass {
     fn apply(&mut self, record: Record) -> Result<(), recording::Error> {
         match record {
             Record::Process(_) => return Err(recording::Error::Damaged("it has a second process")),
-            Record::Functions(functions) => self.replay.outputs.profile.add_functions(functions),
-            Record::Calls(calls) => self.replay.add_calls(&calls)?,
+            Record::Functions(_) | Record::Calls(_) => self.replay.add(record)?,
+            Record::Program(ref program) => {
+                self.write(|_, timeline| timeline.add_program(program));
+                self.replay.add(record)?;
+            }
             Record::Samples(samples) => self.add_samples(samples)?,
             Record::Metrics(metrics) => self.add_metrics(&metrics)?,
             Record::Module(module) => self.recording.process.modules.push(module),
-            Record::Program(_) | Record::Coverage(_) => {}
+            Record::Coverage(_) => {}
             Record::Tally(tally) => self.tally = tally,
             Record::End(end) => self.end = Some(end),
         }
@@ -128,7 +132,9 @@ impl Pass {
     pub fn encode(&mut self, in_parallel: bool) {
         let runs = std::mem::take(&mut self.replay.runs);
         self.write(|pass, timeline| {
-            timeline.write(&runs, &pass.replay.outputs.profile.names, in_parallel)
+            let profile = &pass.replay.outputs.profile;
+            timeline.begin_roots(&runs, &profile.programs)?;
+            timeline.write(&runs, &profile.names, in_parallel)
         });
     }
 
@@ -152,20 +158,22 @@ impl Pass {
         let is_whole =
             self.damage.is_none() && !self.tally.losses.contains_key("calls-not-written");
         let end_ns = self.end.as_ref().filter(|_| is_whole).map_or(0, |end| end.end_ns);
-        self.replay.finish(self.recording.process.pid, end_ns);
+        self.replay.finish(end_ns);
         self.encode(true);
     }
 
-    /// The number of slices, if there is a timeline.
-    pub fn finish_timeline(
-        &mut self,
-        notice: impl FnOnce(u64) -> Option<String>,
-    ) -> Option<io::Result<u64>> {
-        self.write(|pass, timeline| pass.observed.finish(timeline));
-        let main_ns = self.replay.outputs.profile.span_ns(0);
+    /// Tells `summary` how many slices there are. `None` if there is no timeline.
+    pub fn finish_timeline(&mut self, summary: &mut Summary) -> Option<io::Result<()>> {
+        self.write(|pass, timeline| {
+            pass.observed.finish(timeline)?;
+            timeline.end_roots(&pass.replay.outputs.profile, pass.replay.outputs.filter)
+        });
         Some(self.timeline.take()?.and_then(|timeline| {
-            let slices = timeline.slices();
-            timeline.finish(main_ns, notice(slices)).map(|()| slices)
+            let slices = Slices { all: timeline.slices(), of_calls: timeline.calls() };
+            let slices = Some(slices).filter(|_| !self.replay.outputs.filter.is_window());
+            timeline.finish(summary.timeline_notices(slices))?;
+            summary.slices = slices;
+            Ok(())
         }))
     }
 
@@ -193,7 +201,7 @@ impl Pass {
             self.tally.stalled_ns,
             damage,
         );
-        summary.add_observed(&self.sampled, &self.polled);
+        summary.add_observed(&self.sampled, &self.polled, &self.replay.outputs.profile.programs);
         summary
     }
 }

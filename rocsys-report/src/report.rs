@@ -51,7 +51,7 @@ impl Report {
         let Self { mut pass, settings, names } = self;
         pass.read_rest("Reading the recording", last_records, progress);
         let mut summary = pass.summary();
-        let mut slices = pass.finish_timeline(|_| None);
+        let mut timeline = pass.finish_timeline(&mut summary);
 
         progress.begin("Writing the profile", 1);
         let Pass { replay: Replay { outputs, .. }, recording, sampled, polled, .. } = &pass;
@@ -64,8 +64,10 @@ impl Report {
             if process.sampling.is_some() {
                 written.add_sampled(sampled, process, &settings, &names);
             }
-            let devices = polled.gpu_tables().chain(energy.map(|it| it.table.shaped(&settings)));
-            devices.for_each(|table| written.add(&table, process, &settings, &names));
+            polled.gpu_tables().for_each(|table| written.add(&table, process, &settings, &names));
+            for (pid, table) in energy.into_iter().flat_map(|energy| energy.tables) {
+                written.add_of(pid, &table.shaped(&settings), process, &settings, &names);
+            }
             written
         });
         let profile::Written { files, notes } = profiles.unwrap_or_default();
@@ -78,8 +80,18 @@ impl Report {
             );
         }
 
-        if settings.trace && slices.is_none() {
-            let filter = outputs.profile.durations.filter_for_longest(pass.max_calls);
+        let metadata = metadata::write_all(
+            &recording.process,
+            &outputs.profile.programs,
+            &files,
+            &settings,
+            &names,
+        );
+
+        if settings.trace && timeline.is_none() {
+            let further_roots = outputs.profile.programs.shown().count() as u64 - 1;
+            let calls = pass.max_calls.saturating_sub(further_roots);
+            let filter = outputs.profile.durations.filter_for_longest(calls);
             let path = pass.recording.path.clone();
             drop(pass);
             match Recording::open(&path) {
@@ -88,9 +100,7 @@ impl Report {
                     let mut pass =
                         Pass::new(recording, Some(&names.timeline("")), filter, &settings);
                     pass.read_rest("Writing the timeline", last_records, progress);
-                    slices = pass.finish_timeline(|slices| {
-                        Some(format!("rocsys: {}", summary.thinning_notice(slices)))
-                    });
+                    timeline = pass.finish_timeline(&mut summary);
                     lacks_observed = pass.observed.is_cut();
                 }
                 Err(error) => summary.errors.push(error),
@@ -99,20 +109,9 @@ impl Report {
         summary.further_notes.extend(lacks_observed.then(|| {
             "the timeline has only the first TRACE_MAX_SLICES sampled frames, stacks and polled values".into()
         }));
-        summary.slices = slices.as_ref().and_then(|slices| slices.as_ref().ok().copied());
-        let timeline = slices.map(|slices| written(names.timeline(""), slices.map(drop)));
-        let paths: Vec<_> = files
-            .iter()
-            .filter_map(|(stem, path)| Some((stem.clone(), path.as_ref().ok()?.clone())))
-            .collect();
-        timeline
-            .into_iter()
-            .chain(files.into_iter().map(|(_, path)| path))
+        let timeline = timeline.map(|result| written(names.timeline(""), result));
+        (timeline.into_iter().chain(files.into_iter().map(|file| file.path)).chain(metadata))
             .for_each(|result| summary.add_output(result));
-        let metadata = output::write(names.file("metadata", "json"), |file| {
-            metadata::write(file, &summary.process, &settings, &paths)
-        });
-        summary.add_output(metadata);
         let own = output::write(names.file("summary", "json"), |file| summary.write_json(file));
         summary.add_output(own);
         summary
@@ -135,7 +134,7 @@ impl Report {
         let mut pass = Pass::new(recording, Some(&path), filter, &unlimited);
         pass.read_rest("Writing the timeline", &[], progress);
         let mut summary = pass.summary();
-        let result = pass.finish_timeline(|_| None).transpose();
+        let result = pass.finish_timeline(&mut summary).transpose();
         summary.add_output(written(path, result.map(drop)));
         summary
     }

@@ -4,12 +4,17 @@ mod text;
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use text::Decorations;
 
 use crate::component::{Column, Description};
 use crate::{CallTree, Settings, Statistics};
+
+/// Explains the mark of a label that has calls which were only counted.
+pub const COUNTED_NOTE: &str = "functions marked * were too brief to time throughout, so some calls \
+    were only counted; their times cover only the timed calls, and the rest is in their callers' \
+    own time; `--max-overhead 0` or `-I` times them all";
 
 /// The values of one column, over the calls of a row.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -58,12 +63,24 @@ pub struct Row {
     pub label: Arc<str>,
     /// One for each column of the component.
     pub cells: Box<[Cell]>,
+    /// Further calls, which were only counted and so are not in the cells.
+    pub counted: u64,
 }
 
 impl Row {
     /// A row. `cells` has one for each column of its table's component.
     pub fn new(thread: u32, depth: usize, label: Arc<str>, cells: &[Cell]) -> Self {
-        Self { thread, depth, label, cells: cells.into() }
+        Self { thread, depth, label, cells: cells.into(), counted: 0 }
+    }
+
+    /// The same row, with this many calls that were only counted.
+    pub fn with_counted(self, counted: u64) -> Self {
+        Self { counted, ..self }
+    }
+
+    /// How many calls there were, measured or only counted.
+    pub fn all_calls(&self) -> u64 {
+        self.calls().saturating_add(self.counted)
     }
 
     /// How many calls were measured.
@@ -94,7 +111,7 @@ impl Table {
         let mut next_kept_depth = 0;
         rows.reverse();
         rows.retain(|row| {
-            let is_kept = row.calls() > 0 || next_kept_depth > row.depth;
+            let is_kept = row.all_calls() > 0 || next_kept_depth > row.depth;
             next_kept_depth = if is_kept { row.depth } else { next_kept_depth };
             is_kept
         });
@@ -124,6 +141,23 @@ impl Table {
     /// What a reader must know about these values.
     pub fn caveats(&self) -> impl Iterator<Item = &str> {
         self.description.columns.iter().filter_map(|column| column.caveat.as_deref())
+    }
+
+    /// The caveats, and [`COUNTED_NOTE`] if it applies.
+    pub fn notes(&self) -> impl Iterator<Item = &str> {
+        self.caveats().chain(self.rows.iter().any(|row| row.counted > 0).then_some(COUNTED_NOTE))
+    }
+
+    /// Gives a function that tells whether some calls of a label were only counted.
+    pub fn counted_labels(&self) -> impl Fn(&str) -> bool {
+        let rows = self.rows.iter().filter(|row| row.counted > 0);
+        let labels = FxHashSet::from_iter(rows.map(|row| &*row.label));
+        move |label| labels.contains(label)
+    }
+
+    /// Whether any call was measured.
+    pub fn has_values(&self) -> bool {
+        self.rows.iter().any(|row| row.calls() > 0)
     }
 
     /// As `MAX_DEPTH`, `FLAT_PROFILE`, `COLLAPSE_THREADS` and `TIMELINE_PROFILE` ask.
@@ -190,7 +224,9 @@ impl Table {
                 depth: if by.path { path.len() } else { 0 },
                 label: row.label.clone(),
                 cells: vec![Cell::default(); row.cells.len()].into(),
+                counted: 0,
             });
+            merged.counted = merged.counted.saturating_add(row.counted);
             let columns = &self.description.columns;
             for ((sum, cell), column) in merged.cells.iter_mut().zip(&row.cells).zip(columns) {
                 sum.merge(cell);

@@ -43,9 +43,10 @@ enum Field {
     Variance,
     Deviation,
     SelfShare,
+    Counted,
 }
 
-fn fields(rules: Rules, has_units: bool) -> Vec<(Field, &'static str)> {
+fn fields(rules: Rules, has_units: bool, has_counted: bool) -> Vec<(Field, &'static str)> {
     let all = [
         (Field::Label, "LABEL", true),
         (Field::Count, "COUNT", true),
@@ -59,6 +60,8 @@ fn fields(rules: Rules, has_units: bool) -> Vec<(Field, &'static str)> {
         (Field::Variance, "VAR", rules.spread),
         (Field::Deviation, "STDDEV", rules.spread),
         (Field::SelfShare, "% SELF", rules.self_share),
+        // Last, so that scripts find the others in their usual places.
+        (Field::Counted, "ONLY COUNTED", has_counted),
     ];
     all.into_iter()
         .filter_map(|(field, heading, is_shown)| is_shown.then_some((field, heading)))
@@ -118,14 +121,19 @@ impl Table {
             let room = width.saturating_sub(decoration.len());
             decoration + &shortened(&printable(&row.label), room)
         };
-        let mut grid = Grid::default();
+        let (mut grid, is_marked) = (Grid::default(), self.counted_labels());
         for row in &self.rows {
             for (index, column) in self.description.columns.iter().enumerate() {
                 for &(field, _) in fields {
                     match field {
-                        Field::Label | Field::Count | Field::Depth if index > 0 => {}
+                        Field::Label | Field::Count | Field::Depth | Field::Counted
+                            if index > 0 => {}
                         Field::Label => grid.text += &label(row),
-                        Field::Count => grid.text += &row.calls().to_string(),
+                        Field::Count => grid.text += &row.all_calls().to_string(),
+                        Field::Counted if is_marked(&row.label) => {
+                            grid.text += &format!("{} *", row.counted)
+                        }
+                        Field::Counted => {}
                         Field::Depth => grid.text += &row.depth.to_string(),
                         Field::Metric => grid.text += &printable(&column.name),
                         Field::Units => grid.text += &units[index].name,
@@ -145,7 +153,9 @@ impl Table {
         let description = &self.description;
         let units: Vec<_> =
             description.columns.iter().map(|column| settings.shown(column.unit)).collect();
-        let fields = fields(description.rules, units.iter().any(|unit| !unit.name.is_empty()));
+        let has_units = units.iter().any(|unit| !unit.name.is_empty());
+        let fields =
+            fields(description.rules, has_units, self.rows.iter().any(|row| row.counted > 0));
         let grid = self.grid(&fields, &units, settings);
         let mut widths: Vec<_> = fields.iter().map(|(_, heading)| heading.len()).collect();
         for (index, text) in (0..fields.len()).cycle().zip(grid.fields()) {
@@ -181,7 +191,7 @@ impl Table {
             }
         }
         writeln!(output, "{rule}")?;
-        self.caveats().try_for_each(|caveat| writeln!(output, "Note: {}", printable(caveat)))?;
+        self.notes().try_for_each(|note| writeln!(output, "Note: {}", printable(note)))?;
         output.flush()
     }
 }

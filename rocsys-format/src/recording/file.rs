@@ -9,7 +9,7 @@ use super::records::{Chunk, Record};
 
 const MAGIC: [u8; 8] = *b"ROCSYS\r\n";
 /// The format version that this release writes.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 const CHUNK_HEADER_BYTES: usize = 8;
 const MAX_CHUNK_BYTES: usize = 64 << 20;
 
@@ -82,7 +82,7 @@ impl<R: Read> Reader<R> {
             _ => return Err(Error::NotARecording),
         }
         match u32::from_le_bytes(version) {
-            VERSION => Ok(Self { input, chunk: Vec::new(), position: 12 }),
+            1..=VERSION => Ok(Self { input, chunk: Vec::new(), position: 12 }),
             other => Err(Error::UnknownVersion(other)),
         }
     }

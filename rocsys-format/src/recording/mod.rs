@@ -42,7 +42,7 @@ pub enum Error {
     NotARecording,
     /// The file comes from a later release.
     #[error(
-        "it has format version {0}, and this rocsys reads version {VERSION}; use a newer rocsys"
+        "it has format version {0}, and this rocsys reads up to version {VERSION}; use a newer rocsys"
     )]
     UnknownVersion(u32),
     /// A chunk fails its checksum or makes no sense.

@@ -225,6 +225,9 @@ impl StepEncoder {
 }
 
 fn inflate(frame: &[u8]) -> Result<Vec<u8>, Error> {
+    if frame.is_empty() {
+        return Ok(Vec::new());
+    }
     super::file::inflate_within(frame, MAX_COLUMN_BYTES)
         .ok_or(Error::Damaged("a block of calls cannot be decompressed"))
 }
@@ -242,7 +245,7 @@ impl Calls {
 
         let (operations, delays) = (inflate(&self.operations)?, inflate(&self.delays)?);
         let (mut operations, mut delays) = (operations.as_slice(), delays.as_slice());
-        let details = if self.details.is_empty() { Vec::new() } else { inflate(&self.details)? };
+        let details = inflate(&self.details)?;
         let (mut details, mut time_ns) = (Details::new(&details), self.base_ns);
         while !operations.is_empty() {
             let step = match next(&mut operations)? {

@@ -9,12 +9,11 @@ use rocsys_core::component::built_in::Sampled;
 use rocsys_core::component::{Column, Description, Layout, Quantity, Unit};
 use rocsys_core::table::{Cell, Row, Table};
 use rocsys_core::{Component, Settings};
-use rocsys_format::recording::Record;
 
 use self::shares::Shares;
 use crate::components::{Components, Source};
 use crate::polled::Polled;
-use crate::replay::{Profile, Replay};
+use crate::replay::{Lineage, Profile, Replay};
 use crate::timeline::Filter;
 use crate::{Error, Recording};
 
@@ -26,9 +25,9 @@ const TOO_SHORT_CAVEAT: &str = "where `too_short` is 1 or there is a ~, the time
 pub const SHARING: &str = "energy is that of whole devices; threads that are in regions at the same time get equal shares";
 
 pub struct Energy {
-    /// With a row for the whole run, and those of the calls.
-    pub table: Table,
-    /// Without the first.
+    /// The calls of each process, by its id. That of the first has a row for the whole run too.
+    pub tables: Vec<(u32, Table)>,
+    /// The calls of all.
     pub calls: Table,
     pub note: Option<&'static str>,
 }
@@ -56,42 +55,41 @@ fn once(inclusive: f64, exclusive: f64) -> Cell {
     cell
 }
 
+/// For each process, with its id.
 fn rows_of_calls(
     recording: &Recording,
     polled: &Polled,
     end_ns: u64,
     settings: &Settings,
-) -> Result<Vec<Row>, Error> {
+) -> Result<Vec<(u32, Vec<Row>)>, Error> {
     let (process, shares) = (recording.process(), Shares::of(recording.reopen()?, polled, end_ns));
     let Some(layout) = Layout::new(vec![description(polled)]) else { return Ok(Vec::new()) };
     let components = Components { shown: Vec::new(), layout };
-    let profile = Profile::new(components, settings.timeline_profile, process.start_ns);
+    let profile = Profile::new(components, settings.timeline_profile, process);
     let mut replay = Replay::new(profile, Filter::NONE, settings, 0);
     replay.supply_readings(recording.words(), move |time_ns, words| {
         shares.nanojoules(time_ns, words)
     });
-    recording.reopen()?.for_each(|record| match record {
-        Record::Functions(functions) => {
-            replay.outputs.profile.add_functions(functions);
-            Ok(())
-        }
-        Record::Calls(calls) => replay.add_calls(&calls),
-        _ => Ok(()),
-    });
-    replay.finish(process.pid, end_ns);
+    recording.reopen()?.for_each(|record| replay.add(record));
+    replay.finish(end_ns);
 
     let counted = polled.meters().filter(|(_, totals, _)| !totals.series.overlaps);
     let resolution_ns = counted.map(|(_, totals, _)| totals.resolution_ns()).max().unwrap_or(0);
-    let [times, energies] =
-        [Source::Clock, Source::Readings(0)].map(|it| replay.outputs.profile.table(it, None));
     let row = |(time, energy): (&Row, &Row)| {
         let is_short =
             f64::from(time.calls() > 0 && time.cells[0].inclusive.mean() < resolution_ns as f64);
         let cells =
             energy.cells.iter().map(|cell| cell.scaled(1e-9)).chain([once(is_short, is_short)]);
         Row::new(energy.thread, energy.depth, energy.label.clone(), &Vec::from_iter(cells))
+            .with_counted(energy.counted)
     };
-    Ok(times.rows().iter().zip(energies.rows()).map(row).collect())
+    let profile = &replay.outputs.profile;
+    let of_process = |process: &Lineage| {
+        let [times, energies] =
+            [Source::Clock, Source::Readings(0)].map(|it| profile.calls_of(it, process));
+        (process.pid, times.rows().iter().zip(energies.rows()).map(row).collect())
+    };
+    Ok(profile.programs.processes.iter().map(of_process).collect())
 }
 
 impl Energy {
@@ -105,7 +103,7 @@ impl Energy {
         let Some((.., first)) = polled.meters().next() else { return Ok(None) };
         let is_asked =
             settings.timemory_components.0.iter().any(|name| name.eq_ignore_ascii_case("energy"));
-        let (rows, note) = match profile.tallies.calls {
+        let (processes, note) = match profile.tallies.calls {
             0 => (Vec::new(), None),
             MAX_UNASKED_CALLS.. if !is_asked => (
                 Vec::new(),
@@ -120,6 +118,7 @@ impl Energy {
             Column::new(TOO_SHORT, Unit::Count, Quantity::AtStop(0)).caveat(TOO_SHORT_CAVEAT);
         description.columns.push(mark);
 
+        let rows = Vec::from_iter(processes.iter().flat_map(|(_, rows)| rows.clone()));
         let outermost = || rows.iter().filter(|row| row.depth == 0);
         let whole = totals(polled).into_iter().enumerate().map(|(column, joules)| {
             let in_calls: f64 = outermost().map(|row| row.cells[column].inclusive.sum()).sum();
@@ -130,15 +129,14 @@ impl Energy {
             f64::from(resolutions.max() > Some(first.to_ns.saturating_sub(first.from_ns)));
         let cells = Vec::from_iter(whole.chain([once(is_short, is_short)]));
         let run = Row::new(0, 0, recording.process().name.as_str().into(), &cells);
-        let below = rows.iter().map(|row| {
-            Row::new(
-                row.thread,
-                row.depth + usize::from(row.thread == 0),
-                row.label.clone(),
-                &row.cells,
-            )
-        });
-        let table = Table::new(description.clone(), std::iter::once(run).chain(below).collect());
-        Ok(Some(Self { table, calls: Table::new(description, rows), note }))
+        let mut processes = processes.into_iter();
+        let mut own = processes.next().map_or(Vec::new(), |(_, rows)| rows);
+        own.iter_mut().for_each(|row| row.depth += usize::from(row.thread == 0));
+        own.insert(0, run);
+        let tables = std::iter::once((recording.process().pid, own))
+            .chain(processes.filter(|(_, rows)| !rows.is_empty()))
+            .map(|(pid, rows)| (pid, Table::new(description.clone(), rows)))
+            .collect();
+        Ok(Some(Self { tables, calls: Table::new(description, rows), note }))
     }
 }

@@ -56,12 +56,8 @@ fn filled(table: &Table) -> Option<Vec<Row>> {
     let blank = vec![Cell::default(); table.description().columns.len()];
     let row = |thread, node| {
         let (model, own) = (paths[node]?, taken.get(&(thread, node)));
-        Some(Row::new(
-            thread,
-            model.depth,
-            model.label.clone(),
-            own.map_or(&blank, |row| &row.cells),
-        ))
+        let unused = || Row::new(thread, model.depth, model.label.clone(), &blank);
+        Some(own.map_or_else(unused, |&row| row.clone()))
     };
     let of_thread =
         |thread| paths.walk(paths.root()).filter_map(move |(node, _)| row(thread, node));

@@ -73,6 +73,9 @@ struct FlatRow {
     entry: Entry,
     stats: Stats,
     rolling_hash: u64,
+    /// Marks a function of which some calls were only counted, and says how many of this row's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counted_calls: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -85,6 +88,8 @@ struct Node<'a> {
     is_dummy: bool,
     inclusive: Measure,
     exclusive: Measure,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counted_calls: Option<u64>,
 }
 
 /// Never 0, which Hatchet takes for a node to pass over, and exact in any JSON reader.
@@ -103,6 +108,7 @@ struct Writer<'a> {
     /// What the values of each column are divided by.
     sizes: Vec<f64>,
     process: &'a Process,
+    is_marked: &'a dyn Fn(&str) -> bool,
     line: Vec<u8>,
 }
 
@@ -122,7 +128,7 @@ pub fn write(
         "description": description.summary,
         "unit_value": PerColumn::new(units().map(|unit| unit.size)),
         "unit_repr": PerColumn::new(units().map(|unit| unit.name)),
-        "thread_scope_only": !description.is_shared, "notes": Vec::from_iter(table.caveats()),
+        "thread_scope_only": !description.is_shared, "notes": Vec::from_iter(table.notes()),
         "thread_count": threads, "concurrency": threads,
         "mpi_size": 1, "upcxx_size": 1, "process_count": 1, "num_ranks": 1,
     });
@@ -130,16 +136,22 @@ pub fn write(
     let header = header.to_string();
     write!(output, "{{\"timemory\":{{{}:{}", json!(description.stem), &header[..header.len() - 1])?;
     let sizes = units().map(|unit| unit.size as f64).collect();
-    let mut writer = Writer { output, description, sizes, process, line: Vec::new() };
+    let is_marked = &table.counted_labels();
+    let mut writer = Writer { output, description, sizes, process, is_marked, line: Vec::new() };
     writer.flat(table)?;
     tree.map_or(Ok(()), |tree| writer.tree(&tree.rows))?;
     writeln!(writer.output, "}}}}}}")
 }
 
 impl Writer<'_> {
-    fn measure(&self, cells: &[Cell], side: Side) -> Measure {
-        let columns =
-            || cells.iter().zip(&self.description.columns).map(|(cell, column)| side(cell, column));
+    fn counted_calls(&self, row: &Row) -> Option<u64> {
+        (self.is_marked)(&row.label).then_some(row.counted)
+    }
+
+    fn measure(&self, row: &Row, side: Side) -> Measure {
+        let columns = || {
+            row.cells.iter().zip(&self.description.columns).map(|(cell, column)| side(cell, column))
+        };
         let shown = |of: &dyn Fn(&Statistics, f64) -> f64, power| {
             PerColumn::new(
                 columns()
@@ -155,7 +167,7 @@ impl Writer<'_> {
         let figure = |is_allowed: bool, of: fn(&Statistics) -> f64, power| {
             is_allowed.then(|| shown(&|values, _| of(values), power))
         };
-        let count = cells.first().map_or(0, |cell| cell.inclusive.count());
+        let count = row.all_calls();
         Measure {
             stats: Stats {
                 sum: rules.sum.then(|| total.clone()),
@@ -193,7 +205,7 @@ impl Writer<'_> {
             path_hashes.truncate(row.depth);
             let rolling_hash = hash((path_hashes.last(), &row.label));
             path_hashes.push(rolling_hash);
-            let Measure { entry, stats } = self.measure(&row.cells, INCLUSIVE);
+            let Measure { entry, stats } = self.measure(row, INCLUSIVE);
             let prefix = decorations.of(row.thread, row.depth) + &row.label;
             let flat = FlatRow {
                 hash: hash(&row.label),
@@ -202,6 +214,7 @@ impl Writer<'_> {
                 entry,
                 stats,
                 rolling_hash,
+                counted_calls: self.counted_calls(row),
             };
             self.put(if index == 0 { "\n" } else { ",\n" }, &flat)?;
         }
@@ -215,9 +228,10 @@ impl Writer<'_> {
             tid: [row.thread],
             pid: [self.process.pid],
             depth: row.depth,
-            is_dummy: row.calls() == 0,
-            inclusive: self.measure(&row.cells, INCLUSIVE),
-            exclusive: self.measure(&row.cells, EXCLUSIVE),
+            is_dummy: row.all_calls() == 0,
+            counted_calls: self.counted_calls(row),
+            inclusive: self.measure(row, INCLUSIVE),
+            exclusive: self.measure(row, EXCLUSIVE),
         };
         self.put("\n{\"node\":", &node)?;
         self.output.write_all(b",\"children\":[")

@@ -6,6 +6,8 @@ mod json;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 use rocsys_core::Settings;
@@ -21,10 +23,17 @@ use crate::sampled::Sampled;
 use crate::summary::counted;
 use crate::{Error, output};
 
+/// One profile of one process.
+pub struct File {
+    pub pid: u32,
+    /// That of its component.
+    pub stem: String,
+    pub path: Result<PathBuf, Error>,
+}
+
 #[derive(Default)]
 pub struct Written {
-    /// Each with the stem of its component.
-    pub files: Vec<(String, Result<PathBuf, Error>)>,
+    pub files: Vec<File>,
     /// What a reader of them must know.
     pub notes: BTreeSet<String>,
 }
@@ -39,19 +48,26 @@ pub fn write(
     if profile.separates_calls && profile.tree.paths() >= MAX_SEPARATE_ROWS {
         written.notes.insert("TIMELINE_PROFILE gives the first million calls a row each; later ones are merged into those".into());
     }
-    for &source in &profile.components.shown {
-        let table = profile.table(source, Some(process));
-        let too_deep = table.rows().iter().filter(|row| row.depth > settings.max_depth as usize);
-        if let calls @ 1.. = too_deep.map(Row::calls).sum() {
-            written.notes.insert(format!(
-                "the call tree lacks {} below MAX_DEPTH",
-                counted(calls, "call", "calls")
-            ));
+    let programs = &profile.programs;
+    let shown = programs.processes.iter().filter(|it| !programs.shown_of(it).is_empty());
+    let jobs = Vec::from_iter(shown);
+    let too_deep = AtomicU64::new(0);
+    written.add_each(&jobs, settings, |lineage, written| {
+        let mut most_cut = 0;
+        for &source in &profile.components.shown {
+            let table = profile.table_of(source, lineage);
+            let cut = table.rows().iter().filter(|row| row.depth > settings.max_depth as usize);
+            most_cut = cut.map(Row::all_calls).fold(0, u64::saturating_add).max(most_cut);
+            // A component that could never be read is among the losses.
+            if source == Source::Clock || table.has_values() {
+                written.add_of(lineage.pid, &table.shaped(settings), process, settings, names);
+            }
         }
-        // A component that could never be read is among the losses.
-        if source == Source::Clock || !table.rows().is_empty() {
-            written.add(&table.shaped(settings), process, settings, names);
-        }
+        too_deep.fetch_add(most_cut, Relaxed);
+    });
+    if let calls @ 1.. = too_deep.into_inner() {
+        let calls = counted(calls, "call", "calls");
+        written.notes.insert(format!("the call tree lacks {calls} below MAX_DEPTH"));
     }
     written
 }
@@ -68,30 +84,47 @@ impl Written {
         let jobs = processes
             .iter()
             .flat_map(|process| built_in::Sampled::OF_STACKS.map(|it| (process, it)));
-        let write = |&((pid, tallies), component): &(&(u32, Vec<_>), _)| {
-            let (table, mut written) =
-                (sampled.table_of(component, tallies, settings), Self::default());
+        self.add_each(&Vec::from_iter(jobs), settings, |&((pid, tallies), component), written| {
+            let table = sampled.table_of(component, tallies, settings);
             let is_expected = *pid == main.pid && component != built_in::Sampled::Counters;
             if is_expected || !table.rows().is_empty() {
-                let process = Process { pid: *pid, rank: main.rank, ..Process::default() };
-                let names = if *pid == main.pid { names.clone() } else { names.of_child(*pid) };
-                written.add(&table, &process, settings, &names);
+                written.add_of(*pid, &table, main, settings, names);
             }
-            written
-        };
-        let jobs = Vec::from_iter(jobs);
+        });
+    }
+
+    /// Does the jobs in parallel.
+    fn add_each<T: Sync>(
+        &mut self,
+        jobs: &[T],
+        settings: &Settings,
+        write: impl Fn(&T, &mut Self) + Sync,
+    ) {
         // Printed tables must come in order.
         let at_once = if settings.cout_output { usize::MAX } else { 1 };
-        for written in jobs
-            .par_iter()
-            .with_min_len(at_once)
-            .with_max_len(at_once)
-            .map(write)
-            .collect::<Vec<_>>()
-        {
+        let results = jobs.par_iter().with_min_len(at_once).with_max_len(at_once).map(|job| {
+            let mut written = Self::default();
+            write(job, &mut written);
+            written
+        });
+        for written in results.collect::<Vec<_>>() {
             self.files.extend(written.files);
             self.notes.extend(written.notes);
         }
+    }
+
+    /// For any process of the launch. `main` and `names` are those of the first.
+    pub fn add_of(
+        &mut self,
+        pid: u32,
+        table: &Table,
+        main: &Process,
+        settings: &Settings,
+        names: &OutputNames,
+    ) {
+        let process = Process { pid, rank: main.rank, ..Process::default() };
+        let names = if pid == main.pid { names.clone() } else { names.of_child(pid) };
+        self.add(table, &process, settings, &names);
     }
 
     pub fn add(
@@ -116,7 +149,11 @@ impl Written {
             || write_if(settings.text_output, "txt", &mut |file| table.write_text(file, settings)),
             || write_if(settings.json_output, "json", &mut write_json),
         );
-        self.files.extend([text, json].into_iter().flatten().map(|result| (stem.clone(), result)));
+        self.files.extend([text, json].into_iter().flatten().map(|path| File {
+            pid: process.pid,
+            stem: stem.clone(),
+            path,
+        }));
         if settings.cout_output {
             // A reader that has gone away is not a fault.
             let _ = table.write_text(&mut io::BufWriter::new(io::stdout().lock()), settings);

@@ -3,17 +3,21 @@
 mod extras;
 mod lanes;
 mod profile;
+mod programs;
 mod stack;
+mod tables;
 mod thread;
 
 use std::collections::BTreeMap;
 
 use rocsys_core::component::{Lap, Readings, Unit};
 use rocsys_core::{NodeId, Settings};
-use rocsys_format::recording::{Calls, Error, Step};
+use rocsys_format::recording::{Calls, Error, Record, Step};
 
 pub use profile::{MAX_SEPARATE_ROWS, Profile, Tallies};
+pub use programs::{Lineage, Programs, ThreadId};
 
+use self::profile::Root;
 use self::thread::Thread;
 use crate::timeline::{Filter, Run, annotation};
 
@@ -88,13 +92,11 @@ pub struct Replay {
     pub outputs: Outputs,
     /// The marks that are ready for the timeline.
     pub runs: Vec<Run>,
-    start_ns: u64,
-    running: BTreeMap<u32, Thread>,
+    running: BTreeMap<ThreadId, Thread>,
     supply: Option<Supply>,
 }
 
 impl Replay {
-    /// The main thread's span begins at the profile's latest time.
     pub fn new(profile: Profile, filter: Filter, settings: &Settings, max_points: u64) -> Self {
         let sizes = || {
             profile
@@ -105,7 +107,6 @@ impl Replay {
                 .collect()
         };
         Self {
-            start_ns: profile.last_ns,
             outputs: Outputs {
                 unit_sizes: settings.perfetto_annotations.then(sizes),
                 profile,
@@ -127,22 +128,39 @@ impl Replay {
         self.supply = Some(Supply { recorded_words, append: Box::new(append), words: Vec::new() });
     }
 
-    fn thread(&mut self, number: u32, tid: u32) -> Result<Thread, Error> {
-        if let Some(thread) = self.running.remove(&number) {
+    fn thread(&mut self, id: ThreadId, tid: u32) -> Result<Thread, Error> {
+        if let Some(thread) = self.running.remove(&id) {
             return Ok(thread);
         }
-        let Profile { tree, threads, .. } = &mut self.outputs.profile;
-        let node = tree.child(tree.root(), number);
-        if threads.insert(number, node).is_some() {
+        let Profile { tree, threads, programs, .. } = &mut self.outputs.profile;
+        if id.program as usize >= programs.all.len() {
+            return Err(Error::Damaged("it has calls of a program that it does not name"));
+        }
+        if threads.contains_key(&id) {
             return Err(Error::Damaged("a thread goes on after its end"));
         }
-        Ok(Thread::new(node, tid, self.start_ns, number == 0, &self.outputs))
+        let node = tree.add_child(tree.root(), 0);
+        threads.insert(id, Root { node, counted: BTreeMap::new() });
+        Ok(Thread::new(node, id, tid, &self.outputs.profile))
+    }
+
+    /// Takes in the records that concern calls, and passes over the others.
+    pub fn add(&mut self, record: Record) -> Result<(), Error> {
+        match record {
+            Record::Functions(functions) => self.outputs.profile.add_functions(functions),
+            Record::Program(program) => self.outputs.profile.add_program(program),
+            Record::Calls(calls) => self.add_calls(&calls)?,
+            _ => {}
+        }
+        Ok(())
     }
 
     /// On an error, the steps before it still count.
-    pub fn add_calls(&mut self, calls: &Calls) -> Result<(), Error> {
-        let mut thread = self.thread(calls.thread, calls.tid)?;
-        let result = match (calls.base_ns < thread.recorded_ns, &mut self.supply) {
+    fn add_calls(&mut self, calls: &Calls) -> Result<(), Error> {
+        let (id, before) = (ThreadId::of(calls), self.outputs.profile.tallies);
+        let mut thread = self.thread(id, calls.tid)?;
+        let runs_backwards = calls.base_ns < thread.recorded_ns && !calls.operations.is_empty();
+        let result = match (runs_backwards, &mut self.supply) {
             (true, _) => Err(Error::Damaged("a thread's time runs backwards")),
             (false, Some(supply)) => calls.for_each_step(|time_ns, step, details| {
                 if step == Step::Readings {
@@ -155,32 +173,45 @@ impl Replay {
                 thread.step(time_ns, step, details, &mut self.outputs)
             }),
         };
-        self.set_aside(calls.thread, thread, calls.end_ns.filter(|_| result.is_ok()));
+        let profile = &mut self.outputs.profile;
+        let result = result.and_then(|()| profile.add_counted(id, &calls.counted));
+        profile.programs.all[id.program as usize].has_calls |=
+            profile.tallies.calls > before.calls || profile.tallies.counted > before.counted;
+        self.set_aside(id, thread, calls.end_ns.filter(|_| result.is_ok()));
         result
     }
 
-    fn set_aside(&mut self, number: u32, mut thread: Thread, end_ns: Option<u64>) {
+    fn set_aside(&mut self, id: ThreadId, mut thread: Thread, end_ns: Option<u64>) {
         if let Some(end_ns) = end_ns {
+            let end_ns = end_ns.min(self.outputs.profile.programs[id.program].limit_ns);
             self.supply.iter_mut().for_each(|supply| supply.give(&mut thread, end_ns));
             thread.end(end_ns, &mut self.outputs);
         }
-        self.outputs.profile.last_ns = self.outputs.profile.last_ns.max(thread.last_ns);
-        thread.hand_over(number, &mut self.runs);
+        let Profile { programs, last_ns, .. } = &mut self.outputs.profile;
+        for last_ns in [last_ns, &mut programs.all[id.program as usize].last_ns] {
+            *last_ns = thread.last_ns.max(*last_ns);
+        }
+        thread.hand_over(id, &mut self.runs);
         if end_ns.is_none() {
-            self.running.insert(number, thread);
+            self.running.insert(id, thread);
         }
     }
 
-    /// Ends the threads whose end the recording lacks. The main thread exists even if it has no
-    /// step. All end at the latest time that is known, which is at least `end_ns`.
-    pub fn finish(&mut self, pid: u32, end_ns: u64) {
-        if let Ok(main) = self.thread(0, pid) {
-            self.running.insert(0, main);
-        }
+    /// Ends the threads whose end the recording lacks, at the latest time that is known, which is
+    /// at least `end_ns`. A program that is shown has a first thread, even if that has no step.
+    pub fn finish(&mut self, end_ns: u64) {
         let end_ns = self.outputs.profile.last_ns.max(end_ns);
         self.outputs.profile.last_ns = end_ns;
-        for (number, thread) in std::mem::take(&mut self.running) {
-            self.set_aside(number, thread, Some(end_ns));
+        for (id, thread) in std::mem::take(&mut self.running) {
+            self.set_aside(id, thread, Some(end_ns));
+        }
+        for number in Vec::from_iter(self.outputs.profile.programs.shown()) {
+            let (id, program) =
+                (ThreadId::first_of(number), &self.outputs.profile.programs[number]);
+            let end_ns = if number == 0 { end_ns } else { program.last_ns };
+            if let Ok(first) = self.thread(id, program.record.pid) {
+                self.set_aside(id, first, Some(end_ns));
+            }
         }
     }
 }

@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rocsys_core::table::{Cell, Row, Table};
+use rocsys_core::table::Cell;
 use rocsys_core::{CallTree, NodeId};
-use rocsys_format::recording::{Functions, Process};
+use rocsys_format::recording::{Counted, Error, Functions, Process, Program};
 use rustc_hash::FxHashMap;
 
-use crate::components::{Components, Source};
+use super::{Lineage, Programs, ThreadId};
+use crate::components::Components;
 use crate::timeline::{Durations, Name};
 
-/// Upstream's name for the root of every thread but the first.
-const THREAD_ROOT: &str = "start_thread";
 /// With a row for each call, the calls past this many are merged.
 pub const MAX_SEPARATE_ROWS: usize = 1_000_000;
 
@@ -22,6 +21,8 @@ pub struct Tallies {
     /// Of functions and regions.
     pub calls: u64,
     pub regions: u64,
+    /// Further calls, which were not timed.
+    pub counted: u64,
     /// Calls that an exception or `longjmp` left.
     pub unwound: u64,
     /// Calls that were open when their thread ended, and the regions among them.
@@ -40,19 +41,26 @@ pub struct Known {
     pub is_region: bool,
 }
 
+/// What a thread has come to.
+pub struct Root {
+    pub node: NodeId,
+    /// The calls that were only counted, by label. Their callers are not known.
+    pub counted: BTreeMap<u32, u64>,
+}
+
 pub struct Profile {
+    pub programs: Programs,
     pub components: Components,
-    /// The times. The nodes below the root are the threads, labelled by their numbers. All others
-    /// are labelled by an index into `labels`.
+    /// The times. The nodes below the root are the threads. All others are labelled
+    /// by an index into `labels`.
     pub tree: CallTree<Cell>,
     /// For each node, a cell for each column of the other components.
-    measured: Vec<Cell>,
-    labels: Vec<Arc<str>>,
+    pub(super) measured: Vec<Cell>,
+    pub(super) labels: Vec<Arc<str>>,
     label_by_text: FxHashMap<Arc<str>, u32>,
     pub known: Vec<Known>,
     pub names: Vec<Name>,
-    /// The node of each thread, by its number.
-    pub threads: BTreeMap<u32, NodeId>,
+    pub threads: BTreeMap<ThreadId, Root>,
     /// Whether each call gets a node of its own.
     pub separates_calls: bool,
     pub tallies: Tallies,
@@ -62,8 +70,9 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub fn new(components: Components, separates_calls: bool, start_ns: u64) -> Self {
+    pub fn new(components: Components, separates_calls: bool, process: &Process) -> Self {
         Self {
+            programs: Programs::new(process),
             components,
             tree: CallTree::new(),
             measured: Vec::new(),
@@ -75,7 +84,7 @@ impl Profile {
             separates_calls,
             tallies: Tallies::default(),
             durations: Durations::default(),
-            last_ns: start_ns,
+            last_ns: process.start_ns,
         }
     }
 
@@ -92,6 +101,22 @@ impl Profile {
                 category: function.category,
             });
         }
+    }
+
+    pub fn add_program(&mut self, program: Program) {
+        self.last_ns = self.last_ns.max(self.programs.add(program));
+    }
+
+    pub fn add_counted(&mut self, thread: ThreadId, counted: &[Counted]) -> Result<(), Error> {
+        for &Counted { function, calls } in counted.iter().filter(|it| it.calls > 0) {
+            let (known, root) =
+                (self.known.get(function as usize).zip(self.threads.get_mut(&thread)))
+                    .ok_or(Error::Damaged("it counts calls of a function that it does not name"))?;
+            let sum = root.counted.entry(known.label).or_default();
+            *sum = sum.saturating_add(calls);
+            self.tallies.counted = self.tallies.counted.saturating_add(calls);
+        }
+        Ok(())
     }
 
     /// The node for a new call.
@@ -112,34 +137,26 @@ impl Profile {
     }
 
     /// The time from the start of a thread to its end.
-    pub fn span_ns(&self, thread: u32) -> u64 {
-        self.threads.get(&thread).map_or(0, |&root| self.tree[root].inclusive.sum() as u64)
+    pub fn span_ns(&self, thread: ThreadId) -> u64 {
+        self.threads.get(&thread).map_or(0, |root| self.tree[root.node].inclusive.sum() as u64)
     }
 
-    /// With a `process`, a row stands for each whole thread if the recording began with it.
-    pub fn table(&self, source: Source, process: Option<&Process>) -> Table {
-        let description = self.components.description(source);
-        let (layout, blank) =
-            (&self.components.layout, vec![Cell::default(); description.columns.len()]);
-        let cells = |node: NodeId| match source {
-            Source::Clock => std::slice::from_ref(&self.tree[node]),
-            Source::Readings(index) => {
-                let all = self.measured.get(node.index() * layout.column_count()..);
-                all.and_then(|all| all.get(layout.columns_of(index))).unwrap_or(&blank)
-            }
-        };
-        let roots = (process.filter(|process| !process.lacks_root))
-            .map(|process| [process.name.as_str(), THREAD_ROOT].map(Arc::<str>::from));
-        let mut rows = Vec::with_capacity(self.tree.paths());
-        for (&thread, &root) in &self.threads {
-            rows.extend(roots.iter().map(|roots| {
-                Row::new(thread, 0, roots[thread.min(1) as usize].clone(), cells(root))
-            }));
-            rows.extend(self.tree.walk(root).skip(1).map(|(node, depth)| {
-                let label = self.labels[self.tree.label(node) as usize].clone();
-                Row::new(thread, depth - usize::from(roots.is_none()), label, cells(node))
-            }));
-        }
-        Table::new(description, rows)
+    pub fn threads_of(&self, program: u32) -> impl Iterator<Item = (ThreadId, &Root)> {
+        let all = ThreadId::first_of(program)..=ThreadId { program, number: u32::MAX };
+        self.threads.range(all).map(|(&id, root)| (id, root))
+    }
+
+    /// The threads that the profile shows. A process keeps its first thread across `exec`.
+    pub fn thread_count(&self, process: &Lineage) -> usize {
+        let shown = self.programs.shown_of(process);
+        let threads = shown.iter().flat_map(|&program| self.threads_of(program));
+        threads.filter(|(id, _)| id.number > 0).count() + usize::from(!shown.is_empty())
+    }
+
+    /// The spans of all threads together. A launcher that makes no call would only dilute shares.
+    pub fn thread_ns(&self) -> u64 {
+        let has_any = self.programs.all.iter().any(|program| program.has_calls);
+        let ids = self.threads.keys().filter(|id| self.programs[id.program].has_calls || !has_any);
+        ids.map(|&id| self.span_ns(id)).fold(0, u64::saturating_add)
     }
 }

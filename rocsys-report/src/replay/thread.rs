@@ -6,9 +6,9 @@ use rocsys_core::NodeId;
 use rocsys_core::component::Lap;
 use rocsys_format::recording::{Details, Error, Note, NoteValue, Step};
 
-use super::Outputs;
 use super::extras::{Extras, Measuring};
 use super::stack::{Context, Stack};
+use super::{Outputs, Profile, ThreadId};
 use crate::timeline::{Lane, Marks, Run, Track, annotation};
 
 const MISFIT: &str = "its calls do not fit together";
@@ -16,7 +16,7 @@ const MISFIT: &str = "its calls do not fit together";
 pub struct Thread {
     node: NodeId,
     tid: u32,
-    /// `None` until its first step, except for the main thread.
+    /// `None` until its first step, except for a program's first thread.
     begin_ns: Option<u64>,
     pub last_ns: u64,
     /// The time of the last step as it was recorded.
@@ -34,8 +34,9 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub fn new(node: NodeId, tid: u32, start_ns: u64, is_main: bool, outputs: &Outputs) -> Self {
-        let layout = &outputs.profile.components.layout;
+    pub fn new(node: NodeId, id: ThreadId, tid: u32, profile: &Profile) -> Self {
+        let (layout, start_ns) =
+            (&profile.components.layout, profile.programs[id.program].begin_ns);
         let mut measuring =
             (layout.column_count() > 0).then(|| Measuring::new(layout.blank_readings()));
         // Components without readings never have a first.
@@ -45,9 +46,9 @@ impl Thread {
         Self {
             node,
             tid,
-            begin_ns: is_main.then_some(start_ns),
+            begin_ns: (id.number == 0).then_some(start_ns),
             last_ns: start_ns,
-            recorded_ns: start_ns,
+            recorded_ns: profile.programs[0].begin_ns,
             floor_ns: start_ns,
             own_ns: 0,
             stacks: vec![Stack::default()],
@@ -257,7 +258,7 @@ impl Thread {
     }
 
     /// Moves the marks that are ready into `runs`.
-    pub fn hand_over(&mut self, thread: u32, runs: &mut Vec<Run>) {
+    pub fn hand_over(&mut self, thread: ThreadId, runs: &mut Vec<Run>) {
         let tid = self.tid;
         let mut add = |fiber, lane, marks: &mut Marks| {
             if !marks.is_empty() {

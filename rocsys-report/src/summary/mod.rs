@@ -3,6 +3,9 @@
 mod devices;
 mod hot_spots;
 mod hot_spots_text;
+mod notes;
+mod overhead;
+mod processes;
 mod terminal;
 
 use std::collections::BTreeMap;
@@ -11,26 +14,30 @@ use std::path::PathBuf;
 
 use rocsys_core::component::Column;
 use rocsys_core::table::Table;
-use rocsys_format::recording::{End, Module, Process, SampledProcess, Selection};
+use rocsys_format::recording::{End, Module, Process, Selection};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::json;
 
 use self::devices::Devices;
 use self::hot_spots::HotSpots;
+use self::overhead::Overhead;
 pub(crate) use self::terminal::counted;
 use crate::Error;
 use crate::components::Source;
 use crate::energy::Energy;
 use crate::polled::Polled;
-use crate::replay::{Profile, Tallies};
+use crate::replay::{Profile, Programs, Tallies};
 use crate::sampled::Sampled;
 
 /// The totals of one label, over all threads.
 #[derive(Clone, Default, Serialize)]
 struct Totals {
     name: String,
+    /// Timed or not.
     calls: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counted_calls: Option<u64>,
     self_ns: u64,
     /// A recursive call is not counted again.
     total_ns: u64,
@@ -83,6 +90,14 @@ fn total(counts: &BTreeMap<String, u64>) -> u64 {
     counts.values().fold(0, |sum, &count| sum.saturating_add(count))
 }
 
+/// How many slices a timeline has.
+#[derive(Clone, Copy)]
+pub(crate) struct Slices {
+    pub all: u64,
+    /// Without those that stand for whole programs.
+    pub of_calls: u64,
+}
+
 /// The result of a report.
 pub struct Summary {
     /// The files that were written.
@@ -91,7 +106,7 @@ pub struct Summary {
     pub errors: Vec<Error>,
     pub(crate) process: Process,
     /// The slices in the timeline, if there is one of the whole run.
-    pub(crate) slices: Option<u64>,
+    pub(crate) slices: Option<Slices>,
     /// What a reader of the profile or the timeline must know.
     pub(crate) further_notes: Vec<String>,
     /// Those that have a value for some label.
@@ -108,8 +123,8 @@ pub struct Summary {
     threads: usize,
     tallies: Tallies,
     hot_spots: Option<HotSpots>,
-    /// The other processes that were sampled.
-    children: Vec<SampledProcess>,
+    processes: Vec<processes::Entry>,
+    overhead: Overhead,
     devices: Devices,
 }
 
@@ -122,20 +137,21 @@ impl Summary {
         stalled_ns: u64,
         damage: Option<String>,
     ) -> Self {
-        let spans = profile.threads.keys().map(|&thread| profile.span_ns(thread));
+        let processes = processes::traced(profile, process.rank);
         let mut summary = Self {
             files: Vec::new(),
             errors: Vec::new(),
             slices: None,
-            further_notes: Vec::new(),
+            further_notes: processes::left_out(&profile.programs),
             columns: Vec::new(),
             functions: Vec::new(),
             duration_ns: profile.last_ns - process.start_ns,
-            thread_ns: spans.fold(0, u64::saturating_add),
-            threads: profile.threads.len(),
+            thread_ns: profile.thread_ns(),
+            threads: processes.iter().filter_map(|entry| entry.threads).sum(),
             tallies: profile.tallies,
             hot_spots: None,
-            children: Vec::new(),
+            processes,
+            overhead: Overhead::default(),
             devices: Devices::default(),
             process,
             end,
@@ -144,15 +160,19 @@ impl Summary {
             stalled_ns,
         };
         summary.add_totals(profile);
+        let counted = summary.functions.iter().filter_map(|it| it.counted_calls).count() as u64;
+        summary.overhead =
+            Overhead::of(&summary.process, &summary.tallies, counted, summary.thread_ns);
         summary
     }
 
     fn add_totals(&mut self, profile: &Profile) {
-        let times = profile.table(Source::Clock, None).by_label();
-        for row in times.rows().iter().filter(|row| row.calls() > 0) {
+        let times = profile.calls_of_all(Source::Clock).by_label();
+        for row in times.rows().iter().filter(|row| row.all_calls() > 0) {
             self.functions.push(Totals {
                 name: row.label.to_string(),
-                calls: row.calls(),
+                calls: row.all_calls(),
+                counted_calls: Some(row.counted).filter(|&calls| calls > 0),
                 self_ns: row.cells[0].exclusive.sum() as u64,
                 total_ns: row.cells[0].total(&times.description().columns[0]) as u64,
                 values: BTreeMap::new(),
@@ -160,11 +180,10 @@ impl Summary {
         }
         let mut shared = Vec::new();
         for &source in profile.components.shown.iter().filter(|&&source| source != Source::Clock) {
-            let table = profile.table(source, None).by_label();
+            let table = profile.calls_of_all(source).by_label();
             let description = table.description();
             self.add_values(&table);
-            self.columns
-                .extend(description.columns.iter().filter(|_| !table.rows().is_empty()).cloned());
+            self.columns.extend(description.columns.iter().filter(|_| table.has_values()).cloned());
             self.further_notes.extend(table.caveats().map(str::to_owned));
             shared.extend(description.is_shared.then(|| description.name.clone()));
         }
@@ -190,17 +209,20 @@ impl Summary {
         }
     }
 
-    pub(crate) fn add_observed(&mut self, sampled: &Sampled, polled: &Polled) {
+    pub(crate) fn add_observed(&mut self, sampled: &Sampled, polled: &Polled, programs: &Programs) {
+        let gone_ns =
+            self.end.as_ref().map_or(0, |end| end.gone_ns.saturating_sub(self.process.start_ns));
+        // No thread tells the end of a program that was not traced.
+        if programs.last_of(&programs.processes[0]).left_out.is_some() {
+            self.duration_ns = self.duration_ns.max(gone_ns);
+        }
         self.devices = Devices::of(polled);
         self.further_notes.extend(self.devices.note(self.duration_ns));
         self.further_notes.extend(self.end.iter().flat_map(|end| end.notes.clone()));
         let Some(sampling) = &self.process.sampling else { return };
         self.hot_spots = Some(HotSpots::of(sampled, self.process.pid));
-        self.children
-            .extend(sampled.processes.values().filter(|it| it.pid != self.process.pid).cloned());
+        self.processes.extend(processes::only_sampled(sampled, programs, self.process.rank));
         // Samples cover the loading of the program, and whatever it becomes by `exec`.
-        let gone_ns =
-            self.end.as_ref().map_or(0, |end| end.gone_ns.saturating_sub(self.process.start_ns));
         self.duration_ns = self.duration_ns.max(gone_ns).saturating_add(sampling.loading_ns);
     }
 
@@ -208,8 +230,8 @@ impl Summary {
         self.add_values(&energy.calls.by_label());
         let sum = energy.calls.description().columns.first();
         self.columns.extend(sum.filter(|_| !energy.calls.rows().is_empty()).cloned());
-        self.further_notes
-            .extend(energy.note.into_iter().chain(energy.table.caveats()).map(str::to_owned));
+        let caveats = energy.tables.iter().flat_map(|(_, table)| table.caveats()).next();
+        self.further_notes.extend(energy.note.into_iter().chain(caveats).map(str::to_owned));
     }
 
     pub(crate) fn add_output(&mut self, result: Result<PathBuf, Error>) {
@@ -226,15 +248,13 @@ impl Summary {
             .modules
             .iter()
             .filter_map(|module| Some((&module.path, module.left_out.as_ref()?)));
-        let main = json!({
-            "pid": process.pid, "rank": process.rank, "command": process.command,
-            "duration_ns": self.duration_ns, "threads": self.threads,
-            "exit_status": end.as_ref().and_then(|end| end.exit_status),
-            "signal": end.as_ref().and_then(|end| end.signal.as_ref()),
-        });
-        let child = |it: &SampledProcess| json!({"pid": it.pid, "rank": process.rank, "command": it.command});
+        let mut processes = json!(self.processes);
+        let first = &mut processes[0];
+        first["duration_ns"] = json!(self.duration_ns);
+        first["exit_status"] = json!(end.as_ref().and_then(|end| end.exit_status));
+        first["signal"] = json!(end.as_ref().and_then(|end| end.signal.as_ref()));
         let summary = json!({
-            "processes": Vec::from_iter([main].into_iter().chain(self.children.iter().map(child))),
+            "processes": processes,
             "functions": {"selected": counts.selected(), "patched": counts.patched},
             "skipped": counts.skipped,
             "excluded": counts.excluded,
@@ -243,7 +263,8 @@ impl Summary {
                 "recorded": tallies.calls, "regions": tallies.regions,
                 "unwound": tallies.unwound, "unfinished": tallies.unfinished,
             },
-            "slices": self.slices,
+            "overhead": self.overhead,
+            "slices": self.slices.map(|slices| slices.all),
             "stalled_ns": self.stalled_ns,
             "losses": self.losses,
             "notes": self.notes(),

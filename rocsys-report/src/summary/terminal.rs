@@ -94,81 +94,20 @@ impl Display for Counts {
     }
 }
 
+impl Totals {
+    fn marked_name(&self) -> String {
+        let mark = if self.counted_calls.is_some() { " *" } else { "" };
+        format!("{}{mark}", shortened(&printable(&self.name), NAME_WIDTH))
+    }
+}
+
 impl Summary {
-    pub(crate) fn thinning_notice(&self, slices: u64) -> String {
-        format!(
-            "the timeline has the longest {} of {} calls (TRACE_MAX_SLICES); \
-             `rocsys report --from S --to S` gives any window in full",
-            grouped(self.calls_among(slices)),
-            grouped(self.tallies.calls),
-        )
-    }
-
-    fn calls_among(&self, slices: u64) -> u64 {
-        slices - u64::from(!self.process.lacks_root)
-    }
-
-    fn is_instrumented(&self) -> bool {
+    pub(super) fn is_instrumented(&self) -> bool {
         self.process.modules.iter().any(|module| module.selection.is_some())
     }
 
-    fn is_only_sampled(&self) -> bool {
-        self.hot_spots.is_some() && self.tallies.calls == 0 && !self.is_instrumented()
-    }
-
-    /// Why no call was recorded.
-    fn emptiness(&self) -> Option<&'static str> {
-        const FILTERS: [&str; 6] = [
-            "trace_delay",
-            "trace_duration",
-            "trace_periods",
-            "enable_categories",
-            "disable_categories",
-            "init_enabled",
-        ];
-        let is_filtered = FILTERS.iter().any(|&name| self.process.settings.contains_key(name));
-        match &self.hot_spots {
-            Some(spots) if spots.threads == 0 => Some(
-                "no sample was taken; the run was too short, or a delay or a list of threads left all out",
-            ),
-            _ if self.tallies.calls > 0 || self.is_only_sampled() => None,
-            _ if is_filtered => {
-                Some("nothing was recorded; check the window of time and the categories")
-            }
-            _ if self.is_instrumented() => None,
-            _ => Some(
-                "no region was recorded; mark some with rocsys.h, or use `rocsys sample` or `rocsys instrument`",
-            ),
-        }
-    }
-
-    /// What a reader must know so as not to misread the outputs.
-    pub(super) fn notes(&self) -> Vec<String> {
-        let end = self.end.clone().unwrap_or_default();
-        let modules = (self.process.modules.iter()).filter_map(|module| {
-            Some(format!("{} was not traced: {}", module.path, module.left_out.as_ref()?))
-        });
-        let late = counted(end.late_libraries, "library was", "libraries were");
-        let traces = !self.is_only_sampled();
-        let notes = [
-            self.damage.as_ref().map(|cause| format!("the recording was read only up to where {cause}")),
-            (self.end.is_none() && self.damage.is_none())
-                .then(|| "the recording stops before the program's end; calls that were open end there".into()),
-            (end.replaced && traces).then(|| "the program called exec, and what it became was not traced; trace that directly".into()),
-            (end.had_children && traces).then(|| "the program started other processes, which were not traced".into()),
-            (end.late_libraries > 0 && traces).then(|| format!("{late} loaded after the start and not traced")),
-            (self.stalled_ns > self.thread_ns / 100)
-                .then(|| format!("the times include {} of waiting for the collector", duration(self.stalled_ns))),
-            (self.tallies.unfinished_regions > 0).then(|| {
-                format!("{} never popped, and ended with the thread", counted(self.tallies.unfinished_regions, "region was", "regions were"))
-            }),
-            self.emptiness().map(str::to_owned),
-            self.slices.filter(|&slices| self.calls_among(slices) < self.tallies.calls).map(|slices| self.thinning_notice(slices)),
-        ];
-        modules
-            .chain(notes.into_iter().flatten())
-            .chain(self.further_notes.iter().cloned())
-            .collect()
+    pub(super) fn is_only_sampled(&self) -> bool {
+        self.hot_spots.is_some() && self.functions.is_empty() && !self.is_instrumented()
     }
 
     /// What is missing from the recording, if anything is.
@@ -176,9 +115,9 @@ impl Summary {
         (!self.losses.is_empty()).then(|| by_cause(&self.losses))
     }
 
-    fn longest(&self, time: fn(&Totals) -> u64) -> impl Iterator<Item = &Totals> {
+    fn largest(&self, size: fn(&Totals) -> u64) -> impl Iterator<Item = &Totals> {
         let mut rows: Vec<_> = self.functions.iter().collect();
-        rows.sort_by_key(|&row| std::cmp::Reverse(time(row)));
+        rows.sort_by_key(|&row| std::cmp::Reverse(size(row)));
         rows.into_iter().take(ROWS)
     }
 
@@ -200,7 +139,7 @@ impl Summary {
             .zip(&widths)
             .try_for_each(|(heading, &width)| write!(output, "{heading:>width$}"))?;
         writeln!(output, "  {title}")?;
-        for row in self.longest(|row| row.total_ns) {
+        for row in self.largest(|row| row.total_ns) {
             for (column, &width) in columns.iter().zip(&widths) {
                 let is_rough =
                     column.unit == Unit::Joules && row.values.get(TOO_SHORT) > Some(&0.0);
@@ -211,7 +150,7 @@ impl Summary {
                     .map(|&value| mark.to_owned() + &amount(value, column.unit));
                 write!(output, "{:>width$}", text.unwrap_or_default())?;
             }
-            writeln!(output, "  {}", shortened(&printable(&row.name), NAME_WIDTH))?;
+            writeln!(output, "  {}", row.marked_name())?;
         }
         Ok(())
     }
@@ -220,18 +159,15 @@ impl Summary {
         &self,
         output: &mut Formatter<'_>,
         title: &str,
+        order: fn(&Totals) -> u64,
         time: fn(&Totals) -> u64,
     ) -> fmt::Result {
         writeln!(output, "\n{:>6} {:>10} {:>10} {:>13}  {title}", "%", "Self", "Total", "Calls")?;
-        for row in self.longest(time) {
+        for row in self.largest(order) {
             let share = 100.0 * time(row) as f64 / self.thread_ns.max(1) as f64;
             let (own, all, calls) =
                 (duration(row.self_ns), duration(row.total_ns), grouped(row.calls));
-            writeln!(
-                output,
-                "{share:6.1} {own:>10} {all:>10} {calls:>13}  {}",
-                shortened(&printable(&row.name), NAME_WIDTH)
-            )?;
+            writeln!(output, "{share:6.1} {own:>10} {all:>10} {calls:>13}  {}", row.marked_name())?;
         }
         Ok(())
     }
@@ -248,28 +184,47 @@ impl Display for Summary {
         };
         let Tallies { calls, regions, .. } = self.tallies;
         let (functions, marked) = (
-            counted(calls - regions, "traced call", "traced calls"),
+            counted(
+                (calls - regions).saturating_add(self.tallies.counted),
+                "traced call",
+                "traced calls",
+            ),
             counted(regions, "region", "regions"),
         );
         let (made, kinds) = match regions {
-            _ if !self.is_instrumented() => (format!("marked {marked}"), "Regions"),
+            _ if !self.is_instrumented() && calls == regions => {
+                (format!("marked {marked}"), "Regions")
+            }
             0 => (format!("made {functions}"), "Functions"),
             _ => (format!("made {functions} and marked {marked}"), "Functions and regions"),
         };
-        let did = match self.is_only_sampled() {
-            true => "ran for".into(),
-            false => format!("{made} on {} in", counted(self.threads as u64, "thread", "threads")),
+        let (threads, processes) = (
+            counted(self.threads as u64, "thread", "threads"),
+            (self.processes.len() > 1)
+                .then(|| format!("{} processes", grouped(self.processes.len() as u64))),
+        );
+        let did = match (self.is_only_sampled(), processes) {
+            (true, None) => "ran for".into(),
+            (true, Some(processes)) => format!("ran {processes} for"),
+            (false, None) => format!("{made} on {threads} in"),
+            (false, Some(processes)) => format!("{made} on {threads} of {processes} in"),
         };
         let (name, pid) = (printable(&self.process.name), self.process.pid);
+        let attached = if self.process.was_attached { ", attached" } else { "" };
         writeln!(
             output,
-            "rocsys: {name} (pid {pid}) {did} {}{ending}",
+            "rocsys: {name} (pid {pid}{attached}) {did} {}{ending}",
             duration(self.duration_ns)
         )?;
         if !self.functions.is_empty() {
-            self.write_table(output, &format!("{kinds} by self time"), |row| row.self_ns)?;
+            let (own, all) = (|row: &Totals| row.self_ns, |row: &Totals| row.total_ns);
+            self.write_table(output, &format!("{kinds} by self time"), own, own)?;
             if self.functions.len() > ROWS || self.is_instrumented() {
-                self.write_table(output, &format!("{kinds} by total time"), |row| row.total_ns)?;
+                self.write_table(output, &format!("{kinds} by total time"), all, all)?;
+            }
+            // Their times are too small for the other tables.
+            if self.tallies.counted > 0 {
+                self.write_table(output, &format!("{kinds} by calls"), |row| row.calls, own)?;
             }
         }
         let is_brief = |column: &&Column| {
@@ -287,6 +242,7 @@ impl Display for Summary {
         if self.is_instrumented() {
             write!(output, "{}", Counts::of(&self.process.modules))?;
         }
+        self.overhead.line().iter().try_for_each(|line| writeln!(output, "Overhead  {line}"))?;
         writeln!(output, "Lost      {}", self.losses().as_deref().unwrap_or("nothing"))?;
         self.notes().iter().try_for_each(|note| writeln!(output, "Note      {}", printable(note)))
     }

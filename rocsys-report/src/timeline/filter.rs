@@ -55,6 +55,10 @@ impl Filter {
         Self { from_ns, to_ns, boundary: 0, quota: u64::MAX }
     }
 
+    pub fn is_window(&self) -> bool {
+        (self.from_ns, self.to_ns) != (0, u64::MAX)
+    }
+
     pub fn keeps_any(&self) -> bool {
         self.boundary < BUCKETS
     }

@@ -7,15 +7,18 @@ mod filter;
 mod marks;
 mod observed;
 mod proto;
+mod roots;
 mod sampled_slices;
+mod tracks;
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 use rocsys_format::recording::Process;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use filter::{Durations, Filter};
 pub use marks::Marks;
@@ -23,13 +26,15 @@ pub use observed::Observed;
 
 use self::encode::Piece;
 use self::proto::{TracePacket, TrackDescriptor, TrackEvent};
+use self::tracks::ProcessTrack;
 use crate::output::OutputFile;
+use crate::replay::ThreadId;
 
 /// Upstream's category for functions.
 const CATEGORY: &str = "host";
 /// Keeps a compressed packet, once it is inflated, near the 512 KiB that Perfetto advises.
 const PACKET_BYTES: usize = 480 << 10;
-/// The sequence of packets that need no interned data, and the number of the process's track.
+/// The sequence of packets that need no interned data.
 const PLAIN_SEQUENCE: u32 = 1;
 /// The sequence of all marks whose times are absolute.
 const SHARED_SEQUENCE: u32 = 2;
@@ -69,7 +74,7 @@ pub enum Lane {
 /// so they do not nest with the thread's.
 #[derive(Clone, Copy)]
 pub struct Track {
-    pub thread: u32,
+    pub thread: ThreadId,
     pub tid: u32,
     /// 0 for the thread's own stack.
     pub fiber: u32,
@@ -85,22 +90,25 @@ pub struct Run {
 impl Run {
     /// For a track that belongs to no traced thread.
     fn apart(lane: Lane, marks: Marks) -> Self {
-        Self { track: Track { thread: 0, tid: 0, fiber: 0, lane }, marks }
+        Self { track: Track { thread: ThreadId::default(), tid: 0, fiber: 0, lane }, marks }
     }
 }
 
 pub struct Timeline {
     file: OutputFile,
     pid: u32,
-    name: String,
     start_ns: u64,
-    /// Each track's number, which is also that of its sequence.
-    tracks: FxHashMap<(u32, u32, Lane), u32>,
+    /// The process of each program.
+    pids: Vec<u32>,
+    /// Each track's number, by process, thread, fiber and lane.
+    tracks: FxHashMap<(u32, u32, u32, Lane), u32>,
+    /// The sequence of the calls of each thread and fiber.
+    sequences: FxHashMap<(ThreadId, u32), u32>,
+    /// Of tracks and sequences.
     last_number: u32,
-    /// The tracks of the other processes, by their ids.
-    processes: FxHashMap<u32, u32>,
-    /// Whether a slice stands for the whole main thread.
-    has_root: bool,
+    processes: BTreeMap<u32, ProcessTrack>,
+    /// The programs whose slices have begun.
+    roots: FxHashSet<u32>,
     slice_marks: u64,
 }
 
@@ -111,12 +119,13 @@ impl Timeline {
         let mut timeline = Self {
             file,
             pid,
-            name: process.name.clone(),
             start_ns,
+            pids: vec![pid],
             tracks: FxHashMap::default(),
+            sequences: FxHashMap::default(),
             last_number: STACK_SEQUENCE,
-            processes: FxHashMap::default(),
-            has_root: !process.lacks_root,
+            processes: BTreeMap::new(),
+            roots: FxHashSet::default(),
             slice_marks: 0,
         };
         let clock =
@@ -134,25 +143,7 @@ impl Timeline {
             sequence_flags,
             ..TracePacket::default()
         })?;
-        timeline.describe(TrackDescriptor {
-            uuid: timeline.uuid(PLAIN_SEQUENCE),
-            process: Some(proto::ProcessDescriptor {
-                pid,
-                cmdline: process.command.clone(),
-                process_name: process.name.clone(),
-            }),
-            ..TrackDescriptor::default()
-        })?;
-        let main = timeline.main_track()?;
-        if timeline.has_root {
-            timeline.event(
-                start_ns,
-                main,
-                proto::TYPE_SLICE_BEGIN,
-                CATEGORY,
-                process.name.clone(),
-            )?;
-        }
+        timeline.name_process(pid, &process.name, &process.command, false)?;
         Ok(timeline)
     }
 
@@ -193,94 +184,11 @@ impl Timeline {
         })
     }
 
-    fn main_track(&mut self) -> io::Result<u32> {
-        self.number_of(Track { thread: 0, tid: self.pid, fiber: 0, lane: Lane::Calls }, &[])
-    }
-
-    /// Describes the track if it is new.
-    fn number_of(&mut self, track: Track, names: &[Name]) -> io::Result<u32> {
-        let key = match track.lane {
-            Lane::Calls | Lane::Regions(0) | Lane::Instants => {
-                (track.thread, track.fiber, Lane::Calls)
-            }
-            Lane::Counter(_) => (0, 0, track.lane),
-            Lane::Regions(_) => (track.thread, track.fiber, track.lane),
-            Lane::Sampled(number) | Lane::Polled(number) => return Ok(number),
-        };
-        if let Some(&number) = self.tracks.get(&key) {
-            return Ok(number);
-        }
-        let mut below_thread = |name| {
-            let thread = self.number_of(Track { fiber: 0, lane: Lane::Calls, ..track }, names)?;
-            io::Result::Ok(TrackDescriptor {
-                parent_uuid: self.uuid(thread),
-                name,
-                ..TrackDescriptor::default()
-            })
-        };
-        let descriptor = match key {
-            (.., Lane::Counter(name)) => TrackDescriptor {
-                parent_uuid: self.uuid(PLAIN_SEQUENCE),
-                name: names[name as usize].text.to_string(),
-                counter: Some(proto::CounterDescriptor::default()),
-                ..TrackDescriptor::default()
-            },
-            (.., Lane::Regions(_)) => below_thread("Regions".into())?,
-            (_, fiber @ 1.., _) => below_thread(format!("Fiber {fiber}"))?,
-            (thread, ..) => {
-                let thread_name =
-                    if thread == 0 { self.name.clone() } else { format!("Thread {thread}") };
-                let thread =
-                    Some(proto::ThreadDescriptor { pid: self.pid, tid: track.tid, thread_name });
-                TrackDescriptor { thread, ..TrackDescriptor::default() }
-            }
-        };
-        let number = self.add_track(descriptor)?;
-        self.tracks.insert(key, number);
-        Ok(number)
-    }
-
-    fn add_track(&mut self, descriptor: TrackDescriptor) -> io::Result<u32> {
-        self.last_number += 1;
-        self.describe(TrackDescriptor { uuid: self.uuid(self.last_number), ..descriptor })?;
-        Ok(self.last_number)
-    }
-
-    /// Names a process, which gets a track if it has none. Returns the number of that.
-    fn describe_process(&mut self, process: proto::ProcessDescriptor) -> io::Result<u32> {
-        let (pid, descriptor) =
-            (process.pid, TrackDescriptor { process: Some(process), ..TrackDescriptor::default() });
-        if let Some(number) = self.process_track(pid) {
-            self.describe(TrackDescriptor { uuid: self.uuid(number), ..descriptor })?;
-            return Ok(number);
-        }
-        let number = self.add_track(descriptor)?;
-        self.processes.insert(pid, number);
-        Ok(number)
-    }
-
-    fn process_track(&self, pid: u32) -> Option<u32> {
-        if pid == self.pid { Some(PLAIN_SEQUENCE) } else { self.processes.get(&pid).copied() }
-    }
-
-    /// With a unit, it is for a counter.
-    fn add_below_process(&mut self, pid: u32, name: String, unit: Option<&str>) -> io::Result<u32> {
-        let nameless = proto::ProcessDescriptor { pid, ..proto::ProcessDescriptor::default() };
-        let parent = self.process_track(pid).map_or_else(|| self.describe_process(nameless), Ok)?;
-        let counter = unit.map(|unit| proto::CounterDescriptor { unit_name: unit.into() });
-        self.add_track(TrackDescriptor {
-            parent_uuid: self.uuid(parent),
-            name,
-            counter,
-            ..TrackDescriptor::default()
-        })
-    }
-
     pub fn write(&mut self, runs: &[Run], names: &[Name], in_parallel: bool) -> io::Result<()> {
         let (mut packets, mut room) = (Vec::<Vec<Piece<'_>>>::new(), 0);
         for Run { track, marks } in runs {
             let (number, lane) = (self.number_of(*track, names)?, track.lane);
-            let sequence = if lane == Lane::Calls { number } else { SHARED_SEQUENCE };
+            let sequence = self.sequence_of(*track);
             if matches!(lane, Lane::Calls | Lane::Regions(_)) {
                 self.slice_marks += marks.len() as u64;
             }
@@ -304,19 +212,23 @@ impl Timeline {
         encoded.into_iter().try_for_each(|packet| self.file.writer.write_all(&packet?))
     }
 
-    /// The slices so far, with the one for the whole main thread.
-    pub fn slices(&self) -> u64 {
-        self.slice_marks / 2 + u64::from(self.has_root)
+    /// The slices of calls so far.
+    pub fn calls(&self) -> u64 {
+        self.slice_marks / 2
     }
 
-    /// Ends the slice of the main thread, and puts `notice` at the start of the process's track.
-    pub fn finish(mut self, main_ns: u64, notice: Option<String>) -> io::Result<()> {
-        if self.has_root {
-            let (main, end_ns) = (self.main_track()?, self.start_ns.saturating_add(main_ns));
-            self.event(end_ns, main, proto::TYPE_SLICE_END, "", String::new())?;
-        }
-        if let Some(notice) = notice {
-            self.event(self.start_ns, PLAIN_SEQUENCE, proto::TYPE_INSTANT, "rocprofsys", notice)?;
+    /// The same, with those that stand for whole programs.
+    pub fn slices(&self) -> u64 {
+        self.calls() + self.roots.len() as u64
+    }
+
+    /// Puts `notices` at the start of the first process's track.
+    pub fn finish(mut self, notices: impl IntoIterator<Item = String>) -> io::Result<()> {
+        self.write_names()?;
+        let track = self.process_track(self.pid)?.number;
+        for notice in notices {
+            let text = format!("rocsys: {notice}");
+            self.event(self.start_ns, track, proto::TYPE_INSTANT, "rocprofsys", text)?;
         }
         self.file.finish()
     }

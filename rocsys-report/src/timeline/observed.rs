@@ -82,12 +82,7 @@ impl Observed {
         threads: &[SampledThread],
     ) -> io::Result<()> {
         for SampledProcess { pid, command, name } in processes {
-            let (cmdline, process_name) = (command.clone(), name.clone());
-            timeline.describe_process(proto::ProcessDescriptor {
-                pid: *pid,
-                cmdline,
-                process_name,
-            })?;
+            timeline.name_process(*pid, name, command, false)?;
         }
         let named = |it: &SampledThread| proto::TreeThread {
             tid: it.tid,

@@ -1,0 +1,82 @@
+//! The rows of the profile.
+
+use std::sync::Arc;
+
+use rocsys_core::NodeId;
+use rocsys_core::component::Quantity;
+use rocsys_core::table::{Cell, Row, Table};
+
+use super::{Lineage, Profile};
+use crate::components::Source;
+
+/// Upstream's name for the root of every thread but the first.
+const THREAD_ROOT: &str = "start_thread";
+
+impl Profile {
+    /// The calls of all processes, without rows for whole threads.
+    pub fn calls_of_all(&self, source: Source) -> Table {
+        self.table(source, self.programs.shown(), false)
+    }
+
+    /// The same for one process.
+    pub fn calls_of(&self, source: Source, process: &Lineage) -> Table {
+        self.table(source, self.programs.shown_of(process), false)
+    }
+
+    /// A row stands for each whole thread, if the recording began with the run.
+    pub fn table_of(&self, source: Source, process: &Lineage) -> Table {
+        self.table(source, self.programs.shown_of(process), self.programs.have_roots)
+    }
+
+    fn table(
+        &self,
+        source: Source,
+        programs: impl IntoIterator<Item = u32>,
+        has_roots: bool,
+    ) -> Table {
+        let description = self.components.description(source);
+        let (layout, blank) =
+            (&self.components.layout, vec![Cell::default(); description.columns.len()]);
+        let cells = |node: NodeId| match source {
+            Source::Clock => std::slice::from_ref(&self.tree[node]),
+            Source::Readings(index) => {
+                let all = self.measured.get(node.index() * layout.column_count()..);
+                all.and_then(|all| all.get(layout.columns_of(index))).unwrap_or(&blank)
+            }
+        };
+        let only_counts =
+            description.columns.iter().all(|it| matches!(it.quantity, Quantity::Calls));
+        let counted_row = |thread, label: u32, calls| {
+            let label = self.labels[label as usize].clone();
+            let mut row = Row::new(thread, usize::from(has_roots), label, &blank);
+            if !only_counts {
+                return row.with_counted(calls);
+            }
+            for cell in &mut row.cells {
+                cell.inclusive.add_repeated(1.0, calls);
+                cell.exclusive = cell.inclusive;
+            }
+            row
+        };
+        let mut threads = Vec::from_iter(programs.into_iter().flat_map(|it| self.threads_of(it)));
+        threads.sort_by_key(|(id, _)| id.number);
+        let (mut rows, thread_root) = (Vec::new(), Arc::<str>::from(THREAD_ROOT));
+        for (id, root) in threads {
+            rows.extend(has_roots.then(|| {
+                let label = match id.number {
+                    0 => self.programs[id.program].record.name.as_str().into(),
+                    _ => thread_root.clone(),
+                };
+                Row::new(id.number, 0, label, cells(root.node))
+            }));
+            rows.extend(self.tree.walk(root.node).skip(1).map(|(node, depth)| {
+                let label = self.labels[self.tree.label(node) as usize].clone();
+                Row::new(id.number, depth - usize::from(!has_roots), label, cells(node))
+            }));
+            rows.extend(
+                root.counted.iter().map(|(&label, &calls)| counted_row(id.number, label, calls)),
+            );
+        }
+        Table::new(description, rows)
+    }
+}

@@ -1,0 +1,94 @@
+//! What a reader must know so as not to misread the outputs.
+
+use rocsys_core::table::COUNTED_NOTE;
+
+use super::terminal::{counted, duration, grouped};
+use super::{Slices, Summary};
+
+impl Summary {
+    fn thinning_notice(&self, slices: Option<Slices>) -> Option<String> {
+        let kept =
+            slices.map(|slices| slices.of_calls).filter(|&kept| kept < self.tallies.calls)?;
+        Some(format!(
+            "the timeline has the longest {} of {} calls (TRACE_MAX_SLICES); \
+             `rocsys report --from S --to S` gives any window in full",
+            grouped(kept),
+            grouped(self.tallies.calls),
+        ))
+    }
+
+    /// Names the functions with the most calls, since their slices bear no mark.
+    fn counting_notice(&self) -> Option<String> {
+        const MAX_NAMES: usize = 10;
+        let counted = self.overhead.counted()?;
+        let mut functions =
+            Vec::from_iter(self.functions.iter().filter(|it| it.counted_calls.is_some()));
+        functions.sort_by_key(|it| std::cmp::Reverse(it.counted_calls));
+        let names = functions.iter().take(MAX_NAMES).map(|it| it.name.as_str());
+        let names = Vec::from_iter(names.chain((functions.len() > MAX_NAMES).then_some("...")));
+        Some(format!(
+            "{counted}, without a slice ({}); `--max-overhead 0` or `-I` times them all",
+            names.join(", ")
+        ))
+    }
+
+    /// For a timeline with these slices, or else of a window.
+    pub(crate) fn timeline_notices(&self, slices: Option<Slices>) -> Vec<String> {
+        [self.thinning_notice(slices), self.counting_notice()].into_iter().flatten().collect()
+    }
+
+    /// Why no call was recorded.
+    fn emptiness(&self) -> Option<&'static str> {
+        const FILTERS: [&str; 6] = [
+            "trace_delay",
+            "trace_duration",
+            "trace_periods",
+            "enable_categories",
+            "disable_categories",
+            "init_enabled",
+        ];
+        let is_filtered = FILTERS.iter().any(|&name| self.process.settings.contains_key(name));
+        match &self.hot_spots {
+            Some(spots) if spots.threads == 0 => Some(
+                "no sample was taken; the run was too short, or a delay or a list of threads left all out",
+            ),
+            _ if !self.functions.is_empty() || self.is_only_sampled() => None,
+            _ if is_filtered => {
+                Some("nothing was recorded; check the window of time and the categories")
+            }
+            _ if self.is_instrumented() => None,
+            _ => Some(
+                "no region was recorded; mark some with rocsys.h, or use `rocsys sample` or `rocsys instrument`",
+            ),
+        }
+    }
+
+    pub(super) fn notes(&self) -> Vec<String> {
+        let end = self.end.clone().unwrap_or_default();
+        let modules = (self.process.modules.iter()).filter_map(|module| {
+            Some(format!("{} was not traced: {}", module.path, module.left_out.as_ref()?))
+        });
+        let late = counted(end.late_libraries, "library was", "libraries were");
+        let traces = !self.is_only_sampled();
+        let notes = [
+            self.damage.as_ref().map(|cause| format!("the recording was read only up to where {cause}")),
+            (self.end.is_none() && self.damage.is_none())
+                .then(|| "the recording stops before the program's end; calls that were open end there".into()),
+            (end.replaced && traces).then(|| "the program called exec, and what it became was not traced; trace that directly".into()),
+            (end.had_children && traces).then(|| "the program started other processes, which were not traced".into()),
+            (end.late_libraries > 0 && traces).then(|| format!("{late} loaded after the start and not traced")),
+            (self.stalled_ns > self.thread_ns / 100)
+                .then(|| format!("the times include {} of waiting for the collector", duration(self.stalled_ns))),
+            (self.tallies.unfinished_regions > 0).then(|| {
+                format!("{} never popped, and ended with the thread", counted(self.tallies.unfinished_regions, "region was", "regions were"))
+            }),
+            self.emptiness().map(str::to_owned),
+            self.thinning_notice(self.slices),
+            (self.tallies.counted > 0).then(|| COUNTED_NOTE.into()),
+        ];
+        modules
+            .chain(notes.into_iter().flatten())
+            .chain(self.further_notes.iter().cloned())
+            .collect()
+    }
+}

@@ -1,0 +1,48 @@
+//! The slices that stand for whole programs.
+
+use std::io;
+
+use super::{CATEGORY, Filter, Lane, Run, Timeline, Track, proto};
+use crate::replay::{Profile, Programs, ThreadId};
+
+impl Timeline {
+    fn first_track(&mut self, program: u32) -> io::Result<u32> {
+        let thread = ThreadId::first_of(program);
+        self.number_of(Track { thread, tid: 0, fiber: 0, lane: Lane::Calls }, &[])
+    }
+
+    fn begin_root(&mut self, number: u32, programs: &Programs) -> io::Result<()> {
+        if !programs.have_roots || !self.roots.insert(number) {
+            return Ok(());
+        }
+        let (track, program) = (self.first_track(number)?, &programs[number]);
+        let name = program.record.name.clone();
+        self.event(program.begin_ns, track, proto::TYPE_SLICE_BEGIN, CATEGORY, name)
+    }
+
+    /// Comes before the runs are written, since the file's order decides among equal times.
+    pub fn begin_roots(&mut self, runs: &[Run], programs: &Programs) -> io::Result<()> {
+        let numbers = runs.iter().map(|run| run.track.thread.program);
+        numbers
+            .filter(|&it| programs[it].has_calls)
+            .try_for_each(|it| self.begin_root(it, programs))
+    }
+
+    /// Comes after all calls. `window` leaves out the later programs that lie outside it.
+    pub fn end_roots(&mut self, profile: &Profile, window: Filter) -> io::Result<()> {
+        let programs = &profile.programs;
+        for number in programs.shown() {
+            let begin_ns = programs[number].begin_ns;
+            let end_ns = begin_ns.saturating_add(profile.span_ns(ThreadId::first_of(number)));
+            if number == 0 || window.overlaps(begin_ns, end_ns) {
+                self.first_track(number)?;
+                self.begin_root(number, programs)?;
+            }
+            if self.roots.contains(&number) {
+                let track = self.first_track(number)?;
+                self.event(end_ns, track, proto::TYPE_SLICE_END, "", String::new())?;
+            }
+        }
+        Ok(())
+    }
+}
