@@ -72,7 +72,7 @@ impl Binary {
         Ok(Self { path, bytes, layout, symbols, plan, plan_is_new, sources: OnceLock::new() })
     }
 
-    fn elf(&self) -> Option<Elf<'_>> {
+    pub(crate) fn elf(&self) -> Option<Elf<'_>> {
         Elf::parse((*self.bytes).as_ref()).ok()
     }
 

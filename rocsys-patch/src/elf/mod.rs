@@ -16,6 +16,7 @@ pub use pointers::Pointers;
 pub use symbols::{Linkage, Symbol, Symbols, Visibility, alias_rank, cold_part_parent};
 
 use crate::Error;
+use crate::rewrite::STUB_SECTION;
 
 /// Code must end below this address, so that a stub can reach all of it.
 const CODE_LIMIT: u64 = 1 << 30;
@@ -88,6 +89,10 @@ impl<'a> Elf<'a> {
             if !section.sh_flags(LE).contains(elf::SHF_EXECINSTR) || size == 0 {
                 continue;
             }
+            let name = sections.section_name(LE, section)?;
+            if name == STUB_SECTION.as_bytes() {
+                continue;
+            }
             if address.saturating_add(size) > CODE_LIMIT {
                 return Err(Error::Unsupported("it has code above the address 1 GiB"));
             }
@@ -96,7 +101,6 @@ impl<'a> Elf<'a> {
                 .iter()
                 .find_map(|segment| segment.from(address)?.get(..size as usize))
                 .ok_or(Error::Malformed("a code section lies outside the loaded code".into()))?;
-            let name = sections.section_name(LE, section)?;
             let is_table = name.starts_with(b".plt") || name == b".iplt";
             let list = if is_table { &mut self.linkage_tables } else { &mut self.code };
             list.push(Region { address, bytes });
@@ -124,6 +128,19 @@ impl<'a> Elf<'a> {
     pub fn has_text_relocations(&self) -> bool {
         let table = self.file.elf_dynamic_table();
         table.is_ok_and(|table| table.iter().any(|entry| entry.tag == elf::DT_TEXTREL))
+    }
+
+    /// The program headers of one type.
+    pub fn segments(
+        &self,
+        kind: elf::ProgramType,
+    ) -> impl Iterator<Item = &'a elf::ProgramHeader64<LE>> + use<'a> {
+        self.file.elf_program_headers().iter().filter(move |header| header.p_type(LE) == kind)
+    }
+
+    /// Where `part`, which must be some of the file's bytes, starts in the file.
+    pub fn offset_of(&self, part: &[u8]) -> u64 {
+        part.as_ptr().addr().wrapping_sub(self.file.data().as_ptr().addr()) as u64
     }
 
     /// The bytes from `address` to the end of its segment.
