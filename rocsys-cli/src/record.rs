@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use rocsys_core::Settings;
 use rocsys_core::settings::{Launch, OutputNames};
 use rocsys_record::listing::Reports;
-use rocsys_record::{Collector, Held, Instrumentation, Module, Outcome};
+use rocsys_record::{Collector, Held, Instrumentation, Module, Outcome, Retention};
 use rocsys_report::{Recording, Report};
 
 use crate::Error;
@@ -32,19 +32,22 @@ pub fn to_the_end(
 ) -> Result<(), Error> {
     held.warnings().iter().for_each(terminal::warn);
     let path = names.file("recording", "rocsys");
-    let collector = held.start(instrumentation, &path)?;
+    let retention = Retention::new(settings, rocsys_report::folder);
+    let collector = held.start(instrumentation, &path, retention)?;
     // The program runs from here on, so no error may end the collector.
-    let mut report =
-        Recording::open(&path).map(|recording| Report::new(recording, settings, names));
+    let open = || Recording::open(&path).map(|recording| Report::new(recording, settings, names));
+    let mut report = (!retention.is_flight()).then(open);
     let mut unremembered = instrumentation.analysed();
     let Outcome { farewell, last_records, write_error } = collect_beside(collector, || {
         lists.as_mut().is_some_and(Reports::advance)
             || unremembered.next().inspect(|module| module.remember_plan()).is_some()
-            || report.as_mut().is_ok_and(Report::advance)
+            || report.iter_mut().flatten().any(Report::advance)
     });
 
     let progress = Progress::new(settings);
-    let summary = report.map(|report| report.finish(&last_records, &progress));
+    // A flight recording that lacks them lacks calls too, which they would hide.
+    let last_records = if retention.is_flight() { &[][..] } else { &last_records };
+    let summary = report.unwrap_or_else(open).map(|report| report.finish(last_records, &progress));
     let lists = lists.map(|lists| lists.finish(&progress));
     unremembered.for_each(Module::remember_plan);
     drop(progress);

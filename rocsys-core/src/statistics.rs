@@ -22,7 +22,8 @@ impl Default for Statistics {
 }
 
 impl Statistics {
-    pub(crate) const WORDS: usize = 7;
+    /// The length of [`Statistics::to_words`].
+    pub const WORDS: usize = 7;
 
     /// Adds a value.
     #[inline]
@@ -129,14 +130,16 @@ impl Statistics {
         self.variance() * (count - 1.0).max(0.0) + self.mean().powi(2) * count
     }
 
+    /// The whole state, for storage. Recordings hold these words, so their meaning is fixed.
     #[inline]
-    pub(crate) fn to_words(self) -> [u64; Self::WORDS] {
+    pub fn to_words(self) -> [u64; Self::WORDS] {
         let Self { count, weight, sum, min, max, first, squared_distances } = self;
         [f64::from_bits(count), weight, sum, min, max, first, squared_distances].map(f64::to_bits)
     }
 
+    /// The reverse of [`Statistics::to_words`].
     #[inline]
-    pub(crate) fn from_words(words: [u64; Self::WORDS]) -> Self {
+    pub fn from_words(words: [u64; Self::WORDS]) -> Self {
         let [_, weight, sum, min, max, first, squared_distances] = words.map(f64::from_bits);
         Self { count: words[0], weight, sum, min, max, first, squared_distances }
     }

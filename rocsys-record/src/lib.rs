@@ -25,7 +25,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-pub use collect::{Collector, Outcome};
+pub use collect::{Collector, Outcome, Output, Retention};
 pub use context::rank;
 pub use instrument::{Instrumentation, LoadedModule, Module};
 pub use launch::{Farewell, Held, exit_like};

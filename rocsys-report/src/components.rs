@@ -48,8 +48,11 @@ fn description(component: &recording::Component) -> Option<Description> {
 }
 
 impl Components {
-    /// `None` if they make no sense.
-    pub fn of(process: &Process) -> Option<Self> {
+    pub fn of(process: &Process) -> Result<Self, recording::Error> {
+        Self::checked(process).ok_or(recording::Error::Damaged("its components make no sense"))
+    }
+
+    fn checked(process: &Process) -> Option<Self> {
         let (mut shown, mut read) = (Vec::new(), Vec::new());
         for component in &process.components {
             if component.columns.is_empty() {

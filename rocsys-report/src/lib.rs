@@ -5,6 +5,7 @@
 
 mod components;
 mod energy;
+mod flight;
 mod metadata;
 mod output;
 mod pass;
@@ -14,12 +15,14 @@ mod recording;
 mod replay;
 mod report;
 mod sampled;
+mod stored;
 mod summary;
 mod timeline;
 
 use std::io;
 use std::path::PathBuf;
 
+pub use flight::folder;
 pub use recording::Recording;
 pub use report::{Report, Window};
 pub use summary::{Counts, Summary};

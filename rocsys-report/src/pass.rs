@@ -8,11 +8,11 @@ use rocsys_core::{Progress, Settings};
 use rocsys_format::recording::{self, End, Metrics, Record, Samples, Tally};
 
 use crate::polled::Polled;
-use crate::replay::{Profile, Replay};
+use crate::replay::{Profile, Replay, Restorer, Tail};
 use crate::sampled::Sampled;
 use crate::summary::Slices;
 use crate::timeline::{Filter, Observed, Timeline};
-use crate::{Recording, Summary};
+use crate::{Recording, Summary, flight};
 
 /// The bytes of marks that are gathered before all processors encode them.
 const BATCH_BYTES: usize = 8 << 20;
@@ -33,6 +33,10 @@ pub struct Pass {
     pub max_calls: u64,
     tally: Tally,
     end: Option<End>,
+    /// When the recording was written, if the program ran on.
+    snapshot_ns: Option<u64>,
+    /// Until the first calls.
+    restorer: Option<Restorer>,
     damage: Option<recording::Error>,
 }
 
@@ -66,6 +70,8 @@ impl Pass {
             max_calls: u64::MAX,
             tally: Tally::default(),
             end: None,
+            snapshot_ns: None,
+            restorer: Some(Restorer::default()),
             damage: None,
         }
     }
@@ -73,7 +79,16 @@ impl Pass {
     fn apply(&mut self, record: Record) -> Result<(), recording::Error> {
         match record {
             Record::Process(_) => return Err(recording::Error::Damaged("it has a second process")),
-            Record::Functions(_) | Record::Calls(_) => self.replay.add(record)?,
+            Record::Functions(_) => self.replay.add(record)?,
+            Record::Calls(_) => {
+                self.restorer = None;
+                self.replay.add(record)?;
+            }
+            Record::Checkpoint(checkpoint) => {
+                let Self { restorer, replay, sampled, polled, .. } = self;
+                flight::restore(checkpoint, restorer.as_mut(), replay, sampled, polled)?;
+            }
+            Record::Snapshot(snapshot) => self.snapshot_ns = Some(snapshot.time_ns),
             Record::Program(ref program) => {
                 self.write(|_, timeline| timeline.add_program(program));
                 self.replay.add(record)?;
@@ -85,7 +100,7 @@ impl Pass {
             Record::Tally(tally) => self.tally = tally,
             Record::End(end) => self.end = Some(end),
         }
-        if self.replay.outputs.profile.tallies.calls > self.max_calls {
+        if self.replay.outputs.profile.calls_for_timeline() > self.max_calls {
             (self.timeline, self.replay.outputs.filter) = (None, Filter::NONE);
         }
         Ok(())
@@ -157,8 +172,8 @@ impl Pass {
         // Where calls are missing, nothing is known of the time after the last that are there.
         let is_whole =
             self.damage.is_none() && !self.tally.losses.contains_key("calls-not-written");
-        let end_ns = self.end.as_ref().filter(|_| is_whole).map_or(0, |end| end.end_ns);
-        self.replay.finish(end_ns);
+        let end_ns = self.end.as_ref().map(|end| end.end_ns).or(self.snapshot_ns);
+        self.replay.finish(end_ns.filter(|_| is_whole).unwrap_or(0));
         self.encode(true);
     }
 
@@ -182,9 +197,12 @@ impl Pass {
         if let calls @ 1.. = self.replay.outputs.profile.tallies.unmeasured {
             losses.insert("calls-not-measured".into(), calls);
         }
+        if let Some(Tail { refused_records: count @ 1.., .. }) = self.replay.outputs.profile.tail {
+            losses.insert("records-not-folded".into(), count);
+        }
         if self.damage.is_some() {
             losses.insert("recording-damaged".into(), 1);
-        } else if self.end.is_none() {
+        } else if self.end.is_none() && self.snapshot_ns.is_none() {
             losses.insert("recording-cut-short".into(), 1);
         }
         losses

@@ -3,7 +3,10 @@
 use rocsys_core::component::built_in::Sampled;
 use rocsys_core::table::{Cell, Row, Table};
 use rocsys_core::{Component, Statistics};
+use rocsys_format::recording::checkpoint::SeriesTotals;
 use rocsys_format::recording::{Error, Metric, Metrics, Series};
+
+use crate::stored;
 
 /// Energy that was used between two readings.
 #[derive(Clone, Copy)]
@@ -80,6 +83,25 @@ impl Polled {
             Ok(Reading { series, time_ns, value, used })
         };
         metrics.readings().map(add).collect()
+    }
+
+    pub fn saved(&self) -> impl Iterator<Item = SeriesTotals> {
+        (0..).zip(&self.series).filter_map(|(series, totals)| {
+            let (last_ns, last_value) = totals.last?;
+            let (from_ns, to_ns) = totals.used.map_or((0, 0), |used| (used.from_ns, used.to_ns));
+            let (values, joules) =
+                (totals.values.to_words().into(), totals.used.map(|used| used.joules));
+            Some(SeriesTotals { series, values, last_ns, last_value, joules, from_ns, to_ns })
+        })
+    }
+
+    /// `None` if they make no sense.
+    pub fn restore(&mut self, saved: &SeriesTotals) -> Option<()> {
+        let SeriesTotals { series, last_ns, last_value, joules, from_ns, to_ns, .. } = *saved;
+        let totals = self.series.get_mut(series as usize)?;
+        totals.last = Some((last_ns, last_value));
+        totals.used = joules.map(|joules| Use { from_ns, to_ns, joules });
+        stored::merge(&mut totals.values, &saved.values)
     }
 
     pub fn of(&self, metric: Metric) -> impl Iterator<Item = &Totals> {

@@ -24,8 +24,7 @@ impl Recording {
             let mut reader = Reader::new(BufReader::new(File::open(path)?))?;
             match reader.next_record()? {
                 Some(Record::Process(process)) => {
-                    let components = Components::of(&process)
-                        .ok_or(recording::Error::Damaged("its components make no sense"))?;
+                    let components = Components::of(&process)?;
                     Ok(Self { path: path.to_owned(), reader, process: *process, components })
                 }
                 _ => Err(recording::Error::Damaged("it ends before it says what ran")),

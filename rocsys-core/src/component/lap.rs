@@ -29,6 +29,19 @@ impl Clone for Readings {
     }
 }
 
+impl Readings {
+    /// For storage: `valid`, and then the values.
+    pub fn to_words(&self) -> Vec<u64> {
+        [&[self.valid], &self.values[..]].concat()
+    }
+
+    /// The reverse. `None` unless there are `count` values.
+    pub fn from_words(words: &[u64], count: usize) -> Option<Self> {
+        let (&valid, values) = words.split_first()?;
+        (values.len() == count).then(|| Self { valid, values: values.into(), process: 0 })
+    }
+}
+
 /// One call, from its start. It can be used again, which spares the allocations.
 #[derive(Clone, Debug, Default)]
 pub struct Lap {
@@ -63,6 +76,23 @@ impl Lap {
     /// It was suspended between these readings.
     pub fn skip(&mut self, from: &Readings, to: &Readings) {
         add_changes(&mut self.skipped, from, to);
+    }
+
+    /// The whole state, for storage. Recordings hold these words, so their meaning is fixed.
+    pub fn to_words(&self) -> Vec<u64> {
+        [&self.start.to_words()[..], &self.own, &self.skipped].concat()
+    }
+
+    /// The reverse. `None` unless its readings have `count` values.
+    pub fn from_words(words: &[u64], count: usize) -> Option<Self> {
+        let (start, changes) = words.split_at_checked(count + 1)?;
+        let (own, skipped) =
+            changes.split_at_checked(count).filter(|(_, rest)| rest.len() == count)?;
+        Some(Self {
+            start: Readings::from_words(start, count)?,
+            own: own.into(),
+            skipped: skipped.into(),
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The framing of records in a file.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::sync::Arc;
 
 use prost::Message;
 
@@ -28,25 +29,55 @@ impl<W: Write> Writer<W> {
 
     /// Appends a record.
     pub fn append(&mut self, record: Record) -> io::Result<()> {
-        if record.encoded_len() > MAX_CHUNK_BYTES {
-            return Err(io::Error::other("a record is larger than 64 MiB"));
-        }
-        // Calls are compressed already, and the others are few.
-        let is_compressible = matches!(record, Record::Samples(_) | Record::Metrics(_));
-        let mut content = Chunk { record: Some(record), compressed: Vec::new() };
-        if is_compressible {
-            let compressed = zstd::bulk::compress(&content.encode_to_vec(), 1)?;
-            content = Chunk { record: None, compressed };
-        }
-        let length = content.encoded_len();
-        let mut chunk = Vec::with_capacity(CHUNK_HEADER_BYTES + length);
-        chunk.extend((length as u32).to_le_bytes());
-        chunk.extend([0; 4]);
-        content.encode(&mut chunk)?;
-        let checksum = crc32fast::hash(&chunk[CHUNK_HEADER_BYTES..]);
-        chunk[4..CHUNK_HEADER_BYTES].copy_from_slice(&checksum.to_le_bytes());
-        self.output.write_all(&chunk)
+        self.output.write_all(&encode(record)?)
     }
+
+    /// Appends a record that is encoded already.
+    pub fn append_frozen(&mut self, record: &Frozen) -> io::Result<()> {
+        self.output.write_all(&record.0)
+    }
+}
+
+/// A record as a chunk of a file. A clone shares the bytes.
+#[derive(Clone, Debug)]
+pub struct Frozen(Arc<[u8]>);
+
+impl Frozen {
+    /// Fails if the record is too large for a chunk.
+    pub fn new(record: Record) -> io::Result<Self> {
+        Ok(Self(encode(record)?.into()))
+    }
+
+    /// What it takes in a file.
+    pub fn bytes(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    pub(super) fn thaw(&self) -> Option<Record> {
+        decode(&self.0[CHUNK_HEADER_BYTES..])?.record
+    }
+}
+
+fn encode(record: Record) -> io::Result<Vec<u8>> {
+    if record.encoded_len() > MAX_CHUNK_BYTES {
+        return Err(io::Error::other("a record is larger than 64 MiB"));
+    }
+    // Calls are compressed already, and the others are few.
+    let is_compressible =
+        matches!(record, Record::Samples(_) | Record::Metrics(_) | Record::Checkpoint(_));
+    let mut content = Chunk { record: Some(record), compressed: Vec::new() };
+    if is_compressible {
+        let compressed = zstd::bulk::compress(&content.encode_to_vec(), 1)?;
+        content = Chunk { record: None, compressed };
+    }
+    let length = content.encoded_len();
+    let mut chunk = Vec::with_capacity(CHUNK_HEADER_BYTES + length);
+    chunk.extend((length as u32).to_le_bytes());
+    chunk.extend([0; 4]);
+    content.encode(&mut chunk)?;
+    let checksum = crc32fast::hash(&chunk[CHUNK_HEADER_BYTES..]);
+    chunk[4..CHUNK_HEADER_BYTES].copy_from_slice(&checksum.to_le_bytes());
+    Ok(chunk)
 }
 
 fn decode(payload: &[u8]) -> Option<Chunk> {

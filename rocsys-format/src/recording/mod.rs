@@ -9,9 +9,11 @@
 //! A chunk refers only to earlier ones, so every prefix of a recording that
 //! ends between chunks is a recording too.
 
+pub mod checkpoint;
 mod coverage;
 mod details;
 mod file;
+mod flight;
 mod metrics;
 mod records;
 mod samples;
@@ -19,11 +21,12 @@ mod steps;
 
 pub use coverage::{Coverage, Point, Visits};
 pub use details::{Details, Note, NoteValue};
-pub use file::{Reader, VERSION, Writer};
+pub use file::{Frozen, Reader, VERSION, Writer};
+pub use flight::{FlightRecorder, Folder, Limits, NewFolder};
 pub use metrics::{Metric, Metrics, Series};
 pub use records::{
     Calls, Column, Component, Counted, End, Function, Functions, Module, Pair, Process, Program,
-    Record, Selection, Tally,
+    Record, Selection, Snapshot, Tally, past_limit,
 };
 pub use samples::{
     Frame, Location, Sample, SampledProcess, SampledThread, Samples, Sampling, Stack, Trigger,

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use super::checkpoint::Checkpoint;
 use super::{Coverage, Metrics, Samples, Sampling};
 
 /// The content of one chunk.
@@ -39,12 +40,18 @@ pub enum Record {
     /// Places whose visits are counted, and visits.
     #[prost(message, tag = "10")]
     Coverage(Coverage),
+    /// Stands for the calls, samples and polled values that a flight recorder has dropped.
+    #[prost(message, tag = "11")]
+    Checkpoint(Checkpoint),
+    /// Comes last in place of the [`End`], if the program ran on.
+    #[prost(message, tag = "12")]
+    Snapshot(Snapshot),
 }
 
 /// A record of a kind that this release does not know decodes as `None`.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Chunk {
-    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10")]
+    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
     pub record: Option<Record>,
     /// In place of the record: a Zstandard frame of a chunk that has it.
     #[prost(bytes = "vec", tag = "15")]
@@ -291,6 +298,18 @@ pub struct Counted {
     pub calls: u64,
 }
 
+/// The causes of losses that come from a limit on the size of the recording.
+pub mod past_limit {
+    /// Calls, whether timed or only counted.
+    pub const CALLS: &str = "calls-past-size-limit";
+    /// Child processes, and what processes became by `exec`.
+    pub const PROGRAMS: &str = "programs-past-size-limit";
+    /// Samples of call stacks.
+    pub const SAMPLES: &str = "samples-past-size-limit";
+    /// Polled values.
+    pub const READINGS: &str = "readings-past-size-limit";
+}
+
 /// Counts that grow during a run.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Tally {
@@ -329,4 +348,12 @@ pub struct End {
     /// What a reader of the samples and the polled values must know.
     #[prost(string, repeated, tag = "8")]
     pub notes: Vec<String>,
+}
+
+/// A flight recorder was asked for what it had.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Snapshot {
+    /// When that was.
+    #[prost(uint64, tag = "1")]
+    pub time_ns: u64,
 }

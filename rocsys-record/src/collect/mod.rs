@@ -23,7 +23,7 @@ use rocsys_format::recording::{End, Record, Tally};
 use rocsys_format::ring::{Control, Ring};
 
 pub use clock::Clock;
-pub use output::Output;
+pub use output::{Output, Retention};
 pub use policy::Policy;
 pub use sink::Sink;
 

@@ -163,9 +163,7 @@ impl<'a> Sink<'a> {
     pub fn write_calls(&self, calls: io::Result<Calls>, entered: u64) {
         self.naming().write(&self.output);
         let calls = calls.map_err(|error| self.output.fail(error));
-        if !calls.is_ok_and(|calls| self.output.write(Record::Calls(calls))) {
-            self.lose("calls-not-written", entered);
-        }
+        self.output.write_calls(calls.unwrap_or_default(), entered);
     }
 
     pub fn lose(&self, cause: &str, count: u64) {

@@ -34,7 +34,7 @@ pub use subject::{Farewell, Subject};
 use self::child::Child;
 use self::descriptors::Limit;
 use self::spawn::{Gate, WithGuest};
-use crate::collect::{Clock, Collector, Observers, Output, Policy, Sink, Sweep};
+use crate::collect::{Clock, Collector, Observers, Output, Policy, Retention, Sink, Sweep};
 use crate::instrument::{Later, Stubs};
 use crate::measures::{Measures, Needs};
 use crate::sample::{self, Prepared, Sampler};
@@ -321,6 +321,7 @@ impl Held {
         self,
         instrumentation: &'a Instrumentation,
         recording: &Path,
+        retention: Retention,
     ) -> Result<Collector<'a>, Error> {
         let Self {
             mut subject,
@@ -352,7 +353,7 @@ impl Held {
         policy.start(process.pid, start_ns);
         process.lacks_root = !policy.admits(Category::HOST, start_ns);
         let pid = process.pid;
-        let output = Output::create(recording, process)
+        let output = Output::create(recording, process, retention)
             .map_err(|source| Error::Output { path: recording.to_owned(), source })?;
         // Before the program can overwrite it.
         let words = memory.control().meter_words.load(Relaxed) as usize;

@@ -105,6 +105,10 @@ impl Energy {
             settings.timemory_components.0.iter().any(|name| name.eq_ignore_ascii_case("energy"));
         let (processes, note) = match profile.tallies.calls {
             0 => (Vec::new(), None),
+            _ if profile.tail.is_some() => (
+                Vec::new(),
+                Some("a flight recording has the energy of the whole run, but not of each call"),
+            ),
             MAX_UNASKED_CALLS.. if !is_asked => (
                 Vec::new(),
                 Some(

@@ -26,6 +26,10 @@ impl Extras {
         self.all.get_mut((ticket.0 as usize).wrapping_sub(1))
     }
 
+    pub fn lap(&self, ticket: Ticket) -> Option<&Lap> {
+        self.all.get((ticket.0 as usize).wrapping_sub(1)).map(|extra| &extra.lap)
+    }
+
     /// Fills in the ticket if it is none.
     pub fn require(&mut self, ticket: &mut Ticket) -> &mut Extra {
         if ticket.0 == 0 {

@@ -1,7 +1,9 @@
 //! Plays the steps of a recording back into a call tree, and into slices for the timeline.
 
+mod checkpoint;
 mod extras;
 mod lanes;
+mod open;
 mod profile;
 mod programs;
 mod stack;
@@ -14,7 +16,8 @@ use rocsys_core::component::{Lap, Readings, Unit};
 use rocsys_core::{NodeId, Settings};
 use rocsys_format::recording::{Calls, Error, Record, Step};
 
-pub use profile::{MAX_SEPARATE_ROWS, Profile, Tallies};
+pub use checkpoint::{Restorer, SEPARATE_THREADS};
+pub use profile::{MAX_SEPARATE_ROWS, Profile, Tail, Tallies};
 pub use programs::{Lineage, Programs, ThreadId};
 
 use self::profile::Root;
@@ -139,8 +142,7 @@ impl Replay {
         if threads.contains_key(&id) {
             return Err(Error::Damaged("a thread goes on after its end"));
         }
-        let node = tree.add_child(tree.root(), 0);
-        threads.insert(id, Root { node, counted: BTreeMap::new() });
+        let node = threads.entry(id).or_insert(Root::new(tree)).node;
         Ok(Thread::new(node, id, tid, &self.outputs.profile))
     }
 

@@ -46,6 +46,29 @@ pub struct Root {
     pub node: NodeId,
     /// The calls that were only counted, by label. Their callers are not known.
     pub counted: BTreeMap<u32, u64>,
+    /// More than 1 if a flight recorder has merged others into it.
+    pub threads: u64,
+}
+
+impl Root {
+    pub fn new(tree: &mut CallTree<Cell>) -> Self {
+        Self { node: tree.add_child(tree.root(), 0), counted: BTreeMap::new(), threads: 1 }
+    }
+
+    pub fn count(&mut self, label: u32, calls: u64) {
+        let sum = self.counted.entry(label).or_default();
+        *sum = sum.saturating_add(calls);
+    }
+}
+
+/// The end of a run, of which a flight recorder has kept the events.
+#[derive(Clone, Copy)]
+pub struct Tail {
+    pub from_ns: u64,
+    /// The calls that had ended, and are only in the totals.
+    pub calls_before: u64,
+    /// The earlier records that made no sense, and are not all in the totals.
+    pub refused_records: u64,
 }
 
 pub struct Profile {
@@ -65,6 +88,7 @@ pub struct Profile {
     pub separates_calls: bool,
     pub tallies: Tallies,
     pub durations: Durations,
+    pub tail: Option<Tail>,
     /// The latest time so far.
     pub last_ns: u64,
 }
@@ -84,6 +108,7 @@ impl Profile {
             separates_calls,
             tallies: Tallies::default(),
             durations: Durations::default(),
+            tail: None,
             last_ns: process.start_ns,
         }
     }
@@ -112,8 +137,7 @@ impl Profile {
             let (known, root) =
                 (self.known.get(function as usize).zip(self.threads.get_mut(&thread)))
                     .ok_or(Error::Damaged("it counts calls of a function that it does not name"))?;
-            let sum = root.counted.entry(known.label).or_default();
-            *sum = sum.saturating_add(calls);
+            root.count(known.label, calls);
             self.tallies.counted = self.tallies.counted.saturating_add(calls);
         }
         Ok(())
@@ -136,6 +160,11 @@ impl Profile {
         (&self.components, &mut self.measured[end - count..end])
     }
 
+    /// The calls of which the times are known one by one.
+    pub fn calls_for_timeline(&self) -> u64 {
+        self.tallies.calls - self.tail.map_or(0, |tail| tail.calls_before)
+    }
+
     /// The time from the start of a thread to its end.
     pub fn span_ns(&self, thread: ThreadId) -> u64 {
         self.threads.get(&thread).map_or(0, |root| self.tree[root.node].inclusive.sum() as u64)
@@ -150,7 +179,11 @@ impl Profile {
     pub fn thread_count(&self, process: &Lineage) -> usize {
         let shown = self.programs.shown_of(process);
         let threads = shown.iter().flat_map(|&program| self.threads_of(program));
-        threads.filter(|(id, _)| id.number > 0).count() + usize::from(!shown.is_empty())
+        threads
+            .filter(|(id, _)| id.number > 0)
+            .map(|(_, root)| root.threads as usize)
+            .sum::<usize>()
+            + usize::from(!shown.is_empty())
     }
 
     /// The spans of all threads together. A launcher that makes no call would only dilute shares.

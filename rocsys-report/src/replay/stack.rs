@@ -18,11 +18,11 @@ pub struct Frame {
     pub number: u32,
     pub is_region: bool,
     /// Whether it has outlived the function in which it began.
-    has_crossed: bool,
+    pub has_crossed: bool,
     pub extra: Ticket,
-    begin_ns: u64,
+    pub begin_ns: u64,
     /// The stack's `suspended_ns` then.
-    suspended_before_ns: u64,
+    pub suspended_before_ns: u64,
     /// The time for which it was the innermost call.
     pub own_ns: u64,
 }
@@ -31,11 +31,11 @@ pub struct Frame {
 pub struct Stack {
     pub frames: Vec<Frame>,
     /// How long other stacks have run. The profile leaves that out, so that no time counts twice.
-    suspended_ns: u64,
-    left_ns: u64,
-    left_readings: Readings,
+    pub suspended_ns: u64,
+    pub left_ns: u64,
+    pub left_readings: Readings,
     /// The functions among this many frames have begun on the timeline.
-    shown: usize,
+    pub shown: usize,
     pub marks: Marks,
     pub lanes: Lanes,
 }
@@ -110,7 +110,9 @@ impl Stack {
         if is_kept && frame.is_region {
             self.show_region(&frame, time_ns, !is_innermost, annotations, outputs.annotates());
         } else if is_kept {
-            for frame in self.frames[self.shown..=index].iter().filter(|frame| !frame.is_region) {
+            // `shown` may reach into the regions that outlive this call.
+            let unshown = self.frames.get(self.shown..=index).unwrap_or_default();
+            for frame in unshown.iter().filter(|frame| !frame.is_region) {
                 self.marks.begin(frame.begin_ns, frame.number, &[]);
             }
             self.marks.end(time_ns, annotations);

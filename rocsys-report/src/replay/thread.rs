@@ -14,23 +14,23 @@ use crate::timeline::{Lane, Marks, Run, Track, annotation};
 const MISFIT: &str = "its calls do not fit together";
 
 pub struct Thread {
-    node: NodeId,
-    tid: u32,
+    pub node: NodeId,
+    pub tid: u32,
     /// `None` until its first step, except for a program's first thread.
-    begin_ns: Option<u64>,
+    pub begin_ns: Option<u64>,
     pub last_ns: u64,
     /// The time of the last step as it was recorded.
     pub recorded_ns: u64,
     /// The earliest time for the next step.
-    floor_ns: u64,
+    pub floor_ns: u64,
     /// The time outside all calls.
-    own_ns: u64,
-    stacks: Vec<Stack>,
-    current: usize,
-    extras: Extras,
-    measuring: Option<Measuring>,
-    for_next_mark: Vec<u8>,
-    points: BTreeMap<Lane, Marks>,
+    pub own_ns: u64,
+    pub stacks: Vec<Stack>,
+    pub current: usize,
+    pub extras: Extras,
+    pub measuring: Option<Measuring>,
+    pub for_next_mark: Vec<u8>,
+    pub points: BTreeMap<Lane, Marks>,
 }
 
 impl Thread {

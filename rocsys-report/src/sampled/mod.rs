@@ -5,6 +5,7 @@ mod tables;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rocsys_format::recording::checkpoint::SampleTotals;
 use rocsys_format::recording::{
     Error, Frame, Location, SampledProcess, SampledThread, Samples, Sampling, Stack, TriggerKind,
 };
@@ -117,6 +118,26 @@ impl Sampled {
             spans.push(Span { key, tally, end_ns });
         }
         Ok(spans)
+    }
+
+    pub fn saved(&self) -> impl Iterator<Item = SampleTotals> {
+        self.tallies().into_iter().map(
+            |(Key { thread, stack, trigger }, Tally { count, value, ns })| {
+                let last_ns = self.last_ns.get(&(thread, trigger)).copied();
+                SampleTotals { thread, stack, trigger, count, value, ns, last_ns }
+            },
+        )
+    }
+
+    /// `None` if they refer to something unknown.
+    pub fn restore(&mut self, totals: &SampleTotals) -> Option<()> {
+        let SampleTotals { thread, stack, trigger, count, value, ns, last_ns } = *totals;
+        self.threads.get(thread as usize)?;
+        self.stacks.get(stack as usize)?;
+        self.sampling.triggers.get(trigger as usize)?;
+        self.tallies.insert(Key { thread, stack, trigger }, Tally { count, value, ns });
+        self.last_ns.extend(last_ns.map(|last_ns| ((thread, trigger), last_ns)));
+        Some(())
     }
 
     /// In the order in which the stacks first came.

@@ -27,7 +27,7 @@ use crate::Error;
 use crate::components::Source;
 use crate::energy::Energy;
 use crate::polled::Polled;
-use crate::replay::{Profile, Programs, Tallies};
+use crate::replay::{Profile, Programs, Tail, Tallies};
 use crate::sampled::Sampled;
 
 /// The totals of one label, over all threads.
@@ -122,6 +122,8 @@ pub struct Summary {
     stalled_ns: u64,
     threads: usize,
     tallies: Tallies,
+    tail: Option<Tail>,
+    calls_for_timeline: u64,
     hot_spots: Option<HotSpots>,
     processes: Vec<processes::Entry>,
     overhead: Overhead,
@@ -149,6 +151,8 @@ impl Summary {
             thread_ns: profile.thread_ns(),
             threads: processes.iter().filter_map(|entry| entry.threads).sum(),
             tallies: profile.tallies,
+            tail: profile.tail,
+            calls_for_timeline: profile.calls_for_timeline(),
             hot_spots: None,
             processes,
             overhead: Overhead::default(),
@@ -159,6 +163,7 @@ impl Summary {
             damage,
             stalled_ns,
         };
+        summary.further_notes.extend(processes::merged_threads(profile));
         summary.add_totals(profile);
         let counted = summary.functions.iter().filter_map(|it| it.counted_calls).count() as u64;
         summary.overhead =
@@ -265,6 +270,7 @@ impl Summary {
             },
             "overhead": self.overhead,
             "slices": self.slices.map(|slices| slices.all),
+            "timeline_from_ns": self.tail.map(|tail| tail.from_ns.saturating_sub(process.start_ns)),
             "stalled_ns": self.stalled_ns,
             "losses": self.losses,
             "notes": self.notes(),

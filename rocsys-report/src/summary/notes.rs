@@ -1,6 +1,7 @@
 //! What a reader must know so as not to misread the outputs.
 
 use rocsys_core::table::COUNTED_NOTE;
+use rocsys_format::recording::past_limit;
 
 use super::terminal::{counted, duration, grouped};
 use super::{Slices, Summary};
@@ -8,13 +9,40 @@ use super::{Slices, Summary};
 impl Summary {
     fn thinning_notice(&self, slices: Option<Slices>) -> Option<String> {
         let kept =
-            slices.map(|slices| slices.of_calls).filter(|&kept| kept < self.tallies.calls)?;
+            slices.map(|slices| slices.of_calls).filter(|&kept| kept < self.calls_for_timeline)?;
         Some(format!(
             "the timeline has the longest {} of {} calls (TRACE_MAX_SLICES); \
              `rocsys report --from S --to S` gives any window in full",
             grouped(kept),
-            grouped(self.tallies.calls),
+            grouped(self.calls_for_timeline),
         ))
+    }
+
+    fn tail_notice(&self) -> Option<String> {
+        let from = duration(self.tail?.from_ns.saturating_sub(self.process.start_ns));
+        Some(format!(
+            "this is a flight recording: the timeline is complete only from {from} after the start, \
+             and the profile covers the whole run"
+        ))
+    }
+
+    fn is_snapshot(&self) -> bool {
+        self.end.is_none()
+            && self.damage.is_none()
+            && !self.losses.contains_key("recording-cut-short")
+    }
+
+    fn is_capped(&self) -> bool {
+        let causes =
+            [past_limit::CALLS, past_limit::PROGRAMS, past_limit::SAMPLES, past_limit::READINGS];
+        causes.iter().any(|&cause| self.losses.contains_key(cause))
+    }
+
+    fn cap_notice(&self) -> Option<String> {
+        self.is_capped().then(|| {
+            "the recording reached RECORDING_MAX_MB, and the outputs cover only the time before; calls \
+             that were open are cut short there; FLIGHT_RECORDER_MB keeps an exact profile instead".into()
+        })
     }
 
     /// Names the functions with the most calls, since their slices bear no mark.
@@ -34,7 +62,15 @@ impl Summary {
 
     /// For a timeline with these slices, or else of a window.
     pub(crate) fn timeline_notices(&self, slices: Option<Slices>) -> Vec<String> {
-        [self.thinning_notice(slices), self.counting_notice()].into_iter().flatten().collect()
+        [
+            self.tail_notice(),
+            self.cap_notice(),
+            self.thinning_notice(slices),
+            self.counting_notice(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 
     /// Why no call was recorded.
@@ -52,7 +88,7 @@ impl Summary {
             Some(spots) if spots.threads == 0 => Some(
                 "no sample was taken; the run was too short, or a delay or a list of threads left all out",
             ),
-            _ if !self.functions.is_empty() || self.is_only_sampled() => None,
+            _ if !self.functions.is_empty() || self.is_capped() || self.is_only_sampled() => None,
             _ if is_filtered => {
                 Some("nothing was recorded; check the window of time and the categories")
             }
@@ -74,12 +110,14 @@ impl Summary {
             self.damage.as_ref().map(|cause| format!("the recording was read only up to where {cause}")),
             (self.end.is_none() && self.damage.is_none())
                 .then(|| "the recording stops before the program's end; calls that were open end there".into()),
+            self.tail_notice(),
+            self.cap_notice(),
             (end.replaced && traces).then(|| "the program called exec, and what it became was not traced; trace that directly".into()),
             (end.had_children && traces).then(|| "the program started other processes, which were not traced".into()),
             (end.late_libraries > 0 && traces).then(|| format!("{late} loaded after the start and not traced")),
             (self.stalled_ns > self.thread_ns / 100)
                 .then(|| format!("the times include {} of waiting for the collector", duration(self.stalled_ns))),
-            (self.tallies.unfinished_regions > 0).then(|| {
+            (self.tallies.unfinished_regions > 0 && !self.is_capped() && !self.is_snapshot()).then(|| {
                 format!("{} never popped, and ended with the thread", counted(self.tallies.unfinished_regions, "region was", "regions were"))
             }),
             self.emptiness().map(str::to_owned),

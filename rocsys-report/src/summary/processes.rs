@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::terminal::{counted, grouped};
-use crate::replay::{Lineage, Profile, Programs};
+use crate::replay::{Lineage, Profile, Programs, SEPARATE_THREADS};
 use crate::sampled::Sampled;
 
 const MAX_NOTES: usize = 5;
@@ -70,4 +70,13 @@ pub fn left_out(programs: &Programs) -> Vec<String> {
         format!("{} not traced", counted(runs, "more program was", "more programs were"))
     });
     groups.into_iter().map(note).chain(last).collect()
+}
+
+pub fn merged_threads(profile: &Profile) -> Option<String> {
+    let merged = profile.threads.values().map(|root| root.threads).filter(|&threads| threads > 1);
+    let threads = Some(merged.sum()).filter(|&threads| threads > 0)?;
+    Some(format!(
+        "the flight recorder merged the rows of {} threads that had ended; the first {SEPARATE_THREADS} of a program keep their own",
+        grouped(threads)
+    ))
 }

@@ -28,13 +28,15 @@ impl Timeline {
             .try_for_each(|it| self.begin_root(it, programs))
     }
 
-    /// Comes after all calls. `window` leaves out the later programs that lie outside it.
+    /// Comes after all calls. Later programs are left out if they lie outside `window`, or before
+    /// the tail of a flight recording.
     pub fn end_roots(&mut self, profile: &Profile, window: Filter) -> io::Result<()> {
         let programs = &profile.programs;
         for number in programs.shown() {
             let begin_ns = programs[number].begin_ns;
             let end_ns = begin_ns.saturating_add(profile.span_ns(ThreadId::first_of(number)));
-            if number == 0 || window.overlaps(begin_ns, end_ns) {
+            let is_in_tail = profile.tail.is_none_or(|tail| end_ns > tail.from_ns);
+            if number == 0 || is_in_tail && window.overlaps(begin_ns, end_ns) {
                 self.first_track(number)?;
                 self.begin_root(number, programs)?;
             }

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use rocsys_core::Settings;
 use rocsys_core::settings::{Launch, OutputNames};
 use rocsys_format::recording::{
-    Calls, End, Function, Functions, Module, Process, Program, Record, Selection, Step,
+    Calls, End, Frozen, Function, Functions, Module, Process, Program, Record, Selection, Step,
     StepCompressor, StepEncoder, Writer,
 };
 use rocsys_report::{Recording, Report, Summary};
@@ -67,11 +67,15 @@ pub struct Outputs {
 
 impl Outputs {
     pub fn of(process: Process, records: &[Record], given: &[(&str, &str)]) -> Self {
+        let records = [Record::Process(process.into())].into_iter().chain(records.iter().cloned());
+        Self::of_frozen(&Vec::from_iter(records.map(|record| Frozen::new(record).unwrap())), given)
+    }
+
+    pub fn of_frozen(records: &[Frozen], given: &[(&str, &str)]) -> Self {
         let directory = TempDir::new().unwrap();
         let path = directory.path().join("recording.rocsys");
         let mut writer = Writer::new(File::create(&path).unwrap()).unwrap();
-        writer.append(Record::Process(process.into())).unwrap();
-        records.iter().for_each(|record| writer.append(record.clone()).unwrap());
+        records.iter().for_each(|record| writer.append_frozen(record).unwrap());
 
         let mut settings = Settings::default();
         for (name, value) in

@@ -1,0 +1,163 @@
+//! The file of the recording and the tally of losses, as all threads of the collector share them.
+
+mod capped;
+mod retention;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rocsys_format::recording::{Calls, FlightRecorder, Frozen, Process, Record, Writer};
+
+pub use retention::Retention;
+
+use self::capped::Capped;
+use crate::sys;
+
+#[derive(Default)]
+struct Losses(BTreeMap<String, u64>);
+
+impl Losses {
+    fn add(&mut self, cause: &str, count: u64) {
+        if count > 0 {
+            let sum = self.0.entry(cause.to_owned()).or_default();
+            *sum = sum.saturating_add(count);
+        }
+    }
+}
+
+enum Store {
+    Whole(Writer<File>),
+    Capped(Capped),
+    Flight(FlightRecorder),
+    Closed,
+}
+
+struct State {
+    store: Store,
+    /// Once a write has failed, no other is tried: the recording must not have a gap.
+    error: Option<io::Error>,
+    losses: Losses,
+}
+
+impl State {
+    /// `calls` is how many calls the record has.
+    fn write(&mut self, record: Record, calls: u64) -> bool {
+        let result = match &mut self.store {
+            _ if self.error.is_some() => return false,
+            Store::Closed => return false,
+            Store::Whole(writer) => writer.append(record),
+            Store::Capped(capped) => capped.write(record, calls, &mut self.losses),
+            Store::Flight(recorder) => recorder.add(record, sys::monotonic_ns()),
+        };
+        self.error = result.err();
+        self.error.is_none()
+    }
+}
+
+struct Shared {
+    state: Mutex<State>,
+    /// Locked while the file is replaced, so that an earlier snapshot cannot follow a later one.
+    path: Mutex<PathBuf>,
+}
+
+/// A recording in the making. Its clones are handles of the same one.
+#[derive(Clone)]
+pub struct Output(Arc<Shared>);
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A reader finds either the earlier file or the whole new one.
+fn replace(path: &Path, records: &[Frozen]) -> io::Result<()> {
+    let mut temporary = path.as_os_str().to_owned();
+    temporary.push(".partial");
+    let write = || {
+        let mut file = BufWriter::new(File::create(&temporary)?);
+        let mut writer = Writer::new(&mut file)?;
+        records.iter().try_for_each(|record| writer.append_frozen(record))?;
+        file.flush()?;
+        fs::rename(&temporary, path)
+    };
+    write().inspect_err(|_| _ = fs::remove_file(&temporary))
+}
+
+impl Output {
+    /// The file of a flight recorder says only what runs, until it is replaced.
+    pub fn create(path: &Path, process: Process, retention: Retention) -> io::Result<Self> {
+        let mut writer = Writer::new(File::create(path)?)?;
+        let first = Frozen::new(Record::Process(Box::new(process.clone())))?;
+        writer.append_frozen(&first)?;
+        let store = match retention {
+            Retention::All => Store::Whole(writer),
+            Retention::Start(bytes) => {
+                Store::Capped(Capped::new(writer, bytes.saturating_sub(first.bytes())))
+            }
+            Retention::End(limits, folder) => {
+                Store::Flight(FlightRecorder::new(process, limits, folder)?)
+            }
+        };
+        let state = Mutex::new(State { store, error: None, losses: Losses::default() });
+        Ok(Self(Arc::new(Shared { state, path: Mutex::new(path.to_owned()) })))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.0.state)
+    }
+
+    /// False if the writing has failed. What a limit on the size leaves out is counted here.
+    pub fn write(&self, record: Record) -> bool {
+        self.state().write(record, 0)
+    }
+
+    /// Writes steps among which `entered` calls begin, or else counts them as lost.
+    pub fn write_calls(&self, calls: Calls, entered: u64) {
+        let count = calls.counted.iter().map(|it| it.calls).fold(entered, u64::saturating_add);
+        let mut state = self.state();
+        if !state.write(Record::Calls(calls), count) {
+            state.losses.add("calls-not-written", count);
+        }
+    }
+
+    /// Ends the writing, unless an earlier error has.
+    pub fn fail(&self, error: io::Error) {
+        self.state().error.get_or_insert(error);
+    }
+
+    /// Counts something that the recording lacks.
+    pub fn lose(&self, cause: &str, count: u64) {
+        if count > 0 {
+            self.state().losses.add(cause, count);
+        }
+    }
+
+    /// All that it lacks so far, by cause.
+    pub fn losses(&self) -> BTreeMap<String, u64> {
+        self.state().losses.0.clone()
+    }
+
+    /// Has a flight recorder write what it has. Any other recording is in its file already.
+    /// After an error the earlier file stays, and the recording goes on.
+    pub fn snapshot(&self) -> io::Result<()> {
+        let path = lock(&self.0.path);
+        // Other threads go on recording while the file is written.
+        let records = match &mut self.state().store {
+            Store::Flight(recorder) => recorder.records(sys::monotonic_ns())?,
+            _ => return Ok(()),
+        };
+        replace(&path, &records)
+    }
+
+    /// The error that stopped the writing, if one did.
+    pub fn close(&self) -> Option<io::Error> {
+        let written = self.snapshot();
+        let mut state = self.state();
+        state.store = Store::Closed;
+        state.error.take().or(written.err())
+    }
+}
