@@ -1,0 +1,85 @@
+//! Judges whether a stopped thread can call `dlopen` and come back.
+
+use crate::maps::{Mapping, Maps};
+use crate::memory::Memory;
+use crate::runtime::Runtime;
+use crate::tracee::Tracee;
+use crate::x86_64::system_calls;
+use crate::{procfs, stacks, sys};
+
+/// For the saved state, the loader, and the called function.
+const STACK_NEEDED: u64 = 48 << 10;
+
+/// A thread and its surroundings.
+pub struct Situation<'a> {
+    pub memory: &'a Memory,
+    pub maps: &'a Maps,
+    pub runtime: &'a Runtime,
+    pub thread: &'a Tracee,
+    pub signal_mask: u64,
+    /// Whether a signal frame may be taken for the remains of a handler that has returned, if no
+    /// more signals are blocked than before it. That is wrong only under `SA_NODEFER`.
+    pub trusts_mask: bool,
+}
+
+impl Situation<'_> {
+    /// What speaks against the thread, in words that follow "the thread".
+    pub fn obstacle(&self) -> Option<&'static str> {
+        let registers = &self.thread.registers;
+        let code = self.maps.at(registers.pc()).filter(|code| !is_ours_or_generated(code));
+        Some(match code {
+            None => "ran generated code or that of an earlier attach",
+            Some(code) if self.may_hold_lock(code) && !system_calls::is_idle(registers) => {
+                "was busy in the C library, the loader or the allocator"
+            }
+            _ if self.stack_room() < STACK_NEEDED => "had too little stack, or ran a fiber",
+            _ if self.thread.is_taking_signal || self.is_in_handler() => "was handling a signal",
+            _ if self.is_in_restartable_sequence() => "was in a restartable sequence",
+            _ => return None,
+        })
+    }
+
+    fn may_hold_lock(&self, code: &Mapping) -> bool {
+        let mut locking = self.runtime.locking.iter().filter_map(|&at| self.maps.at(at));
+        locking.any(|mapping| mapping.name == code.name)
+    }
+
+    /// None, on a stack of unknown extent.
+    fn stack_room(&self) -> u64 {
+        let registers = &self.thread.registers;
+        let pointer = registers.stack_pointer();
+        let Some(Mapping { range, name, .. }) = self.maps.at(pointer) else { return 0 };
+        if name == "[stack]" {
+            let limit = procfs::stack_limit(self.thread.id).unwrap_or(0);
+            return limit.saturating_sub(range.end - pointer);
+        }
+        // glibc puts a thread's control block at the top of its stack.
+        let is_threads = (pointer..range.end).contains(&registers.thread_pointer());
+        let below = self.maps.at(range.start.wrapping_sub(1));
+        // The unused part of one of malloc's arenas looks like a guard, but is far larger.
+        let is_guard = |it: &Mapping| !it.is_readable && it.range.end - it.range.start <= 1 << 16;
+        if is_threads || below.is_some_and(is_guard) { pointer - range.start } else { 0 }
+    }
+
+    /// The handler may have interrupted `malloc`, and may run on a small stack.
+    fn is_in_handler(&self) -> bool {
+        let stack_pointer = self.thread.registers.stack_pointer();
+        let frames = stacks::signal_frames(self.memory, self.maps, stack_pointer);
+        frames.iter().any(|frame| !self.trusts_mask || self.signal_mask & !frame.signal_mask != 0)
+    }
+
+    /// The kernel would not know to abort the sequence once the thread is back.
+    fn is_in_restartable_sequence(&self) -> bool {
+        let sequence = sys::rseq_area(self.thread.id)
+            .and_then(|area| self.memory.value::<[u64; 2]>(area).ok())
+            .filter(|&[_, sequence]| sequence != 0)
+            .and_then(|[_, sequence]| self.memory.value::<[u64; 3]>(sequence).ok());
+        let pc = self.thread.registers.pc();
+        sequence.is_some_and(|[_, start, length]| pc.wrapping_sub(start) < length)
+    }
+}
+
+fn is_ours_or_generated(code: &Mapping) -> bool {
+    let name = &code.name;
+    name.starts_with("/memfd:rocsys-") || !(name.starts_with('/') || name == "[vdso]")
+}
