@@ -8,9 +8,9 @@ use object::{LittleEndian as LE, Object, elf};
 use rustc_hash::FxHashMap;
 
 use crate::elf::{Elf, Linkage, Pointers, Symbol, Symbols, Visibility, is_executable};
-use crate::names::{self, Description, Source};
+use crate::names::{self, CoveragePoint, Description, Source, SourceRange};
 use crate::x86_64;
-use crate::{Error, Function, Plan};
+use crate::{Error, Function, LabelParts, Options, Plan};
 
 /// The contents of a file.
 pub type Bytes = Box<dyn AsRef<[u8]> + Send + Sync>;
@@ -59,17 +59,30 @@ pub struct Binary {
     plan_is_new: bool,
     /// For each function, or empty if there is no debug information.
     sources: OnceLock<Vec<Source>>,
+    /// By the index of their site.
+    loop_ranges: OnceLock<FxHashMap<usize, SourceRange>>,
 }
 
 impl Binary {
     /// Plans the file, unless `cache` has its plan. `path` is used only to name things.
     pub fn new(path: String, bytes: Bytes, cache: &dyn PlanCache) -> Result<Self, Error> {
+        Self::with_options(path, bytes, cache, Options::default())
+    }
+
+    /// As [`Binary::new`], with sites. `cache` must hold only plans made with these options.
+    pub fn with_options(
+        path: String,
+        bytes: Bytes,
+        cache: &dyn PlanCache,
+        options: Options,
+    ) -> Result<Self, Error> {
         let elf = Elf::parse((*bytes).as_ref())?;
         let (layout, symbols) = (layout(&elf), Symbols::read(&elf));
         let cached = cache.load(&layout.build_id);
         let plan_is_new = cached.is_none();
-        let plan = cached.map_or_else(|| Plan::make(&elf, &symbols), Ok)?;
-        Ok(Self { path, bytes, layout, symbols, plan, plan_is_new, sources: OnceLock::new() })
+        let plan = cached.map_or_else(|| Plan::make(&elf, &symbols, options), Ok)?;
+        let (sources, loop_ranges) = Default::default();
+        Ok(Self { path, bytes, layout, symbols, plan, plan_is_new, sources, loop_ranges })
     }
 
     pub(crate) fn elf(&self) -> Option<Elf<'_>> {
@@ -99,6 +112,10 @@ impl Binary {
     /// Whether the plan was made just now, and not found in the cache.
     pub fn plan_is_new(&self) -> bool {
         self.plan_is_new
+    }
+
+    pub(crate) fn symbol_name(&self, function: &Function) -> Option<&[u8]> {
+        self.symbol(function).map(|symbol| self.symbols.name(symbol))
     }
 
     fn symbol(&self, function: &Function) -> Option<&Symbol> {
@@ -133,8 +150,24 @@ impl Binary {
     /// All that is known about the name of the function with this index.
     pub fn describe(&self, index: usize) -> Description<'_> {
         let function = &self.plan.functions()[index];
-        let symbol = self.symbol(function).map(|symbol| self.symbols.name(symbol));
+        let symbol = self.symbol_name(function);
         Description::new(self.function_name(function), symbol, self.source(index), self.name())
+    }
+
+    /// Where the loop with this index among the sites is in its source. The first call finds all.
+    pub(crate) fn loop_range(&self, site: usize) -> Option<SourceRange> {
+        let read = || self.elf().and_then(|elf| names::loop_ranges(&elf, &self.plan));
+        self.loop_ranges.get_or_init(|| read().unwrap_or_default()).get(&site).copied()
+    }
+
+    /// Describes the coverage sites of the functions whose indices are wanted, in their order.
+    pub fn coverage_points(
+        &self,
+        label: LabelParts,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Vec<CoveragePoint> {
+        let points = |elf| names::coverage_points(self, &elf, label, &is_wanted);
+        self.elf().map(points).unwrap_or_default()
     }
 
     /// Gives a function that lists the instructions of a function, each with its address.

@@ -7,7 +7,8 @@
 //! 2. `survey` decodes all code, groups it into functions, and finds every address that control
 //!    can reach from afar.
 //! 3. `plan` chooses which instructions of each function move into a stub, and writes the stubs.
-//!    The resulting [`Plan`] depends on the file alone, so it can be cached.
+//!    The resulting [`Plan`] depends on the file alone, so it can be cached. With [`Options`] it
+//!    also has probes for loops and for coverage, at its [`Site`]s.
 //! 4. [`Selector`] decides which functions are wanted, by their `names`.
 //! 5. [`Linker`] places the wanted stubs at an address.
 
@@ -28,8 +29,8 @@ pub use elf::{
     Linkage, Visibility, alias_rank, cold_part_parent, imported_symbols, needed_libraries,
 };
 pub use link::{Linked, Linker};
-pub use names::{Description, LabelParts, nameless_label, plain as plain_name};
-pub use plan::{Function, Plan};
+pub use names::{CoveragePoint, Description, LabelParts, nameless_label, plain as plain_name};
+pub use plan::{Function, Granularity, Options, Plan, Site, SiteKind};
 pub use reason::Reason;
 pub use select::{Selector, Verdict};
 pub use x86_64::linkage_slot;

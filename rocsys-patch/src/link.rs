@@ -1,16 +1,16 @@
 //! Places the stubs of the wanted functions at an address.
 
-use rocsys_format::event::{MAX_PAYLOAD, Tag};
+use rocsys_format::event::{Kind, MAX_PAYLOAD, Tag};
 use rocsys_format::patch::{OriginRow, PROBE_BYTES, Patch, ROUTINE_BYTES, RegionHeader};
 use rocsys_format::ring::PAGE;
 
-use crate::plan::{Plan, UnitItems};
+use crate::plan::{Function, Plan, Site, UnitItems};
 use crate::x86_64::encode;
 
 /// Gathers the stubs of some functions of a file.
 pub struct Linker<'a> {
     plan: &'a Plan,
-    /// For each function of the plan, the id that its events carry, if it is wanted.
+    /// For each function and then each site of the plan, the id that its events carry, if it is wanted.
     ids: &'a [Option<u32>],
     units: Vec<usize>,
 }
@@ -23,6 +23,8 @@ pub struct Linked {
     pub patches: Vec<Patch>,
     /// The wanted functions whose stubs cannot reach their code or data from this address.
     pub out_of_reach: Vec<usize>,
+    /// The wanted sites in such stubs, as indices in [`Plan::sites`].
+    pub sites_out_of_reach: Vec<usize>,
 }
 
 fn field(bytes: &mut [u8], offset: usize) -> &mut [u8; 4] {
@@ -34,11 +36,18 @@ fn displacement(place: i64, target: i64) -> Option<[u8; 4]> {
     i32::try_from(target - (place + 4)).ok().map(i32::to_le_bytes)
 }
 
+/// The index in `ids` and the unit of each wanted function and site that has a stub.
+fn wanted(plan: &Plan, ids: &[Option<u32>]) -> impl Iterator<Item = (usize, usize)> {
+    let units =
+        (plan.functions().iter().map(Function::unit)).chain(plan.sites().iter().map(Site::unit));
+    units.zip(ids).enumerate().filter_map(|(index, (unit, id))| Some((index, id.and(unit)?)))
+}
+
 impl<'a> Linker<'a> {
-    /// `ids` has an item for each function of the plan: the id for its events, if it is wanted.
+    /// `ids` has an item for each function of the plan, and then for each site: the id for its
+    /// events, if it is wanted. Those past its end are not wanted.
     pub fn new(plan: &'a Plan, ids: &'a [Option<u32>]) -> Self {
-        let wanted = plan.functions().iter().zip(ids).filter(|(_, id)| id.is_some());
-        let mut units: Vec<_> = wanted.filter_map(|(function, _)| function.unit()).collect();
+        let mut units: Vec<_> = wanted(plan, ids).map(|(_, unit)| unit).collect();
         units.sort_unstable();
         units.dedup();
         Self { plan, ids, units }
@@ -85,14 +94,15 @@ impl<'a> Linker<'a> {
         region.extend(bytemuck::cast_slice(&rows));
         patches.sort_unstable_by_key(|patch| patch.address);
 
-        let has_failed = |unit| failed.binary_search(&unit).is_ok();
-        let out_of_reach = (self.plan.functions().iter().enumerate())
-            .filter(|(index, function)| {
-                self.ids[*index].is_some() && function.unit().is_some_and(has_failed)
-            })
-            .map(|(index, _)| index)
-            .collect();
-        Linked { region, patches, out_of_reach }
+        let (mut out_of_reach, mut sites_out_of_reach) = (Vec::new(), Vec::new());
+        let has_failed = |(_, unit): &(usize, usize)| failed.binary_search(unit).is_ok();
+        for (index, _) in wanted(self.plan, self.ids).filter(has_failed) {
+            match index.checked_sub(self.plan.functions().len()) {
+                Some(site) => sites_out_of_reach.push(site),
+                None => out_of_reach.push(index),
+            }
+        }
+        Linked { region, patches, out_of_reach, sites_out_of_reach }
     }
 
     /// Gives each probe its id and the way to the routine at the region's start, or turns it off.
@@ -101,10 +111,14 @@ impl<'a> Linker<'a> {
             unit.rows.iter().filter(|row| row.has_probe()).map(|row| row.offset() as usize)
         {
             let probe = &mut code[offset..][..PROBE_BYTES as usize];
-            let tag = Tag(u32::from_le_bytes(*field(probe, encode::PROBE_TAG)));
-            match self.ids[tag.payload() as usize] {
+            let tag = encode::tag_of(probe);
+            let first = match tag.kind() {
+                Some(Kind::Site | Kind::LoopEnd) => self.plan.functions().len(),
+                _ => 0,
+            };
+            match self.ids.get(first + tag.payload() as usize).copied().flatten() {
                 Some(id) => {
-                    *field(probe, encode::PROBE_TAG) = (tag.0 & !MAX_PAYLOAD | id).to_le_bytes();
+                    encode::set_tag(probe, Tag(tag.0 & !MAX_PAYLOAD | id));
                     let to_routine = -((start + offset) as i32 + PROBE_BYTES as i32);
                     *field(probe, encode::PROBE_TARGET) = to_routine.to_le_bytes();
                 }

@@ -7,7 +7,7 @@ use regex::Regex;
 use rustc_hash::FxHashSet;
 
 use crate::binary::Callee;
-use crate::{Binary, Function, LabelParts, Linkage, Reason, Visibility, names};
+use crate::{Binary, Function, LabelParts, Linkage, Options, Reason, Visibility, names};
 
 const STARTUP_CODE: [&[u8]; 10] = [
     b"_start",
@@ -74,6 +74,12 @@ pub struct Selector {
     pub min_instructions: u32,
     /// The fewest bytes.
     pub min_address_range: u32,
+    /// Takes the place of `min_instructions` for a function that has a loop.
+    pub min_instructions_loop: Option<u32>,
+    /// Takes the place of `min_address_range` for a function that has a loop.
+    pub min_address_range_loop: Option<u32>,
+    /// The sites that plans are to have.
+    pub options: Options,
     /// What labels show. Patterns are tried on them too.
     pub label: LabelParts,
 }
@@ -97,6 +103,22 @@ impl Selector {
             binary.function_name(&binary.plan().functions()[index])
         } else {
             binary.describe(index).label(self.label)
+        }
+    }
+
+    /// What reports call the site with this index. A coverage point has its function's label.
+    pub fn site_label(&self, binary: &Binary, index: usize) -> String {
+        let site = &binary.plan().sites()[index];
+        let function = site.function as usize;
+        let Some(number) = site.loop_number() else { return self.label(binary, function) };
+        let place = match binary.loop_range(index) {
+            Some(range) => format!(" [{range}]"),
+            None => format!(" [loop#{number}]"),
+        };
+        if self.label == LabelParts::default() {
+            self.label(binary, function) + &place
+        } else {
+            binary.describe(function).label_of_part(self.label, &place)
         }
     }
 
@@ -134,6 +156,9 @@ impl Selector {
             paths.flat_map(|path| [path, path.rsplit('/').next().unwrap_or(path)]).collect()
         });
         let misses = |patterns: &[Regex], hit: bool| !patterns.is_empty() && !hit;
+        let floor = |plain, with_loop: Option<u32>| {
+            with_loop.filter(|_| function.outer_loops > 0).unwrap_or(plain)
+        };
 
         if let Some(reason) = built_in_ban(binary, function)
             && !matches(&self.internal_function_include, &names)
@@ -165,9 +190,9 @@ impl Selector {
             && !self.visibility.contains(&binary.visibility(function))
         {
             Err(Reason::Visibility)
-        } else if function.instructions < self.min_instructions {
+        } else if function.instructions < floor(self.min_instructions, self.min_instructions_loop) {
             Err(Reason::MinInstructions)
-        } else if function.size < self.min_address_range {
+        } else if function.size < floor(self.min_address_range, self.min_address_range_loop) {
             Err(Reason::MinAddressRange)
         } else {
             Ok(Reason::Default)

@@ -146,6 +146,7 @@ impl Arguments {
                 return_type: shows(LabelPart::Return),
                 parameters: shows(LabelPart::Args),
             },
+            ..Selector::default()
         }
     }
 

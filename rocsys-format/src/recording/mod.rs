@@ -19,7 +19,7 @@ mod records;
 mod samples;
 mod steps;
 
-pub use coverage::{Coverage, Point, Visits};
+pub use coverage::{Coverage, Lines, Point, Visits};
 pub use details::{Details, Note, NoteValue};
 pub use file::{Frozen, Reader, VERSION, Writer};
 pub use flight::{FlightRecorder, Folder, Limits, NewFolder};

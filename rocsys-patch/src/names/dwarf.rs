@@ -11,6 +11,7 @@ use crate::Function;
 use crate::elf::Elf;
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
+pub type Context<'a> = addr2line::Context<Slice<'a>>;
 
 /// Bounds the chains of references, which in a damaged file may be circles.
 const MAX_LINKS: usize = 16;
@@ -24,31 +25,39 @@ pub struct Source {
     pub parameters: String,
 }
 
-/// The source of each function, or nothing if the debug information is absent or unreadable.
-pub fn sources(elf: &Elf<'_>, functions: &[Function]) -> Vec<Source> {
+/// Lets `read` look at the debug information, unless that is absent or unreadable.
+pub fn with_context<T>(elf: &Elf<'_>, read: impl FnOnce(&Context<'_>) -> T) -> Option<T> {
     let load = |id: gimli::SectionId| match elf.file.section_by_name(id.name()) {
         Some(section) => section.uncompressed_data(),
         None => Ok(Cow::default()),
     };
-    let read = || {
-        elf.file.section_by_name(".debug_info")?;
-        let sections = gimli::DwarfSections::load(load).ok()?;
-        let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
-        let context = addr2line::Context::from_dwarf(dwarf).ok()?;
-        Some(
-            functions
-                .iter()
-                .map(|function| source(&context, function.address.into()).unwrap_or_default())
-                .collect(),
-        )
-    };
-    read().unwrap_or_default()
+    elf.file.section_by_name(".debug_info")?;
+    let sections = gimli::DwarfSections::load(load).ok()?;
+    let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
+    Some(read(&Context::from_dwarf(dwarf).ok()?))
 }
 
-fn source(context: &addr2line::Context<Slice<'_>>, address: u64) -> Option<Source> {
-    // The frames are those inlined at the entry, and then the function itself.
+/// The source of each function, or nothing if the debug information is absent or unreadable.
+pub fn sources(elf: &Elf<'_>, functions: &[Function]) -> Vec<Source> {
+    let read = |context: &Context<'_>| {
+        (functions.iter())
+            .map(|function| source(context, function.address.into()).unwrap_or_default())
+            .collect()
+    };
+    with_context(elf, read).unwrap_or_default()
+}
+
+/// The frame of the function that holds `address`, whatever has been inlined there.
+pub fn outermost_frame<'a, 'b>(
+    context: &'a Context<'b>,
+    address: u64,
+) -> Option<addr2line::Frame<'a, Slice<'b>>> {
     let mut frames = context.find_frames(address).skip_all_loads().ok()?;
-    let frame = std::iter::from_fn(|| frames.next().ok()?).last()?;
+    std::iter::from_fn(|| frames.next().ok()?).last()
+}
+
+pub fn source(context: &Context<'_>, address: u64) -> Option<Source> {
+    let frame = outermost_frame(context, address)?;
     let location = frame.location?;
     let mut source = Source {
         file: location.file?.to_owned(),

@@ -2,9 +2,13 @@
 
 mod demangle;
 mod dwarf;
+mod loops;
+mod points;
 
 pub use demangle::{full, plain};
 pub use dwarf::{Source, sources};
+pub use loops::{SourceRange, loop_ranges};
+pub use points::{CoveragePoint, coverage_points};
 
 /// The label of a function that has no symbol and starts at `address` in the file `binary`.
 pub fn nameless_label(binary: &str, address: u64) -> String {
@@ -69,6 +73,11 @@ impl<'a> Description<'a> {
 
     /// `[<return> ]<name>[(<parameters>)][ [<file>[:<line>]]]`
     pub fn label(&self, parts: LabelParts) -> String {
+        self.label_of_part(parts, "")
+    }
+
+    /// The label, with `place` before the file.
+    pub(crate) fn label_of_part(&self, parts: LabelParts, place: &str) -> String {
         let mut label = String::new();
         if parts.return_type && !self.return_type.is_empty() {
             label.extend([self.return_type, " "]);
@@ -77,6 +86,7 @@ impl<'a> Description<'a> {
         if parts.parameters {
             label += &self.parameters;
         }
+        label += place;
         if parts.line && self.line != 0 {
             label += &format!(" [{}:{}]", self.module, self.line);
         } else if parts.file {

@@ -1,6 +1,8 @@
 //! The plan of a file: its functions, and a stub with patches for each that can have one.
 
 mod body;
+mod segments;
+mod sites;
 mod storage;
 mod stub;
 mod windows;
@@ -10,12 +12,17 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use gimli::UnwindContext;
 use rayon::prelude::*;
+use rocsys_format::event::{Kind as Event, Tag};
 use rocsys_format::patch::{OriginRow, Patch};
 
 use self::body::Body;
-use self::windows::{Arrangement, NoRoom, SHORT_REACH};
+use self::segments::SHORT_REACH;
+pub use self::sites::{Granularity, Options, Site, SiteKind};
+use self::sites::{Probes, SiteFinder, Span};
+use self::windows::{Arrangement, NoRoom};
 use crate::elf::{Elf, Symbols};
 use crate::survey::{Group, Survey};
+use crate::x86_64::encode;
 use crate::{Error, Reason};
 
 /// Functions that are planned together, on one thread.
@@ -33,7 +40,7 @@ pub struct Function {
     pub instructions: u32,
     /// Its basic blocks, or 0 if it could not be followed.
     pub blocks: u32,
-    /// Its loops that lie in no other, as far as its backward branches show them.
+    /// Its loops that lie in no other. Without [`Options::loops`], its backward branches tell.
     pub outer_loops: u32,
     /// About how much stack it takes.
     pub frame_bytes: u32,
@@ -84,7 +91,7 @@ impl Unit {
 
 /// The items of a [`Unit`]. Offsets count from the start of its code.
 pub(crate) struct UnitItems<'a> {
-    /// The tag of each probe holds the index of its function.
+    /// The tag of each probe holds the index of its function, or of its site.
     pub code: &'a [u8],
     pub rows: &'a [OriginRow],
     /// The displacements in the code that hold an address in the file instead.
@@ -107,6 +114,8 @@ struct Extent {
 pub struct Plan {
     functions: Vec<Function>,
     extents: Vec<Extent>,
+    sites: Vec<Site>,
+    spans: Vec<Span>,
     units: Vec<Unit>,
     code: Vec<u8>,
     rows: Vec<OriginRow>,
@@ -115,7 +124,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn make(elf: &Elf<'_>, symbols: &Symbols) -> Result<Self, Error> {
+    pub(crate) fn make(elf: &Elf<'_>, symbols: &Symbols, options: Options) -> Result<Self, Error> {
         if elf.has_go_code() {
             return Err(Error::Unsupported("it holds Go code, which cannot run with patches"));
         }
@@ -123,9 +132,10 @@ impl Plan {
             return Err(Error::Unsupported("the loader changes its code; build it with -fPIC"));
         }
         let survey = Survey::take(elf, symbols)?;
+        let finder = SiteFinder::new(&survey, options)?;
         let blocks: Vec<_> = (survey.groups.par_chunks(BLOCK).enumerate())
             .map_init(UnwindContext::new, |context, (block, groups)| {
-                plan_block(&survey, groups, block * BLOCK, context)
+                plan_block(&survey, finder.as_ref(), groups, block * BLOCK, context)
             })
             .collect();
         let mut plan = Self::concatenate(&blocks);
@@ -138,6 +148,9 @@ impl Plan {
                 None => Some(Function::flawed(aliases[0].address, Reason::UnknownSize)),
             });
         plan.functions.extend(unplanned);
+        if options.coverage.is_some() {
+            plan.add_points_of_unread_functions();
+        }
         Ok(plan)
     }
 
@@ -160,6 +173,12 @@ impl Plan {
                 unit: function.unit + function.unit().map_or(0, |_| count),
                 ..function
             }));
+            let first_site = plan.sites.len() as u32;
+            plan.sites.extend(block.sites.iter().map(|site| site.after_units(count)));
+            plan.spans.extend(block.spans.iter().map(|span| span.after_sites(first_site)));
+            if !block.sites.is_empty() {
+                block.renumber_sites(first_site, &mut plan.code[before.code as usize..]);
+            }
             plan.units.extend(block.units.iter().map(|unit| Unit {
                 code: before.code + unit.code,
                 rows: before.rows + unit.rows,
@@ -168,6 +187,20 @@ impl Plan {
             }));
         }
         plan
+    }
+
+    /// Adds `first` to the indices of sites in `copy`, which starts with this plan's code.
+    fn renumber_sites(&self, first: u32, mut copy: &mut [u8]) {
+        for unit in (0..self.units.len()).map(|index| self.unit(index)) {
+            for row in unit.rows.iter().filter(|row| row.has_probe()) {
+                let probe = &mut copy[row.offset() as usize..];
+                let tag = encode::tag_of(probe);
+                if let Some(kind @ (Event::Site | Event::LoopEnd)) = tag.kind() {
+                    encode::set_tag(probe, Tag::new(kind, tag.payload() + first));
+                }
+            }
+            copy = &mut copy[unit.code.len()..];
+        }
     }
 
     /// Every function.
@@ -197,6 +230,7 @@ impl Plan {
 
 fn plan_block(
     survey: &Survey<'_>,
+    finder: Option<&SiteFinder<'_>>,
     groups: &[Group],
     first: usize,
     context: &mut UnwindContext<usize>,
@@ -226,9 +260,13 @@ fn plan_block(
         plan.functions.push(function);
     }
     for (address, body) in cramped {
-        borrow_room(survey.elf, &body, address, &mut arranged);
+        if !borrow_room(survey.elf, &body, address, &mut arranged)
+            && let Some(finder) = finder
+        {
+            finder.add_unprobed(&body, &mut plan);
+        }
     }
-    for (unit, (body, arrangement)) in (0..).zip(&arranged) {
+    for (unit, (body, arrangement)) in (0..).zip(&mut arranged) {
         let function_of =
             |instruction: usize| body.instructions[instruction].function as usize - first;
         for &entry in &body.entries {
@@ -237,7 +275,15 @@ fn plan_block(
         for entry in &arrangement.entries_by_call {
             plan.functions[function_of(entry.call)].entry_stack_offset = entry.stack_offset;
         }
-        stub::write(survey.elf, body, arrangement, &mut plan);
+        let probes =
+            finder.map_or_else(Probes::default, |finder| finder.add(body, arrangement, &mut plan));
+        stub::write(survey.elf, body, arrangement, &probes, &mut plan);
+    }
+    if finder.is_some_and(SiteFinder::finds_loops) {
+        plan.functions.iter_mut().for_each(|function| function.outer_loops = 0);
+        for site in plan.sites.iter().filter(|site| site.kind() == SiteKind::Loop) {
+            plan.functions[site.function as usize - first].outer_loops += 1;
+        }
     }
     plan
 }
@@ -260,7 +306,12 @@ fn measure(survey: &Survey<'_>, group: &Group, extents: &mut Vec<Extent>) -> Fun
 
 /// Tries to arrange a function that lacks room at `address` together with a neighbour. Small
 /// functions at `-O0` need this: they have neither padding nor long stretches between calls.
-fn borrow_room(elf: &Elf<'_>, body: &Body, address: u32, arranged: &mut [(Body, Arrangement)]) {
+fn borrow_room(
+    elf: &Elf<'_>,
+    body: &Body,
+    address: u32,
+    arranged: &mut [(Body, Arrangement)],
+) -> bool {
     let is_near = |host: &Body| {
         host.instructions
             .iter()
@@ -270,7 +321,8 @@ fn borrow_room(elf: &Elf<'_>, body: &Body, address: u32, arranged: &mut [(Body, 
         let joined = host.0.joined(body);
         if let Ok(arrangement) = windows::arrange(elf, &joined) {
             *host = (joined, arrangement);
-            return;
+            return true;
         }
     }
+    false
 }

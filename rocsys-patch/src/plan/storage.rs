@@ -22,10 +22,12 @@ fn take<T: Pod>(bytes: &mut &[u8]) -> Option<Vec<T>> {
 impl Plan {
     /// Writes the plan for [`Plan::from_bytes`].
     pub fn write_to(&self, output: &mut impl Write) -> io::Result<()> {
-        let Self { functions, extents, units, code, rows, fixups, patches } = self;
-        let lists: [&[u8]; 7] = [
+        let Self { functions, extents, sites, spans, units, code, rows, fixups, patches } = self;
+        let lists: [&[u8]; 9] = [
             cast_slice(functions),
             cast_slice(extents),
+            cast_slice(sites),
+            cast_slice(spans),
             cast_slice(units),
             code,
             cast_slice(rows),
@@ -52,6 +54,8 @@ impl Plan {
         Some(Self {
             functions: take(bytes)?,
             extents: take(bytes)?,
+            sites: take(bytes)?,
+            spans: take(bytes)?,
             units: take(bytes)?,
             code: take(bytes)?,
             rows: take(bytes)?,

@@ -4,6 +4,7 @@ use rocsys_format::event::{Kind as Event, Tag};
 use rocsys_format::patch::{OriginRow, Patch};
 
 use super::body::{Body, Instruction};
+use super::sites::{Place, Probes};
 use super::windows::{Arrangement, Window};
 use super::{Plan, Unit};
 use crate::elf::Elf;
@@ -14,7 +15,7 @@ use crate::x86_64::{self, JUMP_BYTES, Kind, SHORT_JUMP_BYTES, encode};
 enum Label {
     /// The copy of the instruction that starts a window, past any entry probe.
     Copy(usize),
-    /// Where this branch goes when it leaves the function: a probe, and a jump to its target.
+    /// Where this branch goes when it leaves the function or has sites: probes, and a jump on.
     Departure(usize),
 }
 
@@ -22,6 +23,7 @@ struct Writer<'a> {
     elf: &'a Elf<'a>,
     body: &'a Body,
     arrangement: &'a Arrangement,
+    probes: &'a Probes,
     plan: &'a mut Plan,
     /// Where this unit's code starts in the plan.
     base: usize,
@@ -33,12 +35,19 @@ struct Writer<'a> {
 }
 
 /// Appends a unit to the plan.
-pub fn write(elf: &Elf<'_>, body: &Body, arrangement: &Arrangement, plan: &mut Plan) {
+pub fn write(
+    elf: &Elf<'_>,
+    body: &Body,
+    arrangement: &Arrangement,
+    probes: &Probes,
+    plan: &mut Plan,
+) {
     let base = plan.code.len();
     let mut writer = Writer {
         elf,
         body,
         arrangement,
+        probes,
         plan,
         base,
         labels: Vec::new(),
@@ -46,7 +55,11 @@ pub fn write(elf: &Elf<'_>, body: &Body, arrangement: &Arrangement, plan: &mut P
         linear: None,
     };
     arrangement.windows.iter().for_each(|window| writer.window(window));
-    arrangement.entries_by_call.iter().for_each(|entry| writer.entry_by_call(entry.call));
+    let entry_calls = || arrangement.entries_by_call.iter().map(|entry| entry.call);
+    entry_calls().for_each(|call| writer.lead_call(call, true));
+    for call in probes.calls().filter(|&call| entry_calls().all(|other| other != call)) {
+        writer.lead_call(call, false);
+    }
     writer.branches();
     plan.units.push(Unit::ending_with(plan));
 }
@@ -76,6 +89,14 @@ impl<'a> Writer<'a> {
     fn probe(&mut self, event: Event, instruction: &Instruction, in_call: bool) {
         self.row(instruction.address, in_call, true);
         self.plan.code.extend(encode::probe(Tag::new(event, instruction.function)));
+    }
+
+    /// The probes of the sites at `place`, where the program is about to run `origin`.
+    fn site_probes(&mut self, place: Place, origin: u32) {
+        for tag in self.probes.at(place) {
+            self.row(origin, matches!(place, Place::InCall(_)), true);
+            self.plan.code.extend(encode::probe(tag));
+        }
     }
 
     /// An instruction that ends with a displacement to an address in the file.
@@ -120,8 +141,15 @@ impl<'a> Writer<'a> {
         if fates[first].entry_probe {
             self.probe(Event::Enter, &self.body.instructions[first], false);
         }
-        self.labels.push((Label::Copy(first), self.offset()));
-        window.instructions.clone().for_each(|index| self.copy(index));
+        for index in window.instructions.clone() {
+            let instruction = &self.body.instructions[index];
+            self.site_probes(Place::Arrival(index), instruction.address);
+            if index == first {
+                self.labels.push((Label::Copy(first), self.offset()));
+            }
+            self.copy(index);
+            self.site_probes(Place::After(index), instruction.end());
+        }
 
         let instruction = &self.body.instructions[last];
         if instruction.kind.falls_through() {
@@ -142,6 +170,7 @@ impl<'a> Writer<'a> {
         if self.arrangement.fates[index].resume_probe {
             self.probe(Event::Resume, instruction, false);
         }
+        self.site_probes(Place::Before(index), instruction.address);
         if instruction.exits && instruction.kind != Kind::Branch {
             self.probe(Event::Exit, instruction, false);
         }
@@ -173,20 +202,27 @@ impl<'a> Writer<'a> {
 
     /// Where in the stub a branch leads, if it can stay there.
     fn label_for(&self, branch: usize) -> Option<Label> {
-        let instruction = &self.body.instructions[branch];
-        match instruction.destination.map(|index| index as usize) {
-            Some(destination) => {
-                self.arrangement.fates[destination].moved.then_some(Label::Copy(destination))
-            }
-            None => instruction.exits.then_some(Label::Departure(branch)),
+        if self.body.instructions[branch].exits || self.probes.has(Place::Taken(branch)) {
+            Some(Label::Departure(branch))
+        } else {
+            self.copy_of_destination(branch)
         }
     }
 
-    fn entry_by_call(&mut self, call: usize) {
+    fn copy_of_destination(&self, branch: usize) -> Option<Label> {
+        let destination = self.body.instructions[branch].destination? as usize;
+        self.arrangement.fates[destination].moved.then_some(Label::Copy(destination))
+    }
+
+    /// Lets a call go through the stub.
+    fn lead_call(&mut self, call: usize, is_entry: bool) {
         let instruction = &self.body.instructions[call];
         let start = instruction.end() - JUMP_BYTES;
         self.patch_to_stub(start, &[encode::CALL], self.offset());
-        self.probe(Event::Enter, instruction, true);
+        if is_entry {
+            self.probe(Event::Enter, instruction, true);
+        }
+        self.site_probes(Place::InCall(call), instruction.address);
         self.linear = None;
         if instruction.kind == Kind::CallSlot {
             self.patch(instruction.address, &[encode::CALL_PREFIX]);
@@ -205,8 +241,16 @@ impl<'a> Writer<'a> {
             let instruction = &self.body.instructions[index];
             if instruction.exits && !(fate.moved && instruction.kind == Kind::Jump) {
                 self.labels.push((Label::Departure(index), self.offset()));
+                self.site_probes(Place::Taken(index), instruction.address);
                 self.probe(Event::Exit, instruction, false);
                 self.leading_to_file(&encode::JUMP, instruction.target);
+            } else if self.probes.has(Place::Taken(index)) {
+                self.labels.push((Label::Departure(index), self.offset()));
+                self.site_probes(Place::Taken(index), instruction.target);
+                match self.copy_of_destination(index) {
+                    Some(label) => self.leading_to_label(&encode::JUMP, label),
+                    None => self.leading_to_file(&encode::JUMP, instruction.target),
+                }
             }
         }
         // Copies and then departures were written in order, so the labels are sorted.

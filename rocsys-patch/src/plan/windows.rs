@@ -1,7 +1,6 @@
 //! Chooses the instructions that move into a stub.
 //!
-//! A *segment* is a stretch of movable instructions that control enters only at the first. A
-//! *window* is the part of a segment that moves, and a jump to the stub replaces its first bytes.
+//! A *window* is the part of a segment that moves, and a jump to the stub replaces its first bytes.
 //! Where a segment is too short for that jump, there are four ways out:
 //!
 //! - a two-byte jump to an *island*, which is a full jump in bytes that never run;
@@ -17,8 +16,6 @@ use crate::x86_64::{self, JUMP_BYTES, Kind, SHORT_JUMP_BYTES};
 
 /// Bounds the work on a function with a great many cramped exits.
 const MAX_ATTEMPTS: usize = 200;
-/// How far a short jump reaches, in either direction.
-pub const SHORT_REACH: u32 = 128;
 
 /// What is done with an instruction.
 #[derive(Clone, Copy, Default)]
@@ -87,6 +84,21 @@ fn arrange_with(elf: &Elf<'_>, body: &Body, resumption_bytes: u32) -> Result<Arr
     Ok(Arrangement { fates: solver.fates, windows, entries_by_call })
 }
 
+/// The windows that the moved instructions make, as yet without islands.
+pub fn windows_of(body: &Body, fates: &[Fate]) -> Vec<Window> {
+    let mut windows: Vec<Window> = Vec::new();
+    for index in (0..fates.len()).filter(|&index| fates[index].moved) {
+        match windows
+            .last_mut()
+            .filter(|last| last.instructions.end == index && body.continues(index))
+        {
+            Some(last) => last.instructions.end += 1,
+            None => windows.push(Window { instructions: index..index + 1, island: None }),
+        }
+    }
+    windows
+}
+
 struct Solver<'a> {
     body: &'a Body,
     code: &'a [Instruction],
@@ -96,36 +108,6 @@ struct Solver<'a> {
 }
 
 impl Solver<'_> {
-    /// Whether the instruction is in the segment of the one before it.
-    fn continues(&self, index: usize) -> bool {
-        self.code
-            .get(index)
-            .is_some_and(|this| !this.pinned && !this.targeted && this.kind.is_movable())
-            && self
-                .body
-                .predecessor(index)
-                .is_some_and(|before| self.code[before].kind.is_movable())
-    }
-
-    /// The bytes of these instructions, and of the padding after them.
-    fn room(&self, instructions: &Range<usize>) -> u32 {
-        let last = &self.code[instructions.end - 1];
-        last.end() + u32::from(last.spare) - self.code[instructions.start].address
-    }
-
-    /// The instructions from `first` on, until they have `wanted` bytes or the segment ends.
-    fn stretch(&self, first: usize, wanted: u32) -> Range<usize> {
-        let mut stretch = first..first + 1;
-        while self.room(&stretch) < wanted && self.continues(stretch.end) {
-            stretch.end += 1;
-        }
-        stretch
-    }
-
-    fn has_room(&self, first: usize, bytes: u32) -> bool {
-        self.code[first].kind.is_movable() && self.room(&self.stretch(first, bytes)) >= bytes
-    }
-
     /// Moves an instruction, and enough of its segment for a jump.
     fn cover(&mut self, index: usize) -> Result<(), NoRoom> {
         if !self.code[index].kind.is_movable() {
@@ -134,16 +116,17 @@ impl Solver<'_> {
         let mut window = index..index + 1;
         // Once it touches a window of the same segment, the two are one and have room.
         let touches = |window: &Range<usize>| {
-            self.continues(window.start) && self.fates[window.start - 1].moved
-                || self.continues(window.end) && self.fates[window.end].moved
+            self.body.continues(window.start) && self.fates[window.start - 1].moved
+                || self.body.continues(window.end) && self.fates[window.end].moved
         };
-        while !self.fates[index].moved && self.room(&window) < JUMP_BYTES && !touches(&window) {
-            if self.continues(window.start) {
+        while !self.fates[index].moved && self.body.room(&window) < JUMP_BYTES && !touches(&window)
+        {
+            if self.body.continues(window.start) {
                 window.start -= 1;
-            } else if self.continues(window.end) {
+            } else if self.body.continues(window.end) {
                 window.end += 1;
             } else {
-                if self.room(&window) < SHORT_JUMP_BYTES {
+                if self.body.room(&window) < SHORT_JUMP_BYTES {
                     self.cramped.push(window.start);
                 }
                 break;
@@ -173,12 +156,12 @@ impl Solver<'_> {
     }
 
     fn entry_by_call(&self, elf: &Elf<'_>, entry: usize) -> Option<EntryByCall> {
-        if self.has_room(entry, JUMP_BYTES) || self.code[entry].targeted {
+        if self.body.has_room(entry, JUMP_BYTES) || self.code[entry].targeted {
             return None;
         }
         let mut call = entry;
         if self.code[entry].kind.is_movable() {
-            call = self.body.after(self.stretch(entry, JUMP_BYTES).end - 1)?;
+            call = self.body.after(self.body.stretch(entry, JUMP_BYTES).end - 1)?;
             if self.code[call].pinned || self.code[call].targeted {
                 return None;
             }
@@ -198,7 +181,7 @@ impl Solver<'_> {
         let place =
             std::iter::successors(Some(index), |&at| self.body.after(at).filter(is_on_the_way))
                 .take(SEARCHED)
-                .find(|&at| !self.continues(at) && self.has_room(at, bytes));
+                .find(|&at| !self.body.continues(at) && self.body.has_room(at, bytes));
         place.map_or(Ok(()), |place| {
             self.fates[place].resume_probe = true;
             self.cover(place)
@@ -240,25 +223,10 @@ impl Solver<'_> {
         }
     }
 
-    /// The addresses at which an island for the window at `first` may start.
-    fn reach(&self, first: usize) -> Range<u32> {
-        let from = self.code[first].address + SHORT_JUMP_BYTES;
-        from.saturating_sub(SHORT_REACH)..from + SHORT_REACH
-    }
-
     fn place_islands(&self) -> Result<Vec<Window>, NoRoom> {
-        let mut windows: Vec<Window> = Vec::new();
-        for index in (0..self.code.len()).filter(|&index| self.fates[index].moved) {
-            match windows
-                .last_mut()
-                .filter(|last| last.instructions.end == index && self.continues(index))
-            {
-                Some(last) => last.instructions.end += 1,
-                None => windows.push(Window { instructions: index..index + 1, island: None }),
-            }
-        }
+        let mut windows = windows_of(self.body, &self.fates);
         let needs_island = |window: &Window| {
-            self.room(&window.instructions) < JUMP_BYTES
+            self.body.room(&window.instructions) < JUMP_BYTES
                 && !self.fates[window.instructions.start].bypassed
         };
         if !windows.iter().any(needs_island) {
@@ -267,7 +235,7 @@ impl Solver<'_> {
 
         let behind_jumps = windows.iter().map(|window| {
             let start = self.code[window.instructions.start].address;
-            start + JUMP_BYTES..start + self.room(&window.instructions)
+            start + JUMP_BYTES..start + self.body.room(&window.instructions)
         });
         let padding = (self.code.iter().zip(&self.fates)).filter(|(_, fate)| !fate.moved).map(
             |(instruction, _)| instruction.end()..instruction.end() + u32::from(instruction.spare),
@@ -277,7 +245,7 @@ impl Solver<'_> {
             .filter(|bytes| bytes.len() >= JUMP_BYTES as usize)
             .collect();
         for window in windows.iter_mut().filter(|window| needs_island(window)) {
-            let reach = self.reach(window.instructions.start);
+            let reach = self.body.reach(window.instructions.start);
             let (bytes, island) = (free.iter_mut())
                 .map(|bytes| (bytes.start.max(reach.start), bytes))
                 .find_map(|(island, bytes)| {
@@ -293,7 +261,7 @@ impl Solver<'_> {
 
     /// Moves the fewest instructions that might leave an island within reach of the window.
     fn free_bytes_near(&mut self, window: usize) -> Result<(), NoRoom> {
-        let reach = self.reach(window);
+        let reach = self.body.reach(window);
         let unmoved = |stretch: &Range<usize>| {
             self.fates[stretch.clone()].iter().filter(|fate| !fate.moved).count()
         };
@@ -302,8 +270,8 @@ impl Solver<'_> {
                 self.code[first].kind.is_movable()
                     && reach.contains(&(self.code[first].address + JUMP_BYTES))
             })
-            .map(|first| self.stretch(first, 2 * JUMP_BYTES))
-            .filter(|stretch| self.room(stretch) >= 2 * JUMP_BYTES && unmoved(stretch) > 0)
+            .map(|first| self.body.stretch(first, 2 * JUMP_BYTES))
+            .filter(|stretch| self.body.room(stretch) >= 2 * JUMP_BYTES && unmoved(stretch) > 0)
             // One that extends a window adds no jumps to the function's path.
             .min_by_key(|stretch| (unmoved(stretch) == stretch.len(), unmoved(stretch)))
             .ok_or(NoRoom(window))?;

@@ -87,6 +87,12 @@ pub fn stack_growth(code: &[u8]) -> Option<u32> {
     decoder(code, 0).into_iter().map(growth).sum()
 }
 
+/// Where a branch that cannot be moved leads, such as `loop` or `jrcxz`.
+pub fn fixed_branch_target(instruction: &[u8], address: u32) -> Option<u32> {
+    let instruction = decoder(instruction, address).decode();
+    (instruction.op0_kind() == OpKind::NearBranch64).then(|| instruction.near_branch64() as u32)
+}
+
 /// Where the displacement is in an instruction with an operand relative to its own address.
 pub fn displacement_offset(instruction: &[u8]) -> usize {
     let mut decoder = decoder(instruction, 0);

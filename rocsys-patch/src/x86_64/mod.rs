@@ -3,12 +3,14 @@
 mod decode;
 pub mod encode;
 mod inspect;
+mod switches;
 
 pub use decode::{Kind, Op, Reference, Scan, padding, scan, target};
 pub use inspect::{
-    Through, callees, constants, disassemble, displacement_offset, indirect_jumps, linkage_slot,
-    stack_growth,
+    Through, callees, constants, disassemble, displacement_offset, fixed_branch_target,
+    indirect_jumps, linkage_slot, stack_growth,
 };
+pub use switches::{Table, switches};
 
 /// The length of a jump that reaches 2 GiB.
 pub const JUMP_BYTES: u32 = 5;
