@@ -4,6 +4,7 @@
 //! program ends. Its memory grows with the number of call paths, and not with the number of calls.
 
 mod components;
+mod coverage;
 mod energy;
 mod flight;
 mod metadata;
@@ -22,6 +23,7 @@ mod timeline;
 use std::io;
 use std::path::PathBuf;
 
+pub use coverage::Covered;
 pub use flight::folder;
 pub use recording::Recording;
 pub use report::{Report, Window};
