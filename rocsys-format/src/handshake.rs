@@ -1,4 +1,6 @@
-//! The conversation before the program's first instruction, over an inherited socket.
+//! The conversations between the guest and the collector.
+//!
+//! Before a program's first instruction, over an inherited socket:
 //!
 //! ```text
 //! guest                                collector
@@ -6,12 +8,19 @@
 //!                               <-     Reserve | Stubs + bytes | Patch + patches
 //! Reply                         ->     (any number of times)
 //!                               <-     Start
+//! Hooks                         ->
 //! ```
 //!
-//! If the socket closes instead, the program runs untraced.
+//! If the socket closes instead, the program runs untraced. All else is said over connections to the
+//! address of [`socket_name`]. After `Opened`, the libraries of a `dlopen` are treated as above.
+//! Before an `exec`:
 //!
-//! The same is said about the libraries of each later `dlopen`, over a connection to the address of
-//! [`socket_name`].
+//! ```text
+//! Exec + path                   ->
+//!                               <-     Preload + name | Reply, for a program that stays untraced
+//! Reply, if it cannot obey      ->
+//! ExecFailed                    ->     or else the guest of the new program begins as above
+//! ```
 
 /// The collector's address in the abstract namespace, without the null byte in front.
 pub fn socket_name(number: u64) -> [u8; 23] {
@@ -22,10 +31,18 @@ pub fn socket_name(number: u64) -> [u8; 23] {
     name
 }
 
-/// Holds `<socket>,<shared memory>`, two descriptors. The guest removes it from the environment.
+/// Holds descriptors, with commas between them: the socket, the shared memory, and any that are only
+/// to be closed. The guest removes it from the environment.
 pub const DESCRIPTORS_VARIABLE: &str = "ROCSYS_GUEST_DESCRIPTORS";
 /// Holds the user's own `LD_PRELOAD=...` entry, if there was one. The guest puts it back.
 pub const PRELOAD_VARIABLE: &str = "ROCSYS_GUEST_RESTORE";
+
+/// How the guest names an inherited library to the loader. With the plain spelling, the program
+/// would get the guest if it opened a descriptor of the same number as a library.
+pub const INHERITED_PREFIX: &str = "/proc/self/fd/../fd/";
+/// The function that makes a running program a guest. It takes the number of the collector's socket,
+/// its process id and its descriptor of the shared memory, and gives 0 or an `errno`.
+pub const ATTACH_SYMBOL: &core::ffi::CStr = c"rocsys_guest_attach";
 
 /// The reply to [`Message::Patch`] when memory does not hold the bytes that the plan expects.
 pub const CODE_DIFFERS: i64 = -4096;
@@ -46,7 +63,14 @@ pub enum Message {
         name_len: u64,
     },
     /// All modules are listed.
-    Ready,
+    Ready {
+        /// The address of a word that is all ones while calls are to be counted, and otherwise 0.
+        running: u64,
+        /// How far from the thread pointer the address of the thread's counts is.
+        counts: u64,
+        /// The same for the address of its ring.
+        ring: u64,
+    },
     /// Map memory for stubs. The reply is its address.
     Reserve {
         /// Bytes, a multiple of the page size.
@@ -64,6 +88,8 @@ pub enum Message {
         address: u64,
         /// Its length.
         size: u64,
+        /// False if it may be unmapped, as in a rewritten library that is closed.
+        lasts: bool,
     },
     /// Apply the patches that follow, which are sorted and lie in one segment: all or none.
     Patch {
@@ -73,7 +99,47 @@ pub enum Message {
         count: u64,
     },
     /// Let the program run.
-    Start,
+    Start {
+        /// The collector's number for this image, which forked children share.
+        image: u64,
+        /// Whether threads begin with their functions muted.
+        is_muted: bool,
+        /// An address at the top of the main thread's stack, for a guest that came too late to see it.
+        stack_top: u64,
+    },
+    /// What the guest has changed in the loader and the C library: for each, an address or 0, and
+    /// the five bytes that were there.
+    Hooks([[u64; 2]; 2]),
+    /// The program has opened libraries.
+    Opened {
+        /// As in the shared memory.
+        token: u64,
+        /// Its image.
+        image: u64,
+    },
+    /// The process is about to run another program, whose path follows.
+    Exec {
+        /// As in the shared memory.
+        token: u64,
+        /// The process that started this one.
+        parent: u64,
+        /// The length of the path.
+        path_len: u64,
+    },
+    /// Load these descriptors of the collector into that program. The name of a library follows
+    /// that must come before all others.
+    Preload {
+        /// The shared memory.
+        memory: u64,
+        /// The guest.
+        guest: u64,
+        /// The meter, or 0.
+        meter: u64,
+        /// The length of the name, or 0.
+        first_len: u64,
+    },
+    /// The process goes on as it was.
+    ExecFailed,
     /// A result, or minus an `errno`, or [`CODE_DIFFERS`].
     Reply(i64),
 }
@@ -83,12 +149,17 @@ impl Message {
     pub fn encode(self) -> [u8; MESSAGE_BYTES] {
         let words = match self {
             Self::Module { bias, dynamic, name_len } => [1, bias, dynamic, name_len, 0],
-            Self::Ready => [2, 0, 0, 0, 0],
+            Self::Ready { running, counts, ring } => [2, running, counts, ring, 0],
             Self::Reserve { size, lowest, highest, module } => [3, size, lowest, highest, module],
-            Self::Stubs { address, size } => [4, address, size, 0, 0],
+            Self::Stubs { address, size, lasts } => [4, address, size, lasts.into(), 0],
             Self::Patch { bias, count } => [5, bias, count, 0, 0],
-            Self::Start => [6, 0, 0, 0, 0],
+            Self::Start { image, is_muted, stack_top } => [6, image, is_muted.into(), stack_top, 0],
             Self::Reply(value) => [7, value as u64, 0, 0, 0],
+            Self::Hooks([[a, b], [c, d]]) => [8, a, b, c, d],
+            Self::Opened { token, image } => [9, token, image, 0, 0],
+            Self::Exec { token, parent, path_len } => [10, token, parent, path_len, 0],
+            Self::Preload { memory, guest, meter, first_len } => [11, memory, guest, meter, first_len],
+            Self::ExecFailed => [12, 0, 0, 0, 0],
         };
         let mut bytes = [0; MESSAGE_BYTES];
         for (place, word) in bytes.as_chunks_mut().0.iter_mut().zip(words) {
@@ -103,12 +174,17 @@ impl Message {
         let [kind, a, b, c, d] = core::array::from_fn(|index| u64::from_le_bytes(words[index]));
         Some(match kind {
             1 => Self::Module { bias: a, dynamic: b, name_len: c },
-            2 => Self::Ready,
+            2 => Self::Ready { running: a, counts: b, ring: c },
             3 => Self::Reserve { size: a, lowest: b, highest: c, module: d },
-            4 => Self::Stubs { address: a, size: b },
+            4 => Self::Stubs { address: a, size: b, lasts: c != 0 },
             5 => Self::Patch { bias: a, count: b },
-            6 => Self::Start,
+            6 => Self::Start { image: a, is_muted: b != 0, stack_top: c },
             7 => Self::Reply(a as i64),
+            8 => Self::Hooks([[a, b], [c, d]]),
+            9 => Self::Opened { token: a, image: b },
+            10 => Self::Exec { token: a, parent: b, path_len: c },
+            11 => Self::Preload { memory: a, guest: b, meter: c, first_len: d },
+            12 => Self::ExecFailed,
             _ => return None,
         })
     }

@@ -1,7 +1,7 @@
 //! Everything that crosses a process boundary in rocsys.
 //!
 //! The guest and the collector share [`event`], [`ring`], [`names`], [`handshake`], [`patch`],
-//! [`meter`] and [`timer`]. These use `core` alone, because they are also compiled into the guest
+//! [`orders`], [`meter`] and [`timer`]. These use `core` alone, because they are also compiled into the guest
 //! image, and they may change freely: both sides always come from one build. The [`recording`] is
 //! stored, so it is versioned.
 
@@ -11,6 +11,7 @@ pub mod event;
 pub mod handshake;
 pub mod meter;
 pub mod names;
+pub mod orders;
 pub mod patch;
 #[cfg(feature = "recording")]
 pub mod recording;

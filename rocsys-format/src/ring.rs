@@ -1,9 +1,11 @@
 //! The memory that the guest and the collector share: a control page, the names of regions, then
-//! one ring per thread.
+//! one ring per thread. All processes of a launch share it.
 //!
 //! ```text
 //! | Control | names | Ring 0 | Ring 1 | ...        sparse: it takes memory once it is written
 //! ```
+//!
+//! The place of a ring may hold a log of [`orders`](crate::orders) instead.
 //!
 //! Every field is atomic and valid with any contents, since the program may overwrite it.
 
@@ -18,6 +20,8 @@ pub const PAGE: usize = 4096;
 pub const CAPACITY: u64 = 1 << 16;
 /// A producer leaves the fast path after this many events, to wake the collector.
 pub const BATCH: u64 = CAPACITY / 4;
+/// The most functions that can be counted in place of being timed.
+pub const COUNTS: usize = 4095;
 /// The distance from one ring to the next.
 pub const RING_BYTES: usize = size_of::<Ring>().next_multiple_of(PAGE);
 
@@ -26,7 +30,7 @@ pub const fn ring_offset(names_bytes: u64, index: u64) -> u64 {
     PAGE as u64 + names_bytes + index * RING_BYTES as u64
 }
 
-/// What concerns the whole process.
+/// What concerns all threads and processes.
 #[derive(Default)]
 #[repr(C)]
 pub struct Control {
@@ -42,10 +46,14 @@ pub struct Control {
     pub meter_request: AtomicU32,
     /// Collector, before the start: how many words of readings the meter gives.
     pub meter_words: AtomicU32,
-    /// Collector, before the start: 1 if threads begin with their functions muted.
-    pub starts_muted: AtomicU32,
-    /// Collector, before the start: the number of its socket for later libraries, or 0.
+    /// Collector, before the start: the number of its socket, or 0.
     pub socket_number: AtomicU64,
+    /// Collector, before the start: what shows that a caller of that socket is a guest.
+    pub token: AtomicU64,
+    /// Collector, before the start: 1 if it wants to hear of libraries that are opened.
+    pub watches_libraries: AtomicU32,
+    /// Collector, before the start: 1 if children, and what a process becomes by `exec`, are traced.
+    pub follows_children: AtomicU32,
     /// Collector: a futex that is 1 once the outputs are written.
     pub reported: AtomicU32,
     /// Guest: 1 once a program that started its own collector has recorded its last.
@@ -60,6 +68,12 @@ pub struct Control {
     pub rings_made: AtomicU64,
     /// Both: rings that wait for a new thread. Only a hint.
     pub rings_free: AtomicU64,
+    /// Both: each is 0, or one more than the index of a blank ring that a guest may take.
+    pub blank_rings: [AtomicU64; 32],
+    /// Guest: processes that were ever traced, counted anew after `exec`.
+    pub processes_started: AtomicU64,
+    /// Guest: calls of `fork` whose child has yet to show itself. One that fails stays counted.
+    pub forks_under_way: AtomicU64,
     /// Guest: threads that were ever given a ring.
     pub threads_started: AtomicU64,
     /// Guest: calls made by threads for which no ring could be mapped.
@@ -70,12 +84,12 @@ pub struct Control {
     pub texts_cut: AtomicU64,
     /// Guest: nanoseconds that threads spent waiting for room.
     pub stalled_ns: AtomicU64,
-    /// Guest: calls of `fork` and its relatives.
-    pub forks: AtomicU64,
+    /// Guest: 1 if some program could start others without the collector's knowledge.
+    pub misses_execs: AtomicU32,
+    /// Guest: children that are not traced.
+    pub untraced_children: AtomicU64,
     /// Guest, at exit: libraries that were loaded after the start, unknown to the collector.
     pub late_libraries: AtomicU64,
-    /// Guest, at exit: `CLOCK_MONOTONIC` in nanoseconds.
-    pub exit_ns: AtomicU64,
 }
 
 /// A ring is `CLAIMED` (or blank) while a guest thread sets it up, then `ACTIVE` until the
@@ -101,9 +115,26 @@ struct Consumer {
     producer_waiting: AtomicU32,
 }
 
+/// A process, from its `fork` or `exec` on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    /// Its place in the order in which they began.
+    pub ticket: u64,
+    /// The kernel's id for it.
+    pub pid: u32,
+    /// The process that forked it, or 0 if it is the first of its image.
+    pub forked_by: u32,
+    /// The collector's number for the code that it runs.
+    pub image: u32,
+    /// When it began, in nanoseconds of `CLOCK_MONOTONIC`.
+    pub start_ns: u64,
+}
+
 /// The thread that writes a ring.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Owner {
+    /// Its process.
+    pub process: Identity,
     /// The kernel's thread id.
     pub tid: u32,
     /// Its place in the order in which threads took a ring.
@@ -124,9 +155,32 @@ pub struct Ring {
     ticket: AtomicU64,
     stack_low: AtomicU64,
     stack_high: AtomicU64,
+    process_ticket: AtomicU64,
+    process_start_ns: AtomicU64,
+    pid: AtomicU32,
+    forked_by: AtomicU32,
+    image: AtomicU32,
     /// The guest's link to the ring that it mapped before this one.
     pub previous: AtomicU64,
+    /// Guest: when this thread ended its process, in nanoseconds of `CLOCK_MONOTONIC`; or 0.
+    pub exit_ns: AtomicU64,
+    /// Collector: one more than the index of the log of orders for this thread's image; or 0.
+    pub log: AtomicU64,
+    /// Guest: how many words of that log its process had obeyed when this thread last looked.
+    pub obeyed: AtomicU64,
+    /// What stubs use of a function that is only counted.
+    pub counts: Counts,
     slots: Slots,
+}
+
+/// The calls of one thread that were not timed.
+#[repr(C, align(128))]
+pub struct Counts {
+    /// Collector: no call that was timed, and whose function is now counted, has its return address
+    /// below this. So an exit that is deeper in the stack needs no event.
+    pub lowest_timed: AtomicU64,
+    /// Guest: the calls of each function, by the place that the collector gave it.
+    pub calls: [AtomicU64; COUNTS],
 }
 
 #[repr(C, align(128))]
@@ -183,6 +237,11 @@ impl Ring {
         self.ticket.store(owner.ticket, Relaxed);
         self.stack_low.store(owner.stack_low, Relaxed);
         self.stack_high.store(owner.stack_high, Relaxed);
+        self.process_ticket.store(owner.process.ticket, Relaxed);
+        self.process_start_ns.store(owner.process.start_ns, Relaxed);
+        self.pid.store(owner.process.pid, Relaxed);
+        self.forked_by.store(owner.process.forked_by, Relaxed);
+        self.image.store(owner.process.image, Relaxed);
         self.state.store(ACTIVE, Release);
     }
 
@@ -235,6 +294,13 @@ impl Ring {
     /// Consumer: the thread that writes this ring, if there is one.
     pub fn owner(&self) -> Option<Owner> {
         (self.state.load(Acquire) == ACTIVE).then(|| Owner {
+            process: Identity {
+                ticket: self.process_ticket.load(Relaxed),
+                pid: self.pid.load(Relaxed),
+                forked_by: self.forked_by.load(Relaxed),
+                image: self.image.load(Relaxed),
+                start_ns: self.process_start_ns.load(Relaxed),
+            },
             tid: self.tid.load(Relaxed),
             ticket: self.ticket.load(Relaxed),
             stack_low: self.stack_low.load(Relaxed),

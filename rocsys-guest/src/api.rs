@@ -10,7 +10,7 @@ use rocsys_format::event::{Event, Kind, Note, Tag, mute};
 use rocsys_format::names::MAX_TEXT_BYTES;
 
 use crate::measure::Caller;
-use crate::process::{self, Process, TRACING};
+use crate::process::{self, Process};
 use crate::record::Writer;
 use crate::thread::Thread;
 use crate::{start, x86_64};
@@ -165,7 +165,7 @@ unsafe extern "C" fn note(kind: u32, name: u32, target: u32, mut value: u64, tex
 extern "C" fn switch(switch: u32, is_on: bool) {
     let Some(process) = process::traced() else { return };
     let bit = match switch {
-        0 => return TRACING.running.store(is_on.into(), Relaxed),
+        0 => return process.set_running(is_on),
         1 => mute::THREAD,
         2 => mute::FUNCTIONS,
         3 => return process.new_threads_are_muted.store(!is_on, Relaxed),

@@ -40,15 +40,21 @@ pub fn reserve(size: usize, lowest: usize, highest: usize, module: usize) -> Res
 /// Receives a stub region and makes it executable.
 ///
 /// # Safety
-/// `address` must come from [`reserve`], for at least `size` bytes.
-pub unsafe fn stubs(socket: &Descriptor, address: usize, size: usize) -> Outcome {
-    sys::prefault(address, size);
-    // SAFETY: the memory is ours and writable, and the region that arrives starts with its header.
+/// `address` must come from [`reserve`], for at least `size` bytes, or be that of the stubs in a
+/// rewritten file which has not run yet.
+pub unsafe fn stubs(socket: &Descriptor, address: usize, size: usize, lasts: bool) -> Outcome {
+    // SAFETY: the memory is ours, and the region that arrives starts with its header.
     unsafe {
+        if let Err(refusal) = sys::protect(address, size, READ | WRITE) {
+            return (0..size).try_for_each(|_| socket.receive(&mut [0])).map(|()| Err(refusal));
+        }
+        sys::prefault(address, size);
         socket.receive(slice::from_raw_parts_mut(address as *mut u8, size))?;
         let header = &mut *(address as *mut RegionHeader);
         x86_64::copy_routine(&mut header.routine);
-        unwind::add_region(header);
+        if lasts {
+            unwind::add_region(header);
+        }
         Ok(sys::protect(address, size, READ | EXECUTE).map(|()| 0))
     }
 }
@@ -72,7 +78,7 @@ pub unsafe fn patches(socket: &Descriptor, bias: usize, count: usize) -> Outcome
 
 /// # Safety
 /// As for [`patches`].
-pub unsafe fn apply(bias: usize, patches: &[Patch]) -> Result<usize, Errno> {
+unsafe fn apply(bias: usize, patches: &[Patch]) -> Result<usize, Errno> {
     let start = |patch: &Patch| bias + patch.address as usize;
     let code = |patch: &Patch| (start(patch)..).take(patch.len.into()).map(|at| at as *mut u8);
     let first_page =
@@ -100,4 +106,33 @@ pub unsafe fn apply(bias: usize, patches: &[Patch]) -> Result<usize, Errno> {
         let _ = sys::protect(pages, size, READ | EXECUTE);
         if as_planned { Ok(0) } else { Err(Errno(-CODE_DIFFERS)) }
     }
+}
+
+/// # Safety
+/// The bytes must be code, or belong to a stub region.
+pub unsafe fn while_writable<T>(address: usize, len: usize, write: impl FnOnce() -> T) -> Result<T, Errno> {
+    let (pages, size) = (address & !(PAGE - 1), address % PAGE + len);
+    // SAFETY: no permission is taken that the code had.
+    unsafe {
+        // A program that changes its own code may count on it staying writable.
+        let was_writable = sys::is_writable(address) && !unwind::is_in_region(address);
+        sys::protect(pages, size, READ | WRITE | EXECUTE)?;
+        let result = write();
+        if !was_writable {
+            let _ = sys::protect(pages, size, READ | EXECUTE);
+        }
+        Ok(result)
+    }
+}
+
+/// Applies one patch while other threads may run it. Returns its address, and what was there.
+///
+/// # Safety
+/// It must replace at most one instruction that can run, in the function at `function`.
+pub unsafe fn hook(function: usize, patch: Patch) -> Option<[u64; 2]> {
+    let word = |bytes: [u8; 5]| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+    let (address, before, after) = (function + patch.address as usize, word(patch.before), word(patch.after));
+    // SAFETY: passed on to the caller.
+    let is_done = unsafe { while_writable(address, 5, || x86_64::swap_code(address, 5, before, after)) };
+    is_done.ok()?.then_some([address as u64, before])
 }

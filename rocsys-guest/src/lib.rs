@@ -16,9 +16,14 @@
 #[cfg(any(counts_allocations, not(guest_image)))]
 mod allocations;
 mod api;
+mod conversation;
+mod environment;
+mod exec;
+mod fork;
 mod install;
 mod loader;
 mod measure;
+mod orders;
 mod process;
 mod record;
 mod start;

@@ -5,14 +5,14 @@
 
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
 use core::{iter, ptr};
 
-use rocsys_format::handshake::socket_name;
+use rocsys_format::handshake::{Message, socket_name};
 
 use crate::process::{self, Process};
 use crate::sys::{Descriptor, Errno};
-use crate::{install, start, wrap, x86_64};
+use crate::{conversation, install, wrap, x86_64};
 
 const RT_CONSISTENT: c_int = 0;
 
@@ -35,7 +35,6 @@ struct Link {
 }
 
 static DEBUG: AtomicPtr<Debug> = AtomicPtr::new(ptr::null_mut());
-static SOCKET_NUMBER: AtomicU64 = AtomicU64::new(0);
 /// How long the list was. New libraries go at its end.
 static KNOWN: AtomicUsize = AtomicUsize::new(0);
 
@@ -47,20 +46,16 @@ unsafe fn links(debug: &Debug) -> impl Iterator<Item = &Link> {
     iter::successors(link(debug.first), move |before| link(before.next))
 }
 
-/// If this fails, later libraries are only counted.
-///
-/// # Safety
-/// No other thread may be running.
-pub unsafe fn watch(socket_number: u64) -> Option<()> {
-    // SAFETY: that is the variable's type, and nothing changes it now.
+/// If this fails, later libraries are only counted. Returns what [`install::hook`] does.
+pub fn watch() -> Option<[u64; 2]> {
+    // SAFETY: that is the variable's type, and the function that it names is empty.
     unsafe {
         let debug = wrap::libc_function::<*mut Debug>(c"_r_debug", x86_64::FIRST_GLIBC)?;
+        DEBUG.store(debug, Relaxed);
+        conversation::while_list_is_locked(&mut || KNOWN.store(links(&*debug).count(), Relaxed));
         let patch =
             x86_64::divert_empty_function((*debug).hook, list_changes as *const () as usize)?;
-        DEBUG.store(debug, Relaxed);
-        SOCKET_NUMBER.store(socket_number, Relaxed);
-        KNOWN.store(links(&*debug).count(), Relaxed);
-        install::apply((*debug).hook, &[patch]).ok().map(drop)
+        install::hook((*debug).hook, patch)
     }
 }
 
@@ -89,12 +84,12 @@ extern "C" fn list_changes() {
 }
 
 fn offer<'a>(process: &Process, mut links: impl Iterator<Item = &'a Link>) -> Result<(), Errno> {
-    let socket =
-        Descriptor::connect(&socket_name(SOCKET_NUMBER.load(Relaxed)), process.collector_pid)?;
+    let socket = Descriptor::connect(&socket_name(process.socket_number), process.collector_pid)?;
+    socket.send(&Message::Opened { token: process.token, image: process.identity.image.into() }.encode())?;
     links.try_for_each(|link| {
         // SAFETY: the loader gives each library a C string.
         let name = unsafe { CStr::from_ptr(link.name) }.to_bytes();
-        start::announce(&socket, link.bias, link.dynamic.wrapping_sub(link.bias), name)
+        conversation::announce(&socket, link.bias, link.dynamic.wrapping_sub(link.bias), name)
     })?;
-    start::obey(&socket)
+    conversation::obey(&socket).map(drop)
 }

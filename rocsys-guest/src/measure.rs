@@ -15,8 +15,9 @@ use crate::process::Process;
 use crate::record::Writer;
 use crate::sys::{self, SignalsBlocked};
 use crate::x86_64::{self, VectorArea};
-use crate::{start, wrap};
+use crate::{conversation, wrap};
 
+#[derive(Clone, Copy)]
 pub struct Meter {
     functions: &'static Functions,
     request: u32,
@@ -74,7 +75,6 @@ struct Workspace {
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 enum Phase {
-    #[allow(dead_code, reason = "a thread starts as all zeros")]
     New = 0,
     /// Any event now comes from the meter's own use of the program's functions.
     Opening,
@@ -96,6 +96,12 @@ impl ThreadMeter {
     #[inline]
     pub fn is_opening(&self) -> bool {
         self.phase.get() == Phase::Opening
+    }
+
+    /// For a forked child, whose readers would count its parent's work.
+    pub fn forget(&self) {
+        self.workspace.set(ptr::null_mut());
+        self.enter(Phase::New);
     }
 
     fn enter(&self, phase: Phase) {
@@ -120,10 +126,12 @@ impl ThreadMeter {
             // SAFETY: the memory is new, and zeros are a valid workspace.
             let Workspace { vectors, readers, .. } = unsafe { &mut *self.workspace.get() };
             meter.call(vectors, Caller::Probe, || {
-                let loads = start::loads_so_far();
+                let thread = x86_64::current_thread();
+                let (loads, counts) = (conversation::loads_so_far(), thread.counts.swap(0, Relaxed));
                 // SAFETY: the words hold that many bytes.
                 *readers = unsafe { (meter.functions.open)(words.as_ptr().cast(), length) };
-                process.initial_modules.fetch_add(start::loads_so_far() - loads, Relaxed);
+                process.initial_modules.fetch_add(conversation::loads_so_far() - loads, Relaxed);
+                thread.counts.store(counts, Relaxed);
             });
             (!readers.is_null()).then_some(())
         });
@@ -176,7 +184,10 @@ impl ThreadMeter {
         slots[0] = Event::new(time, 0, Tag::new(Kind::Readings, meter.words as u32));
         slots[slots.len() - 1] = Event::new(time, address, tag);
         writer.many(slots, &[]);
-        self.enter(Phase::Ready);
+        // A signal handler may have forked meanwhile.
+        if !self.workspace.get().is_null() {
+            self.enter(Phase::Ready);
+        }
         true
     }
 

@@ -1,15 +1,16 @@
-//! What the guest knows about the process. It is set once, before the program runs.
+//! What the guest knows about the process. It is set when a collector arrives.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
-use core::{cell::UnsafeCell, mem::MaybeUninit, ptr, slice};
+use core::{ptr, slice};
 
 use rocsys_format::names::Names;
-use rocsys_format::ring::{Control, PAGE};
+use rocsys_format::ring::{Control, Identity, PAGE};
 
 use crate::measure::Meter;
+use crate::orders::Cursor;
 use crate::sys::{self, ClockFunction, Errno};
-use crate::{thread, x86_64};
+use crate::{fork, x86_64};
 
 /// It has a page to itself, which the kernel wipes in the child of any kind of fork, so that a
 /// child never writes into its parent's rings.
@@ -17,63 +18,96 @@ use crate::{thread, x86_64};
 pub struct Switches {
     /// 1 while events are wanted. The assembly expects it first.
     tracing: AtomicU32,
-    /// 1 while, moreover, the program has not stopped the recording. The fast path needs this.
-    pub running: AtomicU32,
+    /// All ones while, moreover, the program has not stopped the recording. The fast paths need this.
+    pub running: AtomicU64,
+    /// Whether a thread is obeying orders. A child must not wait for one of its parent's.
+    pub is_obeying: AtomicBool,
 }
 
-pub static TRACING: Switches = Switches { tracing: AtomicU32::new(0), running: AtomicU32::new(0) };
+pub static TRACING: Switches = Switches {
+    tracing: AtomicU32::new(0),
+    running: AtomicU64::new(0),
+    is_obeying: AtomicBool::new(false),
+};
 
-pub struct Process {
+/// Not 0 while there is a collector. If `TRACING` is off all the same, this is a new child.
+pub static HAS_COLLECTOR: AtomicU32 = AtomicU32::new(0);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// The collector is its parent.
+    Launched,
+    /// It started the collector, and waits for the outputs.
+    Joined,
+    Other,
+}
+
+/// What a forked child has in common with its parent.
+#[derive(Clone, Copy)]
+pub struct Session {
     pub control: &'static Control,
-    pub pid: u32,
     /// Copies of what the control page said at the start, since the program may overwrite it.
     pub collector_pid: u32,
+    pub socket_number: u64,
+    pub token: u64,
     pub ring_limit: u64,
     pub names_bytes: u64,
     pub use_tsc: bool,
+    pub follows_children: bool,
     pub clock_function: Option<ClockFunction>,
-    pub thread_key: Option<thread::Key>,
-    /// How many modules had been loaded, by the start or for the meter.
-    pub initial_modules: AtomicU64,
     pub meter: Option<Meter>,
-    /// Whether the program started the collector, and not the other way round.
-    pub has_joined: bool,
-    pub new_threads_are_muted: AtomicBool,
-    /// Null until the first name.
-    pub names: AtomicPtr<AtomicU64>,
+    /// An address at the top of the main thread's stack, or 0.
+    pub stack_top: u64,
 }
 
-struct Storage(UnsafeCell<MaybeUninit<Process>>);
+/// Each is made once and never freed, so a thread may still hold one that is no longer current.
+pub struct Process {
+    session: Session,
+    pub identity: Identity,
+    pub role: Role,
+    /// How many modules had been loaded, by the start or for the meter.
+    pub initial_modules: AtomicU64,
+    pub new_threads_are_muted: AtomicBool,
+    /// Whether the program has stopped the recording. Unlike `TRACING`, a child inherits this.
+    is_stopped: AtomicBool,
+    /// Null until the first name.
+    names: AtomicPtr<AtomicU64>,
+    /// The last ring mapped. Each links to the one before.
+    pub newest_ring: AtomicU64,
+    pub orders: Cursor,
+}
 
-// SAFETY: it is written once, before `PROCESS` points to it, and only read through that pointer.
-unsafe impl Sync for Storage {}
+impl core::ops::Deref for Process {
+    type Target = Session;
 
-static STORAGE: Storage = Storage(UnsafeCell::new(MaybeUninit::uninit()));
+    #[inline]
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}
+
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+
+/// The process that was traced last, which in a new child is the parent.
+#[inline]
+pub fn latest() -> Option<&'static Process> {
+    // SAFETY: the pointer is null or to a process, which is never freed.
+    unsafe { PROCESS.load(Acquire).as_ref() }
+}
 
 /// The process, while it is being traced.
 #[inline]
 pub fn traced() -> Option<&'static Process> {
-    if TRACING.tracing.load(Acquire) == 0 {
-        return None;
+    match TRACING.tracing.load(Acquire) {
+        0 if HAS_COLLECTOR.load(Relaxed) == 0 => None,
+        0 => fork::adopt(),
+        _ => latest(),
     }
-    // SAFETY: the pointer is null or to the filled storage, which never changes again.
-    unsafe { PROCESS.load(Acquire).as_ref() }
-}
-
-pub fn stop_tracing() {
-    TRACING.tracing.store(0, Relaxed);
-    TRACING.running.store(0, Relaxed);
 }
 
 #[inline]
 pub fn is_running() -> bool {
     TRACING.running.load(Relaxed) != 0
-}
-
-/// A process is traced only once.
-pub fn was_started() -> bool {
-    !PROCESS.load(Acquire).is_null()
 }
 
 /// Must succeed before anything is patched.
@@ -82,16 +116,76 @@ pub fn keep_children_out() -> Result<(), Errno> {
     unsafe { sys::wipe_on_fork(ptr::from_ref(&TRACING) as usize, PAGE) }
 }
 
+impl Session {
+    /// For a process that begins now.
+    pub fn identify(&self, image: u32, forked_by: u32) -> Identity {
+        Identity {
+            ticket: self.control.processes_started.fetch_add(1, Relaxed),
+            pid: sys::process_id(),
+            forked_by,
+            image,
+            start_ns: sys::monotonic_ns(self.clock_function),
+        }
+    }
+}
+
 impl Process {
-    /// # Safety
-    /// May be called only once.
-    pub unsafe fn start_tracing(self) -> &'static Self {
-        // SAFETY: nothing else refers to the storage before this one call.
-        let process = unsafe { (*STORAGE.0.get()).write(self) };
-        PROCESS.store(process, Release);
-        TRACING.running.store(1, Relaxed);
+    pub fn new(session: Session, image: u32, role: Role, initial_modules: u64) -> Self {
+        Self {
+            session,
+            identity: session.identify(image, 0),
+            role,
+            initial_modules: initial_modules.into(),
+            new_threads_are_muted: false.into(),
+            is_stopped: false.into(),
+            names: AtomicPtr::default(),
+            newest_ring: 0.into(),
+            orders: Cursor::default(),
+        }
+    }
+
+    /// For the calling process, which this one has forked.
+    pub fn child(&self) -> Self {
+        Self {
+            session: self.session,
+            identity: self.identify(self.identity.image, self.identity.pid),
+            role: Role::Other,
+            initial_modules: crate::conversation::UNKNOWN_LOADS.into(),
+            new_threads_are_muted: self.new_threads_are_muted.load(Relaxed).into(),
+            is_stopped: self.is_stopped.load(Relaxed).into(),
+            names: self.names.load(Acquire).into(),
+            newest_ring: 0.into(),
+            orders: self.orders.clone(),
+        }
+    }
+
+    /// Makes it the current one.
+    pub fn start_tracing(self) -> Option<&'static Self> {
+        let place = sys::map_private(None, size_of::<Self>()).ok()? as *mut Self;
+        // SAFETY: the memory is new, aligned and large enough, and is never unmapped.
+        let process = unsafe {
+            place.write(self);
+            &*place
+        };
+        PROCESS.store(place, Release);
+        process.set_running(!process.is_stopped.load(Relaxed));
         TRACING.tracing.store(1, Release);
-        process
+        HAS_COLLECTOR.store(1, Release);
+        Some(process)
+    }
+
+    /// Does nothing once another collector has arrived.
+    pub fn stop_tracing(&self) {
+        if latest().is_some_and(|latest| ptr::eq(latest, self)) {
+            HAS_COLLECTOR.store(0, SeqCst);
+            TRACING.tracing.store(0, SeqCst);
+            TRACING.running.store(0, SeqCst);
+        }
+    }
+
+    pub fn set_running(&self, is_on: bool) {
+        self.is_stopped.store(!is_on, Relaxed);
+        TRACING.running.store(if is_on { u64::MAX } else { 0 }, Relaxed);
     }
 
     /// The area for names, which is empty if it cannot be mapped.
@@ -131,9 +225,9 @@ impl Process {
     }
 
     pub fn collector_has_died(&self) -> bool {
-        match self.has_joined {
-            true => !sys::is_alive(self.collector_pid),
-            false => sys::parent_id() != self.collector_pid,
+        match self.role == Role::Launched && sys::process_id() == self.identity.pid {
+            true => sys::parent_id() != self.collector_pid,
+            false => !sys::is_alive(self.collector_pid),
         }
     }
 

@@ -12,8 +12,8 @@ use rocsys_format::ring::{BATCH, CAPACITY, Ring};
 use crate::measure::Caller;
 use crate::process::{self, Process};
 use crate::sys::{self, SignalsBlocked};
-use crate::thread::{self, Thread};
-use crate::x86_64;
+use crate::thread::Thread;
+use crate::{orders, x86_64};
 
 /// How often a waiting thread checks that the collector is still there.
 pub const PATIENCE_NS: u64 = 100_000_000;
@@ -40,11 +40,13 @@ impl Writer {
     #[inline]
     pub fn for_event(tag: Tag) -> Option<Self> {
         let (process, thread) = (process::traced()?, x86_64::current_thread());
-        if thread.is_borrowed(process) || thread.meter.is_opening() {
+        if thread.meter.is_opening() {
             return None;
         }
-        let ring =
-            thread.ring().or_else(|| thread.claim_ring(process, thread::created_thread_stack));
+        if thread.is_borrowed(process) {
+            return thread.lend_ring(process).map(|ring| Self { process, thread, ring });
+        }
+        let ring = thread.ring_in(process).or_else(|| thread.claim_ring(process));
         if ring.is_none() && matches!(tag.kind(), Some(Kind::Enter | Kind::Push | Kind::Note)) {
             process.control.calls_without_ring.fetch_add(1, Relaxed);
         }
@@ -61,14 +63,16 @@ impl Writer {
         let mute = self.thread.mute();
         self.plain(Tag::new(Kind::Mute, mute), 0, 0);
         self.thread.announced_mute.set(mute);
-        self.thread.update_fast_path(self.process);
+        self.thread.update_fast_paths(self.process);
     }
 
     /// Writes an event, with the readings of the components if there are any.
     #[inline]
     pub fn measured(self, tag: Tag, address: u64, tsc: u64, caller: Caller) {
         let has_written = |meter| self.thread.meter.write(meter, self, (tag, address, tsc), caller);
-        if !self.process.meter.as_ref().is_some_and(has_written) {
+        // The readers are not those of a child that has borrowed the thread.
+        let is_own = |_: &&_| self.thread.ring.get().is_some_and(|own| core::ptr::eq(own, self.ring));
+        if !self.process.meter.as_ref().filter(is_own).is_some_and(has_written) {
             self.plain(tag, address, tsc);
         }
     }
@@ -108,12 +112,15 @@ impl Writer {
     fn with_room(self, slots: u64, push: &dyn Fn()) {
         loop {
             if !self.ring.has_room(slots) && !wait_for_room(self.process, self.ring) {
-                return process::stop_tracing();
+                return self.process.stop_tracing();
             }
             let _blocked = SignalsBlocked::new();
             // A signal handler may have forked meanwhile, or used up the room.
-            if process::traced().is_none() {
+            if process::traced().is_none() || !self.thread.holds(self.ring) {
                 return;
+            }
+            if !self.ring.has_room(slots) {
+                orders::obey(self.process, self.ring);
             }
             if self.ring.make_room(slots) {
                 return push();

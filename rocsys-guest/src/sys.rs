@@ -1,5 +1,7 @@
 //! System calls, made directly: libc's wrappers set `errno`, and the program may replace them.
 
+use core::ffi::c_char;
+use core::fmt::{self, Write};
 use core::ptr;
 use core::sync::atomic::AtomicU32;
 
@@ -8,6 +10,9 @@ use crate::x86_64::{number, syscall};
 pub const READ: usize = 1;
 pub const WRITE: usize = 2;
 pub const EXECUTE: usize = 4;
+
+pub const READ_ONLY: usize = 0;
+pub const READ_WRITE: usize = 2;
 
 const MAP_SHARED: usize = 0x1;
 const MAP_PRIVATE_ANONYMOUS: usize = 0x22;
@@ -25,7 +30,9 @@ const CLOCK_MONOTONIC: usize = 1;
 const ENOENT: Errno = Errno(2);
 const EINTR: Errno = Errno(4);
 pub const ENOMEM: Errno = Errno(12);
-const EPIPE: Errno = Errno(32);
+pub const E2BIG: Errno = Errno(7);
+pub const EBUSY: Errno = Errno(16);
+pub const EPIPE: Errno = Errno(32);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Errno(pub i64);
@@ -58,18 +65,76 @@ pub fn thread_id() -> u32 {
     id(number::GETTID)
 }
 
+/// Builds C strings, one after the other, in memory that it is lent.
+pub struct Text<'a> {
+    rest: &'a mut [u8],
+    length: usize,
+}
+
+impl<'a> Text<'a> {
+    pub fn new(room: &'a mut [u8]) -> Self {
+        Self { rest: room, length: 0 }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) -> fmt::Result {
+        let end = self.length + bytes.len();
+        self.rest.get_mut(self.length..end).ok_or(fmt::Error)?.copy_from_slice(bytes);
+        self.length = end;
+        Ok(())
+    }
+
+    /// Ends the current string, which stays valid for as long as the memory does.
+    pub fn end(&mut self) -> Result<*const c_char, fmt::Error> {
+        self.push(&[0])?;
+        let text = self.rest.split_off_mut(..core::mem::take(&mut self.length)).ok_or(fmt::Error)?;
+        Ok(text.as_ptr().cast())
+    }
+}
+
+impl Write for Text<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.push(text.as_bytes())
+    }
+}
+
+/// Makes a system call that takes a short path and a number.
+fn call_with_path(number: usize, path: fmt::Arguments<'_>, flags: usize) -> Result<usize, Errno> {
+    let mut bytes = [0; 48];
+    let mut text = Text::new(&mut bytes);
+    let path = text.write_fmt(path).and_then(|()| text.end()).map_err(|_| ENOMEM)?;
+    // SAFETY: the path ends with a null byte.
+    unsafe { call(number, [path as usize, flags]) }
+}
+
 /// Unlike signal 0, this does not take a zombie for alive.
 pub fn is_alive(pid: u32) -> bool {
-    let mut path = *b"/proc/0000000000/exe\0";
-    let digits = pid.max(1).ilog10() as usize + 1;
-    for (place, power) in path[..16].iter_mut().rev().zip(0..digits as u32) {
-        *place = b'0' + (pid / 10_u32.pow(power) % 10) as u8;
-    }
-    // The kernel takes any number of slashes, but no zeros in front.
-    path[6..16 - digits].fill(b'/');
-    // SAFETY: the path ends with a null byte.
-    let found = unsafe { call(number::ACCESS, [path.as_ptr() as usize, 0]) };
-    found != Err(ENOENT)
+    call_with_path(number::ACCESS, format_args!("/proc/{pid}/exe"), 0) != Err(ENOENT)
+}
+
+/// False too if the pointer is not valid.
+pub fn is_executable(path: *const c_char) -> bool {
+    const X_OK: usize = 1;
+    // SAFETY: the kernel only reads the path, as far as it can.
+    unsafe { call(number::ACCESS, [path as usize, X_OK]) }.is_ok()
+}
+
+/// Whether the mapped word that holds this address may be written.
+pub fn is_writable(address: usize) -> bool {
+    const WAKE_OP_PRIVATE: usize = 5 | 128;
+    const OR_ZERO: usize = 2 << 28;
+    let unused = 0_u32;
+    let arguments = [ptr::from_ref(&unused) as usize, WAKE_OP_PRIVATE, 0, 0, address & !3, OR_ZERO];
+    // SAFETY: the kernel leaves the word as it is.
+    unsafe { call(number::FUTEX, arguments) }.is_ok()
+}
+
+/// Returns minus an `errno`, if it returns.
+///
+/// # Safety
+/// As for the C library's function.
+pub unsafe fn execve(path: *const c_char, words: *const *const c_char, variables: *const *const c_char) -> isize {
+    // SAFETY: passed on to the caller.
+    unsafe { syscall(number::EXECVE, [path as usize, words as usize, variables as usize, 0, 0, 0]) }
 }
 
 pub fn stack_limit() -> u64 {
@@ -120,6 +185,20 @@ impl Descriptor {
             call(number::GETSOCKOPT, [socket.0, SOL_SOCKET, SO_PEERCRED, value, length])?;
             if peer[0] == pid { Ok(socket) } else { Err(EPIPE) }
         }
+    }
+
+    /// Opens what another process has open as `descriptor`.
+    pub fn open_others(pid: u32, descriptor: u64, access: usize) -> Result<Self, Errno> {
+        const CLOSED_BY_EXEC: usize = 0x8_0000;
+        let flags = access | CLOSED_BY_EXEC;
+        call_with_path(number::OPEN, format_args!("/proc/{pid}/fd/{descriptor}"), flags).map(Self)
+    }
+
+    /// Whether it stays open through an `exec`.
+    pub fn set_inherited(&self, is_inherited: bool) {
+        const F_SETFD: usize = 2;
+        // SAFETY: this value owns the descriptor.
+        let _ = unsafe { call(number::FCNTL, [self.0, F_SETFD, (!is_inherited).into()]) };
     }
 
     fn transfer(&self, number: usize, flags: usize, at: usize, len: usize) -> Result<(), Errno> {

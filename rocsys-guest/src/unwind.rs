@@ -39,16 +39,28 @@ pub fn add_region(header: &'static mut RegionHeader) {
     NEWEST_REGION.store(ptr::from_mut(header) as u64, Release);
 }
 
-/// The region whose code holds `address`, and the offset in it.
-fn region_of(address: usize) -> Option<(&'static RegionHeader, u32)> {
+fn regions() -> impl Iterator<Item = &'static RegionHeader> {
     // SAFETY: every link is 0 or was set by `add_region`.
     let header_at = |address: u64| unsafe { (address as *const RegionHeader).as_ref() };
-    core::iter::successors(header_at(NEWEST_REGION.load(Acquire)), |header| {
+    core::iter::successors(header_at(NEWEST_REGION.load(Acquire)), move |header| {
         header_at(header.previous)
     })
+}
+
+/// The region whose code holds `address`, and the offset in it.
+fn region_of(address: usize) -> Option<(&'static RegionHeader, u32)> {
+    regions()
     .find_map(|header| {
         let offset = address.wrapping_sub(ptr::from_ref(header) as usize);
         (offset < header.rows_offset as usize).then_some((header, offset as u32))
+    })
+}
+
+/// Whether it is in a region's code, or at the end of its rows.
+pub fn is_in_region(address: usize) -> bool {
+    regions().any(|header| {
+        let rows = header.row_count as usize * size_of::<OriginRow>();
+        address.wrapping_sub(ptr::from_ref(header) as usize) <= header.rows_offset as usize + rows
     })
 }
 

@@ -12,7 +12,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use rocsys_format::event::{Kind, STACK_UNIT, Tag};
 
 use crate::sys::{self, ClockFunction, SignalsBlocked, Stack};
-use crate::{process, record, unwind, x86_64};
+use crate::{exec, process, record, unwind, x86_64};
 
 unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> usize;
@@ -88,7 +88,7 @@ wrappers! {
     execve => note_exec,
     execvp => note_exec,
     execvpe => note_exec,
-    fexecve => note_exec,
+    fexecve => note_fexecve,
     _dl_find_object => answer_for_stub,
 }
 
@@ -118,26 +118,8 @@ unsafe fn note_signal_stack([new, ..]: Arguments) -> Option<usize> {
     (new != 0).then_some(change as *const () as usize)
 }
 
-extern "C" fn count_fork() {
-    if let Some(process) = process::traced() {
-        process.control.forks.fetch_add(1, Relaxed);
-    }
-}
-
-/// `fork` needs no wrapper to be counted.
-pub fn watch_forks() {
-    type Handler = Option<extern "C" fn()>;
-    unsafe extern "C" {
-        fn __register_atfork(before: Handler, parent: Handler, child: Handler, owner: usize)
-        -> i32;
-    }
-    // SAFETY: this is `pthread_atfork`, for a library that is never unloaded.
-    unsafe { __register_atfork(None, Some(count_fork), None, 0) };
-}
-
 unsafe fn note_vfork(_: Arguments) -> Option<usize> {
-    x86_64::current_thread().expect_vfork();
-    count_fork();
+    x86_64::current_thread().expect_vfork(process::traced()?);
     None
 }
 
@@ -149,14 +131,28 @@ unsafe fn note_clone([_, _, flags]: Arguments) -> Option<usize> {
     let (process, thread) = (process::traced()?, x86_64::current_thread());
     if flags & (CLONE_VM | CLONE_SETTLS) == CLONE_VM {
         match flags & (CLONE_VFORK | CLONE_THREAD) {
-            CLONE_VFORK => thread.expect_vfork(),
+            CLONE_VFORK => thread.expect_vfork(process),
             _ => thread.expect_sharer(process),
         }
     }
-    if flags & CLONE_THREAD == 0 {
-        count_fork();
+    if flags & (CLONE_VM | CLONE_VFORK | CLONE_THREAD) == CLONE_VM {
+        process.control.untraced_children.fetch_add(1, Relaxed);
     }
     None
+}
+
+unsafe fn note_fexecve(arguments: Arguments) -> Option<usize> {
+    type Strings = *const *const c_char;
+    type Run = unsafe extern "C" fn(i32, Strings, Strings) -> i32;
+    unsafe extern "C" fn run(descriptor: i32, words: Strings, variables: Strings) -> i32 {
+        // SAFETY: that is the real function's type, and these are its caller's arguments.
+        unsafe {
+            let real = transmute::<usize, Run>(fexecve::REAL.address());
+            exec::fexecve(&|it| real(descriptor, words, it) as isize, descriptor, variables) as i32
+        }
+    }
+    // SAFETY: it looks at none of them.
+    unsafe { note_exec(arguments) }.or(Some(run as *const () as usize))
 }
 
 unsafe fn note_exec(_: Arguments) -> Option<usize> {

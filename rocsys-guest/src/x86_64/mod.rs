@@ -1,6 +1,7 @@
 //! Everything that depends on the instruction set.
 
 mod cfi;
+mod hooks;
 #[cfg(guest_image)]
 mod memory;
 mod probe;
@@ -11,8 +12,8 @@ use core::arch::{asm, global_asm};
 use core::ffi::CStr;
 
 pub use cfi::StubTables;
+pub use hooks::{divert_empty_function, divert_execve, swap_code};
 pub use probe::{copy_routine, routine_address};
-use rocsys_format::patch::Patch;
 pub use rseq::{RseqArea, enable_rseq, locate_rseq, try_commit, try_commit_many};
 pub use vectors::{VectorArea, has_wide_vectors};
 
@@ -22,6 +23,7 @@ use crate::thread::Thread;
 pub const FIRST_GLIBC: &CStr = c"GLIBC_2.2.5";
 
 pub mod number {
+    pub const OPEN: usize = 2;
     pub const CLOSE: usize = 3;
     pub const MMAP: usize = 9;
     pub const MPROTECT: usize = 10;
@@ -36,6 +38,8 @@ pub mod number {
     pub const SENDTO: usize = 44;
     pub const RECVFROM: usize = 45;
     pub const GETSOCKOPT: usize = 55;
+    pub const EXECVE: usize = 59;
+    pub const FCNTL: usize = 72;
     pub const GETRLIMIT: usize = 97;
     pub const GETPPID: usize = 110;
     pub const SIGALTSTACK: usize = 131;
@@ -76,32 +80,6 @@ pub fn stack_pointer() -> u64 {
     // SAFETY: it only copies the register.
     unsafe { asm!("mov {}, rsp", out(reg) pointer, options(nostack, nomem, preserves_flags)) };
     pointer
-}
-
-/// The patch, for a bias of `function`, that makes an empty function jump to `target`. `None` if it
-/// is not a bare `ret` before padding, as when a debugger has its breakpoint there.
-///
-/// # Safety
-/// `function` must be the address of one.
-pub unsafe fn divert_empty_function(function: usize, target: usize) -> Option<Patch> {
-    const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
-    const ALIGNMENT: usize = 16;
-    // SAFETY: aligned bytes lie in one page.
-    let code = function
-        .is_multiple_of(ALIGNMENT)
-        .then(|| unsafe { *(function as *const [u8; ALIGNMENT]) })?;
-    let offset = if code.starts_with(&ENDBR64) { ENDBR64.len() } else { 0 };
-    let before: [u8; 5] = *code[offset..].first_chunk()?;
-    // The starts of the long no-operations, and runs of short ones and of breakpoints.
-    let is_padded = matches!(
-        before,
-        [0xc3, 0x66, 0x66 | 0x2e | 0x90, ..]
-            | [0xc3, 0x90, 0x90, 0x90, 0x90]
-            | [0xc3, 0xcc, 0xcc, 0xcc, 0xcc]
-    );
-    let distance = i32::try_from(target.wrapping_sub(function + offset + 5) as isize).ok()?;
-    let [a, b, c, d] = distance.to_le_bytes();
-    is_padded.then_some(Patch { address: offset as u32, len: 5, before, after: [0xe9, a, b, c, d] })
 }
 
 pub fn trap() -> ! {

@@ -15,7 +15,7 @@ use rocsys_format::ring::offset;
 
 use super::rseq::{SEQUENCE_OFFSET, SIGNATURE};
 use super::{current_thread, thread_pointer};
-use crate::process::TRACING;
+use crate::process::{HAS_COLLECTOR, TRACING};
 use crate::record;
 
 /// Once the three scratch registers are pushed, the stack holds:
@@ -199,7 +199,7 @@ unsafe extern "C" fn slow_path() {
         ".cfi_restore rbp",
         "jmp 3b",
         ".cfi_endproc",
-        tracing = sym TRACING,
+        tracing = sym HAS_COLLECTOR,
         record = sym record::event,
         TAG = const TAG,
         PROGRAM_STACK = const PROGRAM_STACK,

@@ -68,7 +68,8 @@ pub fn enable_rseq(own: &RseqArea) -> bool {
 }
 
 /// Commits `event` after `head` others, in a ring that had room for it. False if the thread was
-/// interrupted, or has written another event since. The thread must have restartable sequences.
+/// interrupted, or has forked or written another event since.
+/// The thread must have restartable sequences.
 #[inline]
 pub fn try_commit(ring: &Ring, head: u64, event: Event) -> bool {
     let committed: u32;
@@ -86,6 +87,8 @@ pub fn try_commit(ring: &Ring, head: u64, event: Event) -> bool {
             "3:",
             "cmp dword ptr [rip + {tracing}], 0",
             "je 5f",
+            "cmp [{own}], {ring}",
+            "jne 5f",
             "cmp [{ring} + {HEAD}], {head}",
             "jne 5f",
             "movzx {slot:e}, {head:x}",
@@ -104,6 +107,7 @@ pub fn try_commit(ring: &Ring, head: u64, event: Event) -> bool {
             slot = out(reg) _,
             head = inout(reg) head => _,
             ring = in(reg) ring,
+            own = in(reg) current_thread().ring.as_ptr(),
             sequence = in(reg) SEQUENCE_OFFSET.load(Relaxed),
             low = in(reg) event.0[0],
             high = in(reg) event.0[1],
@@ -138,6 +142,8 @@ pub fn try_commit_many(ring: &Ring, head: u64, slots: &[Event], text: &[u8]) -> 
             "3:",
             "cmp dword ptr [rip + {tracing}], 0",
             "je 5f",
+            "cmp [{own}], {ring}",
+            "jne 5f",
             "cmp [{ring} + {HEAD}], {head}",
             "jne 5f",
             "prefetchw [rdi + 1024]",
@@ -164,6 +170,7 @@ pub fn try_commit_many(ring: &Ring, head: u64, slots: &[Event], text: &[u8]) -> 
             head = in(reg) head,
             new_head = in(reg) head.wrapping_add(count),
             ring = in(reg) ring,
+            own = in(reg) current_thread().ring.as_ptr(),
             sequence = in(reg) SEQUENCE_OFFSET.load(Relaxed),
             slots_end = in(reg) slots.as_ptr_range().end,
             text = in(reg) text.as_ptr(),
