@@ -77,7 +77,7 @@ impl Binary {
         options: Options,
     ) -> Result<Self, Error> {
         let elf = Elf::parse((*bytes).as_ref())?;
-        let (layout, symbols) = (layout(&elf), Symbols::read(&elf));
+        let (layout, symbols) = (layout(&elf), Symbols::read(&elf)?);
         let cached = cache.load(&layout.build_id);
         let plan_is_new = cached.is_none();
         let plan = cached.map_or_else(|| Plan::make(&elf, &symbols, options), Ok)?;

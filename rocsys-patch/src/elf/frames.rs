@@ -15,6 +15,9 @@ use crate::Error;
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
+/// A CIE has about 30, and they are interpreted again for each entry that shares it.
+const MAX_COMMON_BYTES: usize = 1024;
+
 /// One entry of the tables.
 #[derive(Clone, Debug)]
 pub struct Frame {
@@ -58,6 +61,9 @@ impl<'a> Frames<'a> {
         let mut items = section.entries(&bases);
         while let Some(item) = items.next().map_err(malformed)? {
             match item {
+                CieOrFde::Cie(cie) if cie.entry_len() > MAX_COMMON_BYTES => {
+                    return Err(Error::Malformed("in .eh_frame: a CIE is too long".into()));
+                }
                 CieOrFde::Cie(cie) => _ = common.insert(cie.offset(), cie),
                 CieOrFde::Fde(partial) => {
                     let entry =
@@ -98,7 +104,7 @@ impl<'a> Frames<'a> {
                 // A null pointer that is stored relative to its own place decodes as that place.
                 None | Some(Pointer::Direct(0)) => Some(Vec::new()),
                 Some(Pointer::Direct(table)) if self.holds(table) => Some(Vec::new()),
-                Some(Pointer::Direct(table)) => landing_pads::read(elf, table, frame.range.start),
+                Some(Pointer::Direct(table)) => landing_pads::read(elf, table, &frame.range),
                 Some(Pointer::Indirect(_)) => None,
             },
         }

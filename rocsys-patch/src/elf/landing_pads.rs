@@ -1,9 +1,16 @@
 //! The call-site table of the Itanium C++ ABI, which GCC, Clang and rustc all write.
 
+use std::ops::Range;
+
 use gimli::constants::{self, DwEhPe};
 use gimli::{EndianSlice, LittleEndian, Reader};
 
 use super::Elf;
+
+const MAX_ENTRY_BYTES: usize = 32;
+const SHORTEST_CALL: usize = 2;
+/// The table of a function that Clang has split runs on through those of its later parts.
+const SLACK_BYTES: usize = 4096;
 
 fn value(input: &mut EndianSlice<'_, LittleEndian>, encoding: DwEhPe) -> Option<u64> {
     match encoding.format() {
@@ -17,11 +24,11 @@ fn value(input: &mut EndianSlice<'_, LittleEndian>, encoding: DwEhPe) -> Option<
     }
 }
 
-/// The places where an exception can land, from the table at `table` for the code at `start`.
-pub fn read(elf: &Elf<'_>, table: u64, start: u32) -> Option<Vec<u32>> {
+/// The places where an exception can land, from the table at `table` for `code`.
+pub fn read(elf: &Elf<'_>, table: u64, code: &Range<u32>) -> Option<Vec<u32>> {
     let mut input = EndianSlice::new(elf.loaded_from(table)?, LittleEndian);
     let base = match DwEhPe(input.read_u8().ok()?) {
-        constants::DW_EH_PE_omit => start.into(),
+        constants::DW_EH_PE_omit => code.start.into(),
         encoding if encoding.application() == constants::DW_EH_PE_pcrel => {
             value(&mut input, encoding)?.wrapping_add(table).wrapping_add(1)
         }
@@ -32,6 +39,10 @@ pub fn read(elf: &Elf<'_>, table: u64, start: u32) -> Option<Vec<u32>> {
     }
     let encoding = DwEhPe(input.read_u8().ok()?);
     let length = usize::try_from(input.read_uleb128().ok()?).ok()?;
+    // An entry covers at least one call. Many damaged headers could each claim the whole segment.
+    if length > SLACK_BYTES + MAX_ENTRY_BYTES * code.len() / SHORTEST_CALL {
+        return None;
+    }
     let mut sites = input.split(length).ok()?;
 
     let mut pads = Vec::new();

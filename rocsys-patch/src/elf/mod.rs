@@ -1,5 +1,6 @@
 //! What the planner needs from an ELF file. Addresses are those in the file, and fit 32 bits.
 
+mod budget;
 mod frames;
 mod landing_pads;
 mod pointers;
@@ -15,11 +16,14 @@ pub use frames::{Frame, Frames};
 pub use pointers::Pointers;
 pub use symbols::{Linkage, Symbol, Symbols, Visibility, alias_rank, cold_part_parent};
 
+use self::budget::Budget;
 use crate::Error;
 use crate::rewrite::STUB_SECTION;
 
 /// Code must end below this address, so that a stub can reach all of it.
 const CODE_LIMIT: u64 = 1 << 30;
+/// Linkers make a handful, and each look-up of an address goes through them all.
+const MAX_SEGMENTS: usize = 256;
 
 /// Bytes of the file and the address at which they are loaded.
 #[derive(Clone, Copy)]
@@ -73,6 +77,9 @@ impl<'a> Elf<'a> {
                 }
             }
         }
+        if elf.loaded.len() > MAX_SEGMENTS {
+            return Err(Error::Unsupported("it has over 256 segments; link it with fewer"));
+        }
         elf.find_code(&executable)?;
         Ok(elf)
     }
@@ -84,12 +91,17 @@ impl<'a> Elf<'a> {
                 "its section headers were removed; use a copy that has them",
             ));
         }
+        let data = self.file.data();
+        let (mut code_budget, mut name_budget) =
+            (Budget::for_sections(data), Budget::for_names(data));
         for section in sections.iter() {
             let (address, size) = (section.sh_addr(LE), section.sh_size(LE));
+            // This bounds every later search for a section too.
+            let name = sections.section_name(LE, section)?;
+            name_budget.spend(name.len() as u64)?;
             if !section.sh_flags(LE).contains(elf::SHF_EXECINSTR) || size == 0 {
                 continue;
             }
-            let name = sections.section_name(LE, section)?;
             if name == STUB_SECTION.as_bytes() {
                 continue;
             }
@@ -101,6 +113,7 @@ impl<'a> Elf<'a> {
                 .iter()
                 .find_map(|segment| segment.from(address)?.get(..size as usize))
                 .ok_or(Error::Malformed("a code section lies outside the loaded code".into()))?;
+            code_budget.spend(size)?;
             let is_table = name.starts_with(b".plt") || name == b".iplt";
             let list = if is_table { &mut self.linkage_tables } else { &mut self.code };
             list.push(Region { address, bytes });

@@ -4,7 +4,7 @@ use object::read::elf::{Rela, SectionHeader, Sym};
 use object::{LittleEndian as LE, SymbolIndex, elf};
 use rustc_hash::FxHashMap;
 
-use super::Elf;
+use super::{Budget, Elf};
 use crate::Error;
 
 #[derive(Default)]
@@ -21,19 +21,17 @@ impl<'a> Pointers<'a> {
     pub fn read(elf: &Elf<'a>) -> Result<Self, Error> {
         let (data, sections) = (elf.file.data(), elf.file.elf_section_table());
         let mut pointers = Self::default();
-        // Headers that all name the same bytes must not multiply the work.
-        let mut budget = data.len() as u64;
+        let (mut budget, mut name_budget) = (Budget::for_sections(data), Budget::for_names(data));
         for section in
             sections.iter().filter(|section| section.sh_flags(LE).contains(elf::SHF_ALLOC))
         {
             if section.sh_type(LE) != elf::SHT_NOBITS {
-                let overlap = || Error::Malformed("its sections overlap".into());
-                budget = budget.checked_sub(section.sh_size(LE)).ok_or_else(overlap)?;
+                budget.spend(section.sh_size(LE))?;
             }
             if let Some((relocations, _)) = section.rela(LE, data)? {
-                relocations
-                    .iter()
-                    .try_for_each(|relocation| pointers.add_relocation(elf, relocation))?;
+                relocations.iter().try_for_each(|relocation| {
+                    pointers.add_relocation(elf, relocation, &mut name_budget)
+                })?;
             } else if let Some(places) = section.relr(LE, data)? {
                 for place in places {
                     let stored = elf.loaded_from(place).and_then(<[u8]>::first_chunk);
@@ -65,7 +63,12 @@ impl<'a> Pointers<'a> {
         }
     }
 
-    fn add_relocation(&mut self, elf: &Elf<'a>, relocation: &elf::Rela64<LE>) -> Result<(), Error> {
+    fn add_relocation(
+        &mut self,
+        elf: &Elf<'a>,
+        relocation: &elf::Rela64<LE>,
+        name_budget: &mut Budget,
+    ) -> Result<(), Error> {
         let (place, addend) = (relocation.r_offset(LE), relocation.r_addend(LE) as u64);
         match relocation.r_type(LE, false) {
             elf::R_X86_64_NONE => return Ok(()),
@@ -77,7 +80,9 @@ impl<'a> Pointers<'a> {
                 {
                     self.add(elf, place, symbol.st_value(LE).wrapping_add(addend));
                     if relocation.r_type(LE, false) != elf::R_X86_64_64 {
-                        self.imports.insert(place, table.symbol_name(LE, symbol)?);
+                        let name = table.symbol_name(LE, symbol)?;
+                        name_budget.spend(name.len() as u64)?;
+                        self.imports.insert(place, name);
                     }
                 }
             }

@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use object::read::StringTable;
 use object::read::elf::Sym;
 use object::{LittleEndian as LE, elf};
 
-use super::Elf;
+use super::{Budget, Elf};
+use crate::Error;
 
 macro_rules! named_enum {
     (#[doc = $doc:literal] $type:ident { $($variant:ident = $name:literal,)* }) => {
@@ -59,7 +61,8 @@ pub struct Symbols {
 }
 
 impl Symbols {
-    pub fn read(elf: &Elf<'_>) -> Self {
+    pub fn read(elf: &Elf<'_>) -> Result<Self, Error> {
+        let mut budget = Budget::for_names(elf.file.data());
         let mut all = Self { symbols: Vec::new(), strings: Vec::new() };
         for table in [elf.file.elf_symbol_table(), elf.file.elf_dynamic_symbol_table()] {
             let section = elf.file.elf_section_table().section(table.string_section());
@@ -68,24 +71,29 @@ impl Symbols {
             });
             let (base, strings) = (all.strings.len(), strings.unwrap_or_default());
             all.strings.extend_from_slice(strings);
-            all.symbols.extend(table.iter().filter_map(|symbol| {
+            // Each search for the end of a name then succeeds, and is paid for.
+            let names = StringTable::new(strings, 0, terminated_length(strings) as u64);
+            for symbol in table.iter() {
                 let is_resolver = symbol.st_type() == elf::STT_GNU_IFUNC;
                 if !(is_resolver || symbol.st_type() == elf::STT_FUNC) || symbol.is_undefined(LE) {
-                    return None;
+                    continue;
                 }
-                let address = u32::try_from(symbol.st_value(LE)).ok()?;
-                let room = Some(elf.code_from(address).len() as u64).filter(|&room| room > 0)?;
-                let name = table.symbol_name(LE, symbol).ok().filter(|name| !name.is_empty())?;
-                let name_start = base + symbol.st_name(LE) as usize;
-                Some(Symbol {
-                    address,
-                    size: symbol.st_size(LE).min(room) as u32,
-                    linkage: Linkage::of(symbol),
-                    visibility: visibility(symbol),
-                    is_resolver,
-                    name: name_start..name_start + name.len(),
-                })
-            }));
+                let Ok(address) = u32::try_from(symbol.st_value(LE)) else { continue };
+                let room = elf.code_from(address).len() as u64;
+                let name_length = symbol.name(LE, names).map_or(0, <[u8]>::len);
+                budget.spend(name_length as u64)?;
+                if room > 0 && name_length > 0 {
+                    let name_start = base + symbol.st_name(LE) as usize;
+                    all.symbols.push(Symbol {
+                        address,
+                        size: symbol.st_size(LE).min(room) as u32,
+                        linkage: Linkage::of(symbol),
+                        visibility: visibility(symbol),
+                        is_resolver,
+                        name: name_start..name_start + name_length,
+                    });
+                }
+            }
         }
         let Self { symbols, strings } = &mut all;
         let name = |symbol: &Symbol| &strings[symbol.name.clone()];
@@ -95,7 +103,7 @@ impl Symbols {
             a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b)))
         });
         symbols.dedup_by(|a, b| a.address == b.address && name(a) == name(b));
-        all
+        Ok(all)
     }
 
     /// The symbols of each address, in order.
@@ -117,6 +125,11 @@ impl Symbols {
     pub fn is_cold_part(&self, symbol: &Symbol) -> bool {
         cold_part_parent(self.name(symbol), symbol.linkage).is_some()
     }
+}
+
+/// The length of a string table, less a last name that has no end.
+fn terminated_length(strings: &[u8]) -> usize {
+    strings.iter().rposition(|&byte| byte == 0).map_or(0, |last| last + 1)
 }
 
 /// Orders the symbols of one address. The least one names the function.

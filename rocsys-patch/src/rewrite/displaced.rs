@@ -70,9 +70,20 @@ fn occupants(elf: &Elf<'_>) -> Vec<(Range<u64>, bool)> {
 impl<'a> Displaced<'a> {
     /// `None` if something that cannot move is in the way.
     pub fn find(elf: &'a Elf<'a>) -> Option<Self> {
+        // patchelf adds a segment and gives each note its own. It takes sections to be listed in
+        // the order of the file, so after this move it would not see what is in its way.
+        let sections = elf.file.elf_section_table().iter();
+        let notes = sections.filter(|section| section.sh_type(LE) == elf::SHT_NOTE).count();
+        let for_patchelf = 1 + notes.saturating_sub(elf.segments(elf::PT_NOTE).count());
+        Self::with_spare(elf, for_patchelf).or_else(|| Self::with_spare(elf, 0))
+    }
+
+    /// Leaves room for `spare` more headers after the new one.
+    fn with_spare(elf: &'a Elf<'a>, spare: usize) -> Option<Self> {
         let (start, headers) = (elf.file.elf_header().e_phoff(LE), elf.file.elf_program_headers());
         let old_end = start.checked_add(size_of_val(headers) as u64)?;
         let table_end = old_end + size_of::<Header>() as u64;
+        let room_end = table_end + (spare * size_of::<Header>()) as u64;
 
         let mut occupants = occupants(elf);
         occupants.retain(|(range, _)| range.end > old_end);
@@ -80,7 +91,7 @@ impl<'a> Displaced<'a> {
         let first = occupants.first().map_or(table_end, |(range, _)| range.start.min(table_end));
         let mut block = first..first;
         for (range, can_move) in occupants {
-            if range.start >= block.end.max(table_end) {
+            if range.start >= block.end.max(room_end) {
                 break;
             } else if !can_move || range.start < old_end {
                 return None;

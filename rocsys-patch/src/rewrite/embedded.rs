@@ -66,11 +66,12 @@ impl<'a> Embedded<'a> {
         let headers = elf::FileHeader64::<LE>::parse(bytes)
             .and_then(|header| header.program_headers(LE, bytes))
             .unwrap_or_default();
-        let code: Vec<_> = (headers.iter())
-            .filter(|header| header.p_type(LE) == elf::PT_LOAD && is_executable(header))
-            .collect();
-        // The first is the original's. Tools such as patchelf may add more after the new one.
-        for (index, header) in code.iter().enumerate().skip(1) {
+        let loads = headers.iter().filter(|header| header.p_type(LE) == elf::PT_LOAD);
+        let code: Vec<_> = loads.clone().filter(|header| is_executable(header)).collect();
+        // The first is the original's, unless that has no code. Tools such as patchelf may add more
+        // segments after the new one.
+        let ends_with_data = loads.clone().next_back().is_some_and(|last| !is_executable(last));
+        for (index, header) in code.iter().enumerate().skip(ends_with_data.into()) {
             if let Ok(segment) = header.data(LE, bytes)
                 && segment.ends_with(&MAGIC)
             {

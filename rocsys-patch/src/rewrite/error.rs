@@ -30,7 +30,7 @@ pub enum Error {
     #[error("it cannot be rewritten, because {0}; `rocsys run` patches it in memory instead")]
     Unsupported(&'static str),
     /// The output failed.
-    #[error("its copy cannot be written: {0}")]
+    #[error("its copy cannot be written: {0}; free some space, or choose another place for it")]
     Write(#[from] io::Error),
 }
 

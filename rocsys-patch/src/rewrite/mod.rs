@@ -26,7 +26,7 @@ mod unwind;
 
 use std::io::{BufWriter, Write};
 
-use object::{LittleEndian as LE, elf, pod};
+use object::{LittleEndian as LE, Object, elf, pod};
 
 pub use self::embedded::Embedded;
 pub use self::error::Error;
@@ -63,7 +63,9 @@ pub fn rewrite(
     output: &mut impl Write,
 ) -> Result<Rewritten, Error> {
     let elf = binary.elf().ok_or(Error::Malformed("it changed while it was read"))?;
-    if Embedded::find(elf.file.data())?.is_some() {
+    if elf.file.section_by_name(STUB_SECTION).is_some()
+        || !matches!(Embedded::find(elf.file.data()), Ok(None))
+    {
         return Err(Error::AlreadyRewritten);
     }
     let (mut headers, mut sections) = (ProgramHeaders::read(&elf), Sections::read(&elf)?);
@@ -74,7 +76,7 @@ pub fn rewrite(
     let kept = sections.bytes_to_keep();
     let mut segment = Segment::above(&elf, kept.len())?;
 
-    let Linked { region: mut stubs, patches, out_of_reach } =
+    let Linked { region: mut stubs, patches, out_of_reach, .. } =
         Linker::new(binary.plan(), ids).link(segment.end(), 0);
     stubs[..IDLE_ROUTINE.len()].copy_from_slice(&IDLE_ROUTINE);
     let region = Region::parse(&stubs).ok_or(Error::Malformed("its stubs do not fit together"))?;

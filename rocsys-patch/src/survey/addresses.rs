@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 /// A bit for each byte of a file's code. Addresses outside the code are never members.
-#[derive(Clone)]
+///
+/// Code sections may lie far apart, so words without a member are never written and take no memory.
 pub struct AddressSet {
     start: u32,
     words: Vec<u64>,
@@ -37,7 +38,8 @@ impl AddressSet {
 
     /// `other` must have the same span.
     pub fn add_all(&mut self, other: &Self) {
-        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word |= other);
+        let pairs = self.words.iter_mut().zip(&other.words);
+        pairs.filter(|(_, other)| **other != 0).for_each(|(word, other)| *word |= other);
     }
 }
 

@@ -43,16 +43,16 @@ impl<'a> Survey<'a> {
     pub fn take(elf: &'a Elf<'a>, symbols: &Symbols) -> Result<Self, Error> {
         let (frames, pointers) = rayon::join(|| Frames::read(elf), || Pointers::read(elf));
         let (frames, pointers) = (frames?, pointers?);
-        let empty = AddressSet::new(elf.code_span());
+        let empty = || AddressSet::new(elf.code_span());
         let mut survey = Self {
             elf,
             parts: parts::find(elf, &frames, symbols, &pointers),
             frames,
             groups: Vec::new(),
-            pinned: empty.clone(),
-            taken: empty.clone(),
-            computed: empty.clone(),
-            landing_pads: empty,
+            pinned: empty(),
+            taken: empty(),
+            computed: empty(),
+            landing_pads: empty(),
             setjmps: setjmps(elf, &pointers),
         };
         survey.pin_known_addresses(symbols, &pointers);
