@@ -55,14 +55,12 @@ enum Attempt {
 
 pub fn call(memory: &Arc<Memory>, callee: Callee, arguments: [u64; 4]) -> Result<u64, Error> {
     let runtime = Runtime::find(memory, &modules::list(memory)?)?;
+    runtime.loader_locks.await_release(memory)?;
     let (errand, patience) = (Arc::new(Errand { runtime, callee, arguments }), Patience::new());
     let mut obstacle = "was in an uninterruptible wait";
     while !patience.has_waited(SEARCH) {
         memory.check()?;
-        for thread in procfs::threads(memory.pid) {
-            if !is_candidate(memory, thread)? {
-                continue;
-            }
+        for thread in candidates(memory)? {
             let (errand, trusts_mask) = (errand.clone(), patience.has_waited(STRICT_SEARCH));
             match Tracer::start(memory)?.run(move |it| errand.offer(it, thread, trusts_mask)) {
                 Ok(Attempt::Returned(result)) => return Ok(result),
@@ -80,15 +78,24 @@ pub fn call(memory: &Arc<Memory>, callee: Callee, arguments: [u64; 4]) -> Result
     }))
 }
 
-fn is_candidate(memory: &Memory, thread: Pid) -> Result<bool, Error> {
-    let Some(status) = Status::of(thread) else { return Ok(false) };
-    if status.text("x86_Thread_features").contains("shstk") {
-        return Err(Error::ShadowStack(memory.id()));
+/// Those that sleep come first, since the program misses them least.
+fn candidates(memory: &Memory) -> Result<Vec<Pid>, Error> {
+    let (mut sleeping, mut running) = (Vec::new(), Vec::new());
+    for thread in procfs::threads(memory.pid) {
+        let Some(status) = Status::of(thread) else { continue };
+        if status.text("x86_Thread_features").contains("shstk") {
+            return Err(Error::ShadowStack(memory.id()));
+        }
+        if status.number("Seccomp") == libc::SECCOMP_MODE_STRICT {
+            return Err(Error::Sandboxed(memory.id()));
+        }
+        match status.state() {
+            'S' => sleeping.push(thread),
+            'D' | 'T' | 'Z' | 'X' => {}
+            _ => running.push(thread),
+        }
     }
-    if status.number("Seccomp") == libc::SECCOMP_MODE_STRICT {
-        return Err(Error::Sandboxed(memory.id()));
-    }
-    Ok(!matches!(status.state(), 'D' | 'T' | 'Z' | 'X'))
+    Ok([sleeping, running].concat())
 }
 
 impl Errand {

@@ -60,9 +60,9 @@ impl Code {
 
     /// The writes for sorted changes that may take effect in any order.
     ///
-    /// A write that is cut short by our death ends at the edge of a page. An instruction across an
-    /// edge therefore has a write of its own, after the others have made both pages private: that
-    /// narrows the moment in which it can be torn from milliseconds to the copying of a few bytes.
+    /// The kernel notices our death only between pages, so a write within one is all or nothing.
+    /// An instruction across an edge has a write of its own, after another has made both pages
+    /// private: that narrows the moment in which it can be torn to the copying of a few bytes.
     pub fn change(&mut self, changes: &[Change<'_>]) -> Vec<Write> {
         let (mut within, mut across) = (Vec::new(), Vec::new());
         // Patches that touch may be parts of one instruction.
@@ -74,9 +74,8 @@ impl Code {
                 across.push(group);
             }
         }
-        let is_near =
-            |a: &&Change<'_>, b: &&Change<'_>| start(b.patch) / PAGE <= end(a.patch) / PAGE + 1;
-        let mut writes: Vec<_> = within.chunk_by(is_near).map(|near| self.apply(near)).collect();
+        let pages = within.chunk_by(|a, b| start(a.patch) / PAGE == start(b.patch) / PAGE);
+        let mut writes: Vec<_> = pages.map(|page| self.apply(page)).collect();
         for group in across {
             let unchanged = group.iter().map(|change| self.at(change.patch)).collect::<Vec<_>>();
             let address = self.bias.wrapping_add(start(group[0].patch) as u64);

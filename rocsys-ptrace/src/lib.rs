@@ -9,6 +9,7 @@
 mod call;
 mod code;
 mod error;
+mod loader_locks;
 mod maps;
 mod memory;
 mod modules;

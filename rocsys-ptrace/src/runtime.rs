@@ -1,5 +1,6 @@
 //! Finds the parts of the program's C library that a borrowed thread calls, or must not be in.
 
+use crate::loader_locks::LoaderLocks;
 use crate::maps::Maps;
 use crate::memory::Memory;
 use crate::symbols::Dynamic;
@@ -17,6 +18,9 @@ pub struct Runtime {
     pub mmap: u64,
     /// An address in each module that may hold such a lock: the above, and any allocator.
     pub locking: Vec<u64>,
+    /// Whether `malloc` is not the C library's.
+    pub has_own_allocator: bool,
+    pub loader_locks: LoaderLocks,
 }
 
 fn is_named(module: &Module, starts: &[&str]) -> bool {
@@ -55,7 +59,10 @@ impl Runtime {
                 Functions { errno_location, dlopen, mode: mode | BY_DLOPEN, dlsym, dlerror: 0 }
             }
         };
-        Ok(Self { functions, mmap: need("mmap")?, locking })
+        let globals = own.iter().find_map(|dynamic| dynamic.extent("_rtld_global"));
+        let loader_locks = LoaderLocks(globals.unwrap_or(0..0));
+        let has_own_allocator = locking.len() > own.len();
+        Ok(Self { functions, mmap: need("mmap")?, locking, has_own_allocator, loader_locks })
     }
 
     /// The code through which the C library returns from signal handlers.

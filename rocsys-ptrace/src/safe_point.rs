@@ -2,13 +2,15 @@
 
 use crate::maps::{Mapping, Maps};
 use crate::memory::Memory;
+use crate::procfs::{self, Status};
 use crate::runtime::Runtime;
 use crate::tracee::Tracee;
 use crate::x86_64::system_calls;
-use crate::{procfs, stacks, sys};
+use crate::{stacks, sys};
 
 /// For the saved state, the loader, and the called function.
 const STACK_NEEDED: u64 = 48 << 10;
+const VDSO: &str = "[vdso]";
 
 /// A thread and its surroundings.
 pub struct Situation<'a> {
@@ -29,9 +31,10 @@ impl Situation<'_> {
         let code = self.maps.at(registers.pc()).filter(|code| !is_ours_or_generated(code));
         Some(match code {
             None => "ran generated code or that of an earlier attach",
-            Some(code) if self.may_hold_lock(code) && !system_calls::is_idle(registers) => {
+            Some(code) if self.may_hold_lock(code) && !self.is_outside_locks(code) => {
                 "was busy in the C library, the loader or the allocator"
             }
+            _ if self.holds_loader_lock() => "ran a constructor or a callback for the loader",
             _ if self.stack_room() < STACK_NEEDED => "had too little stack, or ran a fiber",
             _ if self.thread.is_taking_signal || self.is_in_handler() => "was handling a signal",
             _ if self.is_in_restartable_sequence() => "was in a restartable sequence",
@@ -41,7 +44,23 @@ impl Situation<'_> {
 
     fn may_hold_lock(&self, code: &Mapping) -> bool {
         let mut locking = self.runtime.locking.iter().filter_map(|&at| self.maps.at(at));
+        // Allocators read the clock under their locks.
         locking.any(|mapping| mapping.name == code.name)
+            || code.name == VDSO && self.runtime.has_own_allocator
+    }
+
+    /// Whether the system call of a thread in such code shows that it holds none.
+    fn is_outside_locks(&self, code: &Mapping) -> bool {
+        let registers = &self.thread.registers;
+        let is_c_library = self.maps.at(self.runtime.mmap).is_some_and(|it| it.name == code.name);
+        system_calls::is_idle(registers) || is_c_library && system_calls::has_written(registers)
+    }
+
+    fn holds_loader_lock(&self) -> bool {
+        let status = Status::of(self.thread.id);
+        let own_id = status.and_then(|status| status.numbers("NSpid").last());
+        let own_id = own_id.unwrap_or(procfs::id(self.thread.id));
+        !self.runtime.loader_locks.holders(self.memory).is_ok_and(|it| !it.contains(&own_id))
     }
 
     /// None, on a stack of unknown extent.
@@ -81,5 +100,5 @@ impl Situation<'_> {
 
 fn is_ours_or_generated(code: &Mapping) -> bool {
     let name = &code.name;
-    name.starts_with("/memfd:rocsys-") || !(name.starts_with('/') || name == "[vdso]")
+    name.starts_with("/memfd:rocsys-") || !(name.starts_with('/') || name == VDSO)
 }

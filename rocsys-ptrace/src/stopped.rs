@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -43,7 +44,7 @@ pub struct Stopped {
     memory: Arc<Memory>,
     tracer: Tracer,
     threads: RefCell<Vec<Tracee>>,
-    /// With those, every place at which the program will go on.
+    /// Where handlers will return to. Searched for when first needed.
     frames: RefCell<Option<Vec<SignalFrame>>>,
 }
 
@@ -167,6 +168,12 @@ impl Stopped {
             let found = stacks.flat_map(|it| stacks::signal_frames(&self.memory, &maps, it));
             *frames = Some(found.collect());
         }
+        // Most threads wait at the same few places, and an answer takes a search.
+        let mut answers = HashMap::new();
+        let mut equivalent = |pc, is_in_system_call| match answers.entry((pc, is_in_system_call)) {
+            Entry::Occupied(known) => Ok::<_, Error>(*known.get()),
+            Entry::Vacant(new) => Ok(*new.insert(equivalent(pc, is_in_system_call)?)),
+        };
         for Tracee { id, registers, .. } in threads.iter_mut() {
             if let Some(pc) = equivalent(registers.pc(), registers.will_restart())? {
                 registers.set_pc(pc);

@@ -1,5 +1,7 @@
 //! Looks up dynamic symbols in a process's memory, since a file may have been replaced on disk.
 
+use std::ops::Range;
+
 use object::LittleEndian as LE;
 use object::elf::{self, Dyn64, DynamicTag, GnuHashHeader, Sym64};
 use object::read::elf::Sym;
@@ -44,6 +46,11 @@ impl<'a> Dynamic<'a> {
 
     /// The address of a function that the module defines.
     pub fn function(&self, name: &str) -> Option<u64> {
+        self.extent(name).map(|extent| extent.start)
+    }
+
+    /// The addresses of anything that the module defines.
+    pub fn extent(&self, name: &str) -> Option<Range<u64>> {
         let (symbols, strings) = (self.table(elf::DT_SYMTAB)?, self.table(elf::DT_STRTAB)?);
         let table = self.table(elf::DT_GNU_HASH)?;
         let header: GnuHashHeader<LE> = self.memory.elf(table).ok()?;
@@ -61,7 +68,8 @@ impl<'a> Dynamic<'a> {
                 let symbol: Sym64<LE> = self.memory.elf(item::<Sym64<LE>>(symbols, index)).ok()?;
                 let found = self.memory.string(item::<u8>(strings, symbol.st_name(LE).into()));
                 if found.ok()? == name.as_bytes() && !symbol.is_undefined(LE) {
-                    return Some(self.bias.wrapping_add(symbol.st_value(LE)));
+                    let start = self.bias.wrapping_add(symbol.st_value(LE));
+                    return Some(start..start.wrapping_add(symbol.st_size(LE)));
                 }
             }
             if link & 1 != 0 {

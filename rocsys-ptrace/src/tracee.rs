@@ -79,17 +79,26 @@ pub fn stop(pid: Pid, threads: &[Pid], limit: Duration) -> Result<Vec<Tracee>, E
 
 /// Stops every thread of a process, also those that start meanwhile.
 pub fn stop_all(pid: Pid, limit: Duration) -> Result<Vec<Tracee>, Error> {
-    let (mut seen, mut stopped) = (HashSet::new(), Vec::new());
+    let (mut stopped, patience) = (Vec::<Tracee>::new(), Patience::new());
     loop {
-        let listed = procfs::threads(pid);
-        let new: Vec<_> = listed.iter().copied().filter(|&thread| seen.insert(thread)).collect();
-        // A listing skips threads when others end during it.
-        let is_whole =
-            || Status::of(pid).is_none_or(|it| it.number("Threads") as usize <= listed.len());
-        if new.is_empty() && is_whole() {
+        let held: HashSet<_> = stopped.iter().map(|thread| thread.id).collect();
+        let has_lost_main = !held.contains(&pid) && procfs::has_ended(pid);
+        // Only the count is exact: a listing skips threads when others end during it.
+        let count = Status::of(pid).map_or(0, |status| status.number("Threads") as usize);
+        if count <= held.len() + usize::from(has_lost_main) {
             return Ok(stopped);
         }
-        stopped.extend(stop(pid, &new, limit)?);
+        let mut others = procfs::threads(pid);
+        others.retain(|&thread| !(held.contains(&thread) || thread == pid && has_lost_main));
+        if patience.has_waited(SCHEDULING) {
+            let thread = procfs::id(others.first().copied().unwrap_or(pid));
+            return Err(Error::Unstoppable { pid: procfs::id(pid), thread });
+        }
+        let more = stop(pid, &others, limit)?;
+        if more.is_empty() {
+            patience.pause();
+        }
+        stopped.extend(more);
     }
 }
 

@@ -52,8 +52,11 @@ impl<'a> Region<'a> {
             // for the taking of a branch or a call. Neither is a copy.
             let mut copies = Decoder::with_ip(64, code, 0, DecoderOptions::NONE).into_iter();
             let copy = copies.find(|copy| copy.ip() == u64::from(distance))?;
-            let original = Decoder::new(64, &original()?, DecoderOptions::NONE).decode();
-            (copy.mnemonic() == original.mnemonic())
+            let bytes = original()?;
+            let original = Decoder::new(64, &bytes, DecoderOptions::NONE).decode();
+            // The last row ends with zeros, which decode too.
+            let is_padding = code[distance as usize..].starts_with(&[0, 0]) && bytes[..2] != [0, 0];
+            (copy.mnemonic() == original.mnemonic() && !is_padding)
                 .then(|| self.address + u64::from(start + distance))
         })
     }

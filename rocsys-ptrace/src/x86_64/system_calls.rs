@@ -38,6 +38,12 @@ const RESTARTING_WAITS: &[i64] = &[
     SYS_futex_waitv, SYS_IO_PGETEVENTS,
 ];
 
+#[rustfmt::skip]
+const WRITES: &[i64] = &[
+    SYS_write, SYS_writev, SYS_pwrite64, SYS_sendto, SYS_sendmsg, SYS_sendfile, SYS_splice,
+    SYS_copy_file_range,
+];
+
 /// The calls that may end with `ERESTART_RESTARTBLOCK`.
 const TIMED_WAITS: [i64; 4] = [SYS_nanosleep, SYS_clock_nanosleep, SYS_poll, SYS_futex];
 
@@ -83,6 +89,12 @@ pub fn is_idle(registers: &Registers) -> bool {
         && (FAILING_WAITS.contains(&call)
             || RESTARTING_WAITS.contains(&call)
             || call == SYS_futex && !(awaits_lock && timeout == 0))
+}
+
+/// Whether the thread returns from a kind of output, which neither `malloc` nor the loader makes.
+/// A program that only copies data is hardly ever anywhere else.
+pub fn has_written(registers: &Registers) -> bool {
+    WRITES.contains(&number(registers))
 }
 
 /// Whether this call, at its start or end, replaces the time that the kernel keeps for a restart.
