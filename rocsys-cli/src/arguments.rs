@@ -8,8 +8,9 @@ use clap::{
 };
 use rocsys_core::Settings;
 use rocsys_core::settings::{self, Setting, TABLE};
+use rocsys_record::Program;
 
-use crate::{avail, instrument, report, run, terminal};
+use crate::{attach, avail, instrument, report, run, terminal};
 
 /// Upstream's flags of one dash and two letters, which clap would read as two flags.
 const TWO_LETTER_FLAGS: [(&str, &str); 3] =
@@ -53,10 +54,12 @@ struct Arguments {
 pub enum Verb {
     /// See where the time goes in any program, by sampling its call stacks
     Sample(run::Arguments),
-    /// Record the regions that a program marks, with timers and counters
+    /// Record the regions that a program marks and the functions of rewritten files
     Run(run::Arguments),
     /// Trace every function of a program, without changing or rebuilding it
     Instrument(Box<instrument::Arguments>),
+    /// Trace or sample a program that is running, and leave it as it was
+    Attach(Box<attach::Arguments>),
     /// Make the timeline, the profile and the summary again from a recording
     Report(report::Arguments),
     /// List the components, hardware counters and settings, and which work on this machine
@@ -82,6 +85,33 @@ impl SettingFlags {
             ));
         }
         Ok(settings)
+    }
+
+    /// The environment and the flags alone, for when [`SettingFlags::apply`] has warned already.
+    pub fn apply_quietly(&self) -> Result<Settings, settings::Error> {
+        let (mut settings, _) = Settings::default().with_environment()?;
+        self.0.iter().try_for_each(|(name, value)| settings.set(name, value)).map(|()| settings)
+    }
+
+    /// As [`SettingFlags::apply`], over the defaults in these environment variables. Those that are
+    /// no settings go to the program.
+    pub fn apply_over(&self, defaults: &[(String, String)], program: Option<&mut Program>) -> Result<Settings, settings::Error> {
+        let (mut settings, mut others) = (Settings::default(), Vec::new());
+        for (name, value) in defaults {
+            let is_prefixed = settings::PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+            match settings.read_variables([(name.as_str(), value.as_str())])?.is_empty() {
+                true if is_prefixed => {}
+                true => others.push((name.clone(), value.clone())),
+                false => terminal::warn(format_args!("ignoring {name}: `rocsys avail --advanced` lists the settings that exist")),
+            }
+        }
+        program.into_iter().for_each(|program| program.variables.append(&mut others));
+        self.apply(settings)
+    }
+
+    /// The names of the settings, with their values.
+    pub fn values(&self) -> &[(&'static str, String)] {
+        &self.0
     }
 
     /// The names of the settings.

@@ -1,6 +1,7 @@
 //! The `rocsys` command: argument parsing and messages.
 
 mod arguments;
+mod attach;
 mod avail;
 mod instrument;
 mod record;
@@ -19,16 +20,18 @@ enum Error {
     #[error(transparent)]
     Setting(#[from] rocsys_core::settings::Error),
     #[error(transparent)]
+    Config(#[from] rocsys_core::settings::ConfigError),
+    #[error(transparent)]
     Record(#[from] rocsys_record::Error),
     #[error(transparent)]
     Report(#[from] rocsys_report::Error),
     #[error(
-        "no function matches the selection, so the program was not run; see the names with \
+        "no function matches the selection, so nothing was done; see the names with \
          `rocsys instrument --simulate --print-available functions -- PROGRAM`"
     )]
     NothingSelected,
     #[error(
-        "none of the selected functions can be patched ({0}), so the program was not run; select others"
+        "none of the selected functions can be patched ({0}), so nothing was done; select others"
     )]
     NothingPatched(String),
     #[error("there is no recording (*.rocsys) in '{0}'; name the directory that a run wrote")]
@@ -56,7 +59,7 @@ impl Error {
             Self::Record(NotFound(_) | NoInterpreter { .. }) => 127,
             Self::Record(CannotRun { .. }) => 126,
             Self::Record(Setting(_) | Measure(_) | NoSuchCpu { .. }) => 2,
-            Self::Setting(_) | Self::BackwardWindow | Self::UnknownCategory(_) => 2,
+            Self::Setting(_) | Self::Config(_) | Self::BackwardWindow | Self::UnknownCategory(_) => 2,
             _ => 1,
         }
     }
@@ -72,6 +75,7 @@ fn main() -> ExitCode {
         Verb::Collect { pid } => run::collect(pid, &flags),
         Verb::Avail(arguments) => avail::run(&arguments, &flags),
         Verb::Instrument(arguments) => instrument::run(*arguments, flags),
+        Verb::Attach(arguments) => attach::run(*arguments, flags),
         Verb::Report(arguments) => report::run(&arguments, &flags),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

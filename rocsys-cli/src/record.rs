@@ -1,5 +1,6 @@
 //! Records a program that is ready to run, and writes the outputs.
 
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
@@ -22,25 +23,29 @@ pub fn output_names(name: &str, pid: u32, settings: &Settings) -> Result<OutputN
         .map_err(|source| rocsys_record::Error::Output { path: path(), source })?)
 }
 
-/// Ends this process as the program ended, or fails before the program runs.
+/// Ends this process as the program ended, or fails before the program runs. `started` is called
+/// once the recording has begun.
 pub fn to_the_end(
     held: Held,
     instrumentation: &Instrumentation,
-    mut lists: Option<Reports<'_>>,
+    mut lists: Option<Reports>,
     names: &OutputNames,
     settings: &Settings,
+    started: impl FnOnce(),
 ) -> Result<(), Error> {
     held.warnings().iter().for_each(terminal::warn);
     let path = names.file("recording", "rocsys");
     let retention = Retention::new(settings, rocsys_report::folder);
-    let collector = held.start(instrumentation, &path, retention)?;
+    let collector = held.start(&path, retention)?;
+    started();
     // The program runs from here on, so no error may end the collector.
     let open = || Recording::open(&path).map(|recording| Report::new(recording, settings, names));
     let mut report = (!retention.is_flight()).then(open);
-    let mut unremembered = instrumentation.analysed();
-    let Outcome { farewell, last_records, write_error } = collect_beside(collector, || {
+    let mut remembered = 0;
+    let mut remember_plan = || instrumentation.analysed().nth(remembered).inspect(|_| remembered += 1).map(Module::remember_plan);
+    let Outcome { farewell, last_records, write_error } = collect_beside(collector, path.clone(), || {
         lists.as_mut().is_some_and(Reports::advance)
-            || unremembered.next().inspect(|module| module.remember_plan()).is_some()
+            || remember_plan().is_some()
             || report.iter_mut().flatten().any(Report::advance)
     });
 
@@ -49,7 +54,7 @@ pub fn to_the_end(
     let last_records = if retention.is_flight() { &[][..] } else { &last_records };
     let summary = report.unwrap_or_else(open).map(|report| report.finish(last_records, &progress));
     let lists = lists.map(|lists| lists.finish(&progress));
-    unremembered.for_each(Module::remember_plan);
+    while remember_plan().is_some() {}
     drop(progress);
 
     summary.map_or_else(terminal::warn, |summary| terminal::show_summary(&summary, settings));
@@ -69,7 +74,7 @@ pub fn to_the_end(
 
 /// Collects, while idle processors do `chores`, which return false when they find nothing to do.
 /// What they get done by the program's end is time that the user does not wait for afterwards.
-fn collect_beside(collector: Collector<'_>, mut chores: impl FnMut() -> bool + Send) -> Outcome {
+fn collect_beside(collector: Collector, path: PathBuf, mut chores: impl FnMut() -> bool + Send) -> Outcome {
     const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(40)];
     let has_ended = AtomicBool::new(false);
     thread::scope(|scope| {
@@ -85,7 +90,10 @@ fn collect_beside(collector: Collector<'_>, mut chores: impl FnMut() -> bool + S
                 }
             }
         });
-        let outcome = collector.run();
+        let outcome = collector.run(move |snapshot| match snapshot {
+            Ok(()) => terminal::announce(&path),
+            Err(source) => terminal::warn(rocsys_record::Error::Output { path: path.clone(), source }),
+        });
         has_ended.store(true, Relaxed);
         worker.iter().for_each(|worker| worker.thread().unpark());
         outcome

@@ -65,8 +65,10 @@ impl Arguments {
 
 /// Ends this process as the program ended, or fails before the program runs.
 pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
-    let settings = flags.over(arguments.implied_settings()).apply(Settings::default())?;
-    record_regions(Held::launch(&Program::find(arguments.command)?, &settings)?, &settings)
+    let flags = flags.over(arguments.implied_settings());
+    let mut program = Program::find(arguments.command)?;
+    let settings = flags.apply_over(&program.defaults()?, Some(&mut program))?;
+    record_regions(Held::launch(&program, &settings)?, &settings)
 }
 
 /// For a process that has started this one.
@@ -75,8 +77,9 @@ pub fn collect(pid: u32, flags: &SettingFlags) -> Result<(), Error> {
     record_regions(Held::join(pid, &settings)?, &settings)
 }
 
-fn record_regions(held: Held, settings: &Settings) -> Result<(), Error> {
+fn record_regions(mut held: Held, settings: &Settings) -> Result<(), Error> {
     let names = record::output_names(held.name(), held.pid(), settings)?;
-    let instrumentation = Instrumentation::nothing(held.modules());
-    record::to_the_end(held, &instrumentation, None, &names, settings)
+    let instrumentation = Instrumentation::plan(held.modules(), None, settings, &())?;
+    held.install(instrumentation, &())?;
+    record::to_the_end(held, instrumentation, None, &names, settings, || {})
 }

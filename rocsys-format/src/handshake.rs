@@ -41,8 +41,11 @@ pub const PRELOAD_VARIABLE: &str = "ROCSYS_GUEST_RESTORE";
 /// would get the guest if it opened a descriptor of the same number as a library.
 pub const INHERITED_PREFIX: &str = "/proc/self/fd/../fd/";
 /// The function that makes a running program a guest. It takes the number of the collector's socket,
-/// its process id and its descriptor of the shared memory, and gives 0 or an `errno`.
+/// its process id, and a process and descriptor that hold the shared memory. It gives 0 or an `errno`.
 pub const ATTACH_SYMBOL: &core::ffi::CStr = c"rocsys_guest_attach";
+/// The function that gives the address of the newest stub region, or 0; or all ones while the
+/// program is being recorded.
+pub const REGIONS_SYMBOL: &core::ffi::CStr = c"rocsys_guest_regions";
 
 /// The reply to [`Message::Patch`] when memory does not hold the bytes that the plan expects.
 pub const CODE_DIFFERS: i64 = -4096;
@@ -126,7 +129,7 @@ pub enum Message {
         /// The length of the path.
         path_len: u64,
     },
-    /// Load these descriptors of the collector into that program. The name of a library follows
+    /// Load these descriptors of the holder into that program. The name of a library follows
     /// that must come before all others.
     Preload {
         /// The shared memory.

@@ -2,13 +2,15 @@
 //!
 //! The guest and the collector share [`event`], [`ring`], [`names`], [`handshake`], [`patch`],
 //! [`orders`], [`meter`] and [`timer`]. These use `core` alone, because they are also compiled into the guest
-//! image, and they may change freely: both sides always come from one build. The [`recording`] is
-//! stored, so it is versioned.
+//! image, and they may change freely: both sides always come from one build. The [`recording`] and
+//! the [`manifest`] of a rewritten file are stored, so they are versioned.
 
 #![cfg_attr(guest_image, no_std)]
 
 pub mod event;
 pub mod handshake;
+#[cfg(feature = "recording")]
+pub mod manifest;
 pub mod meter;
 pub mod names;
 pub mod orders;

@@ -1,7 +1,7 @@
 //! What the guest installs in a module: a region of stubs, and the patches that jump into it.
 //!
 //! ```text
-//! | RegionHeader | stub code | OriginRow, ... |
+//! | RegionHeader | stub code | OriginRow, ... | the journal: Patch, ... |
 //! ```
 //!
 //! A probe in a stub is three instructions, and keeps every register and flag:
@@ -38,7 +38,13 @@ pub struct RegionHeader {
     pub rows_offset: u32,
     /// How many rows there are.
     pub row_count: u32,
+    /// How many patches follow them, or [`NO_JOURNAL`]. With these, an attach can undo what a
+    /// killed one left behind.
+    pub journal_count: u64,
 }
+
+/// The patches that lead to a region are not kept in it.
+pub const NO_JOURNAL: u64 = u64::MAX;
 
 /// Up to five bytes to replace in a module's code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

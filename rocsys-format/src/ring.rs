@@ -36,6 +36,10 @@ pub const fn ring_offset(names_bytes: u64, index: u64) -> u64 {
 pub struct Control {
     /// Collector, before the start: its process id.
     pub collector_pid: AtomicU32,
+    /// Collector, before the start: the process whose descriptors [`Preload`] names.
+    ///
+    /// [`Preload`]: crate::handshake::Message::Preload
+    pub holder_pid: AtomicU32,
     /// Collector, before the start: 1 if events carry the TSC, 0 for `CLOCK_MONOTONIC`.
     pub use_tsc: AtomicU32,
     /// Collector, before the start: how many rings the file has room for.
@@ -166,8 +170,6 @@ pub struct Ring {
     pub exit_ns: AtomicU64,
     /// Collector: one more than the index of the log of orders for this thread's image; or 0.
     pub log: AtomicU64,
-    /// Guest: how many words of that log its process had obeyed when this thread last looked.
-    pub obeyed: AtomicU64,
     /// What stubs use of a function that is only counted.
     pub counts: Counts,
     slots: Slots,
@@ -333,8 +335,11 @@ impl Ring {
         self.consumer.producer_waiting.swap(0, SeqCst) != 0
     }
 
-    /// Consumer: empties the ring of an ended thread and offers it to the next.
-    pub fn recycle(&self) {
+    /// Consumer: empties the ring of an ended thread and offers it to the next. Only so many of its
+    /// counts are in use.
+    pub fn recycle(&self, counts: usize) {
+        self.counts.calls.iter().take(counts).for_each(|calls| calls.store(0, Relaxed));
+        self.exit_ns.store(0, Relaxed);
         self.producer.head.store(0, Relaxed);
         self.producer.negated_limit.store(0, Relaxed);
         self.consumer.tail.store(0, Relaxed);

@@ -93,7 +93,7 @@ fn run_preloaded(
     let first_library = first_library.get_mut(..first_len as usize).ok_or(sys::ENOMEM)?;
     socket.receive(first_library)?;
     // The loader would complain of a path that went away with the collector.
-    let open = |number, access| Descriptor::open_others(process.collector_pid, number, access);
+    let open = |number, access| Descriptor::open_others(process.holder_pid, number, access);
     let (memory, guest) = (open(memory, sys::READ_WRITE)?, open(guest, sys::READ_ONLY)?);
     let meter = (meter != 0).then(|| open(meter, sys::READ_ONLY)).transpose()?;
     let descriptors = [socket, &memory, &guest].into_iter().chain(&meter);

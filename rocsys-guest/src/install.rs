@@ -15,10 +15,10 @@ pub type Outcome = Result<Result<usize, Errno>, Errno>;
 /// Maps `size` bytes between `lowest` and `highest`. Above the module is the last choice, because
 /// the heap of an executable grows there.
 pub fn reserve(size: usize, lowest: usize, highest: usize, module: usize) -> Result<usize, Errno> {
-    const STRIDE: usize = 16 << 20;
+    let stride = size.max(1 << 20);
     let downwards = |from: usize, to: usize| {
         let first = from.checked_sub(size);
-        core::iter::successors(first, |address| address.checked_sub(STRIDE))
+        core::iter::successors(first, move |address| address.checked_sub(stride))
             .take_while(move |&address| address >= to)
             .map(Some)
     };

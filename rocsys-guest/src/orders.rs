@@ -49,7 +49,6 @@ pub fn obey(process: &Process, ring: &Ring) {
         }
         next.store(end, Relaxed);
     }
-    ring.obeyed.store(next.load(Relaxed) as u64, Relaxed);
     TRACING.is_obeying.store(false, Release);
 }
 

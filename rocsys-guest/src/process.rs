@@ -48,6 +48,7 @@ pub struct Session {
     pub control: &'static Control,
     /// Copies of what the control page said at the start, since the program may overwrite it.
     pub collector_pid: u32,
+    pub holder_pid: u32,
     pub socket_number: u64,
     pub token: u64,
     pub ring_limit: u64,

@@ -11,7 +11,7 @@ use rocsys_format::ring::{Control, PAGE};
 use crate::measure::{self, Meter};
 use crate::process::{self, Process, Role, Session};
 use crate::sys::{self, Descriptor, Errno};
-use crate::{conversation, environment, exec, fork, loader, record, thread, wrap, x86_64};
+use crate::{conversation, environment, exec, fork, loader, record, thread, unwind, wrap, x86_64};
 
 #[cfg(guest_image)]
 #[used]
@@ -55,14 +55,23 @@ pub unsafe extern "C" fn join(socket: i32, memory: i32) -> bool {
     has_begun
 }
 
+/// False if its collector is still there.
+fn end_earlier_recording() -> bool {
+    process::latest().is_none_or(|earlier| earlier.collector_is_gone().then(|| earlier.stop_tracing()).is_some())
+}
+
+/// For a collector that is about to attach again.
+#[cfg_attr(guest_image, unsafe(no_mangle))]
+extern "C" fn rocsys_guest_regions() -> u64 {
+    if end_earlier_recording() { unwind::newest_region() } else { u64::MAX }
+}
+
 /// For a collector that has borrowed one of the program's threads.
 #[cfg_attr(guest_image, unsafe(no_mangle))]
-extern "C" fn rocsys_guest_attach(socket_number: u64, collector: u32, memory: u64) -> i64 {
+extern "C" fn rocsys_guest_attach(socket_number: u64, collector: u32, holder: u32, memory: u64) -> i64 {
     let attach = || {
-        if let Some(earlier) = process::latest() {
-            earlier.collector_is_gone().then(|| earlier.stop_tracing()).ok_or(sys::EBUSY)?;
-        }
-        let memory = Descriptor::open_others(collector, memory, sys::READ_WRITE)?;
+        end_earlier_recording().then_some(()).ok_or(sys::EBUSY)?;
+        let memory = Descriptor::open_others(holder, memory, sys::READ_WRITE)?;
         begin(&Descriptor::connect(&socket_name(socket_number), collector)?, &memory, Arrival::Attached)
     };
     attach().err().map_or(0, |error| error.0)
@@ -81,6 +90,7 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
     let session = Session {
         control,
         collector_pid: control.collector_pid.load(Relaxed),
+        holder_pid: control.holder_pid.load(Relaxed),
         socket_number: control.socket_number.load(Relaxed),
         token: control.token.load(Relaxed),
         ring_limit: control.ring_limit.load(Relaxed),

@@ -39,10 +39,14 @@ pub fn add_region(header: &'static mut RegionHeader) {
     NEWEST_REGION.store(ptr::from_mut(header) as u64, Release);
 }
 
+pub fn newest_region() -> u64 {
+    NEWEST_REGION.load(Acquire)
+}
+
 fn regions() -> impl Iterator<Item = &'static RegionHeader> {
     // SAFETY: every link is 0 or was set by `add_region`.
     let header_at = |address: u64| unsafe { (address as *const RegionHeader).as_ref() };
-    core::iter::successors(header_at(NEWEST_REGION.load(Acquire)), move |header| {
+    core::iter::successors(header_at(newest_region()), move |header| {
         header_at(header.previous)
     })
 }

@@ -43,6 +43,13 @@ pub struct Layout {
     pub build_id: Vec<u8>,
 }
 
+impl Layout {
+    /// That of a file which needs no plan.
+    pub fn of(bytes: &[u8]) -> Result<Self, Error> {
+        Elf::parse(bytes).map(|elf| layout(&elf))
+    }
+}
+
 /// What a direct call or tail call leads to.
 pub(crate) enum Callee<'a> {
     Address(u32),
@@ -87,6 +94,11 @@ impl Binary {
 
     pub(crate) fn elf(&self) -> Option<Elf<'_>> {
         Elf::parse((*self.bytes).as_ref()).ok()
+    }
+
+    /// Its contents.
+    pub fn bytes(&self) -> &[u8] {
+        (*self.bytes).as_ref()
     }
 
     /// The path that it was given.

@@ -1,7 +1,7 @@
 //! Places the stubs of the wanted functions at an address.
 
 use rocsys_format::event::{Kind, MAX_PAYLOAD, Tag};
-use rocsys_format::patch::{OriginRow, PROBE_BYTES, Patch, ROUTINE_BYTES, RegionHeader};
+use rocsys_format::patch::{NO_JOURNAL, OriginRow, PROBE_BYTES, Patch, ROUTINE_BYTES, RegionHeader};
 use rocsys_format::ring::PAGE;
 
 use crate::plan::{Function, Plan, Site, UnitItems};
@@ -25,6 +25,15 @@ pub struct Linked {
     pub out_of_reach: Vec<usize>,
     /// The wanted sites in such stubs, as indices in [`Plan::sites`].
     pub sites_out_of_reach: Vec<usize>,
+}
+
+impl Linked {
+    /// Puts a copy of the patches at the end of the region.
+    pub fn add_journal(&mut self) {
+        let count = (self.patches.len() as u64).to_le_bytes();
+        self.region[std::mem::offset_of!(RegionHeader, journal_count)..][..8].copy_from_slice(&count);
+        self.region.extend(bytemuck::cast_slice(&self.patches));
+    }
 }
 
 fn field(bytes: &mut [u8], offset: usize) -> &mut [u8; 4] {
@@ -60,6 +69,11 @@ impl<'a> Linker<'a> {
         (size_of::<RegionHeader>() + units + align_of::<OriginRow>()).next_multiple_of(PAGE)
     }
 
+    /// The bytes that [`Linked::add_journal`] adds at most.
+    pub fn journal_size(&self) -> usize {
+        self.units.iter().map(|&unit| size_of_val(self.plan.unit(unit).patches)).sum()
+    }
+
     /// Links for a region at `address` and a file loaded with `bias`.
     pub fn link(&self, address: u64, bias: u64) -> Linked {
         let mut region = Vec::with_capacity(self.region_size());
@@ -89,6 +103,7 @@ impl<'a> Linker<'a> {
             bias,
             rows_offset: region.len() as u32,
             row_count: rows.len() as u32,
+            journal_count: NO_JOURNAL,
         };
         region[..size_of::<RegionHeader>()].copy_from_slice(bytemuck::bytes_of(&header));
         region.extend(bytemuck::cast_slice(&rows));

@@ -25,7 +25,7 @@ impl LoaderLocks {
         let words: Vec<u32> = memory.values(self.0.start, size as usize / 4)?;
         let holder = |mutex: &[u32]| match *mutex {
             // The state, the depth, the owner, the users and the kind of a `pthread_mutex_t`.
-            [1 | 2, 1.., owner @ 1.., 1, RECURSIVE] => Some(owner),
+            [1 | 2, 1..=u32::MAX, owner @ 1..=u32::MAX, 1, RECURSIVE] => Some(owner),
             _ => None,
         };
         Ok(words.windows(5).step_by(2).filter_map(holder).collect())

@@ -5,6 +5,8 @@ use std::{env, fs};
 
 use rocsys_format::recording::Pair;
 
+use crate::procfs;
+
 const SECRET_WORDS: [&str; 11] = [
     "TOKEN",
     "SECRET",
@@ -37,14 +39,14 @@ fn masked(name: &str, value: &str) -> String {
     if is_secret { MASK } else { value }.to_owned()
 }
 
-/// The environment, without values that look like secrets: recordings get passed around.
-pub fn environment() -> Vec<Pair> {
-    env::vars_os()
-        .map(|(name, value)| {
-            let key = name.to_string_lossy().into_owned();
-            Pair { value: masked(&key, &value.to_string_lossy()), key }
-        })
-        .collect()
+/// The environment, without values that look like secrets: recordings get passed around. It is
+/// this process's, unless another is named.
+pub fn environment(pid: Option<u32>) -> Vec<Pair> {
+    let pair = |(key, value): (&str, &str)| Pair { key: key.into(), value: masked(key, value) };
+    match pid.map(|pid| procfs::text(format!("/proc/{pid}/environ")).unwrap_or_default()) {
+        Some(text) => text.split('\0').filter_map(|entry| entry.split_once('=')).map(pair).collect(),
+        None => env::vars_os().map(|(name, value)| pair((&name.to_string_lossy(), &value.to_string_lossy()))).collect(),
+    }
 }
 
 /// Facts by upstream's names. Those that this machine does not give are left out.

@@ -2,12 +2,14 @@
 //!
 //! 1. [`Program::find`] checks that the command can be traced.
 //! 2. [`Held::launch`] starts it and holds it before its first instruction. [`Held::join`] is for
-//!    a program that has started the collector itself.
-//! 3. [`Instrumentation::plan`] reads its modules and selects functions; [`Held::install`] patches them.
-//! 4. [`Held::start`] lets it run, and [`Collector::run`] records it until it ends.
+//!    a program that has started the collector itself, and [`Held::attach`] for running ones.
+//! 3. [`Instrumentation::plan`] reads its modules and selects functions; [`Held::install`] patches
+//!    them, or [`Rewriting::write`] makes a patched copy of one.
+//! 4. [`Held::start`] lets it run, and [`Collector::run`] records it and its children until they end.
 //!
 //! If the settings ask for it, the program is also sampled and polled from outside.
 
+mod attach;
 mod collect;
 mod context;
 mod instrument;
@@ -18,16 +20,19 @@ mod monitor;
 mod procfs;
 mod program;
 mod sample;
+mod serve;
 mod sys;
 mod workers;
 
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use attach::Attaching;
 pub use collect::{Collector, Outcome, Output, Retention};
 pub use context::rank;
-pub use instrument::{Instrumentation, LoadedModule, Module};
+pub use instrument::{Choice, Instrumentation, LoadedModule, Module, Rewriting, find_input};
 pub use launch::{Farewell, Held, exit_like};
 pub use measures::{availability, sample_if_named};
 pub use program::{Kind, Program};
@@ -56,6 +61,33 @@ pub enum Error {
     Untraceable {
         /// The program, or the interpreter of the script.
         path: PathBuf,
+        /// Why, and what to do.
+        cause: String,
+    },
+    /// The file cannot be rewritten.
+    #[error("cannot rewrite '{path}': {cause}")]
+    Unrewritable {
+        /// The input.
+        path: PathBuf,
+        /// Why, and what to do.
+        cause: String,
+    },
+    /// The rewritten file cannot be written.
+    #[error("cannot write '{path}': {source}; {}", limit_remedy(source).unwrap_or("give -o another place"))]
+    Copy {
+        /// The output.
+        path: PathBuf,
+        /// The system's answer.
+        source: io::Error,
+    },
+    /// A running process cannot be stopped or changed.
+    #[error("cannot attach: {0}")]
+    Attach(#[from] rocsys_ptrace::Error),
+    /// It can, but rocsys found no foothold in it.
+    #[error("cannot attach: process {pid} {cause}")]
+    Unattachable {
+        /// The process.
+        pid: u32,
         /// Why, and what to do.
         cause: String,
     },
@@ -110,6 +142,11 @@ pub enum Error {
         /// The system's answer.
         source: io::Error,
     },
+}
+
+/// A thread that panicked has left nothing half done that the others could not work with.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// What to do if the error comes from a limit on the process.

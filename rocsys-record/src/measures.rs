@@ -1,14 +1,16 @@
 //! What is measured at each call, as the settings ask and the machine allows.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use rocsys_core::component::built_in::{MallocGotcha, Sampled, WallClock};
 use rocsys_core::component::{Column, Description, Selection, Unavailable};
-use rocsys_core::{Component, Settings};
+use rocsys_core::{Component, Settings, Stopwatch};
 use rocsys_format::meter::MAX_WORDS;
 use rocsys_format::recording;
 use rocsys_hw::{Chosen, Counters};
 
+use crate::launch::Subject;
 use crate::{Error, monitor, sample};
 
 /// The times of events need no readings.
@@ -57,6 +59,8 @@ pub struct Measures {
     pub components: Vec<recording::Component>,
     /// What the meter is to read, and how many words that makes.
     pub request: Option<(String, usize)>,
+    /// About what those readings add to a call.
+    pub readings_ps: u64,
     /// The components that were named, but come from sampling or polling.
     pub sampled: Vec<Sampled>,
     pub warnings: Vec<String>,
@@ -65,13 +69,17 @@ pub struct Measures {
 
 impl Measures {
     /// This may start PAPI, which may change the environment or start threads.
-    pub fn choose(settings: &Settings, has_joined: bool) -> Result<Self, Error> {
+    pub fn choose(settings: &Settings, subject: &Subject) -> Result<Self, Error> {
         let Chosen { selection, counters, lacking_events: mut lacking, .. } =
             rocsys_hw::choose(settings)?;
         let mut sampled = Vec::new();
         let available = selection.filtered(|description, component| {
             let named = Sampled::of(description).inspect(|&named| sampled.push(named));
-            let is_too_late = has_joined && counts_allocations(description);
+            let is_too_late = match subject {
+                Subject::Child(_) => false,
+                Subject::Joined { .. } => counts_allocations(description),
+                Subject::Attached(_) => !is_clock(description) && description.readings() > 0,
+            };
             let too_late = || {
                 Unavailable("it must be loaded first; start the program with `rocsys run`".into())
             };
@@ -92,6 +100,7 @@ impl Measures {
             components: records(&available),
             request: (words > 1)
                 .then(|| (rocsys_meter::request::write(&read, &counters, settings), words)),
+            readings_ps: (words > 1).then(|| readings_ps(&read)).flatten().unwrap_or(0),
             sampled,
             warnings: warnings(lacking),
             events: counters.names().map(str::to_owned).collect(),
@@ -107,6 +116,17 @@ impl Measures {
             format!("{names} cannot be attributed to sampled stacks; that takes perf, and its own events")
         })
     }
+}
+
+/// The best of a few tries, since any one may be interrupted.
+fn readings_ps(selection: &Selection) -> Option<u64> {
+    let mut stopwatch = Stopwatch::start(selection).ok()?;
+    let call = |_| {
+        let start = Instant::now();
+        (0..2).for_each(|_| stopwatch.restart());
+        start.elapsed().as_nanos() as u64 * 1000
+    };
+    (0..8).map(call).min()
 }
 
 /// Turns sampling on if a component of sampled stacks is named, unless that is decided already.

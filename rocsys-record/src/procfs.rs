@@ -16,6 +16,26 @@ pub fn threads(pid: u32) -> Vec<u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+/// Whether all threads of a process have ended. Its main thread is a zombie even if others go on.
+pub fn has_ended(pid: u32) -> bool {
+    Stat::read(format!("/proc/{pid}/stat")).is_none_or(|stat| stat.has_ended()) && threads(pid).len() <= 1
+}
+
+/// The words of a process's command. There are none once it has ended.
+pub fn command(pid: u32) -> Vec<String> {
+    let text = text(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    text.split_terminator('\0').map(str::to_owned).collect()
+}
+
+/// The end of the main thread's stack, or 0.
+pub fn stack_top(pid: u32) -> u64 {
+    let end = |maps: String| {
+        let (_, rest) = maps.lines().rfind(|line| line.ends_with(" [stack]"))?.split_once('-')?;
+        u64::from_str_radix(rest.split(' ').next()?, 16).ok()
+    };
+    text(format!("/proc/{pid}/maps")).and_then(end).unwrap_or(0)
+}
+
 /// The `stat` of a process or of a thread.
 pub struct Stat {
     pub name: String,

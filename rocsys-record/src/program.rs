@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{Gid, Uid};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{FileKind, LittleEndian as LE, elf};
+use rocsys_core::Settings;
 
-use crate::{Error, sys};
+use crate::{Error, LoadedModule, instrument, sys};
 
 /// The kernel follows this many scripts whose interpreter is a script.
 const MAX_INTERPRETERS: usize = 5;
@@ -44,9 +45,11 @@ pub struct Program {
     /// What that file is.
     pub kind: Kind,
     /// The first library that the traced file needs.
-    pub(crate) first_library: Option<OsString>,
+    first_library: Option<OsString>,
     /// Why that file can only be sampled from outside.
     pub(crate) obstacle: Option<&'static str>,
+    /// What it gets in its environment, unless that has them.
+    pub variables: Vec<(String, String)>,
 }
 
 fn untraceable(path: &Path, cause: impl Into<String>) -> Error {
@@ -78,7 +81,7 @@ impl Program {
                 Kind::Library if command.len() > 1 => return Err(library_with_arguments(&path)),
                 kind => kind,
             };
-            return Ok(Self { command, path, kind, first_library, obstacle });
+            return Ok(Self { command, path, kind, first_library, obstacle, variables: Vec::new() });
         }
         Err(untraceable(
             &path,
@@ -93,6 +96,19 @@ impl Program {
 
     fn traced_file(&self) -> &PathBuf {
         if let Kind::Script(interpreter) = &self.kind { interpreter } else { &self.path }
+    }
+
+    /// The environment variables that `--env` and `-C` have put into a rewritten program.
+    pub fn defaults(&self) -> Result<Vec<(String, String)>, Error> {
+        let file = self.traced_file();
+        let found = instrument::manifest_of(&read(file)?).map_err(|error| untraceable(file, error.to_string()))?;
+        Ok(found.into_iter().flat_map(|(manifest, _)| manifest.defaults).map(|it| (it.key, it.value)).collect())
+    }
+
+    /// The library that must be loaded before the guest, if there is one.
+    pub(crate) fn must_come_first(&self) -> Option<&OsString> {
+        // AddressSanitizer stops a program in which it is not the first library.
+        self.first_library.as_ref().filter(|name| name.as_bytes().starts_with(b"libasan."))
     }
 
     /// Checks that the loader will preload the guest.
@@ -223,11 +239,14 @@ fn examine(path: &Path, bytes: &[u8]) -> Result<Examined, Error> {
     Ok(Examined { kind: Kind::Dynamic, first_library, obstacle })
 }
 
-/// Whether the program calls both of upstream's functions that switch tracing, and so expects it
-/// to be off at the start.
-pub(crate) fn switches_tracing(path: &Path) -> bool {
-    let Ok(bytes) = read(path) else { return false };
-    let imported = rocsys_patch::imported_symbols(&bytes);
-    let imports = |ending: &[u8]| imported.iter().any(|name| name.ends_with(ending));
-    imports(b"_user_start_trace") && imports(b"_user_stop_trace")
+/// By default, a program that calls both of upstream's functions that switch tracing expects it to
+/// be off at the start. `modules` begin with its executable.
+pub(crate) fn starts_muted(modules: &[LoadedModule], settings: &Settings) -> bool {
+    let switches_tracing = || {
+        let Some(Ok(bytes)) = modules.first().map(|main| read(&main.source)) else { return false };
+        let imported = rocsys_patch::imported_symbols(&bytes);
+        let imports = |ending: &[u8]| imported.iter().any(|name| name.ends_with(ending));
+        imports(b"_user_start_trace") && imports(b"_user_stop_trace")
+    };
+    settings.init_enabled.0.map_or_else(switches_tracing, |is_enabled| !is_enabled)
 }

@@ -7,15 +7,18 @@ use std::fs::File;
 use std::io;
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use memmap2::{Mmap, MmapOptions, MmapRaw};
 use nix::time::{ClockId, clock_gettime};
+use rocsys_format::orders::Log;
 use rocsys_format::ring::{Control, Ring};
 use rocsys_format::timer::Board;
 
@@ -30,11 +33,16 @@ pub fn thread_cpu_ns() -> u64 {
 
 #[inline]
 pub fn read_tsc() -> u64 {
-    // SAFETY: every x86-64 processor has both instructions.
-    unsafe {
-        std::arch::x86_64::_mm_lfence();
-        std::arch::x86_64::_rdtsc()
-    }
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe { std::arch::x86_64::_mm_lfence() };
+    read_tsc_at_once()
+}
+
+/// As a probe does, without waiting for earlier instructions.
+#[inline]
+pub fn read_tsc_at_once() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe { std::arch::x86_64::_rdtsc() }
 }
 
 /// Asks for the memory some way after `item`, in time for it to come from another processor's cache.
@@ -85,6 +93,21 @@ pub fn futex_wake(word: &AtomicU32) {
     unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
 }
 
+/// Ends the collector's sleep.
+pub fn ring_doorbell(control: &Control) {
+    control.doorbell.fetch_add(1, SeqCst);
+    futex_wake(&control.doorbell);
+}
+
+/// A descriptor that becomes readable when the process has ended.
+pub fn open_process(pid: u32) -> io::Result<OwnedFd> {
+    // SAFETY: the call touches no memory, and the new descriptor has no other owner.
+    unsafe {
+        let descriptor = nix::errno::Errno::result(libc::syscall(libc::SYS_pidfd_open, pid, 0))?;
+        Ok(OwnedFd::from_raw_fd(descriptor as i32))
+    }
+}
+
 pub fn thread_is_gone(pid: u32, tid: u32) -> bool {
     // SAFETY: signal 0 is not sent; the call only looks the thread up.
     let result = unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, 0) };
@@ -133,12 +156,14 @@ pub fn map_file(file: &File) -> io::Result<Mmap> {
 pub trait Shareable: Sync + sealed::Sealed {}
 impl Shareable for Control {}
 impl Shareable for Ring {}
+impl Shareable for Log {}
 impl Shareable for Board {}
 
 mod sealed {
     pub trait Sealed {}
     impl Sealed for super::Control {}
     impl Sealed for super::Ring {}
+    impl Sealed for super::Log {}
     impl Sealed for super::Board {}
 }
 

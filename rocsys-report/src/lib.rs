@@ -23,7 +23,6 @@ mod timeline;
 use std::io;
 use std::path::PathBuf;
 
-pub use coverage::Covered;
 pub use flight::folder;
 pub use recording::Recording;
 pub use report::{Report, Window};

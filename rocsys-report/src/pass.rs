@@ -7,6 +7,7 @@ use std::path::Path;
 use rocsys_core::{Progress, Settings};
 use rocsys_format::recording::{self, End, Metrics, Record, Samples, Tally};
 
+use crate::coverage::Covered;
 use crate::polled::Polled;
 use crate::replay::{Profile, Replay, Restorer, Tail};
 use crate::sampled::Sampled;
@@ -28,6 +29,7 @@ pub struct Pass {
     pub sampled: Sampled,
     pub polled: Polled,
     pub observed: Observed,
+    pub covered: Covered,
     timeline: Option<io::Result<Timeline>>,
     /// The timeline is given up if there are more calls than this.
     pub max_calls: u64,
@@ -66,6 +68,7 @@ impl Pass {
             ),
             polled: Polled::default(),
             observed: Observed::new(settings, filter, max_points(settings)),
+            covered: Covered::default(),
             recording,
             max_calls: u64::MAX,
             tally: Tally::default(),
@@ -96,7 +99,7 @@ impl Pass {
             Record::Samples(samples) => self.add_samples(samples)?,
             Record::Metrics(metrics) => self.add_metrics(&metrics)?,
             Record::Module(module) => self.recording.process.modules.push(module),
-            Record::Coverage(_) => {}
+            Record::Coverage(coverage) => self.covered.add(&coverage)?,
             Record::Tally(tally) => self.tally = tally,
             Record::End(end) => self.end = Some(end),
         }
@@ -219,6 +222,7 @@ impl Pass {
             self.tally.stalled_ns,
             damage,
         );
+        summary.coverage = self.covered.summary_lines();
         summary.add_observed(&self.sampled, &self.polled, &self.replay.outputs.profile.programs);
         summary
     }

@@ -1,26 +1,73 @@
 //! `rocsys instrument`
 
-mod arguments;
+pub mod choice;
+mod rewrite;
+pub mod selection;
 
-use std::collections::BTreeSet;
-use std::io::{self, BufWriter};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
 
-use rocsys_core::Settings;
-use rocsys_core::text::printable;
-use rocsys_patch::Verdict;
-use rocsys_record::listing::{self, Reports};
+use clap::Args;
+use rocsys_core::settings::read_config;
 use rocsys_record::{Held, Instrumentation, Kind, LoadedModule, Module, Program};
-use rocsys_report::Counts;
 
-pub use self::arguments::Arguments;
 use crate::arguments::SettingFlags;
 use crate::terminal::{self, Progress};
-use crate::{Error, record};
+use crate::{Error, attach, record};
 
-/// Unless it only simulates, this ends the process as the program ended, or fails before it runs.
+#[derive(Args)]
+pub struct Arguments {
+    /// Write a copy of the program or library with the probes in it, for `rocsys run` [default: its name, or NAME.inst]
+    #[arg(short, long, num_args = 0..=1, value_name = "FILE", conflicts_with = "pid")]
+    output: Option<Option<PathBuf>>,
+    /// Attach to these running processes, until they end or Ctrl-C
+    #[arg(short, long, value_delimiter = ',')]
+    pid: Vec<u32>,
+    /// Detach after this time
+    #[arg(short, long, value_name = "SECONDS", requires = "pid", value_parser = attach::seconds)]
+    detach_after: Option<Duration>,
+    /// Defaults for settings and other environment variables, which -o embeds
+    #[arg(long, num_args = 0.., value_name = "NAME=VALUE", value_parser = variable)]
+    env: Vec<(String, String)>,
+    /// The same for the settings in these config files
+    #[arg(short = 'C', long, num_args = 1.., value_name = "FILE")]
+    config: Vec<PathBuf>,
+
+    #[command(flatten)]
+    choice: choice::Arguments,
+
+    /// The program and its arguments
+    #[arg(last = true, required_unless_present = "pid")]
+    command: Vec<OsString>,
+}
+
+fn variable(word: &str) -> Result<(String, String), &'static str> {
+    let parts = word.split_once('=').filter(|(name, _)| !name.is_empty());
+    parts.map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+}
+
+impl Arguments {
+    /// Later ones win.
+    fn defaults(&self) -> Result<Vec<(String, String)>, Error> {
+        let configs = self.config.iter().map(|path| read_config(path)).collect::<Result<Vec<_>, _>>()?;
+        Ok([configs.concat(), self.env.clone()].concat())
+    }
+}
+
+/// If it runs a program, this ends the process as that ended, or fails before it runs.
 pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
-    let settings = &flags.over(arguments.sampling.implied_settings()).apply(Settings::default())?;
-    let program = Program::find(arguments.command.clone())?;
+    let flags = flags.over(arguments.choice.implied_settings());
+    if let Some(output) = &arguments.output {
+        return rewrite::run(&arguments, output.as_deref(), &flags);
+    }
+    if !arguments.pid.is_empty() {
+        let settings = flags.apply_over(&arguments.defaults()?, None)?;
+        return attach::record(&arguments.pid, arguments.detach_after, false, &arguments.choice, &settings);
+    }
+    let mut program = Program::find(arguments.command.clone())?;
+    let settings = &flags.apply_over(&[program.defaults()?, arguments.defaults()?].concat(), Some(&mut program))?;
+    let arguments = &arguments.choice;
     let simulates = arguments.simulate || program.kind == Kind::Library;
     match &program.kind {
         _ if settings.verbose < 0 => {}
@@ -43,91 +90,25 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     let alone = [LoadedModule::unloaded(&program.path)];
     let progress = Progress::new(settings);
     let modules = held.as_ref().map_or(&alone[..], Held::modules);
-    let mut instrumentation =
-        Instrumentation::plan(modules, arguments.selector(), settings, &progress)?;
+    let instrumentation = Instrumentation::plan(modules, Some(arguments.choice(settings)), settings, &progress)?;
     let pid = held.as_ref().map_or_else(std::process::id, Held::pid);
     held.take_if(|_| simulates);
     if let Some(held) = &mut held {
-        held.install(&mut instrumentation, settings, &progress)?;
+        held.install(instrumentation, &progress)?;
     }
     drop(progress);
 
-    let instrumentation = &instrumentation;
-    show_selection(instrumentation, &arguments, settings);
-    let counts = Counts::of(&instrumentation.records());
-    if counts.patched() == 0 && !simulates {
-        match nothing_to_trace(instrumentation) {
-            Error::NothingSelected if instrumentation.may_open_libraries() => terminal::warn(
-                "no function matches the selection yet; running the program, which may open libraries",
-            ),
-            error => return Err(error),
-        }
+    selection::show(instrumentation, arguments, settings);
+    if !simulates {
+        selection::require_some(instrumentation, arguments, true)?;
     }
     let names = record::output_names(&program.name(), pid, settings)?;
-    let directory = arguments.print_dir.as_deref().unwrap_or(names.directory());
-    let lists = Reports::create(
-        instrumentation,
-        directory,
-        &arguments.print_format,
-        arguments.print_instructions,
-    )?;
-
+    let lists = selection::create_lists(instrumentation, arguments, &names)?;
     match held {
-        Some(held) => record::to_the_end(held, instrumentation, Some(lists), &names, settings),
+        Some(held) => record::to_the_end(held, instrumentation, Some(lists), &names, settings, || {}),
         None => {
             instrumentation.analysed().for_each(Module::remember_plan);
-            let directory = lists.finish(&Progress::new(settings))?;
-            if settings.verbose >= 0 {
-                terminal::say(counts);
-                terminal::announce(&directory);
-            }
-            Ok(())
+            selection::finish_lists(instrumentation, lists, settings)
         }
-    }
-}
-
-fn nothing_to_trace(instrumentation: &Instrumentation) -> Error {
-    let verdicts = instrumentation.analysed().flat_map(|module| &module.verdicts);
-    let skipped = verdicts.filter(|verdict| matches!(verdict, Verdict::Skipped(_)));
-    let reasons: BTreeSet<_> = skipped.map(|verdict| verdict.reason().name()).collect();
-    match reasons.is_empty() {
-        true => Error::NothingSelected,
-        false => Error::NothingPatched(Vec::from_iter(reasons).join(", ")),
-    }
-}
-
-fn show_selection(instrumentation: &Instrumentation, arguments: &Arguments, settings: &Settings) {
-    for (list, style) in arguments.printed_lists() {
-        // A reader that has gone away is not a fault.
-        let _ =
-            listing::print(instrumentation, list, style, &mut BufWriter::new(io::stdout().lock()));
-    }
-    if settings.verbose < 1 {
-        return;
-    }
-    for Module { binary, verdicts, .. } in instrumentation.analysed() {
-        let patched = verdicts.iter().filter(|verdict| verdict.is_patched()).count();
-        terminal::warn(format_args!(
-            "{}: {patched} of {} functions",
-            binary.path(),
-            verdicts.len()
-        ));
-        for (index, verdict) in verdicts.iter().enumerate().filter(|_| settings.verbose >= 2) {
-            let action = match verdict {
-                Verdict::Patched(rocsys_patch::Reason::Default) => "Selecting",
-                Verdict::Patched(_) => "Forcing",
-                Verdict::Skipped(_) => "Skipping",
-                Verdict::Excluded(_) => "Excluding",
-            };
-            let label = instrumentation.selector().label(binary, index);
-            terminal::say(format_args!(
-                "[function][{action}] {} :: '{}'\n",
-                verdict.reason().name(),
-                printable(&label)
-            ));
-        }
-    }
-    for (path, reason) in instrumentation.left_out() {
-        terminal::warn(format_args!("{}: left out, as {reason}", path.display()));
     }
 }

@@ -7,6 +7,7 @@
 //! # Ok::<(), rocsys_core::settings::Error>(())
 //! ```
 
+mod config;
 mod paths;
 mod sampling;
 mod table;
@@ -14,6 +15,7 @@ mod units;
 mod value;
 mod windows;
 
+pub use config::{ConfigError, read_config};
 pub use paths::{KEYS, Launch, OutputNames};
 pub use sampling::{Backend, Hertz, Ids, Own, TimerSignal};
 pub use table::{Settings, TABLE};

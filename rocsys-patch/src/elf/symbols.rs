@@ -72,7 +72,7 @@ impl Symbols {
             let (base, strings) = (all.strings.len(), strings.unwrap_or_default());
             all.strings.extend_from_slice(strings);
             // Each search for the end of a name then succeeds, and is paid for.
-            let names = StringTable::new(strings, 0, terminated_length(strings) as u64);
+            let names: StringTable<'_> = StringTable::new(&strings[..terminated_length(strings)]);
             for symbol in table.iter() {
                 let is_resolver = symbol.st_type() == elf::STT_GNU_IFUNC;
                 if !(is_resolver || symbol.st_type() == elf::STT_FUNC) || symbol.is_undefined(LE) {

@@ -123,7 +123,8 @@ impl<'a> Embedded<'a> {
                 field.copy_from_slice(&(tag.0 & !MAX_PAYLOAD | id).to_le_bytes());
             }
         }
-        Linked { region: bytes, patches: self.patches.clone(), out_of_reach: Vec::new() }
+        let (out_of_reach, sites_out_of_reach) = Default::default();
+        Linked { region: bytes, patches: self.patches.clone(), out_of_reach, sites_out_of_reach }
     }
 }
 

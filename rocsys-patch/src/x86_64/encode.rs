@@ -11,7 +11,7 @@ pub const CALL: u8 = 0xe8;
 pub const CALL_PREFIX: u8 = 0x67;
 
 /// Where a probe has its tag.
-const PROBE_TAG: usize = PROBE_PUSH as usize + 1;
+pub const PROBE_TAG: usize = PROBE_PUSH as usize + 1;
 /// Where a probe has the displacement of the routine.
 pub const PROBE_TARGET: usize = PROBE_CALL as usize + 1;
 /// Written over the start of a probe, this jumps to its end.

@@ -1,5 +1,6 @@
 //! Turns each event of a thread into the steps that are recorded for it.
 
+use rocsys_core::recorder::Category;
 use rocsys_format::event::{self, Event, Kind, STACK_UNIT};
 use rocsys_format::names::MAX_TEXT_BYTES;
 use rocsys_format::recording::{Note, NoteValue, Step};
@@ -8,7 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::Sweep;
 use super::gate::{Gate, Unmatched};
-use super::sink::Named;
+use super::overhead::Counts;
+use super::sink::{Named, Use};
 use super::stacks::Stacks;
 use super::steps::Stage;
 use crate::sys;
@@ -19,6 +21,7 @@ const MAX_WAITING_NOTES: usize = 1024;
 pub struct Interpreter {
     pub stacks: Stacks,
     pub gate: Gate,
+    pub counts: Counts,
     names: FxHashMap<u32, Named>,
     /// The latest readings, after a word that is 0 unless they were taken for the current event.
     readings: Vec<u64>,
@@ -34,10 +37,11 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
-    pub fn new(owner: &Owner, words: usize) -> Self {
+    pub fn new(owner: &Owner, words: usize, start_ns: u64) -> Self {
         Self {
             stacks: Stacks::new(owner.stack_low..owner.stack_high),
             gate: Gate::default(),
+            counts: Counts::new(start_ns),
             names: FxHashMap::default(),
             readings: vec![0; words],
             for_next_mark: Vec::new(),
@@ -51,13 +55,13 @@ impl Interpreter {
 
     /// Whether plain calls and regions need nothing but [`Interpreter::follow_plain`].
     #[inline]
-    pub fn is_plain(&self, sweep: &Sweep<'_>) -> bool {
+    pub fn is_plain(&self, sweep: &Sweep) -> bool {
         self.readings.is_empty() && self.gate.is_open(&sweep.policy)
     }
 
     /// A faster way to do what `consume` would, for the first few slots. Returns how many it took.
     #[inline]
-    pub fn follow_plain(&mut self, slots: &[Slot], steps: &mut [Step], sweep: &Sweep<'_>) -> usize {
+    pub fn follow_plain(&mut self, slots: &[Slot], steps: &mut [Step], sweep: &Sweep) -> usize {
         let events = slots.iter().inspect(|slot| sys::prefetch_after(*slot)).map(Slot::event);
         let recorded = |id| {
             let named = self.names.get(&id).filter(|named| sweep.policy.records(named.category));
@@ -72,7 +76,7 @@ impl Interpreter {
     }
 
     #[inline]
-    fn named(&mut self, id: u32, sweep: &Sweep<'_>) -> Option<Named> {
+    fn named(&mut self, id: u32, sweep: &Sweep) -> Option<Named> {
         self.names.get(&id).copied().or_else(|| {
             let named = sweep.sink.name_text(id, sweep.memory.names())?;
             Some(*self.names.entry(id).or_insert(named))
@@ -86,7 +90,7 @@ impl Interpreter {
         slots: &mut impl Iterator<Item = Event>,
         time_of: impl Fn(Event) -> u64,
         stage: &mut Stage<'_>,
-        sweep: &Sweep<'_>,
+        sweep: &Sweep,
     ) -> Option<()> {
         let mut event = slots.next()?;
         if event.tag().kind() == Some(Kind::Readings)
@@ -131,7 +135,7 @@ impl Interpreter {
         time_ns: u64,
         slots: &mut impl Iterator<Item = Event>,
         stage: &mut Stage<'_>,
-        sweep: &Sweep<'_>,
+        sweep: &Sweep,
     ) -> Option<()> {
         let (kind, address, payload) =
             (event.tag().kind()?, event.address(), event.tag().payload());
@@ -139,6 +143,11 @@ impl Interpreter {
         // The values of the whole thread need these, even if no step does.
         if matches!(kind, Kind::ThreadEnd | Kind::Exec | Kind::Checkpoint) && !stage.is_blank() {
             unwritten.take().inspect(|readings| stage.put_readings(readings, time_ns));
+        }
+        let purpose = || sweep.sink.use_of(payload);
+        if kind == Kind::Enter && let Some(Use::Counted(place)) = purpose() {
+            self.counts.add(place, self.gate.wants(Category::HOST, time_ns, &sweep.policy));
+            return Some(());
         }
         let gate = &mut self.gate;
         let emit = &mut |step| {
@@ -150,6 +159,13 @@ impl Interpreter {
         let memory = || address..address + u64::from(payload) * STACK_UNIT;
         match kind {
             Kind::Enter => self.stacks.enter(address, sweep.sink.call(payload)?, emit),
+            Kind::Exit if matches!(purpose(), Some(Use::Counted(_))) => self.stacks.exit_if_open(address, payload, emit),
+            Kind::Site => match purpose()? {
+                Use::Loop => self.stacks.enter_loop(address, sweep.sink.call(payload)?, emit),
+                Use::Point(point) => sweep.sink.visit(point),
+                Use::Timed | Use::Counted(_) => return None,
+            },
+            Kind::LoopEnd => self.stacks.leave_loop(address, payload, emit),
             Kind::Exit => self.stacks.exit(address, payload, emit),
             Kind::Resume => self.stacks.resume(address, emit),
             Kind::FiberStack => self.stacks.declare_fiber_stack(memory(), emit),
@@ -162,7 +178,7 @@ impl Interpreter {
             Kind::Checkpoint => self.is_closing |= payload != 0,
             Kind::Mute => self.gate.mute = payload,
             Kind::Note => self.note(payload, time_ns, slots, stage, sweep)?,
-            Kind::Push | Kind::Pop | Kind::Readings | Kind::Site | Kind::LoopEnd => return None,
+            Kind::Push | Kind::Pop | Kind::Readings => return None,
         }
         Some(())
     }
@@ -173,7 +189,7 @@ impl Interpreter {
         time_ns: u64,
         slots: &mut impl Iterator<Item = Event>,
         stage: &mut Stage<'_>,
-        sweep: &Sweep<'_>,
+        sweep: &Sweep,
     ) -> Option<()> {
         let given = event::Note::from_slot(slots.next()?);
         let value = note_value(given, slots)?;

@@ -1,138 +1,134 @@
-//! Drains the rings while the program runs.
+//! Drains the rings while the programs run.
 
 mod clock;
+mod endings;
 mod events;
+mod finish;
 mod gate;
+mod lanes;
 mod output;
+mod overhead;
 mod policy;
+mod processes;
 mod sink;
 mod stacks;
 mod steps;
 mod thread;
 
 use std::io;
-use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
-use rayon::prelude::*;
-use rocsys_format::recording::{End, Record, Tally};
-use rocsys_format::ring::{Control, Ring};
+use rocsys_format::recording::{Record, Tally};
+use rocsys_format::ring::Control;
 
 pub use clock::Clock;
+pub use finish::Outcome;
 pub use output::{Output, Retention};
+pub use overhead::Limit;
 pub use policy::Policy;
 pub use sink::Sink;
 
-use self::thread::Thread;
-use crate::instrument::Arrival;
-use crate::launch::{Farewell, Images, Memory, Subject};
+use self::lanes::Lanes;
+use self::overhead::Governor;
+use self::processes::Processes;
+use crate::instrument::Installer;
+use crate::launch::{Memory, Preloads, Requests, Subject};
 use crate::monitor::Monitor;
 use crate::sample::Sampler;
+use crate::serve::Server;
 use crate::sys::{self, Shared};
 
 /// The longest sleep between two looks at the rings.
 const IDLE_WAIT: Duration = Duration::from_millis(20);
 /// At most this much is missing from the recording if the collector is killed.
 pub const FLUSH_NS: u64 = 200_000_000;
-/// More rings than this that never get a thread mean that the guest's count was overwritten.
-const MAX_UNUSED_RINGS: u64 = 4096;
-
-struct Lane {
-    ring: Shared<Ring>,
-    thread: Option<Thread>,
-}
+/// How long children that have nothing to record may take to run a program that has.
+const GRACE_NS: u64 = 200_000_000;
 
 /// What the draining of every ring shares.
-pub struct Sweep<'a> {
+pub struct Sweep {
     pub memory: Memory,
     pub clock: Clock,
     pub policy: Policy,
-    pub sink: Sink<'a>,
+    pub sink: Sink,
     /// The words of readings that come with an event, or 0.
     pub words: usize,
 }
 
-/// What attends to the program on threads of its own.
+/// What attends to the programs on threads of its own, and what that needs.
 pub struct Observers {
     pub sampler: Option<Sampler>,
     pub monitor: Option<Monitor>,
-    /// The libraries that it opens.
-    pub arrivals: Option<Receiver<Arrival>>,
+    pub server: Option<Server>,
+    pub installer: Arc<Installer>,
+    pub requests: Arc<Requests>,
+    pub _preloads: Preloads,
 }
 
-/// A running program and its recording.
-pub struct Collector<'a> {
+/// Running programs and their recording.
+pub struct Collector {
     subject: Subject,
     control: Arc<Shared<Control>>,
-    sweep: Sweep<'a>,
+    sweep: Sweep,
     observers: Observers,
-    lanes: Vec<Lane>,
-    threads_seen: u32,
-    start_ns: u64,
-    /// When a thread that has vanished since called `exec`.
-    replaced_ns: Option<u64>,
+    lanes: Lanes,
+    processes: Processes,
+    governor: Option<Governor>,
+    child_timeout_ns: u64,
     written_tally: Tally,
-    _images: Images,
 }
 
-/// How a run ended.
-pub struct Outcome {
-    /// What to do once the outputs are written.
-    pub farewell: Farewell,
-    /// The last records, which are in the recording too unless writing it failed.
-    pub last_records: [Record; 2],
-    /// Why the recording stops early.
-    pub write_error: Option<io::Error>,
-}
-
-impl<'a> Collector<'a> {
+impl Collector {
     pub(crate) fn new(
         subject: Subject,
-        sweep: Sweep<'a>,
+        sweep: Sweep,
         observers: Observers,
+        limit: Option<Limit>,
         start_ns: u64,
-        images: Images,
+        child_timeout_ns: u64,
     ) -> Self {
+        let control = sweep.memory.control();
         Self {
+            processes: Processes::new(&subject, observers.installer.clone(), control.clone(), start_ns),
+            governor: limit.map(|limit| Governor::new(limit, observers.installer.clone())),
             subject,
-            control: sweep.memory.control(),
+            control,
             sweep,
             observers,
-            lanes: Vec::new(),
-            threads_seen: 0,
-            start_ns,
-            replaced_ns: None,
+            lanes: Lanes::default(),
+            child_timeout_ns,
             written_tally: Tally::default(),
-            _images: images,
         }
     }
 
-    /// Records until the program has ended.
-    pub fn run(mut self) -> Outcome {
-        let mut flushed_ns = self.start_ns;
+    /// Records until the program and its children have ended. `tell` hears of each snapshot that a
+    /// flight recorder was asked for.
+    pub fn run(mut self, tell: impl Fn(io::Result<()>) + Clone + Send + 'static) -> Outcome {
+        let (mut flushed_ns, mut ended_ns) = (self.processes.start_ns, None);
         loop {
-            // Both are read first: all that happened before them is then in this sweep.
-            let (rings, ended_ns) = (self.control.doorbell.load(SeqCst), self.subject.ended_ns());
+            // These are read first: all that happened before them is then in this sweep.
+            let rings = self.control.doorbell.load(SeqCst);
+            ended_ns = ended_ns.or_else(|| self.subject.ended_ns());
+            let (is_expecting, wants_snapshot) = (self.is_expecting(), self.observers.requests.wants_snapshot());
             let now_ns = sys::monotonic_ns();
-            self.sweep.clock.update(now_ns);
-            self.sweep.policy.update(now_ns);
-            for arrival in self.observers.arrivals.iter().flat_map(Receiver::try_iter) {
-                self.sweep.sink.add(arrival.library);
+            let flush_is_due = wants_snapshot || now_ns >= flushed_ns + FLUSH_NS;
+            self.sweep_rings(ended_ns, flush_is_due, now_ns);
+            if let Some(ended_ns) = ended_ns.filter(|&it| !self.awaits_children(now_ns.saturating_sub(it), is_expecting)) {
+                return self.finish(ended_ns, now_ns);
             }
-            self.adopt_threads();
-            self.drain();
-            if let Some(ended_ns) = ended_ns {
-                return self.finish(ended_ns);
+            if let Some(governor) = &mut self.governor {
+                governor.review(&mut self.lanes, &mut self.sweep, now_ns);
             }
-            let flush_is_due = now_ns >= flushed_ns + FLUSH_NS;
-            self.retire_threads(flush_is_due, now_ns);
             if flush_is_due {
-                self.flush();
+                self.flush(wants_snapshot, now_ns);
                 flushed_ns = now_ns;
+            }
+            if wants_snapshot {
+                let (output, tell) = (self.sweep.sink.output.clone(), tell.clone());
+                let write = move || tell(output.snapshot());
+                std::thread::Builder::new().spawn(write.clone()).map_or_else(|_| write(), drop);
             }
             self.control.collector_asleep.store(1, SeqCst);
             sys::futex_wait(&self.control.doorbell, rings, IDLE_WAIT);
@@ -140,72 +136,34 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn threads(&self) -> impl Iterator<Item = &Thread> {
-        self.lanes.iter().filter_map(|lane| lane.thread.as_ref())
+    /// Whether an `exec`, and whether a `fork`, may bring a program that has no ring yet.
+    fn is_expecting(&self) -> [bool; 2] {
+        [self.observers.server.as_ref().is_some_and(Server::is_busy), self.control.forks_under_way.load(SeqCst) != 0]
     }
 
-    fn adopt_threads(&mut self) {
-        let believable = u64::from(self.threads_seen) + MAX_UNUSED_RINGS;
-        let wanted =
-            self.control.rings_made.load(Relaxed).min(self.sweep.memory.ring_limit).min(believable);
-        while (self.lanes.len() as u64) < wanted {
-            let Ok(ring) = self.sweep.memory.map_ring(self.lanes.len() as u64) else {
-                // That thread would wait for ever.
-                if self.control.closed.swap(1, Relaxed) == 0 {
-                    self.sweep.sink.lose("collector-out-of-memory", 1);
-                }
-                break;
-            };
-            self.lanes.push(Lane { ring, thread: None });
-        }
-        let vacant = self.lanes.iter_mut().filter(|lane| lane.thread.is_none());
-        let mut arrivals: Vec<_> =
-            vacant.filter_map(|lane| Some((lane.ring.owner()?, lane))).collect();
-        arrivals.sort_unstable_by_key(|(owner, _)| owner.ticket);
-        for (owner, lane) in arrivals {
-            lane.thread =
-                Some(Thread::new(self.threads_seen, owner, self.start_ns, self.sweep.words));
-            self.threads_seen += 1;
-        }
+    /// For `waited_ns` after the first process has ended.
+    fn awaits_children(&self, waited_ns: u64, [is_execing, is_forking]: [bool; 2]) -> bool {
+        let is_worth_it = is_execing || self.processes.living().any(|it| it.has_something_to_record());
+        let is_graced = waited_ns < GRACE_NS && (is_forking || self.processes.living().next().is_some());
+        !matches!(self.subject, Subject::Joined { .. })
+            && !self.observers.requests.wants_stop()
+            && waited_ns < self.child_timeout_ns
+            && (is_worth_it || is_graced)
     }
 
-    fn drain(&mut self) {
-        let sweep = &self.sweep;
-        let drain = |lane: &mut Lane| {
-            lane.thread.iter_mut().for_each(|thread| thread.drain(&lane.ring, sweep))
-        };
-        let is_busy = |lane: &&Lane| {
-            lane.thread.as_ref().is_some_and(|thread| thread.has_a_batch(&lane.ring))
-        };
-        // One thread keeps up with a few of the program's, and waking others takes time.
-        if self.lanes.iter().filter(is_busy).count() > 2 {
-            self.lanes.par_iter_mut().for_each(drain);
-        } else {
-            self.lanes.iter_mut().for_each(drain);
-        }
-    }
-
-    /// Recycles the rings of ended threads. Most announce their end; `ask_all` finds the others.
-    fn retire_threads(&mut self, ask_all: bool, now_ns: u64) {
-        let pid = self.subject.pid();
-        let exec_ns = self.exec_ns();
-        for lane in &mut self.lanes {
-            let is_gone = |thread: &mut Thread| {
-                (ask_all || thread.is_ending()) && sys::thread_is_gone(pid, thread.tid)
-            };
-            if let Some(mut thread) = lane.thread.take_if(is_gone) {
-                thread.drain(&lane.ring, &self.sweep);
-                self.replaced_ns = self.replaced_ns.or(thread.exec_ns());
-                thread.finish(self.replaced_ns.or(exec_ns).unwrap_or(now_ns), &self.sweep);
-                lane.ring.recycle();
-                self.control.rings_free.fetch_add(1, Relaxed);
-            }
-        }
-    }
-
-    /// When the program replaced itself, if the last that it did was to try.
-    fn exec_ns(&self) -> Option<u64> {
-        self.threads().filter_map(Thread::exec_ns).chain(self.replaced_ns).max()
+    /// `ended_ns` is when the first process ended. `asks_all` looks for threads that ended unannounced.
+    fn sweep_rings(&mut self, ended_ns: Option<u64>, asks_all: bool, now_ns: u64) {
+        let Self { lanes, processes, sweep, observers, subject, governor, .. } = self;
+        sweep.clock.update(now_ns);
+        sweep.policy.update(now_ns);
+        let untraced = observers.server.as_ref().map_or(Vec::new(), Server::take_untraced);
+        let mut ends = processes.take_ends(now_ns);
+        ends.extend(ended_ns.filter(|_| matches!(subject, Subject::Child(_))).map(|time| (subject.pid(), u64::MAX, time)));
+        lanes.adopt(processes, sweep, governor.is_some());
+        untraced.into_iter().for_each(|program| processes.add_program(program, &sweep.sink));
+        ends.into_iter().for_each(|(pid, ticket, time_ns)| processes.note_end(pid, ticket, time_ns));
+        lanes.drain(sweep);
+        lanes.retire(processes, sweep, asks_all, now_ns);
     }
 
     fn tally(&self) -> Tally {
@@ -214,6 +172,7 @@ impl<'a> Collector<'a> {
             ("calls-without-ring", calls_without_ring),
             ("names-without-room", names_refused),
             ("texts-cut", texts_cut),
+            ("probes-not-installed", &self.observers.installer.unplaced),
         ];
         counts
             .into_iter()
@@ -224,59 +183,16 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn flush(&mut self) {
-        self.lanes
-            .iter_mut()
-            .flat_map(|lane| &mut lane.thread)
-            .for_each(|thread| thread.flush(&self.sweep.sink));
+    fn flush(&mut self, is_thorough: bool, now_ns: u64) {
+        self.lanes.threads().for_each(|(thread, ring)| thread.flush(ring, &self.sweep.sink, now_ns));
+        self.sweep.sink.write_visits(is_thorough, now_ns);
+        for image in self.processes.forget_idle_images(now_ns) {
+            self.governor.iter_mut().for_each(|governor| governor.forget(image, &self.sweep.memory));
+        }
         let tally = self.tally();
         if tally != self.written_tally {
             self.sweep.sink.output.write(Record::Tally(tally.clone()));
             self.written_tally = tally;
         }
-    }
-
-    fn finish(mut self, ended_ns: u64) -> Outcome {
-        self.control.closed.store(1, Relaxed);
-        // The kernel may take long to tear a process down, so the guest's own time is better.
-        let exit_ns = Some(self.control.exit_ns.load(Relaxed))
-            .filter(|time| (self.start_ns..=ended_ns).contains(time));
-        let exec_ns = self.exec_ns().filter(|_| exit_ns.is_none());
-        let end_ns = self
-            .threads()
-            .map(Thread::last_ns)
-            .fold(exit_ns.or(exec_ns).unwrap_or(ended_ns), u64::max);
-        self.lanes
-            .iter_mut()
-            .filter_map(|lane| lane.thread.take())
-            .for_each(|thread| thread.finish(end_ns, &self.sweep));
-
-        self.observers.sampler.iter().for_each(|sampler| sampler.stop(ended_ns));
-        // The last poll needs the program to be a zombie still.
-        let polling = self.observers.monitor.take().map_or(Vec::new(), Monitor::finish);
-        let sampler = self.observers.sampler.take();
-        let sampling =
-            sampler.map_or(Vec::new(), |sampler| sampler.finish(&self.sweep.sink.output));
-
-        let had_children = self.control.forks.load(Relaxed) > 0 || self.subject.had_children();
-        let farewell = self.subject.wait();
-        let status = farewell.status();
-        let name = |signal| {
-            Signal::try_from(signal)
-                .map_or_else(|_| format!("signal {signal}"), |known| known.to_string())
-        };
-        let end = End {
-            end_ns,
-            exit_status: status.and_then(|status| status.code()).map(|code| code as u32),
-            signal: status.and_then(|status| status.signal()).map(name),
-            had_children,
-            replaced: exec_ns.is_some(),
-            late_libraries: self.control.late_libraries.load(Relaxed),
-            gone_ns: ended_ns,
-            notes: sampling.into_iter().chain(polling).collect(),
-        };
-        let last_records = [Record::Tally(self.tally()), Record::End(end)];
-        last_records.iter().for_each(|record| _ = self.sweep.sink.output.write(record.clone()));
-        Outcome { farewell, last_records, write_error: self.sweep.sink.output.close() }
     }
 }

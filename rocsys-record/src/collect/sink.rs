@@ -1,26 +1,44 @@
 //! The recording, as the threads that drain rings share it.
 
 use std::io;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use rocsys_core::Settings;
 use rocsys_core::recorder::Category;
+use rocsys_format::manifest::{Probe, Role};
 use rocsys_format::names::Names;
-use rocsys_format::recording::{Calls, Function, Functions, Record};
+use rocsys_format::recording::{Calls, Coverage, Function, Functions, Record, Visits};
+use rocsys_format::ring::COUNTS;
 use rustc_hash::FxHashMap;
 
-use super::Output;
+use super::{Output, Retention};
 use super::stacks::Call;
-use crate::Instrumentation;
+use crate::instrument::Library;
+use crate::{Instrumentation, lock};
 
 const UNNAMED: u32 = u32::MAX;
 /// Keeps a record of names well within the size of a chunk.
 const NAMES_PER_RECORD: usize = 1000;
+const VISITS_PER_RECORD: usize = 100_000;
+/// Visits are written rarely, since a program that goes on visits the same points again.
+const VISITS_NS: u64 = 5_000_000_000;
 
-/// What draining needs to know of a traced function.
+/// What becomes of the events with one id.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Timed,
+    /// With its place among a thread's counts.
+    Counted(u16),
+    Loop,
+    /// With its number in the recording.
+    Point(u32),
+}
+
+/// What draining needs to know of a function or a loop.
 struct Known {
-    /// Its number in the recording, once it has been called.
+    /// Its number in the recording, from its first call for as long as it is timed.
     number: AtomicU32,
     entry_stack_offset: u32,
     frame_bytes: u32,
@@ -43,28 +61,40 @@ pub struct Named {
 #[derive(Default)]
 struct Naming {
     unwritten: Vec<Function>,
-    named: u32,
+    /// By their numbers: the id of each that is a function or a loop.
+    ids: Vec<Option<u32>>,
     /// By the id in events.
     texts: FxHashMap<u32, Named>,
 }
 
-pub struct Sink<'a> {
+pub struct Sink {
+    instrumentation: &'static Instrumentation,
     /// In the order of their ids.
-    instrumented: Vec<&'a Instrumentation>,
-    /// By the id in events.
+    libraries: Vec<&'static Library>,
+    /// How many of them the first record has.
+    listed: usize,
+    /// Both by the id in events.
     functions: Vec<Known>,
+    uses: Vec<Use>,
+    /// The id and number of the function at each place among a thread's counts.
+    counted: Vec<(u32, u32)>,
+    /// Those of each coverage point that are not written yet.
+    visits: Vec<AtomicU64>,
+    /// When to write them next.
+    visits_due_ns: u64,
+    has_coverage: bool,
     naming: Mutex<Naming>,
     pub output: Output,
 }
 
 impl Naming {
-    fn add(&mut self, function: Function, output: &Output) -> u32 {
+    fn add(&mut self, function: Function, id: Option<u32>, output: &Output) -> u32 {
         self.unwritten.push(function);
         if self.unwritten.len() >= NAMES_PER_RECORD {
             self.write(output);
         }
-        self.named += 1;
-        self.named - 1
+        self.ids.push(id);
+        self.ids.len() as u32 - 1
     }
 
     fn write(&mut self, output: &Output) {
@@ -75,35 +105,87 @@ impl Naming {
     }
 }
 
-impl<'a> Sink<'a> {
-    pub fn new(output: Output, instrumentation: &'a Instrumentation) -> Self {
-        let mut sink = Self {
-            instrumented: Vec::new(),
-            functions: Vec::new(),
-            naming: Mutex::default(),
-            output,
-        };
-        sink.add(instrumentation);
-        sink
+impl Sink {
+    pub fn new(output: Output, instrumentation: &'static Instrumentation, listed: usize, settings: &Settings) -> Self {
+        let (libraries, functions, uses, counted, visits, naming) = Default::default();
+        let has_coverage = settings.use_code_coverage || !settings.given().contains_key("use_code_coverage");
+        // A bounded recording could drop none of these records.
+        let is_bounded = Retention::is_flight_in(settings) || settings.recording_max_mb.0 > 0.0;
+        let visits_due_ns = if is_bounded { u64::MAX } else { 0 };
+        Self { instrumentation, libraries, listed, functions, uses, counted, visits, visits_due_ns, has_coverage, naming, output }
     }
 
-    /// Its ids follow those that are known.
-    pub fn add(&mut self, instrumentation: &'a Instrumentation) {
-        self.instrumented.push(instrumentation);
-        self.functions.extend(instrumentation.traced.iter().map(|traced| {
-            let planned = instrumentation
-                .binary_of(traced)
-                .map(|binary| &binary.plan().functions()[traced.function as usize]);
-            Known {
-                number: UNNAMED.into(),
-                entry_stack_offset: planned.map_or(0, |function| function.entry_stack_offset),
-                frame_bytes: planned.map_or(0, |function| function.frame_bytes),
+    /// Takes in the libraries that have been loaded since the last call.
+    pub fn catch_up(&mut self) {
+        while let Some(library) = self.instrumentation.library(self.libraries.len()) {
+            if self.libraries.len() >= self.listed {
+                self.output.write(Record::Module(library.record()));
             }
-        }));
+            self.libraries.push(library);
+            let (probes, points, first_point) = (&library.manifest.probes, &library.manifest.points, self.visits.len() as u32);
+            self.functions.extend(probes.iter().map(|probe| Known {
+                number: UNNAMED.into(),
+                entry_stack_offset: probe.stack_offset,
+                frame_bytes: probe.frame_bytes,
+            }));
+            self.uses.extend(probes.iter().map(|probe| match probe.role() {
+                Role::Function => Use::Timed,
+                Role::Loop => Use::Loop,
+                Role::Point => Use::Point(first_point + probe.point),
+            }));
+            self.visits.resize_with(self.visits.len() + points.len(), AtomicU64::default);
+            for points in points.chunks(NAMES_PER_RECORD).filter(|_| self.has_coverage) {
+                self.output.write(Record::Coverage(Coverage { points: points.into(), visits: Vec::new() }));
+            }
+        }
     }
 
-    fn naming(&self) -> MutexGuard<'_, Naming> {
-        self.naming.lock().unwrap_or_else(PoisonError::into_inner)
+    #[inline]
+    pub fn use_of(&self, id: u32) -> Option<Use> {
+        self.uses.get(id as usize).copied()
+    }
+
+    /// The library that has this id, and the index of its probe there.
+    pub fn owner(&self, id: u32) -> (&'static Library, usize) {
+        let library = self.libraries[self.libraries.partition_point(|it| it.ids().end <= id)];
+        (library, (id - library.ids().start) as usize)
+    }
+
+    /// The id of the function with this number, if overhead control may stop timing it.
+    pub fn countable(&self, number: u32) -> Option<u32> {
+        let id = (*lock(&self.naming).ids.get(number as usize)?)?;
+        let (library, index) = self.owner(id);
+        let is_countable = library.manifest.probes[index].may_be_counted && !library.must_be_timed.load(Relaxed);
+        (is_countable && self.use_of(id) == Some(Use::Timed) && self.counted.len() < COUNTS).then_some(id)
+    }
+
+    /// From now on, no call of this function begins in the steps. Returns its place.
+    pub fn stop_timing(&mut self, number: u32) -> Option<u16> {
+        let (id, place) = (self.countable(number)?, self.counted.len() as u16);
+        self.counted.push((id, number));
+        self.uses[id as usize] = Use::Counted(place);
+        self.functions[id as usize].number = UNNAMED.into();
+        Some(place)
+    }
+
+    /// The id and number of the function at each place among a thread's counts.
+    pub fn counted(&self) -> &[(u32, u32)] {
+        &self.counted
+    }
+
+    #[inline]
+    pub fn visit(&self, point: u32) {
+        self.visits[point as usize].fetch_add(1, Relaxed);
+    }
+
+    pub fn write_visits(&mut self, is_urgent: bool, now_ns: u64) {
+        if self.has_coverage && (is_urgent || now_ns >= self.visits_due_ns) {
+            self.visits_due_ns = self.visits_due_ns.max(now_ns + VISITS_NS);
+            let all = (0..).zip(&self.visits).map(|(point, count)| Visits { point, count: count.swap(0, Relaxed) });
+            for visits in Vec::from_iter(all.filter(|it| it.count > 0)).chunks(VISITS_PER_RECORD) {
+                self.output.write(Record::Coverage(Coverage { points: Vec::new(), visits: visits.into() }));
+            }
+        }
     }
 
     /// Gives a function that describes a call of a function that has been called before.
@@ -127,18 +209,13 @@ impl<'a> Sink<'a> {
 
     #[cold]
     fn name(&self, id: u32, known: &Known) -> u32 {
-        let owner =
-            self.instrumented[self.instrumented.partition_point(|it| it.first_id <= id) - 1];
-        let traced = &owner.traced[(id - owner.first_id) as usize];
-        let function = owner.binary_of(traced).map_or_else(Function::default, |binary| Function {
-            label: owner.selector().label(binary, traced.function as usize),
-            module: owner.first_module + traced.module,
-            address: binary.plan().functions()[traced.function as usize].address.into(),
-            category: String::new(),
-        });
-        let mut naming = self.naming();
+        let (library, index) = self.owner(id);
+        let Probe { address, .. } = library.manifest.probes[index];
+        let function =
+            Function { label: library.label(index), module: library.number, address: address.into(), category: String::new() };
+        let mut naming = lock(&self.naming);
         if known.number.load(Acquire) == UNNAMED {
-            known.number.store(naming.add(function, &self.output), Release);
+            known.number.store(naming.add(function, Some(id), &self.output), Release);
         }
         known.number.load(Acquire)
     }
@@ -146,13 +223,14 @@ impl<'a> Sink<'a> {
     /// Gives a number to the text with this id, if there is one.
     #[cold]
     pub fn name_text(&self, id: u32, names: Names<'_>) -> Option<Named> {
-        let mut naming = self.naming();
+        let mut naming = lock(&self.naming);
         naming.texts.get(&id).copied().or_else(|| {
             let (category, text) = names.read(id)?;
             let category = Category::from_number(category)?;
             let label = String::from_utf8_lossy(&text).into_owned();
             let number = naming.add(
                 Function { label, category: category.name().into(), ..Function::default() },
+                None,
                 &self.output,
             );
             Some(*naming.texts.entry(id).or_insert(Named { number, category }))
@@ -161,7 +239,7 @@ impl<'a> Sink<'a> {
 
     /// Writes steps among which `entered` calls begin.
     pub fn write_calls(&self, calls: io::Result<Calls>, entered: u64) {
-        self.naming().write(&self.output);
+        lock(&self.naming).write(&self.output);
         let calls = calls.map_err(|error| self.output.fail(error));
         self.output.write_calls(calls.unwrap_or_default(), entered);
     }

@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 
-use rocsys_format::recording::{Calls, MAX_STEPS, Note, Step, StepCompressor, StepEncoder};
+use rocsys_format::recording::{Calls, Counted, MAX_STEPS, Note, Step, StepCompressor, StepEncoder};
 
 use super::Sink;
+use super::overhead::Budget;
 
 /// Enough to compress well, and little enough to stay in the processor's cache.
 const STEPS_PER_RECORD: usize = MAX_STEPS / 4;
@@ -14,49 +15,75 @@ thread_local! {
     static COMPRESSOR: RefCell<Option<StepCompressor>> = const { RefCell::new(None) };
 }
 
+/// The place of a thread in the recording.
+#[derive(Clone, Copy)]
+pub struct Seat {
+    pub number: u32,
+    pub program: u32,
+    pub own_number: u32,
+    pub tid: u32,
+    /// The span of a program's first thread begins then. Any other's begins with its first step.
+    pub start_ns: u64,
+    /// Whether it came with open calls, through a `fork` or an attach.
+    pub has_unseen_calls: bool,
+}
+
 /// The steps that have not been written yet.
 pub struct Pending {
-    number: u32,
-    tid: u32,
+    pub seat: Seat,
     encoder: StepEncoder,
     entered: u64,
-    /// Whether the recording has this thread, or will.
-    is_known: bool,
+    counted: Vec<Counted>,
+    /// Whether it has ever had a step or a count.
+    pub has_calls: bool,
+    pub budget: Option<Budget>,
 }
 
 impl Pending {
-    pub fn new(number: u32, tid: u32, start_ns: u64) -> Self {
-        Self { number, tid, encoder: StepEncoder::new(start_ns), entered: 0, is_known: number == 0 }
+    pub fn new(seat: Seat, has_budget: bool) -> Self {
+        let (encoder, budget) = (StepEncoder::new(seat.start_ns), has_budget.then(Budget::default));
+        Self { seat, encoder, entered: 0, counted: Vec::new(), has_calls: false, budget }
+    }
+
+    /// Whether the recording has this thread, or will.
+    fn is_known(&self) -> bool {
+        self.has_calls || self.seat.number == 0
+    }
+
+    pub fn add_counted(&mut self, counted: Vec<Counted>) {
+        self.has_calls |= !counted.is_empty();
+        self.counted.extend(counted);
     }
 
     pub fn last_ns(&self) -> u64 {
         self.encoder.last_ns()
     }
 
-    pub fn flush(&mut self, sink: &Sink<'_>) {
-        if self.encoder.count() > 0 {
+    pub fn flush(&mut self, sink: &Sink) {
+        if self.encoder.count() > 0 || !self.counted.is_empty() {
             self.write(None, sink);
         }
     }
 
     /// With `is_closing`, the thread's last readings are from its end.
-    pub fn finish(mut self, end_ns: u64, is_closing: bool, sink: &Sink<'_>) {
+    pub fn finish(mut self, end_ns: u64, is_closing: bool, is_needed: bool, sink: &Sink) {
         if is_closing {
             self.encoder.extend(&[Step::Closing], &[self.last_ns()]);
         }
-        if self.is_known {
+        if self.is_known() || is_needed {
             self.write(Some(end_ns), sink);
         }
     }
 
     #[cold]
-    fn write(&mut self, end_ns: Option<u64>, sink: &Sink<'_>) {
+    fn write(&mut self, end_ns: Option<u64>, sink: &Sink) {
         let calls = COMPRESSOR.with_borrow_mut(|compressor| match compressor {
             Some(compressor) => self.encoder.take(compressor),
             None => self.encoder.take(compressor.insert(StepCompressor::new()?)),
         });
-        let calls =
-            calls.map(|calls| Calls { thread: self.number, tid: self.tid, end_ns, ..calls });
+        let (Seat { number, program, own_number, tid, .. }, counted) = (self.seat, std::mem::take(&mut self.counted));
+        let calls = calls
+            .map(|calls| Calls { thread: number, tid, end_ns, program, own_number: Some(own_number), counted, ..calls });
         sink.write_calls(calls, std::mem::take(&mut self.entered));
     }
 }
@@ -68,11 +95,11 @@ pub struct Stage<'a> {
     times_ns: [u64; STAGED_STEPS],
     count: usize,
     pending: &'a mut Pending,
-    sink: &'a Sink<'a>,
+    sink: &'a Sink,
 }
 
 impl<'a> Stage<'a> {
-    pub fn new(pending: &'a mut Pending, sink: &'a Sink<'a>) -> Self {
+    pub fn new(pending: &'a mut Pending, sink: &'a Sink) -> Self {
         Self {
             steps: [Step::Return; STAGED_STEPS],
             times_ns: [0; STAGED_STEPS],
@@ -83,7 +110,7 @@ impl<'a> Stage<'a> {
     }
 
     pub fn is_blank(&self) -> bool {
-        !self.pending.is_known && self.count == 0
+        !self.pending.is_known() && self.count == 0
     }
 
     /// Room for at least one step. [`Stage::advance`] says how much of it was used.
@@ -130,7 +157,10 @@ impl<'a> Stage<'a> {
         pending.encoder.extend(steps, &self.times_ns[..count]);
         pending.entered +=
             steps.iter().filter(|step| matches!(step, Step::Enter(_))).count() as u64;
-        pending.is_known |= count > 0;
+        pending.has_calls |= count > 0;
+        if let Some(budget) = &mut pending.budget {
+            budget.add(steps, &self.times_ns[..count]);
+        }
         if pending.encoder.count() >= STEPS_PER_RECORD || pending.encoder.is_full_of_details() {
             pending.write(None, self.sink);
         }

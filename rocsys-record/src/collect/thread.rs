@@ -4,13 +4,17 @@ use rocsys_format::event::Event;
 use rocsys_format::ring::{BATCH, Overwritten, Owner, Ring};
 
 use super::events::Interpreter;
-use super::steps::{Pending, Stage};
+use super::steps::{Pending, Seat, Stage};
 use super::{Sink, Sweep};
 use crate::sys;
 
 const SLOTS_PER_LINE: u64 = 4;
 /// Events that are taken one by one before the lines that held them are given up.
 const EVENTS_PER_TURN: usize = 256;
+/// Starting the faster way costs more than it saves if it takes fewer events than this, as among
+/// those of loops and coverage points. Then it rests for a burst of events.
+const SHORT_RUN: usize = 4;
+const SLOW_BURST: usize = 32;
 
 /// The committed slots that have yet to be consumed.
 struct Cursor<'a> {
@@ -43,32 +47,33 @@ impl Iterator for Cursor<'_> {
 }
 
 pub struct Thread {
-    pub tid: u32,
+    pub owner: Owner,
     /// Slots consumed so far. The copy in the ring is only for the guest.
     tail: u64,
-    interpreter: Interpreter,
-    pending: Pending,
+    /// Those that the next drain takes.
+    ready: u64,
+    pub interpreter: Interpreter,
+    pub pending: Pending,
 }
 
 impl Thread {
-    /// The main thread's span begins at `start_ns`. Any other's begins with its first step.
-    pub fn new(number: u32, owner: Owner, start_ns: u64, words: usize) -> Self {
-        let (interpreter, pending) =
-            (Interpreter::new(&owner, words), Pending::new(number, owner.tid, start_ns));
-        Self { tid: owner.tid, tail: 0, interpreter, pending }
+    pub fn new(owner: Owner, seat: Seat, words: usize, has_budget: bool) -> Self {
+        let (interpreter, pending) = (Interpreter::new(&owner, words, seat.start_ns), Pending::new(seat, has_budget));
+        Self { owner, tail: 0, ready: 0, interpreter, pending }
     }
 
-    pub fn has_a_batch(&self, ring: &Ring) -> bool {
-        ring.pending(&mut self.tail.clone()).is_ok_and(|pending| pending >= BATCH)
-    }
-
-    /// Consumes all that is committed.
-    pub fn drain(&mut self, ring: &Ring, sweep: &Sweep<'_>) {
-        let Sweep { sink, clock, .. } = sweep;
-        let pending = ring.pending(&mut self.tail).unwrap_or_else(|Overwritten| {
+    /// Notes what is committed. Returns whether that is a whole batch.
+    pub fn look(&mut self, ring: &Ring, sink: &Sink) -> bool {
+        self.ready = ring.pending(&mut self.tail).unwrap_or_else(|Overwritten| {
             sink.lose("rings-overwritten", 1);
             0
         });
+        self.ready >= BATCH
+    }
+
+    /// Consumes all that the last look found.
+    pub fn drain(&mut self, ring: &Ring, sweep: &Sweep) {
+        let (Sweep { sink, clock, .. }, pending) = (sweep, std::mem::take(&mut self.ready));
         let mut cursor = Cursor { ring, tail: self.tail, end: self.tail.wrapping_add(pending) };
         if pending == 0 {
             return cursor.release();
@@ -78,7 +83,7 @@ impl Thread {
         let (interpreter, mut stage) = (&mut self.interpreter, Stage::new(&mut self.pending, sink));
         let (mut released, mut unreadable) = (cursor.tail, 0);
         while cursor.tail != cursor.end {
-            let first = cursor.tail;
+            let (first, mut slow_events) = (cursor.tail, 1);
             if interpreter.is_plain(sweep) {
                 let (steps, times_ns) = stage.room();
                 let slots =
@@ -89,10 +94,11 @@ impl Thread {
                 }
                 stage.advance(taken);
                 cursor.tail = first.wrapping_add(taken as u64);
+                slow_events = if taken < SHORT_RUN { SLOW_BURST } else { 1 };
             }
-            // One event, or more while the faster way is closed.
+            // A few events, or more while the faster way is closed.
             for turn in 0..EVENTS_PER_TURN {
-                if cursor.tail == cursor.end || turn > 0 && interpreter.is_plain(sweep) {
+                if cursor.tail == cursor.end || turn >= slow_events && interpreter.is_plain(sweep) {
                     break;
                 }
                 unreadable += u64::from(
@@ -112,9 +118,23 @@ impl Thread {
         self.tail = cursor.tail;
         stage.pass_on();
         sink.lose("events-overwritten", unreadable);
-        sink.lose("exits-without-entry", std::mem::take(&mut interpreter.stacks.unmatched_exits));
-        sink.lose("pops-without-push", std::mem::take(&mut interpreter.unmatched_pops));
-        sink.lose("annotations-without-region", std::mem::take(&mut interpreter.stray_annotations));
+        let unmatched = [
+            ("exits-without-entry", &mut interpreter.stacks.unmatched_exits),
+            ("pops-without-push", &mut interpreter.unmatched_pops),
+            ("annotations-without-region", &mut interpreter.stray_annotations),
+        ];
+        for (cause, count) in unmatched.into_iter().filter(|_| !self.pending.seat.has_unseen_calls) {
+            sink.lose(cause, std::mem::take(count));
+        }
+    }
+
+    /// Whether it is the first of its process.
+    pub fn is_first(&self) -> bool {
+        self.pending.seat.own_number == 0
+    }
+
+    pub fn has_calls(&self) -> bool {
+        self.pending.has_calls
     }
 
     /// Whether it has begun to run its destructors.
@@ -131,15 +151,23 @@ impl Thread {
         self.pending.last_ns()
     }
 
-    pub fn flush(&mut self, sink: &Sink<'_>) {
+    /// Takes in the calls that were only counted.
+    pub fn take_counts(&mut self, ring: &Ring, sink: &Sink, now_ns: u64) {
+        self.pending.add_counted(self.interpreter.counts.take(&ring.counts, sink, now_ns));
+    }
+
+    pub fn flush(&mut self, ring: &Ring, sink: &Sink, now_ns: u64) {
+        self.take_counts(ring, sink, now_ns);
         self.pending.flush(sink);
     }
 
-    /// Writes its last steps. It ended at `end_ns`, unless it said otherwise.
-    pub fn finish(self, end_ns: u64, sweep: &Sweep<'_>) {
+    /// Writes its last steps. It ended at `end_ns`, unless it said otherwise. With `is_needed`, the
+    /// recording gets it even if it has made no call.
+    pub fn finish(mut self, ring: &Ring, end_ns: u64, is_needed: bool, sweep: &Sweep) {
+        self.take_counts(ring, &sweep.sink, sys::monotonic_ns());
         let end_ns = self.interpreter.ending_ns.unwrap_or(end_ns).max(self.last_ns());
         let is_closing =
             sweep.words > 0 && (self.interpreter.is_closing || self.exec_ns().is_some());
-        self.pending.finish(end_ns, is_closing, &sweep.sink);
+        self.pending.finish(end_ns, is_closing, is_needed, &sweep.sink);
     }
 }

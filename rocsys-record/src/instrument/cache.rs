@@ -9,7 +9,7 @@ use std::{env, time};
 
 use nix::unistd::Uid;
 use rocsys_core::Settings;
-use rocsys_patch::{Plan, PlanCache};
+use rocsys_patch::{Options, Plan, PlanCache};
 
 use crate::sys;
 
@@ -44,13 +44,14 @@ pub fn cache_directory() -> Option<PathBuf> {
 }
 
 impl CacheEntry {
-    pub fn new(file: &File, settings: &Settings) -> Self {
+    pub fn new(file: &File, options: Options, settings: &Settings) -> Self {
+        let sites = u8::from(options.loops) + options.coverage.map_or(0, |it| 2 + 2 * it as u8);
         let place = || {
             let metadata =
                 file.metadata().ok().filter(|metadata| metadata.len() >= MIN_FILE_BYTES)?;
             Some((
                 cache_directory()?.join("plans"),
-                format!("{}-{:08x}", fingerprint(&metadata), (*PLANNER)?),
+                format!("{}-{:08x}-{sites}", fingerprint(&metadata), (*PLANNER)?),
             ))
         };
         Self(settings.plan_cache.then(place).flatten())

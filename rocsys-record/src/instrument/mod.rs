@@ -1,69 +1,76 @@
-//! The modules of a program, and what is done with each of their functions.
+//! The files that the programs of a run load, and what is done with each of their functions.
+//!
+//! A file is analysed once and gets its ids once, however many processes load it.
 
 mod cache;
+mod image;
 mod install;
-mod later;
+mod library;
+mod loaded;
+mod module;
+mod rewrite;
 mod runtimes;
 mod stubs;
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Mutex;
 
 use rayon::prelude::*;
 use rocsys_core::{Progress, Settings};
-use rocsys_format::recording::{self, Selection};
-use rocsys_patch::{Binary, Bytes, Selector, Verdict};
+use rocsys_format::recording;
+use rocsys_patch::Selector;
+use rustc_hash::FxHashMap;
 
-use self::cache::CacheEntry;
 pub(crate) use self::cache::{cache_directory, is_private};
-pub(crate) use self::later::{Arrival, Later};
+pub(crate) use self::image::{Image, Launched, Placement};
+pub(crate) use self::install::{Installer, Occasion, Outcome};
+pub(crate) use self::library::{Library, manifest_of};
+use self::library::{Content, Unnumbered};
+pub use self::loaded::LoadedModule;
+use self::loaded::Identity;
+pub(crate) use self::loaded::{as_seen_by, is_in_image};
+pub use self::module::Module;
+pub use self::rewrite::{Rewriting, find_input};
 pub(crate) use self::runtimes::is_c_library;
 pub(crate) use self::stubs::{InStub, Stubs};
-use crate::{Error, sys};
+use crate::{Error, lock};
 
-const RUNTIME: &str = "it is part of a runtime";
+/// A plugin may be rebuilt in place once it is closed, so all but the largest later files are copied.
+const COPIED_BYTES: u64 = 64 << 20;
 
-/// A file in a process.
-#[derive(Clone, Debug)]
-pub struct LoadedModule {
-    /// Where the loader found it.
-    pub path: PathBuf,
-    pub(crate) bias: u64,
-    /// The address of its dynamic section, as the loader saw it.
-    pub(crate) dynamic: Option<u64>,
+/// What the user wants probes in.
+#[derive(Clone, Debug, Default)]
+pub struct Choice {
+    /// The functions, and their loops and coverage points.
+    pub selector: Selector,
+    /// Whether nothing is timed.
+    pub is_only_coverage: bool,
 }
 
-impl LoadedModule {
-    /// A file that is only examined.
-    pub fn unloaded(path: &Path) -> Self {
-        Self { path: path.to_owned(), bias: 0, dynamic: None }
-    }
+/// A file, whether it is to be analysed, and what keeps it from being patched.
+type Key = (Identity, bool, Option<&'static str>);
+
+/// A file in a process, with what is known of it.
+pub(crate) type Found = (LoadedModule, &'static Library);
+
+#[derive(Default)]
+struct Catalog {
+    /// In the order of their numbers and ids.
+    libraries: Vec<&'static Library>,
+    /// `None` for a file of which there is nothing to say.
+    known: FxHashMap<Key, Option<&'static Library>>,
 }
 
-/// A module whose functions are known.
-pub struct Module {
-    /// Its functions and their plan.
-    pub binary: Binary,
-    /// What is done with each function.
-    pub verdicts: Vec<Verdict>,
-    cache: CacheEntry,
-}
-
-/// A function whose events carry its index in [`Instrumentation::traced`], plus the first id.
-pub(crate) struct Traced {
-    pub module: u32,
-    pub function: u32,
-}
-
-/// The executable and its libraries, or a library that was opened later.
+/// Every file that has been loaded so far. It lasts for the rest of the run.
 pub struct Instrumentation {
-    /// Each is analysed, or has the reason why it is left out whole.
-    modules: Vec<(LoadedModule, Result<Module, String>)>,
-    selector: Selector,
-    pub(crate) traced: Vec<Traced>,
-    pub(crate) first_id: u32,
-    /// The number of its first module in the recording.
-    pub(crate) first_module: u32,
+    /// Without one, only rewritten files have probes.
+    choice: Option<Choice>,
+    settings: Settings,
+    catalog: Mutex<Catalog>,
+    /// Held while files are analysed, so that processes that start together share the work.
+    analysis: Mutex<()>,
+    /// The modules of the first program.
+    pub(crate) first: Vec<Found>,
 }
 
 impl Instrumentation {
@@ -71,152 +78,117 @@ impl Instrumentation {
     /// that is corrupt, whereas a library is only left out.
     pub fn plan(
         loaded: &[LoadedModule],
-        selector: Selector,
+        choice: Option<Choice>,
         settings: &Settings,
         progress: &dyn Progress,
-    ) -> Result<Self, Error> {
+    ) -> Result<&'static Self, Error> {
         crate::start_workers();
-        let is_runtime = runtimes::find(loaded, true);
-        let is_wanted = |index: usize| !is_runtime[index];
-        let size =
-            |index: usize| loaded[index].path.metadata().map_or(0, |metadata| metadata.len());
-        progress.begin(
-            "Analysing code",
-            (0..loaded.len()).filter(|&index| is_wanted(index)).map(size).sum(),
-        );
-        let analysed: Vec<_> = (0..loaded.len())
-            .into_par_iter()
-            .with_max_len(1)
-            .map(|index| {
-                let module = is_wanted(index)
-                    .then(|| Module::analyse(&loaded[index], 0, &selector, settings))?;
-                progress.advance(size(index));
-                Some(module)
-            })
-            .collect();
-        if let Some(Some(Err(cause))) = analysed.first() {
-            return Err(Error::Untraceable { path: loaded[0].path.clone(), cause: cause.clone() });
+        let (catalog, analysis, first) = Default::default();
+        let mut this = Self { choice, settings: settings.clone(), catalog, analysis, first };
+        this.first = this.find(loaded, Occasion::Launch, progress);
+        match this.first.first().and_then(|(loaded, it)| Some((loaded, it.obstacle()?))) {
+            Some((loaded, cause)) if this.choice.is_some() => {
+                Err(Error::Untraceable { path: loaded.path.clone(), cause: cause.into() })
+            }
+            _ => Ok(Box::leak(Box::new(this))),
         }
-        let analysed =
-            analysed.into_iter().map(|module| module.unwrap_or_else(|| Err(RUNTIME.into())));
-        Ok(Self::of(loaded.iter().cloned().zip(analysed).collect(), selector))
     }
 
-    /// For a run in which no function is traced.
-    pub fn nothing(loaded: &[LoadedModule]) -> Self {
-        crate::start_workers();
-        let modules = loaded.iter().map(|module| (module.clone(), Err(RUNTIME.into()))).collect();
-        Self::of(modules, Selector::default())
-    }
-
-    fn of(modules: Vec<(LoadedModule, Result<Module, String>)>, selector: Selector) -> Self {
-        Self { modules, selector, traced: Vec::new(), first_id: 0, first_module: 0 }
-    }
-
-    /// Whether a module can open libraries, whose functions may be selected then.
-    pub fn may_open_libraries(&self) -> bool {
-        let imports_dlopen = |module: &Module| {
-            let bytes = File::open(module.binary.path()).and_then(|file| sys::map_file(&file));
-            bytes
-                .is_ok_and(|bytes| rocsys_patch::imported_symbols(&bytes).contains(&&b"dlopen"[..]))
+    /// Analyses those of the modules that are new.
+    pub(crate) fn find(&self, loaded: &[LoadedModule], occasion: Occasion, progress: &dyn Progress) -> Vec<Found> {
+        let is_runtime = match self.choice {
+            Some(_) => runtimes::find(loaded, occasion != Occasion::Opening),
+            None => vec![true; loaded.len()],
         };
-        self.analysed().any(imports_dlopen)
+        let key = |(it, is_runtime): (&LoadedModule, bool)| (it.identity(), !is_runtime, it.obstacle);
+        let keys = Vec::from_iter(loaded.iter().zip(is_runtime).map(key));
+        let unknown = || {
+            let catalog = lock(&self.catalog);
+            Vec::from_iter(loaded.iter().zip(&keys).filter(|(_, key)| !catalog.known.contains_key(key)))
+        };
+        if !unknown().is_empty() {
+            let _alone = lock(&self.analysis);
+            self.analyse(&unknown(), occasion, progress);
+        }
+        let catalog = lock(&self.catalog);
+        let found = |(loaded, key): (&LoadedModule, _)| Some((loaded.clone(), (*catalog.known.get(key)?)?));
+        loaded.iter().zip(&keys).filter_map(found).collect()
     }
 
-    /// The user's choice of functions.
-    pub fn selector(&self) -> &Selector {
-        &self.selector
-    }
-
-    /// The modules whose functions are known.
-    pub fn analysed(&self) -> impl Iterator<Item = &Module> {
-        self.modules.iter().filter_map(|(_, module)| module.as_ref().ok())
-    }
-
-    /// The modules that are left out whole, each with the reason.
-    pub fn left_out(&self) -> impl Iterator<Item = (&Path, &str)> {
-        self.modules.iter().filter_map(|(loaded, module)| {
-            Some((loaded.path.as_path(), module.as_ref().err()?.as_str()))
-        })
-    }
-
-    pub(crate) fn leave_out_libraries(&mut self, reason: &str) {
-        for (_, module) in self.modules.iter_mut().skip(1).filter(|(_, module)| module.is_ok()) {
-            *module = Err(reason.into());
+    fn analyse(&self, files: &[(&LoadedModule, &Key)], occasion: Occasion, progress: &dyn Progress) {
+        let is_first = occasion == Occasion::Launch;
+        let size = |&(identity, is_wanted, _): &Key| if is_wanted { identity.bytes } else { 0 };
+        progress.begin("Analysing code", files.iter().map(|(_, key)| size(key)).sum());
+        let analyse = |&(loaded, key): &(&LoadedModule, &Key)| {
+            let (choice, copied) = (self.choice.as_ref().filter(|_| key.1), if is_first { 0 } else { COPIED_BYTES });
+            let analysed = Unnumbered::analyse(loaded, choice, copied, &self.settings);
+            progress.advance(size(key));
+            analysed
+        };
+        let analysed: Vec<_> = match files.iter().any(|(_, key)| key.1) {
+            true => files.par_iter().with_max_len(1).map(analyse).collect(),
+            false => files.iter().map(analyse).collect(),
+        };
+        let mut catalog = lock(&self.catalog);
+        for (&(loaded, key), analysed) in files.iter().zip(analysed) {
+            let is_listed = is_first || !matches!(analysed.content, Content::Unwanted);
+            let (number, first_id) = (catalog.libraries.len(), catalog.libraries.last().map_or(0, |it| it.ids().end));
+            let library = is_listed.then(|| &*Box::leak(Box::new(analysed.numbered(loaded, number as u32, first_id))));
+            catalog.libraries.extend(library);
+            catalog.known.insert(*key, library);
         }
     }
 
-    /// The module of a traced function.
-    pub(crate) fn binary_of(&self, traced: &Traced) -> Option<&Binary> {
-        self.modules[traced.module as usize].1.as_ref().ok().map(|module| &module.binary)
+    pub(crate) fn library(&self, number: usize) -> Option<&'static Library> {
+        lock(&self.catalog).libraries.get(number).copied()
+    }
+
+    fn libraries(&self) -> Vec<&'static Library> {
+        lock(&self.catalog).libraries.clone()
+    }
+
+    /// Whether visits are counted.
+    pub fn has_coverage(&self) -> bool {
+        self.choice.as_ref().is_some_and(|choice| choice.selector.options.coverage.is_some())
+    }
+
+    /// Whether a module can open libraries or run programs, whose functions may be selected then.
+    pub fn may_load_more(&self) -> bool {
+        let starts: [&[u8]; 6] = [b"dlopen", b"exec", b"fexecve", b"posix_spawn", b"system", b"popen"];
+        let loads = |name: &&[u8]| starts.iter().any(|start| name.starts_with(start));
+        self.analysed().any(|it| rocsys_patch::imported_symbols(it.binary.bytes()).iter().any(loads))
+    }
+
+    /// The modules whose functions are known, in an order to which later ones are only added.
+    pub fn analysed(&self) -> impl Iterator<Item = &'static Module> + use<> {
+        self.libraries().into_iter().filter_map(Library::module)
+    }
+
+    /// The modules that are not analysed, each with the reason.
+    pub fn left_out(&self) -> impl Iterator<Item = (&'static Path, &'static str)> + use<> {
+        self.libraries().into_iter().filter_map(|it| Some((it.path.as_path(), it.why_unplanned()?)))
     }
 
     /// What the recording says about each module.
     pub fn records(&self) -> Vec<recording::Module> {
-        let record =
-            |(loaded, module): &(LoadedModule, Result<Module, String>)| recording::Module {
-                path: loaded.path.display().to_string(),
-                bias: loaded.bias,
-                build_id: module
-                    .as_ref()
-                    .map_or(Vec::new(), |module| module.binary.layout().build_id.clone()),
-                selection: module.as_ref().ok().map(Module::selection),
-                left_out: module.as_ref().err().filter(|&reason| reason != RUNTIME).cloned(),
-            };
-        self.modules.iter().map(record).collect()
+        self.libraries().into_iter().map(Library::record).collect()
     }
-}
 
-impl Module {
-    /// A file of up to `copied_bytes` is read, so that it may be overwritten afterwards.
-    fn analyse(
-        loaded: &LoadedModule,
-        copied_bytes: u64,
-        selector: &Selector,
-        settings: &Settings,
-    ) -> Result<Self, String> {
-        let unreadable = |error| format!("it cannot be read ({error})");
-        let file = File::open(&loaded.path).map_err(unreadable)?;
-        let cache = CacheEntry::new(&file, settings);
-        let mapped = sys::map_file(&file).map_err(unreadable)?;
-        let bytes: Bytes = if mapped.len() as u64 <= copied_bytes {
-            Box::new(mapped.to_vec())
-        } else {
-            Box::new(mapped)
+    /// Tells of the embedded settings that came too late, with a library or a child.
+    pub(crate) fn unheeded_defaults(&self) -> Vec<String> {
+        let note = |library: &Library| {
+            let (mut embedded, defaults) = (Settings::default(), &library.manifest.defaults);
+            embedded.read_variables(defaults.iter().map(|it| (it.key.as_str(), it.value.as_str()))).ok()?;
+            let is_unheeded = |name: &&String| !self.settings.given().contains_key(*name);
+            let names = Vec::from_iter(embedded.given().keys().filter(is_unheeded).map(|it| it.to_uppercase()));
+            (!names.is_empty()).then(|| {
+                format!(
+                    "{} has defaults for {}, but only those of the launched program apply; set them in the environment",
+                    library.path.display(),
+                    names.join(", ")
+                )
+            })
         };
-        let binary = Binary::new(loaded.path.display().to_string(), bytes, &cache)
-            .map_err(|error| error.to_string())?;
-        if loaded.dynamic.is_some_and(|dynamic| dynamic != binary.layout().dynamic) {
-            return Err("it was replaced while it was being loaded; try again".into());
-        }
-        let verdicts = selector.judge(&binary);
-        // Labels may need the debug information. Reading it later would keep the program waiting.
-        if let Some(index) = verdicts.iter().position(|verdict| verdict.is_patched()) {
-            selector.label(&binary, index);
-        }
-        Ok(Self { binary, verdicts, cache })
-    }
-
-    /// Stores a new plan for the next launch. A failure costs only time then, so it is not reported.
-    pub fn remember_plan(&self) {
-        if self.binary.plan_is_new() {
-            let _ = self.cache.store(&self.binary.layout().build_id, self.binary.plan());
-        }
-    }
-
-    fn selection(&self) -> Selection {
-        let mut selection = Selection::default();
-        for &verdict in &self.verdicts {
-            let counts = match verdict {
-                Verdict::Patched(_) => {
-                    selection.patched += 1;
-                    continue;
-                }
-                Verdict::Skipped(_) => &mut selection.skipped,
-                Verdict::Excluded(_) => &mut selection.excluded,
-            };
-            *counts.entry(verdict.reason().name().to_owned()).or_default() += 1;
-        }
-        selection
+        self.libraries().into_iter().filter_map(note).collect()
     }
 }

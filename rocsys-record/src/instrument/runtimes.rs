@@ -58,7 +58,7 @@ fn is_named_as_runtime(path: &Path) -> bool {
 
 /// The indices of the modules that this one needs.
 fn needs(module: &LoadedModule, modules: &[LoadedModule]) -> Option<Vec<usize>> {
-    let bytes = sys::map_file(&File::open(&module.path).ok()?).ok()?;
+    let bytes = sys::map_file(&File::open(&module.source).ok()?).ok()?;
     let index_of = |name| {
         let name = Path::new(OsStr::from_bytes(name)).file_name();
         modules.iter().position(|module| module.path.file_name() == name)

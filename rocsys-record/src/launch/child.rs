@@ -2,7 +2,6 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
 use std::{io, thread};
 
@@ -10,15 +9,12 @@ use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{Pid, getpgid, getpgrp};
-use rocsys_format::ring::Control;
 
+use super::requests::Requests;
 use super::signals::{self, Received};
 use super::witness::Witness;
 use crate::procfs::Stat;
-use crate::sys::{self, Shared};
-
-/// A signal that comes this long after the program's end is meant to stop the writing of reports.
-const AFTERMATH_NS: u64 = 1_000_000_000;
+use crate::sys;
 
 pub struct Child {
     pid: Pid,
@@ -30,15 +26,15 @@ pub struct Child {
 
 impl Child {
     /// Starts the threads that wait for signals and for the end. The latter rings the doorbell.
-    pub fn watch(pid: u32, control: Arc<Shared<Control>>) -> io::Result<Self> {
+    pub fn watch(pid: u32, requests: Arc<Requests>) -> io::Result<Self> {
         let pid = Pid::from_raw(pid as i32);
         let mut child = Self { pid, ended_ns: Arc::default(), witness: None, is_held: true };
         let witness = child.witness.insert(Arc::new(Witness::start()?)).clone();
 
-        let ended_ns = child.ended_ns.clone();
+        let (ended_ns, control) = (child.ended_ns.clone(), requests.control.clone());
         thread::Builder::new()
             .name("signals".into())
-            .spawn(move || forward_signals(pid, &witness, &ended_ns))?;
+            .spawn(move || forward_signals(pid, &witness, &ended_ns, &requests))?;
         let ended_ns = child.ended_ns.clone();
         thread::Builder::new().name("waiter".into()).spawn(move || {
             // It stays a zombie for now, so that its id cannot go to another process.
@@ -46,8 +42,7 @@ impl Child {
                 == Err(Errno::EINTR)
             {}
             ended_ns.get_or_init(sys::monotonic_ns);
-            control.doorbell.fetch_add(1, SeqCst);
-            sys::futex_wake(&control.doorbell);
+            sys::ring_doorbell(&control);
         })?;
         Ok(child)
     }
@@ -95,18 +90,16 @@ impl Drop for Child {
     }
 }
 
-fn forward_signals(child: Pid, witness: &Witness, ended_ns: &OnceLock<u64>) {
+fn forward_signals(child: Pid, witness: &Witness, ended_ns: &OnceLock<u64>, requests: &Requests) {
     loop {
         let Some(received) = Received::next() else { continue };
         let signal = received.number();
-        let is_for_us = |&ended: &u64| {
-            let asks_to_stop = matches!(signal, libc::SIGINT | libc::SIGTERM | libc::SIGQUIT);
-            asks_to_stop
-                && !signals::is_ignored(signal)
-                && sys::monotonic_ns() > ended + AFTERMATH_NS
-        };
-        if ended_ns.get().is_some_and(is_for_us) {
-            signals::exit_like(ExitStatus::from_raw(signal));
+        if requests.take_flight_signal(signal) {
+            continue;
+        }
+        let asks_to_stop = matches!(signal, libc::SIGINT | libc::SIGTERM | libc::SIGQUIT);
+        if asks_to_stop && !signals::is_ignored(signal) && ended_ns.get().is_some() {
+            requests.stop_by(signal);
         }
         let has_it = witness.also_got(signal) && getpgid(Some(child)) == Ok(getpgrp());
         if !has_it && !received.is_not_for(child) && ended_ns.get().is_none() {

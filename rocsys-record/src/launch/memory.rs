@@ -7,13 +7,13 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::fcntl::{FallocateFlags, FcntlArg, SealFlag, fallocate, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};
 use rocsys_format::names::{MAX_AREA_BYTES, Names};
-use rocsys_format::ring::{Control, PAGE, RING_BYTES, Ring, ring_offset};
+use rocsys_format::ring::{Control, PAGE, RING_BYTES, ring_offset};
 
-use crate::sys::{Shared, SharedWords};
+use crate::sys::{Shareable, Shared, SharedWords};
 
 /// As many threads as Linux can have at once.
 const MAX_RINGS: u64 = 1 << 22;
@@ -45,6 +45,7 @@ impl Memory {
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
         let control = Shared::<Control>::map(&file, 0)?;
         control.collector_pid.store(std::process::id(), Relaxed);
+        control.holder_pid.store(std::process::id(), Relaxed);
         control.use_tsc.store(use_tsc.into(), Relaxed);
         control.ring_limit.store(ring_limit, Relaxed);
         control.names_bytes.store(names_bytes, Relaxed);
@@ -71,8 +72,19 @@ impl Memory {
         self.control.clone()
     }
 
-    /// `index` is below `ring_limit`.
-    pub fn map_ring(&self, index: u64) -> io::Result<Shared<Ring>> {
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// Maps the place of a ring. `index` is below `ring_limit`.
+    pub fn map<T: Shareable>(&self, index: u64) -> io::Result<Shared<T>> {
         Shared::map(&self.file, ring_offset(self.names_bytes, index))
+    }
+
+    /// Frees the memory of a ring's place, except for the first `kept` bytes. It reads as zeros then.
+    pub fn blank(&self, index: u64, kept: usize) -> bool {
+        let (start, mode) = (ring_offset(self.names_bytes, index), FallocateFlags::FALLOC_FL_PUNCH_HOLE);
+        let (start, length) = (start as i64 + kept as i64, (RING_BYTES - kept) as i64);
+        fallocate(&self.file, mode | FallocateFlags::FALLOC_FL_KEEP_SIZE, start, length).is_ok()
     }
 }

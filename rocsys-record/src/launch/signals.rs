@@ -85,16 +85,29 @@ pub fn take_over() -> Inherited {
     Inherited { mask, ignored }
 }
 
+/// For an attach. Blocks the signals that would end or suspend rocsys with its patches in the
+/// program, and gives a function that waits for one.
+pub fn take_over_all() -> impl Fn() -> Option<i32> {
+    take_over();
+    let set = forwarded() | Signal::SIGTSTP | Signal::SIGTTIN | Signal::SIGTTOU;
+    let _ = set.thread_block();
+    move || Received::next_of(&set).map(|it| it.number()).filter(|&it| !is_ignored(it))
+}
+
 /// A signal that rocsys has taken. Not through `nix`, which has no name for a real-time one.
 pub struct Received(libc::siginfo_t);
 
 impl Received {
     /// Waits for a forwarded signal.
     pub fn next() -> Option<Self> {
+        Self::next_of(&forwarded())
+    }
+
+    fn next_of(set: &SigSet) -> Option<Self> {
         let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
         // SAFETY: both pointers are valid, and so are zeros should it fail.
         unsafe {
-            (libc::sigwaitinfo(forwarded().as_ref(), info.as_mut_ptr()) > 0)
+            (libc::sigwaitinfo(set.as_ref(), info.as_mut_ptr()) > 0)
                 .then(|| Self(info.assume_init()))
         }
     }

@@ -47,8 +47,9 @@ pub struct WithGuest<'a> {
     pub descriptors: [RawFd; 2],
 }
 
+/// Of several with one name, the loader heeds the last.
 fn set(variables: &mut Vec<(OsString, OsString)>, name: &str, value: OsString) {
-    match variables.iter_mut().find(|(own, _)| own == name) {
+    match variables.iter_mut().rfind(|(own, _)| own == name) {
         Some((_, own)) => *own = value,
         None => variables.push((name.into(), value)),
     }
@@ -64,7 +65,10 @@ fn environment(
     let is_ours = |name: &OsString| name == DESCRIPTORS_VARIABLE || name == PRELOAD_VARIABLE;
     let mut variables: Vec<_> = env::vars_os().filter(|(name, _)| !is_ours(name)).collect();
     let list = |libraries: Vec<&[u8]>| OsString::from_vec(libraries.join(&b':'));
-    let mut lasting = env::var_os("LD_PRELOAD");
+    for (name, value) in program.variables.iter().filter(|(name, _)| env::var_os(name).is_none()) {
+        set(&mut variables, name, value.into());
+    }
+    let mut lasting = variables.iter().rfind(|(name, _)| name == "LD_PRELOAD").map(|(_, value)| value.clone());
     if let Some(Preload { library, variable: (name, value) }) = timer {
         let users = lasting.iter().map(|users| users.as_bytes());
         let libraries = list(users.chain([library.as_os_str().as_bytes()]).collect());
@@ -72,10 +76,7 @@ fn environment(
         set(&mut variables, &name.to_string_lossy(), value);
     }
     if let Some(WithGuest { images, descriptors: [socket, memory] }) = guest {
-        // AddressSanitizer stops a program in which it is not the first library.
-        let sanitizer =
-            program.first_library.iter().filter(|name| name.as_bytes().starts_with(b"libasan."));
-        let libraries = (sanitizer.chain(&lasting).map(|name| name.as_bytes()))
+        let libraries = (program.must_come_first().into_iter().chain(&lasting).map(|name| name.as_bytes()))
             .chain(images.iter().map(|path| path.as_os_str().as_bytes()));
         set(&mut variables, "LD_PRELOAD", list(libraries.collect()));
         if let Some(lasting) = lasting {

@@ -8,8 +8,8 @@ use rocsys_format::ring::Control;
 
 use super::child::Child;
 use super::signals;
-use crate::Error;
-use crate::procfs::{self, Stat};
+use crate::attach::Attachment;
+use crate::{Error, procfs};
 use crate::sys::{self, Shared};
 
 pub enum Subject {
@@ -17,6 +17,8 @@ pub enum Subject {
     Child(Child),
     /// One that started the collector, and may go on after the recording.
     Joined { pid: u32, control: Arc<Shared<Control>> },
+    /// Some that were running already, and go on.
+    Attached(Attachment),
 }
 
 /// What is owed to whoever waits for the outputs.
@@ -30,6 +32,7 @@ impl Subject {
         match self {
             Self::Child(child) => child.pid(),
             Self::Joined { pid, .. } => *pid,
+            Self::Attached(attachment) => attachment.pids[0],
         }
     }
 
@@ -44,13 +47,9 @@ impl Subject {
         match self {
             Self::Child(child) => child.ended_ns(),
             Self::Joined { pid, control } => {
-                // The main thread is a zombie as soon as it has ended, even if others go on.
-                let is_gone = || {
-                    Stat::read(format!("/proc/{pid}/stat")).is_none_or(|stat| stat.has_ended())
-                        && procfs::threads(*pid).len() <= 1
-                };
-                (control.left.load(SeqCst) != 0 || is_gone()).then(sys::monotonic_ns)
+                (control.left.load(SeqCst) != 0 || procfs::has_ended(*pid)).then(sys::monotonic_ns)
             }
+            Self::Attached(attachment) => attachment.is_over().then(sys::monotonic_ns),
         }
     }
 
@@ -63,6 +62,7 @@ impl Subject {
         match self {
             Self::Child(child) => Error::EndedEarly(child.wait()),
             Self::Joined { .. } => Error::NotJoined,
+            Self::Attached(_) => rocsys_ptrace::Error::Ended(self.pid()).into(),
         }
     }
 
@@ -72,6 +72,7 @@ impl Subject {
             Self::Joined { control, .. } => {
                 Farewell { status: None, waiting: Some(control.clone()) }
             }
+            Self::Attached(_) => Farewell { status: None, waiting: None },
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use rocsys_core::text::printable;
-use rocsys_patch::{LabelParts, Verdict};
+use rocsys_patch::Verdict;
 use serde::Serialize;
 
 use crate::Module;
@@ -76,10 +76,9 @@ impl<'a> Entry<'a> {
     pub fn new(
         module: &'a Module,
         index: usize,
-        label: LabelParts,
         instructions: Option<Vec<(u32, String)>>,
     ) -> Self {
-        let (binary, verdict) = (&module.binary, module.verdicts[index]);
+        let (binary, verdict) = (&module.binary, module.verdicts()[index]);
         let (function, description) = (&binary.plan().functions()[index], binary.describe(index));
         let line = |(address, text)| format!("{address:#x}: {text}");
         Self {
@@ -94,7 +93,7 @@ impl<'a> Entry<'a> {
                 row: description.line,
                 r#return: description.return_type,
                 file: description.file,
-                signature: description.label(label),
+                signature: description.label(module.selector.label),
                 name: description.name,
                 params: description.parameters,
             },

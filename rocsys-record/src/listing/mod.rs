@@ -8,12 +8,12 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use rocsys_patch::{Reason, Verdict};
+use rocsys_patch::Reason;
 
 pub use print::{Style, print};
 
 use self::entry::Entry;
-use crate::{Error, Instrumentation};
+use crate::{Error, Instrumentation, Module};
 
 /// One of the lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,10 +26,12 @@ pub enum List {
     Excluded,
     /// Those that share code with another.
     Overlapping,
+    /// Those whose visits are counted.
+    Coverage,
 }
 
 impl List {
-    const ALL: [Self; 4] = [Self::Available, Self::Instrumented, Self::Excluded, Self::Overlapping];
+    const ALL: [Self; 5] = [Self::Available, Self::Instrumented, Self::Excluded, Self::Overlapping, Self::Coverage];
 
     fn name(self) -> &'static str {
         match self {
@@ -37,15 +39,18 @@ impl List {
             Self::Instrumented => "instrumented",
             Self::Excluded => "excluded",
             Self::Overlapping => "overlapping",
+            Self::Coverage => "coverage",
         }
     }
 
-    fn holds(self, verdict: Verdict, flaw: Option<Reason>) -> bool {
+    fn holds(self, module: &Module, index: usize) -> bool {
+        let (verdict, flaw) = (module.verdicts()[index], module.binary.plan().functions()[index].flaw());
         match self {
             Self::Available => true,
             Self::Instrumented => verdict.is_patched(),
             Self::Excluded => !verdict.is_patched(),
             Self::Overlapping => flaw == Some(Reason::Overlapping),
+            Self::Coverage => module.is_covered(index),
         }
     }
 }
@@ -144,8 +149,8 @@ fn unwritable(path: &Path, source: io::Error) -> Error {
 }
 
 /// Writes the reports a little at a time, so that the work can go on beside the program.
-pub struct Reports<'a> {
-    instrumentation: &'a Instrumentation,
+pub struct Reports {
+    instrumentation: &'static Instrumentation,
     directory: PathBuf,
     formats: Vec<Format>,
     with_instructions: bool,
@@ -156,10 +161,10 @@ pub struct Reports<'a> {
     error: Option<Error>,
 }
 
-impl<'a> Reports<'a> {
+impl Reports {
     /// Creates the files in `instrumentation/` under `parent`.
     pub fn create(
-        instrumentation: &'a Instrumentation,
+        instrumentation: &'static Instrumentation,
         parent: &Path,
         formats: &[Format],
         with_instructions: bool,
@@ -170,8 +175,8 @@ impl<'a> Reports<'a> {
         formats.sort_unstable();
         formats.dedup();
         let mut reports = Vec::new();
-        for (list, &format) in
-            List::ALL.into_iter().flat_map(|list| formats.iter().map(move |format| (list, format)))
+        let lists = List::ALL.into_iter().filter(|&list| list != List::Coverage || instrumentation.has_coverage());
+        for (list, &format) in lists.flat_map(|list| formats.iter().map(move |format| (list, format)))
         {
             let path = directory.join(list.name()).with_extension(format.extension());
             let file = File::create(&path).map_err(|source| unwritable(&path, source))?;
@@ -196,9 +201,14 @@ impl<'a> Reports<'a> {
         })
     }
 
+    /// Where the files are.
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
     fn remaining(&self) -> u64 {
         let counts =
-            self.instrumentation.analysed().skip(self.next.0).map(|module| module.verdicts.len());
+            self.instrumentation.analysed().skip(self.next.0).map(|module| module.verdicts().len());
         (counts.sum::<usize>() - self.next.1) as u64
     }
 
@@ -214,8 +224,8 @@ impl<'a> Reports<'a> {
         let Some(module) = self.instrumentation.analysed().nth(self.next.0) else {
             return Ok(None);
         };
-        let indices = self.next.1..module.verdicts.len().min(self.next.1 + STRIDE);
-        self.next = if indices.end < module.verdicts.len() {
+        let indices = self.next.1..module.verdicts().len().min(self.next.1 + STRIDE);
+        self.next = if indices.end < module.verdicts().len() {
             (self.next.0, indices.end)
         } else {
             (self.next.0 + 1, 0)
@@ -227,7 +237,7 @@ impl<'a> Reports<'a> {
             let function = &module.binary.plan().functions()[index];
             let instructions = disassembler.as_ref().map(|disassemble| disassemble(function));
             let entry =
-                Entry::new(module, index, self.instrumentation.selector().label, instructions);
+                Entry::new(module, index, instructions);
             for &format in &self.formats {
                 bytes.clear();
                 format
@@ -236,7 +246,7 @@ impl<'a> Reports<'a> {
                 (self.reports.iter_mut())
                     .filter(|report| {
                         report.format == format
-                            && report.list.holds(module.verdicts[index], function.flaw())
+                            && report.list.holds(module, index)
                     })
                     .try_for_each(|report| report.add(&bytes))?;
             }

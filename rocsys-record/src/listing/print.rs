@@ -33,18 +33,12 @@ pub fn print(
     style: Style,
     output: &mut impl Write,
 ) -> io::Result<()> {
-    let parts = match style {
-        Style::Functions { labels: true } | Style::Pairs { labels: true } => {
-            instrumentation.selector().label
-        }
-        _ => LabelParts::default(),
-    };
+    let has_labels = matches!(style, Style::Functions { labels: true } | Style::Pairs { labels: true });
     let mut modules = BTreeMap::<_, Vec<_>>::new();
     for module in instrumentation.analysed() {
-        let functions = module.binary.plan().functions().iter().zip(&module.verdicts).enumerate();
-        for (index, (function, verdict)) in
-            functions.filter(|(_, (function, verdict))| list.holds(**verdict, function.flaw()))
-        {
+        let parts = if has_labels { module.selector.label } else { LabelParts::default() };
+        let functions = module.binary.plan().functions().iter().zip(module.verdicts()).enumerate();
+        for (index, (function, verdict)) in functions.filter(|&(index, _)| list.holds(module, index)) {
             let description = module.binary.describe(index);
             let reason = if list == List::Excluded {
                 format!(" {}", verdict.reason().name())

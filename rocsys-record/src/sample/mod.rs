@@ -91,7 +91,7 @@ enum Opened {
 pub struct Prepared {
     plan: Plan,
     opened: Opened,
-    has_begun: bool,
+    running: Vec<u32>,
     pub warnings: Vec<String>,
 }
 
@@ -101,12 +101,12 @@ pub fn perf_availability() -> Result<(), Unavailable> {
 }
 
 impl Prepared {
-    /// For the children that this thread starts from now on, or for the process `joined`.
-    pub fn new(settings: &Settings, joined: Option<u32>) -> Result<Self, Error> {
+    /// For the children that this thread starts from now on, or for processes that are `running`.
+    pub fn new(settings: &Settings, running: &[u32]) -> Result<Self, Error> {
         let (backend, mut warnings) = (settings.sampling_backend, Vec::new());
-        let (mut plan, threads) =
-            (Plan::new(settings, backend != Backend::Timer)?, joined.map(procfs::threads));
-        let target = threads.as_deref().map_or(Target::Children, Target::Threads);
+        let (mut plan, has_begun) = (Plan::new(settings, backend != Backend::Timer)?, !running.is_empty());
+        let threads = Vec::from_iter(running.iter().flat_map(|&pid| procfs::threads(pid)));
+        let target = if has_begun { Target::Threads(&threads) } else { Target::Children };
         let opened = match (backend != Backend::Timer).then(|| Rings::open(target, &plan.events()))
         {
             Some(Ok(rings)) => {
@@ -119,10 +119,10 @@ impl Prepared {
                 }));
                 Opened::Perf(rings)
             }
-            Some(Err(reason)) if backend == Backend::Perf || joined.is_some() => {
+            Some(Err(reason)) if backend == Backend::Perf || has_begun => {
                 return Err(Error::CannotSample(reason.0));
             }
-            None if joined.is_some() => {
+            None if has_begun => {
                 return Err(Error::CannotSample("the timer needs a launch by `rocsys run`".into()));
             }
             refusal => {
@@ -136,7 +136,7 @@ impl Prepared {
             }
         };
         warnings.append(&mut plan.warnings);
-        Ok(Self { plan, opened, has_begun: joined.is_some(), warnings })
+        Ok(Self { plan, opened, running: running.into(), warnings })
     }
 
     /// What the timer needs in the program, if it is used.
@@ -166,7 +166,7 @@ impl Prepared {
             thread::Builder::new().name("namer".into()).spawn(move || name(&batches, &namers))?;
         thread::Builder::new()
             .name("sampler".into())
-            .spawn(move || follow(source, trackers, main, self.has_begun, sender))?;
+            .spawn(move || follow(source, trackers, main, &self.running, sender))?;
         Ok(Sampler { shared, namer: Some(namer), backend, begin_ns })
     }
 }
@@ -202,14 +202,14 @@ impl Sampler {
     }
 
     /// Writes the last samples. Returns what a reader of them must know.
-    pub fn finish(mut self, output: &Output) -> Vec<String> {
+    pub fn finish(mut self, output: &Output, expects_survivors: bool) -> Vec<String> {
         self.stop(sys::monotonic_ns());
         let namer = self.namer.take().and_then(|namer| namer.join().ok());
         let Some((namer, &survivors)) = namer.zip(self.shared.survivors.get()) else {
             output.lose("sampler-failed", 1);
             return Vec::new();
         };
-        let left = (survivors > 0).then(|| {
+        let left = (survivors > 0 && !expects_survivors).then(|| {
             format!(
                 "the samples end with the program, which left {survivors} of its processes running"
             )
@@ -233,14 +233,14 @@ fn follow(
     mut source: Box<dyn Source>,
     shared: Arc<Shared>,
     main: SampledProcess,
-    has_begun: bool,
+    running: &[u32],
     sender: SyncSender<Vec<Finding>>,
 ) {
     sys::ask_for_short_turns();
     let (pid, plan) = (main.pid, &shared.plan);
     let timed = plan.find(TriggerKind::Waiting).or(plan.find(TriggerKind::Running));
     let period_ns = timed.map_or(*ROUND_NS.start() * 4, |(_, period_ns)| period_ns);
-    let mut tracker = Tracker::new(shared.clone(), main, has_begun, source.follows_mappings());
+    let mut tracker = Tracker::new(shared.clone(), main, running, source.follows_mappings());
     let (mut happenings, mut sent_ns, mut passed_on_ns) = (Vec::new(), 0, 0);
     loop {
         let (end_ns, now_ns) = (shared.end_ns.get(), sys::monotonic_ns());

@@ -76,9 +76,3 @@ impl Blocked {
         Some(Self { ip, sp, line })
     }
 }
-
-/// The words of a process's command, or none if it has ended.
-pub fn command(pid: u32) -> Vec<String> {
-    let words = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    String::from_utf8_lossy(&words).split_terminator('\0').map(str::to_owned).collect()
-}

@@ -24,8 +24,8 @@ pub struct Region {
 pub struct Space {
     /// By their starts. The kernel does not tell of unmapping, so one stays until it is replaced.
     regions: BTreeMap<u64, Region>,
-    /// Whether it is that of the patched program, or a copy of it.
-    pub has_stubs: bool,
+    /// The process that loaded the program, of which this may be a forked copy.
+    pub origin: u32,
     /// The guest, and the address in it of the routine of which every stub region has a copy.
     pub routine: Option<(Arc<Module>, u64)>,
 }
@@ -54,6 +54,10 @@ pub fn mappings(pid: u32) -> Vec<Mapping> {
 }
 
 impl Space {
+    pub fn new(origin: u32) -> Self {
+        Self { origin, ..Self::default() }
+    }
+
     pub fn find(&self, address: u64) -> Option<&Region> {
         let (_, region) = self.regions.range(..=address).next_back()?;
         (address < region.end).then_some(region)
@@ -64,7 +68,7 @@ impl Space {
         let image = module.as_ref().and_then(|module| module.image.as_ref());
         let address = image.and_then(|image| image.address_of(mapping.offset));
         if let Some(guest) =
-            module.as_ref().filter(|it| self.has_stubs && it.owner == Owner::Probes)
+            module.as_ref().filter(|it| it.owner == Owner::Probes)
             && guest.path.ends_with("memfd:rocsys-guest")
         {
             let routine = image.and_then(|image| image.symbol_address("rocsys_routine"));

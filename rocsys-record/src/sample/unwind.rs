@@ -47,6 +47,7 @@ pub struct Stack {
 pub struct Code<'a> {
     pub space: &'a Space,
     pub stubs: &'a Stubs,
+    pub pid: u32,
 }
 
 struct Walk {
@@ -81,8 +82,10 @@ impl Unwinder {
         let Walk { registers, stack, .. } = walk;
         let (space, before) = (code.space, u64::from(!registers.interrupted));
         let inside = registers.ip.wrapping_sub(before);
+        let inherited = || (space.origin != code.pid).then(|| code.stubs.find(space.origin, inside)).flatten();
+        let in_stub = code.stubs.find(code.pid, inside).or_else(inherited);
         let (module, address) =
-            match (code.stubs.find(inside).filter(|_| space.has_stubs), &space.routine) {
+            match (in_stub, &space.routine) {
                 (Some(InStub::Code { origin, stack_offset }), _) => {
                     (registers.ip, registers.interrupted) = (origin, true);
                     registers.sp = registers.sp.wrapping_add(stack_offset);

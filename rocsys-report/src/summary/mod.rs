@@ -109,6 +109,8 @@ pub struct Summary {
     pub(crate) slices: Option<Slices>,
     /// What a reader of the profile or the timeline must know.
     pub(crate) further_notes: Vec<String>,
+    /// The lines that tell of coverage.
+    pub(crate) coverage: Vec<String>,
     /// Those that have a value for some label.
     columns: Vec<Column>,
     /// By their own time, the longest first.
@@ -145,6 +147,7 @@ impl Summary {
             errors: Vec::new(),
             slices: None,
             further_notes: processes::left_out(&profile.programs),
+            coverage: Vec::new(),
             columns: Vec::new(),
             functions: Vec::new(),
             duration_ns: profile.last_ns - process.start_ns,

@@ -242,7 +242,9 @@ impl Display for Summary {
         if self.is_instrumented() {
             write!(output, "{}", Counts::of(&self.process.modules))?;
         }
-        self.overhead.line().iter().try_for_each(|line| writeln!(output, "Overhead  {line}"))?;
+        let overhead = self.overhead.line().filter(|_| self.is_instrumented() && !self.functions.is_empty());
+        overhead.iter().try_for_each(|line| writeln!(output, "Overhead  {line}"))?;
+        self.coverage.iter().try_for_each(|line| writeln!(output, "Coverage  {line}"))?;
         writeln!(output, "Lost      {}", self.losses().as_deref().unwrap_or("nothing"))?;
         self.notes().iter().try_for_each(|note| writeln!(output, "Note      {}", printable(note)))
     }

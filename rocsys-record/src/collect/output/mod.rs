@@ -9,14 +9,14 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rocsys_format::recording::{Calls, FlightRecorder, Frozen, Process, Record, Writer};
 
 pub use retention::Retention;
 
 use self::capped::Capped;
-use crate::sys;
+use crate::{lock, sys};
 
 #[derive(Default)]
 struct Losses(BTreeMap<String, u64>);
@@ -68,10 +68,6 @@ struct Shared {
 /// A recording in the making. Its clones are handles of the same one.
 #[derive(Clone)]
 pub struct Output(Arc<Shared>);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// A reader finds either the earlier file or the whole new one.
 fn replace(path: &Path, records: &[Frozen]) -> io::Result<()> {

@@ -22,11 +22,15 @@ impl Retention {
         let (cap, tail) =
             (bytes(settings.recording_max_mb.0), bytes(settings.flight_recorder_mb.0));
         let ns = Some(settings.flight_recorder_seconds.nanoseconds()).filter(|&ns| ns > 0);
-        if tail.is_none() && ns.is_none() {
+        if !Self::is_flight_in(settings) {
             return cap.map_or(Self::All, Self::Start);
         }
         let bytes = cap.into_iter().chain(tail).min().unwrap_or(u64::MAX);
         Self::End(Limits { bytes, ns: ns.unwrap_or(u64::MAX) }, folder)
+    }
+
+    pub(crate) fn is_flight_in(settings: &Settings) -> bool {
+        settings.flight_recorder_mb.0 > 0.0 || settings.flight_recorder_seconds.nanoseconds() > 0
     }
 
     /// Whether this is a flight recorder, whose file is replaced and so cannot be followed.

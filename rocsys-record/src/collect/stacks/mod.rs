@@ -162,10 +162,43 @@ impl Stacks {
         }
     }
 
+    /// For a function that is only counted now: most of its exits have no open call.
+    pub fn exit_if_open(&mut self, address: u64, id: u32, emit: &mut impl FnMut(Step)) {
+        let Some(place) = self.place(address, emit) else { return };
+        if self.frames.iter().rfind(|frame| frame.place >= place).is_some_and(|it| (it.place, it.id) == (place, id)) {
+            self.exit(address, id, emit);
+        }
+    }
+
+    /// A loop's place is just below the stack pointer: within its function, and above its callees.
+    pub fn enter_loop(&mut self, stack_pointer: u64, call: Call, emit: &mut impl FnMut(Step)) {
+        self.resume(stack_pointer, emit);
+        // A way in may lie within the loop too.
+        if self.frames.last().is_none_or(|top| top.id != call.id) {
+            self.enter(stack_pointer.saturating_sub(1), call, emit);
+        }
+    }
+
+    pub fn leave_loop(&mut self, stack_pointer: u64, id: u32, emit: &mut impl FnMut(Step)) {
+        if self.frames.last().is_none_or(|top| top.id != id) || !self.certain.contains(&stack_pointer) {
+            self.resume(stack_pointer, emit);
+        }
+        if self.frames.pop_if(|top| top.id == id).is_some() {
+            emit(Step::Return);
+        }
+    }
+
     pub fn resume(&mut self, stack_pointer: u64, emit: &mut impl FnMut(Step)) {
         if let Some(place) = self.place(stack_pointer, emit) {
-            self.unwind_below(place, emit);
+            self.unwind_below(place - 1, emit);
         }
+    }
+
+    /// The id of each open call, with the address of its return address. That is 0 in a handler
+    /// on the signal stack.
+    pub fn open_calls(&self) -> impl Iterator<Item = (u32, u64)> {
+        let frames = self.frames.iter().chain(self.suspended.iter().flatten());
+        frames.map(|frame| (frame.id, frame.place.max(0) as u64))
     }
 
     /// The thread's function is over, perhaps by `pthread_exit`.

@@ -18,7 +18,7 @@ use super::namer::{Finding, Ticked};
 use super::source::{Happening, What};
 use super::space::Space;
 use super::unwind::{Code, Stack, Unwinder};
-use super::{Shared, remote};
+use super::Shared;
 use crate::instrument::Stubs;
 use crate::{procfs, sys};
 
@@ -57,11 +57,11 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    /// `has_begun` tells a program that runs already from one that is about to.
+    /// `running` are the processes that run already. If there are any, `main` is the first.
     pub fn new(
         shared: Arc<Shared>,
         main: SampledProcess,
-        has_begun: bool,
+        running: &[u32],
         knows_all_mappings: bool,
     ) -> Self {
         let mut tracker = Self {
@@ -75,11 +75,11 @@ impl Tracker {
             findings: Vec::new(),
             hurried_ns: 0,
         };
-        let (pid, mut space) = (main.pid, Space::default());
-        space.has_stubs = true;
-        tracker.add_process(main, space).awaits_exec = !has_begun;
+        let pid = main.pid;
+        tracker.add_process(main, Space::new(pid)).awaits_exec = running.is_empty();
         tracker.thread(pid, pid);
-        if has_begun {
+        for &pid in running {
+            tracker.thread(pid, pid);
             tracker.scan(pid);
             procfs::threads(pid).into_iter().for_each(|tid| tracker.adopt(pid, tid));
         }
@@ -112,7 +112,7 @@ impl Tracker {
     /// Also for a thread whose birth went unseen.
     fn thread(&mut self, pid: u32, tid: u32) -> &mut Thread {
         if !self.processes.contains_key(&pid) {
-            self.add_process(described(pid, ""), Space::default());
+            self.add_process(described(pid, ""), Space::new(pid));
             self.scan(pid);
         }
         self.threads.entry(tid).or_insert_with(|| {
@@ -180,9 +180,8 @@ impl Tracker {
         self.thread(pid, pid);
         self.end_threads(|thread, tid| thread.pid == pid && tid != pid, time_ns);
         let Some(process) = self.processes.get_mut(&pid) else { return };
-        process.space = Space::default();
-        process.space.has_stubs = std::mem::take(&mut process.awaits_exec);
-        if !process.space.has_stubs {
+        process.space = Space::new(pid);
+        if !std::mem::take(&mut process.awaits_exec) {
             process.record = described(pid, name);
             self.findings.push(Finding::Process(process.record.clone()));
             let name = process.record.name.clone();
@@ -254,7 +253,7 @@ impl Tracker {
         for _ in 0..2 {
             let Some(process) = self.processes.get(&pid) else { break };
             let stubs = self.shared.release.get().map_or(&none, |release| &release.stubs);
-            stack = walk(&mut self.unwinder, Code { space: &process.space, stubs });
+            stack = walk(&mut self.unwinder, Code { pid, space: &process.space, stubs });
             let is_fresh = || sys::monotonic_ns() < process.scanned_ns + RESCAN_NS;
             if !stack.leaves_known_code || self.knows_all_mappings || is_fresh() {
                 break;
@@ -292,7 +291,7 @@ impl Tracker {
 
 /// `name` is the kernel's, which is short, but is known even if the process has ended.
 fn described(pid: u32, name: &str) -> SampledProcess {
-    let mut command = remote::command(pid);
+    let mut command = procfs::command(pid);
     let called_as = command.first().and_then(|word| Path::new(word).file_name()?.to_str());
     let name = called_as.filter(|called_as| called_as.starts_with(name)).unwrap_or(name);
     let name = if name.is_empty() { stand_in::UNKNOWN } else { name }.to_owned();

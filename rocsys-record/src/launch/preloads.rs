@@ -9,15 +9,19 @@ use super::memory::anonymous_file;
 use crate::measures::Needs;
 
 /// The loader opens them through these descriptors, and a debugger may want to.
-pub struct Images(Vec<File>);
+pub struct Preloads(Vec<File>);
 
-/// A path by which another process can open a descriptor of this one. One through `/proc/self`
-/// would name the other's own.
-pub fn path_to(descriptor: RawFd) -> io::Result<PathBuf> {
-    Ok(fs::canonicalize("/proc/self")?.join(format!("fd/{descriptor}")))
+/// The directory in which another process can open the descriptors of this one. A path through
+/// `/proc/self` would name the other's own.
+pub fn own_descriptors() -> io::Result<PathBuf> {
+    Ok(fs::canonicalize("/proc/self")?.join("fd"))
 }
 
-impl Images {
+pub fn path_to(descriptor: RawFd) -> io::Result<PathBuf> {
+    Ok(own_descriptors()?.join(descriptor.to_string()))
+}
+
+impl Preloads {
     pub fn unpack(needs: &Needs) -> io::Result<Self> {
         let guest = if needs.allocation_counting {
             rocsys_guest::COUNTING_IMAGE
@@ -34,6 +38,11 @@ impl Images {
             .map(unpack)
             .collect::<Result<_, _>>()
             .map(Self)
+    }
+
+    /// The guest comes first.
+    pub fn files(&self) -> &[File] {
+        &self.0
     }
 
     pub fn paths(&self) -> io::Result<Vec<PathBuf>> {

@@ -1,12 +1,13 @@
-//! The flags of `rocsys instrument`.
+//! The flags that choose and list functions, for `rocsys instrument` and `rocsys attach`.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args, ValueEnum};
 use regex::Regex;
-use rocsys_patch::{LabelParts, Linkage, Selector, Visibility};
+use rocsys_core::Settings;
+use rocsys_patch::{Granularity, LabelParts, Linkage, Options, Selector, Visibility};
+use rocsys_record::Choice;
 use rocsys_record::listing::{Format, List, Style};
 
 const SELECTION: &str = "Selection (patterns are unanchored regular expressions)";
@@ -14,6 +15,8 @@ const LISTS: &str = "Lists of functions";
 
 const FORMATS: [(&str, Format); 3] =
     [("txt", Format::Text), ("json", Format::Json), ("xml", Format::Xml)];
+const GRANULARITIES: [(&str, Option<Granularity>); 3] =
+    [("none", None), ("function", Some(Granularity::Function)), ("basic_block", Some(Granularity::BasicBlock))];
 const STYLES: [(&str, Style); 5] = [
     ("modules", Style::Modules),
     ("functions", Style::Functions { labels: false }),
@@ -40,8 +43,30 @@ enum LabelPart {
     Args,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Mode {
+    /// Time the selected functions
+    Trace,
+    /// Sample call stacks, and time only main
+    Sampling,
+    /// Only count visits
+    Coverage,
+}
+
 #[derive(Args)]
+#[group(id = "choice")]
 pub struct Arguments {
+    /// What to record
+    #[arg(short = 'M', long, default_value = "trace", ignore_case = true)]
+    pub mode: Mode,
+    /// Time the outermost loops of the selected functions too
+    #[arg(short = 'l', long, action = ArgAction::Set, num_args = 0..=1, default_value = "off", default_missing_value = "on",
+          value_parser = BoolishValueParser::new(), hide_possible_values = true, value_name = "ON|OFF")]
+    instrument_loops: bool,
+    /// Count the visits of each selected function, or of each of its basic blocks
+    #[arg(long, num_args = 0..=1, default_missing_value = "function", value_parser = one_of(GRANULARITIES), value_name = "UNIT")]
+    coverage: Option<std::option::Option<Granularity>>,
+
     /// Select these functions whatever their size, linkage and visibility
     #[arg(short = 'I', long, num_args = 0.., value_name = "REGEX", help_heading = SELECTION)]
     function_include: Vec<Regex>,
@@ -72,6 +97,12 @@ pub struct Arguments {
     /// Select only functions of at least this many bytes
     #[arg(short = 'r', long, default_value = "0", value_name = "N", help_heading = SELECTION)]
     min_address_range: u32,
+    /// As -i, for the functions that have a loop [default: as -i]
+    #[arg(long, value_name = "N", help_heading = SELECTION)]
+    min_instructions_loop: Option<u32>,
+    /// As -r, for the functions that have a loop [default: as -r]
+    #[arg(long, value_name = "N", help_heading = SELECTION)]
+    min_address_range_loop: Option<u32>,
     /// Select only functions with this linkage [default: all]
     #[arg(long, num_args = 1.., help_heading = SELECTION,
           value_parser = one_of(Linkage::ALL.iter().map(|&linkage| (linkage.name(), linkage))))]
@@ -115,17 +146,41 @@ pub struct Arguments {
     /// Print the functions that share code with another
     #[arg(long, value_parser = one_of(STYLES), value_name = "STYLE", help_heading = LISTS)]
     print_overlapping: Option<Style>,
+    /// Print the functions whose visits are counted
+    #[arg(long, value_parser = one_of(STYLES), value_name = "STYLE", help_heading = LISTS)]
+    print_coverage: Option<Style>,
+    /// Write what `-v 2` says of each function to this file in instrumentation/
+    #[arg(long, value_name = "NAME", help_heading = LISTS)]
+    pub log_file: Option<PathBuf>,
 
     #[command(flatten)]
-    pub sampling: crate::sampling::Arguments,
-
-    /// The program and its arguments
-    #[arg(last = true, required = true)]
-    pub command: Vec<OsString>,
+    sampling: crate::sampling::Arguments,
 }
 
 impl Arguments {
-    pub fn selector(&self) -> Selector {
+    pub fn implied_settings(&self) -> Vec<(&'static str, String)> {
+        let of_mode: &[_] = match self.mode {
+            Mode::Trace => &[],
+            Mode::Sampling => &[("use_sampling", true)],
+            Mode::Coverage => &[("use_code_coverage", true), ("trace", false), ("profile", false), ("use_process_sampling", false)],
+        };
+        let coverage = self.coverage.map(|unit| ("use_code_coverage", unit.is_some()));
+        let switches = of_mode.iter().copied().chain(coverage).map(|(name, is_on)| (name, is_on.to_string()));
+        switches.chain(self.sampling.implied_settings()).collect()
+    }
+
+    pub fn choice(&self, settings: &Settings) -> Choice {
+        let coverage = settings.use_code_coverage.then(|| self.coverage.flatten().unwrap_or(Granularity::Function));
+        let is_only_coverage = self.mode == Mode::Coverage;
+        let options = Options { loops: self.instrument_loops && !is_only_coverage, coverage };
+        let mut selector = Selector { options, ..self.selector() };
+        if self.mode == Mode::Sampling {
+            selector.function_restrict = Regex::new("^main$").into_iter().collect();
+        }
+        Choice { selector, is_only_coverage }
+    }
+
+    fn selector(&self) -> Selector {
         let shows = |part| self.label.contains(&part);
         Selector {
             function_include: self.function_include.clone(),
@@ -146,7 +201,9 @@ impl Arguments {
                 return_type: shows(LabelPart::Return),
                 parameters: shows(LabelPart::Args),
             },
-            ..Selector::default()
+            min_instructions_loop: self.min_instructions_loop,
+            min_address_range_loop: self.min_address_range_loop,
+            options: Options::default(),
         }
     }
 
@@ -157,6 +214,7 @@ impl Arguments {
             (List::Instrumented, self.print_instrumented),
             (List::Excluded, self.print_excluded),
             (List::Overlapping, self.print_overlapping),
+            (List::Coverage, self.print_coverage),
         ];
         lists.into_iter().filter_map(|(list, style)| Some((list, style?)))
     }

@@ -1,0 +1,80 @@
+//! Ends a recording, and lets go of what still runs.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use rocsys_format::recording::{End, Record};
+
+use super::Collector;
+use crate::launch::{Farewell, Subject};
+use crate::monitor::Monitor;
+
+/// How long a detach waits for a library or a program that is being patched.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// How a run ended.
+pub struct Outcome {
+    /// What to do once the outputs are written.
+    pub farewell: Farewell,
+    /// The last records, which are in the recording too unless writing it failed.
+    pub last_records: [Record; 2],
+    /// Why the recording stops early.
+    pub write_error: Option<io::Error>,
+}
+
+impl Collector {
+    /// The first process ended at `ended_ns`, and all that happened before `now_ns` is drained.
+    pub(super) fn finish(mut self, ended_ns: u64, now_ns: u64) -> Outcome {
+        self.control.closed.store(1, SeqCst);
+        let survivors = self.processes.living().filter(|it| it.has_something_to_record()).count();
+        let mut living = Vec::from_iter(self.processes.living().map(|it| (it.identity.pid, it.identity.image)));
+        self.processes.note_all_ended(now_ns);
+        self.lanes.close(&mut self.processes, &self.sweep);
+        self.sweep.sink.write_visits(true, now_ns);
+        let gone_ns = self.processes.gone_ns.max(ended_ns);
+        self.observers.sampler.iter().for_each(|sampler| sampler.stop(gone_ns));
+
+        let mut notes = self.observers.installer.instrumentation.unheeded_defaults();
+        let is_attached = matches!(self.subject, Subject::Attached(_));
+        if let Subject::Attached(attachment) = &mut self.subject {
+            self.observers.server.iter().for_each(|server| server.wait_until_idle(PATIENCE));
+            living.extend(self.lanes.unseen(&self.sweep));
+            notes.extend(attachment.detach(&living));
+            self.lanes.free_slots(&self.sweep.memory);
+        } else if matches!(self.subject, Subject::Child(_)) && survivors > 0 {
+            let (count, them) = if survivors == 1 { ("1 process".into(), "it") } else { (format!("{survivors} processes"), "them") };
+            notes.push(format!("{count} outlived the program and ran on untraced; --child-timeout waits longer for {them}"));
+        }
+        // The last poll needs the program to be a zombie still.
+        let polling = self.observers.monitor.take().map_or(Vec::new(), Monitor::finish);
+        let (sampler, output) = (self.observers.sampler.take(), &self.sweep.sink.output);
+        notes.extend(sampler.into_iter().flat_map(|sampler| sampler.finish(output, is_attached)).chain(polling));
+
+        let misses_execs = self.control.misses_execs.load(Relaxed) != 0 || self.observers.server.is_none();
+        let had_children = self.control.untraced_children.load(Relaxed) > 0 || misses_execs && self.subject.had_children();
+        let farewell = self.subject.wait();
+        let status = farewell.status();
+        let name = |signal| {
+            Signal::try_from(signal)
+                .map_or_else(|_| format!("signal {signal}"), |known| known.to_string())
+        };
+        let end = End {
+            end_ns: self.processes.end_ns.unwrap_or(gone_ns),
+            exit_status: status.and_then(|status| status.code()).map(|code| code as u32),
+            signal: status.and_then(|status| status.signal()).map(name),
+            had_children,
+            replaced: self.processes.lost_an_exec,
+            late_libraries: self.control.late_libraries.load(Relaxed),
+            gone_ns,
+            notes,
+        };
+        let last_records = [Record::Tally(self.tally()), Record::End(end)];
+        last_records.iter().for_each(|record| _ = output.write(record.clone()));
+        let write_error = output.close();
+        self.observers.requests.note_collected();
+        Outcome { farewell, last_records, write_error }
+    }
+}

@@ -1,0 +1,96 @@
+//! Overhead control: stops timing the functions that cost a thread too much, and has them counted.
+//!
+//! The decision holds for all processes at once. From then on an entry event adds to the count, so
+//! no new timed call begins, and counts are exact however late the code is changed. The exits keep
+//! their probes for as long as a timed call is open.
+
+mod budget;
+mod counts;
+mod orders;
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use self::budget::{Budget, Limit};
+pub use self::counts::Counts;
+use self::orders::Orders;
+use super::Sweep;
+use super::lanes::Lanes;
+use super::sink::Use;
+use crate::instrument::Installer;
+use crate::launch::Memory;
+
+/// Looking through all open calls takes time.
+const REVIEW_NS: u64 = 1_000_000;
+
+pub struct Governor {
+    limit: Limit,
+    installer: Arc<Installer>,
+    /// By the number of the image.
+    orders: FxHashMap<u32, Orders>,
+    reviewed_ns: u64,
+}
+
+impl Governor {
+    pub fn new(limit: Limit, installer: Arc<Installer>) -> Self {
+        Self { limit, installer, orders: FxHashMap::default(), reviewed_ns: 0 }
+    }
+
+    /// For after the rings are drained.
+    pub fn review(&mut self, lanes: &mut Lanes, sweep: &mut Sweep, now_ns: u64) {
+        if now_ns < self.reviewed_ns + REVIEW_NS {
+            return;
+        }
+        self.reviewed_ns = now_ns;
+        let mut wanted = FxHashMap::<u32, Vec<u16>>::default();
+        for (thread, _) in lanes.threads() {
+            let mut places = std::mem::take(&mut thread.interpreter.counts.still_probed);
+            if let Some(budget) = &mut thread.pending.budget {
+                let chosen = budget.review(&mut self.limit, |number| sweep.sink.countable(number).is_some());
+                places.extend(chosen.into_iter().filter_map(|number| sweep.sink.stop_timing(number)));
+            }
+            if !places.is_empty() {
+                wanted.entry(thread.owner.process.image).or_default().extend(places);
+            }
+        }
+        for (image, places) in wanted {
+            if let Some(orders) = self.orders_of(image, lanes, &sweep.memory) {
+                orders.count(&places, &sweep.sink, now_ns);
+            }
+        }
+
+        let mut open = FxHashMap::<u32, FxHashSet<u32>>::default();
+        for (thread, ring) in lanes.threads() {
+            let image = thread.owner.process.image;
+            let Some(orders) = self.orders.get(&image) else { continue };
+            ring.log.store(orders.place + 1, Release);
+            if !orders.is_finished() {
+                let is_counted = |&(id, _): &(u32, u64)| matches!(sweep.sink.use_of(id), Some(Use::Counted(_)));
+                let (calls, ids) = (thread.interpreter.stacks.open_calls().filter(is_counted), open.entry(image).or_default());
+                let lowest = calls.inspect(|&(id, _)| _ = ids.insert(id)).map(|(_, place)| place).min();
+                ring.counts.lowest_timed.store(lowest.unwrap_or(u64::MAX), Relaxed);
+            }
+        }
+        for (image, open) in open {
+            self.orders.entry(image).and_modify(|orders| orders.send(&open, self.installer.stubs.as_ref(), now_ns));
+        }
+    }
+
+    fn orders_of(&mut self, image: u32, lanes: &mut Lanes, memory: &Memory) -> Option<&mut Orders> {
+        Some(match self.orders.entry(image) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let (image, place) = (self.installer.image(image)?, lanes.take_place(memory)?);
+                new.insert(Orders::new(image, place, memory.map(place).ok()?))
+            }
+        })
+    }
+
+    /// For an image that no process runs any longer.
+    pub fn forget(&mut self, image: u32, memory: &Memory) {
+        self.orders.remove(&image).map(|orders| memory.blank(orders.place, 0));
+    }
+}
