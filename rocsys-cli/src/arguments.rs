@@ -95,14 +95,20 @@ impl SettingFlags {
 
     /// As [`SettingFlags::apply`], over the defaults in these environment variables. Those that are
     /// no settings go to the program.
-    pub fn apply_over(&self, defaults: &[(String, String)], program: Option<&mut Program>) -> Result<Settings, settings::Error> {
+    pub fn apply_over(
+        &self,
+        defaults: &[(String, String)],
+        program: Option<&mut Program>,
+    ) -> Result<Settings, settings::Error> {
         let (mut settings, mut others) = (Settings::default(), Vec::new());
         for (name, value) in defaults {
             let is_prefixed = settings::PREFIXES.iter().any(|prefix| name.starts_with(prefix));
             match settings.read_variables([(name.as_str(), value.as_str())])?.is_empty() {
                 true if is_prefixed => {}
                 true => others.push((name.clone(), value.clone())),
-                false => terminal::warn(format_args!("ignoring {name}: `rocsys avail --advanced` lists the settings that exist")),
+                false => terminal::warn(format_args!(
+                    "ignoring {name}: `rocsys avail --advanced` lists the settings that exist"
+                )),
             }
         }
         program.into_iter().for_each(|program| program.variables.append(&mut others));

@@ -33,15 +33,24 @@ pub struct Arguments {
 }
 
 pub fn seconds(word: &str) -> Result<Duration, &'static str> {
-    let time = word.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time =
+        word.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     time.ok_or("give a number of seconds, such as 2.5")
 }
 
 /// Ends this process, unless it fails before the recording.
 pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     let paths = ["output_path", "output_prefix"].into_iter().zip(arguments.output);
-    let settings = flags.over(paths.chain(arguments.choice.implied_settings()).collect()).apply(Settings::default())?;
-    record(&arguments.pid, arguments.detach_after, arguments.detach_after.is_none(), &arguments.choice, &settings)
+    let settings = flags
+        .over(paths.chain(arguments.choice.implied_settings()).collect())
+        .apply(Settings::default())?;
+    record(
+        &arguments.pid,
+        arguments.detach_after,
+        arguments.detach_after.is_none(),
+        &arguments.choice,
+        &settings,
+    )
 }
 
 pub fn record(
@@ -64,15 +73,18 @@ pub fn record(
     }
     drop(progress);
     let names = record::output_names(held.name(), held.pid(), settings)?;
-    let lists = traces.then(|| selection::create_lists(instrumentation, arguments, &names)).transpose()?;
+    let lists =
+        traces.then(|| selection::create_lists(instrumentation, arguments, &names)).transpose()?;
     if arguments.simulate {
-        return lists.map_or(Ok(()), |lists| selection::finish_lists(instrumentation, lists, settings));
+        return lists
+            .map_or(Ok(()), |lists| selection::finish_lists(instrumentation, lists, settings));
     }
 
     // A copy, since the collector lets go of pipes. The end of the input is no request.
     if let Some(input) = io::stdin().as_fd().try_clone_to_owned().ok().filter(|_| ends_at_enter) {
         let (mut lines, stop) = (BufReader::new(File::from(input)).split(b'\n'), held.stopper());
-        let _ = thread::Builder::new().spawn(move || lines.next().and_then(Result::ok).map(|_| stop()));
+        let _ =
+            thread::Builder::new().spawn(move || lines.next().and_then(Result::ok).map(|_| stop()));
     }
     let until = match duration {
         Some(time) => format!("detaching after {} s", time.as_secs_f64()),

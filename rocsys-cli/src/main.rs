@@ -59,7 +59,10 @@ impl Error {
             Self::Record(NotFound(_) | NoInterpreter { .. }) => 127,
             Self::Record(CannotRun { .. }) => 126,
             Self::Record(Setting(_) | Measure(_) | NoSuchCpu { .. }) => 2,
-            Self::Setting(_) | Self::Config(_) | Self::BackwardWindow | Self::UnknownCategory(_) => 2,
+            Self::Setting(_)
+            | Self::Config(_)
+            | Self::BackwardWindow
+            | Self::UnknownCategory(_) => 2,
             _ => 1,
         }
     }

@@ -42,12 +42,19 @@ pub fn to_the_end(
     let open = || Recording::open(&path).map(|recording| Report::new(recording, settings, names));
     let mut report = (!retention.is_flight()).then(open);
     let mut remembered = 0;
-    let mut remember_plan = || instrumentation.analysed().nth(remembered).inspect(|_| remembered += 1).map(Module::remember_plan);
-    let Outcome { farewell, last_records, write_error } = collect_beside(collector, path.clone(), || {
-        lists.as_mut().is_some_and(Reports::advance)
-            || remember_plan().is_some()
-            || report.iter_mut().flatten().any(Report::advance)
-    });
+    let mut remember_plan = || {
+        instrumentation
+            .analysed()
+            .nth(remembered)
+            .inspect(|_| remembered += 1)
+            .map(Module::remember_plan)
+    };
+    let Outcome { farewell, last_records, write_error } =
+        collect_beside(collector, path.clone(), || {
+            lists.as_mut().is_some_and(Reports::advance)
+                || remember_plan().is_some()
+                || report.iter_mut().flatten().any(Report::advance)
+        });
 
     let progress = Progress::new(settings);
     // A flight recording that lacks them lacks calls too, which they would hide.
@@ -74,7 +81,11 @@ pub fn to_the_end(
 
 /// Collects, while idle processors do `chores`, which return false when they find nothing to do.
 /// What they get done by the program's end is time that the user does not wait for afterwards.
-fn collect_beside(collector: Collector, path: PathBuf, mut chores: impl FnMut() -> bool + Send) -> Outcome {
+fn collect_beside(
+    collector: Collector,
+    path: PathBuf,
+    mut chores: impl FnMut() -> bool + Send,
+) -> Outcome {
     const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(40)];
     let has_ended = AtomicBool::new(false);
     thread::scope(|scope| {
@@ -92,7 +103,9 @@ fn collect_beside(collector: Collector, path: PathBuf, mut chores: impl FnMut() 
         });
         let outcome = collector.run(move |snapshot| match snapshot {
             Ok(()) => terminal::announce(&path),
-            Err(source) => terminal::warn(rocsys_record::Error::Output { path: path.clone(), source }),
+            Err(source) => {
+                terminal::warn(rocsys_record::Error::Output { path: path.clone(), source })
+            }
         });
         has_ended.store(true, Relaxed);
         worker.iter().for_each(|worker| worker.thread().unpark());

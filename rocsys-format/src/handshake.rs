@@ -161,7 +161,9 @@ impl Message {
             Self::Hooks([[a, b], [c, d]]) => [8, a, b, c, d],
             Self::Opened { token, image } => [9, token, image, 0, 0],
             Self::Exec { token, parent, path_len } => [10, token, parent, path_len, 0],
-            Self::Preload { memory, guest, meter, first_len } => [11, memory, guest, meter, first_len],
+            Self::Preload { memory, guest, meter, first_len } => {
+                [11, memory, guest, meter, first_len]
+            }
             Self::ExecFailed => [12, 0, 0, 0, 0],
         };
         let mut bytes = [0; MESSAGE_BYTES];

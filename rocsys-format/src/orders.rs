@@ -56,7 +56,12 @@ impl Log {
             self.0.get(start..)?.get(..length)?.split_first_chunk::<HEADER_WORDS>()?;
         let (area, serial) = (area.load(Relaxed), serial.load(Relaxed));
         let all = [area, serial].into_iter().chain(words.iter().map(|word| word.load(Relaxed)));
-        (checksum(all) == sum.load(Relaxed)).then_some(Order { area, serial, end: start + length, words })
+        (checksum(all) == sum.load(Relaxed)).then_some(Order {
+            area,
+            serial,
+            end: start + length,
+            words,
+        })
     }
 
     /// Writes an order at `start`. Each change is an address, the new bytes, and for a swap the old
@@ -88,10 +93,12 @@ impl<'a> Iterator for Order<'a> {
     type Item = Change<'a>;
 
     fn next(&mut self) -> Option<Change<'a>> {
-        let (address, shape) = (self.words.first()?.load(Relaxed), self.words.get(1)?.load(Relaxed));
+        let (address, shape) =
+            (self.words.first()?.load(Relaxed), self.words.get(1)?.load(Relaxed));
         let len = shape as u32 as usize;
         let (after, mut rest) = self.words[2..].split_at_checked(len.div_ceil(8))?;
-        let before = if shape & SWAP == 0 { None } else { Some(rest.split_off_first()?.load(Relaxed)) };
+        let before =
+            if shape & SWAP == 0 { None } else { Some(rest.split_off_first()?.load(Relaxed)) };
         self.words = rest;
         Some(Change { address, len, after, before })
     }
@@ -112,7 +119,8 @@ mod tests {
         let end = log.append(0, (1, 2), changes).unwrap();
         let order = log.order_at(0).unwrap();
         assert_eq!((order.area, order.serial, order.end), (1, 2, end));
-        let seen = order.map(|it| (it.address, it.len, it.after.last().unwrap().load(Relaxed), it.before));
+        let seen =
+            order.map(|it| (it.address, it.len, it.after.last().unwrap().load(Relaxed), it.before));
         assert_eq!(Vec::from_iter(seen), [(7, 9, 0x65, None), (99, 2, 0x6261, Some(0x6463))]);
         assert!(log.order_at(end).is_none());
         for word in &log.0[..end] {

@@ -26,8 +26,10 @@ pub fn receive(socket: &Descriptor) -> Result<Message, Errno> {
 /// For when the modules are listed. Returns the first message that is no command.
 pub fn obey(socket: &Descriptor) -> Result<Message, Errno> {
     let thread = x86_64::current_thread();
-    let offset = |field: *const AtomicU64| (field as usize).wrapping_sub(x86_64::thread_pointer()) as u64;
-    let (running, counts, ring) = (TRACING.running.as_ptr() as u64, offset(&thread.counts), offset(&thread.fast_ring));
+    let offset =
+        |field: *const AtomicU64| (field as usize).wrapping_sub(x86_64::thread_pointer()) as u64;
+    let (running, counts, ring) =
+        (TRACING.running.as_ptr() as u64, offset(&thread.counts), offset(&thread.fast_ring));
     socket.send(&Message::Ready { running, counts, ring }.encode())?;
     loop {
         let result = match receive(socket)? {

@@ -29,7 +29,9 @@ impl<'a> Environment<'a> {
     /// `entries` must be null, or a null-terminated array of C strings that last for `'a`.
     pub unsafe fn new(entries: *const *const c_char) -> Self {
         // SAFETY: passed on to the caller.
-        Self(unsafe { entries.as_ref().map_or(&[], |_| slice::from_raw_parts(entries, count(entries))) })
+        Self(unsafe {
+            entries.as_ref().map_or(&[], |_| slice::from_raw_parts(entries, count(entries)))
+        })
     }
 
     /// The place and the value of a variable. Of several, the loader heeds the last.
@@ -88,7 +90,8 @@ impl<'a> Environment<'a> {
 /// `entries` must be a null-terminated array of C strings that nothing else is using.
 pub unsafe fn restore(entries: *mut *const c_char) -> Option<(Descriptor, Descriptor)> {
     // SAFETY: passed on to the caller.
-    let found = [DESCRIPTORS_VARIABLE, PRELOAD_VARIABLE, PRELOAD].map(|it| unsafe { Environment::new(entries) }.find(it));
+    let found = [DESCRIPTORS_VARIABLE, PRELOAD_VARIABLE, PRELOAD]
+        .map(|it| unsafe { Environment::new(entries) }.find(it));
     let [Some((ours, descriptors)), users, preload] = found else { return None };
     // SAFETY: as above.
     let entries = unsafe { slice::from_raw_parts_mut(entries, count(entries)) };

@@ -30,7 +30,11 @@ pub fn watch() -> Option<[u64; 2]> {
 ///
 /// # Safety
 /// The arguments must be those of `execve`.
-pub unsafe extern "C" fn execve(path: *const c_char, arguments: Strings, variables: Strings) -> isize {
+pub unsafe extern "C" fn execve(
+    path: *const c_char,
+    arguments: Strings,
+    variables: Strings,
+) -> isize {
     // SAFETY: passed on to the caller.
     unsafe { with_guest(path, variables, &|variables| sys::execve(path, arguments, variables)) }
 }
@@ -39,7 +43,11 @@ pub unsafe extern "C" fn execve(path: *const c_char, arguments: Strings, variabl
 ///
 /// # Safety
 /// As for that function.
-pub unsafe fn fexecve(real: &dyn Fn(Strings) -> isize, descriptor: i32, variables: Strings) -> isize {
+pub unsafe fn fexecve(
+    real: &dyn Fn(Strings) -> isize,
+    descriptor: i32,
+    variables: Strings,
+) -> isize {
     let mut bytes = [0; 32];
     let mut text = Text::new(&mut bytes);
     match write!(text, "/proc/self/fd/{descriptor}").and_then(|()| text.end()) {
@@ -50,14 +58,22 @@ pub unsafe fn fexecve(real: &dyn Fn(Strings) -> isize, descriptor: i32, variable
 }
 
 /// `run` returns only if it fails.
-unsafe fn with_guest(path: *const c_char, variables: Strings, run: &dyn Fn(Strings) -> isize) -> isize {
+unsafe fn with_guest(
+    path: *const c_char,
+    variables: Strings,
+    run: &dyn Fn(Strings) -> isize,
+) -> isize {
     // A search of `PATH` tries many files that do not exist. The kernel checks the pointer, too.
-    let is_wanted = |it: &&Process| it.follows_children && sys::is_executable(path) && !it.collector_is_gone();
+    let is_wanted =
+        |it: &&Process| it.follows_children && sys::is_executable(path) && !it.collector_is_gone();
     let Some(process) = process::traced().filter(is_wanted) else { return run(variables) };
     // SAFETY: the caller passes an environment, and the path has proved to be a C string.
-    let (path, environment) = unsafe { (CStr::from_ptr(path).to_bytes(), Environment::new(variables)) };
+    let (path, environment) =
+        unsafe { (CStr::from_ptr(path).to_bytes(), Environment::new(variables)) };
     // Another rocsys is launching it, or the loader would only list the libraries.
-    let is_taken = [DESCRIPTORS_VARIABLE, "LD_TRACE_LOADED_OBJECTS"].iter().any(|it| environment.find(it).is_some());
+    let is_taken = [DESCRIPTORS_VARIABLE, "LD_TRACE_LOADED_OBJECTS"]
+        .iter()
+        .any(|it| environment.find(it).is_some());
     let socket = (!is_taken && sys::parent_id() != 0).then(|| announce(process, path).ok());
     let Some(socket) = socket.flatten() else {
         process.control.untraced_children.fetch_add(1, Relaxed);
@@ -76,7 +92,9 @@ fn announce(process: &Process, path: &[u8]) -> Result<Descriptor, Errno> {
     let socket = Descriptor::connect(&socket_name(process.socket_number), process.collector_pid)?;
     let is_spawned = sys::process_id() != process.identity.pid;
     let parent = if is_spawned { process.identity.pid.into() } else { 0 };
-    socket.send(&Message::Exec { token: process.token, parent, path_len: path.len() as u64 }.encode())?;
+    socket.send(
+        &Message::Exec { token: process.token, parent, path_len: path.len() as u64 }.encode(),
+    )?;
     socket.send(path).map(|()| socket)
 }
 
@@ -86,7 +104,8 @@ fn run_preloaded(
     environment: Environment<'_>,
     run: &dyn Fn(Strings) -> isize,
 ) -> Result<isize, Errno> {
-    let Message::Preload { memory, guest, meter, first_len } = conversation::receive(socket)? else {
+    let Message::Preload { memory, guest, meter, first_len } = conversation::receive(socket)?
+    else {
         return Err(sys::EPIPE);
     };
     let mut first_library = [0; 128];
@@ -99,7 +118,9 @@ fn run_preloaded(
     let descriptors = [socket, &memory, &guest].into_iter().chain(&meter);
 
     // SAFETY: only a signal handler that calls `exec` could use it meanwhile.
-    let room = unsafe { x86_64::current_thread().exec_room.get(environment.room_to_extend(first_library)) }?;
+    let room = unsafe {
+        x86_64::current_thread().exec_room.get(environment.room_to_extend(first_library))
+    }?;
     let variables = environment.extended(room, first_library, descriptors.clone().map(|it| it.0));
     let variables = variables.map_err(|_| sys::ENOMEM)?;
     descriptors.for_each(|descriptor| descriptor.set_inherited(true));

@@ -85,7 +85,9 @@ extern "C" fn list_changes() {
 
 fn offer<'a>(process: &Process, mut links: impl Iterator<Item = &'a Link>) -> Result<(), Errno> {
     let socket = Descriptor::connect(&socket_name(process.socket_number), process.collector_pid)?;
-    socket.send(&Message::Opened { token: process.token, image: process.identity.image.into() }.encode())?;
+    socket.send(
+        &Message::Opened { token: process.token, image: process.identity.image.into() }.encode(),
+    )?;
     links.try_for_each(|link| {
         // SAFETY: the loader gives each library a C string.
         let name = unsafe { CStr::from_ptr(link.name) }.to_bytes();

@@ -127,7 +127,8 @@ impl ThreadMeter {
             let Workspace { vectors, readers, .. } = unsafe { &mut *self.workspace.get() };
             meter.call(vectors, Caller::Probe, || {
                 let thread = x86_64::current_thread();
-                let (loads, counts) = (conversation::loads_so_far(), thread.counts.swap(0, Relaxed));
+                let (loads, counts) =
+                    (conversation::loads_so_far(), thread.counts.swap(0, Relaxed));
                 // SAFETY: the words hold that many bytes.
                 *readers = unsafe { (meter.functions.open)(words.as_ptr().cast(), length) };
                 process.initial_modules.fetch_add(conversation::loads_so_far() - loads, Relaxed);

@@ -27,7 +27,8 @@ impl Clone for Cursor {
 
 /// Signals must be blocked.
 pub fn obey(process: &Process, ring: &Ring) {
-    let Some(index) = ring.log.load(Acquire).checked_sub(1).filter(|&it| it < process.ring_limit) else {
+    let Some(index) = ring.log.load(Acquire).checked_sub(1).filter(|&it| it < process.ring_limit)
+    else {
         return;
     };
     if TRACING.is_obeying.swap(true, Acquire) {
@@ -35,8 +36,12 @@ pub fn obey(process: &Process, ring: &Ring) {
     }
     let Cursor { log, next } = &process.orders;
     if log.load(Relaxed) == 0 {
-        let (control, offset) = (ptr::from_ref(process.control), ring_offset(process.names_bytes, index));
-        log.store(sys::map_further(control as usize, offset as usize, RING_BYTES).unwrap_or(0), Relaxed);
+        let (control, offset) =
+            (ptr::from_ref(process.control), ring_offset(process.names_bytes, index));
+        log.store(
+            sys::map_further(control as usize, offset as usize, RING_BYTES).unwrap_or(0),
+            Relaxed,
+        );
     }
     // SAFETY: a log is never unmapped, and any contents are valid.
     let log = unsafe { (log.load(Relaxed) as *const Log).as_ref() };
@@ -63,11 +68,14 @@ fn is_for_this_process(order: &Order<'_>) -> bool {
 /// # Safety
 /// The change must be to code or stubs, and leave them valid.
 unsafe fn make(change: &Change<'_>) -> bool {
-    let (address, words) = (change.address as usize, change.after.iter().map(|it| it.load(Relaxed)));
+    let (address, words) =
+        (change.address as usize, change.after.iter().map(|it| it.load(Relaxed)));
     // SAFETY: passed on to the caller.
     unsafe {
         install::while_writable(address, change.len, || match change.before {
-            Some(before) => words.take(1).for_each(|after| _ = x86_64::swap_code(address, change.len, before, after)),
+            Some(before) => words
+                .take(1)
+                .for_each(|after| _ = x86_64::swap_code(address, change.len, before, after)),
             None => (address..)
                 .zip(words.flat_map(u64::to_le_bytes).take(change.len))
                 .for_each(|(at, byte)| (at as *mut u8).write_volatile(byte)),

@@ -71,7 +71,8 @@ impl Writer {
     pub fn measured(self, tag: Tag, address: u64, tsc: u64, caller: Caller) {
         let has_written = |meter| self.thread.meter.write(meter, self, (tag, address, tsc), caller);
         // The readers are not those of a child that has borrowed the thread.
-        let is_own = |_: &&_| self.thread.ring.get().is_some_and(|own| core::ptr::eq(own, self.ring));
+        let is_own =
+            |_: &&_| self.thread.ring.get().is_some_and(|own| core::ptr::eq(own, self.ring));
         if !self.process.meter.as_ref().filter(is_own).is_some_and(has_written) {
             self.plain(tag, address, tsc);
         }

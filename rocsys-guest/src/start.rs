@@ -57,7 +57,8 @@ pub unsafe extern "C" fn join(socket: i32, memory: i32) -> bool {
 
 /// False if its collector is still there.
 fn end_earlier_recording() -> bool {
-    process::latest().is_none_or(|earlier| earlier.collector_is_gone().then(|| earlier.stop_tracing()).is_some())
+    process::latest()
+        .is_none_or(|earlier| earlier.collector_is_gone().then(|| earlier.stop_tracing()).is_some())
 }
 
 /// For a collector that is about to attach again.
@@ -68,11 +69,20 @@ extern "C" fn rocsys_guest_regions() -> u64 {
 
 /// For a collector that has borrowed one of the program's threads.
 #[cfg_attr(guest_image, unsafe(no_mangle))]
-extern "C" fn rocsys_guest_attach(socket_number: u64, collector: u32, holder: u32, memory: u64) -> i64 {
+extern "C" fn rocsys_guest_attach(
+    socket_number: u64,
+    collector: u32,
+    holder: u32,
+    memory: u64,
+) -> i64 {
     let attach = || {
         end_earlier_recording().then_some(()).ok_or(sys::EBUSY)?;
         let memory = Descriptor::open_others(holder, memory, sys::READ_WRITE)?;
-        begin(&Descriptor::connect(&socket_name(socket_number), collector)?, &memory, Arrival::Attached)
+        begin(
+            &Descriptor::connect(&socket_name(socket_number), collector)?,
+            &memory,
+            Arrival::Attached,
+        )
     };
     attach().err().map_or(0, |error| error.0)
 }
@@ -113,7 +123,8 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
     let libraries = (control.watches_libraries.load(Relaxed) != 0).then(loader::watch).flatten();
     let execs = session.follows_children.then(exec::watch).flatten();
     control.misses_execs.fetch_or(execs.is_none().into(), Relaxed);
-    let _ = socket.send(&Message::Hooks([libraries, execs].map(Option::unwrap_or_default)).encode());
+    let _ =
+        socket.send(&Message::Hooks([libraries, execs].map(Option::unwrap_or_default)).encode());
 
     let process = Process::new(session, image as u32, role, initial_modules);
     process.new_threads_are_muted.store(is_muted, Relaxed);

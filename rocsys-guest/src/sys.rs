@@ -86,7 +86,8 @@ impl<'a> Text<'a> {
     /// Ends the current string, which stays valid for as long as the memory does.
     pub fn end(&mut self) -> Result<*const c_char, fmt::Error> {
         self.push(&[0])?;
-        let text = self.rest.split_off_mut(..core::mem::take(&mut self.length)).ok_or(fmt::Error)?;
+        let text =
+            self.rest.split_off_mut(..core::mem::take(&mut self.length)).ok_or(fmt::Error)?;
         Ok(text.as_ptr().cast())
     }
 }
@@ -132,7 +133,11 @@ pub fn is_writable(address: usize) -> bool {
 ///
 /// # Safety
 /// As for the C library's function.
-pub unsafe fn execve(path: *const c_char, words: *const *const c_char, variables: *const *const c_char) -> isize {
+pub unsafe fn execve(
+    path: *const c_char,
+    words: *const *const c_char,
+    variables: *const *const c_char,
+) -> isize {
     // SAFETY: passed on to the caller.
     unsafe { syscall(number::EXECVE, [path as usize, words as usize, variables as usize, 0, 0, 0]) }
 }

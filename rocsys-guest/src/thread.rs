@@ -197,7 +197,11 @@ impl Thread {
         self.ring.set(reuse_ring(process).or_else(|| map_own_ring(process)));
         self.ring.get()?.activate(self.owner(process, process.identity));
         if former.is_null() {
-            self.own_mute.set(if process.new_threads_are_muted.load(Relaxed) { mute::FUNCTIONS } else { 0 });
+            self.own_mute.set(if process.new_threads_are_muted.load(Relaxed) {
+                mute::FUNCTIONS
+            } else {
+                0
+            });
             self.restartable.set(x86_64::enable_rseq(&self.rseq));
         }
         self.update_fast_paths(process);
@@ -209,7 +213,10 @@ impl Thread {
     #[cold]
     pub fn lend_ring(&self, parent: &Process) -> Option<&'static Ring> {
         let (_blocked, pid) = (SignalsBlocked::new(), sys::process_id());
-        if self.shared_by.load(Relaxed) != 0 || !self.maybe_in_child.load(Relaxed) || self.mute() != 0 {
+        if self.shared_by.load(Relaxed) != 0
+            || !self.maybe_in_child.load(Relaxed)
+            || self.mute() != 0
+        {
             return None;
         }
         if self.loan.get().0 != pid {
@@ -242,8 +249,10 @@ impl Thread {
             && process.meter.is_none()
             && self.is_restartable()
             && self.announced_mute.get() == self.own_mute.get();
-        let counts = ring.filter(|_| self.own_mute.get() == 0).map(|ring| ptr::from_ref(&ring.counts));
-        self.fast_ring.store(ring.filter(|_| is_fast).map_or(0, |it| ptr::from_ref(it) as u64), Relaxed);
+        let counts =
+            ring.filter(|_| self.own_mute.get() == 0).map(|ring| ptr::from_ref(&ring.counts));
+        self.fast_ring
+            .store(ring.filter(|_| is_fast).map_or(0, |it| ptr::from_ref(it) as u64), Relaxed);
         self.counts.store(counts.map_or(0, |counts| counts as u64), Relaxed);
     }
 

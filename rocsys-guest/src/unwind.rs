@@ -46,15 +46,12 @@ pub fn newest_region() -> u64 {
 fn regions() -> impl Iterator<Item = &'static RegionHeader> {
     // SAFETY: every link is 0 or was set by `add_region`.
     let header_at = |address: u64| unsafe { (address as *const RegionHeader).as_ref() };
-    core::iter::successors(header_at(newest_region()), move |header| {
-        header_at(header.previous)
-    })
+    core::iter::successors(header_at(newest_region()), move |header| header_at(header.previous))
 }
 
 /// The region whose code holds `address`, and the offset in it.
 fn region_of(address: usize) -> Option<(&'static RegionHeader, u32)> {
-    regions()
-    .find_map(|header| {
+    regions().find_map(|header| {
         let offset = address.wrapping_sub(ptr::from_ref(header) as usize);
         (offset < header.rows_offset as usize).then_some((header, offset as u32))
     })

@@ -1,7 +1,9 @@
 //! Places the stubs of the wanted functions at an address.
 
 use rocsys_format::event::{Kind, MAX_PAYLOAD, Tag};
-use rocsys_format::patch::{NO_JOURNAL, OriginRow, PROBE_BYTES, Patch, ROUTINE_BYTES, RegionHeader};
+use rocsys_format::patch::{
+    NO_JOURNAL, OriginRow, PROBE_BYTES, Patch, ROUTINE_BYTES, RegionHeader,
+};
 use rocsys_format::ring::PAGE;
 
 use crate::plan::{Function, Plan, Site, UnitItems};
@@ -31,7 +33,8 @@ impl Linked {
     /// Puts a copy of the patches at the end of the region.
     pub fn add_journal(&mut self) {
         let count = (self.patches.len() as u64).to_le_bytes();
-        self.region[std::mem::offset_of!(RegionHeader, journal_count)..][..8].copy_from_slice(&count);
+        self.region[std::mem::offset_of!(RegionHeader, journal_count)..][..8]
+            .copy_from_slice(&count);
         self.region.extend(bytemuck::cast_slice(&self.patches));
     }
 }

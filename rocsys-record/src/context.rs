@@ -44,8 +44,12 @@ fn masked(name: &str, value: &str) -> String {
 pub fn environment(pid: Option<u32>) -> Vec<Pair> {
     let pair = |(key, value): (&str, &str)| Pair { key: key.into(), value: masked(key, value) };
     match pid.map(|pid| procfs::text(format!("/proc/{pid}/environ")).unwrap_or_default()) {
-        Some(text) => text.split('\0').filter_map(|entry| entry.split_once('=')).map(pair).collect(),
-        None => env::vars_os().map(|(name, value)| pair((&name.to_string_lossy(), &value.to_string_lossy()))).collect(),
+        Some(text) => {
+            text.split('\0').filter_map(|entry| entry.split_once('=')).map(pair).collect()
+        }
+        None => env::vars_os()
+            .map(|(name, value)| pair((&name.to_string_lossy(), &value.to_string_lossy())))
+            .collect(),
     }
 }
 

@@ -18,7 +18,8 @@ pub fn threads(pid: u32) -> Vec<u32> {
 
 /// Whether all threads of a process have ended. Its main thread is a zombie even if others go on.
 pub fn has_ended(pid: u32) -> bool {
-    Stat::read(format!("/proc/{pid}/stat")).is_none_or(|stat| stat.has_ended()) && threads(pid).len() <= 1
+    Stat::read(format!("/proc/{pid}/stat")).is_none_or(|stat| stat.has_ended())
+        && threads(pid).len() <= 1
 }
 
 /// The words of a process's command. There are none once it has ended.

@@ -81,7 +81,14 @@ impl Program {
                 Kind::Library if command.len() > 1 => return Err(library_with_arguments(&path)),
                 kind => kind,
             };
-            return Ok(Self { command, path, kind, first_library, obstacle, variables: Vec::new() });
+            return Ok(Self {
+                command,
+                path,
+                kind,
+                first_library,
+                obstacle,
+                variables: Vec::new(),
+            });
         }
         Err(untraceable(
             &path,
@@ -101,8 +108,13 @@ impl Program {
     /// The environment variables that `--env` and `-C` have put into a rewritten program.
     pub fn defaults(&self) -> Result<Vec<(String, String)>, Error> {
         let file = self.traced_file();
-        let found = instrument::manifest_of(&read(file)?).map_err(|error| untraceable(file, error.to_string()))?;
-        Ok(found.into_iter().flat_map(|(manifest, _)| manifest.defaults).map(|it| (it.key, it.value)).collect())
+        let found = instrument::manifest_of(&read(file)?)
+            .map_err(|error| untraceable(file, error.to_string()))?;
+        Ok(found
+            .into_iter()
+            .flat_map(|(manifest, _)| manifest.defaults)
+            .map(|it| (it.key, it.value))
+            .collect())
     }
 
     /// The library that must be loaded before the guest, if there is one.

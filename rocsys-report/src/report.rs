@@ -111,8 +111,12 @@ impl Report {
             "the timeline has only the first TRACE_MAX_SLICES sampled frames, stacks and polled values".into()
         }));
         let timeline = timeline.map(|result| written(names.timeline(""), result));
-        (timeline.into_iter().chain(files.into_iter().map(|file| file.path)).chain(coverage).chain(metadata))
-            .for_each(|result| summary.add_output(result));
+        (timeline
+            .into_iter()
+            .chain(files.into_iter().map(|file| file.path))
+            .chain(coverage)
+            .chain(metadata))
+        .for_each(|result| summary.add_output(result));
         let own = output::write(names.file("summary", "json"), |file| summary.write_json(file));
         summary.add_output(own);
         summary

@@ -15,8 +15,11 @@ const LISTS: &str = "Lists of functions";
 
 const FORMATS: [(&str, Format); 3] =
     [("txt", Format::Text), ("json", Format::Json), ("xml", Format::Xml)];
-const GRANULARITIES: [(&str, Option<Granularity>); 3] =
-    [("none", None), ("function", Some(Granularity::Function)), ("basic_block", Some(Granularity::BasicBlock))];
+const GRANULARITIES: [(&str, Option<Granularity>); 3] = [
+    ("none", None),
+    ("function", Some(Granularity::Function)),
+    ("basic_block", Some(Granularity::BasicBlock)),
+];
 const STYLES: [(&str, Style); 5] = [
     ("modules", Style::Modules),
     ("functions", Style::Functions { labels: false }),
@@ -162,15 +165,23 @@ impl Arguments {
         let of_mode: &[_] = match self.mode {
             Mode::Trace => &[],
             Mode::Sampling => &[("use_sampling", true)],
-            Mode::Coverage => &[("use_code_coverage", true), ("trace", false), ("profile", false), ("use_process_sampling", false)],
+            Mode::Coverage => &[
+                ("use_code_coverage", true),
+                ("trace", false),
+                ("profile", false),
+                ("use_process_sampling", false),
+            ],
         };
         let coverage = self.coverage.map(|unit| ("use_code_coverage", unit.is_some()));
-        let switches = of_mode.iter().copied().chain(coverage).map(|(name, is_on)| (name, is_on.to_string()));
+        let switches =
+            of_mode.iter().copied().chain(coverage).map(|(name, is_on)| (name, is_on.to_string()));
         switches.chain(self.sampling.implied_settings()).collect()
     }
 
     pub fn choice(&self, settings: &Settings) -> Choice {
-        let coverage = settings.use_code_coverage.then(|| self.coverage.flatten().unwrap_or(Granularity::Function));
+        let coverage = settings
+            .use_code_coverage
+            .then(|| self.coverage.flatten().unwrap_or(Granularity::Function));
         let is_only_coverage = self.mode == Mode::Coverage;
         let options = Options { loops: self.instrument_loops && !is_only_coverage, coverage };
         let mut selector = Selector { options, ..self.selector() };

@@ -50,7 +50,8 @@ fn variable(word: &str) -> Result<(String, String), &'static str> {
 impl Arguments {
     /// Later ones win.
     fn defaults(&self) -> Result<Vec<(String, String)>, Error> {
-        let configs = self.config.iter().map(|path| read_config(path)).collect::<Result<Vec<_>, _>>()?;
+        let configs =
+            self.config.iter().map(|path| read_config(path)).collect::<Result<Vec<_>, _>>()?;
         Ok([configs.concat(), self.env.clone()].concat())
     }
 }
@@ -63,10 +64,17 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     }
     if !arguments.pid.is_empty() {
         let settings = flags.apply_over(&arguments.defaults()?, None)?;
-        return attach::record(&arguments.pid, arguments.detach_after, false, &arguments.choice, &settings);
+        return attach::record(
+            &arguments.pid,
+            arguments.detach_after,
+            false,
+            &arguments.choice,
+            &settings,
+        );
     }
     let mut program = Program::find(arguments.command.clone())?;
-    let settings = &flags.apply_over(&[program.defaults()?, arguments.defaults()?].concat(), Some(&mut program))?;
+    let settings = &flags
+        .apply_over(&[program.defaults()?, arguments.defaults()?].concat(), Some(&mut program))?;
     let arguments = &arguments.choice;
     let simulates = arguments.simulate || program.kind == Kind::Library;
     match &program.kind {
@@ -90,7 +98,8 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     let alone = [LoadedModule::unloaded(&program.path)];
     let progress = Progress::new(settings);
     let modules = held.as_ref().map_or(&alone[..], Held::modules);
-    let instrumentation = Instrumentation::plan(modules, Some(arguments.choice(settings)), settings, &progress)?;
+    let instrumentation =
+        Instrumentation::plan(modules, Some(arguments.choice(settings)), settings, &progress)?;
     let pid = held.as_ref().map_or_else(std::process::id, Held::pid);
     held.take_if(|_| simulates);
     if let Some(held) = &mut held {
@@ -105,7 +114,9 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     let names = record::output_names(&program.name(), pid, settings)?;
     let lists = selection::create_lists(instrumentation, arguments, &names)?;
     match held {
-        Some(held) => record::to_the_end(held, instrumentation, Some(lists), &names, settings, || {}),
+        Some(held) => {
+            record::to_the_end(held, instrumentation, Some(lists), &names, settings, || {})
+        }
         None => {
             instrumentation.analysed().for_each(Module::remember_plan);
             selection::finish_lists(instrumentation, lists, settings)

@@ -11,9 +11,14 @@ use crate::terminal::{self, Progress};
 use crate::{Error, record};
 
 /// These flags are about the rewriting itself. All others become defaults of the copy.
-const OWN_SETTINGS: [&str; 6] = ["output_path", "output_prefix", "time_output", "time_format", "plan_cache", "verbose"];
+const OWN_SETTINGS: [&str; 6] =
+    ["output_path", "output_prefix", "time_output", "time_format", "plan_cache", "verbose"];
 
-pub fn run(arguments: &Arguments, output: Option<&Path>, flags: &SettingFlags) -> Result<(), Error> {
+pub fn run(
+    arguments: &Arguments,
+    output: Option<&Path>,
+    flags: &SettingFlags,
+) -> Result<(), Error> {
     let mut defaults = arguments.defaults()?;
     let mut settings = flags.apply_over(&defaults, None)?;
     let word = &arguments.command[0];
@@ -24,13 +29,20 @@ pub fn run(arguments: &Arguments, output: Option<&Path>, flags: &SettingFlags) -
     }
 
     let (choice, progress) = (arguments.choice.choice(&settings), Progress::new(&settings));
-    let instrumentation = Instrumentation::plan(&[LoadedModule::unloaded(&program.path)], Some(choice), &settings, &progress)?;
+    let instrumentation = Instrumentation::plan(
+        &[LoadedModule::unloaded(&program.path)],
+        Some(choice),
+        &settings,
+        &progress,
+    )?;
     drop(progress);
     rewriting.check(instrumentation)?;
     selection::show(instrumentation, &arguments.choice, &settings);
     selection::require_some(instrumentation, &arguments.choice, false)?;
     for (name, value) in flags.values().iter().filter(|(name, _)| !OWN_SETTINGS.contains(name)) {
-        defaults.extend(TABLE.iter().find(|it| it.name == *name).map(|it| (it.variable(), value.clone())));
+        defaults.extend(
+            TABLE.iter().find(|it| it.name == *name).map(|it| (it.variable(), value.clone())),
+        );
     }
     if !arguments.choice.simulate {
         rewriting.write(instrumentation, &defaults)?;

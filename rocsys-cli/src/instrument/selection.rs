@@ -29,8 +29,15 @@ pub fn show(instrumentation: &Instrumentation, arguments: &Arguments, settings: 
 }
 
 /// With `may_wait`, functions that come later are worth a run.
-pub fn require_some(instrumentation: &Instrumentation, arguments: &Arguments, may_wait: bool) -> Result<(), Error> {
-    if Counts::of(&instrumentation.records()).patched() > 0 || arguments.simulate || arguments.mode == Mode::Sampling {
+pub fn require_some(
+    instrumentation: &Instrumentation,
+    arguments: &Arguments,
+    may_wait: bool,
+) -> Result<(), Error> {
+    if Counts::of(&instrumentation.records()).patched() > 0
+        || arguments.simulate
+        || arguments.mode == Mode::Sampling
+    {
         return Ok(());
     }
     let verdicts = instrumentation.analysed().flat_map(|module| module.verdicts());
@@ -40,22 +47,38 @@ pub fn require_some(instrumentation: &Instrumentation, arguments: &Arguments, ma
         return Err(Error::NothingPatched(Vec::from_iter(reasons).join(", ")));
     }
     (may_wait && instrumentation.may_load_more()).then_some(()).ok_or(Error::NothingSelected)?;
-    terminal::warn("no function matches the selection yet; going on, since the program may open libraries or run others");
+    terminal::warn(
+        "no function matches the selection yet; going on, since the program may open libraries or run others",
+    );
     Ok(())
 }
 
 /// Begins the files in `instrumentation/`.
-pub fn create_lists(instrumentation: &'static Instrumentation, arguments: &Arguments, names: &OutputNames) -> Result<Reports, Error> {
+pub fn create_lists(
+    instrumentation: &'static Instrumentation,
+    arguments: &Arguments,
+    names: &OutputNames,
+) -> Result<Reports, Error> {
     let directory = arguments.print_dir.as_deref().unwrap_or(names.directory());
-    let lists = Reports::create(instrumentation, directory, &arguments.print_format, arguments.print_instructions)?;
+    let lists = Reports::create(
+        instrumentation,
+        directory,
+        &arguments.print_format,
+        arguments.print_instructions,
+    )?;
     if let Some(path) = arguments.log_file.as_ref().map(|name| lists.directory().join(name)) {
-        std::fs::write(&path, log(instrumentation, true)).map_err(|error| Error::Unwritable(path, error))?;
+        std::fs::write(&path, log(instrumentation, true))
+            .map_err(|error| Error::Unwritable(path, error))?;
     }
     Ok(lists)
 }
 
 /// For when no program runs.
-pub fn finish_lists(instrumentation: &Instrumentation, lists: Reports, settings: &Settings) -> Result<(), Error> {
+pub fn finish_lists(
+    instrumentation: &Instrumentation,
+    lists: Reports,
+    settings: &Settings,
+) -> Result<(), Error> {
     let directory = lists.finish(&Progress::new(settings))?;
     if settings.verbose >= 0 {
         terminal::say(Counts::of(&instrumentation.records()));
@@ -66,7 +89,8 @@ pub fn finish_lists(instrumentation: &Instrumentation, lists: Reports, settings:
 
 fn log(instrumentation: &Instrumentation, has_functions: bool) -> String {
     let mut text = String::new();
-    let mut line = |line: std::fmt::Arguments<'_>| _ = writeln!(text, "{}", printable(&line.to_string()));
+    let mut line =
+        |line: std::fmt::Arguments<'_>| _ = writeln!(text, "{}", printable(&line.to_string()));
     for module in instrumentation.analysed() {
         let (binary, verdicts) = (&module.binary, module.verdicts());
         let patched = verdicts.iter().filter(|verdict| verdict.is_patched()).count();

@@ -34,7 +34,12 @@ pub unsafe fn swap_code(address: usize, len: usize, before: u64, after: u64) -> 
 
 /// The patch, for a bias of `function`, that makes it jump to `target`, if it starts as `expected`
 /// says. One that does so already, since its collector was killed, is left as it is.
-unsafe fn divert(function: usize, target: usize, expected: fn(&[u8]) -> bool, original: [u8; 5]) -> Option<Patch> {
+unsafe fn divert(
+    function: usize,
+    target: usize,
+    expected: fn(&[u8]) -> bool,
+    original: [u8; 5],
+) -> Option<Patch> {
     // SAFETY: aligned bytes lie in one page.
     let code = function
         .is_multiple_of(ALIGNMENT)
@@ -44,7 +49,12 @@ unsafe fn divert(function: usize, target: usize, expected: fn(&[u8]) -> bool, or
     let [a, b, c, d] = distance.to_le_bytes();
     let (found, after) = (*code[offset..].first_chunk()?, [0xe9, a, b, c, d]);
     let before = if found == after { original } else { found };
-    (found == after || expected(&code[offset..])).then_some(Patch { address: offset as u32, len: 5, before, after })
+    (found == after || expected(&code[offset..])).then_some(Patch {
+        address: offset as u32,
+        len: 5,
+        before,
+        after,
+    })
 }
 
 /// `None` if it is not a bare `ret` before padding, as when a debugger has its breakpoint there.
@@ -72,10 +82,12 @@ static AFTER_EXECVE: AtomicUsize = AtomicUsize::new(0);
 pub unsafe fn divert_execve(function: usize) -> Option<Patch> {
     const LOAD_NUMBER: [u8; 5] = [0xb8, 0x3b, 0, 0, 0];
     const SYSCALL: [u8; 2] = [0x0f, 0x05];
-    let is_plain = |code: &[u8]| code.strip_prefix(&LOAD_NUMBER).is_some_and(|it| it.starts_with(&SYSCALL));
+    let is_plain =
+        |code: &[u8]| code.strip_prefix(&LOAD_NUMBER).is_some_and(|it| it.starts_with(&SYSCALL));
     // SAFETY: passed on to the caller.
     let patch = unsafe { divert(function, execve as *const () as usize, is_plain, LOAD_NUMBER) }?;
-    AFTER_EXECVE.store(function + patch.address as usize + LOAD_NUMBER.len() + SYSCALL.len(), Relaxed);
+    AFTER_EXECVE
+        .store(function + patch.address as usize + LOAD_NUMBER.len() + SYSCALL.len(), Relaxed);
     Some(patch)
 }
 

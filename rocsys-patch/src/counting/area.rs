@@ -43,7 +43,11 @@ impl Area {
 
     /// What the guest must put at its start.
     pub fn blank(&self) -> Vec<u8> {
-        let header = RegionHeader { bias: self.bias, rows_offset: self.code_bytes() as u32, ..RegionHeader::zeroed() };
+        let header = RegionHeader {
+            bias: self.bias,
+            rows_offset: self.code_bytes() as u32,
+            ..RegionHeader::zeroed()
+        };
         [bytemuck::bytes_of(&header), &self.serial.to_le_bytes()].concat()
     }
 
@@ -69,18 +73,31 @@ impl Area {
 
     pub(super) fn draft<'a>(&self, stubs: &'a Stubs, probe: Probe) -> Draft<'a> {
         let start = self.used.next_multiple_of(ALIGNMENT);
-        Draft { stubs, probe, routine: self.address, start, code: Vec::new(), rows: Vec::new(), slow: None }
+        Draft {
+            stubs,
+            probe,
+            routine: self.address,
+            start,
+            code: Vec::new(),
+            rows: Vec::new(),
+            slow: None,
+        }
     }
 
     /// `None` if it is full.
     pub(super) fn add(&mut self, (start, code, rows): Parts) -> Option<Vec<Change>> {
-        let (known, first_row) = (self.rows.len() as u32, self.code_bytes() + size_of_val(&*self.rows));
+        let (known, first_row) =
+            (self.rows.len() as u32, self.code_bytes() + size_of_val(&*self.rows));
         if start + code.len() > self.code_bytes() || first_row + size_of_val(&*rows) > self.size {
             return None;
         }
         self.used = start + code.len();
         self.rows.extend(&rows);
-        let change = |offset: usize, after: Vec<u8>, before| Change { address: self.address + offset as u64, after, before };
+        let change = |offset: usize, after: Vec<u8>, before| Change {
+            address: self.address + offset as u64,
+            after,
+            before,
+        };
         let count = (self.rows.len() as u32).to_le_bytes().into();
         Some(vec![
             change(start, code, None),

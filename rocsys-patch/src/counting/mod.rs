@@ -75,7 +75,13 @@ pub struct Switcher {
 impl Switcher {
     /// `linked` lies at `address`. Without `may_change_code`, only stubs are changed, which is for a
     /// module that may be unloaded or has probes of other kinds.
-    pub fn new(linked: Linked, address: u64, area: Area, anchors: Anchors, may_change_code: bool) -> Self {
+    pub fn new(
+        linked: Linked,
+        address: u64,
+        area: Area,
+        anchors: Anchors,
+        may_change_code: bool,
+    ) -> Self {
         let stubs = Stubs::new(linked, address, area.bias());
         Self { stubs, area, anchors, may_change_code, guards: FxHashMap::default() }
     }
@@ -90,9 +96,8 @@ impl Switcher {
         let probes = self.stubs.probes(Tag::new(Kind::Enter, id));
         let count = |probe: Probe| {
             let scratch = self.scratch_at_entry(probe, file);
-            let (start, mut changes) = self.divert(probe, |draft, anchors| {
-                x86_64::count(draft, anchors, scratch, place)
-            })?;
+            let (start, mut changes) =
+                self.divert(probe, |draft, anchors| x86_64::count(draft, anchors, scratch, place))?;
             let entries = self.stubs.patches_to(probe.offset).filter(|_| self.may_change_code);
             changes.extend(entries.filter_map(|patch| self.redirect(patch, start.address)));
             Some(changes)
@@ -118,28 +123,34 @@ impl Switcher {
     pub fn remove_exits(&mut self, id: u32) -> Vec<Change> {
         let mut changes = Vec::new();
         for probe in self.stubs.probes(Tag::new(Kind::Exit, id)) {
-            let (at, end) = (self.stubs.address_of(probe.offset), self.stubs.address_of(probe.end()));
+            let (at, end) =
+                (self.stubs.address_of(probe.offset), self.stubs.address_of(probe.end()));
             let skip = match self.guards.remove(&probe.offset) {
-                Some(Guard { address, first_bytes }) => {
-                    x86_64::jump(address, end).and_then(|jump| Change::swap(address, &first_bytes, &jump))
-                }
+                Some(Guard { address, first_bytes }) => x86_64::jump(address, end)
+                    .and_then(|jump| Change::swap(address, &first_bytes, &jump)),
                 None => Change::swap(at, self.stubs.code_from(probe.offset), &SKIP_PROBE),
             };
             match skip {
                 Some(skip) => changes.push(skip),
-                None => changes.extend(self.divert(probe, |_, _| Some(())).into_iter().flat_map(|it| it.1)),
+                None => changes
+                    .extend(self.divert(probe, |_, _| Some(())).into_iter().flat_map(|it| it.1)),
             }
             let windows = self.stubs.patches_only_for(probe).filter(|_| self.may_change_code);
             changes.extend(windows.filter_map(|patch| {
                 let length = usize::from(patch.len);
-                Change::swap(self.stubs.place_of(patch), &patch.after[..length], &patch.before[..length])
+                Change::swap(
+                    self.stubs.place_of(patch),
+                    &patch.after[..length],
+                    &patch.before[..length],
+                )
             }));
         }
         changes
     }
 
     fn scratch_at_entry(&self, probe: Probe, file: &[u8]) -> Scratch {
-        let code = Elf::parse(file).ok().and_then(|elf| elf.loaded_from(probe.origin.address.into()));
+        let code =
+            Elf::parse(file).ok().and_then(|elf| elf.loaded_from(probe.origin.address.into()));
         match code {
             _ if probe.origin.stack_offset > 0 => Scratch::AT_CALL,
             Some(code) => Scratch::at_entry(&self.stubs.unpatched(probe.origin.address, code)),
@@ -164,7 +175,8 @@ impl Switcher {
         head(&mut draft, self.anchors)?;
         draft.finish()?;
         let first_bytes = *draft.code_from(start).first_chunk().unwrap_or(&[0; 5]);
-        let swap = Change::swap(from, self.stubs.code_from(replaced), &x86_64::jump(from, target)?)?;
+        let swap =
+            Change::swap(from, self.stubs.code_from(replaced), &x86_64::jump(from, target)?)?;
         let mut changes = self.area.add(draft.into_parts())?;
         changes.push(swap);
         Some((Guard { address: start, first_bytes }, changes))

@@ -54,15 +54,19 @@ impl Stubs {
     fn index(&self) -> &Index {
         self.index.get_or_init(|| {
             let Linked { region, patches, .. } = &self.linked;
-            let header: RegionHeader = bytemuck::pod_read_unaligned(&region[..size_of::<RegionHeader>()]);
-            let mut rows: Vec<OriginRow> = bytemuck::pod_collect_to_vec(&region[header.rows_offset as usize..]);
+            let header: RegionHeader =
+                bytemuck::pod_read_unaligned(&region[..size_of::<RegionHeader>()]);
+            let mut rows: Vec<OriginRow> =
+                bytemuck::pod_collect_to_vec(&region[header.rows_offset as usize..]);
             rows.truncate(header.row_count as usize);
             let offsets = rows.iter().filter(|row| row.has_probe()).map(|row| row.offset());
-            let mut probes = Vec::from_iter(offsets.filter_map(|offset| {
-                Some((x86_64::tag_of(self.code_from(offset))?.0, offset))
-            }));
-            let mut targets =
-                Vec::from_iter((0..).zip(patches).filter_map(|(index, it)| Some((self.target_of(it)?, index))));
+            let mut probes =
+                Vec::from_iter(offsets.filter_map(|offset| {
+                    Some((x86_64::tag_of(self.code_from(offset))?.0, offset))
+                }));
+            let mut targets = Vec::from_iter(
+                (0..).zip(patches).filter_map(|(index, it)| Some((self.target_of(it)?, index))),
+            );
             probes.sort_unstable();
             targets.sort_unstable();
             Index { rows, probes, targets }
@@ -84,7 +88,9 @@ impl Stubs {
 
     fn target_of(&self, patch: &Patch) -> Option<u32> {
         let displacement = i32::from_le_bytes(*patch.after.get(..patch.len.into())?.last_chunk()?);
-        self.offset_of((self.place_of(patch) + u64::from(patch.len)).wrapping_add_signed(displacement.into()))
+        self.offset_of(
+            (self.place_of(patch) + u64::from(patch.len)).wrapping_add_signed(displacement.into()),
+        )
     }
 
     pub fn code_from(&self, offset: u32) -> &[u8] {
@@ -112,15 +118,18 @@ impl Stubs {
     }
 
     fn patches_in(&self, addresses: Range<u32>) -> &[Patch] {
-        let first_at = |address| self.linked.patches.partition_point(|patch| patch.address < address);
-        &self.linked.patches[first_at(addresses.start)..first_at(addresses.end.max(addresses.start))]
+        let first_at =
+            |address| self.linked.patches.partition_point(|patch| patch.address < address);
+        &self.linked.patches
+            [first_at(addresses.start)..first_at(addresses.end.max(addresses.start))]
     }
 
     /// The start of `code`, which lies at `address`, as it was before any patch.
     pub fn unpatched(&self, address: u32, code: &[u8]) -> Vec<u8> {
         let mut code = code[..code.len().min(128)].to_vec();
         for patch in self.patches_in(address..address.saturating_add(code.len() as u32)) {
-            let places = code[(patch.address - address) as usize..].iter_mut().take(patch.len.into());
+            let places =
+                code[(patch.address - address) as usize..].iter_mut().take(patch.len.into());
             places.zip(patch.before).for_each(|(place, byte)| *place = byte);
         }
         code
@@ -137,19 +146,26 @@ impl Stubs {
 
     /// A loop back to the entry goes there, so as not to count as a call.
     fn follows_entry(&self, offset: u32) -> bool {
-        let tag = offset.checked_sub(PROBE_BYTES).and_then(|offset| self.probe_at(offset)).flatten();
+        let tag =
+            offset.checked_sub(PROBE_BYTES).and_then(|offset| self.probe_at(offset)).flatten();
         tag.is_some_and(|tag| tag.kind() == Some(Kind::Enter))
     }
 
     /// The patches that serve nothing but exits of this probe's function, and lead to it.
     pub fn patches_only_for(&self, exit: Probe) -> impl Iterator<Item = &Patch> {
         let targets = &self.index().targets;
-        let nearest = targets[..targets.partition_point(|&(target, _)| target <= exit.offset)].last();
-        let window = nearest.and_then(|&(start, _)| Some((start, self.end_of_plain_window(start, exit)?)));
+        let nearest =
+            targets[..targets.partition_point(|&(target, _)| target <= exit.offset)].last();
+        let window =
+            nearest.and_then(|&(start, _)| Some((start, self.end_of_plain_window(start, exit)?)));
         window.into_iter().flat_map(move |(start, end)| {
             // A thread may be standing on an island, or on its way there.
             let is_free = move |patch: &&Patch| {
-                patch.len < 5 || !self.patches_in(patch.address..end.max(patch.address + 1)).iter().any(|it| self.is_island(it))
+                patch.len < 5
+                    || !self
+                        .patches_in(patch.address..end.max(patch.address + 1))
+                        .iter()
+                        .any(|it| self.is_island(it))
             };
             self.patches_to(start).filter(is_free)
         })

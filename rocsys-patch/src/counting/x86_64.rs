@@ -30,8 +30,12 @@ const RESTORE_FLAGS: [&[u8]; 3] = [&[0x48, 0x8b, 0x44, 0x24, 0xf0], &[0x04, 0x7f
 const IF_ZERO: [u8; 2] = [0x0f, 0x84];
 const IF_NOT_BELOW: [u8; 2] = [0x0f, 0x83];
 
-const STATUS_FLAGS: u32 =
-    RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::AF | RflagsBits::CF | RflagsBits::PF;
+const STATUS_FLAGS: u32 = RflagsBits::OF
+    | RflagsBits::SF
+    | RflagsBits::ZF
+    | RflagsBits::AF
+    | RflagsBits::CF
+    | RflagsBits::PF;
 
 /// What new code may overwrite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,20 +51,28 @@ impl Scratch {
 
     /// For a function that starts with `code`.
     pub fn at_entry(code: &[u8]) -> Self {
-        let (mut rax, mut unwritten, mut factory) = (None, STATUS_FLAGS, InstructionInfoFactory::new());
+        let (mut rax, mut unwritten, mut factory) =
+            (None, STATUS_FLAGS, InstructionInfoFactory::new());
         for instruction in Decoder::new(64, code, DecoderOptions::NONE) {
             if instruction.is_invalid() || instruction.rflags_read() & unwritten != 0 {
                 break;
             }
             unwritten &= !instruction.rflags_modified();
             let registers = factory.info(&instruction).used_registers();
-            let mut uses = registers.iter().filter(|it| it.register().full_register() == Register::RAX).peekable();
+            let mut uses = registers
+                .iter()
+                .filter(|it| it.register().full_register() == Register::RAX)
+                .peekable();
             if rax.is_none() && uses.peek().is_some() {
-                rax = Some(uses.all(|it| it.access() == OpAccess::Write && it.register().size() >= 4));
+                rax = Some(
+                    uses.all(|it| it.access() == OpAccess::Write && it.register().size() >= 4),
+                );
             }
             match instruction.flow_control() {
                 FlowControl::Next => continue,
-                FlowControl::Return | FlowControl::Call | FlowControl::IndirectCall => unwritten = 0,
+                FlowControl::Return | FlowControl::Call | FlowControl::IndirectCall => {
+                    unwritten = 0
+                }
                 _ => {}
             }
             break;
@@ -88,7 +100,12 @@ fn find_counts(draft: &mut Draft<'_>, anchors: Anchors, scratch: Scratch) -> Vec
 }
 
 /// A single `inc`, which no signal handler can get in the middle of.
-pub fn count(draft: &mut Draft<'_>, anchors: Anchors, scratch: Scratch, place: usize) -> Option<()> {
+pub fn count(
+    draft: &mut Draft<'_>,
+    anchors: Anchors,
+    scratch: Scratch,
+    place: usize,
+) -> Option<()> {
     let offset = u32::try_from(offset_of!(Counts, calls) + place * size_of::<u64>()).ok()?;
     let tidy = find_counts(draft, anchors, scratch);
     draft.put(&[&[0x48, 0xff, 0x80][..], &offset.to_le_bytes()].concat());
@@ -148,7 +165,10 @@ pub struct Decoded {
 pub fn decode(code: &[u8], address: u64) -> Decoded {
     let mut decoder = Decoder::with_ip(64, code, address, DecoderOptions::NONE);
     let instruction: Instruction = decoder.decode();
-    let (offsets, is_branch) = (decoder.get_constant_offsets(&instruction), instruction.op0_kind() == OpKind::NearBranch64);
+    let (offsets, is_branch) = (
+        decoder.get_constant_offsets(&instruction),
+        instruction.op0_kind() == OpKind::NearBranch64,
+    );
     let (target, field) = match is_branch {
         true => (Some(instruction.near_branch64()), offsets.immediate_offset()),
         false => (
@@ -159,7 +179,9 @@ pub fn decode(code: &[u8], address: u64) -> Decoded {
     let flow = match instruction.flow_control() {
         _ if is_branch && offsets.immediate_size() != 4 => Flow::Strange,
         FlowControl::Next | FlowControl::ConditionalBranch => Flow::GoesOn,
-        FlowControl::Return | FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => Flow::Ends,
+        FlowControl::Return | FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => {
+            Flow::Ends
+        }
         _ => Flow::Strange,
     };
     let names_stack = instruction.memory_base() == Register::RSP;
@@ -171,7 +193,8 @@ impl Decoded {
     pub fn moved(&self, code: &[u8], address: u64) -> Option<Vec<u8>> {
         let mut bytes = code.get(..self.len as usize)?.to_vec();
         if let Some(target) = self.target {
-            *bytes[self.field..].first_chunk_mut()? = displacement(address + u64::from(self.len), target)?;
+            *bytes[self.field..].first_chunk_mut()? =
+                displacement(address + u64::from(self.len), target)?;
         }
         Some(bytes)
     }

@@ -27,7 +27,9 @@ pub enum Error {
     #[error("it is not a valid ELF file ({0}); rebuild or reinstall it")]
     Malformed(&'static str),
     /// It is valid, but of a kind that cannot be rewritten.
-    #[error("it cannot be rewritten, because {0}; `rocsys instrument` without -o patches it in memory")]
+    #[error(
+        "it cannot be rewritten, because {0}; `rocsys instrument` without -o patches it in memory"
+    )]
     Unsupported(&'static str),
     /// The output failed.
     #[error("its copy cannot be written: {0}; free some space, or choose another place for it")]

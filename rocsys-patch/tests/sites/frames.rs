@@ -27,7 +27,9 @@ pub fn follow(plan: &Plan, events: &[Event]) -> Followed {
         if kind == Kind::Enter {
             stack += u64::from(plan.functions()[index].entry_stack_offset);
         }
-        while frames.pop_if(|frame| frame.stack < stack + u64::from(kind == Kind::Enter)).is_some() {}
+        while frames.pop_if(|frame| frame.stack < stack + u64::from(kind == Kind::Enter)).is_some()
+        {
+        }
         let running = frames.last().and_then(|frame| frame.running);
         match (kind, frames.last_mut()) {
             (Kind::Enter, _) => {

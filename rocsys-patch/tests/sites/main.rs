@@ -37,7 +37,8 @@ fn check_loops(binary: &Binary, events: &[Event]) {
 fn check_flow(compiler: &str) {
     let program = Program::build(compiler, "flow.cpp");
     let (expected, steps) = program.step();
-    let flaws = |binary: &Binary| Vec::from_iter(binary.plan().functions().iter().map(|it| it.flaw()));
+    let flaws =
+        |binary: &Binary| Vec::from_iter(binary.plan().functions().iter().map(|it| it.flaw()));
     let plain = program.plan(Options::default());
     for options in [LOOPS, FUNCTIONS, BLOCKS, BOTH] {
         let binary = program.plan(options);
@@ -87,9 +88,15 @@ fn visited_points(options: Options) -> Vec<(Point, u64)> {
     let binary = program.plan(options);
     let events = program.run_patched(&binary, false).1;
     assert!(events.iter().all(|event| event.kind == Kind::Site));
-    let (visits, verdicts) = (visits::counts(&events, Kind::Site), Selector::default().judge(&binary));
-    let points = binary.coverage_points(LabelParts::default(), |index| verdicts[index].is_selected());
-    points.into_iter().map(|point| (visits(point.site), point)).map(|(count, point)| (point.into(), count)).collect()
+    let (visits, verdicts) =
+        (visits::counts(&events, Kind::Site), Selector::default().judge(&binary));
+    let points =
+        binary.coverage_points(LabelParts::default(), |index| verdicts[index].is_selected());
+    points
+        .into_iter()
+        .map(|point| (visits(point.site), point))
+        .map(|(count, point)| (point.into(), count))
+        .collect()
 }
 
 #[test]
@@ -114,7 +121,8 @@ fn blocks_know_their_lines() {
 fn a_loop_is_named_by_its_lines_or_else_by_its_number() {
     let label = |compiler, label| {
         let binary = Program::build(compiler, "three.c").plan(LOOPS);
-        let is_in_work = |site: &rocsys_patch::Site| name(&binary, site.function as usize) == "work";
+        let is_in_work =
+            |site: &rocsys_patch::Site| name(&binary, site.function as usize) == "work";
         let site = binary.plan().sites().iter().position(is_in_work).unwrap();
         Selector { label, ..Selector::default() }.site_label(&binary, site)
     };
@@ -125,7 +133,8 @@ fn a_loop_is_named_by_its_lines_or_else_by_its_number() {
 #[test]
 fn a_function_with_a_loop_has_its_own_floor() {
     let binary = Program::build("cc", "three.c").plan(LOOPS);
-    let selector = Selector { min_instructions: 1000, min_instructions_loop: Some(2), ..Selector::default() };
+    let selector =
+        Selector { min_instructions: 1000, min_instructions_loop: Some(2), ..Selector::default() };
     let verdicts = selector.judge(&binary);
     let selected = (0..verdicts.len()).filter(|&index| verdicts[index].is_selected());
     assert_eq!(Vec::from_iter(selected.map(|index| name(&binary, index))), ["work"]);

@@ -68,7 +68,8 @@ impl Program {
         }
         let header = [REGION, linked.region.len() as u64, linked.patches.len() as u64];
         let patches = bytemuck::cast_slice(&linked.patches);
-        let (output, log) = self.run(&[bytemuck::bytes_of(&header), patches, &linked.region].concat());
+        let (output, log) =
+            self.run(&[bytemuck::bytes_of(&header), patches, &linked.region].concat());
         let event = |&[tag, stack]: &[u64; 2]| {
             let tag = Tag(tag as u32);
             Event { kind: tag.kind().unwrap(), index: tag.payload() as usize, stack }
@@ -82,7 +83,10 @@ impl Program {
         File::create(file("log")).unwrap().set_len(LOG_BYTES).unwrap();
         let output = Command::new(&self.path)
             .args(&self.arguments)
-            .envs([("LD_PRELOAD", "recorder.so"), ("SITES_LINK", "link"), ("SITES_LOG", "log")].map(|(name, it)| (name, file(it))))
+            .envs(
+                [("LD_PRELOAD", "recorder.so"), ("SITES_LINK", "link"), ("SITES_LOG", "log")]
+                    .map(|(name, it)| (name, file(it))),
+            )
             .env("LD_BIND_NOW", "1")
             .output()
             .unwrap();

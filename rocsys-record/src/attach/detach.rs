@@ -14,9 +14,19 @@ pub fn restore(pid: u32, image: &Image) -> Result<(), Error> {
     });
     placements.sort_by_key(|it| (it.bias, it.library.number));
     placements.dedup_by_key(|it| (it.bias, it.library.number));
-    let linked = Vec::from_iter(placements.iter().filter_map(|it| Some((it.bias, it.link()?.patches))));
-    let hooks = image.hooks.get().into_iter().flatten().map(|(bias, patch)| (*bias, std::slice::from_ref(patch)));
-    let all = Vec::from_iter(linked.iter().map(|(bias, patches)| (*bias, &patches[..])).chain(hooks));
+    let linked =
+        Vec::from_iter(placements.iter().filter_map(|it| Some((it.bias, it.link()?.patches))));
+    let hooks = image
+        .hooks
+        .get()
+        .into_iter()
+        .flatten()
+        .map(|(bias, patch)| (*bias, std::slice::from_ref(patch)));
+    let all =
+        Vec::from_iter(linked.iter().map(|(bias, patches)| (*bias, &patches[..])).chain(hooks));
     let results = target.stop()?.restore(&all);
-    results.into_iter().filter(|result| !matches!(result, Err(Error::CodeDiffers { .. } | Error::Read { .. }))).collect()
+    results
+        .into_iter()
+        .filter(|result| !matches!(result, Err(Error::CodeDiffers { .. } | Error::Read { .. })))
+        .collect()
 }

@@ -14,7 +14,11 @@ impl Holder {
     pub fn start((user, group): (u32, u32), memory: &File, guest: &File) -> io::Result<Self> {
         let mut cat = Command::new("cat");
         cat.uid(user).gid(group).process_group(0).env_clear().current_dir("/");
-        cat.stdin(Stdio::piped()).stdout(memory.try_clone()?).stderr(guest.try_clone()?).spawn().map(Self)
+        cat.stdin(Stdio::piped())
+            .stdout(memory.try_clone()?)
+            .stderr(guest.try_clone()?)
+            .spawn()
+            .map(Self)
     }
 
     pub fn descriptors(&self) -> Descriptors {

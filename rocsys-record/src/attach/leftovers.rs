@@ -22,12 +22,18 @@ pub fn remove(target: &Target, guest: &Path, modules: &[LoadedModule]) -> Result
         newest_region => find(target, newest_region, modules)?,
     };
     // What cannot be undone here cannot be patched later either, which is told then.
-    target.stop()?.restore(&Vec::from_iter(found.iter().map(|(bias, patches)| (*bias, &patches[..]))));
+    target
+        .stop()?
+        .restore(&Vec::from_iter(found.iter().map(|(bias, patches)| (*bias, &patches[..]))));
     Ok(())
 }
 
 /// The patches of each module with its bias, the newest first.
-fn find(target: &Target, newest_region: u64, modules: &[LoadedModule]) -> Result<Vec<(u64, Vec<Patch>)>, Error> {
+fn find(
+    target: &Target,
+    newest_region: u64,
+    modules: &[LoadedModule],
+) -> Result<Vec<(u64, Vec<Patch>)>, Error> {
     let (mut address, mut found, mut seen) = (newest_region, Vec::new(), FxHashSet::default());
     for _ in 0..MAX_REGIONS {
         if address == 0 {
@@ -41,11 +47,17 @@ fn find(target: &Target, newest_region: u64, modules: &[LoadedModule]) -> Result
             return Err(unattachable(target.pid(), cause));
         }
         let is_loaded = modules.iter().any(|module| module.bias == bias);
-        if (1..MAX_PATCHES).contains(&journal_count) && is_loaded && seen.insert((bias, rows_offset, journal_count)) {
+        if (1..MAX_PATCHES).contains(&journal_count)
+            && is_loaded
+            && seen.insert((bias, rows_offset, journal_count))
+        {
             let mut patches = vec![Patch::default(); journal_count as usize];
-            let offset = u64::from(rows_offset) + u64::from(row_count) * size_of::<OriginRow>() as u64;
+            let offset =
+                u64::from(rows_offset) + u64::from(row_count) * size_of::<OriginRow>() as u64;
             target.read(address.wrapping_add(offset), bytemuck::cast_slice_mut(&mut patches))?;
-            found.extend(patches.iter().all(|it| (1..=5).contains(&it.len)).then_some((bias, patches)));
+            found.extend(
+                patches.iter().all(|it| (1..=5).contains(&it.len)).then_some((bias, patches)),
+            );
         }
         address = previous;
     }

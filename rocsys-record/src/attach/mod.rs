@@ -68,12 +68,27 @@ impl Attachment {
     pub fn open(&Attaching { ref pids, duration, traces }: &Attaching) -> Result<Self, Error> {
         let mut distinct = Vec::new();
         pids.iter().for_each(|pid| distinct.extend((!distinct.contains(pid)).then_some(*pid)));
-        let targets = distinct.iter().filter(|_| traces).map(|&pid| Target::open(pid)).collect::<Result<_, _>>()?;
-        if let Some(&pid) = distinct.iter().find(|&&pid| procfs::has_ended(pid)).or(pids.is_empty().then_some(&0)) {
+        let targets = distinct
+            .iter()
+            .filter(|_| traces)
+            .map(|&pid| Target::open(pid))
+            .collect::<Result<_, _>>()?;
+        if let Some(&pid) =
+            distinct.iter().find(|&&pid| procfs::has_ended(pid)).or(pids.is_empty().then_some(&0))
+        {
             return Err(rocsys_ptrace::Error::NoProcess(pid).into());
         }
         let (requests, entered, installer, holder) = Default::default();
-        Ok(Self { pids: distinct, requests, targets, entered, duration, deadline_ns: u64::MAX, installer, holder })
+        Ok(Self {
+            pids: distinct,
+            requests,
+            targets,
+            entered,
+            duration,
+            deadline_ns: u64::MAX,
+            installer,
+            holder,
+        })
     }
 
     pub fn first_modules(&self) -> Result<Vec<LoadedModule>, Error> {
@@ -81,12 +96,23 @@ impl Attachment {
     }
 
     /// Another user's process cannot open our descriptors, so a process of that user holds them.
-    pub fn hold(&mut self, memory: &Memory, preloads: &Preloads) -> Result<Option<Descriptors>, Error> {
-        let owner = |pid: u32| fs::metadata(format!("/proc/{pid}")).map(|it| (it.uid(), it.gid())).ok();
+    pub fn hold(
+        &mut self,
+        memory: &Memory,
+        preloads: &Preloads,
+    ) -> Result<Option<Descriptors>, Error> {
+        let owner =
+            |pid: u32| fs::metadata(format!("/proc/{pid}")).map(|it| (it.uid(), it.gid())).ok();
         let (first, own) = (owner(self.pids[0]), owner(std::process::id()));
-        let Some(user) = first.filter(|_| !self.targets.is_empty() && first != own) else { return Ok(None) };
+        let Some(user) = first.filter(|_| !self.targets.is_empty() && first != own) else {
+            return Ok(None);
+        };
         let holder = Holder::start(user, memory.file(), &preloads.files()[0]);
-        Ok(Some(self.holder.insert(holder.map_err(limited("start `cat` as the program's user"))?).descriptors()))
+        Ok(Some(
+            self.holder
+                .insert(holder.map_err(limited("start `cat` as the program's user"))?)
+                .descriptors(),
+        ))
     }
 
     /// Loads the guest and the stubs into each process.
@@ -106,7 +132,8 @@ impl Attachment {
             earlier.iter().try_for_each(|guest| leftovers::remove(target, guest, &modules))?;
             let listener = Listener::new().map_err(limited("create a socket"))?;
             let Descriptors { holder, memory, guest, .. } = descriptors;
-            let library = earlier.unwrap_or_else(|| PathBuf::from(format!("/proc/{holder}/fd/{guest}")));
+            let library =
+                earlier.unwrap_or_else(|| PathBuf::from(format!("/proc/{holder}/fd/{guest}")));
             let arguments = [listener.number, std::process::id().into(), holder.into(), memory];
             let (called, entered) = thread::scope(|scope| {
                 let host = || converse(pid, &listener, installer, settings);
@@ -123,7 +150,10 @@ impl Attachment {
                 error => {
                     let error = io::Error::from_raw_os_error(error);
                     let remedy = "it must share its user, /proc and network namespace with rocsys";
-                    return Err(unattachable(pid, format!("cannot reach rocsys ({error}); {remedy}")));
+                    return Err(unattachable(
+                        pid,
+                        format!("cannot reach rocsys ({error}); {remedy}"),
+                    ));
                 }
             }
         }
@@ -132,7 +162,9 @@ impl Attachment {
 
     /// Stops each process, and leads its functions to their stubs.
     pub fn patch(&mut self, start_ns: u64) -> Result<(), Error> {
-        self.deadline_ns = self.duration.map_or(u64::MAX, |it| start_ns.saturating_add(it.as_nanos().min(u64::MAX.into()) as u64));
+        self.deadline_ns = self.duration.map_or(u64::MAX, |it| {
+            start_ns.saturating_add(it.as_nanos().min(u64::MAX.into()) as u64)
+        });
         let Some(installer) = &self.installer else { return Ok(()) };
         for (index, (target, entered)) in self.targets.iter().zip(&mut self.entered).enumerate() {
             let mut outcomes = std::mem::take(&mut entered.outcomes);
@@ -147,12 +179,16 @@ impl Attachment {
             stopped.clear_thread_words(&entered.thread_words)?;
             let results = stopped.install(&modules);
             drop(stopped);
-            for (outcome, result) in outcomes.iter_mut().filter(|it| it.installed.is_ok()).zip(results) {
+            for (outcome, result) in
+                outcomes.iter_mut().filter(|it| it.installed.is_ok()).zip(results)
+            {
                 use rocsys_ptrace::Error::{CodeDiffers, Read};
                 match result {
                     Ok(()) => {}
                     // The program may have closed the library meanwhile.
-                    Err(CodeDiffers { .. } | Read { .. }) => outcome.installed = Err(Reason::CodeDiffers),
+                    Err(CodeDiffers { .. } | Read { .. }) => {
+                        outcome.installed = Err(Reason::CodeDiffers)
+                    }
                     Err(error) => return Err(error.into()),
                 }
             }
@@ -177,7 +213,9 @@ impl Attachment {
         let first = self.pids.iter().zip(&self.entered).map(|(&pid, entered)| (pid, entered.image));
         let first = first.filter(|(pid, _)| others.iter().all(|(other, _)| other != pid));
         let restore = |(pid, image)| {
-            let error = detach::restore(pid, &*installer.image(image)?).err().filter(|_| !procfs::has_ended(pid))?;
+            let error = detach::restore(pid, &*installer.image(image)?)
+                .err()
+                .filter(|_| !procfs::has_ended(pid))?;
             Some(format!("process {pid} keeps its probes, which cost it a little time: {error}"))
         };
         first.chain(others.iter().copied()).filter_map(restore).collect()
@@ -194,15 +232,25 @@ impl Drop for Attachment {
 }
 
 /// `None` if the guest has not come or has hung up. The borrowed thread's call tells why.
-fn converse(pid: u32, listener: &Listener, installer: &Installer, settings: &Settings) -> Option<Entered> {
-    let (socket, _) = std::iter::from_fn(|| listener.accept().ok()).find(|&(_, peer)| peer == pid)?;
+fn converse(
+    pid: u32,
+    listener: &Listener,
+    installer: &Installer,
+    settings: &Settings,
+) -> Option<Entered> {
+    let (socket, _) =
+        std::iter::from_fn(|| listener.accept().ok()).find(|&(_, peer)| peer == pid)?;
     let mut guest = Guest::new(socket, pid);
     let modules = modules::located(pid, guest.modules(None).ok()?);
     let found = installer.instrumentation.find(&modules, Occasion::Attach, &());
     let parent = procfs::Stat::read(format!("/proc/{pid}/stat")).map_or(0, |stat| stat.parent);
-    let image = installer.add_image(Launched::new(pid, parent, procfs::command(pid), None), &guest, true);
-    let (mut outcomes, thread_words) = (Vec::new(), [guest.ring_offset, guest.anchors.counts.into()]);
-    installer.install((&mut guest, &image), (&found, Occasion::Attach), &(), &mut |it| outcomes.push(it)).ok()?;
+    let image =
+        installer.add_image(Launched::new(pid, parent, procfs::command(pid), None), &guest, true);
+    let (mut outcomes, thread_words) =
+        (Vec::new(), [guest.ring_offset, guest.anchors.counts.into()]);
+    installer
+        .install((&mut guest, &image), (&found, Occasion::Attach), &(), &mut |it| outcomes.push(it))
+        .ok()?;
     guest.start(&image, settings.init_enabled.0 == Some(false), procfs::stack_top(pid)).ok()?;
     guest.take_hooks(&image).ok()?;
     Some(Entered { image: image.number, thread_words, outcomes })

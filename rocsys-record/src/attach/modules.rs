@@ -14,8 +14,12 @@ const REWRITTEN: &str = "it is a rewritten file, whose probes cannot be switched
                          start it with `rocsys run`, or attach to the original";
 
 pub fn of(target: &Target) -> Result<Vec<LoadedModule>, Error> {
-    let (pid, modules) = (target.pid(), target.modules()?.into_iter().filter(|it| is_in_image(&it.name)));
-    Ok(located(pid, modules.map(|it| LoadedModule::in_process(pid, &it.name, it.bias, it.dynamic)).collect()))
+    let (pid, modules) =
+        (target.pid(), target.modules()?.into_iter().filter(|it| is_in_image(&it.name)));
+    Ok(located(
+        pid,
+        modules.map(|it| LoadedModule::in_process(pid, &it.name, it.bias, it.dynamic)).collect(),
+    ))
 }
 
 /// Finds each file by its mapping: the process may have changed its directory.
@@ -35,13 +39,17 @@ pub fn located(pid: u32, mut modules: Vec<LoadedModule>) -> Vec<LoadedModule> {
         match found.filter(|_| !std::mem::take(&mut is_executable)) {
             Some((_, path)) if path.starts_with("/memfd:rocsys-") => return false,
             Some((span, path)) if path.ends_with(" (deleted)") => {
-                module.source = format!("/proc/{pid}/map_files/{:x}-{:x}", span.start, span.end).into();
+                module.source =
+                    format!("/proc/{pid}/map_files/{:x}-{:x}", span.start, span.end).into();
             }
-            Some((_, path)) if path.starts_with('/') => module.source = format!("/proc/{pid}/root{path}").into(),
+            Some((_, path)) if path.starts_with('/') => {
+                module.source = format!("/proc/{pid}/root{path}").into()
+            }
             _ => {}
         }
         let bytes = File::open(&module.source).and_then(|file| sys::map_file(&file));
-        module.obstacle = bytes.is_ok_and(|it| !matches!(Embedded::find(&it), Ok(None))).then_some(REWRITTEN);
+        module.obstacle =
+            bytes.is_ok_and(|it| !matches!(Embedded::find(&it), Ok(None))).then_some(REWRITTEN);
         true
     });
     modules

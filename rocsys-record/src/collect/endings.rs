@@ -28,7 +28,8 @@ pub struct Endings {
 impl Watcher {
     fn start(control: Arc<Shared<Control>>) -> Option<Arc<Self>> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).ok()?;
-        let (this, mut events) = (Arc::new(Self { epoll, ended: Mutex::default() }), [EpollEvent::empty(); 64]);
+        let (this, mut events) =
+            (Arc::new(Self { epoll, ended: Mutex::default() }), [EpollEvent::empty(); 64]);
         let own = this.clone();
         let watch = move || loop {
             let count = own.epoll.wait(&mut events, EpollTimeout::NONE).unwrap_or(0);
@@ -48,7 +49,9 @@ impl Endings {
     pub fn watch(&mut self, ticket: u64, pid: u32) {
         let watcher = self.watcher.get_or_insert_with(|| Watcher::start(self.control.clone()));
         let event = EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT, ticket);
-        let is_added = |it: &OwnedFd| watcher.as_ref().is_some_and(|watcher| watcher.epoll.add(it, event).is_ok());
+        let is_added = |it: &OwnedFd| {
+            watcher.as_ref().is_some_and(|watcher| watcher.epoll.add(it, event).is_ok())
+        };
         let descriptor = sys::open_process(pid).ok().filter(is_added);
         // It may be gone already.
         descriptor.is_none().then(|| sys::ring_doorbell(&self.control));
@@ -62,8 +65,12 @@ impl Endings {
     /// The process id, ticket and time of each that has ended since the last call.
     pub fn take(&mut self, now_ns: u64) -> Vec<(u32, u64, u64)> {
         let watcher = self.watcher.iter().flatten();
-        let mut ended = Vec::from_iter(watcher.flat_map(|watcher| std::mem::take(&mut *lock(&watcher.ended))));
-        let polled = self.watched.iter().filter(|(_, (pid, descriptor))| descriptor.is_none() && procfs::has_ended(*pid));
+        let mut ended =
+            Vec::from_iter(watcher.flat_map(|watcher| std::mem::take(&mut *lock(&watcher.ended))));
+        let polled = self
+            .watched
+            .iter()
+            .filter(|(_, (pid, descriptor))| descriptor.is_none() && procfs::has_ended(*pid));
         ended.extend(polled.map(|(&ticket, _)| (ticket, now_ns)));
         let take = |(ticket, time_ns)| Some((self.watched.remove(&ticket)?.0, ticket, time_ns));
         ended.into_iter().filter_map(take).collect()

@@ -145,7 +145,9 @@ impl Interpreter {
             unwritten.take().inspect(|readings| stage.put_readings(readings, time_ns));
         }
         let purpose = || sweep.sink.use_of(payload);
-        if kind == Kind::Enter && let Some(Use::Counted(place)) = purpose() {
+        if kind == Kind::Enter
+            && let Some(Use::Counted(place)) = purpose()
+        {
             self.counts.add(place, self.gate.wants(Category::HOST, time_ns, &sweep.policy));
             return Some(());
         }
@@ -159,7 +161,9 @@ impl Interpreter {
         let memory = || address..address + u64::from(payload) * STACK_UNIT;
         match kind {
             Kind::Enter => self.stacks.enter(address, sweep.sink.call(payload)?, emit),
-            Kind::Exit if matches!(purpose(), Some(Use::Counted(_))) => self.stacks.exit_if_open(address, payload, emit),
+            Kind::Exit if matches!(purpose(), Some(Use::Counted(_))) => {
+                self.stacks.exit_if_open(address, payload, emit)
+            }
             Kind::Site => match purpose()? {
                 Use::Loop => self.stacks.enter_loop(address, sweep.sink.call(payload)?, emit),
                 Use::Point(point) => sweep.sink.visit(point),

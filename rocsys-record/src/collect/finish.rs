@@ -30,7 +30,8 @@ impl Collector {
     pub(super) fn finish(mut self, ended_ns: u64, now_ns: u64) -> Outcome {
         self.control.closed.store(1, SeqCst);
         let survivors = self.processes.living().filter(|it| it.has_something_to_record()).count();
-        let mut living = Vec::from_iter(self.processes.living().map(|it| (it.identity.pid, it.identity.image)));
+        let mut living =
+            Vec::from_iter(self.processes.living().map(|it| (it.identity.pid, it.identity.image)));
         self.processes.note_all_ended(now_ns);
         self.lanes.close(&mut self.processes, &self.sweep);
         self.sweep.sink.write_visits(true, now_ns);
@@ -45,16 +46,27 @@ impl Collector {
             notes.extend(attachment.detach(&living));
             self.lanes.free_slots(&self.sweep.memory);
         } else if matches!(self.subject, Subject::Child(_)) && survivors > 0 {
-            let (count, them) = if survivors == 1 { ("1 process".into(), "it") } else { (format!("{survivors} processes"), "them") };
+            let (count, them) = if survivors == 1 {
+                ("1 process".into(), "it")
+            } else {
+                (format!("{survivors} processes"), "them")
+            };
             notes.push(format!("{count} outlived the program and ran on untraced; --child-timeout waits longer for {them}"));
         }
         // The last poll needs the program to be a zombie still.
         let polling = self.observers.monitor.take().map_or(Vec::new(), Monitor::finish);
         let (sampler, output) = (self.observers.sampler.take(), &self.sweep.sink.output);
-        notes.extend(sampler.into_iter().flat_map(|sampler| sampler.finish(output, is_attached)).chain(polling));
+        notes.extend(
+            sampler
+                .into_iter()
+                .flat_map(|sampler| sampler.finish(output, is_attached))
+                .chain(polling),
+        );
 
-        let misses_execs = self.control.misses_execs.load(Relaxed) != 0 || self.observers.server.is_none();
-        let had_children = self.control.untraced_children.load(Relaxed) > 0 || misses_execs && self.subject.had_children();
+        let misses_execs =
+            self.control.misses_execs.load(Relaxed) != 0 || self.observers.server.is_none();
+        let had_children = self.control.untraced_children.load(Relaxed) > 0
+            || misses_execs && self.subject.had_children();
         let farewell = self.subject.wait();
         let status = farewell.status();
         let name = |signal| {

@@ -39,7 +39,8 @@ impl Lanes {
 
     /// Takes the place of a ring for a log.
     pub fn take_place(&mut self, memory: &Memory) -> Option<u64> {
-        let index = self.blank.pop().unwrap_or_else(|| memory.control().rings_made.fetch_add(1, Relaxed));
+        let index =
+            self.blank.pop().unwrap_or_else(|| memory.control().rings_made.fetch_add(1, Relaxed));
         (index < memory.ring_limit && self.reserved.insert(index as usize)).then_some(index)
     }
 
@@ -58,14 +59,20 @@ impl Lanes {
             };
             self.lanes.push(Lane { ring, thread: None, process: None });
         }
-        let vacant = self.lanes.iter().enumerate().filter(|(index, it)| it.thread.is_none() && !self.reserved.contains(index));
+        let vacant = self
+            .lanes
+            .iter()
+            .enumerate()
+            .filter(|(index, it)| it.thread.is_none() && !self.reserved.contains(index));
         vacant.filter_map(|(index, lane)| Some((lane.ring.owner()?, index))).collect()
     }
 
     /// With `has_budget`, the calls of each function are added up for overhead control.
     pub fn adopt(&mut self, processes: &mut Processes, sweep: &Sweep, has_budget: bool) {
         // A scan may see a thread and miss an earlier one, but the next scan sees that too.
-        let Some(last) = self.arrivals(sweep).iter().map(|(owner, _)| owner.ticket).max() else { return };
+        let Some(last) = self.arrivals(sweep).iter().map(|(owner, _)| owner.ticket).max() else {
+            return;
+        };
         let mut arrivals = self.arrivals(sweep);
         arrivals.retain(|(owner, _)| owner.ticket <= last);
         arrivals.sort_unstable_by_key(|(owner, _)| owner.ticket);
@@ -79,15 +86,22 @@ impl Lanes {
 
     /// The id and image of each process that has come since the last sweep.
     pub fn unseen(&mut self, sweep: &Sweep) -> Vec<(u32, u32)> {
-        let arrivals = self.arrivals(sweep).into_iter().filter(|(owner, _)| owner.tid == owner.process.pid);
+        let arrivals =
+            self.arrivals(sweep).into_iter().filter(|(owner, _)| owner.tid == owner.process.pid);
         arrivals.map(|(owner, _)| (owner.process.pid, owner.process.image)).collect()
     }
 
     pub fn drain(&mut self, sweep: &mut Sweep) {
-        let busy = self.threads().map(|(thread, ring)| thread.look(ring, &sweep.sink)).filter(|&has_batch| has_batch).count();
+        let busy = self
+            .threads()
+            .map(|(thread, ring)| thread.look(ring, &sweep.sink))
+            .filter(|&has_batch| has_batch)
+            .count();
         // A library is known before its first event, so none of those just seen has an unknown id.
         sweep.sink.catch_up();
-        let drain = |lane: &mut Lane| lane.thread.iter_mut().for_each(|thread| thread.drain(&lane.ring, sweep));
+        let drain = |lane: &mut Lane| {
+            lane.thread.iter_mut().for_each(|thread| thread.drain(&lane.ring, sweep))
+        };
         // One thread keeps up with a few of the program's, and waking others takes time.
         if busy > 2 {
             self.lanes.par_iter_mut().for_each(drain);
@@ -98,14 +112,26 @@ impl Lanes {
 
     /// Recycles the rings of ended threads and processes. Most threads announce their end;
     /// `asks_all` finds the others.
-    pub fn retire(&mut self, processes: &mut Processes, sweep: &mut Sweep, asks_all: bool, now_ns: u64) {
+    pub fn retire(
+        &mut self,
+        processes: &mut Processes,
+        sweep: &mut Sweep,
+        asks_all: bool,
+        now_ns: u64,
+    ) {
         let (mut gone, mut execs) = (Vec::new(), FxHashMap::default());
-        for (index, thread) in self.lanes.iter().enumerate().filter_map(|(index, it)| Some((index, it.thread.as_ref()?))) {
+        for (index, thread) in self
+            .lanes
+            .iter()
+            .enumerate()
+            .filter_map(|(index, it)| Some((index, it.thread.as_ref()?)))
+        {
             let Owner { process, tid, .. } = thread.owner;
             execs.extend(thread.exec_ns().map(|exec_ns| (process.ticket, exec_ns)));
             let Some(known) = processes.get(process.ticket) else { continue };
             known.has_calls |= thread.has_calls();
-            let may_be_gone = known.ended_ns.is_none() && !thread.is_first() && (asks_all || thread.is_ending());
+            let may_be_gone =
+                known.ended_ns.is_none() && !thread.is_first() && (asks_all || thread.is_ending());
             gone.extend((may_be_gone && sys::thread_is_gone(process.pid, tid)).then_some(index));
         }
         if !gone.is_empty() {
@@ -135,7 +161,9 @@ impl Lanes {
                 self.reserved.insert(index);
             }
         }
-        for place in sweep.memory.control().blank_rings.iter().filter(|place| place.load(Relaxed) == 0) {
+        for place in
+            sweep.memory.control().blank_rings.iter().filter(|place| place.load(Relaxed) == 0)
+        {
             let Some(index) = self.blank.pop() else { break };
             place.store(index + 1, Release);
         }
@@ -143,8 +171,11 @@ impl Lanes {
 
     /// Writes the last steps of the processes that have ended. Returns the places of their rings.
     fn finish_ended(&mut self, processes: &mut Processes, sweep: &Sweep) -> Vec<usize> {
-        let mut ended = FxHashMap::from_iter(processes.ended().into_iter().map(|ticket| (ticket, Vec::new())));
-        for (index, lane) in self.lanes.iter_mut().enumerate().take(if ended.is_empty() { 0 } else { usize::MAX }) {
+        let mut ended =
+            FxHashMap::from_iter(processes.ended().into_iter().map(|ticket| (ticket, Vec::new())));
+        for (index, lane) in
+            self.lanes.iter_mut().enumerate().take(if ended.is_empty() { 0 } else { usize::MAX })
+        {
             if let Some(places) = lane.process.and_then(|ticket| ended.get_mut(&ticket)) {
                 lane.process = None;
                 places.push(index);

@@ -91,7 +91,12 @@ impl Collector {
     ) -> Self {
         let control = sweep.memory.control();
         Self {
-            processes: Processes::new(&subject, observers.installer.clone(), control.clone(), start_ns),
+            processes: Processes::new(
+                &subject,
+                observers.installer.clone(),
+                control.clone(),
+                start_ns,
+            ),
             governor: limit.map(|limit| Governor::new(limit, observers.installer.clone())),
             subject,
             control,
@@ -111,11 +116,14 @@ impl Collector {
             // These are read first: all that happened before them is then in this sweep.
             let rings = self.control.doorbell.load(SeqCst);
             ended_ns = ended_ns.or_else(|| self.subject.ended_ns());
-            let (is_expecting, wants_snapshot) = (self.is_expecting(), self.observers.requests.wants_snapshot());
+            let (is_expecting, wants_snapshot) =
+                (self.is_expecting(), self.observers.requests.wants_snapshot());
             let now_ns = sys::monotonic_ns();
             let flush_is_due = wants_snapshot || now_ns >= flushed_ns + FLUSH_NS;
             self.sweep_rings(ended_ns, flush_is_due, now_ns);
-            if let Some(ended_ns) = ended_ns.filter(|&it| !self.awaits_children(now_ns.saturating_sub(it), is_expecting)) {
+            if let Some(ended_ns) = ended_ns
+                .filter(|&it| !self.awaits_children(now_ns.saturating_sub(it), is_expecting))
+            {
                 return self.finish(ended_ns, now_ns);
             }
             if let Some(governor) = &mut self.governor {
@@ -138,13 +146,18 @@ impl Collector {
 
     /// Whether an `exec`, and whether a `fork`, may bring a program that has no ring yet.
     fn is_expecting(&self) -> [bool; 2] {
-        [self.observers.server.as_ref().is_some_and(Server::is_busy), self.control.forks_under_way.load(SeqCst) != 0]
+        [
+            self.observers.server.as_ref().is_some_and(Server::is_busy),
+            self.control.forks_under_way.load(SeqCst) != 0,
+        ]
     }
 
     /// For `waited_ns` after the first process has ended.
     fn awaits_children(&self, waited_ns: u64, [is_execing, is_forking]: [bool; 2]) -> bool {
-        let is_worth_it = is_execing || self.processes.living().any(|it| it.has_something_to_record());
-        let is_graced = waited_ns < GRACE_NS && (is_forking || self.processes.living().next().is_some());
+        let is_worth_it =
+            is_execing || self.processes.living().any(|it| it.has_something_to_record());
+        let is_graced =
+            waited_ns < GRACE_NS && (is_forking || self.processes.living().next().is_some());
         !matches!(self.subject, Subject::Joined { .. })
             && !self.observers.requests.wants_stop()
             && waited_ns < self.child_timeout_ns
@@ -158,10 +171,15 @@ impl Collector {
         sweep.policy.update(now_ns);
         let untraced = observers.server.as_ref().map_or(Vec::new(), Server::take_untraced);
         let mut ends = processes.take_ends(now_ns);
-        ends.extend(ended_ns.filter(|_| matches!(subject, Subject::Child(_))).map(|time| (subject.pid(), u64::MAX, time)));
+        ends.extend(
+            ended_ns
+                .filter(|_| matches!(subject, Subject::Child(_)))
+                .map(|time| (subject.pid(), u64::MAX, time)),
+        );
         lanes.adopt(processes, sweep, governor.is_some());
         untraced.into_iter().for_each(|program| processes.add_program(program, &sweep.sink));
-        ends.into_iter().for_each(|(pid, ticket, time_ns)| processes.note_end(pid, ticket, time_ns));
+        ends.into_iter()
+            .for_each(|(pid, ticket, time_ns)| processes.note_end(pid, ticket, time_ns));
         lanes.drain(sweep);
         lanes.retire(processes, sweep, asks_all, now_ns);
     }
@@ -184,10 +202,14 @@ impl Collector {
     }
 
     fn flush(&mut self, is_thorough: bool, now_ns: u64) {
-        self.lanes.threads().for_each(|(thread, ring)| thread.flush(ring, &self.sweep.sink, now_ns));
+        self.lanes
+            .threads()
+            .for_each(|(thread, ring)| thread.flush(ring, &self.sweep.sink, now_ns));
         self.sweep.sink.write_visits(is_thorough, now_ns);
         for image in self.processes.forget_idle_images(now_ns) {
-            self.governor.iter_mut().for_each(|governor| governor.forget(image, &self.sweep.memory));
+            self.governor
+                .iter_mut()
+                .for_each(|governor| governor.forget(image, &self.sweep.memory));
         }
         let tally = self.tally();
         if tally != self.written_tally {

@@ -60,7 +60,12 @@ pub struct Processes {
 }
 
 impl Processes {
-    pub fn new(subject: &Subject, installer: Arc<Installer>, control: Arc<Shared<Control>>, start_ns: u64) -> Self {
+    pub fn new(
+        subject: &Subject,
+        installer: Arc<Installer>,
+        control: Arc<Shared<Control>>,
+        start_ns: u64,
+    ) -> Self {
         let (all, latest, idle) = Default::default();
         Self {
             installer,
@@ -98,9 +103,11 @@ impl Processes {
             None => self.begin(identity, sink),
         };
         let process = self.all.entry(identity.ticket).or_insert(process);
-        let was_running = process.image.as_ref().is_some_and(|image| image.was_running) && identity.forked_by == 0;
+        let was_running = process.image.as_ref().is_some_and(|image| image.was_running)
+            && identity.forked_by == 0;
         // An attach finds the threads in any order.
-        let is_first = if was_running { owner.tid == identity.pid } else { process.threads_seen == 0 };
+        let is_first =
+            if was_running { owner.tid == identity.pid } else { process.threads_seen == 0 };
         process.threads_seen += u32::from(!was_running || !is_first);
         let own_number = if is_first { 0 } else { process.threads_seen - u32::from(!was_running) };
         let is_main = is_first && process.program == 0;
@@ -119,12 +126,20 @@ impl Processes {
         let Identity { ticket, pid, forked_by, .. } = identity;
         let image = self.installer.image(identity.image);
         let is_first = (identity.image, forked_by) == (0, 0);
-        let start_ns = if is_first { self.start_ns } else { identity.start_ns.clamp(self.start_ns, crate::sys::monotonic_ns()) };
+        let start_ns = if is_first {
+            self.start_ns
+        } else {
+            identity.start_ns.clamp(self.start_ns, crate::sys::monotonic_ns())
+        };
         if !is_first {
             let unknown = || Launched::new(pid, 0, procfs::command(pid), None);
-            let Launched { parent_pid, command, name, .. } = image.as_ref().map_or_else(unknown, |it| it.launched.clone());
+            let Launched { parent_pid, command, name, .. } =
+                image.as_ref().map_or_else(unknown, |it| it.launched.clone());
             let parent_pid = if forked_by == 0 { parent_pid } else { forked_by };
-            self.add_program(Program { pid, parent_pid, command, name, start_ns, left_out: None }, sink);
+            self.add_program(
+                Program { pid, parent_pid, command, name, start_ns, left_out: None },
+                sink,
+            );
         }
         if self.subjects_pid != Some(pid) {
             self.endings.watch(ticket, pid);
@@ -147,7 +162,9 @@ impl Processes {
 
     /// It replaces the one that its process has run.
     pub fn add_program(&mut self, program: Program, sink: &Sink) {
-        if let Some(earlier) = self.latest.remove(&program.pid).and_then(|ticket| self.all.get_mut(&ticket)) {
+        if let Some(earlier) =
+            self.latest.remove(&program.pid).and_then(|ticket| self.all.get_mut(&ticket))
+        {
             earlier.ended_ns.get_or_insert(program.start_ns);
             earlier.has_successor = true;
         }
@@ -177,11 +194,14 @@ impl Processes {
     /// the kernel may take long to tear one down, so the guest's own time is better.
     pub fn remove(&mut self, ticket: u64, last_ns: u64) -> u64 {
         let Some(process) = self.all.remove(&ticket) else { return last_ns };
-        let (Identity { pid, image, .. }, ended_ns) = (process.identity, process.ended_ns.unwrap_or(last_ns));
-        let exit_ns = Some(process.exit_ns).filter(|time| (process.start_ns..=ended_ns).contains(time));
+        let (Identity { pid, image, .. }, ended_ns) =
+            (process.identity, process.ended_ns.unwrap_or(last_ns));
+        let exit_ns =
+            Some(process.exit_ns).filter(|time| (process.start_ns..=ended_ns).contains(time));
         let exec_ns = process.exec_ns.filter(|_| exit_ns.is_none());
         let end_ns = exit_ns.or(exec_ns).unwrap_or(ended_ns).max(last_ns);
-        self.lost_an_exec |= exec_ns.is_some() && !process.has_successor && self.subjects_pid == Some(pid);
+        self.lost_an_exec |=
+            exec_ns.is_some() && !process.has_successor && self.subjects_pid == Some(pid);
         (self.end_ns, self.gone_ns) = (self.end_ns.max(Some(end_ns)), self.gone_ns.max(ended_ns));
         self.endings.forget(ticket);
         if self.latest.get(&pid) == Some(&ticket) {
@@ -194,7 +214,11 @@ impl Processes {
     /// Returns their numbers.
     pub fn forget_idle_images(&mut self, now_ns: u64) -> Vec<u32> {
         self.all.values().for_each(|process| _ = self.idle.remove(&process.identity.image));
-        let images = Vec::from_iter(self.idle.extract_if(|_, since_ns| *since_ns + IDLE_NS < now_ns).map(|(image, _)| image));
+        let images = Vec::from_iter(
+            self.idle
+                .extract_if(|_, since_ns| *since_ns + IDLE_NS < now_ns)
+                .map(|(image, _)| image),
+        );
         images.iter().for_each(|&image| self.installer.forget_image(image));
         images
     }

@@ -13,8 +13,8 @@ use rocsys_format::recording::{Calls, Coverage, Function, Functions, Record, Vis
 use rocsys_format::ring::COUNTS;
 use rustc_hash::FxHashMap;
 
-use super::{Output, Retention};
 use super::stacks::Call;
+use super::{Output, Retention};
 use crate::instrument::Library;
 use crate::{Instrumentation, lock};
 
@@ -106,13 +106,31 @@ impl Naming {
 }
 
 impl Sink {
-    pub fn new(output: Output, instrumentation: &'static Instrumentation, listed: usize, settings: &Settings) -> Self {
+    pub fn new(
+        output: Output,
+        instrumentation: &'static Instrumentation,
+        listed: usize,
+        settings: &Settings,
+    ) -> Self {
         let (libraries, functions, uses, counted, visits, naming) = Default::default();
-        let has_coverage = settings.use_code_coverage || !settings.given().contains_key("use_code_coverage");
+        let has_coverage =
+            settings.use_code_coverage || !settings.given().contains_key("use_code_coverage");
         // A bounded recording could drop none of these records.
         let is_bounded = Retention::is_flight_in(settings) || settings.recording_max_mb.0 > 0.0;
         let visits_due_ns = if is_bounded { u64::MAX } else { 0 };
-        Self { instrumentation, libraries, listed, functions, uses, counted, visits, visits_due_ns, has_coverage, naming, output }
+        Self {
+            instrumentation,
+            libraries,
+            listed,
+            functions,
+            uses,
+            counted,
+            visits,
+            visits_due_ns,
+            has_coverage,
+            naming,
+            output,
+        }
     }
 
     /// Takes in the libraries that have been loaded since the last call.
@@ -122,7 +140,8 @@ impl Sink {
                 self.output.write(Record::Module(library.record()));
             }
             self.libraries.push(library);
-            let (probes, points, first_point) = (&library.manifest.probes, &library.manifest.points, self.visits.len() as u32);
+            let (probes, points, first_point) =
+                (&library.manifest.probes, &library.manifest.points, self.visits.len() as u32);
             self.functions.extend(probes.iter().map(|probe| Known {
                 number: UNNAMED.into(),
                 entry_stack_offset: probe.stack_offset,
@@ -135,7 +154,10 @@ impl Sink {
             }));
             self.visits.resize_with(self.visits.len() + points.len(), AtomicU64::default);
             for points in points.chunks(NAMES_PER_RECORD).filter(|_| self.has_coverage) {
-                self.output.write(Record::Coverage(Coverage { points: points.into(), visits: Vec::new() }));
+                self.output.write(Record::Coverage(Coverage {
+                    points: points.into(),
+                    visits: Vec::new(),
+                }));
             }
         }
     }
@@ -155,8 +177,10 @@ impl Sink {
     pub fn countable(&self, number: u32) -> Option<u32> {
         let id = (*lock(&self.naming).ids.get(number as usize)?)?;
         let (library, index) = self.owner(id);
-        let is_countable = library.manifest.probes[index].may_be_counted && !library.must_be_timed.load(Relaxed);
-        (is_countable && self.use_of(id) == Some(Use::Timed) && self.counted.len() < COUNTS).then_some(id)
+        let is_countable =
+            library.manifest.probes[index].may_be_counted && !library.must_be_timed.load(Relaxed);
+        (is_countable && self.use_of(id) == Some(Use::Timed) && self.counted.len() < COUNTS)
+            .then_some(id)
     }
 
     /// From now on, no call of this function begins in the steps. Returns its place.
@@ -181,9 +205,14 @@ impl Sink {
     pub fn write_visits(&mut self, is_urgent: bool, now_ns: u64) {
         if self.has_coverage && (is_urgent || now_ns >= self.visits_due_ns) {
             self.visits_due_ns = self.visits_due_ns.max(now_ns + VISITS_NS);
-            let all = (0..).zip(&self.visits).map(|(point, count)| Visits { point, count: count.swap(0, Relaxed) });
+            let all = (0..)
+                .zip(&self.visits)
+                .map(|(point, count)| Visits { point, count: count.swap(0, Relaxed) });
             for visits in Vec::from_iter(all.filter(|it| it.count > 0)).chunks(VISITS_PER_RECORD) {
-                self.output.write(Record::Coverage(Coverage { points: Vec::new(), visits: visits.into() }));
+                self.output.write(Record::Coverage(Coverage {
+                    points: Vec::new(),
+                    visits: visits.into(),
+                }));
             }
         }
     }
@@ -211,8 +240,12 @@ impl Sink {
     fn name(&self, id: u32, known: &Known) -> u32 {
         let (library, index) = self.owner(id);
         let Probe { address, .. } = library.manifest.probes[index];
-        let function =
-            Function { label: library.label(index), module: library.number, address: address.into(), category: String::new() };
+        let function = Function {
+            label: library.label(index),
+            module: library.number,
+            address: address.into(),
+            category: String::new(),
+        };
         let mut naming = lock(&self.naming);
         if known.number.load(Acquire) == UNNAMED {
             known.number.store(naming.add(function, Some(id), &self.output), Release);

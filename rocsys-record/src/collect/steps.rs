@@ -2,7 +2,9 @@
 
 use std::cell::RefCell;
 
-use rocsys_format::recording::{Calls, Counted, MAX_STEPS, Note, Step, StepCompressor, StepEncoder};
+use rocsys_format::recording::{
+    Calls, Counted, MAX_STEPS, Note, Step, StepCompressor, StepEncoder,
+};
 
 use super::Sink;
 use super::overhead::Budget;
@@ -81,9 +83,17 @@ impl Pending {
             Some(compressor) => self.encoder.take(compressor),
             None => self.encoder.take(compressor.insert(StepCompressor::new()?)),
         });
-        let (Seat { number, program, own_number, tid, .. }, counted) = (self.seat, std::mem::take(&mut self.counted));
-        let calls = calls
-            .map(|calls| Calls { thread: number, tid, end_ns, program, own_number: Some(own_number), counted, ..calls });
+        let (Seat { number, program, own_number, tid, .. }, counted) =
+            (self.seat, std::mem::take(&mut self.counted));
+        let calls = calls.map(|calls| Calls {
+            thread: number,
+            tid,
+            end_ns,
+            program,
+            own_number: Some(own_number),
+            counted,
+            ..calls
+        });
         sink.write_calls(calls, std::mem::take(&mut self.entered));
     }
 }

@@ -58,7 +58,8 @@ pub struct Thread {
 
 impl Thread {
     pub fn new(owner: Owner, seat: Seat, words: usize, has_budget: bool) -> Self {
-        let (interpreter, pending) = (Interpreter::new(&owner, words, seat.start_ns), Pending::new(seat, has_budget));
+        let (interpreter, pending) =
+            (Interpreter::new(&owner, words, seat.start_ns), Pending::new(seat, has_budget));
         Self { owner, tail: 0, ready: 0, interpreter, pending }
     }
 
@@ -123,7 +124,8 @@ impl Thread {
             ("pops-without-push", &mut interpreter.unmatched_pops),
             ("annotations-without-region", &mut interpreter.stray_annotations),
         ];
-        for (cause, count) in unmatched.into_iter().filter(|_| !self.pending.seat.has_unseen_calls) {
+        for (cause, count) in unmatched.into_iter().filter(|_| !self.pending.seat.has_unseen_calls)
+        {
             sink.lose(cause, std::mem::take(count));
         }
     }

@@ -59,18 +59,40 @@ pub struct Installer {
 
 impl Installer {
     /// `has_areas` makes room for counters. `keeps_journals` is for an attach.
-    pub fn new(instrumentation: &'static Instrumentation, stubs: Option<Stubs>, has_areas: bool, keeps_journals: bool) -> Self {
+    pub fn new(
+        instrumentation: &'static Instrumentation,
+        stubs: Option<Stubs>,
+        has_areas: bool,
+        keeps_journals: bool,
+    ) -> Self {
         let (images, next_image, unplaced) = Default::default();
         // An earlier attach has left areas with numbers of its own.
         let next_serial = sys::monotonic_ns().into();
-        Self { instrumentation, stubs, has_areas, keeps_journals, images, next_image, next_serial, unplaced }
+        Self {
+            instrumentation,
+            stubs,
+            has_areas,
+            keeps_journals,
+            images,
+            next_image,
+            next_serial,
+            unplaced,
+        }
     }
 
     /// The first gets the number 0.
     pub fn add_image(&self, launched: Launched, guest: &Guest, was_running: bool) -> Arc<Image> {
-        let (number, (hooks, placements)) = (self.next_image.fetch_add(1, Relaxed), Default::default());
+        let (number, (hooks, placements)) =
+            (self.next_image.fetch_add(1, Relaxed), Default::default());
         self.stubs.iter().for_each(|stubs| stubs.forget(|pid, _| pid == launched.pid));
-        let image = Arc::new(Image { number, launched, was_running, anchors: guest.anchors, hooks, placements });
+        let image = Arc::new(Image {
+            number,
+            launched,
+            was_running,
+            anchors: guest.anchors,
+            hooks,
+            placements,
+        });
         lock(&self.images).insert(number, image.clone());
         image
     }
@@ -94,14 +116,20 @@ impl Installer {
         done: &mut dyn FnMut(Outcome),
     ) -> io::Result<()> {
         let mut jobs = Vec::new();
-        for (index, (loaded, library)) in modules.iter().enumerate().filter(|(_, it)| !it.1.ids().is_empty()) {
+        for (index, (loaded, library)) in
+            modules.iter().enumerate().filter(|(_, it)| !it.1.ids().is_empty())
+        {
             let is_lasting = match occasion {
                 Occasion::Launch | Occasion::Exec => true,
                 Occasion::Attach => index == 0,
                 Occasion::Opening => false,
             };
             let (pid, bias) = (guest.pid, loaded.bias);
-            match self.place(guest, image, Placement { library, pid, bias, address: 0, area: None, is_lasting })? {
+            match self.place(
+                guest,
+                image,
+                Placement { library, pid, bias, address: 0, area: None, is_lasting },
+            )? {
                 Some(job) => jobs.push(job),
                 None => done(Outcome { library, installed: Err(Reason::OutOfReach) }),
             }
@@ -112,7 +140,8 @@ impl Installer {
         let link = |(placement, _): &(Placement, bool)| placement.link();
         let mut send = |(&(placement, is_new), linked): (&(Placement, bool), Option<Linked>)| {
             let Some(mut linked) = linked else { return Ok(()) };
-            let mut reply = if is_new { self.send_stubs(guest, image, placement, &mut linked)? } else { 0 };
+            let mut reply =
+                if is_new { self.send_stubs(guest, image, placement, &mut linked)? } else { 0 };
             if let (0, Content::Planned(module)) = (reply, &placement.library.content)
                 && occasion != Occasion::Attach
             {
@@ -140,7 +169,12 @@ impl Installer {
     }
 
     /// Finds the addresses. Also says whether the stubs have yet to be put there.
-    fn place(&self, guest: &mut Guest, image: &Image, mut new: Placement) -> io::Result<Option<(Placement, bool)>> {
+    fn place(
+        &self,
+        guest: &mut Guest,
+        image: &Image,
+        mut new: Placement,
+    ) -> io::Result<Option<(Placement, bool)>> {
         let Placement { library, pid, bias, is_lasting, .. } = new;
         let Some(layout) = library.content.layout() else { return Ok(None) };
         let mut earlier = image.placements();
@@ -156,17 +190,28 @@ impl Installer {
         let has_area = self.has_areas && countable > 0 && (is_lasting || new.address == 0);
         let region = library.region_size(self.keeps_journals).next_multiple_of(PAGE);
         for area in has_area.then(|| Area::size_for(countable)).into_iter().chain([0]) {
-            let reply = if region + area == 0 { 0 } else { guest.ask(reservation(layout, bias, region + area), &[])? };
+            let reply = if region + area == 0 {
+                0
+            } else {
+                guest.ask(reservation(layout, bias, region + area), &[])?
+            };
             let Ok(start) = u64::try_from(reply) else { continue };
             new.address = if region == 0 { new.address } else { start };
-            new.area = (area > 0).then(|| (start + region as u64, area, self.next_serial.fetch_add(1, Relaxed)));
+            new.area = (area > 0)
+                .then(|| (start + region as u64, area, self.next_serial.fetch_add(1, Relaxed)));
             return Ok(Some((new, true)));
         }
         Ok(None)
     }
 
     /// Returns the guest's reply.
-    fn send_stubs(&self, guest: &mut Guest, image: &Image, mut placement: Placement, linked: &mut Linked) -> io::Result<i64> {
+    fn send_stubs(
+        &self,
+        guest: &mut Guest,
+        image: &Image,
+        mut placement: Placement,
+        linked: &mut Linked,
+    ) -> io::Result<i64> {
         let Placement { library, pid, address, is_lasting, .. } = placement;
         let is_planned = library.module().is_some();
         if self.keeps_journals && is_planned {
@@ -177,12 +222,15 @@ impl Installer {
         let reply = guest.ask(Message::Stubs { address, size, lasts }, &linked.region)?;
         if let Some(area) = placement.blank_area() {
             let (address, blank) = (area.identity().0, area.blank());
-            let reply = guest.ask(Message::Stubs { address, size: blank.len() as u64, lasts }, &blank)?;
+            let reply =
+                guest.ask(Message::Stubs { address, size: blank.len() as u64, lasts }, &blank)?;
             placement.area.take_if(|_| reply != 0);
         }
         library.must_be_timed.fetch_or(placement.area.is_none(), Relaxed);
         let mut placements = lock(&image.placements);
-        let is_same = |it: &Placement| (it.library.number, it.pid, it.address) == (library.number, pid, address);
+        let is_same = |it: &Placement| {
+            (it.library.number, it.pid, it.address) == (library.number, pid, address)
+        };
         if reply == 0 && !placements.iter().any(is_same) {
             placements.push(placement);
         }
@@ -192,7 +240,9 @@ impl Installer {
     /// Gives what could not be patched another verdict, or else counts it.
     pub fn account(&self, Outcome { library, installed }: &Outcome, is_unrecorded: bool) {
         let (functions, sites, reason) = match installed {
-            Ok((_, it)) => (Some(&it.out_of_reach[..]), it.sites_out_of_reach.len(), Reason::OutOfReach),
+            Ok((_, it)) => {
+                (Some(&it.out_of_reach[..]), it.sites_out_of_reach.len(), Reason::OutOfReach)
+            }
             Err(reason) => (None, library.manifest.points.len(), *reason),
         };
         let unplaced = match library.module().filter(|_| is_unrecorded) {
@@ -222,7 +272,8 @@ fn reservation(layout: &Layout, bias: u64, size: usize) -> Message {
 fn send_patches(guest: &mut Guest, layout: &Layout, bias: u64, linked: &Linked) -> io::Result<i64> {
     let mut reply = 0;
     for segment in &layout.code {
-        let first_at = |address| linked.patches.partition_point(|patch| u64::from(patch.address) < address);
+        let first_at =
+            |address| linked.patches.partition_point(|patch| u64::from(patch.address) < address);
         let patches = &linked.patches[first_at(segment.start)..first_at(segment.end)];
         if reply == 0 && !patches.is_empty() {
             let command = Message::Patch { bias, count: patches.len() as u64 };

@@ -45,40 +45,63 @@ pub struct Library {
 
 /// That of a rewritten file, and where its stubs are.
 pub fn manifest_of(bytes: &[u8]) -> Result<Option<(Manifest, u64)>, rewrite::Error> {
-    let Some(Embedded { payload, region_address, .. }) = Embedded::find(bytes)? else { return Ok(None) };
-    let manifest = Manifest::from_bytes(payload).ok_or(rewrite::Error::Damaged("its names cannot be read"))?;
+    let Some(Embedded { payload, region_address, .. }) = Embedded::find(bytes)? else {
+        return Ok(None);
+    };
+    let manifest =
+        Manifest::from_bytes(payload).ok_or(rewrite::Error::Damaged("its names cannot be read"))?;
     Ok(Some((manifest, region_address)))
 }
 
 impl Unnumbered {
     /// A file of up to `copied_bytes` is read, so that it may be overwritten afterwards.
-    pub fn analyse(loaded: &LoadedModule, choice: Option<&Choice>, copied_bytes: u64, settings: &Settings) -> Self {
+    pub fn analyse(
+        loaded: &LoadedModule,
+        choice: Option<&Choice>,
+        copied_bytes: u64,
+        settings: &Settings,
+    ) -> Self {
         let bare = |content| (content, Manifest::default());
         let analyse = || {
-            let opened = File::open(&loaded.source).and_then(|file| Ok((sys::map_file(&file)?, file)));
+            let opened =
+                File::open(&loaded.source).and_then(|file| Ok((sys::map_file(&file)?, file)));
             let (mapped, file) = match opened {
                 Err(_) if choice.is_none() => return Ok(bare(Content::Unwanted)),
                 opened => opened.map_err(|error| format!("it cannot be read ({error})"))?,
             };
             let embedded = manifest_of(&mapped).map_err(|error| error.to_string())?;
             let bytes = || -> Bytes {
-                if mapped.len() as u64 <= copied_bytes { Box::new(mapped.to_vec()) } else { Box::new(mapped) }
+                if mapped.len() as u64 <= copied_bytes {
+                    Box::new(mapped.to_vec())
+                } else {
+                    Box::new(mapped)
+                }
             };
             match (embedded, choice, loaded.obstacle) {
                 (None, None, _) => Ok(bare(Content::Unwanted)),
                 (_, _, Some(obstacle)) => Err(obstacle.to_owned()),
                 (Some((manifest, region)), ..) => {
                     let bytes = bytes();
-                    let layout = Layout::of((*bytes).as_ref()).map_err(|error| error.to_string())?;
+                    let layout =
+                        Layout::of((*bytes).as_ref()).map_err(|error| error.to_string())?;
                     Ok((Content::Rewritten(bytes, layout, region), manifest))
                 }
-                (None, Some(choice), _) => Module::analyse(loaded, (&file, bytes()), choice, settings)
-                    .map(|(module, manifest)| (Content::Planned(module.into()), manifest)),
+                (None, Some(choice), _) => {
+                    Module::analyse(loaded, (&file, bytes()), choice, settings)
+                        .map(|(module, manifest)| (Content::Planned(module.into()), manifest))
+                }
             }
         };
         let (content, manifest) = match analyse() {
-            Ok((content, _)) if loaded.dynamic.zip(content.layout()).is_some_and(|(seen, it)| seen != it.dynamic) => {
-                bare(Content::LeftOut("it was replaced while it was being loaded; try again".into()))
+            Ok((content, _))
+                if loaded
+                    .dynamic
+                    .zip(content.layout())
+                    .is_some_and(|(seen, it)| seen != it.dynamic) =>
+            {
+                bare(Content::LeftOut(
+                    "it was replaced while it was being loaded; try again".into(),
+                ))
             }
             analysed => analysed.unwrap_or_else(|reason| bare(Content::LeftOut(reason))),
         };
@@ -87,7 +110,15 @@ impl Unnumbered {
 
     pub fn numbered(self, loaded: &LoadedModule, number: u32, first_id: u32) -> Library {
         let (Self { content, manifest }, path) = (self, loaded.path.clone());
-        Library { path, bias: loaded.bias, number, first_id, content, manifest, must_be_timed: false.into() }
+        Library {
+            path,
+            bias: loaded.bias,
+            number,
+            first_id,
+            content,
+            manifest,
+            must_be_timed: false.into(),
+        }
     }
 }
 
@@ -109,8 +140,11 @@ impl Library {
 
     /// Whether it has no probes of loops or coverage points, not even ones that are switched off.
     pub fn has_only_functions(&self) -> bool {
-        let is_planned_so = self.module().is_none_or(|module| module.binary.plan().sites().is_empty());
-        is_planned_so && self.manifest.points.is_empty() && self.manifest.probes.iter().all(|it| it.role() == Role::Function)
+        let is_planned_so =
+            self.module().is_none_or(|module| module.binary.plan().sites().is_empty());
+        is_planned_so
+            && self.manifest.points.is_empty()
+            && self.manifest.probes.iter().all(|it| it.role() == Role::Function)
     }
 
     pub fn module(&self) -> Option<&Module> {
@@ -155,7 +189,9 @@ impl Library {
 
     pub fn link(&self, address: u64, bias: u64) -> Option<Linked> {
         match self.module() {
-            Some(module) => Some(Linker::new(module.binary.plan(), &module.ids(self.first_id)).link(address, bias)),
+            Some(module) => Some(
+                Linker::new(module.binary.plan(), &module.ids(self.first_id)).link(address, bias),
+            ),
             None => Some(Embedded::find(self.bytes()).ok()??.renumbered(bias, self.first_id)),
         }
     }
@@ -165,7 +201,10 @@ impl Library {
             path: self.path.display().to_string(),
             bias: self.bias,
             build_id: self.content.layout().map_or(Vec::new(), |layout| layout.build_id.clone()),
-            selection: self.module().map(Module::selection).or_else(|| self.manifest.selection.clone()),
+            selection: self
+                .module()
+                .map(Module::selection)
+                .or_else(|| self.manifest.selection.clone()),
             left_out: self.obstacle().map(str::to_owned),
         }
     }

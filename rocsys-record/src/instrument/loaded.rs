@@ -38,28 +38,41 @@ pub fn as_seen_by(pid: u32, path: &Path) -> PathBuf {
         (Ok(rest), _) => process.join(rest),
         (_, Ok(number)) => process.join("fd").join(number),
         _ if path.is_absolute() => path.to_owned(),
-        _ => fs::read_link(process.join("cwd")).unwrap_or_default().join(path).components().collect(),
+        _ => {
+            fs::read_link(process.join("cwd")).unwrap_or_default().join(path).components().collect()
+        }
     }
 }
 
 /// Whether the loader's name is that of a part of the program, and not of rocsys or the kernel.
 pub fn is_in_image(name: &Path) -> bool {
     let is_ours = name.as_os_str().as_bytes().starts_with(INHERITED_PREFIX.as_bytes())
-        || name.starts_with("/proc") && launch::own_descriptors().is_ok_and(|own| name.starts_with(own));
+        || name.starts_with("/proc")
+            && launch::own_descriptors().is_ok_and(|own| name.starts_with(own));
     !is_ours && name != Path::new("linux-vdso.so.1") && !sample::is_timer(name)
 }
 
 impl LoadedModule {
     /// A file that is only examined.
     pub fn unloaded(path: &Path) -> Self {
-        Self { path: path.to_owned(), source: path.to_owned(), bias: 0, dynamic: None, obstacle: None }
+        Self {
+            path: path.to_owned(),
+            source: path.to_owned(),
+            bias: 0,
+            dynamic: None,
+            obstacle: None,
+        }
     }
 
     /// `name` is the loader's, which is empty for the executable.
     pub(crate) fn in_process(pid: u32, name: &Path, bias: u64, dynamic: u64) -> Self {
         let is_executable = name.as_os_str().is_empty();
-        let source = as_seen_by(pid, if is_executable { Path::new("/proc/self/exe") } else { name });
-        let path = is_executable.then(|| fs::read_link(&source).ok()).flatten().unwrap_or_else(|| source.clone());
+        let source =
+            as_seen_by(pid, if is_executable { Path::new("/proc/self/exe") } else { name });
+        let path = is_executable
+            .then(|| fs::read_link(&source).ok())
+            .flatten()
+            .unwrap_or_else(|| source.clone());
         Self { path, source, bias, dynamic: Some(dynamic), obstacle: None }
     }
 

@@ -24,10 +24,10 @@ use rustc_hash::FxHashMap;
 pub(crate) use self::cache::{cache_directory, is_private};
 pub(crate) use self::image::{Image, Launched, Placement};
 pub(crate) use self::install::{Installer, Occasion, Outcome};
-pub(crate) use self::library::{Library, manifest_of};
 use self::library::{Content, Unnumbered};
-pub use self::loaded::LoadedModule;
+pub(crate) use self::library::{Library, manifest_of};
 use self::loaded::Identity;
+pub use self::loaded::LoadedModule;
 pub(crate) use self::loaded::{as_seen_by, is_in_image};
 pub use self::module::Module;
 pub use self::rewrite::{Rewriting, find_input};
@@ -95,32 +95,47 @@ impl Instrumentation {
     }
 
     /// Analyses those of the modules that are new.
-    pub(crate) fn find(&self, loaded: &[LoadedModule], occasion: Occasion, progress: &dyn Progress) -> Vec<Found> {
+    pub(crate) fn find(
+        &self,
+        loaded: &[LoadedModule],
+        occasion: Occasion,
+        progress: &dyn Progress,
+    ) -> Vec<Found> {
         let is_runtime = match self.choice {
             Some(_) => runtimes::find(loaded, occasion != Occasion::Opening),
             None => vec![true; loaded.len()],
         };
-        let key = |(it, is_runtime): (&LoadedModule, bool)| (it.identity(), !is_runtime, it.obstacle);
+        let key =
+            |(it, is_runtime): (&LoadedModule, bool)| (it.identity(), !is_runtime, it.obstacle);
         let keys = Vec::from_iter(loaded.iter().zip(is_runtime).map(key));
         let unknown = || {
             let catalog = lock(&self.catalog);
-            Vec::from_iter(loaded.iter().zip(&keys).filter(|(_, key)| !catalog.known.contains_key(key)))
+            Vec::from_iter(
+                loaded.iter().zip(&keys).filter(|(_, key)| !catalog.known.contains_key(key)),
+            )
         };
         if !unknown().is_empty() {
             let _alone = lock(&self.analysis);
             self.analyse(&unknown(), occasion, progress);
         }
         let catalog = lock(&self.catalog);
-        let found = |(loaded, key): (&LoadedModule, _)| Some((loaded.clone(), (*catalog.known.get(key)?)?));
+        let found =
+            |(loaded, key): (&LoadedModule, _)| Some((loaded.clone(), (*catalog.known.get(key)?)?));
         loaded.iter().zip(&keys).filter_map(found).collect()
     }
 
-    fn analyse(&self, files: &[(&LoadedModule, &Key)], occasion: Occasion, progress: &dyn Progress) {
+    fn analyse(
+        &self,
+        files: &[(&LoadedModule, &Key)],
+        occasion: Occasion,
+        progress: &dyn Progress,
+    ) {
         let is_first = occasion == Occasion::Launch;
         let size = |&(identity, is_wanted, _): &Key| if is_wanted { identity.bytes } else { 0 };
         progress.begin("Analysing code", files.iter().map(|(_, key)| size(key)).sum());
         let analyse = |&(loaded, key): &(&LoadedModule, &Key)| {
-            let (choice, copied) = (self.choice.as_ref().filter(|_| key.1), if is_first { 0 } else { COPIED_BYTES });
+            let (choice, copied) =
+                (self.choice.as_ref().filter(|_| key.1), if is_first { 0 } else { COPIED_BYTES });
             let analysed = Unnumbered::analyse(loaded, choice, copied, &self.settings);
             progress.advance(size(key));
             analysed
@@ -132,8 +147,10 @@ impl Instrumentation {
         let mut catalog = lock(&self.catalog);
         for (&(loaded, key), analysed) in files.iter().zip(analysed) {
             let is_listed = is_first || !matches!(analysed.content, Content::Unwanted);
-            let (number, first_id) = (catalog.libraries.len(), catalog.libraries.last().map_or(0, |it| it.ids().end));
-            let library = is_listed.then(|| &*Box::leak(Box::new(analysed.numbered(loaded, number as u32, first_id))));
+            let (number, first_id) =
+                (catalog.libraries.len(), catalog.libraries.last().map_or(0, |it| it.ids().end));
+            let library = is_listed
+                .then(|| &*Box::leak(Box::new(analysed.numbered(loaded, number as u32, first_id))));
             catalog.libraries.extend(library);
             catalog.known.insert(*key, library);
         }
@@ -154,9 +171,11 @@ impl Instrumentation {
 
     /// Whether a module can open libraries or run programs, whose functions may be selected then.
     pub fn may_load_more(&self) -> bool {
-        let starts: [&[u8]; 6] = [b"dlopen", b"exec", b"fexecve", b"posix_spawn", b"system", b"popen"];
+        let starts: [&[u8]; 6] =
+            [b"dlopen", b"exec", b"fexecve", b"posix_spawn", b"system", b"popen"];
         let loads = |name: &&[u8]| starts.iter().any(|start| name.starts_with(start));
-        self.analysed().any(|it| rocsys_patch::imported_symbols(it.binary.bytes()).iter().any(loads))
+        self.analysed()
+            .any(|it| rocsys_patch::imported_symbols(it.binary.bytes()).iter().any(loads))
     }
 
     /// The modules whose functions are known, in an order to which later ones are only added.
@@ -178,9 +197,13 @@ impl Instrumentation {
     pub(crate) fn unheeded_defaults(&self) -> Vec<String> {
         let note = |library: &Library| {
             let (mut embedded, defaults) = (Settings::default(), &library.manifest.defaults);
-            embedded.read_variables(defaults.iter().map(|it| (it.key.as_str(), it.value.as_str()))).ok()?;
+            embedded
+                .read_variables(defaults.iter().map(|it| (it.key.as_str(), it.value.as_str())))
+                .ok()?;
             let is_unheeded = |name: &&String| !self.settings.given().contains_key(*name);
-            let names = Vec::from_iter(embedded.given().keys().filter(is_unheeded).map(|it| it.to_uppercase()));
+            let names = Vec::from_iter(
+                embedded.given().keys().filter(is_unheeded).map(|it| it.to_uppercase()),
+            );
             (!names.is_empty()).then(|| {
                 format!(
                     "{} has defaults for {}, but only those of the launched program apply; set them in the environment",

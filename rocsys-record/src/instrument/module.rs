@@ -38,10 +38,23 @@ impl Module {
     ) -> Result<(Self, Manifest), String> {
         let selector = choice.selector.clone();
         let cache = CacheEntry::new(file, selector.options, settings);
-        let binary = Binary::with_options(loaded.path.display().to_string(), bytes, &cache, selector.options)
-            .map_err(|error| error.to_string())?;
+        let binary = Binary::with_options(
+            loaded.path.display().to_string(),
+            bytes,
+            &cache,
+            selector.options,
+        )
+        .map_err(|error| error.to_string())?;
         let judged = selector.judge(&binary);
-        let mut module = Self { binary, selector, judged, settled: OnceLock::new(), places: Vec::new(), covered: FxHashSet::default(), cache };
+        let mut module = Self {
+            binary,
+            selector,
+            judged,
+            settled: OnceLock::new(),
+            places: Vec::new(),
+            covered: FxHashSet::default(),
+            cache,
+        };
         let mut manifest = Manifest::default();
         if !choice.is_only_coverage {
             module.add_timed(&mut manifest);
@@ -59,7 +72,9 @@ impl Module {
     fn add_timed(&mut self, manifest: &mut Manifest) {
         let (functions, sites) = (self.binary.plan().functions(), self.binary.plan().sites());
         let loops = (functions.len() as u32..).zip(sites).filter(|(_, site)| {
-            site.kind() == SiteKind::Loop && site.is_probed() && self.judged[site.function as usize].is_patched()
+            site.kind() == SiteKind::Loop
+                && site.is_probed()
+                && self.judged[site.function as usize].is_patched()
         });
         // Its loops would have no parent.
         let mut has_loop = vec![false; functions.len()];
@@ -77,9 +92,15 @@ impl Module {
             });
         }
         for (place, site) in loops {
-            let (role, frame_bytes) = (Role::Loop.into(), functions[site.function as usize].frame_bytes);
+            let (role, frame_bytes) =
+                (Role::Loop.into(), functions[site.function as usize].frame_bytes);
             self.places.push(place);
-            manifest.probes.push(Probe { role, address: site.address, frame_bytes, ..Probe::default() });
+            manifest.probes.push(Probe {
+                role,
+                address: site.address,
+                frame_bytes,
+                ..Probe::default()
+            });
         }
     }
 
@@ -89,7 +110,8 @@ impl Module {
             if point.is_probed {
                 self.covered.insert(self.binary.plan().sites()[point.site].function as usize);
                 self.places.push((self.judged.len() + point.site) as u32);
-                let (role, address, point) = (Role::Point.into(), point.address, manifest.points.len() as u32);
+                let (role, address, point) =
+                    (Role::Point.into(), point.address, manifest.points.len() as u32);
                 manifest.probes.push(Probe { role, address, point, ..Probe::default() });
             }
             manifest.points.push(point.into());

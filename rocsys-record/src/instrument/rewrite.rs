@@ -28,9 +28,11 @@ pub fn find_input(word: &OsStr) -> Option<PathBuf> {
             (entry.split(' ').next()? == word && entry.contains("x86-64")).then(|| path.into())
         })
     };
-    let here = Some(Path::new(if is_bare { "." } else { "" }).join(word)).filter(|path| path.exists());
+    let here =
+        Some(Path::new(if is_bare { "." } else { "" }).join(word)).filter(|path| path.exists());
     let elsewhere = || {
-        let in_listed = || env::split_paths(&listed).map(|it| it.join(word)).find(|it| it.is_file());
+        let in_listed =
+            || env::split_paths(&listed).map(|it| it.join(word)).find(|it| it.is_file());
         which::which(word).ok().or_else(in_listed).or_else(in_cache)
     };
     here.or_else(|| is_bare.then(elsewhere).flatten())
@@ -57,16 +59,27 @@ impl Rewriting {
     pub fn new(program: &Program, output: Option<&Path>) -> Result<Self, Error> {
         let (input, name) = (program.path.clone(), program.name());
         match &program.kind {
-            Kind::Script(_) => return Err(refusal(&input, "it is a script; rewrite the programs that it runs")),
-            Kind::Static | Kind::Dynamic => program.obstacle.map_or(Ok(()), |cause| Err(refusal(&input, cause)))?,
+            Kind::Script(_) => {
+                return Err(refusal(&input, "it is a script; rewrite the programs that it runs"));
+            }
+            Kind::Static | Kind::Dynamic => {
+                program.obstacle.map_or(Ok(()), |cause| Err(refusal(&input, cause)))?
+            }
             Kind::Library => {}
         }
         if is_c_library(&input) {
-            return Err(refusal(&input, "it is part of the C library, which rocsys itself runs on; use `rocsys sample`"));
+            return Err(refusal(
+                &input,
+                "it is part of the C library, which rocsys itself runs on; use `rocsys sample`",
+            ));
         }
         let own_name = Path::new(input.file_name().unwrap_or_default());
         let output = match output {
-            Some(directory) if directory.is_dir() || directory.as_os_str().as_bytes().ends_with(b"/") => directory.join(own_name),
+            Some(directory)
+                if directory.is_dir() || directory.as_os_str().as_bytes().ends_with(b"/") =>
+            {
+                directory.join(own_name)
+            }
             Some(output) => output.to_owned(),
             None if !is_same_file(&input, own_name) => own_name.to_owned(),
             None if program.kind == Kind::Library => Path::new("instrumented").join(own_name),
@@ -76,7 +89,10 @@ impl Rewriting {
             return Err(refusal(&input, "the output is the input itself; give -o another name"));
         }
         if output.metadata().is_ok_and(|it| !it.is_file()) {
-            return Err(refusal(&input, format_args!("'{}' is not a plain file; give -o another name", output.display())));
+            return Err(refusal(
+                &input,
+                format_args!("'{}' is not a plain file; give -o another name", output.display()),
+            ));
         }
         Ok(Self { input, output })
     }
@@ -84,16 +100,24 @@ impl Rewriting {
     /// Refuses an input that has probes already.
     pub fn check(&self, instrumentation: &Instrumentation) -> Result<(), Error> {
         match instrumentation.first.first().map(|(_, library)| &library.content) {
-            Some(Content::Rewritten(..)) => Err(refusal(&self.input, rewrite::Error::AlreadyRewritten)),
+            Some(Content::Rewritten(..)) => {
+                Err(refusal(&self.input, rewrite::Error::AlreadyRewritten))
+            }
             _ => Ok(()),
         }
     }
 
     /// `instrumentation` is of the input alone. `defaults` are environment variables.
-    pub fn write(&self, instrumentation: &Instrumentation, defaults: &[(String, String)]) -> Result<(), Error> {
+    pub fn write(
+        &self,
+        instrumentation: &Instrumentation,
+        defaults: &[(String, String)],
+    ) -> Result<(), Error> {
         let planned = instrumentation.first.first().and_then(|(_, it)| Some((it, it.module()?)));
-        let (library, module) = planned.ok_or_else(|| refusal(&self.input, rewrite::Error::AlreadyRewritten))?;
-        let pair = |(key, value): &(String, String)| Pair { key: key.clone(), value: value.clone() };
+        let (library, module) =
+            planned.ok_or_else(|| refusal(&self.input, rewrite::Error::AlreadyRewritten))?;
+        let pair =
+            |(key, value): &(String, String)| Pair { key: key.clone(), value: value.clone() };
         let (selection, defaults) = (Some(module.selection()), defaults.iter().map(pair).collect());
         let mut manifest = Manifest { selection, defaults, ..library.manifest.clone() };
         (manifest.probes.par_iter_mut().enumerate())
@@ -101,13 +125,21 @@ impl Rewriting {
             .for_each(|(index, probe)| probe.label = library.label(index));
 
         let unwritable = |source: io::Error| Error::Copy { path: self.output.clone(), source };
-        let directory = self.output.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref());
+        let directory =
+            self.output.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref());
         fs::create_dir_all(directory).map_err(unwritable)?;
         // Without setuid and the like. An earlier copy may be running, so it is replaced.
         let mode = self.input.metadata().map_or(0o777, |it| it.mode() & 0o777 | 0o200);
-        let file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(directory);
+        let file = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(directory);
         let mut file = file.map_err(unwritable)?;
-        match rewrite::rewrite(&module.binary, &module.ids(0), &manifest.to_bytes(), file.as_file_mut()) {
+        match rewrite::rewrite(
+            &module.binary,
+            &module.ids(0),
+            &manifest.to_bytes(),
+            file.as_file_mut(),
+        ) {
             Ok(rewrite::Rewritten { out_of_reach }) => {
                 module.settle(Some(&out_of_reach), Reason::OutOfReach);
                 file.persist(&self.output).map(drop).map_err(|error| unwritable(error.error))

@@ -1,9 +1,9 @@
 //! What must be there before the guest is.
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::io;
 
 use rocsys_core::Settings;
 
@@ -32,14 +32,19 @@ impl Equipment {
         let memory = Memory::create(clock.uses_tsc()).map_err(limited("create shared memory"))?;
         let preloads = Preloads::unpack(&needs).map_err(limited("unpack the guest library"))?;
         let preload_paths = preloads.paths().map_err(no_proc)?;
-        let sampler = settings.use_sampling.then(|| Prepared::new(settings, running)).transpose()?;
+        let sampler =
+            settings.use_sampling.then(|| Prepared::new(settings, running)).transpose()?;
         let requests = Requests::new(memory.control(), settings);
         Ok(Self { policy, clock, memory, preloads, preload_paths, sampler, requests })
     }
 
     /// Tells the meter what to read, and how many words that makes.
     pub fn ask_meter(&self, request: &str, words: usize) -> Result<(), Error> {
-        let id = self.memory.names().intern(request.as_bytes(), 0).ok_or(io::ErrorKind::FileTooLarge.into());
+        let id = self
+            .memory
+            .names()
+            .intern(request.as_bytes(), 0)
+            .ok_or(io::ErrorKind::FileTooLarge.into());
         let control = self.memory.control();
         control.meter_request.store(id.map_err(limited("pass on the components"))?, Relaxed);
         control.meter_words.store(words as u32, Relaxed);

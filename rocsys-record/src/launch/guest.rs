@@ -41,7 +41,10 @@ impl Guest {
             match first.take().map_or_else(|| self.receive(), Ok)? {
                 Message::Module { bias, dynamic, name_len } => {
                     let name = self.receive_path(name_len)?;
-                    modules.extend(is_in_image(&name).then(|| LoadedModule::in_process(self.pid, &name, bias, dynamic)));
+                    modules.extend(
+                        is_in_image(&name)
+                            .then(|| LoadedModule::in_process(self.pid, &name, bias, dynamic)),
+                    );
                 }
                 Message::Ready { running, counts, ring } => {
                     self.anchors = Anchors { running, counts: counts as i32 };
@@ -60,7 +63,8 @@ impl Guest {
     }
 
     pub fn receive_path(&mut self, length: u64) -> io::Result<PathBuf> {
-        let mut name = if length <= libc::PATH_MAX as u64 { vec![0; length as usize] } else { nonsense()? };
+        let mut name =
+            if length <= libc::PATH_MAX as u64 { vec![0; length as usize] } else { nonsense()? };
         self.socket.read_exact(&mut name)?;
         Ok(OsString::from_vec(name).into())
     }
@@ -87,7 +91,10 @@ impl Guest {
         let Message::Hooks(hooks) = self.receive()? else { return nonsense() };
         let patch = |[address, before]: [u64; 2]| {
             let before = *before.to_le_bytes().first_chunk()?;
-            (address != 0).then_some((address, Patch { address: 0, len: 5, before, after: [JUMP, 0, 0, 0, 0] }))
+            (address != 0).then_some((
+                address,
+                Patch { address: 0, len: 5, before, after: [JUMP, 0, 0, 0, 0] },
+            ))
         };
         image.hooks.get_or_init(|| hooks.into_iter().filter_map(patch).collect());
         self.socket.read(&mut [0]).map(drop)

@@ -83,7 +83,8 @@ impl Memory {
 
     /// Frees the memory of a ring's place, except for the first `kept` bytes. It reads as zeros then.
     pub fn blank(&self, index: u64, kept: usize) -> bool {
-        let (start, mode) = (ring_offset(self.names_bytes, index), FallocateFlags::FALLOC_FL_PUNCH_HOLE);
+        let (start, mode) =
+            (ring_offset(self.names_bytes, index), FallocateFlags::FALLOC_FL_PUNCH_HOLE);
         let (start, length) = (start as i64 + kept as i64, (RING_BYTES - kept) as i64);
         fallocate(&self.file, mode | FallocateFlags::FALLOC_FL_KEEP_SIZE, start, length).is_ok()
     }

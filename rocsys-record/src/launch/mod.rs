@@ -99,7 +99,8 @@ impl Held {
         let mut equipment = Equipment::new(settings, &[])?;
         let (socket, guests_socket) = UnixStream::pair().map_err(limited("create a socket"))?;
         let descriptors = [guests_socket.as_raw_fd(), equipment.memory.descriptor()];
-        let guest = has_guest.then_some(WithGuest { images: &equipment.preload_paths, descriptors });
+        let guest =
+            has_guest.then_some(WithGuest { images: &equipment.preload_paths, descriptors });
         let mut timer = None;
         if let Some(sampler) = &mut equipment.sampler {
             timer = sampler.preload().map_err(no_proc)?;
@@ -114,7 +115,8 @@ impl Held {
         // Before the witness is forked. Lists of functions may still go to standard output.
         descriptors::let_go_except(&[STDOUT_FILENO, STDERR_FILENO]);
         let child = Child::watch(pid, equipment.requests.clone()).map_err(no_thread)?;
-        let command = program.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let command =
+            program.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         Self::greet(Subject::Child(child), equipment, command, settings, || match has_guest {
             true => gate.open().map(|()| Hold::Guest(Guest::new(socket, pid))).map_err(cannot_run),
             false => Ok(Hold::Gate(gate, program.path.clone())),
@@ -141,7 +143,9 @@ impl Held {
         let mut socket = UnixStream::from(socket);
         writeln!(socket, "{}", paths.join(" ")).map_err(|_| Error::NotJoined)?;
         let subject = Subject::Joined { pid, control: equipment.memory.control() };
-        Self::greet(subject, equipment, procfs::command(pid), settings, || Ok(Hold::Guest(Guest::new(socket, pid))))
+        Self::greet(subject, equipment, procfs::command(pid), settings, || {
+            Ok(Hold::Guest(Guest::new(socket, pid)))
+        })
     }
 
     /// Checks that running processes can be recorded, and changes nothing in them yet. Must be
@@ -162,7 +166,10 @@ impl Held {
         };
         thread::Builder::new().name("signals".into()).spawn(listen).map_err(no_thread)?;
         let (modules, command) = (attachment.first_modules()?, procfs::command(attachment.pids[0]));
-        let held = Self::greet(Subject::Attached(attachment), equipment, command, settings, || Ok(Hold::None))?;
+        let held =
+            Self::greet(Subject::Attached(attachment), equipment, command, settings, || {
+                Ok(Hold::None)
+            })?;
         Ok(Self { modules, ..held })
     }
 
@@ -196,8 +203,19 @@ impl Held {
             ..Process::default()
         };
         let (settings, (polling, installed, readings_ps)) = (settings.clone(), Default::default());
-        let mut held =
-            Self { subject, hold, equipment, settings, sampler, polling, installed, modules, process, readings_ps, warnings };
+        let mut held = Self {
+            subject,
+            hold,
+            equipment,
+            settings,
+            sampler,
+            polling,
+            installed,
+            modules,
+            process,
+            readings_ps,
+            warnings,
+        };
         held.configure()?;
         Ok(held)
     }

@@ -1,7 +1,7 @@
 //! What the user asks of a running collector, by a signal or a key.
 
-use std::process::ExitStatus;
 use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
@@ -26,7 +26,8 @@ pub struct Requests {
 
 impl Requests {
     pub fn new(control: Arc<Shared<Control>>, settings: &Settings) -> Arc<Self> {
-        let flight_signal = Retention::is_flight_in(settings).then_some(settings.flight_recorder_signal.0);
+        let flight_signal =
+            Retention::is_flight_in(settings).then_some(settings.flight_recorder_signal.0);
         let (wants_stop, wants_snapshot, collected_ns) = Default::default();
         Arc::new(Self { control, flight_signal, wants_stop, wants_snapshot, collected_ns })
     }

@@ -68,7 +68,8 @@ fn environment(
     for (name, value) in program.variables.iter().filter(|(name, _)| env::var_os(name).is_none()) {
         set(&mut variables, name, value.into());
     }
-    let mut lasting = variables.iter().rfind(|(name, _)| name == "LD_PRELOAD").map(|(_, value)| value.clone());
+    let mut lasting =
+        variables.iter().rfind(|(name, _)| name == "LD_PRELOAD").map(|(_, value)| value.clone());
     if let Some(Preload { library, variable: (name, value) }) = timer {
         let users = lasting.iter().map(|users| users.as_bytes());
         let libraries = list(users.chain([library.as_os_str().as_bytes()]).collect());
@@ -76,8 +77,9 @@ fn environment(
         set(&mut variables, &name.to_string_lossy(), value);
     }
     if let Some(WithGuest { images, descriptors: [socket, memory] }) = guest {
-        let libraries = (program.must_come_first().into_iter().chain(&lasting).map(|name| name.as_bytes()))
-            .chain(images.iter().map(|path| path.as_os_str().as_bytes()));
+        let libraries =
+            (program.must_come_first().into_iter().chain(&lasting).map(|name| name.as_bytes()))
+                .chain(images.iter().map(|path| path.as_os_str().as_bytes()));
         set(&mut variables, "LD_PRELOAD", list(libraries.collect()));
         if let Some(lasting) = lasting {
             set(&mut variables, PRELOAD_VARIABLE, concat([b"LD_PRELOAD=", lasting.as_bytes()]));

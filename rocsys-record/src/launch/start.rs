@@ -36,9 +36,15 @@ impl Held {
 
     /// Patches the selected functions. Those that cannot be patched after all get another verdict.
     /// A running program gets only the stubs, and the patches at the start.
-    pub fn install(&mut self, instrumentation: &'static Instrumentation, progress: &dyn Progress) -> Result<(), Error> {
-        let (stubs, has_areas) = (self.sampler.as_ref().map(|_| Stubs::default()), self.limit(1).is_some());
-        let installer = Arc::new(Installer::new(instrumentation, stubs, has_areas, self.process.was_attached));
+    pub fn install(
+        &mut self,
+        instrumentation: &'static Instrumentation,
+        progress: &dyn Progress,
+    ) -> Result<(), Error> {
+        let (stubs, has_areas) =
+            (self.sampler.as_ref().map(|_| Stubs::default()), self.limit(1).is_some());
+        let installer =
+            Arc::new(Installer::new(instrumentation, stubs, has_areas, self.process.was_attached));
         let Equipment { memory, preloads, .. } = &self.equipment;
         let mut descriptors = Descriptors::own(memory, preloads);
         if let Subject::Attached(attachment) = &mut self.subject {
@@ -47,15 +53,23 @@ impl Held {
         // Otherwise the summary tells what was left out.
         let is_joined = matches!(self.subject, Subject::Joined { .. });
         let server = (!is_joined && !matches!(self.hold, Hold::Gate(..)) && crate::start_workers())
-            .then(|| Server::start(installer.clone(), memory.control(), descriptors, &self.settings).ok());
+            .then(|| {
+                Server::start(installer.clone(), memory.control(), descriptors, &self.settings).ok()
+            });
 
         let mut image = None;
         if let Hold::Guest(guest) = &mut self.hold {
             let Process { pid, command, name, .. } = self.process.clone();
-            let image = image.insert(installer.add_image(Launched { pid, parent_pid: 0, command, name }, guest, false));
+            let image = image.insert(installer.add_image(
+                Launched { pid, parent_pid: 0, command, name },
+                guest,
+                false,
+            ));
             let modules = (&instrumentation.first[..], Occasion::Launch);
-            (installer.install((guest, image), modules, progress, &mut |outcome| installer.account(&outcome, true)))
-                .map_err(|_| self.subject.early_end())?;
+            (installer.install((guest, image), modules, progress, &mut |outcome| {
+                installer.account(&outcome, true)
+            }))
+            .map_err(|_| self.subject.early_end())?;
         } else if let Subject::Attached(attachment) = &mut self.subject {
             attachment.enter(&installer, descriptors, &self.settings, progress)?;
         }
@@ -70,11 +84,15 @@ impl Held {
         };
         let timed_call_ps = self.equipment.clock.call_ps() + self.readings_ps;
         let limit = self.limit(timed_call_ps);
-        let Self { mut subject, hold, equipment, settings, sampler, polling, process, modules, .. } = self;
+        let Self {
+            mut subject, hold, equipment, settings, sampler, polling, process, modules, ..
+        } = self;
         let Equipment { mut policy, mut clock, memory, preloads, requests, .. } = equipment;
         let (pid, is_attached) = (process.pid, process.was_attached);
-        let maps = procfs::text(format!("/proc/{pid}/maps")).filter(|_| !matches!(hold, Hold::Gate(..)));
-        let (info, environment) = (context::info(), context::environment(is_attached.then_some(pid)));
+        let maps =
+            procfs::text(format!("/proc/{pid}/maps")).filter(|_| !matches!(hold, Hold::Gate(..)));
+        let (info, environment) =
+            (context::info(), context::environment(is_attached.then_some(pid)));
         let (start_ns, start) = (clock.calibrate(), SystemTime::now().duration_since(UNIX_EPOCH));
         if let Subject::Attached(attachment) = &mut subject {
             attachment.patch(start_ns)?;
@@ -97,15 +115,23 @@ impl Held {
             .map_err(|source| Error::Output { path: recording.to_owned(), source })?;
         // Before the program can overwrite it.
         let words = memory.control().meter_words.load(Relaxed) as usize;
-        sampler.iter().for_each(|it| it.release(start_ns, installer.stubs.clone().unwrap_or_default(), output.clone()));
+        sampler.iter().for_each(|it| {
+            it.release(start_ns, installer.stubs.clone().unwrap_or_default(), output.clone())
+        });
         let sink = Sink::new(output.clone(), installer.instrumentation, listed, &settings);
         match (hold, image) {
             (Hold::Guest(mut guest), Some(image)) => {
                 let is_muted = program::starts_muted(&modules, &settings);
-                let stack_top = if matches!(subject, Subject::Joined { .. }) { procfs::stack_top(pid) } else { 0 };
+                let stack_top = if matches!(subject, Subject::Joined { .. }) {
+                    procfs::stack_top(pid)
+                } else {
+                    0
+                };
                 guest.start(&image, is_muted, stack_top).map_err(|_| subject.early_end())?;
             }
-            (Hold::Gate(gate, path), _) => gate.open().map_err(|source| Error::CannotRun { path, source })?,
+            (Hold::Gate(gate, path), _) => {
+                gate.open().map_err(|source| Error::CannotRun { path, source })?
+            }
             _ => {}
         }
         subject.release();
@@ -115,7 +141,15 @@ impl Held {
             descriptors::let_go_except(&[STDERR_FILENO]);
         }
         let sweep = Sweep { memory, clock, policy, sink, words };
-        let observers = Observers { sampler, monitor, server, installer, requests, _preloads: preloads };
-        Ok(Collector::new(subject, sweep, observers, limit, start_ns, settings.child_timeout.nanoseconds()))
+        let observers =
+            Observers { sampler, monitor, server, installer, requests, _preloads: preloads };
+        Ok(Collector::new(
+            subject,
+            sweep,
+            observers,
+            limit,
+            start_ns,
+            settings.child_timeout.nanoseconds(),
+        ))
     }
 }

@@ -9,8 +9,8 @@ use rocsys_format::ring::Control;
 use super::child::Child;
 use super::signals;
 use crate::attach::Attachment;
-use crate::{Error, procfs};
 use crate::sys::{self, Shared};
+use crate::{Error, procfs};
 
 pub enum Subject {
     /// One that the collector launched.

@@ -73,11 +73,7 @@ pub fn text_heading() -> String {
 }
 
 impl<'a> Entry<'a> {
-    pub fn new(
-        module: &'a Module,
-        index: usize,
-        instructions: Option<Vec<(u32, String)>>,
-    ) -> Self {
+    pub fn new(module: &'a Module, index: usize, instructions: Option<Vec<(u32, String)>>) -> Self {
         let (binary, verdict) = (&module.binary, module.verdicts()[index]);
         let (function, description) = (&binary.plan().functions()[index], binary.describe(index));
         let line = |(address, text)| format!("{address:#x}: {text}");

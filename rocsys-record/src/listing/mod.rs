@@ -31,7 +31,8 @@ pub enum List {
 }
 
 impl List {
-    const ALL: [Self; 5] = [Self::Available, Self::Instrumented, Self::Excluded, Self::Overlapping, Self::Coverage];
+    const ALL: [Self; 5] =
+        [Self::Available, Self::Instrumented, Self::Excluded, Self::Overlapping, Self::Coverage];
 
     fn name(self) -> &'static str {
         match self {
@@ -44,7 +45,8 @@ impl List {
     }
 
     fn holds(self, module: &Module, index: usize) -> bool {
-        let (verdict, flaw) = (module.verdicts()[index], module.binary.plan().functions()[index].flaw());
+        let (verdict, flaw) =
+            (module.verdicts()[index], module.binary.plan().functions()[index].flaw());
         match self {
             Self::Available => true,
             Self::Instrumented => verdict.is_patched(),
@@ -175,8 +177,11 @@ impl Reports {
         formats.sort_unstable();
         formats.dedup();
         let mut reports = Vec::new();
-        let lists = List::ALL.into_iter().filter(|&list| list != List::Coverage || instrumentation.has_coverage());
-        for (list, &format) in lists.flat_map(|list| formats.iter().map(move |format| (list, format)))
+        let lists = List::ALL
+            .into_iter()
+            .filter(|&list| list != List::Coverage || instrumentation.has_coverage());
+        for (list, &format) in
+            lists.flat_map(|list| formats.iter().map(move |format| (list, format)))
         {
             let path = directory.join(list.name()).with_extension(format.extension());
             let file = File::create(&path).map_err(|source| unwritable(&path, source))?;
@@ -236,18 +241,14 @@ impl Reports {
         for index in indices.clone() {
             let function = &module.binary.plan().functions()[index];
             let instructions = disassembler.as_ref().map(|disassemble| disassemble(function));
-            let entry =
-                Entry::new(module, index, instructions);
+            let entry = Entry::new(module, index, instructions);
             for &format in &self.formats {
                 bytes.clear();
                 format
                     .write_entry(&entry, &mut bytes)
                     .map_err(|source| unwritable(&self.directory, source))?;
                 (self.reports.iter_mut())
-                    .filter(|report| {
-                        report.format == format
-                            && report.list.holds(module, index)
-                    })
+                    .filter(|report| report.format == format && report.list.holds(module, index))
                     .try_for_each(|report| report.add(&bytes))?;
             }
         }

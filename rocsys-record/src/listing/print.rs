@@ -33,12 +33,15 @@ pub fn print(
     style: Style,
     output: &mut impl Write,
 ) -> io::Result<()> {
-    let has_labels = matches!(style, Style::Functions { labels: true } | Style::Pairs { labels: true });
+    let has_labels =
+        matches!(style, Style::Functions { labels: true } | Style::Pairs { labels: true });
     let mut modules = BTreeMap::<_, Vec<_>>::new();
     for module in instrumentation.analysed() {
         let parts = if has_labels { module.selector.label } else { LabelParts::default() };
         let functions = module.binary.plan().functions().iter().zip(module.verdicts()).enumerate();
-        for (index, (function, verdict)) in functions.filter(|&(index, _)| list.holds(module, index)) {
+        for (index, (function, verdict)) in
+            functions.filter(|&(index, _)| list.holds(module, index))
+        {
             let description = module.binary.describe(index);
             let reason = if list == List::Excluded {
                 format!(" {}", verdict.reason().name())

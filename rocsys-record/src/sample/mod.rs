@@ -104,7 +104,8 @@ impl Prepared {
     /// For the children that this thread starts from now on, or for processes that are `running`.
     pub fn new(settings: &Settings, running: &[u32]) -> Result<Self, Error> {
         let (backend, mut warnings) = (settings.sampling_backend, Vec::new());
-        let (mut plan, has_begun) = (Plan::new(settings, backend != Backend::Timer)?, !running.is_empty());
+        let (mut plan, has_begun) =
+            (Plan::new(settings, backend != Backend::Timer)?, !running.is_empty());
         let threads = Vec::from_iter(running.iter().flat_map(|&pid| procfs::threads(pid)));
         let target = if has_begun { Target::Threads(&threads) } else { Target::Children };
         let opened = match (backend != Backend::Timer).then(|| Rings::open(target, &plan.events()))

@@ -1,6 +1,6 @@
 //! Looks into other processes without stopping them. Any answer may be out of date at once.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::IoSliceMut;
 use std::os::unix::fs::FileExt;
 

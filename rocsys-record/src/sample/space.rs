@@ -67,8 +67,7 @@ impl Space {
         let module = modules.of(pid, mapping);
         let image = module.as_ref().and_then(|module| module.image.as_ref());
         let address = image.and_then(|image| image.address_of(mapping.offset));
-        if let Some(guest) =
-            module.as_ref().filter(|it| it.owner == Owner::Probes)
+        if let Some(guest) = module.as_ref().filter(|it| it.owner == Owner::Probes)
             && guest.path.ends_with("memfd:rocsys-guest")
         {
             let routine = image.and_then(|image| image.symbol_address("rocsys_routine"));

@@ -82,26 +82,26 @@ impl Unwinder {
         let Walk { registers, stack, .. } = walk;
         let (space, before) = (code.space, u64::from(!registers.interrupted));
         let inside = registers.ip.wrapping_sub(before);
-        let inherited = || (space.origin != code.pid).then(|| code.stubs.find(space.origin, inside)).flatten();
+        let inherited =
+            || (space.origin != code.pid).then(|| code.stubs.find(space.origin, inside)).flatten();
         let in_stub = code.stubs.find(code.pid, inside).or_else(inherited);
-        let (module, address) =
-            match (in_stub, &space.routine) {
-                (Some(InStub::Code { origin, stack_offset }), _) => {
-                    (registers.ip, registers.interrupted) = (origin, true);
-                    registers.sp = registers.sp.wrapping_add(stack_offset);
-                    return Step::Caller;
+        let (module, address) = match (in_stub, &space.routine) {
+            (Some(InStub::Code { origin, stack_offset }), _) => {
+                (registers.ip, registers.interrupted) = (origin, true);
+                registers.sp = registers.sp.wrapping_add(stack_offset);
+                return Step::Caller;
+            }
+            (Some(InStub::Routine { offset }), Some((guest, routine))) => {
+                (Some(guest), routine + offset)
+            }
+            _ => match space.find(inside) {
+                Some(region) => (region.module.as_ref(), inside.wrapping_sub(region.bias)),
+                None => {
+                    stack.leaves_known_code = true;
+                    return Step::Unknown;
                 }
-                (Some(InStub::Routine { offset }), Some((guest, routine))) => {
-                    (Some(guest), routine + offset)
-                }
-                _ => match space.find(inside) {
-                    Some(region) => (region.module.as_ref(), inside.wrapping_sub(region.bias)),
-                    None => {
-                        stack.leaves_known_code = true;
-                        return Step::Unknown;
-                    }
-                },
-            };
+            },
+        };
         let Some(module) = module else {
             stack.frames.push(Frame::Generated { address: inside });
             return step_by_frame_pointer(registers, read);

@@ -22,17 +22,31 @@ impl Desk {
         let of_kernel = || Stat::read(format!("/proc/{pid}/stat")).map_or(0, |stat| stat.parent);
         let parent_pid = if parent == 0 { of_kernel() } else { parent };
         let file = as_seen_by(pid, path);
-        let program = Program::find(vec![file.clone().into()]).and_then(|it| it.check_preloadable().map(|()| it));
-        let (start_ns, Descriptors { memory, guest: library, meter, .. }) = (sys::monotonic_ns(), self.descriptors);
+        let program = Program::find(vec![file.clone().into()])
+            .and_then(|it| it.check_preloadable().map(|()| it));
+        let (start_ns, Descriptors { memory, guest: library, meter, .. }) =
+            (sys::monotonic_ns(), self.descriptors);
         let mut obstacle = match program {
             Ok(program) => {
                 let first = program.must_come_first().map_or(&[][..], |name| name.as_bytes());
-                guest.send(Message::Preload { memory, guest: library, meter, first_len: first.len() as u64 }, first)?;
+                guest.send(
+                    Message::Preload {
+                        memory,
+                        guest: library,
+                        meter,
+                        first_len: first.len() as u64,
+                    },
+                    first,
+                )?;
                 None
             }
             Err(error) => {
                 guest.send(Message::Reply(0), &[])?;
-                Some(if let Error::Untraceable { cause, .. } = error { cause } else { error.to_string() })
+                Some(if let Error::Untraceable { cause, .. } = error {
+                    cause
+                } else {
+                    error.to_string()
+                })
             }
         };
         // A name such as `/proc/self/exe` says nothing.
@@ -42,16 +56,32 @@ impl Desk {
                 Ok(Message::ExecFailed) => return Ok(()),
                 Ok(Message::Reply(error)) => {
                     let error = io::Error::from_raw_os_error(error.wrapping_neg() as i32);
-                    obstacle.get_or_insert_with(|| format!("rocsys could not be passed on to it ({error})"));
+                    obstacle.get_or_insert_with(|| {
+                        format!("rocsys could not be passed on to it ({error})")
+                    });
                 }
-                Ok(first) => return self.begin(guest, first, Launched::new(pid, parent_pid, procfs::command(pid), named)),
+                Ok(first) => {
+                    return self.begin(
+                        guest,
+                        first,
+                        Launched::new(pid, parent_pid, procfs::command(pid), named),
+                    );
+                }
                 Err(_) => break,
             }
         }
-        let Launched { command, name, .. } = Launched::new(pid, parent_pid, vec![path.display().to_string()], named);
+        let Launched { command, name, .. } =
+            Launched::new(pid, parent_pid, vec![path.display().to_string()], named);
         let left_out = obstacle.or_else(|| Some(NOT_LOADED.into()));
         self.installer.stubs.iter().for_each(|stubs| stubs.forget(|own, _| own == pid));
-        lock(&self.untraced).push(recording::Program { pid, parent_pid, command, name, start_ns, left_out });
+        lock(&self.untraced).push(recording::Program {
+            pid,
+            parent_pid,
+            command,
+            name,
+            start_ns,
+            left_out,
+        });
         Ok(())
     }
 

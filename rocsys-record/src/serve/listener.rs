@@ -22,7 +22,8 @@ pub struct Listener {
 impl Listener {
     pub fn new() -> io::Result<Self> {
         let number = random_number();
-        let socket = UnixListener::bind_addr(&SocketAddr::from_abstract_name(socket_name(number))?)?;
+        let socket =
+            UnixListener::bind_addr(&SocketAddr::from_abstract_name(socket_name(number))?)?;
         Ok(Self { number, socket })
     }
 

@@ -38,8 +38,14 @@ pub struct Descriptors {
 
 impl Descriptors {
     pub fn own(memory: &Memory, preloads: &Preloads) -> Self {
-        let number = |index: usize| preloads.files().get(index).map_or(0, |it| it.as_raw_fd() as u64);
-        Self { holder: std::process::id(), memory: memory.descriptor() as u64, guest: number(0), meter: number(1) }
+        let number =
+            |index: usize| preloads.files().get(index).map_or(0, |it| it.as_raw_fd() as u64);
+        Self {
+            holder: std::process::id(),
+            memory: memory.descriptor() as u64,
+            guest: number(0),
+            meter: number(1),
+        }
     }
 }
 
@@ -65,9 +71,18 @@ impl Server {
         descriptors: Descriptors,
         settings: &Settings,
     ) -> io::Result<Self> {
-        let (listener, token, settings) = (Listener::new()?, listener::random_number(), settings.clone());
+        let (listener, token, settings) =
+            (Listener::new()?, listener::random_number(), settings.clone());
         let (number, (under_way, untraced)) = (listener.number, Default::default());
-        let desk = Arc::new(Desk { installer, control, descriptors, settings, token, under_way, untraced });
+        let desk = Arc::new(Desk {
+            installer,
+            control,
+            descriptors,
+            settings,
+            token,
+            under_way,
+            untraced,
+        });
         let this = Self(desk.clone());
         thread::Builder::new().name("server".into()).spawn(move || desk.serve(&listener))?;
         let control = &this.0.control;
@@ -117,7 +132,9 @@ impl Desk {
         self.under_way.fetch_add(1, SeqCst);
         let result = match greeting {
             _ if self.control.closed.load(SeqCst) != 0 => Ok(()),
-            Message::Opened { token, image } if token == self.token => self.opened(guest, image as u32),
+            Message::Opened { token, image } if token == self.token => {
+                self.opened(guest, image as u32)
+            }
             Message::Exec { token, parent, path_len } if token == self.token => {
                 guest.receive_path(path_len).and_then(|path| self.exec(guest, parent as u32, &path))
             }
@@ -135,9 +152,17 @@ impl Desk {
         guest.start(&image, false, 0)
     }
 
-    fn install(&self, guest: &mut Guest, image: &Image, modules: &[LoadedModule], occasion: Occasion) -> io::Result<()> {
+    fn install(
+        &self,
+        guest: &mut Guest,
+        image: &Image,
+        modules: &[LoadedModule],
+        occasion: Occasion,
+    ) -> io::Result<()> {
         let installer = &self.installer;
         let found = installer.instrumentation.find(modules, occasion, &());
-        installer.install((guest, image), (&found, occasion), &(), &mut |outcome| installer.account(&outcome, false))
+        installer.install((guest, image), (&found, occasion), &(), &mut |outcome| {
+            installer.account(&outcome, false)
+        })
     }
 }

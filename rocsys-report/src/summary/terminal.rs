@@ -242,7 +242,8 @@ impl Display for Summary {
         if self.is_instrumented() {
             write!(output, "{}", Counts::of(&self.process.modules))?;
         }
-        let overhead = self.overhead.line().filter(|_| self.is_instrumented() && !self.functions.is_empty());
+        let overhead =
+            self.overhead.line().filter(|_| self.is_instrumented() && !self.functions.is_empty());
         overhead.iter().try_for_each(|line| writeln!(output, "Overhead  {line}"))?;
         self.coverage.iter().try_for_each(|line| writeln!(output, "Coverage  {line}"))?;
         writeln!(output, "Lost      {}", self.losses().as_deref().unwrap_or("nothing"))?;

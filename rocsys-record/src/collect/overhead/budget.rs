@@ -22,7 +22,11 @@ pub struct Limit {
 impl Limit {
     /// `None` for 0 percent, which is no limit.
     pub fn new(percent: f64, timed_call_ps: u64) -> Option<Self> {
-        (percent > 0.0).then_some(Self { share: percent / 100.0, call_ns: timed_call_ps as f64 / 1e3, allowance_ns: ALLOWANCE_NS })
+        (percent > 0.0).then_some(Self {
+            share: percent / 100.0,
+            call_ns: timed_call_ps as f64 / 1e3,
+            allowance_ns: ALLOWANCE_NS,
+        })
     }
 }
 
@@ -57,7 +61,9 @@ impl Budget {
     /// The numbers of the functions that should no longer be timed, among those that may be counted.
     /// The others are not held against the thread: the user has asked for them.
     pub fn review(&mut self, limit: &mut Limit, is_countable: impl Fn(u32) -> bool) -> Vec<u32> {
-        let Some(from_ns) = self.from_ns.filter(|&from_ns| self.to_ns >= from_ns.max(self.reviewed_ns) + SLICE_NS) else {
+        let Some(from_ns) =
+            self.from_ns.filter(|&from_ns| self.to_ns >= from_ns.max(self.reviewed_ns) + SLICE_NS)
+        else {
             return Vec::new();
         };
         self.reviewed_ns = self.to_ns;
@@ -66,7 +72,12 @@ impl Budget {
         let earned_ns = (elapsed_ns - cost_ns).max(0.0) * limit.share;
         let (funds_ns, mut hot) = (self.credit_ns + earned_ns, Vec::new());
         if cost_ns > funds_ns {
-            hot.extend((0..).zip(&self.calls).filter(|&(number, &calls)| calls > 0 && is_countable(number)).map(|(number, &calls)| (calls, number)));
+            hot.extend(
+                (0..)
+                    .zip(&self.calls)
+                    .filter(|&(number, &calls)| calls > 0 && is_countable(number))
+                    .map(|(number, &calls)| (calls, number)),
+            );
             cost_ns = hot.iter().map(|&(calls, _)| f64::from(calls) * call_ns).sum();
         }
         if cost_ns <= funds_ns + limit.allowance_ns {
@@ -106,7 +117,9 @@ mod tests {
 
     /// Makes so many calls of functions 0, 1 and so on, in a stretch of time, at 40 ns a call.
     fn call(budget: &mut Budget, counts: &[usize], from_ns: u64, to_ns: u64) {
-        let steps = Vec::from_iter((0..).zip(counts).flat_map(|(number, &count)| vec![Step::Enter(number); count]));
+        let steps = Vec::from_iter(
+            (0..).zip(counts).flat_map(|(number, &count)| vec![Step::Enter(number); count]),
+        );
         let mut times_ns = vec![to_ns; steps.len()];
         times_ns[0] = from_ns;
         budget.add(&steps, &times_ns);

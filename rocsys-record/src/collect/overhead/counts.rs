@@ -51,9 +51,13 @@ impl Counts {
     pub fn take(&mut self, ring: &ring::Counts, sink: &Sink, now_ns: u64) -> Vec<Counted> {
         let most = now_ns.saturating_sub(self.start_ns).saturating_mul(MAX_CALLS_PER_NS);
         self.counts.resize(sink.counted().len(), Count::default());
-        let take = |((count, shared), &(_, function)): ((&mut Count, &std::sync::atomic::AtomicU64), _)| {
+        let take = |((count, shared), &(_, function)): (
+            (&mut Count, &std::sync::atomic::AtomicU64),
+            _,
+        )| {
             let now = shared.load(Relaxed);
-            let added = Some(now.wrapping_sub(std::mem::replace(&mut count.seen, now))).filter(|&it| it <= most);
+            let added = Some(now.wrapping_sub(std::mem::replace(&mut count.seen, now)))
+                .filter(|&it| it <= most);
             sink.lose("counts-overwritten", added.is_none().into());
             let calls = added.unwrap_or(0) + std::mem::take(&mut count.unwritten);
             (calls > 0).then_some(Counted { function, calls })

@@ -49,8 +49,10 @@ impl Governor {
         for (thread, _) in lanes.threads() {
             let mut places = std::mem::take(&mut thread.interpreter.counts.still_probed);
             if let Some(budget) = &mut thread.pending.budget {
-                let chosen = budget.review(&mut self.limit, |number| sweep.sink.countable(number).is_some());
-                places.extend(chosen.into_iter().filter_map(|number| sweep.sink.stop_timing(number)));
+                let chosen =
+                    budget.review(&mut self.limit, |number| sweep.sink.countable(number).is_some());
+                places
+                    .extend(chosen.into_iter().filter_map(|number| sweep.sink.stop_timing(number)));
             }
             if !places.is_empty() {
                 wanted.entry(thread.owner.process.image).or_default().extend(places);
@@ -68,14 +70,21 @@ impl Governor {
             let Some(orders) = self.orders.get(&image) else { continue };
             ring.log.store(orders.place + 1, Release);
             if !orders.is_finished() {
-                let is_counted = |&(id, _): &(u32, u64)| matches!(sweep.sink.use_of(id), Some(Use::Counted(_)));
-                let (calls, ids) = (thread.interpreter.stacks.open_calls().filter(is_counted), open.entry(image).or_default());
-                let lowest = calls.inspect(|&(id, _)| _ = ids.insert(id)).map(|(_, place)| place).min();
+                let is_counted =
+                    |&(id, _): &(u32, u64)| matches!(sweep.sink.use_of(id), Some(Use::Counted(_)));
+                let (calls, ids) = (
+                    thread.interpreter.stacks.open_calls().filter(is_counted),
+                    open.entry(image).or_default(),
+                );
+                let lowest =
+                    calls.inspect(|&(id, _)| _ = ids.insert(id)).map(|(_, place)| place).min();
                 ring.counts.lowest_timed.store(lowest.unwrap_or(u64::MAX), Relaxed);
             }
         }
         for (image, open) in open {
-            self.orders.entry(image).and_modify(|orders| orders.send(&open, self.installer.stubs.as_ref(), now_ns));
+            self.orders
+                .entry(image)
+                .and_modify(|orders| orders.send(&open, self.installer.stubs.as_ref(), now_ns));
         }
     }
 

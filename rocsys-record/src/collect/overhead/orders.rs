@@ -50,24 +50,37 @@ impl Orders {
         let placements = self.image.placements();
         for &place in places {
             let (id, _) = sink.counted()[usize::from(place)];
-            for (index, placement) in placements.iter().enumerate().filter(|(_, it)| it.library.ids().contains(&id)) {
+            for (index, placement) in
+                placements.iter().enumerate().filter(|(_, it)| it.library.ids().contains(&id))
+            {
                 if !self.switched.insert((index, id)) {
                     continue;
                 }
                 if !self.switchers.contains_key(&index) {
-                    self.switchers.extend(self.switcher(placement).map(|it| (index, (*placement, it))));
+                    self.switchers
+                        .extend(self.switcher(placement).map(|it| (index, (*placement, it))));
                 }
                 let Some((_, switcher)) = self.switchers.get_mut(&index) else { continue };
                 let changes = switcher.count(id, place.into(), placement.library.bytes());
                 self.unsent.entry(index).or_default().extend(changes);
-                self.unfinished.push(Unfinished { placement: index, id, guard_ns: Some(now_ns + GUARD_AFTER_NS) });
+                self.unfinished.push(Unfinished {
+                    placement: index,
+                    id,
+                    guard_ns: Some(now_ns + GUARD_AFTER_NS),
+                });
             }
         }
     }
 
     fn switcher(&self, placement: &Placement) -> Option<Switcher> {
         let may_change_code = placement.is_lasting && placement.library.has_only_functions();
-        Some(Switcher::new(placement.link()?, placement.address, placement.blank_area()?, self.image.anchors, may_change_code))
+        Some(Switcher::new(
+            placement.link()?,
+            placement.address,
+            placement.blank_area()?,
+            self.image.anchors,
+            may_change_code,
+        ))
     }
 
     /// Sends what is due. `open` has the counted functions of which a timed call has yet to return.
@@ -76,7 +89,9 @@ impl Orders {
             let Some((_, switcher)) = self.switchers.get_mut(placement) else { return false };
             let changes = match open.contains(id) {
                 false => switcher.remove_exits(*id),
-                true if guard_ns.take_if(|due_ns| *due_ns <= now_ns).is_some() => switcher.guard_exits(*id),
+                true if guard_ns.take_if(|due_ns| *due_ns <= now_ns).is_some() => {
+                    switcher.guard_exits(*id)
+                }
                 true => return true,
             };
             self.unsent.entry(*placement).or_default().extend(changes);
@@ -84,9 +99,13 @@ impl Orders {
         });
         for (index, changes) in self.unsent.drain().filter(|(_, changes)| !changes.is_empty()) {
             let Some((placement, switcher)) = self.switchers.get(&index) else { continue };
-            stubs.inspect(|stubs| stubs.add_area((placement.pid, self.image.number), switcher.area()));
-            let changes = changes.iter().map(|it| (it.address, &it.after[..], it.before.as_deref()));
-            self.end = self.end.and_then(|end| self.log.append(end, switcher.area().identity(), changes));
+            stubs.inspect(|stubs| {
+                stubs.add_area((placement.pid, self.image.number), switcher.area())
+            });
+            let changes =
+                changes.iter().map(|it| (it.address, &it.after[..], it.before.as_deref()));
+            self.end =
+                self.end.and_then(|end| self.log.append(end, switcher.area().identity(), changes));
         }
     }
 }

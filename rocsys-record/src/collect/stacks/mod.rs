@@ -165,7 +165,12 @@ impl Stacks {
     /// For a function that is only counted now: most of its exits have no open call.
     pub fn exit_if_open(&mut self, address: u64, id: u32, emit: &mut impl FnMut(Step)) {
         let Some(place) = self.place(address, emit) else { return };
-        if self.frames.iter().rfind(|frame| frame.place >= place).is_some_and(|it| (it.place, it.id) == (place, id)) {
+        if self
+            .frames
+            .iter()
+            .rfind(|frame| frame.place >= place)
+            .is_some_and(|it| (it.place, it.id) == (place, id))
+        {
             self.exit(address, id, emit);
         }
     }
@@ -180,7 +185,9 @@ impl Stacks {
     }
 
     pub fn leave_loop(&mut self, stack_pointer: u64, id: u32, emit: &mut impl FnMut(Step)) {
-        if self.frames.last().is_none_or(|top| top.id != id) || !self.certain.contains(&stack_pointer) {
+        if self.frames.last().is_none_or(|top| top.id != id)
+            || !self.certain.contains(&stack_pointer)
+        {
             self.resume(stack_pointer, emit);
         }
         if self.frames.pop_if(|top| top.id == id).is_some() {

@@ -13,12 +13,12 @@ use rocsys_symbols::Registers;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::waits::Wait;
+use super::Shared;
 use super::modules::Modules;
 use super::namer::{Finding, Ticked};
 use super::source::{Happening, What};
 use super::space::Space;
 use super::unwind::{Code, Stack, Unwinder};
-use super::Shared;
 use crate::instrument::Stubs;
 use crate::{procfs, sys};
 
