@@ -19,6 +19,8 @@ def clean_surroundings(tmp_path, monkeypatch):
         if name.startswith(("ROCSYS_", "ROCPROFSYS_", "OMNITRACE_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("ROCSYS_PLAN_CACHE", "off")
+    # Most tests compare whole trees, which lack the calls that were only counted.
+    monkeypatch.setenv("ROCSYS_MAX_OVERHEAD", "0")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # A shell starts a background job with these ignored, which the programs would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
