@@ -24,7 +24,13 @@ UNFINISHED_SLICES = "SELECT name FROM slice WHERE dur < 0"
 # Slices with one path of names share a stack id.
 CALL_PATHS = """
     SELECT stack_id, parent_stack_id, name, count() AS calls FROM slice
-    WHERE category IN ('host', 'user') GROUP BY stack_id ORDER BY min(depth)
+    WHERE category IN ('host', 'user') AND track_id IN ({tracks})
+    GROUP BY stack_id ORDER BY min(depth)
+"""
+TRACKS_OF_PROCESS = """
+    SELECT thread_track.id FROM thread_track JOIN thread USING (utid) JOIN process USING (upid)
+    WHERE pid = {pid} UNION SELECT process_track.id FROM process_track JOIN process USING (upid)
+    WHERE pid = {pid}
 """
 
 
@@ -116,8 +122,25 @@ class Outputs:
         self.directory = Path(directory)
 
     def file(self, pattern):
-        (path,) = self.directory.rglob(pattern)
+        """Where each process has one, that of the first."""
+        paths = list(self.directory.rglob(pattern))
+        (path,) = paths if len(paths) < 2 else [it for it in paths if self.is_own(it)]
         return path
+
+    def is_own(self, path):
+        return path.stem.endswith(f"-{self.pid}")
+
+    @cached_property
+    def pid(self):
+        return self.summary["processes"][0]["pid"]
+
+    @property
+    def processes(self):
+        """The same files, as each process has them."""
+        views = [Outputs(self.directory) for _ in self.summary["processes"]]
+        for view, process in zip(views, self.summary["processes"], strict=True):
+            view.pid, view.command = process["pid"], process["command"]
+        return views
 
     def json(self, pattern):
         return json.loads(self.file(pattern).read_text())
@@ -162,7 +185,9 @@ class Outputs:
         return query(self.file("perfetto-trace*.proto"), *queries)
 
     def timeline_calls(self):
-        (rows,) = self.query(CALL_PATHS)
+        is_alone = len(self.summary["processes"]) == 1
+        tracks = "SELECT id FROM track" if is_alone else TRACKS_OF_PROCESS.format(pid=self.pid)
+        (rows,) = self.query(CALL_PATHS.format(tracks=tracks))
         root = self.json("wall_clock*.json")["timemory"]["wall_clock"]["ranks"][0]["graph"][0]
         calls, paths = Counter(), {0: ()}
         for row in rows:
@@ -187,10 +212,11 @@ class Outputs:
         return +calls
 
     def calls(self):
-        """The calls of each path, on which Perfetto, Hatchet and the summary must agree."""
+        """The calls of each path of one process. Perfetto, Hatchet and the summary must agree."""
         calls = self.timeline_calls()
         assert self.profile_calls() == calls
-        assert self.totals == by_name(calls)
+        if len(self.summary["processes"]) == 1:
+            assert self.totals == by_name(calls)
         return calls
 
 
@@ -221,6 +247,13 @@ def record(*command, flags=(), losses=None, **options):
     assert recorded.status == 0, recorded.stderr
     assert recorded.summary["losses"] == (losses or {})
     return recorded
+
+
+def rewrite(file, *flags, name=None):
+    """Returns the copy."""
+    copy = Path(name or f"{Path(file).name}.inst").absolute()
+    output_of(ROCSYS, "instrument", "--output-path", "lists", "-o", copy, *flags, "--", file)
+    return copy
 
 
 def trace(*command, flags=(), **options):

@@ -92,7 +92,7 @@ def test_a_program_that_closes_the_counters_keeps_its_descriptors(program):
 
 
 def test_where_perf_is_refused_a_run_warns_once_and_gives_times(program):
-    launcher = [build("without_perf.c")]
+    launcher = [build("refusing.c"), "perf"]
     assert {row["AVAILABLE"] for row in listed_events(*launcher).values()} == {"false"}
     flags = ["-C", "PAPI_TOT_CYC", "perf::PAGE-FAULTS"]
     flags += ["--timemory-components", "wall_clock", "thread_cpu_clock"]

@@ -49,12 +49,12 @@ def test_two_threads_open_and_close_ten_thousand_times_each():
 def test_past_the_limit_of_addresses_the_loads_are_counted(program):
     traced = instrument(program, "at_many_addresses", flags=WORK)
     assert (traced.status, traced.totals) == (0, {"a_work": 256})
-    assert traced.summary["losses"] == {"libraries-not-patched-again": 44}
+    assert traced.summary["losses"] == {"probes-not-installed": 44}
 
 
 def test_failed_opens_forks_and_closed_descriptors_change_nothing(program):
     build("uses_library.c", "-shared", "-fPIC", name="unresolved.so")
-    assert trace(program, "despite_obstacles", flags=WORK).totals == {"a_work": 1}
+    assert trace(program, "despite_obstacles", flags=WORK).totals == {"a_work": 2}
 
 
 def test_a_library_in_another_namespace_runs_and_is_told_of(program):
@@ -96,5 +96,5 @@ def test_the_extension_modules_of_python_are_traced():
 def test_the_plugins_of_mpi_are_left_alone_like_the_rest_of_it():
     command = ["lmp", "-in", "/dev/null", "-log", "none", "-screen", "none"]
     planned = instrument(*command, flags=["--simulate"]).listed("instrumented")
-    traced = instrument(*command)
+    traced = instrument(*command, flags=["--follow-children", "off"])
     assert (traced.status, traced.summary["functions"]["patched"]) == (0, len(planned))

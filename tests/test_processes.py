@@ -1,4 +1,4 @@
-"""A program finds its surroundings as they were, and may fork and exec."""
+"""A program finds its surroundings as they were."""
 
 import fcntl
 import os
@@ -6,36 +6,9 @@ import signal
 import subprocess
 
 import pytest
-from harness import build, instrument, instrument_command, output_of, trace, tree
+from harness import build, instrument, instrument_command, output_of, trace
 
 CHILDREN_NOTE = "the program started other processes, which were not traced"
-
-
-@pytest.mark.parametrize("how", ["fork", "system-call", "vfork", "posix_spawn"])
-def test_children_run_and_stay_out_of_the_counts(how):
-    traced = trace(build("children.c"), how)
-    assert traced.stdout == "200\n"
-    assert traced.calls() == tree("""
-        main 1
-          start 200
-          is_seven 200
-        work 2
-          leaf 100000
-    """)
-    assert CHILDREN_NOTE in traced.summary["notes"]
-
-
-def test_exec_ends_the_recording_and_leaves_no_trace_in_the_new_program():
-    traced = trace(build("children.c"), "exec")
-    assert (traced.status, traced.stdout) == (5, "replaced\n")
-    assert traced.calls() == {("main",): 1, ("main", "leaf"): 2}
-    assert "the program called exec" in traced.stderr
-
-
-def test_a_child_may_outlive_its_parent():
-    traced = trace(build("children.c"), "orphan")
-    assert traced.stdout == "orphaned\n"
-    assert traced.calls() == {("main",): 1, ("main", "leaf"): 1}
 
 
 @pytest.mark.parametrize("preload", [{}, {"LD_PRELOAD": "libm.so.6"}, {"LD_PRELOAD": ""}])
@@ -76,6 +49,8 @@ def test_the_guest_exports_only_its_wrappers():
         "fexecve",
         "makecontext",
         "rocsys_guest_1",
+        "rocsys_guest_attach",
+        "rocsys_guest_regions",
         "sigaltstack",
         "vfork",
     ]

@@ -166,9 +166,10 @@ def test_a_recording_that_cannot_start_leaves_the_program_running(program):
     assert "put rocsys on PATH" in output_of(program, "failed_init", env=lonely)
 
 
-def test_a_forked_child_runs_on_unrecorded(program):
+def test_a_forked_child_has_regions_of_its_own(program):
     flags = ["--timemory-components", "wall_clock", "thread_cpu_clock"]
-    assert record(program, "forks", flags=flags).calls() == tree("parent 1")
+    parent, child = record(program, "forks", flags=flags).processes
+    assert (parent.calls(), child.calls()) == (tree("parent 1"), tree("child 1"))
 
 
 def test_regions_in_a_signal_handler(program):

@@ -248,7 +248,7 @@ def test_static_programs(kind, perf):
 
 
 def test_without_perf_the_timer_takes_over_and_says_so_once(program):
-    launcher = [build("without_perf.c")]
+    launcher = [build("refusing.c"), "perf"]
     sampled = sample(program, "brief", launcher=launcher)
     assert sampled.stderr.count("perf_event_paranoid") == 1
     assert within(stacks(sampled), "main", "work") == about(0.3)
@@ -271,7 +271,9 @@ def test_64_threads_with_no_locked_memory(program):
 def test_samples_that_find_no_room_are_counted(program, backend):
     script = f"kill -STOP $PPID; {program} split; {program} split; kill -CONT $PPID"
     causes = ["samples-lost", "thread-records-lost", "stacks-cut"]
-    samples = sample("sh", "-c", script, flags=["--cputime", "500"], losses=causes).summary
+    # A child that is followed would wait for the collector.
+    flags = ["--cputime", "500", "--follow-children", "off"]
+    samples = sample("sh", "-c", script, flags=flags, losses=causes).summary
     assert 200 < samples["losses"]["samples-lost"] < samples["samples"]["count"] + 1500
 
 

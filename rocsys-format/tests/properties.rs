@@ -102,7 +102,7 @@ proptest! {
             }
             ring.release(tail);
         }
-        ring.recycle();
+        ring.recycle(0);
         prop_assert!(ring.try_reuse() && !ring.try_reuse());
         prop_assert_eq!(ring.pending(&mut 0), Ok(0));
     }

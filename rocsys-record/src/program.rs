@@ -11,7 +11,8 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{FileKind, LittleEndian as LE, elf};
 use rocsys_core::Settings;
 
-use crate::{Error, LoadedModule, instrument, sys};
+use crate::instrument::{self, Image};
+use crate::{Error, LoadedModule, sys};
 
 /// The kernel follows this many scripts whose interpreter is a script.
 const MAX_INTERPRETERS: usize = 5;
@@ -251,14 +252,14 @@ fn examine(path: &Path, bytes: &[u8]) -> Result<Examined, Error> {
     Ok(Examined { kind: Kind::Dynamic, first_library, obstacle })
 }
 
-/// By default, a program that calls both of upstream's functions that switch tracing expects it to
-/// be off at the start. `modules` begin with its executable.
-pub(crate) fn starts_muted(modules: &[LoadedModule], settings: &Settings) -> bool {
+/// By default, an instrumented program that calls both of upstream's functions that switch tracing
+/// expects it to be off at the start. `modules` begin with its executable.
+pub(crate) fn starts_muted(image: &Image, modules: &[LoadedModule], settings: &Settings) -> bool {
     let switches_tracing = || {
         let Some(Ok(bytes)) = modules.first().map(|main| read(&main.source)) else { return false };
         let imported = rocsys_patch::imported_symbols(&bytes);
         let imports = |ending: &[u8]| imported.iter().any(|name| name.ends_with(ending));
-        imports(b"_user_start_trace") && imports(b"_user_stop_trace")
+        image.has_probes() && imports(b"_user_start_trace") && imports(b"_user_stop_trace")
     };
     settings.init_enabled.0.map_or_else(switches_tracing, |is_enabled| !is_enabled)
 }

@@ -25,7 +25,7 @@ TRACED int is_seven(pid_t child) {
     return waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) == 7;
 }
 
-TRACED pid_t start(const char *how) {
+TRACED pid_t start(const char *how, int is_first) {
     char *shell[] = {"sh", "-c", "exit 7", NULL};
     pid_t child = -1;
     if (!strcmp(how, "posix_spawn")) posix_spawnp(&child, "sh", NULL, NULL, shell, environ);
@@ -37,9 +37,9 @@ TRACED pid_t start(const char *how) {
         _exit(1);
     }
     if (child == 0) {
-        /* More than a ring holds. */
-        for (long n = 0; n < 40000; n++) in_child(n);
-        _exit(7);
+        /* The first makes more calls than a ring holds. */
+        for (long n = 0; n < (is_first ? 40000 : 10); n++) in_child(n);
+        exit(7);
     }
     return child;
 }
@@ -52,6 +52,18 @@ int main(int count, char **words) {
         leaf(1);
         execlp("sh", "sh", "-c", "echo replaced $LD_PRELOAD; exit 5", NULL);
     }
+    if (!strcmp(words[1], "daemon")) {
+        leaf(0);
+        if (daemon(1, 1)) return 1;
+        closefrom(0);
+        usleep(300000);
+        return in_child(0) - 1;
+    }
+    if (!strcmp(words[1], "lingerer") && fork() == 0) {
+        closefrom(0);
+        return sleep(in_child(2) - 1);
+    }
+    if (!strcmp(words[1], "lingerer")) return leaf(0) - 1;
     if (!strcmp(words[1], "orphan")) {
         int parent_is_gone[2];
         char byte;
@@ -65,7 +77,7 @@ int main(int count, char **words) {
     pthread_t threads[2];
     int sevens = 0;
     for (int n = 0; n < 2; n++) pthread_create(&threads[n], NULL, work, NULL);
-    for (int n = 0; n < 200; n++) sevens += is_seven(start(words[1]));
+    for (int n = 0; n < 200; n++) sevens += is_seven(start(words[1], n == 0));
     for (int n = 0; n < 2; n++) pthread_join(threads[n], NULL);
     printf("%d\n", sevens);
     return 0;

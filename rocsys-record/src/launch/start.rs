@@ -121,7 +121,7 @@ impl Held {
         let sink = Sink::new(output.clone(), installer.instrumentation, listed, &settings);
         match (hold, image) {
             (Hold::Guest(mut guest), Some(image)) => {
-                let is_muted = program::starts_muted(&modules, &settings);
+                let is_muted = program::starts_muted(&image, &modules, &settings);
                 let stack_top = if matches!(subject, Subject::Joined { .. }) {
                     procfs::stack_top(pid)
                 } else {

@@ -90,7 +90,7 @@ impl Desk {
         LoadedModule::spare_running_libraries(&mut modules, guest.pid);
         let image = self.installer.add_image(launched, &guest, false);
         self.install(&mut guest, &image, &modules, Occasion::Exec)?;
-        guest.start(&image, program::starts_muted(&modules, &self.settings), 0)?;
+        guest.start(&image, program::starts_muted(&image, &modules, &self.settings), 0)?;
         guest.take_hooks(&image)
     }
 }

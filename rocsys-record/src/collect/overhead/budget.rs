@@ -141,21 +141,21 @@ mod tests {
     fn a_short_run_a_burst_after_a_pause_and_named_functions_stay_timed() {
         let (mut budget, mut short) = (Budget::default(), limit(ALLOWANCE_NS));
         call(&mut budget, &[400_000], 0, 17 * MS);
-        assert_eq!(budget.review(&mut short, |_| true), []);
+        assert!(budget.review(&mut short, |_| true).is_empty());
         call(&mut budget, &[400_000], 17 * MS, 34 * MS);
         assert_eq!(budget.review(&mut short, |_| true), [0]);
         call(&mut budget, &[400_000], 34 * MS, 1000 * MS);
-        assert_eq!(budget.review(&mut short, |_| true), []);
+        assert!(budget.review(&mut short, |_| true).is_empty());
         let mut budget = Budget::default();
         call(&mut budget, &[400_000, 300], 0, 30 * MS);
-        assert_eq!(budget.review(&mut short, |number| number == 1), []);
+        assert!(budget.review(&mut short, |number| number == 1).is_empty());
     }
 
     #[test]
     fn many_lukewarm_functions_add_up_over_several_stretches() {
         let (mut budget, mut limit) = (Budget::default(), limit(0.0));
         call(&mut budget, &[150; 100], 0, 2 * MS);
-        assert_eq!(budget.review(&mut limit, |_| true), []);
+        assert!(budget.review(&mut limit, |_| true).is_empty());
         call(&mut budget, &[150; 100], 2 * MS, 4 * MS);
         assert_eq!(budget.review(&mut limit, |_| true).len(), 95);
     }
