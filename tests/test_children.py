@@ -111,7 +111,7 @@ def test_a_child_that_lives_on_does_not_hold_the_command_up(program):
     os.kill(child.pid, signal.SIGKILL)
     assert traced.status == 0
     assert (parent.calls(), child.calls()) == (tree("main 1\n  leaf 1"), tree("in_child 1"))
-    assert "CHILD_TIMEOUT" in traced.stderr
+    assert "1 process outlived the program" in traced.stderr
 
 
 def test_pythons_workers_keep_their_arguments():

@@ -2,16 +2,15 @@
 
 import shutil
 import signal
+import subprocess
 
 import pytest
-from harness import ROCSYS, TESTS, Outputs, build, instrument, output_of, trace, tree
+from harness import PROGRAMS, ROCSYS, TESTS, Outputs, build, instrument, instrument_command, output_of, trace, tree
 from sampling import sample
 
-# Calls that are only counted would leave nothing to drop.
-TIME_ALL = ["--max-overhead", "0"]
 # Room for one record of the most steps, but not for a million calls.
 MEGABYTES = 0.4
-LAST_MEGABYTES = [*TIME_ALL, "--flight-recorder-mb", str(MEGABYTES)]
+LAST_MEGABYTES = ["--flight-recorder-mb", str(MEGABYTES)]
 SLICES = """
     SELECT name, count() AS calls, max(depth) AS depth, min(ts) AS first, max(ts + dur) AS last
     FROM slice WHERE category = 'host' GROUP BY name
@@ -45,7 +44,7 @@ def test_the_profile_is_exact_and_the_timeline_has_the_end(how, status):
 
 
 def test_the_last_seconds_are_whole_and_a_report_gives_them_again():
-    flags = [*TIME_ALL, "--flight-recorder-seconds", "0.3"]
+    flags = ["--flight-recorder-seconds", "0.3"]
     traced = instrument(build("long_job.c"), "150", "10", "10000", flags=flags)
     assert (traced.status, traced.summary["losses"]) == (0, {})
     assert traced.totals == {"main": 1, "one_round": 150, "leaf": 1500}
@@ -61,6 +60,25 @@ def test_the_last_seconds_are_whole_and_a_report_gives_them_again():
     assert slices(again) == shown
 
 
+def test_a_signal_has_the_recording_written_while_the_program_goes_on():
+    program = build("server.c", PROGRAMS / "workload.c", "-Dmain=job")
+    words, directory = instrument_command(program, "jobs", flags=LAST_MEGABYTES)
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(words, text=True, bufsize=1, **pipes) as rocsys:
+        assert rocsys.stdout.readline() == "ready\n"
+        for jobs in (300, 600):
+            rocsys.stdin.write(300 * "\n")
+            assert [rocsys.stdout.readline() for _ in range(600)][-1] == "ready\n"
+            rocsys.send_signal(signal.SIGUSR2)
+            assert "Outputting" in rocsys.stderr.readline()
+            output_of(ROCSYS, "report", directory, "-o", f"after-{jobs}")
+        rocsys.communicate()
+    assert rocsys.returncode == 0
+    outputs = [Outputs("after-300"), Outputs("after-600"), Outputs(directory)]
+    assert [it.totals["job"] for it in outputs] == [300, 600, 600]
+    assert 0 < slices(outputs[1])["job"]["calls"] < 600
+
+
 def test_a_run_that_fits_is_kept_whole():
     traced = trace(build("endings.c"), "return", "100", flags=LAST_MEGABYTES)
     assert traced.calls() == tree("main 1\n  leaf 100\n  end 1")
@@ -68,7 +86,7 @@ def test_a_run_that_fits_is_kept_whole():
 
 
 def test_busy_threads_and_thousands_that_end_keep_their_counts():
-    flags = [*TIME_ALL, "--flight-recorder-mb", "0.01"]
+    flags = ["--flight-recorder-mb", "0.01"]
     traced = trace(build("threads.c"), "500", "4", "500", flags=flags)
     assert traced.totals == {"main": 1, "work": 2000, "leaf": 1_000_000}
     assert traced.summary["processes"][0]["threads"] == 2001
@@ -92,7 +110,7 @@ def test_samples_and_polled_values_are_folded_too():
 
 
 def test_under_a_size_cap_kept_plus_dropped_is_every_call():
-    flags = [*TIME_ALL, "--recording-max-mb", str(MEGABYTES)]
+    flags = ["--recording-max-mb", str(MEGABYTES)]
     traced = instrument(build("threads.c"), "1", "4", "1000000", flags=[*flags, "-R", "^leaf$"])
     assert (traced.status, traced.stdout) == (0, "done\n")
     kept = slices(traced)["leaf"]["calls"]

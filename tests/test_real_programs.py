@@ -3,9 +3,10 @@
 import re
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, Toolchain, build, instrument, output_of, run, trace
+from harness import PROGRAMS, Toolchain, build, instrument, output_of, record, rewrite, run, trace
 
 MELT = "/usr/share/lammps/examples/melt/in.melt"
 PYTHON = """
@@ -44,6 +45,20 @@ def check_coverage(traced):
     assert sum(entry["should_instrument"] for entry in selected) >= 0.97 * len(selected) > 500
 
 
+def rewritten_whole(program):
+    """A copy that loads a copy of the library of its own name, if it has one."""
+    name = Path(program).name
+    stem = {"lmp": "lammps"}.get(name, name)
+    for library in re.findall(rf"(lib{stem}\S*) => ", output_of("ldd", program)):
+        rewrite(library, name=f"copies/{library}")
+    return rewrite(program, name=f"copies/{name}")
+
+
+@pytest.fixture(autouse=True)
+def copies_come_first(monkeypatch, tmp_path):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "copies"))
+
+
 def check(*command, **options):
     traced = trace(*command, flags=["--trace-max-slices", "20000"], **options)
     assert traced.status == 0
@@ -53,6 +68,11 @@ def check(*command, **options):
     assert traced.query("SELECT count(*) AS n FROM slice WHERE category = 'host'") == [
         [{"n": traced.summary["slices"]}]
     ]
+    copy = rewritten_whole(command[0])
+    assert output_of(copy, *command[1:], **options) == traced.stdout
+    recorded = record(copy, *command[1:], flags=["--trace", "off"], **options)
+    assert recorded.stdout == traced.stdout
+    assert len(recorded.totals) > 100
 
 
 def test_python():
@@ -86,7 +106,7 @@ def test_lammps():
         return re.search(r"^ *Step .*?(?=^Loop time)", text, re.MULTILINE | re.DOTALL)[0]
 
     command = ["/usr/bin/lmp", "-in", MELT, "-log", "none"]
-    traced = instrument(*command)
+    traced = instrument(*command, flags=["--follow-children", "off"])
     assert (traced.status, traced.summary["losses"]) == (0, {})
     assert thermodynamics(traced.stdout) == thermodynamics(output_of(*command))
     check_coverage(traced)
@@ -98,6 +118,12 @@ def test_lammps():
     frame = traced.hatchet().dataframe
     assert frame["count"].sum() == traced.summary["calls"]["recorded"] + 1
     assert frame.nlargest(1, "sum.wall_clock")["name"].item() in traced.stderr
+
+    command[0] = rewritten_whole(command[0])
+    recorded = record(*command)
+    assert thermodynamics(recorded.stdout) == thermodynamics(traced.stdout)
+    assert thermodynamics(output_of(*command)) == thermodynamics(traced.stdout)
+    assert recorded.totals["LAMMPS_NS::PairLJCut::compute"] == 251
 
 
 def test_call_paths_equal_those_of_the_compilers_hooks():

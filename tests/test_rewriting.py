@@ -12,8 +12,9 @@ def check_same(program, *arguments, copy=None):
     """The copy behaves as the program, alone and recorded, and gives the same calls."""
     copy, alone = copy or rewrite(program), run(program, *arguments)
     recorded = instrument(copy, *arguments, verb="run")
-    for result in [(it := run(copy, *arguments)).returncode, it.stdout], [recorded.status, recorded.stdout]:
-        assert result == [alone.returncode, alone.stdout]
+    copy_alone = run(copy, *arguments)
+    assert (copy_alone.returncode, copy_alone.stdout) == (alone.returncode, alone.stdout)
+    assert (recorded.status, recorded.stdout) == (alone.returncode, alone.stdout)
     assert recorded.summary["losses"] == {}
     calls = recorded.calls()
     assert calls == trace(program, *arguments).calls()

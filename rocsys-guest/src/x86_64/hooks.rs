@@ -1,7 +1,7 @@
 //! Changes to code that other threads may be running.
 
 use core::arch::{asm, naked_asm};
-use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::{AtomicU8, AtomicUsize};
 use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_format::orders::LINE_BYTES;
@@ -33,12 +33,13 @@ pub unsafe fn swap_code(address: usize, len: usize, before: u64, after: u64) -> 
 }
 
 /// The patch, for a bias of `function`, that makes it jump to `target`, if it starts as `expected`
-/// says. One that does so already, since its collector was killed, is left as it is.
+/// says. One that does so already, since its collector was killed, is left as it is, and `original`
+/// has what was there before.
 unsafe fn divert(
     function: usize,
     target: usize,
     expected: fn(&[u8]) -> bool,
-    original: [u8; 5],
+    original: &[AtomicU8; 5],
 ) -> Option<Patch> {
     // SAFETY: aligned bytes lie in one page.
     let code = function
@@ -48,13 +49,12 @@ unsafe fn divert(
     let distance = i32::try_from(target.wrapping_sub(function + offset + 5) as isize).ok()?;
     let [a, b, c, d] = distance.to_le_bytes();
     let (found, after) = (*code[offset..].first_chunk()?, [0xe9, a, b, c, d]);
-    let before = if found == after { original } else { found };
-    (found == after || expected(&code[offset..])).then_some(Patch {
-        address: offset as u32,
-        len: 5,
-        before,
-        after,
-    })
+    if found != after {
+        expected(&code[offset..]).then_some(())?;
+        original.iter().zip(found).for_each(|(kept, byte)| kept.store(byte, Relaxed));
+    }
+    let before = original.each_ref().map(|kept| kept.load(Relaxed));
+    Some(Patch { address: offset as u32, len: 5, before, after })
 }
 
 /// `None` if it is not a bare `ret` before padding, as when a debugger has its breakpoint there.
@@ -62,14 +62,14 @@ unsafe fn divert(
 /// # Safety
 /// `function` must be the address of one.
 pub unsafe fn divert_empty_function(function: usize, target: usize) -> Option<Patch> {
-    const PLAIN: [u8; 5] = [0xc3, 0xcc, 0xcc, 0xcc, 0xcc];
+    static ORIGINAL: [AtomicU8; 5] = [const { AtomicU8::new(0) }; 5];
     // The starts of the long no-operations, and runs of short ones and of breakpoints.
     let is_padded = |code: &[u8]| {
         matches!(code, [0xc3, 0x66, 0x66 | 0x2e | 0x90, ..] | [0xc3, 0x90, 0x90, 0x90, 0x90, ..])
-            || code.starts_with(&PLAIN)
+            || code.starts_with(&[0xc3, 0xcc, 0xcc, 0xcc, 0xcc])
     };
     // SAFETY: passed on to the caller.
-    unsafe { divert(function, target, is_padded, PLAIN) }
+    unsafe { divert(function, target, is_padded, &ORIGINAL) }
 }
 
 /// Where the C library's `execve` goes on after its system call.
@@ -80,12 +80,13 @@ static AFTER_EXECVE: AtomicUsize = AtomicUsize::new(0);
 /// # Safety
 /// `function` must be the address of the C library's `execve`.
 pub unsafe fn divert_execve(function: usize) -> Option<Patch> {
+    static ORIGINAL: [AtomicU8; 5] = [const { AtomicU8::new(0) }; 5];
     const LOAD_NUMBER: [u8; 5] = [0xb8, 0x3b, 0, 0, 0];
     const SYSCALL: [u8; 2] = [0x0f, 0x05];
     let is_plain =
         |code: &[u8]| code.strip_prefix(&LOAD_NUMBER).is_some_and(|it| it.starts_with(&SYSCALL));
     // SAFETY: passed on to the caller.
-    let patch = unsafe { divert(function, execve as *const () as usize, is_plain, LOAD_NUMBER) }?;
+    let patch = unsafe { divert(function, execve as *const () as usize, is_plain, &ORIGINAL) }?;
     AFTER_EXECVE
         .store(function + patch.address as usize + LOAD_NUMBER.len() + SYSCALL.len(), Relaxed);
     Some(patch)

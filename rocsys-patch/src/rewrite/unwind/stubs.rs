@@ -6,12 +6,12 @@
 
 use gimli::X86_64;
 use gimli::constants::{
-    DW_CFA_advance_loc, DW_CFA_advance_loc4, DW_CFA_def_cfa, DW_CFA_def_cfa_offset, DW_CFA_offset,
-    DW_CFA_val_expression, DW_EH_PE_pcrel, DW_EH_PE_sdata4, DW_OP_breg16,
+    DW_CFA_advance_loc, DW_CFA_advance_loc4, DW_CFA_def_cfa, DW_CFA_def_cfa_offset,
+    DW_CFA_val_expression, DW_EH_PE_pcrel, DW_EH_PE_sdata4, DW_OP_breg7, DW_OP_breg16, DW_OP_deref, DW_OP_lit0, DW_OP_minus,
 };
 use gimli::leb128::write::Leb128;
 use rocsys_format::patch::{
-    OriginRow, PROBE_BYTES, PROBE_CALL, PROBE_PUSH, RED_ZONE, ROUTINE_BYTES,
+    OriginRow, PROBE_BYTES, PROBE_CALL, PROBE_PUSH, ROUTINE_BYTES,
 };
 
 use super::index::Entry;
@@ -68,12 +68,13 @@ fn steps(region: &Region<'_>, row: OriginRow) -> &'static [u32] {
     }
 }
 
-/// Unwinds as the routine's `ret` would: to the end of the probe, with the stack as it is there.
+/// Unwinds to the probe's call as if that had not run. At the end of the probe the frame would have
+/// this one's address, and gdb would stop there.
 fn routine_rules(bytes: &mut Vec<u8>) {
-    let above = RED_ZONE + 16;
-    bytes.push(DW_CFA_def_cfa_offset.0);
-    bytes.extend(Leb128::unsigned(above.into()).bytes());
-    bytes.extend([DW_CFA_offset.0 | RIP, (above / 8) as u8]);
+    let call = DW_OP_lit0.0 + (PROBE_BYTES - PROBE_CALL) as u8;
+    let address = [DW_OP_breg7.0, 0, DW_OP_deref.0, call, DW_OP_minus.0];
+    bytes.extend([DW_CFA_def_cfa_offset.0, 8, DW_CFA_val_expression.0, RIP, address.len() as u8]);
+    bytes.extend(address);
 }
 
 impl Writer<'_> {

@@ -1,0 +1,90 @@
+"""A function that costs too much to time is counted instead, and its count stays exact."""
+
+import pytest
+from harness import ROCSYS, Outputs, build, instrument, output_of, record, rewrite, trace
+
+CALLS = 10_000_000
+
+
+@pytest.fixture(autouse=True)
+def default_limit(monkeypatch):
+    monkeypatch.delenv("ROCSYS_MAX_OVERHEAD")
+
+
+@pytest.fixture
+def program():
+    return build("hot.c")
+
+
+def counted(outputs):
+    rows = outputs.summary["totals"]
+    return {row["name"]: row["counted_calls"] for row in rows if "counted_calls" in row}
+
+
+def test_the_time_goes_to_the_caller_and_every_output_says_so(toolchain):
+    traced = trace(build("hot.c", toolchain=toolchain), "alone")
+    rows = {row["name"]: row for row in traced.summary["totals"]}
+    assert [rows[name]["calls"] for name in ("tiny", "caller", "slow")] == [CALLS, 1, 10]
+    assert list(counted(traced)) == ["tiny"]
+    timed = CALLS - counted(traced)["tiny"]
+    assert 0 < timed < CALLS / 4
+    assert rows["caller"]["total_ns"] == rows["caller"]["self_ns"] + rows["tiny"]["total_ns"]
+    assert traced.query("SELECT count() AS n FROM slice WHERE name = 'tiny'") == [[{"n": timed}]]
+    assert sum(int(row["COUNT"]) for row in traced.rows() if "tiny" in row["LABEL"]) == CALLS
+    assert any("tiny [counted]" in row["LABEL"] for row in traced.rows())
+    assert f"{CALLS - timed:,} calls of 1 function were only counted" in traced.stderr
+    assert traced.summary["overhead"]["estimated_ns"] > 0
+
+    output_of(ROCSYS, "report", traced.directory, "-o", "again")
+    assert Outputs("again").summary == traced.summary
+
+
+@pytest.mark.parametrize("is_rewritten", [False, True], ids=["launched", "rewritten"])
+@pytest.mark.parametrize(
+    ("scenario", "name", "calls"),
+    [
+        ("in_threads", "tiny", 8 * CALLS),
+        ("in_children", "tiny", 6 * CALLS),
+        ("killed", "tiny", CALLS),
+        ("recursive", "fibonacci", 11_405_773),
+        ("jumping", "jumper", CALLS),
+        ("interrupted", "tiny", 5 * CALLS),
+        ("in_a_plugin", "library_leaf", 3 * CALLS + 3),
+    ],
+)
+def test_counts_are_exact(program, scenario, name, calls, is_rewritten):
+    library = build("library.c", "-shared", "-fPIC", name="library.so")
+    verb, flags = "instrument", ["--trace", "off"]
+    if is_rewritten:
+        program, verb = rewrite(program), "run"
+        rewrite(library).rename(library)
+    traced = instrument(program, scenario, verb=verb, flags=flags)
+    assert (traced.status, traced.summary["losses"]) == (-9 if scenario == "killed" else 0, {})
+    assert traced.totals[name] == calls + int(traced.stdout or 0)
+    assert counted(traced)[name] > calls / 2
+    if scenario in ("recursive", "jumping"):
+        (row,) = (row for row in traced.rows() if row["LABEL"].endswith("_slow"))
+        assert row["DEPTH"] in ("2", "3"), "no timed call was left open"
+
+
+@pytest.mark.parametrize("flags", [["-I", "tiny"], ["-R", "tiny"], ["--max-overhead", "0"]], ids=str)
+def test_what_the_user_asks_for_is_always_timed(program, flags):
+    traced = trace(program, "killed", flags=[*flags, "--trace", "off"])
+    assert (traced.totals["tiny"], counted(traced)) == (CALLS, {})
+
+
+def test_a_short_run_is_timed_whole():
+    assert counted(record(rewrite(build("workload.c", "-fno-inline")))) == {}
+
+
+def test_counts_in_sqlite_equal_those_of_a_run_without_a_limit():
+    sql = """
+        WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < 100000)
+        SELECT count(DISTINCT printf('%x', n * n)), max(upper(n || 'a')) FROM c;
+    """
+    limited, whole = (
+        trace("/usr/bin/sqlite3", input=sql, flags=["--trace", "off", "--max-overhead", percent])
+        for percent in "50"
+    )
+    assert len(counted(limited)) > 20
+    assert limited.totals == whole.totals
