@@ -20,6 +20,7 @@ HERE = Path(__file__).absolute().parent
 MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 OUTPUT = Path("output")
 CALLS = 5_000_000
+TIME_ALL = "--max-overhead 0"
 
 Command = list[str]
 
@@ -80,7 +81,7 @@ def five_million_calls() -> None:
         f"dump -d {OUTPUT} --chrome > {OUTPUT}/trace.json",
     ]
     uftrace = ["sh", "-c", " && ".join(f"uftrace {step}" for step in steps)]
-    peer, own = medians(3, uftrace, instrument("./calls", str(CALLS)))
+    peer, own = medians(3, uftrace, instrument("./calls", str(CALLS), flags=TIME_ALL))
     show("5 million calls / uftrace", f"{own / peer:.3f}", "0.2", f"{own:.2f} s, {peer:.2f} s")
     size = output_file("*.rocsys").stat().st_size / whole_summary()["calls"]["recorded"]
     show("bytes a call in the recording", f"{size:.2f}", "6", "")
@@ -131,11 +132,78 @@ def memory() -> None:
     for calls in [CALLS, 10 * CALLS]:
         plain_kib = int(run(["./calls", str(calls)]).split()[1])
         shutil.rmtree(OUTPUT, ignore_errors=True)
-        printed = run(["time", "-f", "%M", "-o", "peak", *instrument("./calls", str(calls))])
+        command = instrument("./calls", str(calls), flags=TIME_ALL)
+        printed = run(["time", "-f", "%M", "-o", "peak", *command])
         whole_summary()
         added, peak = int(printed.split()[1]) - plain_kib, int(Path("peak").read_text())
         show(f"added to the program, {calls:,} calls", f"{added / 1024:.1f} MiB", "8 MiB", "")
         show(f"the collector, {calls:,} calls", f"{peak / 1024:.1f} MiB", "128 MiB", "")
+
+
+def call_heavy() -> None:
+    programs = HERE / "programs"
+    commands = [
+        ["/usr/bin/python3", str(programs / "calls.py")],
+        ["/usr/bin/sqlite3", ":memory:", f".read '{programs}/calls.sql'"],
+        ["/usr/bin/perl", str(programs / "calls.pl")],
+    ]
+    for command in commands:
+        plain, own = medians(9, command, instrument(*command))
+        summary = whole_summary()
+        program, overhead = summary["processes"][0]["duration_ns"] / 1e9, summary["overhead"]
+        details = f"{own:.2f} s, {plain:.2f} s; in the last run {program:.2f} s for the program, "
+        details += f"{summary['calls']['recorded']:,} calls timed, {overhead['counted_calls']:,} "
+        details += f"counted, {overhead['percent']:.1f}% estimated"
+        show(f"{Path(command[0]).name} by default / plain", f"{own / plain:.3f}", "1.25", details)
+
+
+def counted_call() -> None:
+    """So many calls that the few which are timed do not matter."""
+    many, few = ["./calls", "1000000000"], ["./calls", "50000000", "clock"]
+
+    def call_ns(command: Command, calls: str) -> float:
+        return int(run(command).split()[0]) / int(calls)
+
+    rounds = [
+        (call_ns(many, many[1]), call_ns(instrument(*many), many[1]), call_ns(few, few[1]))
+        for _ in range(5)
+    ]
+    plain, own, clock = map(statistics.median, zip(*rounds, strict=True))
+    ratio, details = (own - plain) / (clock - plain), f"{own - plain:.2f} ns, {clock - plain:.1f} ns"
+    show("added to a counted call / two rdtsc", f"{ratio:.3f}", "0.1", details)
+
+
+def large_libraries() -> None:
+    libraries = Path("/usr/lib/x86_64-linux-gnu")
+    for pattern in ["libLLVM-*.so.1", "libclang-cpp.so.*", "libz3.so.4"]:
+        library = max(libraries.glob(pattern))
+        plan = instrument(str(library), flags="--plan-cache off --simulate")
+        rewrite = instrument(str(library), flags=f"--plan-cache off -o {OUTPUT}/copy")
+        peer = seconds(["sh", "-c", f"objdump -d {library} > /dev/null"])
+        megabytes = library.stat().st_size / 1e6
+        for work, own in zip(["plan", "rewrite"], medians(3, plan, rewrite), strict=True):
+            details = f"{own:.2f} s, {peer:.1f} s; {1000 * own / megabytes:.1f} ms a megabyte"
+            show(f"{work} {library.name} / objdump -d", f"{own / peer:.3f}", "0.05", details)
+
+
+def attach_pause() -> None:
+    """The program has one thread, so the pauses include the loading of the guest."""
+
+    def pauses_ms() -> list[float]:
+        shutil.rmtree(OUTPUT, ignore_errors=True)
+        with subprocess.Popen(["./pauses"], stdout=subprocess.PIPE, text=True) as program:
+            assert program.stdout and program.stdout.readline()
+            flags = f"-p {program.pid} -d 0.01 -o {OUTPUT} --plan-cache off"
+            try:
+                run(["rocsys", "attach", *flags.split()])
+            finally:
+                program.terminate()
+            return [int(word) / 1e6 for word in program.stdout.read().split()]
+
+    run(["cc", "-O1", str(HERE / "programs" / "pauses.c"), "-o", "pauses"])
+    longest, total = map(statistics.median, zip(*(pauses_ms() for _ in range(11)), strict=True))
+    work = f"longest pause at attach, {whole_summary()['functions']['patched']:,} functions"
+    show(work, f"{longest:.1f} ms", "100 ms", f"{total:.1f} ms in all, with the detach")
 
 
 def sampled_lammps() -> None:
@@ -184,6 +252,7 @@ def sampling_memory() -> None:
 
 BENCHMARKS: list[Callable[[], None]] = [
     *(five_million_calls, lammps, coverage, start_up, memory),
+    *(call_heavy, counted_call, large_libraries, attach_pause),
     *(sampled_lammps, slowdown, roots, sampling_memory),
 ]
 

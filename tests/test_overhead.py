@@ -31,7 +31,8 @@ def test_the_time_goes_to_the_caller_and_every_output_says_so(toolchain):
     assert rows["caller"]["total_ns"] == rows["caller"]["self_ns"] + rows["tiny"]["total_ns"]
     assert traced.query("SELECT count() AS n FROM slice WHERE name = 'tiny'") == [[{"n": timed}]]
     assert sum(int(row["COUNT"]) for row in traced.rows() if "tiny" in row["LABEL"]) == CALLS
-    assert any("tiny [counted]" in row["LABEL"] for row in traced.rows())
+    marks = {row["ONLY COUNTED"] for row in traced.rows() if "tiny" in row["LABEL"]}
+    assert marks == {"0 *", f"{CALLS - timed} *"}
     assert f"{CALLS - timed:,} calls of 1 function were only counted" in traced.stderr
     assert traced.summary["overhead"]["estimated_ns"] > 0
 
@@ -61,7 +62,9 @@ def test_counts_are_exact(program, scenario, name, calls, is_rewritten):
     traced = instrument(program, scenario, verb=verb, flags=flags)
     assert (traced.status, traced.summary["losses"]) == (-9 if scenario == "killed" else 0, {})
     assert traced.totals[name] == calls + int(traced.stdout or 0)
-    assert counted(traced)[name] > calls / 2
+    # The stubs of a rewritten plugin go when it is closed, so they are never changed.
+    is_always_timed = is_rewritten and scenario == "in_a_plugin"
+    assert (counted(traced).get(name, 0) > calls / 2) != is_always_timed
     if scenario in ("recursive", "jumping"):
         (row,) = (row for row in traced.rows() if row["LABEL"].endswith("_slow"))
         assert row["DEPTH"] in ("2", "3"), "no timed call was left open"

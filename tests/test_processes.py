@@ -6,9 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import build, instrument, instrument_command, output_of, trace
-
-CHILDREN_NOTE = "the program started other processes, which were not traced"
+from harness import build, instrument, instrument_command, output_of, trace, tree
 
 
 @pytest.mark.parametrize("preload", [{}, {"LD_PRELOAD": "libm.so.6"}, {"LD_PRELOAD": ""}])
@@ -87,12 +85,17 @@ def test_a_bad_pointer_to_a_signal_stack_is_an_error_and_no_crash():
     assert trace(build("odd_calls.c"), "bad-signal-stack").stdout == "-1 1\n"
 
 
-@pytest.mark.parametrize("how", ["clone", "clone-vfork"])
-def test_a_child_that_shares_memory_stays_out_of_the_counts(how):
-    traced = trace(build("odd_calls.c"), how)
+def test_a_child_that_shares_memory_stays_out_of_the_counts():
+    traced = trace(build("odd_calls.c"), "clone")
     assert traced.stdout == "7\n"
-    assert traced.calls() == {("main",): 1, ("main", "leaf"): 50000}
-    assert CHILDREN_NOTE in traced.summary["notes"]
+    assert traced.calls() == tree("main 1\n  leaf 50000")
+    assert "started other processes, which were not traced" in traced.stderr
+
+
+def test_one_for_which_its_parent_waits_has_counts_of_its_own():
+    parent, child = trace(build("odd_calls.c"), "clone-vfork").processes
+    assert parent.calls() == tree("main 1\n  leaf 50000")
+    assert child.calls() == tree("in_child 1\n  leaf 50000")
 
 
 @pytest.mark.parametrize("closed", [0, 1, 2])
