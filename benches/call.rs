@@ -14,7 +14,7 @@ fn main() {
     let plain = format!("./calls {CALLS}");
     let (floor, uftrace) =
         (format!("{plain} clock"), format!("uftrace record --no-libcall -P '^leaf$' {plain}"));
-    let rocsys = format!("rocsys instrument {QUIETLY} -- {plain}");
+    let rocsys = format!("rocsys instrument {QUIETLY} --max-overhead 0 -- {plain}");
     let rounds = bench.rounds(("leaf call", "rocsys"), &rocsys, &[&plain, &uftrace, &floor], CALLS);
 
     let added = |times: &[f64], place: usize| times[place] - times[0];

@@ -17,7 +17,8 @@ use super::x86_64::{self, Flow};
 
 /// For the code and the rows of a function with a few exits.
 const BYTES_PER_FUNCTION: usize = 1024;
-const ALIGNMENT: usize = 32;
+/// What a counted call runs then lies in one line of the cache.
+const ALIGNMENT: usize = 64;
 
 /// Room for the code of counted functions.
 pub struct Area {

@@ -26,7 +26,7 @@ use rocsys_format::ring::Control;
 pub use clock::Clock;
 pub use finish::Outcome;
 pub use output::{Output, Retention};
-pub use overhead::Limit;
+pub use overhead::{COUNTED_CALL_PS, Limit};
 pub use policy::Policy;
 pub use sink::Sink;
 

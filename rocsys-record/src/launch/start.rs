@@ -11,14 +11,11 @@ use rocsys_core::recorder::Category;
 use rocsys_format::recording::Process;
 
 use super::{Equipment, Held, Hold, Subject, descriptors};
-use crate::collect::{Collector, Limit, Observers, Output, Retention, Sink, Sweep};
+use crate::collect::{COUNTED_CALL_PS, Collector, Limit, Observers, Output, Retention, Sink, Sweep};
 use crate::instrument::{Image, Installer, Launched, Occasion, Stubs};
 use crate::sample::Sampler;
 use crate::serve::{Descriptors, Server};
 use crate::{Error, Instrumentation, context, procfs, program};
-
-/// About what it takes to add one to a count.
-const COUNTED_CALL_PS: u64 = 1000;
 
 pub struct Installed {
     installer: Arc<Installer>,

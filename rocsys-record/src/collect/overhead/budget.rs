@@ -8,6 +8,10 @@ const SLICE_NS: u64 = 2_000_000;
 const MAX_CREDIT_NS: f64 = 100e6;
 /// What all threads together may spend beyond their share, so that a short run is timed whole.
 const ALLOWANCE_NS: f64 = 20e6;
+/// Counting is paid from the same share, but leaves at least this part of it for timing.
+const LEAST_PART: f64 = 0.2;
+/// What a counted call adds in large programs. A loop that fits the caches pays a third of it.
+pub const COUNTED_CALL_PS: u64 = 1500;
 /// With fewer calls than this, a function costs too little to be worth a change of code.
 pub const MIN_CALLS: u32 = 200;
 
@@ -41,6 +45,8 @@ pub struct Budget {
     to_ns: u64,
     reviewed_ns: u64,
     credit_ns: f64,
+    /// All calls that the thread had only counted when the stretch began.
+    counted_before: u64,
 }
 
 impl Budget {
@@ -59,8 +65,14 @@ impl Budget {
     }
 
     /// The numbers of the functions that should no longer be timed, among those that may be counted.
-    /// The others are not held against the thread: the user has asked for them.
-    pub fn review(&mut self, limit: &mut Limit, is_countable: impl Fn(u32) -> bool) -> Vec<u32> {
+    /// The others are not held against the thread: the user has asked for them. `counted` gives the
+    /// calls that it has only counted so far.
+    pub fn review(
+        &mut self,
+        limit: &mut Limit,
+        counted: impl FnOnce() -> u64,
+        is_countable: impl Fn(u32) -> bool,
+    ) -> Vec<u32> {
         let Some(from_ns) =
             self.from_ns.filter(|&from_ns| self.to_ns >= from_ns.max(self.reviewed_ns) + SLICE_NS)
         else {
@@ -69,7 +81,11 @@ impl Budget {
         self.reviewed_ns = self.to_ns;
         let (elapsed_ns, call_ns) = ((self.to_ns - from_ns) as f64, limit.call_ns);
         let mut cost_ns = self.all_calls as f64 * call_ns;
-        let earned_ns = (elapsed_ns - cost_ns).max(0.0) * limit.share;
+        let counted = counted();
+        let counting_ns =
+            counted.saturating_sub(self.counted_before) as f64 * COUNTED_CALL_PS as f64 / 1e3;
+        let share_ns = (elapsed_ns - cost_ns).max(0.0) * limit.share;
+        let earned_ns = (share_ns - counting_ns).max(share_ns * LEAST_PART);
         let (funds_ns, mut hot) = (self.credit_ns + earned_ns, Vec::new());
         if cost_ns > funds_ns {
             hot.extend(
@@ -82,7 +98,7 @@ impl Budget {
         }
         if cost_ns <= funds_ns + limit.allowance_ns {
             limit.allowance_ns -= (cost_ns - funds_ns).max(0.0);
-            self.settle((funds_ns - cost_ns).clamp(0.0, MAX_CREDIT_NS));
+            self.settle((funds_ns - cost_ns).clamp(0.0, MAX_CREDIT_NS), counted);
             return Vec::new();
         }
         limit.allowance_ns = 0.0;
@@ -98,13 +114,14 @@ impl Budget {
         }
         // Otherwise the stretch goes on, until more functions have enough calls.
         if cost_ns <= earned_ns {
-            self.settle(0.0);
+            self.settle(0.0, counted);
         }
         chosen
     }
 
-    fn settle(&mut self, credit_ns: f64) {
+    fn settle(&mut self, credit_ns: f64, counted: u64) {
         self.calls.fill(0);
+        self.counted_before = counted;
         (self.all_calls, self.from_ns, self.credit_ns) = (0, Some(self.to_ns), credit_ns);
     }
 }
@@ -134,29 +151,40 @@ mod tests {
         let mut budget = Budget::default();
         // 14 ms, of which 4 are for timing: 0.5 ms are allowed, which is 12,500 calls.
         call(&mut budget, &[5_000, 80_000, 10, 14_990], 0, 14 * MS);
-        assert_eq!(budget.review(&mut limit(0.0), |_| true), [1, 3]);
+        assert_eq!(budget.review(&mut limit(0.0), || 0, |_| true), [1, 3]);
     }
 
     #[test]
     fn a_short_run_a_burst_after_a_pause_and_named_functions_stay_timed() {
         let (mut budget, mut short) = (Budget::default(), limit(ALLOWANCE_NS));
         call(&mut budget, &[400_000], 0, 17 * MS);
-        assert!(budget.review(&mut short, |_| true).is_empty());
+        assert!(budget.review(&mut short, || 0, |_| true).is_empty());
         call(&mut budget, &[400_000], 17 * MS, 34 * MS);
-        assert_eq!(budget.review(&mut short, |_| true), [0]);
+        assert_eq!(budget.review(&mut short, || 0, |_| true), [0]);
         call(&mut budget, &[400_000], 34 * MS, 1000 * MS);
-        assert!(budget.review(&mut short, |_| true).is_empty());
+        assert!(budget.review(&mut short, || 0, |_| true).is_empty());
         let mut budget = Budget::default();
         call(&mut budget, &[400_000, 300], 0, 30 * MS);
-        assert!(budget.review(&mut short, |number| number == 1).is_empty());
+        assert!(budget.review(&mut short, || 0, |number| number == 1).is_empty());
+    }
+
+    #[test]
+    fn counted_calls_use_up_most_of_the_share() {
+        let chosen = |counted| {
+            let mut budget = Budget::default();
+            // 0.4 ms for timing, of which 5% would allow 0.48.
+            call(&mut budget, &[9_000, 1_000], 0, 10 * MS);
+            budget.review(&mut limit(0.0), || counted, |_| true)
+        };
+        assert_eq!([chosen(0), chosen(1_000_000_000)], [vec![], vec![0]]);
     }
 
     #[test]
     fn many_lukewarm_functions_add_up_over_several_stretches() {
         let (mut budget, mut limit) = (Budget::default(), limit(0.0));
         call(&mut budget, &[150; 100], 0, 2 * MS);
-        assert!(budget.review(&mut limit, |_| true).is_empty());
+        assert!(budget.review(&mut limit, || 0, |_| true).is_empty());
         call(&mut budget, &[150; 100], 2 * MS, 4 * MS);
-        assert_eq!(budget.review(&mut limit, |_| true).len(), 95);
+        assert_eq!(budget.review(&mut limit, || 0, |_| true).len(), 95);
     }
 }

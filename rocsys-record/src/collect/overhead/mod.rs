@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::budget::{Budget, Limit};
+pub use self::budget::{Budget, COUNTED_CALL_PS, Limit};
 pub use self::counts::Counts;
 use self::orders::Orders;
 use super::Sweep;
@@ -46,11 +46,13 @@ impl Governor {
         }
         self.reviewed_ns = now_ns;
         let mut wanted = FxHashMap::<u32, Vec<u16>>::default();
-        for (thread, _) in lanes.threads() {
+        for (thread, ring) in lanes.threads() {
             let mut places = std::mem::take(&mut thread.interpreter.counts.still_probed);
             if let Some(budget) = &mut thread.pending.budget {
+                let counts = ring.counts.calls.iter().take(sweep.sink.counted().len());
+                let counted = || counts.fold(0, |sum: u64, it| sum.wrapping_add(it.load(Relaxed)));
                 let chosen =
-                    budget.review(&mut self.limit, |number| sweep.sink.countable(number).is_some());
+                    budget.review(&mut self.limit, counted, |number| sweep.sink.countable(number).is_some());
                 places
                     .extend(chosen.into_iter().filter_map(|number| sweep.sink.stop_timing(number)));
             }
