@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 use std::io::{self, Write};
 
+use rayon::prelude::*;
 use rocsys_core::component::{Column, Description};
 use rocsys_core::table::{Cell, Row, Table};
 use rocsys_core::{Settings, Statistics};
@@ -103,13 +104,11 @@ const INCLUSIVE: Side = |cell, column| (cell.inclusive, cell.total(column));
 const EXCLUSIVE: Side = |cell, column| (cell.exclusive, column.total(&cell.exclusive));
 
 struct Writer<'a> {
-    output: &'a mut dyn Write,
     description: &'a Description,
     /// What the values of each column are divided by.
     sizes: Vec<f64>,
     process: &'a Process,
-    is_marked: &'a dyn Fn(&str) -> bool,
-    line: Vec<u8>,
+    is_marked: &'a (dyn Fn(&str) -> bool + Sync),
 }
 
 pub fn write(
@@ -137,10 +136,30 @@ pub fn write(
     write!(output, "{{\"timemory\":{{{}:{}", json!(description.stem), &header[..header.len() - 1])?;
     let sizes = units().map(|unit| unit.size as f64).collect();
     let is_marked = &table.counted_labels();
-    let mut writer = Writer { output, description, sizes, process, is_marked, line: Vec::new() };
-    writer.flat(table)?;
-    tree.map_or(Ok(()), |tree| writer.tree(&tree.rows))?;
-    writeln!(writer.output, "}}}}}}")
+    let writer = Writer { description, sizes, process, is_marked };
+    writer.flat(output, table)?;
+    tree.map_or(Ok(()), |tree| writer.tree(output, &tree.rows))?;
+    writeln!(output, "}}}}}}")
+}
+
+/// Encodes the rows with these numbers on all processors, and writes them in order.
+fn write_rows(
+    output: &mut dyn Write,
+    count: usize,
+    encode: impl Fn(usize, &mut Vec<u8>) -> io::Result<()> + Sync,
+) -> io::Result<()> {
+    const ROWS_PER_PIECE: usize = 64;
+    const PIECES: usize = 32;
+    let mut pieces = vec![Vec::new(); PIECES.min(count.div_ceil(ROWS_PER_PIECE))];
+    for first in (0..count).step_by(PIECES * ROWS_PER_PIECE) {
+        pieces.par_iter_mut().enumerate().try_for_each(|(number, piece)| {
+            let rows = (first + number * ROWS_PER_PIECE..count).take(ROWS_PER_PIECE);
+            piece.clear();
+            rows.into_iter().try_for_each(|index| encode(index, piece))
+        })?;
+        pieces.iter().try_for_each(|piece| output.write_all(piece))?;
+    }
+    Ok(())
 }
 
 impl Writer<'_> {
@@ -188,40 +207,36 @@ impl Writer<'_> {
         }
     }
 
-    /// Through a buffer, since the serialiser makes many small writes.
-    fn put(&mut self, before: &str, value: &impl Serialize) -> io::Result<()> {
-        self.line.clear();
-        self.line.extend_from_slice(before.as_bytes());
-        serde_json::to_writer(&mut self.line, value)?;
-        self.output.write_all(&self.line)
-    }
-
-    fn flat(&mut self, table: &Table) -> io::Result<()> {
-        let (rank, size, decorations) =
-            (self.process.rank, table.rows().len(), table.decorations());
-        write!(self.output, ",\n\"ranks\":[{{\"rank\":{rank},\"graph_size\":{size},\"graph\":[")?;
+    fn flat(&self, output: &mut dyn Write, table: &Table) -> io::Result<()> {
+        let (rank, rows, decorations) = (self.process.rank, table.rows(), table.decorations());
+        let size = rows.len();
+        write!(output, ",\n\"ranks\":[{{\"rank\":{rank},\"graph_size\":{size},\"graph\":[")?;
         let mut path_hashes = Vec::new();
-        for (index, row) in table.rows().iter().enumerate() {
+        let rolling_hashes = Vec::from_iter(rows.iter().map(|row| {
             path_hashes.truncate(row.depth);
             let rolling_hash = hash((path_hashes.last(), &row.label));
             path_hashes.push(rolling_hash);
+            rolling_hash
+        }));
+        write_rows(output, size, |index, bytes| {
+            let row = &rows[index];
             let Measure { entry, stats } = self.measure(row, INCLUSIVE);
-            let prefix = decorations.of(row.thread, row.depth) + &row.label;
             let flat = FlatRow {
                 hash: hash(&row.label),
-                prefix,
+                prefix: decorations.of(row.thread, row.depth) + &row.label,
                 depth: row.depth,
                 entry,
                 stats,
-                rolling_hash,
+                rolling_hash: rolling_hashes[index],
                 counted_calls: self.counted_calls(row),
             };
-            self.put(if index == 0 { "\n" } else { ",\n" }, &flat)?;
-        }
-        write!(self.output, "]}}]")
+            bytes.extend(if index == 0 { "\n" } else { ",\n" }.as_bytes());
+            Ok(serde_json::to_writer(bytes, &flat)?)
+        })?;
+        write!(output, "]}}]")
     }
 
-    fn open_node(&mut self, hash: u64, row: &Row) -> io::Result<()> {
+    fn open_node(&self, hash: u64, row: &Row, bytes: &mut Vec<u8>) -> io::Result<()> {
         let node = Node {
             hash,
             prefix: &row.label,
@@ -233,24 +248,26 @@ impl Writer<'_> {
             inclusive: self.measure(row, INCLUSIVE),
             exclusive: self.measure(row, EXCLUSIVE),
         };
-        self.put("\n{\"node\":", &node)?;
-        self.output.write_all(b",\"children\":[")
+        bytes.extend(b"\n{\"node\":");
+        serde_json::to_writer(&mut *bytes, &node)?;
+        bytes.write_all(b",\"children\":[")
     }
 
-    fn tree(&mut self, rows: &[Row]) -> io::Result<()> {
+    fn tree(&self, output: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
         // Hatchet takes threads only under the key for ranks.
         let has_threads = rows.iter().any(|row| row.thread != 0);
-        write!(self.output, ",\n\"{}\":[[", if has_threads { "mpi" } else { "graph" })?;
+        write!(output, ",\n\"{}\":[[", if has_threads { "mpi" } else { "graph" })?;
         // It passes over a top-level node without children, so one of hash 0 holds the roots.
-        self.open_node(0, &Row::new(0, 0, "".into(), &vec![Cell::default(); self.sizes.len()]))?;
-        let mut open = 0;
-        for row in rows {
-            if open > row.depth {
-                write!(self.output, "{},", "]}".repeat(open - row.depth))?;
+        let top = Row::new(0, 0, "".into(), &vec![Cell::default(); self.sizes.len()]);
+        write_rows(output, 1, |_, bytes| self.open_node(0, &top, bytes))?;
+        let open_before = |index: usize| rows[..index].last().map_or(0, |row| row.depth + 1);
+        write_rows(output, rows.len(), |index, bytes| {
+            let row = &rows[index];
+            if let closed @ 1.. = open_before(index).saturating_sub(row.depth) {
+                write!(bytes, "{},", "]}".repeat(closed))?;
             }
-            self.open_node(hash(&row.label), row)?;
-            open = row.depth + 1;
-        }
-        write!(self.output, "{}]]", "]}".repeat(open + 1))
+            self.open_node(hash(&row.label), row, bytes)
+        })?;
+        write!(output, "{}]]", "]}".repeat(open_before(rows.len()) + 1))
     }
 }
