@@ -169,7 +169,10 @@ def counted_call() -> None:
         for _ in range(5)
     ]
     plain, own, clock = map(statistics.median, zip(*rounds, strict=True))
-    ratio, details = (own - plain) / (clock - plain), f"{own - plain:.2f} ns, {clock - plain:.1f} ns"
+    ratio, details = (
+        (own - plain) / (clock - plain),
+        f"{own - plain:.2f} ns, {clock - plain:.1f} ns",
+    )
     show("added to a counted call / two rdtsc", f"{ratio:.3f}", "0.1", details)
 
 
@@ -192,7 +195,8 @@ def attach_pause() -> None:
     def pauses_ms() -> list[float]:
         shutil.rmtree(OUTPUT, ignore_errors=True)
         with subprocess.Popen(["./pauses"], stdout=subprocess.PIPE, text=True) as program:
-            assert program.stdout and program.stdout.readline()
+            assert program.stdout
+            program.stdout.readline()
             flags = f"-p {program.pid} -d 0.01 -o {OUTPUT} --plan-cache off"
             try:
                 run(["rocsys", "attach", *flags.split()])

@@ -5,7 +5,18 @@ import signal
 import subprocess
 
 import pytest
-from harness import PROGRAMS, ROCSYS, TESTS, Outputs, build, instrument, instrument_command, output_of, trace, tree
+from harness import (
+    PROGRAMS,
+    ROCSYS,
+    TESTS,
+    Outputs,
+    build,
+    instrument,
+    instrument_command,
+    output_of,
+    trace,
+    tree,
+)
 from sampling import sample
 
 # Room for one record of the most steps, but not for a million calls.

@@ -69,7 +69,10 @@ def test_lines_agree_with_gcov_and_lcov_reads_them():
     unoptimised = Toolchain(level="-O0")
     output_of(build("workload.c", "--coverage", toolchain=unoptimised, name="peer"))
     shown = output_of("gcov", "--stdout", *Path().glob("*.gcda"))
-    peer = {int(line): count != "#####" for count, line in re.findall(r"(?m)^ *([\d#*]+): *(\d+):", shown)}
+    peer = {
+        int(line): count != "#####"
+        for count, line in re.findall(r"(?m)^ *([\d#*]+): *(\d+):", shown)
+    }
     flags = ["-M", "coverage", "--coverage", "basic_block"]
     covered = trace(build("workload.c", "-g", toolchain=unoptimised), flags=flags)
     functions, lines = lcov_counts(covered)

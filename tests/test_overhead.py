@@ -70,7 +70,9 @@ def test_counts_are_exact(program, scenario, name, calls, is_rewritten):
         assert row["DEPTH"] in ("2", "3"), "no timed call was left open"
 
 
-@pytest.mark.parametrize("flags", [["-I", "tiny"], ["-R", "tiny"], ["--max-overhead", "0"]], ids=str)
+@pytest.mark.parametrize(
+    "flags", [["-I", "tiny"], ["-R", "tiny"], ["--max-overhead", "0"]], ids=str
+)
 def test_what_the_user_asks_for_is_always_timed(program, flags):
     traced = trace(program, "killed", flags=[*flags, "--trace", "off"])
     assert (traced.totals["tiny"], counted(traced)) == (CALLS, {})

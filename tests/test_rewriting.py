@@ -87,7 +87,9 @@ def test_embedded_defaults_yield_to_the_environment_and_to_flags():
     assert recorded.stdout == "a b\n"
     assert recorded.file("wall_clock*.txt").name == "wall_clock.txt"
     assert not list(recorded.directory.rglob("*.proto"))
-    changed = record(copy, "MINE", flags=["--trace", "on"], env={"MINE": "c", "ROCSYS_USE_PID": "on"})
+    changed = record(
+        copy, "MINE", flags=["--trace", "on"], env={"MINE": "c", "ROCSYS_USE_PID": "on"}
+    )
     assert changed.stdout == "c\n"
     assert changed.file("*.proto").name == f"perfetto-trace-{changed.pid}.proto"
 
@@ -142,4 +144,6 @@ def test_neither_the_installation_nor_the_input_need_stay_in_place():
     Path("first").rename("moved")
     result = run("./moved", "run", "--", "./copy", "return", "10", env={})
     assert result.returncode == 0
-    assert [line.split()[-2] for line in result.stderr.splitlines() if "  leaf" in line] == 2 * ["10"]
+    assert [line.split()[-2] for line in result.stderr.splitlines() if "  leaf" in line] == 2 * [
+        "10"
+    ]

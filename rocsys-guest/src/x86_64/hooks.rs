@@ -1,8 +1,8 @@
 //! Changes to code that other threads may be running.
 
 use core::arch::{asm, naked_asm};
-use core::sync::atomic::{AtomicU8, AtomicUsize};
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU8, AtomicUsize};
 
 use rocsys_format::orders::LINE_BYTES;
 use rocsys_format::patch::Patch;

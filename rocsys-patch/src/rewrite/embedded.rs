@@ -101,7 +101,7 @@ impl<'a> Embedded<'a> {
         let whole_pages = &segment[..segment.len() / PAGE * PAGE];
         let region = whole_pages.get(..trailer.region_bytes as usize).ok_or(MISFIT)?;
         if patches.len() % size_of::<Patch>() != 0
-            || region_address % PAGE as u64 != 0
+            || !region_address.is_multiple_of(PAGE as u64)
             || u32::try_from(region_address).is_err()
         {
             return Err(MISFIT);

@@ -91,7 +91,7 @@ fn visited_points(options: Options) -> Vec<(Point, u64)> {
     let (visits, verdicts) =
         (visits::counts(&events, Kind::Site), Selector::default().judge(&binary));
     let points =
-        binary.coverage_points(LabelParts::default(), |index| verdicts[index].is_selected());
+        binary.coverage_points(LabelParts::default(), |index| verdicts[index].is_patched());
     points
         .into_iter()
         .map(|point| (visits(point.site), point))
@@ -136,7 +136,7 @@ fn a_function_with_a_loop_has_its_own_floor() {
     let selector =
         Selector { min_instructions: 1000, min_instructions_loop: Some(2), ..Selector::default() };
     let verdicts = selector.judge(&binary);
-    let selected = (0..verdicts.len()).filter(|&index| verdicts[index].is_selected());
+    let selected = (0..verdicts.len()).filter(|&index| verdicts[index].is_patched());
     assert_eq!(Vec::from_iter(selected.map(|index| name(&binary, index))), ["work"]);
 }
 

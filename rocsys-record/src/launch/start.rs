@@ -11,7 +11,9 @@ use rocsys_core::recorder::Category;
 use rocsys_format::recording::Process;
 
 use super::{Equipment, Held, Hold, Subject, descriptors};
-use crate::collect::{COUNTED_CALL_PS, Collector, Limit, Observers, Output, Retention, Sink, Sweep};
+use crate::collect::{
+    COUNTED_CALL_PS, Collector, Limit, Observers, Output, Retention, Sink, Sweep,
+};
 use crate::instrument::{Image, Installer, Launched, Occasion, Stubs};
 use crate::sample::Sampler;
 use crate::serve::{Descriptors, Server};

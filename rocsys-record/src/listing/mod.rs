@@ -6,8 +6,10 @@ mod xml;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use rocsys_patch::Reason;
 
 pub use print::{Style, print};
@@ -150,6 +152,9 @@ fn unwritable(path: &Path, source: io::Error) -> Error {
     Error::Output { path: path.to_owned(), source }
 }
 
+/// Bytes, and which of them are the entry of which function in which format.
+type Encoded = (Vec<u8>, Vec<(usize, Format, Range<usize>)>);
+
 /// Writes the reports a little at a time, so that the work can go on beside the program.
 pub struct Reports {
     instrumentation: &'static Instrumentation,
@@ -220,46 +225,60 @@ impl Reports {
     /// Writes some more functions. False if there is no more to do. An error waits for `finish`.
     pub fn advance(&mut self) -> bool {
         self.error.is_none()
-            && self.write_some().map_err(|error| self.error = Some(error)) != Ok(None)
+            && self.write_some(1).map_err(|error| self.error = Some(error)) != Ok(None)
     }
 
-    /// Returns how many functions it wrote, or `None` if all are written.
-    fn write_some(&mut self) -> Result<Option<u64>, Error> {
+    /// Returns how many functions it wrote, or `None` if all are written. A single stride takes no
+    /// other thread.
+    fn write_some(&mut self, strides: usize) -> Result<Option<u64>, Error> {
         const STRIDE: usize = 256;
         let Some(module) = self.instrumentation.analysed().nth(self.next.0) else {
             return Ok(None);
         };
-        let indices = self.next.1..module.verdicts().len().min(self.next.1 + STRIDE);
+        let indices = self.next.1..module.verdicts().len().min(self.next.1 + strides * STRIDE);
         self.next = if indices.end < module.verdicts().len() {
             (self.next.0, indices.end)
         } else {
             (self.next.0 + 1, 0)
         };
 
+        let firsts = Vec::from_iter(indices.clone().step_by(STRIDE));
+        let encode = |&first: &usize| self.encode(module, first..indices.end.min(first + STRIDE));
+        let encoded: io::Result<Vec<_>> = match strides {
+            1 => firsts.iter().map(encode).collect(),
+            _ => firsts.par_iter().map(encode).collect(),
+        };
+        for (bytes, entries) in encoded.map_err(|source| unwritable(&self.directory, source))? {
+            for (index, format, span) in entries {
+                (self.reports.iter_mut())
+                    .filter(|report| report.format == format && report.list.holds(module, index))
+                    .try_for_each(|report| report.add(&bytes[span.clone()]))?;
+            }
+        }
+        Ok(Some(indices.len() as u64))
+    }
+
+    fn encode(&self, module: &Module, indices: Range<usize>) -> io::Result<Encoded> {
         let disassembler = self.with_instructions.then(|| module.binary.disassembler());
-        let mut bytes = Vec::new();
-        for index in indices.clone() {
+        let (mut bytes, mut entries) = (Vec::new(), Vec::new());
+        for index in indices {
             let function = &module.binary.plan().functions()[index];
             let instructions = disassembler.as_ref().map(|disassemble| disassemble(function));
             let entry = Entry::new(module, index, instructions);
             for &format in &self.formats {
-                bytes.clear();
-                format
-                    .write_entry(&entry, &mut bytes)
-                    .map_err(|source| unwritable(&self.directory, source))?;
-                (self.reports.iter_mut())
-                    .filter(|report| report.format == format && report.list.holds(module, index))
-                    .try_for_each(|report| report.add(&bytes))?;
+                let start = bytes.len();
+                format.write_entry(&entry, &mut bytes)?;
+                entries.push((index, format, start..bytes.len()));
             }
         }
-        Ok(Some(indices.len() as u64))
+        Ok((bytes, entries))
     }
 
     /// Writes the rest. Returns the directory.
     pub fn finish(mut self, progress: &dyn rocsys_core::Progress) -> Result<PathBuf, Error> {
         self.error.take().map_or(Ok(()), Err)?;
         progress.begin("Listing functions", self.remaining());
-        while let Some(count) = self.write_some()? {
+        while let Some(count) = self.write_some(16)? {
             progress.advance(count);
         }
         for mut report in self.reports {

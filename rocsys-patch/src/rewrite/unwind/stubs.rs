@@ -7,12 +7,11 @@
 use gimli::X86_64;
 use gimli::constants::{
     DW_CFA_advance_loc, DW_CFA_advance_loc4, DW_CFA_def_cfa, DW_CFA_def_cfa_offset,
-    DW_CFA_val_expression, DW_EH_PE_pcrel, DW_EH_PE_sdata4, DW_OP_breg7, DW_OP_breg16, DW_OP_deref, DW_OP_lit0, DW_OP_minus,
+    DW_CFA_val_expression, DW_EH_PE_pcrel, DW_EH_PE_sdata4, DW_OP_breg7, DW_OP_breg16, DW_OP_deref,
+    DW_OP_lit0, DW_OP_minus,
 };
 use gimli::leb128::write::Leb128;
-use rocsys_format::patch::{
-    OriginRow, PROBE_BYTES, PROBE_CALL, PROBE_PUSH, ROUTINE_BYTES,
-};
+use rocsys_format::patch::{OriginRow, PROBE_BYTES, PROBE_CALL, PROBE_PUSH, ROUTINE_BYTES};
 
 use super::index::Entry;
 use crate::rewrite::region::Region;

@@ -51,8 +51,9 @@ impl Governor {
             if let Some(budget) = &mut thread.pending.budget {
                 let counts = ring.counts.calls.iter().take(sweep.sink.counted().len());
                 let counted = || counts.fold(0, |sum: u64, it| sum.wrapping_add(it.load(Relaxed)));
-                let chosen =
-                    budget.review(&mut self.limit, counted, |number| sweep.sink.countable(number).is_some());
+                let chosen = budget.review(&mut self.limit, counted, |number| {
+                    sweep.sink.countable(number).is_some()
+                });
                 places
                     .extend(chosen.into_iter().filter_map(|number| sweep.sink.stop_timing(number)));
             }
