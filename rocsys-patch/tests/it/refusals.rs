@@ -24,7 +24,7 @@ fn a_rewritten_file() {
 #[test]
 fn static_data_beyond_the_reach_of_a_jump() {
     let message = refusal(&link("-shared library.o -Wl,--section-start=.bss=0x7ffffff0"));
-    assert!(message.contains("2 GiB") && message.contains("rocsys run"), "{message}");
+    assert!(message.contains("2 GiB") && message.contains("without -o"), "{message}");
 }
 
 #[test]

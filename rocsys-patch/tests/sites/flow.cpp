@@ -56,7 +56,8 @@ FUNCTION void two_ways_in(int n) {
     do {
         inside(1);
     middle:
-        inside(n);
+        // Optimizers copy this before the loop, so it may not say where it is.
+        hash = hash + n;
     } while (--n > 0);
     outside(5);
 }
@@ -143,6 +144,8 @@ FUNCTION void recursive(int depth) {
         inside(i);
     }
     outside(15);
+    // A tail call would be a sibling of this call, and so in the loop of the one above.
+    hash = hash + 1;
 }
 
 // It calls nothing, so without optimization its variables lie in the red zone.

@@ -7,14 +7,15 @@ use crate::program::Event;
 
 /// A call, with the loop that runs in it.
 struct Frame {
+    function: usize,
     stack: u64,
     running: Option<usize>,
 }
 
 #[derive(Default)]
 pub struct Followed {
-    /// The function of each call, and whether its caller was in a loop.
-    pub calls: Vec<(usize, bool)>,
+    /// The function of each call, its caller, and whether that was in a loop.
+    pub calls: Vec<(usize, Option<usize>, bool)>,
     /// How often a loop began.
     pub loops_begun: usize,
     /// The loops that were still running when their function returned or another began.
@@ -32,9 +33,9 @@ pub fn follow(plan: &Plan, events: &[Event]) -> Followed {
         }
         let running = frames.last().and_then(|frame| frame.running);
         match (kind, frames.last_mut()) {
-            (Kind::Enter, _) => {
-                followed.calls.push((index, running.is_some()));
-                frames.push(Frame { stack, running: None });
+            (Kind::Enter, caller) => {
+                followed.calls.push((index, caller.map(|it| it.function), running.is_some()));
+                frames.push(Frame { function: index, stack, running: None });
             }
             (Kind::Exit, _) => followed.unended.extend(frames.pop().and(running)),
             (Kind::Site, Some(frame))

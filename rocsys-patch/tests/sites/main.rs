@@ -22,16 +22,18 @@ fn name(binary: &Binary, function: usize) -> String {
 fn check_loops(binary: &Binary, events: &[Event]) {
     let followed = frames::follow(binary.plan(), events);
     assert_eq!(followed.unended, []);
-    let mut announced = 0;
-    for (number, &(function, is_in_loop)) in followed.calls.iter().enumerate() {
-        match &*name(binary, function) {
-            "ahead" => announced += 1,
-            "inside" => assert!(is_in_loop, "call {number} is in no loop"),
-            "outside" => assert!(!is_in_loop, "call {number} is in a loop"),
+    let (mut announced, mut misplaced) = (0, Vec::new());
+    for &(function, caller, is_in_loop) in &followed.calls {
+        match (&*name(binary, function), is_in_loop) {
+            ("ahead", _) => announced += 1,
+            ("inside", false) | ("outside", true) => {
+                misplaced.push((caller.map(|it| name(binary, it)), is_in_loop));
+            }
             _ => {}
         }
     }
-    assert_eq!((followed.loops_begun, announced), (26, 26));
+    assert_eq!(misplaced, []);
+    assert_eq!((followed.loops_begun, announced), (24, 24));
 }
 
 fn check_flow(compiler: &str) {

@@ -39,14 +39,14 @@ fn a_busy_program_survives_200_rounds() {
 }
 
 #[test]
-fn a_read_and_a_handler_return_into_patched_windows() {
+fn a_read_and_a_handler_return_into_patched_functions() {
     let program = Program::start("busy", &[]);
     let target = program.target();
     let stubs = Stubs::of_executable(&target);
     program.await_state('S');
     stubs.install(&target.stop().unwrap());
-    for function in ["read_in_window", "fault_in_window"] {
-        assert_eq!(word_at(&target, address_of(&target, function)) as u8, 0xe9, "{function}");
+    for (function, jump) in [("read_by_window", 0xeb), ("fault_in_window", 0xe9)] {
+        assert_eq!(word_at(&target, address_of(&target, function)) as u8, jump, "{function}");
     }
     program.assert_unharmed();
 }

@@ -28,8 +28,10 @@ fn no_wait_notices_a_stop_or_a_call() {
 /// The kernel keeps the remaining time of only one wait for each thread.
 #[test]
 fn a_timed_wait_starts_anew_after_a_call_that_sleeps() {
-    for wait in ["nanosleep", "poll", "timed-futex"] {
-        for stops in 0..2 {
+    // After an earlier stop the number of a call is known only from the code before it, which
+    // for `syscall(SYS_futex)` does not tell. That wait wakes early, as a futex's always may.
+    for (wait, most_stops) in [("nanosleep", 1), ("poll", 1), ("timed-futex", 0)] {
+        for stops in 0..=most_stops {
             println!("{wait} after {stops} stops");
             let program = Program::start("waits", &[wait]);
             let target = program.target();

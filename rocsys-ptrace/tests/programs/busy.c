@@ -11,8 +11,8 @@
 long cramped(long);
 // Its entry is patched with a jump that lies across the edge of a page.
 long astride(long);
-// Its read lies in the bytes that the jump at its entry replaces.
-long read_in_window(int file, char *byte, long count);
+// Its read, which is never moved, starts again right after the short jump at its entry.
+long read_by_window(int file, char *byte, long count);
 // Its load faults, so the handler returns into those bytes.
 long fault_in_window(volatile char *page);
 __asm__(
@@ -24,7 +24,7 @@ __asm__(
     "push rax; push rax; push rax; call astride; pop rcx; pop rcx; pop rcx; ret\n"
     "1: push rax; call astride; pop rcx; ret\n"
     "finish cramped\n"
-    "begin read_in_window; xor eax, eax; syscall; add rax, 1000; ret; finish read_in_window\n"
+    "begin read_by_window; xor eax, eax; syscall; add rax, 1000; ret; finish read_by_window\n"
     ".p2align 4; begin fault_in_window\n"
     "xor eax, eax; mov al, [rdi]; add rax, 1000; ret; finish fault_in_window\n"
     ".p2align 12; .skip 4094, 0xcc; begin astride\n"
@@ -118,7 +118,7 @@ int main(void) {
     pthread_t threads[] = {faulting, start(work), start(work), start(come_and_go)};
     ready();
     char byte;
-    CHECK(read_in_window(0, &byte, 1) == 1000);
+    CHECK(read_by_window(0, &byte, 1) == 1000);
     is_done = 1;
     for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
     return ok();
