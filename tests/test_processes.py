@@ -4,6 +4,7 @@ import fcntl
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import build, instrument, instrument_command, output_of, trace, tree
@@ -28,6 +29,17 @@ def test_words_variables_descriptors_signals_and_input_are_unchanged(preload):
         )
         assert f"descriptor {inherited.fileno()}\n" in traced.stdout
     assert traced.stdout.endswith("typed\n")
+
+
+def test_the_programs_own_symbols_win_over_those_of_well_known_libraries():
+    Path("own.c").write_text("int bfd_init() { return 7; } int sqlite3_open() { return 7; }")
+    Path("user.c").write_text(
+        "int bfd_init(), sqlite3_open(); int main() { return 10 * bfd_init() + sqlite3_open(); }"
+    )
+    library = build(Path("own.c").absolute(), "-shared", "-fPIC", name="libown.so")
+    traced = trace(build(Path("user.c").absolute(), library), flags=["--use-sampling"])
+    assert traced.status == 77
+    assert traced.totals == {"main": 1, "bfd_init": 1, "sqlite3_open": 1}
 
 
 def test_the_guest_exports_only_its_wrappers():

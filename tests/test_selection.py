@@ -43,6 +43,7 @@ def catalogue():
         ("-i 100 -I weak -E weak", {"large"}),
         ("-i 100 --caller-include ^hidden_function", {"large", "calls_hidden"}),
         ("-i 100 --caller-include ^printf$", {"large", "main", "shapes::Square::length"}),
+        ("-i 100 --dynamic-callsites --traps --allow-overlapping", {"large", "main"}),
         ("-i 100 -MI catalogue.cpp", ALL),
         ("-MR=catalogue.cpp -R large", {"large"}),
         ("--linkage weak", {"weak_function"}),
@@ -142,6 +143,16 @@ def test_instructions_and_xml(catalogue):
     assert [line.split()[1] for line in entries["weak_function"]["instructions"]] == ["lea", "ret"]
     names = ElementTree.parse(lists.file("available.xml")).iter("function")
     assert {name.text for name in names} == set(entries)
+
+
+def test_one_function_beside_a_library_of_a_hundred_thousand():
+    function = ".globl f{0}\n.type f{0}, @function\nf{0}: mov ${0}, %eax\nret\n.size f{0}, 6\n"
+    Path("many.s").write_text("".join(map(function.format, range(100_000))))
+    Path("tiny.c").write_text("int f7(), f8(); int main() { return f7() + f8(); }")
+    library = build(Path("many.s").absolute(), "-shared", "-z", "noexecstack", name="libmany.so")
+    traced = trace(build(Path("tiny.c").absolute(), library), flags=["-R", "^f7$"])
+    assert (traced.status, traced.totals) == (15, {"f7": 1})
+    assert traced.summary["functions"] == {"selected": 1, "patched": 1}
 
 
 def test_a_library_is_only_listed():

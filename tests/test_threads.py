@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import build, trace, tree
+from harness import build, by_name, trace, tree
 
 TRACKS = "SELECT count(DISTINCT track_id) AS n FROM slice WHERE name = 'leaf'"
 
@@ -24,11 +24,9 @@ def test_threads_that_exit_or_are_cancelled(toolchain):
 @pytest.mark.parametrize(("waves", "size"), [(5000, 1), (1, 5000)], ids=["in turn", "at once"])
 def test_five_thousand_threads(waves, size):
     traced = trace(build("threads.c"), str(waves), str(size), "1")
-    assert traced.calls() == tree("""
-        main 1
-        work 5000
-          leaf 5000
-    """)
+    # Hatchet would take most of a minute over so many threads.
+    calls = tree("main 1\nwork 5000\n  leaf 5000")
+    assert (traced.timeline_calls(), traced.totals) == (calls, by_name(calls))
     assert traced.query(TRACKS) == [[{"n": 5000}]]
 
 

@@ -54,6 +54,8 @@ impl Layout {
 pub(crate) enum Callee<'a> {
     Address(u32),
     Import(&'a [u8]),
+    /// It is called through a pointer.
+    Unknown,
 }
 
 /// An executable or shared library, ready to be patched.
@@ -193,7 +195,7 @@ impl Binary {
         }
     }
 
-    /// Gives a function that lists what a function calls directly, tail calls included.
+    /// Gives a function that lists what a function calls, tail calls included.
     pub(crate) fn callee_finder<'a>(&'a self) -> impl Fn(&Function) -> Vec<Callee<'a>> + Sync {
         let elf = self.elf();
         let pointers = elf.as_ref().and_then(|elf| Pointers::read(elf).ok()).unwrap_or_default();
@@ -204,10 +206,13 @@ impl Binary {
                 Some(name) => Some(Callee::Import(name)),
                 None => stored.get(&slot).map(|&address| Callee::Address(address)),
             };
-            let callee = |(address, is_slot): (u32, bool)| match elf.code_from(address) {
-                _ if is_slot => through(address.into()),
-                [] => through(x86_64::linkage_slot(elf.loaded_from(address.into())?, address)?),
-                _ => Some(Callee::Address(address)),
+            let callee = |called| match called {
+                x86_64::Called::ThroughRegister => Some(Callee::Unknown),
+                x86_64::Called::ThroughSlot(slot) => through(slot.into()).or(Some(Callee::Unknown)),
+                x86_64::Called::At(address) if elf.code_from(address).is_empty() => {
+                    through(x86_64::linkage_slot(elf.loaded_from(address.into())?, address)?)
+                }
+                x86_64::Called::At(address) => Some(Callee::Address(address)),
             };
             (self.plan.extents(function))
                 .flat_map(|extent| x86_64::callees(elf.code_in(extent.clone()), extent.start))

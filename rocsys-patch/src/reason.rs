@@ -35,6 +35,8 @@ reasons! {
     ModuleInclude = "module-include-regex",
     /// It calls a function that matches `--caller-include`.
     CallerInclude = "caller-include-regex",
+    /// It calls through a pointer, and `--dynamic-callsites` was given.
+    DynamicCallsite = "dynamic-callsite",
     /// It matches `-E`.
     FunctionExclude = "function-exclude-regex",
     /// Its module matches `-ME`.

@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use rayon::prelude::*;
 use regex::Regex;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::binary::Callee;
 use crate::{Binary, Function, LabelParts, Linkage, Options, Reason, Visibility, names};
@@ -64,6 +64,8 @@ pub struct Selector {
     pub module_restrict: Vec<Regex>,
     /// Their direct callers are selected as by `function_include`.
     pub caller_include: Vec<Regex>,
+    /// So are the functions that call through a pointer.
+    pub dynamic_callsites: bool,
     /// Treated like any function, even if they are thunks, transaction clones or start-up code.
     pub internal_function_include: Vec<Regex>,
     /// The linkages that are selected, or none for all.
@@ -127,7 +129,7 @@ impl Selector {
         let functions = binary.plan().functions();
         let callers = self.find_callers(binary);
         let verdict = |(index, function): (usize, &Function)| match (
-            self.select(binary, index, callers.contains(&index)),
+            self.select(binary, index, callers.get(&index).copied()),
             function.flaw(),
         ) {
             (Err(reason), _) => Verdict::Excluded(reason),
@@ -144,7 +146,12 @@ impl Selector {
         spelt.chain([self.label(binary, index)]).collect()
     }
 
-    fn select(&self, binary: &Binary, index: usize, is_caller: bool) -> Result<Reason, Reason> {
+    fn select(
+        &self,
+        binary: &Binary,
+        index: usize,
+        as_caller: Option<Reason>,
+    ) -> Result<Reason, Reason> {
         let function = &binary.plan().functions()[index];
         let names = LazyCell::new(|| self.names(binary, index));
         let modules = LazyCell::new(|| {
@@ -182,8 +189,8 @@ impl Selector {
             Ok(Reason::ModuleInclude)
         } else if matches(&self.function_include, &names) {
             Ok(Reason::FunctionInclude)
-        } else if is_caller {
-            Ok(Reason::CallerInclude)
+        } else if let Some(reason) = as_caller {
+            Ok(reason)
         } else if !self.linkage.is_empty() && !self.linkage.contains(&binary.linkage(function)) {
             Err(Reason::Linkage)
         } else if !self.visibility.is_empty()
@@ -199,10 +206,10 @@ impl Selector {
         }
     }
 
-    /// The indices of the functions that call a match of `caller_include`.
-    fn find_callers(&self, binary: &Binary) -> FxHashSet<usize> {
-        if self.caller_include.is_empty() {
-            return FxHashSet::default();
+    /// The functions that are selected for what they call, by their indices.
+    fn find_callers(&self, binary: &Binary) -> FxHashMap<usize, Reason> {
+        if self.caller_include.is_empty() && !self.dynamic_callsites {
+            return FxHashMap::default();
         }
         let functions = || binary.plan().functions().par_iter().enumerate();
         let is_match = |names: Vec<String>| matches(&self.caller_include, &LazyCell::new(|| names));
@@ -212,13 +219,16 @@ impl Selector {
             })
             .collect();
         let callees = binary.callee_finder();
-        let is_wanted = |callee: Callee<'_>| match callee {
-            Callee::Address(address) => local.contains(&address),
-            Callee::Import(symbol) => is_match(spellings(symbol).into()),
+        let reason = |callee: Callee<'_>| match callee {
+            Callee::Address(address) => local.contains(&address).then_some(Reason::CallerInclude),
+            Callee::Import(symbol) => {
+                is_match(spellings(symbol).into()).then_some(Reason::CallerInclude)
+            }
+            Callee::Unknown => self.dynamic_callsites.then_some(Reason::DynamicCallsite),
         };
         functions()
             .filter_map(|(index, function)| {
-                callees(function).into_iter().any(is_wanted).then_some(index)
+                Some((index, callees(function).into_iter().find_map(reason)?))
             })
             .collect()
     }

@@ -91,6 +91,14 @@ pub struct Arguments {
     /// As -I, for the direct callers of these functions
     #[arg(long, num_args = 0.., value_name = "REGEX", help_heading = SELECTION)]
     caller_include: Vec<Regex>,
+    /// As -I, for the functions that call through a pointer
+    #[arg(long, action = ArgAction::Set, num_args = 0..=1, default_value = "off", default_missing_value = "on",
+          value_parser = BoolishValueParser::new(), hide_possible_values = true, value_name = "ON|OFF", help_heading = SELECTION)]
+    dynamic_callsites: bool,
+    /// Accepted for upstream's sake: rocsys never patches with traps, nor code that functions share
+    #[arg(long, aliases = ["loop-traps", "allow-overlapping"], action = ArgAction::Append, num_args = 0..=1,
+          default_missing_value = "on", value_parser = BoolishValueParser::new(), hide = true)]
+    pub traps: Vec<bool>,
     /// Allow these thunks, transaction clones and start-up functions to be selected
     #[arg(long, num_args = 0.., value_name = "REGEX", help_heading = SELECTION)]
     internal_function_include: Vec<Regex>,
@@ -201,6 +209,7 @@ impl Arguments {
             module_exclude: self.module_exclude.clone(),
             module_restrict: self.module_restrict.clone(),
             caller_include: self.caller_include.clone(),
+            dynamic_callsites: self.dynamic_callsites,
             internal_function_include: self.internal_function_include.clone(),
             linkage: self.linkage.clone(),
             visibility: self.visibility.clone(),

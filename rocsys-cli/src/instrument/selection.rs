@@ -23,6 +23,9 @@ pub fn show(instrumentation: &Instrumentation, arguments: &Arguments, settings: 
         let _ =
             listing::print(instrumentation, list, style, &mut BufWriter::new(io::stdout().lock()));
     }
+    if arguments.traps.contains(&true) && settings.verbose >= 0 {
+        terminal::warn("--traps, --loop-traps and --allow-overlapping have no effect");
+    }
     if settings.verbose >= 1 {
         terminal::say(log(instrumentation, settings.verbose >= 2));
     }

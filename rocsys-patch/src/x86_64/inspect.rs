@@ -123,18 +123,28 @@ pub fn disassemble(code: &[u8], address: u32) -> impl Iterator<Item = (u32, Stri
     })
 }
 
-/// What `code` calls, or jumps to outside itself: an address, and whether that is a slot.
-pub fn callees(code: &[u8], address: u32) -> impl Iterator<Item = (u32, bool)> {
+/// How an instruction names what it calls.
+pub enum Called {
+    At(u32),
+    ThroughSlot(u32),
+    ThroughRegister,
+}
+
+/// What `code` calls, or jumps to outside itself.
+pub fn callees(code: &[u8], address: u32) -> impl Iterator<Item = Called> {
     let own = address..address + code.len() as u32;
     decoder(code, address).into_iter().filter_map(move |instruction| {
         match instruction.flow_control() {
-            FlowControl::IndirectCall | FlowControl::IndirectBranch => instruction
-                .is_ip_rel_memory_operand()
-                .then(|| (instruction.memory_displacement32(), true)),
+            FlowControl::IndirectCall | FlowControl::IndirectBranch
+                if instruction.is_ip_rel_memory_operand() =>
+            {
+                Some(Called::ThroughSlot(instruction.memory_displacement32()))
+            }
+            FlowControl::IndirectCall => Some(Called::ThroughRegister),
             _ if instruction.op0_kind() != OpKind::NearBranch64 => None,
             flow => {
                 let target = instruction.near_branch64() as u32;
-                (flow == FlowControl::Call || !own.contains(&target)).then_some((target, false))
+                (flow == FlowControl::Call || !own.contains(&target)).then_some(Called::At(target))
             }
         }
     })

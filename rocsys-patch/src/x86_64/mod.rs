@@ -7,7 +7,7 @@ mod switches;
 
 pub use decode::{Kind, Op, Reference, Scan, padding, scan, target};
 pub use inspect::{
-    Through, callees, constants, disassemble, displacement_offset, fixed_branch_target,
+    Called, Through, callees, constants, disassemble, displacement_offset, fixed_branch_target,
     indirect_jumps, linkage_slot, stack_growth,
 };
 pub use switches::{Table, switches};
