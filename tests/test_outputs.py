@@ -175,6 +175,16 @@ def test_a_stored_recording_of_version_1_keeps_its_samples_and_readings():
     assert outputs.summary["losses"] == {}
 
 
+def test_a_stored_recording_of_version_2_keeps_its_programs_counts_and_coverage():
+    report(TESTS / "recordings" / "version-2.rocsys", "-o", "read")
+    outputs = Outputs("read")
+    assert outputs.totals == {"main": 2, "tiny": 50_000, "in_plugin": 1}
+    assert 0 < outputs.summary["overhead"]["counted_calls"] < 50_000
+    assert [it["command"][0] for it in outputs.summary["processes"]] == ["./sample", "./sample"]
+    assert "FNDA:0,never_called" in outputs.file("coverage*.info").read_text()
+    assert outputs.summary["losses"] == {}
+
+
 def test_a_report_finds_a_run_below_the_directories_of_its_prefix():
     traced = trace(build("cold.c"), flags=["--output-prefix", "a/b/"])
     output_of(ROCSYS, "report", traced.directory, "-o", "again")

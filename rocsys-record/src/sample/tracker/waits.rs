@@ -110,10 +110,20 @@ impl Tracker {
             let Some(place) = Blocked::find(pid, tid) else { continue };
             let stack = self
                 .unwind(pid, |unwinder, code| unwinder.of_blocked(code, tid, place.ip, place.sp));
-            if !stack.frames.is_empty() && Blocked::find(pid, tid) == Some(place) {
+            if stack.leaves_known_code && self.may_lack_mappings(pid, tid) {
+                // A cut stack would stand for the whole wait.
+                self.uncaught.insert(tid);
+            } else if !stack.frames.is_empty() && Blocked::find(pid, tid) == Some(place) {
                 happenings.push(Happening { time_ns, pid, tid, what: What::Caught(stack) });
             }
         }
+    }
+
+    /// Whether the thread's wait began after the last look at its process's mappings.
+    fn may_lack_mappings(&self, pid: u32, tid: u32) -> bool {
+        let known = self.processes.get(&pid).zip(self.threads[&tid].wait.as_ref());
+        !self.knows_all_mappings
+            && known.is_some_and(|(process, wait)| process.scanned_ns < wait.since_ns)
     }
 
     pub(super) fn caught(&mut self, tid: u32, stack: Stack) {
