@@ -36,6 +36,7 @@ fn main() {
     guest(&["--crate-name=rocsys_guest"]);
     guest(&["--crate-name=rocsys_counting", "--cfg=counts_allocations"]);
     image(&["--crate-name=rocsys_timer", "src/timer/mod.rs"]);
+    image(&["--crate-name=rocsys_kokkos", "src/kokkos_tool.rs"]);
 }
 
 fn image(variant: &[&str]) {

@@ -1,6 +1,7 @@
 //! `librocsys.so`: the functions of `rocsys.h`, and those of upstream's libraries.
 
 mod error;
+mod kokkos;
 mod native;
 mod session;
 mod text;

@@ -10,7 +10,7 @@ use rocsys_core::Settings;
 use rocsys_core::settings::{self, Setting, TABLE};
 use rocsys_record::Program;
 
-use crate::{attach, avail, instrument, report, run, terminal};
+use crate::{attach, avail, instrument, job, report, run, terminal};
 
 /// Upstream's flags of one dash and two letters, which clap would read as two flags.
 const TWO_LETTER_FLAGS: [(&str, &str); 3] =
@@ -62,6 +62,8 @@ pub enum Verb {
     Attach(Box<attach::Arguments>),
     /// Make the timeline, the profile and the summary again from a recording
     Report(report::Arguments),
+    /// Make one timeline and one summary of a job's ranks; under mpirun, the ranks share the work
+    Merge(job::merge::Arguments),
     /// List the components, hardware counters and settings, and which work on this machine
     Avail(Box<avail::Arguments>),
     /// Record a process that has started this command through librocsys.so
@@ -78,7 +80,7 @@ impl SettingFlags {
         let (mut settings, unknown) = settings.with_environment()?;
         self.0.iter().try_for_each(|(name, value)| settings.set(name, value))?;
         rocsys_record::sample_if_named(&mut settings)?;
-        if !unknown.is_empty() && settings.verbose >= 0 {
+        if !unknown.is_empty() && settings.verbose >= 0 && rocsys_record::rank() == 0 {
             terminal::warn(format_args!(
                 "ignoring {}: `rocsys avail --advanced` lists the settings that exist",
                 unknown.join(", ")
@@ -179,7 +181,7 @@ fn with_settings(verb: Command) -> Command {
 }
 
 /// The words as clap should see them. Called as `rocsys-VERB`, the program runs that verb.
-fn words() -> Vec<OsString> {
+pub fn words() -> Vec<OsString> {
     let mut given = std::env::args_os();
     let called_as = given.next().unwrap_or_default();
     let verb =

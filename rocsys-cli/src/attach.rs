@@ -10,11 +10,12 @@ use clap::Args;
 use rocsys_core::Settings;
 use rocsys_record::{Attaching, Held, Instrumentation};
 
+use crate::Error;
 use crate::arguments::SettingFlags;
 use crate::instrument::choice::{self, Mode};
 use crate::instrument::selection;
+use crate::record::{self, Destination};
 use crate::terminal::{self, Progress};
-use crate::{Error, record};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -93,5 +94,5 @@ pub fn record(
     };
     let greeting = format!("attached to {} (pid {}); {until}", held.name(), held.pid());
     let greet = || _ = (settings.verbose >= 0).then(|| terminal::warn(greeting));
-    record::to_the_end(held, instrumentation, lists, &names, settings, greet)
+    record::to_the_end(held, instrumentation, lists, &Destination::alone(names), settings, greet)
 }

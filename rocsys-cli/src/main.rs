@@ -4,7 +4,9 @@ mod arguments;
 mod attach;
 mod avail;
 mod instrument;
+mod job;
 mod record;
+mod recordings;
 mod report;
 mod run;
 mod sampling;
@@ -38,6 +40,10 @@ enum Error {
     NoRecording(PathBuf),
     #[error("cannot read '{0}': {1}; name the directory that a run wrote")]
     Unreadable(PathBuf, std::io::Error),
+    #[error(
+        "no recording in '{0}' is that of a rank; `rocsys report` reads those of a single launch"
+    )]
+    NoJob(PathBuf),
     #[error("--from is after --to; give the window's start first")]
     BackwardWindow,
     #[error("there is no category '{0}'; `rocsys avail --list-categories` lists them")]
@@ -79,6 +85,7 @@ fn main() -> ExitCode {
         Verb::Avail(arguments) => avail::run(&arguments, &flags),
         Verb::Instrument(arguments) => instrument::run(*arguments, flags),
         Verb::Attach(arguments) => attach::run(*arguments, flags),
+        Verb::Merge(arguments) => job::merge::run(&arguments, &flags),
         Verb::Report(arguments) => report::run(&arguments, &flags),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

@@ -8,19 +8,55 @@ use std::time::{Duration, SystemTime};
 
 use rocsys_core::Settings;
 use rocsys_core::settings::{Launch, OutputNames};
+use rocsys_record::job::{Rank, Seat};
 use rocsys_record::listing::Reports;
 use rocsys_record::{Collector, Held, Instrumentation, Module, Outcome, Retention};
 use rocsys_report::{Recording, Report};
 
-use crate::Error;
 use crate::terminal::{self, Progress};
+use crate::{Error, job};
+
+fn launch<'a>(name: &'a str, pid: u32, settings: &Settings) -> Launch<'a> {
+    Launch {
+        name,
+        pid,
+        rank: Rank::find(settings).map_or(0, |rank| rank.number),
+        time: SystemTime::now(),
+    }
+}
 
 /// Creates the directory of the outputs.
 pub fn output_names(name: &str, pid: u32, settings: &Settings) -> Result<OutputNames, Error> {
-    let launch = Launch { name, pid, rank: rocsys_record::rank(), time: SystemTime::now() };
+    let launch = launch(name, pid, settings);
     let path = || OutputNames::base_directory(settings, &launch);
     Ok(OutputNames::create(settings, &launch)
         .map_err(|source| rocsys_record::Error::Output { path: path(), source })?)
+}
+
+/// Where the outputs go, and for a rank where it meets the others.
+pub struct Destination {
+    pub names: OutputNames,
+    seat: Option<Seat>,
+}
+
+impl Destination {
+    pub fn alone(names: OutputNames) -> Self {
+        Self { names, seat: None }
+    }
+
+    pub fn create(held: &mut Held, settings: &Settings) -> Result<Self, Error> {
+        let (name, pid) = (held.name().to_owned(), held.pid());
+        let Some(rank) = Rank::find(settings) else {
+            return output_names(&name, pid, settings).map(Self::alone);
+        };
+        let (names, seat) = job::rank::join(held, &rank, &launch(&name, pid, settings), settings)?;
+        Ok(Self { names, seat: Some(seat) })
+    }
+
+    /// Whether this process writes what would be the same for all ranks.
+    pub fn is_first(&self) -> bool {
+        self.seat.as_ref().is_none_or(|seat| seat.is_first)
+    }
 }
 
 /// Ends this process as the program ended, or fails before the program runs. `started` is called
@@ -29,17 +65,22 @@ pub fn to_the_end(
     held: Held,
     instrumentation: &Instrumentation,
     mut lists: Option<Reports>,
-    names: &OutputNames,
+    Destination { names, seat }: &Destination,
     settings: &Settings,
     started: impl FnOnce(),
 ) -> Result<(), Error> {
-    held.warnings().iter().for_each(terminal::warn);
+    if seat.as_ref().is_none_or(|seat| job::rank::speaks(&seat.rank, seat.is_first, settings)) {
+        held.warnings().iter().for_each(terminal::warn);
+    }
     let path = names.file("recording", "rocsys");
+    let announced = seat.iter().try_for_each(|seat| seat.announce(&path));
+    announced.map_err(|source| rocsys_record::Error::Output { path: path.clone(), source })?;
     let retention = Retention::new(settings, rocsys_report::folder);
     let collector = held.start(&path, retention)?;
     started();
     // The program runs from here on, so no error may end the collector.
-    let open = || Recording::open(&path).map(|recording| Report::new(recording, settings, names));
+    let begin = if seat.is_some() { Report::of_rank } else { Report::new };
+    let open = || Recording::open(&path).map(|recording| begin(recording, settings, names));
     let mut report = (!retention.is_flight()).then(open);
     let mut remembered = 0;
     let mut remember_plan = || {
@@ -59,23 +100,29 @@ pub fn to_the_end(
     let progress = Progress::new(settings);
     // A flight recording that lacks them lacks calls too, which they would hide.
     let last_records = if retention.is_flight() { &[][..] } else { &last_records };
-    let summary = report.unwrap_or_else(open).map(|report| report.finish(last_records, &progress));
+    let (report, mut summary, mut has_mpi) = (report.unwrap_or_else(open), None, false);
+    match (report, seat) {
+        (Ok(report), None) => summary = Some(report.finish(last_records, &progress)),
+        (Ok(report), Some(seat)) => has_mpi = job::rank::report(report, last_records, seat),
+        (Err(error), _) => terminal::warn(error),
+    }
     let lists = lists.map(|lists| lists.finish(&progress));
     while remember_plan().is_some() {}
     drop(progress);
 
-    summary.map_or_else(terminal::warn, |summary| terminal::show_summary(&summary, settings));
+    summary.iter().for_each(|summary| terminal::show_summary(summary, settings));
     let recording = match write_error {
         None => Ok(path),
         Some(source) => Err(rocsys_record::Error::Output { path, source }),
     };
     for output in [recording].into_iter().chain(lists) {
         match output {
-            Ok(path) if settings.verbose >= 0 => terminal::announce(&path),
+            Ok(path) if settings.verbose >= 0 && seat.is_none() => terminal::announce(&path),
             Ok(_) => {}
             Err(error) => terminal::warn(error),
         }
     }
+    seat.iter().for_each(|seat| job::rank::leave(seat, has_mpi, settings));
     farewell.exit()
 }
 

@@ -1,16 +1,16 @@
 //! `rocsys report`
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use clap::Args;
-use rocsys_core::Settings;
 use rocsys_core::settings::{Launch, OutputNames};
-use rocsys_report::{Recording, Report, Summary, Window};
+use rocsys_report::{Profiles, Recording, Report, Summary, Window};
 
 use crate::Error;
 use crate::arguments::SettingFlags;
+use crate::job::merge::Order;
+use crate::recordings::{self, settings_for};
 use crate::terminal::{self, Progress};
 
 #[derive(Args)]
@@ -37,59 +37,6 @@ fn nanoseconds(seconds: &str) -> Result<u64, &'static str> {
         .ok_or("it must be a time in seconds, such as 1.5")
 }
 
-fn entries(directory: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let mut paths: Vec<_> = fs::read_dir(directory)?.flatten().map(|entry| entry.path()).collect();
-    paths.sort();
-    Ok(paths)
-}
-
-fn recordings_among(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
-    paths.retain(|path| {
-        path.extension().is_some_and(|extension| extension == "rocsys") && path.is_file()
-    });
-    paths
-}
-
-fn find_recordings(path: &Path) -> Result<Vec<PathBuf>, Error> {
-    if path.is_file() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let inside = entries(path).map_err(|error| Error::Unreadable(path.to_owned(), error))?;
-    let own = recordings_among(inside.clone());
-    if !own.is_empty() {
-        return Ok(own);
-    }
-    // `OUTPUT_PREFIX` and `TIME_FORMAT` may add directories.
-    const MAX_DEPTH: usize = 8;
-    let (mut runs, mut level) = (Vec::new(), inside);
-    for _ in 0..MAX_DEPTH {
-        let listings: Vec<_> = level.iter().filter_map(|path| entries(path).ok()).collect();
-        level = listings.iter().flatten().filter(|path| !path.is_symlink()).cloned().collect();
-        runs.extend(listings.into_iter().map(recordings_among));
-    }
-    runs.into_iter()
-        .filter(|run| !run.is_empty())
-        .max_by_key(|run| run[0].metadata().and_then(|metadata| metadata.modified()).ok())
-        .ok_or_else(|| Error::NoRecording(path.to_owned()))
-}
-
-/// The settings of the run, under those that are given now.
-fn settings_for(recording: &Recording, flags: &SettingFlags) -> Result<Settings, Error> {
-    let mut settings = Settings::default();
-    // These say what to show of the run, and not how; someone who asks for a report wants it all.
-    const NOT_INHERITED: [&str; 4] = ["trace", "profile", "verbose", "cout_output"];
-    for (name, value) in recording
-        .process()
-        .settings
-        .iter()
-        .filter(|(name, _)| !NOT_INHERITED.contains(&name.as_str()))
-    {
-        // A later release may have stored a setting that this one lacks.
-        let _ = settings.set(name, value);
-    }
-    Ok(flags.apply(settings)?)
-}
-
 fn report(
     path: &Path,
     arguments: &Arguments,
@@ -103,6 +50,8 @@ fn report(
     let launch = Launch { name: &process.name, pid: process.pid, rank: process.rank, time };
     let directory = arguments.output.as_deref().or(path.parent()).unwrap_or(path);
     let names = OutputNames::within(directory.to_owned(), &settings, &launch);
+    let names =
+        if process.job.is_some() { names.of_rank(process.rank, process.pid) } else { names };
 
     let progress = Progress::new(&settings);
     let summary = match window {
@@ -139,9 +88,17 @@ pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
             name.to_uppercase()
         ));
     }
-    let paths = find_recordings(&arguments.path)?;
+    let mut paths = recordings::find(&arguments.path)?;
     rocsys_record::start_workers();
     let mut is_complete = true;
+    if let members @ [_, ..] = &recordings::latest_job(&paths)[..]
+        && !arguments.path.is_file()
+    {
+        let order =
+            Order { output: arguments.output.as_deref(), profiles: Profiles::All, window, flags };
+        is_complete = order.fulfil(members.into())?.errors.is_empty();
+        paths.retain(|path| !recordings::is_of_job(path));
+    }
     for path in &paths {
         match report(path, arguments, window, flags) {
             Ok(summary) => is_complete &= summary.errors.is_empty(),

@@ -2,18 +2,42 @@
 
 use std::ffi::OsString;
 
+use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use rocsys_core::Settings;
 use rocsys_record::{Held, Instrumentation, Program};
 
 use crate::arguments::SettingFlags;
-use crate::{Error, record};
+use crate::record::{self, Destination};
+use crate::{Error, job};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum ProfileFormat {
     Text,
     Json,
     Console,
+}
+
+/// Upstream's names for what can be traced, each with its setting.
+const BACKENDS: [(&str, &str); 7] = [
+    ("mpip", "use_mpip"),
+    ("ompt", "use_ompt"),
+    ("kokkosp", "use_kokkosp"),
+    ("mutex-locks", "trace_thread_locks"),
+    ("rw-locks", "trace_thread_rw_locks"),
+    ("spin-locks", "trace_thread_spin_locks"),
+    ("rocm-smi", "use_rocm_smi"),
+];
+
+fn backend_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(["all"].into_iter().chain(BACKENDS.map(|(name, _)| name)))
+}
+
+fn backend_settings(names: &[String], is_on: bool) -> impl Iterator<Item = (&'static str, String)> {
+    let is_named = |backend: &str| names.iter().any(|it| it.eq_ignore_ascii_case(backend));
+    let named =
+        BACKENDS.into_iter().filter(move |(backend, _)| is_named(backend) || is_named("all"));
+    named.map(move |(_, setting)| (setting, is_on.to_string()))
 }
 
 #[derive(Args)]
@@ -30,6 +54,15 @@ pub struct Arguments {
     /// Where the profile goes [default: text json]
     #[arg(long, num_args = 1..=3, value_name = "FORMAT", ignore_case = true)]
     profile_format: Vec<ProfileFormat>,
+
+    /// Trace these runtimes
+    #[arg(short = 'I', long, num_args = 1.., value_delimiter = ',', value_name = "BACKEND", ignore_case = true,
+          value_parser = backend_names())]
+    include: Vec<String>,
+    /// Do not trace these
+    #[arg(short = 'E', long, num_args = 1.., value_delimiter = ',', value_name = "BACKEND", ignore_case = true,
+          value_parser = backend_names())]
+    exclude: Vec<String>,
 
     #[command(flatten)]
     sampling: crate::sampling::Arguments,
@@ -58,6 +91,8 @@ impl Arguments {
         paths
             .chain(window.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))))
             .chain(formats)
+            .chain(backend_settings(&self.include, true))
+            .chain(backend_settings(&self.exclude, false))
             .chain(self.sampling.implied_settings())
             .collect()
     }
@@ -67,7 +102,9 @@ impl Arguments {
 pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     let flags = flags.over(arguments.implied_settings());
     let mut program = Program::find(arguments.command)?;
-    let settings = flags.apply_over(&program.defaults()?, Some(&mut program))?;
+    let mut settings = flags.apply_over(&program.defaults()?, Some(&mut program))?;
+    job::launch::divert(&mut program, &settings, &flags)?;
+    job::rank::hush(&mut settings);
     record_regions(Held::launch(&program, &settings)?, &settings)
 }
 
@@ -78,8 +115,8 @@ pub fn collect(pid: u32, flags: &SettingFlags) -> Result<(), Error> {
 }
 
 fn record_regions(mut held: Held, settings: &Settings) -> Result<(), Error> {
-    let names = record::output_names(held.name(), held.pid(), settings)?;
+    let destination = Destination::create(&mut held, settings)?;
     let instrumentation = Instrumentation::plan(held.modules(), None, settings, &())?;
     held.install(instrumentation, &())?;
-    record::to_the_end(held, instrumentation, None, &names, settings, || {})
+    record::to_the_end(held, instrumentation, None, &destination, settings, || {})
 }

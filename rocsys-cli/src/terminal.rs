@@ -39,8 +39,8 @@ pub fn show_summary(summary: &Summary, settings: &Settings) {
         let (first, rest) = summary.files.split_at(summary.files.len().min(MAX_ANNOUNCED));
         let (unnamed, last) = rest.split_at(rest.len().saturating_sub(2));
         first.iter().chain(last).for_each(|path| announce(path));
-        if !unnamed.is_empty() {
-            say(format_args!("Outputting {} more files beside these\n", unnamed.len()));
+        if let more @ 1.. = unnamed.len() + summary.files_of_ranks() {
+            say(format_args!("Outputting {more} more files beside these\n"));
         }
     } else if let Some(losses) = summary.losses() {
         warn(format_args!("lost: {losses}"));

@@ -17,7 +17,7 @@
 //!
 //! ```text
 //! Exec + path                   ->
-//!                               <-     Preload + name | Reply, for a program that stays untraced
+//!                               <-     Preload + name | Delegate + words | Reply, to stay untraced
 //! Reply, if it cannot obey      ->
 //! ExecFailed                    ->     or else the guest of the new program begins as above
 //! ```
@@ -141,6 +141,12 @@ pub enum Message {
         /// The length of the name, or 0.
         first_len: u64,
     },
+    /// Run the command that follows, with that program's command at its end. Each word ends with a
+    /// null byte.
+    Delegate {
+        /// The length of the words.
+        len: u64,
+    },
     /// The process goes on as it was.
     ExecFailed,
     /// A result, or minus an `errno`, or [`CODE_DIFFERS`].
@@ -165,6 +171,7 @@ impl Message {
                 [11, memory, guest, meter, first_len]
             }
             Self::ExecFailed => [12, 0, 0, 0, 0],
+            Self::Delegate { len } => [13, len, 0, 0, 0],
         };
         let mut bytes = [0; MESSAGE_BYTES];
         for (place, word) in bytes.as_chunks_mut().0.iter_mut().zip(words) {
@@ -190,6 +197,7 @@ impl Message {
             10 => Self::Exec { token: a, parent: b, path_len: c },
             11 => Self::Preload { memory: a, guest: b, meter: c, first_len: d },
             12 => Self::ExecFailed,
+            13 => Self::Delegate { len: a },
             _ => return None,
         })
     }

@@ -1,13 +1,14 @@
 //! Everything that crosses a process boundary in rocsys.
 //!
-//! The guest and the collector share [`event`], [`ring`], [`names`], [`handshake`], [`patch`],
-//! [`orders`], [`meter`] and [`timer`]. These use `core` alone, because they are also compiled into the guest
-//! image, and they may change freely: both sides always come from one build. The [`recording`] and
-//! the [`manifest`] of a rewritten file are stored, so they are versioned.
+//! The guest and the collector share [`event`], [`fact`], [`ring`], [`names`], [`handshake`],
+//! [`patch`], [`orders`], [`runtimes`], [`meter`] and [`timer`]. These use `core` alone, because they are
+//! also compiled into the guest image, and they may change freely: both sides always come from one
+//! build. The [`recording`] and the [`manifest`] of a rewritten file are stored, so they are versioned.
 
 #![cfg_attr(guest_image, no_std)]
 
 pub mod event;
+pub mod fact;
 pub mod handshake;
 #[cfg(feature = "recording")]
 pub mod manifest;
@@ -18,4 +19,5 @@ pub mod patch;
 #[cfg(feature = "recording")]
 pub mod recording;
 pub mod ring;
+pub mod runtimes;
 pub mod timer;

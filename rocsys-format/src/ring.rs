@@ -58,6 +58,20 @@ pub struct Control {
     pub watches_libraries: AtomicU32,
     /// Collector, before the start: 1 if children, and what a process becomes by `exec`, are traced.
     pub follows_children: AtomicU32,
+    /// Collector, before the start: the [`wanted`](crate::runtimes::wanted) bits.
+    pub runtimes: AtomicU32,
+    /// Collector, before the start: its descriptor of the library that Kokkos is to load.
+    pub kokkos_tool: AtomicU32,
+    /// Collector, before the start: the id of the text with which Kokkos's labels start, or 0.
+    pub kokkos_prefix: AtomicU32,
+    /// Collector, before the start: the longest name of a Kokkos kernel that is recorded, or 0.
+    pub kokkos_name_limit: AtomicU32,
+    /// Guest: the [`trouble`](crate::runtimes::trouble) bits.
+    pub troubles: AtomicU32,
+    /// Guest: how often it has asked for all events to be written.
+    pub flushes_wanted: AtomicU32,
+    /// Collector: a futex with the last of those requests that it has met.
+    pub flushes_done: AtomicU32,
     /// Collector: a futex that is 1 once the outputs are written.
     pub reported: AtomicU32,
     /// Guest: 1 once a program that started its own collector has recorded its last.

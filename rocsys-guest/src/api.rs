@@ -60,7 +60,7 @@ unsafe fn bounded<'a>(process: &Process, text: *const u8, length: usize) -> &'a 
 }
 
 /// The id of a text, or 0 if it is empty or cannot be recorded.
-unsafe extern "C" fn name(text: *const u8, length: usize, category: u32) -> u32 {
+pub unsafe extern "C" fn name(text: *const u8, length: usize, category: u32) -> u32 {
     let Some(process) = process::traced().filter(|_| length > 0) else { return 0 };
     // SAFETY: the caller passes a text with its length.
     let text = unsafe { bounded(process, text, length) };
@@ -92,19 +92,24 @@ fn write_slowly(tag: Tag, tsc: u64) {
     Writer::for_event(tag).inspect(|writer| writer.measured(tag, 0, tsc, Caller::Function));
 }
 
-/// A stopped thread only remembers its innermost region. The collector hears of that one if
-/// something else happens before it ends, so that every pop can still be matched.
-#[inline(never)]
-fn after_skipped(then: extern "C" fn(u32, u64), name: u32, tsc: u64) {
+#[inline]
+pub fn tell_of_skipped() {
     if let skipped @ 1.. = x86_64::current_thread().skipped_region.replace(0) {
         let tag = Tag::new(Kind::Push, skipped);
         Writer::for_event(tag).inspect(|writer| writer.plain(tag, 1, 0));
     }
+}
+
+/// A stopped thread only remembers its innermost region. The collector hears of that one if
+/// something else happens before it ends, so that every pop can still be matched.
+#[inline(never)]
+fn after_skipped(then: extern "C" fn(u32, u64), name: u32, tsc: u64) {
+    tell_of_skipped();
     then(name, tsc);
 }
 
 /// Begins a region. `tsc` is a reading that the caller has already, or 0.
-extern "C" fn push(name: u32, tsc: u64) {
+pub extern "C" fn push(name: u32, tsc: u64) {
     let thread = x86_64::current_thread();
     if name == 0 {
         return;
@@ -117,7 +122,7 @@ extern "C" fn push(name: u32, tsc: u64) {
 }
 
 /// Ends a region.
-extern "C" fn pop(name: u32, tsc: u64) {
+pub extern "C" fn pop(name: u32, tsc: u64) {
     let thread = x86_64::current_thread();
     match thread.skipped_region.get() {
         _ if name == 0 => {}
@@ -139,7 +144,7 @@ unsafe extern "C" fn pop_text(text: *const u8, length: usize, category: u32) {
 }
 
 /// Records a [`Note`]. With a `text`, `value` is its length.
-unsafe extern "C" fn note(kind: u32, name: u32, target: u32, mut value: u64, text: *const u8) {
+pub unsafe extern "C" fn note(kind: u32, name: u32, target: u32, mut value: u64, text: *const u8) {
     let (thread, tag) = (x86_64::current_thread(), Tag::new(Kind::Note, name));
     let is_on_skipped =
         |skipped| skipped != 0 && (target == skipped || target == Note::ON_INNERMOST);

@@ -1,14 +1,13 @@
 //! Tells the collector of the modules, and has its commands carried out.
 
-use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::AtomicU64;
-use core::{ptr, slice};
 
 use rocsys_format::handshake::{MESSAGE_BYTES, Message};
 
+use crate::module::{Module, for_each_module};
 use crate::process::TRACING;
 use crate::sys::{self, Descriptor, Errno};
-use crate::{install, wrap, x86_64};
+use crate::{install, x86_64};
 
 /// Lists the modules, then obeys until the collector says to start.
 pub fn converse(socket: &Descriptor) -> Result<Message, Errno> {
@@ -51,15 +50,13 @@ pub fn obey(socket: &Descriptor) -> Result<Message, Errno> {
     }
 }
 
-fn describe(socket: &Descriptor, module: &LoadedModule) -> Result<(), Errno> {
-    const PT_DYNAMIC: u32 = 2;
-    // SAFETY: the loader describes each module with a C string and its program headers.
-    let (name, headers) = unsafe {
-        let headers = slice::from_raw_parts(module.headers, module.header_count.into());
-        (CStr::from_ptr(module.name).to_bytes(), headers)
-    };
-    let dynamic = headers.iter().find(|header| header.kind == PT_DYNAMIC);
-    announce(socket, module.bias, dynamic.map_or(0, |header| header.address), name)
+fn describe(socket: &Descriptor, module: &Module) -> Result<(), Errno> {
+    announce(
+        socket,
+        module.bias as u64,
+        module.dynamic_address().unwrap_or(0) as u64,
+        module.path(),
+    )
 }
 
 pub fn announce(socket: &Descriptor, bias: u64, dynamic: u64, name: &[u8]) -> Result<(), Errno> {
@@ -81,40 +78,4 @@ pub fn loads_so_far() -> u64 {
 pub fn while_list_is_locked(action: &mut dyn FnMut()) {
     let mut action = Some(action);
     for_each_module(&mut |_| _ = action.take().map(|action| action()));
-}
-
-/// `Elf64_Phdr`
-#[repr(C)]
-struct ProgramHeader {
-    kind: u32,
-    flags: u32,
-    offset: u64,
-    address: u64,
-    rest: [u64; 4],
-}
-
-/// The start of `struct dl_phdr_info`.
-#[repr(C)]
-struct LoadedModule {
-    bias: u64,
-    name: *const c_char,
-    headers: *const ProgramHeader,
-    header_count: u16,
-    loads: u64,
-}
-
-fn for_each_module(mut visit: &mut dyn FnMut(&LoadedModule)) {
-    type Visit<'a> = &'a mut dyn FnMut(&LoadedModule);
-    type Callback = unsafe extern "C" fn(&LoadedModule, usize, *mut c_void) -> c_int;
-    type Iterate = unsafe extern "C" fn(Callback, *mut c_void) -> c_int;
-    unsafe extern "C" fn callback(module: &LoadedModule, _: usize, visit: *mut c_void) -> c_int {
-        // SAFETY: this is the pointer given below.
-        unsafe { (*visit.cast::<Visit<'_>>())(module) };
-        0
-    }
-    // SAFETY: that is its type.
-    let found = unsafe { wrap::libc_function::<Iterate>(c"dl_iterate_phdr", x86_64::FIRST_GLIBC) };
-    let Some(iterate) = found else { return };
-    // SAFETY: `visit` outlives the call.
-    unsafe { iterate(callback, ptr::from_mut(&mut visit).cast()) };
 }

@@ -34,6 +34,10 @@ impl<'a> Environment<'a> {
         })
     }
 
+    pub fn entries(self) -> &'a [*const c_char] {
+        self.0
+    }
+
     /// The place and the value of a variable. Of several, the loader heeds the last.
     pub fn find(self, name: &str) -> Option<(usize, &'a [u8])> {
         self.0.iter().enumerate().rev().find_map(|(index, &entry)| {

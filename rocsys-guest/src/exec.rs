@@ -36,7 +36,7 @@ pub unsafe extern "C" fn execve(
     variables: Strings,
 ) -> isize {
     // SAFETY: passed on to the caller.
-    unsafe { with_guest(path, variables, &|variables| sys::execve(path, arguments, variables)) }
+    unsafe { with_guest(path, arguments, variables, &|it| sys::execve(path, arguments, it)) }
 }
 
 /// `real` is the C library's `fexecve`, which makes a system call of its own.
@@ -46,13 +46,14 @@ pub unsafe extern "C" fn execve(
 pub unsafe fn fexecve(
     real: &dyn Fn(Strings) -> isize,
     descriptor: i32,
+    arguments: Strings,
     variables: Strings,
 ) -> isize {
     let mut bytes = [0; 32];
     let mut text = Text::new(&mut bytes);
     match write!(text, "/proc/self/fd/{descriptor}").and_then(|()| text.end()) {
         // SAFETY: passed on to the caller.
-        Ok(path) => unsafe { with_guest(path, variables, real) },
+        Ok(path) => unsafe { with_guest(path, arguments, variables, real) },
         Err(_) => real(variables),
     }
 }
@@ -60,6 +61,7 @@ pub unsafe fn fexecve(
 /// `run` returns only if it fails.
 unsafe fn with_guest(
     path: *const c_char,
+    arguments: Strings,
     variables: Strings,
     run: &dyn Fn(Strings) -> isize,
 ) -> isize {
@@ -68,18 +70,25 @@ unsafe fn with_guest(
         |it: &&Process| it.follows_children && sys::is_executable(path) && !it.collector_is_gone();
     let Some(process) = process::traced().filter(is_wanted) else { return run(variables) };
     // SAFETY: the caller passes an environment, and the path has proved to be a C string.
-    let (path, environment) =
-        unsafe { (CStr::from_ptr(path).to_bytes(), Environment::new(variables)) };
+    let (path, environment) = unsafe { (CStr::from_ptr(path), Environment::new(variables)) };
     // Another rocsys is launching it, or the loader would only list the libraries.
     let is_taken = [DESCRIPTORS_VARIABLE, "LD_TRACE_LOADED_OBJECTS"]
         .iter()
         .any(|it| environment.find(it).is_some());
-    let socket = (!is_taken && sys::parent_id() != 0).then(|| announce(process, path).ok());
+    let socket =
+        (!is_taken && sys::parent_id() != 0).then(|| announce(process, path.to_bytes()).ok());
     let Some(socket) = socket.flatten() else {
         process.control.untraced_children.fetch_add(1, Relaxed);
         return run(variables);
     };
-    let result = run_preloaded(process, &socket, environment, run).unwrap_or_else(|error| {
+    let result = conversation::receive(&socket).and_then(|order| match order {
+        // SAFETY: the caller passes the arguments of `execve`.
+        Message::Delegate { len } => unsafe {
+            delegate(&socket, len as usize, path, arguments, variables)
+        },
+        _ => run_preloaded(process, &socket, order, environment, run),
+    });
+    let result = result.unwrap_or_else(|error| {
         let _ = socket.send(&Message::Reply(-error.0).encode());
         socket.set_inherited(false);
         run(variables)
@@ -98,14 +107,45 @@ fn announce(process: &Process, path: &[u8]) -> Result<Descriptor, Errno> {
     socket.send(path).map(|()| socket)
 }
 
+/// Has another rocsys run the command, whose own words are `len` bytes of the socket. It returns
+/// only if that fails.
+unsafe fn delegate(
+    socket: &Descriptor,
+    len: usize,
+    path: &CStr,
+    arguments: Strings,
+    variables: Strings,
+) -> Result<isize, Errno> {
+    // SAFETY: the arguments have the form of an environment, and only a signal handler that calls
+    // `exec` could use the room meanwhile.
+    unsafe {
+        let (&name, arguments) =
+            Environment::new(arguments).entries().split_first().ok_or(sys::EPIPE)?;
+        let room = x86_64::current_thread().exec_room.get(2 * len + arguments.len() + 2)?;
+        let (bytes, pointers) = room.split_at_mut(len);
+        let bytes = &mut bytes.align_to_mut::<u8>().1[..len];
+        socket.receive(bytes)?;
+        // A launcher behaves differently when it is called by its path.
+        let is_searched = path.to_bytes().rsplit(|&byte| byte == b'/').next()
+            == Some(CStr::from_ptr(name).to_bytes());
+        let program =
+            if is_searched && path.to_bytes().starts_with(b"/") { name } else { path.as_ptr() };
+        let own = bytes.split_inclusive(|&byte| byte == 0).map(|word| word.as_ptr().cast());
+        let words =
+            own.chain([program]).chain(arguments.iter().copied()).chain([core::ptr::null()]);
+        pointers.iter_mut().zip(words).for_each(|(place, word)| *place = word as usize);
+        Err(Errno(-sys::execve(bytes.as_ptr().cast(), pointers.as_ptr().cast(), variables) as i64))
+    }
+}
+
 fn run_preloaded(
     process: &Process,
     socket: &Descriptor,
+    order: Message,
     environment: Environment<'_>,
     run: &dyn Fn(Strings) -> isize,
 ) -> Result<isize, Errno> {
-    let Message::Preload { memory, guest, meter, first_len } = conversation::receive(socket)?
-    else {
+    let Message::Preload { memory, guest, meter, first_len } = order else {
         return Err(sys::EPIPE);
     };
     let mut first_library = [0; 128];
@@ -128,29 +168,5 @@ fn run_preloaded(
         // It may fit without the additions.
         result if result == -sys::E2BIG.0 as isize => Err(sys::E2BIG),
         result => Ok(result),
-    }
-}
-
-/// Memory for an environment. It belongs to the thread, since the child of a `vfork` cannot free it.
-pub struct Room(core::cell::Cell<(usize, usize)>);
-
-impl Room {
-    /// # Safety
-    /// The result of an earlier call must no longer be in use.
-    #[allow(clippy::mut_from_ref, reason = "the memory is not part of this value")]
-    unsafe fn get(&self, words: usize) -> Result<&mut [usize], Errno> {
-        if self.0.get().1 < words {
-            self.free();
-            self.0.set((sys::map_private(None, words * size_of::<usize>())?, words));
-        }
-        // SAFETY: that many words are mapped there.
-        Ok(unsafe { core::slice::from_raw_parts_mut(self.0.get().0 as *mut usize, words) })
-    }
-
-    pub fn free(&self) {
-        if let (address, words @ 1..) = self.0.take() {
-            // SAFETY: `get` mapped it, and its result is used only during an `exec`.
-            unsafe { sys::unmap(address, words * size_of::<usize>()) };
-        }
     }
 }

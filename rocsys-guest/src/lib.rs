@@ -21,11 +21,16 @@ mod environment;
 mod exec;
 mod fork;
 mod install;
+#[cfg(not(guest_image))]
+mod kokkos_tool;
 mod loader;
 mod measure;
+mod module;
 mod orders;
 mod process;
 mod record;
+mod room;
+mod runtimes;
 mod start;
 mod sys;
 mod thread;
@@ -47,6 +52,10 @@ pub static COUNTING_IMAGE: &[u8] =
 /// The library that samples with a timer's signal, which shares no code with the guest.
 #[cfg(not(guest_image))]
 pub static TIMER_IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocsys_timer.so"));
+
+/// The library that Kokkos loads as its tool.
+#[cfg(not(guest_image))]
+pub static KOKKOS_IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocsys_kokkos.so"));
 
 #[cfg(guest_image)]
 #[panic_handler]

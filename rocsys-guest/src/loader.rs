@@ -12,7 +12,7 @@ use rocsys_format::handshake::{Message, socket_name};
 
 use crate::process::{self, Process};
 use crate::sys::{Descriptor, Errno};
-use crate::{conversation, install, wrap, x86_64};
+use crate::{conversation, install, runtimes, wrap, x86_64};
 
 const RT_CONSISTENT: c_int = 0;
 
@@ -76,6 +76,7 @@ extern "C" fn list_changes() {
     {
         return;
     }
+    runtimes::wrap_modules(process, known);
     let start_ns = process.monotonic_ns();
     if offer(process, all().skip(known)).is_ok() {
         process.initial_modules.fetch_add((count - known) as u64, Relaxed);

@@ -54,6 +54,8 @@ pub struct Session {
     pub ring_limit: u64,
     pub names_bytes: u64,
     pub use_tsc: bool,
+    /// The [`wanted`](rocsys_format::runtimes::wanted) bits.
+    pub runtimes: u32,
     pub follows_children: bool,
     pub clock_function: Option<ClockFunction>,
     pub meter: Option<Meter>,
@@ -86,6 +88,9 @@ impl core::ops::Deref for Process {
         &self.session
     }
 }
+
+/// Marks a reading of [`Process::event_time`] that is passed back to it. Events drop this bit.
+pub const OWN_TIME: u64 = 1 << 63;
 
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 
@@ -219,7 +224,8 @@ impl Process {
     #[inline]
     pub fn event_time(&self, tsc: u64) -> u64 {
         match tsc {
-            _ if !self.use_tsc => self.monotonic_ns(),
+            // A program's reading is of the TSC, and a wrapper's of this clock.
+            _ if !self.use_tsc && tsc & OWN_TIME == 0 => self.monotonic_ns(),
             0 => x86_64::read_tsc(),
             _ => tsc,
         }

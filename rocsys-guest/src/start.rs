@@ -11,7 +11,9 @@ use rocsys_format::ring::{Control, PAGE};
 use crate::measure::{self, Meter};
 use crate::process::{self, Process, Role, Session};
 use crate::sys::{self, Descriptor, Errno};
-use crate::{conversation, environment, exec, fork, loader, record, thread, unwind, wrap, x86_64};
+use crate::{
+    conversation, environment, exec, fork, loader, record, runtimes, thread, unwind, wrap, x86_64,
+};
 
 #[cfg(guest_image)]
 #[used]
@@ -106,6 +108,7 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
         ring_limit: control.ring_limit.load(Relaxed),
         names_bytes: control.names_bytes.load(Relaxed),
         use_tsc,
+        runtimes: control.runtimes.load(Relaxed),
         follows_children: control.follows_children.load(Relaxed) != 0,
         clock_function: if use_tsc { None } else { wrap::libc_clock() },
         meter: Meter::find(control),
@@ -130,6 +133,7 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
     process.new_threads_are_muted.store(is_muted, Relaxed);
     let process = process.start_tracing().ok_or(sys::ENOMEM)?;
     if arrival != Arrival::Attached {
+        runtimes::wrap_modules(process, 0);
         x86_64::current_thread().claim_ring(process);
         process.wake_collector();
     }

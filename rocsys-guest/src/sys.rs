@@ -65,6 +65,15 @@ pub fn thread_id() -> u32 {
     id(number::GETTID)
 }
 
+pub fn yield_processor() {
+    id(number::SCHED_YIELD);
+}
+
+pub fn write_to_stderr(bytes: &[u8]) {
+    // SAFETY: the kernel only reads them.
+    let _ = unsafe { call(number::WRITE, [2, bytes.as_ptr() as usize, bytes.len()]) };
+}
+
 /// Builds C strings, one after the other, in memory that it is lent.
 pub struct Text<'a> {
     rest: &'a mut [u8],
@@ -81,6 +90,11 @@ impl<'a> Text<'a> {
         self.rest.get_mut(self.length..end).ok_or(fmt::Error)?.copy_from_slice(bytes);
         self.length = end;
         Ok(())
+    }
+
+    /// The current string.
+    pub fn bytes(&self) -> &[u8] {
+        &self.rest[..self.length]
     }
 
     /// Ends the current string, which stays valid for as long as the memory does.

@@ -12,9 +12,10 @@ use rocsys_format::ring::{Identity, Owner, RING_BYTES, Ring, ring_offset};
 
 use crate::measure::ThreadMeter;
 use crate::process::{self, Process};
+use crate::room::Room;
 use crate::sys::{self, SignalsBlocked};
 use crate::unwind::Scratch;
-use crate::{exec, fork, record, wrap, x86_64};
+use crate::{fork, record, runtimes, wrap, x86_64};
 
 /// Lives in initial-exec TLS, and starts as all zeros. The thread's signal handlers use it too, so
 /// its fields are single words, or are changed only with signals blocked.
@@ -31,8 +32,10 @@ pub struct Thread {
     process: Cell<*const Process>,
     /// The id of the last child of a `vfork` that had an event, and its ring.
     loan: Cell<(u32, Option<&'static Ring>)>,
+    /// The kernel's id for it, once it has a ring.
+    pub tid: Cell<u32>,
     /// Its stack, once that is known.
-    stack: Cell<(u64, u64)>,
+    pub stack: Cell<(u64, u64)>,
     /// Whether the kernel restarts this thread's interrupted writes.
     restartable: Cell<bool>,
     /// Set from a `vfork` until the parent runs again: the child shares this memory.
@@ -49,7 +52,9 @@ pub struct Thread {
     pub allocated_bytes: Cell<u64>,
     pub meter: ThreadMeter,
     pub unwind: Scratch,
-    pub exec_room: exec::Room,
+    /// For an environment, which the child of a `vfork` could not free.
+    pub exec_room: Room,
+    pub runtimes: runtimes::OfThread,
 }
 
 /// The thread-specific key whose destructor announces the end of a thread.
@@ -91,6 +96,7 @@ extern "C" fn thread_ends(_: *mut c_void) {
         record::event(Tag::new(Kind::ThreadEnd, 0), 0);
     }
     thread.exec_room.free();
+    thread.runtimes.room.free();
     if let Some(meter) = process::traced().and_then(|process| process.meter.as_ref()) {
         if round + 1 < LAST_ROUND { watch_this_thread() } else { thread.meter.close(meter) }
     }
@@ -194,6 +200,7 @@ impl Thread {
         self.announced_mute.set(0);
         self.maybe_in_child.store(false, Relaxed);
         self.shared_by.store(0, Relaxed);
+        self.tid.set(sys::thread_id());
         self.ring.set(reuse_ring(process).or_else(|| map_own_ring(process)));
         self.ring.get()?.activate(self.owner(process, process.identity));
         if former.is_null() {

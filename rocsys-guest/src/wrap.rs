@@ -148,7 +148,8 @@ unsafe fn note_fexecve(arguments: Arguments) -> Option<usize> {
         // SAFETY: that is the real function's type, and these are its caller's arguments.
         unsafe {
             let real = transmute::<usize, Run>(fexecve::REAL.address());
-            exec::fexecve(&|it| real(descriptor, words, it) as isize, descriptor, variables) as i32
+            exec::fexecve(&|it| real(descriptor, words, it) as isize, descriptor, words, variables)
+                as i32
         }
     }
     // SAFETY: it looks at none of them.
@@ -180,6 +181,12 @@ pub unsafe fn libc_function<F>(name: &CStr, version: &CStr) -> Option<F> {
 pub fn first_definition(name: &CStr) -> usize {
     // SAFETY: the name is a C string, and null is `RTLD_DEFAULT`.
     unsafe { dlsym(ptr::null_mut(), name.as_ptr()) }
+}
+
+/// The address of the definition that the guest's own hides, or 0.
+pub fn next_definition(name: &CStr) -> usize {
+    // SAFETY: the name is a C string.
+    unsafe { dlsym(RTLD_NEXT, name.as_ptr()) }
 }
 
 pub fn libc_clock() -> Option<ClockFunction> {

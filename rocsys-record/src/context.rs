@@ -22,14 +22,6 @@ const SECRET_WORDS: [&str; 11] = [
 ];
 const MASK: &str = "***";
 
-/// This process's rank in a parallel job, as its launcher tells it, or 0.
-pub fn rank() -> u32 {
-    ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"]
-        .iter()
-        .find_map(|name| env::var(name).ok()?.parse().ok())
-        .unwrap_or(0)
-}
-
 fn masked(name: &str, value: &str) -> String {
     let name = name.to_ascii_uppercase();
     let has_login =

@@ -7,18 +7,21 @@
 //!    them, or [`Rewriting::write`] makes a patched copy of one.
 //! 4. [`Held::start`] lets it run, and [`Collector::run`] records it and its children until they end.
 //!
-//! If the settings ask for it, the program is also sampled and polled from outside.
+//! If the settings ask for it, the program is also sampled and polled from outside. The collectors of a
+//! parallel job meet through [`job`].
 
 mod attach;
 mod collect;
 mod context;
 mod instrument;
+pub mod job;
 mod launch;
 pub mod listing;
 mod measures;
 mod monitor;
 mod procfs;
 mod program;
+mod runtimes;
 mod sample;
 mod serve;
 mod sys;
@@ -31,13 +34,17 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use attach::Attaching;
 pub use collect::{Collector, Outcome, Output, Retention};
-pub use context::rank;
 pub use instrument::{Choice, Instrumentation, LoadedModule, Module, Rewriting, find_input};
 pub use launch::{Farewell, Held, exit_like};
 pub use measures::{availability, sample_if_named};
 pub use program::{Kind, Program};
 pub use sys::yield_to_all_other_threads;
-pub use workers::start_workers;
+pub use workers::{on_all_processors, start_workers};
+
+/// This process's rank in a parallel job, as its launcher tells it, or 0.
+pub fn rank() -> u32 {
+    job::Rank::find(&rocsys_core::Settings::default()).map_or(0, |rank| rank.number)
+}
 
 /// Why a program cannot be traced.
 #[derive(Debug, thiserror::Error)]

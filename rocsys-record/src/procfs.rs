@@ -82,3 +82,14 @@ pub fn status_field(status: &str, name: &str) -> Option<u64> {
     let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     value.split_whitespace().next()?.parse().ok()
 }
+
+/// How far this process's `CLOCK_MONOTONIC` is ahead of the kernel's, in a time namespace.
+pub fn clock_offset_ns() -> i64 {
+    let offset = |text: String| {
+        let mut fields =
+            text.lines().find_map(|line| line.strip_prefix("monotonic"))?.split_whitespace();
+        let mut next = || fields.next()?.parse::<i64>().ok();
+        Some(next()?.saturating_mul(1_000_000_000).saturating_add(next()?))
+    };
+    text("/proc/self/timens_offsets").and_then(offset).unwrap_or(0)
+}

@@ -51,6 +51,8 @@ pub struct Program {
     pub(crate) obstacle: Option<&'static str>,
     /// What it gets in its environment, unless that has them.
     pub variables: Vec<(String, String)>,
+    /// The words that start rocsys again as it is running now, for a launcher that the program runs.
+    pub relaunch: Vec<OsString>,
 }
 
 fn untraceable(path: &Path, cause: impl Into<String>) -> Error {
@@ -89,6 +91,7 @@ impl Program {
                 first_library,
                 obstacle,
                 variables: Vec::new(),
+                relaunch: Vec::new(),
             });
         }
         Err(untraceable(

@@ -1,9 +1,17 @@
 //! The threads that share parallel work. Left to itself, rayon panics if it cannot start one.
 
+use std::num::NonZero;
 use std::sync::{OnceLock, mpsc};
 use std::{env, io, thread};
 
 use rayon::{ThreadBuilder, ThreadPoolBuilder};
+
+static LIMIT: OnceLock<usize> = OnceLock::new();
+
+/// For a process that shares the machine with others like it.
+pub fn limit(workers: usize) {
+    LIMIT.get_or_init(|| workers);
+}
 
 /// Starts the workers, unless an earlier call has. Returns false if the system allows none: then
 /// the first caller does all parallel work itself, and no other thread may ask for any.
@@ -13,7 +21,8 @@ pub fn start_workers() -> bool {
     static HAS_WORKERS: OnceLock<bool> = OnceLock::new();
     *HAS_WORKERS.get_or_init(|| {
         let asked = env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok());
-        let wanted = asked.or(thread::available_parallelism().ok()).map_or(1, usize::from);
+        let available = || thread::available_parallelism().map_or(1, usize::from);
+        let wanted = asked.map(NonZero::get).or(LIMIT.get().copied()).unwrap_or_else(available);
         // The pool can be built only once, so its threads have to be there first.
         let mut idle: Vec<_> = (0..wanted).map_while(|_| idle_thread().ok()).collect();
         if idle.len() < wanted {
@@ -31,6 +40,15 @@ pub fn start_workers() -> bool {
         let _ = pool.spawn_handler(hand_over).build_global();
         has_workers
     })
+}
+
+/// Does `work` on all processors, even if this process has had only its share of workers.
+pub fn on_all_processors<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    start_workers();
+    match LIMIT.get().and_then(|_| ThreadPoolBuilder::new().build().ok()) {
+        Some(pool) => pool.install(work),
+        None => work(),
+    }
 }
 
 /// A thread that becomes the worker that it is sent, or ends with the sender.

@@ -2,11 +2,14 @@
 //!
 //! A [`Report`] can follow a recording while it grows, so that little is left to do when the
 //! program ends. Its memory grows with the number of call paths, and not with the number of calls.
+//! A [`Merge`] makes one timeline and one summary of the recordings of a job's ranks.
 
 mod components;
 mod coverage;
 mod energy;
+mod facts;
 mod flight;
+mod job;
 mod metadata;
 mod output;
 mod pass;
@@ -24,6 +27,7 @@ use std::io;
 use std::path::PathBuf;
 
 pub use flight::folder;
+pub use job::{Board, Member, Merge, Profiles};
 pub use recording::Recording;
 pub use report::{Report, Window};
 pub use summary::{Counts, Summary};

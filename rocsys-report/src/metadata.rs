@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 use rocsys_core::Settings;
 use rocsys_core::settings::{OutputNames, Setting, TABLE};
+use rocsys_format::fact::Deed;
 use rocsys_format::recording::Process;
 use serde_json::{Map, Value, json};
 
 use crate::profile::File;
-use crate::replay::{Lineage, Programs};
+use crate::replay::{Lineage, Profile};
 use crate::{Error, output};
 
 fn number_or_text(text: &str) -> Value {
@@ -66,12 +67,12 @@ fn setting(setting: &Setting, settings: &Settings) -> (String, Value) {
 /// known only of the first.
 pub fn write_all(
     first: &Process,
-    programs: &Programs,
+    profile: &Profile,
     profiles: &[File],
     settings: &Settings,
     names: &OutputNames,
 ) -> Vec<Result<PathBuf, Error>> {
-    let mut paths = BTreeMap::<u32, Vec<_>>::new();
+    let (programs, mut paths) = (&profile.programs, BTreeMap::<u32, Vec<_>>::new());
     for File { pid, stem, path } in profiles {
         // The first lists also those of the processes that have no metadata.
         let owner = programs.process(*pid).filter(|it| !programs.shown_of(it).is_empty());
@@ -80,14 +81,24 @@ pub fn write_all(
     }
     let write_one = |lineage: &Lineage| {
         let paths = paths.get(&lineage.pid).map_or(&[][..], Vec::as_slice);
-        if lineage.pid == first.pid {
-            return output::write(names.file("metadata", "json"), |file| {
-                write(file, first, settings, paths)
-            });
+        let mut process = match lineage.pid == first.pid {
+            true => first.clone(),
+            false => Process {
+                command: programs.last_of(lineage).command.clone(),
+                info: first.info.clone(),
+                ..Process::default()
+            },
+        };
+        let declared = profile
+            .facts
+            .kept(Deed::Metadata)
+            .filter(|key| lineage.programs.contains(&key.thread.program));
+        for (key, value) in declared
+            .filter_map(|key| profile.names.get(key.subject as usize)?.text.split_once('\n'))
+        {
+            process.info.entry(key.into()).or_insert_with(|| value.into());
         }
-        let command = programs.last_of(lineage).command.clone();
-        let process = Process { command, info: first.info.clone(), ..Process::default() };
-        let path = names.of_child(lineage.pid).file("metadata", "json");
+        let path = names.of_process(lineage.pid).file("metadata", "json");
         output::write(path, |file| write(file, &process, settings, paths))
     };
     programs

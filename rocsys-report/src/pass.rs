@@ -12,7 +12,7 @@ use crate::polled::Polled;
 use crate::replay::{Profile, Replay, Restorer, Tail};
 use crate::sampled::Sampled;
 use crate::summary::Slices;
-use crate::timeline::{Filter, Observed, Timeline};
+use crate::timeline::{Filter, Observed, Placement, Timeline};
 use crate::{Recording, Summary, flight};
 
 /// The bytes of marks that are gathered before all processors encode them.
@@ -45,7 +45,7 @@ pub struct Pass {
 impl Pass {
     pub fn new(
         recording: Recording,
-        timeline: Option<&Path>,
+        timeline: Option<(&Path, Placement)>,
         filter: Filter,
         settings: &Settings,
     ) -> Self {
@@ -57,11 +57,12 @@ impl Pass {
         Self {
             replay: Replay::new(
                 profile,
-                timeline.map_or(Filter::NONE, |_| filter),
+                timeline.as_ref().map_or(Filter::NONE, |_| filter),
                 settings,
                 max_points(settings),
             ),
-            timeline: timeline.map(|path| Timeline::create(path, &recording.process)),
+            timeline: timeline
+                .map(|(path, placement)| Timeline::create(path, &recording.process, placement)),
             sampled: Sampled::new(
                 recording.process.sampling.as_ref(),
                 settings.sampling_include_inlines,
@@ -180,19 +181,38 @@ impl Pass {
         self.encode(true);
     }
 
-    /// Tells `summary` how many slices there are. `None` if there is no timeline.
-    pub fn finish_timeline(&mut self, summary: &mut Summary) -> Option<io::Result<()>> {
+    /// The timeline with all but its notices, unless there is none.
+    pub fn take_timeline(&mut self) -> Option<io::Result<Timeline>> {
         self.write(|pass, timeline| {
             pass.observed.finish(timeline)?;
+            timeline.name_threads(&pass.replay.outputs.profile);
             timeline.end_roots(&pass.replay.outputs.profile, pass.replay.outputs.filter)
         });
-        Some(self.timeline.take()?.and_then(|timeline| {
+        self.timeline.take()
+    }
+
+    /// Tells `summary` how many slices there are. `None` if there is no timeline.
+    pub fn finish_timeline(&mut self, summary: &mut Summary) -> Option<io::Result<()>> {
+        Some(self.take_timeline()?.and_then(|timeline| {
             let slices = Slices { all: timeline.slices(), of_calls: timeline.calls() };
             let slices = Some(slices).filter(|_| !self.replay.outputs.filter.is_window());
             timeline.finish(summary.timeline_notices(slices))?;
             summary.slices = slices;
             Ok(())
         }))
+    }
+
+    /// What [`max_points`] has kept out of the timeline.
+    pub fn omissions(&self, settings: &Settings) -> Vec<String> {
+        let lacks_points = self.replay.outputs.profile.tallies.points > max_points(settings);
+        let omitted = [
+            (lacks_points, "marks and values of counters"),
+            (self.observed.is_cut(), "sampled frames, stacks and polled values"),
+        ];
+        let omitted = omitted.into_iter().filter(|&(is_cut, _)| is_cut);
+        omitted
+            .map(|(_, what)| format!("the timeline has only the first TRACE_MAX_SLICES {what}"))
+            .collect()
     }
 
     fn losses(&self) -> BTreeMap<String, u64> {

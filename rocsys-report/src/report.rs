@@ -2,16 +2,18 @@
 
 use std::path::PathBuf;
 
+use rocsys_core::recorder::Category;
 use rocsys_core::settings::OutputNames;
+use rocsys_core::table::Table;
 use rocsys_core::{Progress, Settings};
+use rocsys_format::fact::Deed;
 use rocsys_format::recording::Record;
 
 use crate::energy::Energy;
 use crate::output::{self, written};
-use crate::pass::{Pass, max_points};
-use crate::replay::Replay;
-use crate::timeline::Filter;
-use crate::{Recording, Summary, metadata, profile};
+use crate::pass::Pass;
+use crate::timeline::{Filter, Placement};
+use crate::{Board, Error, Recording, Summary, job, metadata, profile};
 
 /// A stretch of a run, in nanoseconds after its start.
 #[derive(Clone, Copy, Debug)]
@@ -32,10 +34,18 @@ pub struct Report {
 impl Report {
     /// Begins a report. Errors in writing are kept for [`Summary::errors`].
     pub fn new(recording: Recording, settings: &Settings, names: &OutputNames) -> Self {
-        let timeline = settings.trace.then(|| names.timeline(""));
-        let mut pass = Pass::new(recording, timeline.as_deref(), Filter::ALL, settings);
+        let path = names.timeline("");
+        let timeline = settings.trace.then(|| (&*path, Placement::default()));
+        let mut pass = Pass::new(recording, timeline, Filter::ALL, settings);
         // One slice stands for the whole run.
         pass.max_calls = settings.trace_max_slices.wrapping_sub(1);
+        Self { pass, settings: settings.clone(), names: names.clone() }
+    }
+
+    /// Begins the report of a rank whose timeline and summary come from a [`Merge`](crate::Merge).
+    pub fn of_rank(recording: Recording, settings: &Settings, names: &OutputNames) -> Self {
+        let mut pass = Pass::new(recording, None, Filter::ALL, settings);
+        pass.replay.outputs.profile.facts.log.entries = Some(Vec::new());
         Self { pass, settings: settings.clone(), names: names.clone() }
     }
 
@@ -46,80 +56,126 @@ impl Report {
         found
     }
 
-    /// Takes in the rest and writes the outputs. `last_records` may be missing from the file.
-    pub fn finish(self, last_records: &[Record], progress: &dyn Progress) -> Summary {
-        let Self { mut pass, settings, names } = self;
-        pass.read_rest("Reading the recording", last_records, progress);
-        let mut summary = pass.summary();
-        let mut timeline = pass.finish_timeline(&mut summary);
+    /// Whether the program has started MPI, as far as the recording has been read.
+    pub fn has_started_mpi(&self) -> bool {
+        self.pass.replay.outputs.profile.facts.kept(Deed::Init).next().is_some()
+    }
 
+    /// Takes in the rest of the recording. `last_records` may be missing from the file.
+    pub fn read_rest(&mut self, last_records: &[Record], progress: &dyn Progress) {
+        self.pass.read_rest("Reading the recording", last_records, progress);
+    }
+
+    /// The names of a rank go to the process that is one for MPI, which a script may have started.
+    fn names_of_profiles(&self) -> OutputNames {
+        let profile = &self.pass.replay.outputs.profile;
+        let pid = profile
+            .facts
+            .kept(Deed::Init)
+            .next()
+            .map(|key| profile.programs[key.thread.program].record.pid);
+        self.names
+            .rank()
+            .zip(pid)
+            .map_or(self.names.clone(), |(rank, pid)| self.names.of_rank(rank, pid))
+    }
+
+    /// Writes all but the timeline and the summary.
+    fn write_profiles(
+        &self,
+        summary: &mut Summary,
+        progress: &dyn Progress,
+    ) -> Vec<Result<PathBuf, Error>> {
         progress.begin("Writing the profile", 1);
-        let Pass { replay: Replay { outputs, .. }, recording, sampled, polled, .. } = &pass;
-        let energy = Energy::of(recording, polled, &outputs.profile, &settings);
+        let (Pass { replay, recording, sampled, polled, covered, .. }, settings) =
+            (&self.pass, &self.settings);
+        let (profile, process, names) =
+            (&replay.outputs.profile, &recording.process, &self.names_of_profiles());
+        let energy = Energy::of(recording, polled, profile, settings);
         let energy = energy.map_err(|error| summary.errors.push(error)).ok().flatten();
         energy.iter().for_each(|energy| summary.add_energy(energy));
         let profiles = settings.profile.then(|| {
-            let process = &recording.process;
-            let mut written = profile::write(&outputs.profile, process, &settings, &names);
+            let mut written = profile::write(profile, process, settings, names);
             if process.sampling.is_some() {
-                written.add_sampled(sampled, process, &settings, &names);
+                written.add_sampled(sampled, process, settings, names);
             }
-            polled.gpu_tables().for_each(|table| written.add(&table, process, &settings, &names));
-            for (pid, table) in energy.into_iter().flat_map(|energy| energy.tables) {
-                written.add_of(pid, &table.shaped(&settings), process, &settings, &names);
-            }
+            polled
+                .gpu_tables()
+                .for_each(|table| written.add_of(process.pid, table, process, settings, names));
+            let is_wanted = |(_, table): &(_, Table)| {
+                table.description().name != "comm_data" || settings.records(Category::COMM_DATA)
+            };
+            let others = energy
+                .into_iter()
+                .flat_map(|energy| energy.tables)
+                .chain(profile.tables_of_facts().filter(is_wanted));
+            others.for_each(|(pid, table)| {
+                written.add_of(pid, table.shaped(settings), process, settings, names)
+            });
             written
         });
         let profile::Written { files, notes } = profiles.unwrap_or_default();
         summary.further_notes.extend(notes);
-        let mut lacks_observed = pass.observed.is_cut();
-        if settings.trace && outputs.profile.tallies.points > max_points(&settings) {
-            summary.further_notes.push(
-                "the timeline has only the first TRACE_MAX_SLICES marks and values of counters"
-                    .into(),
-            );
-        }
+        let coverage = covered.write(settings, names);
+        let metadata = metadata::write_all(process, profile, &files, settings, names);
+        files.into_iter().map(|file| file.path).chain(coverage).chain(metadata).collect()
+    }
 
-        let coverage = pass.covered.write(&settings, &names);
-        let metadata = metadata::write_all(
-            &recording.process,
-            &outputs.profile.programs,
-            &files,
-            &settings,
-            &names,
-        );
+    /// Takes in the rest and writes the outputs. `last_records` may be missing from the file.
+    pub fn finish(mut self, last_records: &[Record], progress: &dyn Progress) -> Summary {
+        self.read_rest(last_records, progress);
+        let mut summary = self.pass.summary();
+        let mut timeline = self.pass.finish_timeline(&mut summary);
+        let files = self.write_profiles(&mut summary, progress);
 
+        let Self { pass, settings, names } = self;
+        let (mut omissions, path) = (pass.omissions(&settings), names.timeline(""));
         if settings.trace && timeline.is_none() {
-            let further_roots = outputs.profile.programs.shown().count() as u64 - 1;
-            let calls = pass.max_calls.saturating_sub(further_roots);
-            let filter = outputs.profile.durations.filter_for_longest(calls);
-            let path = pass.recording.path.clone();
+            let profile = &pass.replay.outputs.profile;
+            let further_roots = profile.programs.shown().count() as u64 - 1;
+            let filter =
+                profile.durations.filter_for_longest(pass.max_calls.saturating_sub(further_roots));
+            let recording = pass.recording.reopen();
             drop(pass);
-            match Recording::open(&path) {
+            match recording {
                 Ok(recording) => {
                     // Now that it is known how long a call must be to get a slice.
-                    let mut pass =
-                        Pass::new(recording, Some(&names.timeline("")), filter, &settings);
+                    let mut pass = Pass::new(
+                        recording,
+                        Some((&path, Placement::default())),
+                        filter,
+                        &settings,
+                    );
                     pass.read_rest("Writing the timeline", last_records, progress);
                     timeline = pass.finish_timeline(&mut summary);
-                    lacks_observed = pass.observed.is_cut();
+                    omissions = pass.omissions(&settings);
                 }
                 Err(error) => summary.errors.push(error),
             }
         }
-        summary.further_notes.extend(lacks_observed.then(|| {
-            "the timeline has only the first TRACE_MAX_SLICES sampled frames, stacks and polled values".into()
-        }));
-        let timeline = timeline.map(|result| written(names.timeline(""), result));
-        (timeline
-            .into_iter()
-            .chain(files.into_iter().map(|file| file.path))
-            .chain(coverage)
-            .chain(metadata))
-        .for_each(|result| summary.add_output(result));
+        summary.further_notes.extend(omissions.into_iter().filter(|_| settings.trace));
+        let timeline = timeline.map(|result| written(path, result));
+        timeline.into_iter().chain(files).for_each(|result| summary.add_output(result));
         let own = output::write(names.file("summary", "json"), |file| summary.write_json(file));
         summary.add_output(own);
         summary
+    }
+
+    /// For [`Report::of_rank`], after [`Report::read_rest`]: writes the profiles if they are wanted,
+    /// and leaves on the board what a merge needs. Returns what could not be written.
+    pub fn finish_rank(
+        mut self,
+        writes_profiles: bool,
+        board: &Board,
+        progress: &dyn Progress,
+    ) -> Vec<Error> {
+        let mut summary = self.pass.summary();
+        let files =
+            if writes_profiles { self.write_profiles(&mut summary, progress) } else { Vec::new() };
+        files.into_iter().for_each(|result| summary.add_output(result));
+        let mut errors = std::mem::take(&mut summary.errors);
+        errors.extend(job::leave_digest(self.pass, summary, board).err());
+        errors
     }
 
     /// Writes only a timeline, with every call that overlaps `window`.
@@ -136,7 +192,8 @@ impl Report {
             start_ns.saturating_add(window.from_ns),
             start_ns.saturating_add(window.to_ns),
         );
-        let mut pass = Pass::new(recording, Some(&path), filter, &unlimited);
+        let mut pass =
+            Pass::new(recording, Some((&path, Placement::default())), filter, &unlimited);
         pass.read_rest("Writing the timeline", &[], progress);
         let mut summary = pass.summary();
         let result = pass.finish_timeline(&mut summary).transpose();

@@ -72,6 +72,11 @@ impl Image {
         self.elf.address_of(file_offset)
     }
 
+    /// Whether this address is in an executable segment.
+    pub fn has_code_at(&self, address: u64) -> bool {
+        self.elf.code_range(address).is_some()
+    }
+
     pub(crate) fn debug_file(&self) -> Option<&DebugFile> {
         let find = || debug_files::separate(&self.elf, self.path.as_deref(), &self.debug_directory);
         self.debug_file.get_or_init(find).as_ref()

@@ -13,8 +13,9 @@ use rocsys_core::settings::read_config;
 use rocsys_record::{Held, Instrumentation, Kind, LoadedModule, Module, Program};
 
 use crate::arguments::SettingFlags;
+use crate::record::{self, Destination};
 use crate::terminal::{self, Progress};
-use crate::{Error, attach, record};
+use crate::{Error, attach, job};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -73,9 +74,11 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
         );
     }
     let mut program = Program::find(arguments.command.clone())?;
-    let settings = &flags
+    let mut settings = flags
         .apply_over(&[program.defaults()?, arguments.defaults()?].concat(), Some(&mut program))?;
-    let arguments = &arguments.choice;
+    job::launch::divert(&mut program, &settings, &flags)?;
+    job::rank::hush(&mut settings);
+    let (arguments, settings) = (&arguments.choice, &settings);
     let simulates = arguments.simulate || program.kind == Kind::Library;
     match &program.kind {
         _ if settings.verbose < 0 => {}
@@ -111,15 +114,15 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     if !simulates {
         selection::require_some(instrumentation, arguments, true)?;
     }
-    let names = record::output_names(&program.name(), pid, settings)?;
-    let lists = selection::create_lists(instrumentation, arguments, &names)?;
-    match held {
-        Some(held) => {
-            record::to_the_end(held, instrumentation, Some(lists), &names, settings, || {})
-        }
-        None => {
-            instrumentation.analysed().for_each(Module::remember_plan);
-            selection::finish_lists(instrumentation, lists, settings)
-        }
-    }
+    let Some(mut held) = held else {
+        let names = record::output_names(&program.name(), pid, settings)?;
+        let lists = selection::create_lists(instrumentation, arguments, &names)?;
+        instrumentation.analysed().for_each(Module::remember_plan);
+        return selection::finish_lists(instrumentation, lists, settings);
+    };
+    let destination = Destination::create(&mut held, settings)?;
+    let lists = destination
+        .is_first()
+        .then(|| selection::create_lists(instrumentation, arguments, &destination.names));
+    record::to_the_end(held, instrumentation, lists.transpose()?, &destination, settings, || {})
 }

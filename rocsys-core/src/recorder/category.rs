@@ -21,6 +21,18 @@ impl Category {
     pub const USER: Self = Self(2);
     /// Traced functions.
     pub const HOST: Self = Self(3);
+    /// Calls of pthreads.
+    pub const PTHREAD: Self = Self(18);
+    /// The events of OpenMP.
+    pub const OMPT: Self = Self(21);
+    /// The events of Kokkos.
+    pub const KOKKOS: Self = Self(19);
+    /// Calls of MPI.
+    pub const MPI: Self = Self(20);
+    /// The bytes that MPI has sent and received.
+    pub const COMM_DATA: Self = Self(23);
+    /// Calls of libnuma.
+    pub const NUMA: Self = Self(40);
     /// Points of progress.
     pub const CAUSAL: Self = Self(24);
 

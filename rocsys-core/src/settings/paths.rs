@@ -13,7 +13,7 @@ use crate::Registry;
 pub const KEYS: [(&str, &str); 6] = [
     ("%tag%", "The program's base name, without .py or .exe"),
     ("%pid%", "Its process id"),
-    ("%rank%", "Its rank, as Open MPI, PMIx, PMI or Slurm gives it, or 0"),
+    ("%rank%", "Its rank, as its launcher gives it, or 0"),
     ("%job%", "SLURM_JOB_ID, or 0"),
     ("%launch_time%", "The time of the launch, in TIME_FORMAT"),
     ("%env{NAME}%", "That environment variable"),
@@ -73,6 +73,9 @@ pub struct OutputNames {
     directory: PathBuf,
     prefix: String,
     suffix: String,
+    /// The process whose names these are, and its rank if it is one of a job.
+    pid: u32,
+    rank: Option<u32>,
     timeline: PathBuf,
 }
 
@@ -109,6 +112,12 @@ impl OutputNames {
         Ok(names)
     }
 
+    /// The names for a run, without its directory being created.
+    pub fn planned(settings: &Settings, launch: &Launch<'_>) -> Self {
+        let prefix = launch.expand(&settings.output_prefix, settings);
+        Self::new(Self::base_directory(settings, launch), &prefix, settings, launch)
+    }
+
     /// Names in a given directory. Directories in `OUTPUT_PREFIX` are taken to be part of it.
     pub fn within(directory: PathBuf, settings: &Settings, launch: &Launch<'_>) -> Self {
         let prefix = launch.expand(&settings.output_prefix, settings);
@@ -125,13 +134,41 @@ impl OutputNames {
             directory: directory.join(inner.trim_start_matches('/')).components().collect(),
             prefix: format!("{prefix}{dash}"),
             suffix: if settings.use_pid { format!("-{}", launch.pid) } else { String::new() },
+            pid: launch.pid,
+            rank: None,
             timeline: launch.expand(&settings.perfetto_file, settings).into(),
         }
     }
 
     /// The names for another process of the same launch, which always end with its id.
     pub fn of_child(&self, pid: u32) -> Self {
-        Self { suffix: format!("-{pid}"), ..self.clone() }
+        let rank = self.rank.map_or(String::new(), |rank| format!("-{rank}"));
+        Self { suffix: format!("{rank}-{pid}"), pid, ..self.clone() }
+    }
+
+    /// The names for any process of the launch.
+    pub fn of_process(&self, pid: u32) -> Self {
+        if pid == self.pid { self.clone() } else { self.of_child(pid) }
+    }
+
+    /// The names for the process `pid`, which is this rank of a job. They end with the rank.
+    pub fn of_rank(&self, rank: u32, pid: u32) -> Self {
+        Self { suffix: format!("-{rank}"), pid, rank: Some(rank), ..self.clone() }
+    }
+
+    /// The names for what covers all ranks, which end with no number.
+    pub fn of_job(&self) -> Self {
+        Self { suffix: String::new(), ..self.clone() }
+    }
+
+    /// The same names in another directory.
+    pub fn moved_to(&self, directory: PathBuf) -> Self {
+        Self { directory, ..self.clone() }
+    }
+
+    /// The rank, if these are the names of one.
+    pub fn rank(&self) -> Option<u32> {
+        self.rank
     }
 
     /// The directory of the outputs.

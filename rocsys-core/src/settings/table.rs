@@ -39,6 +39,44 @@ super::define! {
     max_overhead: Amount = "5" [rocprofsys trace profile],
     /// Count the visits of each function or block, as `--coverage` does.
     use_code_coverage: bool = "false" [rocprofsys backend coverage advanced],
+    /// Trace MPI calls.
+    use_mpip: bool = "true" [rocprofsys backend mpi parallelism],
+    /// Trace OpenMP, through OMPT or libgomp's entry points.
+    use_ompt: bool = "true" [rocprofsys backend ompt parallelism],
+    /// Have Kokkos load rocsys as its tool, unless it is given another.
+    use_kokkosp: bool = "true" [rocprofsys backend kokkos],
+    /// The start of the labels of Kokkos's kernels, allocations and copies.
+    kokkosp_prefix: String = "" [rocprofsys kokkos advanced],
+    /// Leave out kernels with longer names than this. 0 is no limit.
+    kokkosp_name_length_max: u32 = "0" [rocprofsys kokkos advanced],
+    /// Trace Kokkos's deep copies.
+    kokkosp_deep_copy: bool = "true" [rocprofsys kokkos advanced],
+    /// Print the label of each event of Kokkos on standard error as it happens.
+    kokkosp_kernel_logger: bool = "false" [rocprofsys kokkos debugging advanced],
+    /// Trace `pthread_create`.
+    trace_thread_create: bool = "true" [rocprofsys backend parallelism advanced],
+    /// Trace `pthread_join`.
+    trace_thread_join: bool = "true" [rocprofsys backend parallelism advanced],
+    /// Trace `pthread_barrier_wait`.
+    trace_thread_barriers: bool = "true" [rocprofsys backend parallelism advanced],
+    /// Trace the locking and unlocking of pthread mutexes.
+    trace_thread_locks: bool = "false" [rocprofsys backend parallelism advanced],
+    /// The same for read-write locks.
+    trace_thread_rw_locks: bool = "false" [rocprofsys backend parallelism advanced],
+    /// The same for spin locks.
+    trace_thread_spin_locks: bool = "false" [rocprofsys backend parallelism advanced],
+    /// The ranks that are recorded. The others run without rocsys. Empty is all.
+    rank_filter_output: Ids = "" [rocprofsys mpi parallelism],
+    /// The ranks that print warnings. Empty is the first to start.
+    rank_filter_logs: Ids = "" [rocprofsys mpi parallelism advanced],
+    /// The environment variable that holds the rank, for a launcher that rocsys does not know.
+    rank_filter_id: String = "" [rocprofsys mpi parallelism advanced],
+    /// Write one timeline for all ranks, and not one for each.
+    perfetto_combine_traces: bool = "true" [rocprofsys perfetto mpi advanced],
+    /// At the end of a job, make the timeline only if its recordings are no larger. 0 is no limit.
+    merge_max_mb: Amount = "1000" [rocprofsys perfetto mpi advanced],
+    /// Where the ranks meet if they are not to merge. rocsys sets it when it runs the launcher itself.
+    job_directory: String = "" [rocprofsys mpi advanced],
     /// Trace the processes that the program starts, and what it becomes by `exec`.
     follow_children: bool = "true" [rocprofsys trace advanced],
     /// How long to go on recording traced processes that outlive the program.
@@ -119,7 +157,7 @@ super::define! {
     time_output: bool = "true" [rocprofsys timemory io],
     /// The `strftime` format of that name.
     time_format: TimeFormat = "%F_%H.%M" [rocprofsys timemory io],
-    /// End each output's name with the process id.
+    /// End each output's name with the process id. Those of ranks always end with the rank.
     use_pid: bool = "true" [rocprofsys io],
     /// The name of the timeline. With a directory part, it is a path of its own.
     perfetto_file: String = "perfetto-trace.proto" [rocprofsys perfetto io advanced],

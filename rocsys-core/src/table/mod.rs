@@ -95,6 +95,8 @@ pub struct Table {
     description: Description,
     rows: Vec<Row>,
     has_threads: bool,
+    /// The rank, and how many digits the highest has.
+    rank: Option<(u32, usize)>,
 }
 
 /// What a row is merged by, beside its label.
@@ -125,7 +127,13 @@ impl Table {
                 }
             }
         }
-        Self { description, rows, has_threads: true }
+        Self { description, rows, has_threads: true, rank: None }
+    }
+
+    /// The same table, as that of this rank among `size`.
+    pub fn of_rank(self, rank: u32, size: u32) -> Self {
+        let digits = size.saturating_sub(1).max(rank).max(1).ilog10() as usize + 1;
+        Self { rank: Some((rank, digits)), ..self }
     }
 
     /// The component, with the columns that the rows have.
@@ -200,6 +208,11 @@ impl Table {
         self.grouped(Grouping { thread: false, path: false })
     }
 
+    /// With one row for each label of each thread.
+    pub fn by_label_and_thread(&self) -> Self {
+        self.grouped(Grouping { thread: true, path: false })
+    }
+
     fn grouped(&self, by: Grouping) -> Self {
         let mut tree = CallTree::<Option<Row>>::new();
         // Each label's number, and how often it is on the current path.
@@ -242,6 +255,7 @@ impl Table {
             description: self.description.clone(),
             rows: order.into_iter().filter_map(|(node, _)| tree[node].take()).collect(),
             has_threads: self.has_threads && by.thread,
+            rank: self.rank,
         }
     }
 }

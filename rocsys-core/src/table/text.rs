@@ -14,8 +14,9 @@ const MAX_INDENT_DEPTH: usize = 256;
 /// However deep a call is, this much of the width is left for its name.
 const MIN_NAME_WIDTH: usize = 40;
 
-/// Makes what goes before a label: `|<thread>>>> `, and the marks of its depth.
+/// Makes what goes before a label: `|<rank>|<thread>>>> `, and the marks of its depth.
 pub struct Decorations {
+    rank: String,
     thread_digits: Option<usize>,
 }
 
@@ -24,8 +25,14 @@ impl Decorations {
     pub fn of(&self, thread: u32, depth: usize) -> String {
         let thread = self.thread_digits.map(|digits| format!("|{thread:0digits$}"));
         let indent = " ".repeat(2 * depth.min(MAX_INDENT_DEPTH).saturating_sub(1));
-        [thread.as_deref().unwrap_or(""), ">>> ", &indent, if depth > 0 { "|_" } else { "" }]
-            .concat()
+        [
+            self.rank.as_str(),
+            thread.as_deref().unwrap_or(""),
+            ">>> ",
+            &indent,
+            if depth > 0 { "|_" } else { "" },
+        ]
+        .concat()
     }
 }
 
@@ -110,7 +117,11 @@ impl Table {
     /// What goes before the labels of this table.
     pub fn decorations(&self) -> Decorations {
         let last = self.rows.iter().map(|row| row.thread).max().unwrap_or(0);
-        Decorations { thread_digits: self.has_threads.then(|| last.max(1).ilog10() as usize + 1) }
+        let rank = self.rank.map_or(String::new(), |(rank, digits)| format!("|{rank:0digits$}"));
+        Decorations {
+            rank,
+            thread_digits: self.has_threads.then(|| last.max(1).ilog10() as usize + 1),
+        }
     }
 
     fn grid(&self, fields: &[(Field, &str)], units: &[ShownUnit], settings: &Settings) -> Grid {

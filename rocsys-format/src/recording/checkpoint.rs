@@ -24,7 +24,7 @@ pub struct Checkpoint {
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Entry {
     /// The part.
-    #[prost(oneof = "Part", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
+    #[prost(oneof = "Part", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9")]
     pub part: Option<Part>,
 }
 
@@ -48,6 +48,30 @@ pub enum Part {
     Samples(SampleTotals),
     #[prost(message, tag = "8")]
     Series(SeriesTotals),
+    #[prost(message, tag = "9")]
+    Facts(FactTotals),
+}
+
+/// The amounts of one thread's facts that are alike.
+#[derive(Clone, PartialEq, prost::Message)]
+#[allow(missing_docs)]
+pub struct FactTotals {
+    #[prost(uint32, tag = "1")]
+    pub program: u32,
+    #[prost(uint32, tag = "2")]
+    pub own_number: u32,
+    #[prost(uint32, tag = "3")]
+    pub deed: u32,
+    /// The number of their region or name.
+    #[prost(uint32, tag = "4")]
+    pub subject: u32,
+    #[prost(sint32, tag = "5")]
+    pub peer: i32,
+    #[prost(sint32, tag = "6")]
+    pub tag: i32,
+    /// The words of their statistics.
+    #[prost(fixed64, repeated, tag = "7")]
+    pub amounts: Vec<u64>,
 }
 
 /// The counts of all threads together.

@@ -1,12 +1,13 @@
-//! The third column of steps: readings and notes, in the order of their steps.
+//! The third column of steps: readings, notes and facts, in the order of their steps.
 //!
 //! A reading is a zigzag varint of its change since the one before in the same record. A note is a
-//! protobuf message with its length in front.
+//! protobuf message with its length in front. A fact is a varint for each of its fields.
 
 use prost::Message;
 use prost::encoding::{decode_varint, encode_varint};
 
 use super::Error;
+use crate::fact::{Deed, Fact};
 
 /// An annotation, the value of a counter, or a mark.
 #[derive(Clone, PartialEq, Message)]
@@ -44,14 +45,23 @@ pub enum NoteValue {
 pub(super) struct DetailEncoder {
     pub bytes: Vec<u8>,
     previous: Vec<u64>,
+    previous_order: u64,
+}
+
+fn zigzag(change: u64) -> u64 {
+    change << 1 ^ (change as i64 >> 63) as u64
+}
+
+fn unzigzag(code: u64) -> u64 {
+    code >> 1 ^ (code & 1).wrapping_neg()
 }
 
 impl DetailEncoder {
     pub fn add_readings(&mut self, words: &[u64]) {
         self.previous.resize(words.len(), 0);
         for (previous, &word) in self.previous.iter_mut().zip(words) {
-            let change = word.wrapping_sub(std::mem::replace(previous, word)) as i64;
-            encode_varint((change << 1 ^ change >> 63) as u64, &mut self.bytes);
+            let change = word.wrapping_sub(std::mem::replace(previous, word));
+            encode_varint(zigzag(change), &mut self.bytes);
         }
     }
 
@@ -59,7 +69,32 @@ impl DetailEncoder {
         self.bytes.extend(note.encode_length_delimited_to_vec());
     }
 
+    #[inline]
+    pub fn add_fact(&mut self, fact: &Fact, is_shown: bool) {
+        let order =
+            fact.order.wrapping_sub(std::mem::replace(&mut self.previous_order, fact.order));
+        let [peer, tag] = [fact.peer, fact.tag].map(|it| zigzag(i64::from(it) as u64));
+        let deed = (fact.deed as u64) << 1 | u64::from(is_shown);
+        for mut value in [
+            deed,
+            peer,
+            tag,
+            fact.communicator.into(),
+            fact.amount,
+            zigzag(order),
+            fact.name.into(),
+        ] {
+            // Not prost's, which takes several times as long for one byte.
+            while value >= 0x80 {
+                self.bytes.push(value as u8 | 0x80);
+                value >>= 7;
+            }
+            self.bytes.push(value as u8);
+        }
+    }
+
     pub fn clear(&mut self) {
+        self.previous_order = 0;
         self.bytes.clear();
         self.previous.clear();
     }
@@ -69,13 +104,14 @@ impl DetailEncoder {
 pub struct Details<'a> {
     bytes: &'a [u8],
     readings: Vec<u64>,
+    order: u64,
 }
 
 const MALFORMED: &str = "the details of its calls are malformed";
 
 impl<'a> Details<'a> {
     pub(super) fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, readings: Vec::new() }
+        Self { bytes, readings: Vec::new(), order: 0 }
     }
 
     /// For [`Step::Readings`](super::Step::Readings): `count` words, of which the first has a bit
@@ -83,10 +119,26 @@ impl<'a> Details<'a> {
     pub fn readings(&mut self, count: usize) -> Result<&[u64], Error> {
         self.readings.resize(count, 0);
         for reading in &mut self.readings {
-            let zigzag = decode_varint(&mut self.bytes).map_err(|_| Error::Damaged(MALFORMED))?;
-            *reading = reading.wrapping_add(zigzag >> 1 ^ (zigzag & 1).wrapping_neg());
+            let code = decode_varint(&mut self.bytes).map_err(|_| Error::Damaged(MALFORMED))?;
+            *reading = reading.wrapping_add(unzigzag(code));
         }
         Ok(&self.readings)
+    }
+
+    /// For [`Step::Fact`](super::Step::Fact): the fact, and whether its region is in the recording.
+    /// `None` for one that this release does not know.
+    pub fn fact(&mut self) -> Result<Option<(Fact, bool)>, Error> {
+        let mut fields = [0; 7];
+        for field in &mut fields {
+            *field = decode_varint(&mut self.bytes).map_err(|_| Error::Damaged(MALFORMED))?;
+        }
+        let [kind, peer, tag, communicator, amount, order, name] = fields;
+        self.order = self.order.wrapping_add(unzigzag(order));
+        let ([peer, tag], order) = ([peer, tag].map(|it| unzigzag(it) as i32), self.order);
+        let (communicator, name) = (communicator as u32, name as u32);
+        let fact =
+            |deed| (Fact { deed, peer, tag, communicator, amount, order, name }, kind & 1 != 0);
+        Ok(Deed::from_number(kind >> 1).map(fact))
     }
 
     /// For [`Step::Note`](super::Step::Note).

@@ -25,8 +25,8 @@ pub use file::{Frozen, Reader, VERSION, Writer};
 pub use flight::{FlightRecorder, Folder, Limits, NewFolder};
 pub use metrics::{Metric, Metrics, Series};
 pub use records::{
-    Calls, Column, Component, Counted, End, Function, Functions, Module, Pair, Process, Program,
-    Record, Selection, Snapshot, Tally, past_limit,
+    Calls, Column, Component, Counted, End, Function, Functions, Job, Module, Pair, Process,
+    Program, Record, Selection, Snapshot, Tally, past_limit,
 };
 pub use samples::{
     Frame, Location, Sample, SampledProcess, SampledThread, Samples, Sampling, Stack, Trigger,

@@ -112,6 +112,23 @@ pub struct Process {
     /// Whether it was running already when the recording began.
     #[prost(bool, tag = "17")]
     pub was_attached: bool,
+    /// The parallel job of which it is a rank.
+    #[prost(message, optional, tag = "18")]
+    pub job: Option<Job>,
+}
+
+/// What a rank knows of its job.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Job {
+    /// The same in all its ranks, and in no other job.
+    #[prost(string, tag = "1")]
+    pub id: String,
+    /// How many ranks it has, or 0 if the launcher does not say.
+    #[prost(uint32, tag = "2")]
+    pub size: u32,
+    /// The same in all ranks that read one `CLOCK_MONOTONIC`.
+    #[prost(string, tag = "3")]
+    pub clock: String,
 }
 
 /// A child process, or what a process became by `exec`. They are numbered from 1 in the order of

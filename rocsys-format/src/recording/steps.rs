@@ -11,6 +11,7 @@ use zstd::zstd_safe::{CParameter, ParamSwitch};
 
 use super::details::DetailEncoder;
 use super::{Calls, Details, Error, Note};
+use crate::fact::Fact;
 
 /// The most steps in one [`Calls`] record.
 pub const MAX_STEPS: usize = 1 << 18;
@@ -27,6 +28,7 @@ const POP: u64 = 3;
 const READINGS: u64 = 4;
 const NOTE: u64 = 5;
 const CLOSING: u64 = 6;
+const FACT: u64 = 7;
 /// Operations below this one and above those are free for later use.
 const FIRST_ENTER: u64 = 16;
 
@@ -49,6 +51,8 @@ pub enum Step {
     Note,
     /// The thread is about to end, so its last readings hold for the calls that stay open.
     Closing,
+    /// A runtime's call has a [`Fact`].
+    Fact,
 }
 
 /// Compresses the columns. It holds much memory, so threads' encoders share one.
@@ -123,6 +127,7 @@ fn rare_operation(step: Step) -> [Option<u64>; 2] {
         Step::Readings => [Some(READINGS), None],
         Step::Note => [Some(NOTE), None],
         Step::Closing => [Some(CLOSING), None],
+        Step::Fact => [Some(FACT), None],
         _ => [Some(UNWIND), None],
     }
 }
@@ -184,6 +189,12 @@ impl StepEncoder {
     /// Adds the details of a [`Step::Note`], which must go into the same record.
     pub fn add_note(&mut self, note: &Note) {
         self.details.add_note(note);
+    }
+
+    /// The same for a [`Step::Fact`]. `is_shown` says that its region is in the recording.
+    #[inline]
+    pub fn add_fact(&mut self, fact: &Fact, is_shown: bool) {
+        self.details.add_fact(fact, is_shown);
     }
 
     /// Whether the record should be taken before more details are added.
@@ -256,6 +267,7 @@ impl Calls {
                 READINGS => Step::Readings,
                 NOTE => Step::Note,
                 CLOSING => Step::Closing,
+                FACT => Step::Fact,
                 code @ FIRST_ENTER.. => Step::Enter(narrow(code - FIRST_ENTER)?),
                 _ => return Err(malformed()),
             };

@@ -6,6 +6,7 @@ mod hooks;
 mod memory;
 mod probe;
 mod rseq;
+mod thunks;
 mod vectors;
 
 use core::arch::{asm, global_asm};
@@ -15,6 +16,7 @@ pub use cfi::StubTables;
 pub use hooks::{divert_empty_function, divert_execve, swap_code};
 pub use probe::{copy_routine, routine_address};
 pub use rseq::{RseqArea, enable_rseq, locate_rseq, try_commit, try_commit_many};
+pub use thunks::{Frame, THUNKS, forward, is_forwarding, thunk};
 pub use vectors::{VectorArea, has_wide_vectors};
 
 use crate::thread::Thread;
@@ -22,7 +24,11 @@ use crate::thread::Thread;
 /// The version of the functions that glibc has always had on this processor.
 pub const FIRST_GLIBC: &CStr = c"GLIBC_2.2.5";
 
+/// The relocations that store a symbol's address: `R_X86_64_64`, `GLOB_DAT` and `JUMP_SLOT`.
+pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
+
 pub mod number {
+    pub const WRITE: usize = 1;
     pub const OPEN: usize = 2;
     pub const CLOSE: usize = 3;
     pub const MMAP: usize = 9;
@@ -30,6 +36,7 @@ pub mod number {
     pub const MUNMAP: usize = 11;
     pub const RT_SIGPROCMASK: usize = 14;
     pub const ACCESS: usize = 21;
+    pub const SCHED_YIELD: usize = 24;
     pub const MREMAP: usize = 25;
     pub const MADVISE: usize = 28;
     pub const GETPID: usize = 39;

@@ -135,6 +135,11 @@ impl Clock {
         self.time_of(Event([ticks, 0]))
     }
 
+    /// How long so many ticks take.
+    pub fn span_ns(self, ticks: u64) -> u64 {
+        ((u128::from(ticks) * self.scale as u128) >> SCALE_BITS) as u64
+    }
+
     /// The time of an event that has been committed, at the latest.
     pub fn horizon_ns(self) -> u64 {
         // The clocks of two processors may differ a little.

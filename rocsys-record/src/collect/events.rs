@@ -2,6 +2,7 @@
 
 use rocsys_core::recorder::Category;
 use rocsys_format::event::{self, Event, Kind, STACK_UNIT};
+use rocsys_format::fact::{Deed, Fact};
 use rocsys_format::names::MAX_TEXT_BYTES;
 use rocsys_format::recording::{Note, NoteValue, Step};
 use rocsys_format::ring::{Owner, Slot};
@@ -63,10 +64,8 @@ impl Interpreter {
     #[inline]
     pub fn follow_plain(&mut self, slots: &[Slot], steps: &mut [Step], sweep: &Sweep) -> usize {
         let events = slots.iter().inspect(|slot| sys::prefetch_after(*slot)).map(Slot::event);
-        let recorded = |id| {
-            let named = self.names.get(&id).filter(|named| sweep.policy.records(named.category));
-            named.map(|named| named.number)
-        };
+        let recorded =
+            |id| self.names.get(&id).copied().filter(|named| sweep.policy.records(named.category));
         let taken = match slots.first().and_then(|slot| slot.event().tag().kind()) {
             Some(Kind::Push | Kind::Pop) => self.gate.follow_plain(events, recorded, steps),
             _ => self.stacks.follow_plain(events, sweep.sink.familiar_calls(), steps),
@@ -107,10 +106,10 @@ impl Interpreter {
         self.exec_ns = (kind == Kind::Exec).then_some(time_ns);
         let step = match kind {
             Kind::Push => {
-                let Named { number, category } = self.named(payload, sweep)?;
+                let Named { number, category, closer } = self.named(payload, sweep)?;
                 let is_wanted =
                     event.address() == 0 && self.gate.wants(category, time_ns, &sweep.policy);
-                self.gate.push(payload, is_wanted.then_some(number));
+                self.gate.push(closer, is_wanted.then_some(number));
                 is_wanted.then_some(Step::Enter(number))
             }
             Kind::Pop => {
@@ -187,6 +186,27 @@ impl Interpreter {
         Some(())
     }
 
+    #[inline]
+    fn fact(
+        &mut self,
+        mut fact: Fact,
+        time_ns: u64,
+        stage: &mut Stage<'_>,
+        sweep: &Sweep,
+    ) -> Option<()> {
+        let is_shown = matches!(self.gate.find(None), Ok(Some(_)));
+        if is_shown || fact.deed.is_lasting() {
+            if fact.name != 0 {
+                fact.name = self.named(fact.name, sweep)?.number;
+            }
+            if fact.deed == Deed::BarrierOfOther {
+                fact.amount = sweep.clock.span_ns(fact.amount);
+            }
+            stage.put_fact(&fact, is_shown, time_ns);
+        }
+        Some(())
+    }
+
     fn note(
         &mut self,
         id: u32,
@@ -196,8 +216,11 @@ impl Interpreter {
         sweep: &Sweep,
     ) -> Option<()> {
         let given = event::Note::from_slot(slots.next()?);
+        if given.kind >= Fact::FIRST_NOTE {
+            return self.fact(Fact::from_slots(id, given, slots.next()?)?, time_ns, stage, sweep);
+        }
         let value = note_value(given, slots)?;
-        let Named { number, category } = self.named(id, sweep)?;
+        let Named { number, category, .. } = self.named(id, sweep)?;
         let mut note = Note { name: number, region: None, value };
         let is_wanted = self.gate.wants(category, time_ns, &sweep.policy);
         match (given.kind, given.target) {

@@ -11,6 +11,7 @@ use rocsys_format::recording::{End, Record};
 use super::Collector;
 use crate::launch::{Farewell, Subject};
 use crate::monitor::Monitor;
+use crate::runtimes;
 
 /// How long a detach waits for a library or a program that is being patched.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -39,6 +40,7 @@ impl Collector {
         self.observers.sampler.iter().for_each(|sampler| sampler.stop(gone_ns));
 
         let mut notes = self.observers.installer.instrumentation.unheeded_defaults();
+        notes.extend(runtimes::troubles(&self.control));
         let is_attached = matches!(self.subject, Subject::Attached(_));
         if let Subject::Attached(attachment) = &mut self.subject {
             self.observers.server.iter().for_each(|server| server.wait_until_idle(PATIENCE));

@@ -6,13 +6,14 @@ use rocsys_format::event::{Event, Kind, Tag, mute};
 use rocsys_format::recording::Step;
 
 use super::Policy;
+use super::sink::Named;
 
 /// A pop or an annotation looks for its region among this many. Otherwise a program that pushes
 /// one name and pops another would take time by the square.
 const REACH: usize = 1024;
 
 struct OpenRegion {
-    /// The id of its name.
+    /// The id whose pop ends it.
     id: u32,
     /// Its number in the recording, if it is recorded.
     number: Option<u32>,
@@ -74,13 +75,13 @@ impl Gate {
         self.regions.push(OpenRegion { id, number });
     }
 
-    /// Takes events for as long as each begins a region to which `recorded` gives a number, or
+    /// Takes events for as long as each begins a region that `recorded` knows, or
     /// ends the innermost one, and puts its step in `steps`. Returns how many it took.
     #[inline(never)]
     pub fn follow_plain(
         &mut self,
         events: impl Iterator<Item = Event>,
-        recorded: impl Fn(u32) -> Option<u32>,
+        recorded: impl Fn(u32) -> Option<Named>,
         steps: &mut [Step],
     ) -> usize {
         // As a local, its length stays in a register.
@@ -94,9 +95,9 @@ impl Gate {
                 regions.pop();
                 *step = Step::Pop(number);
             } else if (event.tag(), event.address()) == (Tag::new(Kind::Push, id), 0)
-                && let Some(number) = recorded(id)
+                && let Some(Named { number, closer, .. }) = recorded(id)
             {
-                regions.push(OpenRegion { id, number: Some(number) });
+                regions.push(OpenRegion { id: closer, number: Some(number) });
                 *step = Step::Enter(number);
             } else {
                 break;

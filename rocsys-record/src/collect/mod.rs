@@ -8,6 +8,7 @@ mod gate;
 mod lanes;
 mod output;
 mod overhead;
+mod places;
 mod policy;
 mod processes;
 mod sink;
@@ -118,8 +119,10 @@ impl Collector {
             ended_ns = ended_ns.or_else(|| self.subject.ended_ns());
             let (is_expecting, wants_snapshot) =
                 (self.is_expecting(), self.observers.requests.wants_snapshot());
-            let now_ns = sys::monotonic_ns();
-            let flush_is_due = wants_snapshot || now_ns >= flushed_ns + FLUSH_NS;
+            let (requested_flushes, now_ns) =
+                (self.control.flushes_wanted.load(SeqCst), sys::monotonic_ns());
+            let is_awaited = requested_flushes != self.control.flushes_done.load(SeqCst);
+            let flush_is_due = wants_snapshot || is_awaited || now_ns >= flushed_ns + FLUSH_NS;
             self.sweep_rings(ended_ns, flush_is_due, now_ns);
             if let Some(ended_ns) = ended_ns
                 .filter(|&it| !self.awaits_children(now_ns.saturating_sub(it), is_expecting))
@@ -132,6 +135,10 @@ impl Collector {
             if flush_is_due {
                 self.flush(wants_snapshot, now_ns);
                 flushed_ns = now_ns;
+            }
+            if is_awaited {
+                self.control.flushes_done.store(requested_flushes, SeqCst);
+                sys::futex_wake(&self.control.flushes_done);
             }
             if wants_snapshot {
                 let (output, tell) = (self.sweep.sink.output.clone(), tell.clone());

@@ -1,9 +1,9 @@
 //! The recording, as the threads that drain rings share it.
 
 use std::io;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex};
 
 use rocsys_core::Settings;
 use rocsys_core::recorder::Category;
@@ -11,12 +11,14 @@ use rocsys_format::manifest::{Probe, Role};
 use rocsys_format::names::Names;
 use rocsys_format::recording::{Calls, Coverage, Function, Functions, Record, Visits};
 use rocsys_format::ring::COUNTS;
+use rocsys_format::runtimes::Derived;
 use rustc_hash::FxHashMap;
 
+use super::places::Places;
 use super::stacks::Call;
 use super::{Output, Retention};
-use crate::instrument::Library;
-use crate::{Instrumentation, lock};
+use crate::instrument::{Installer, Library};
+use crate::lock;
 
 const UNNAMED: u32 = u32::MAX;
 /// Keeps a record of names well within the size of a chunk.
@@ -56,6 +58,8 @@ impl Known {
 pub struct Named {
     pub number: u32,
     pub category: Category,
+    /// The id whose pop ends its region.
+    pub closer: u32,
 }
 
 #[derive(Default)]
@@ -65,10 +69,11 @@ struct Naming {
     ids: Vec<Option<u32>>,
     /// By the id in events.
     texts: FxHashMap<u32, Named>,
+    places: Places,
 }
 
 pub struct Sink {
-    instrumentation: &'static Instrumentation,
+    installer: Arc<Installer>,
     /// In the order of their ids.
     libraries: Vec<&'static Library>,
     /// How many of them the first record has.
@@ -108,7 +113,7 @@ impl Naming {
 impl Sink {
     pub fn new(
         output: Output,
-        instrumentation: &'static Instrumentation,
+        installer: Arc<Installer>,
         listed: usize,
         settings: &Settings,
     ) -> Self {
@@ -119,7 +124,7 @@ impl Sink {
         let is_bounded = Retention::is_flight_in(settings) || settings.recording_max_mb.0 > 0.0;
         let visits_due_ns = if is_bounded { u64::MAX } else { 0 };
         Self {
-            instrumentation,
+            installer,
             libraries,
             listed,
             functions,
@@ -135,7 +140,7 @@ impl Sink {
 
     /// Takes in the libraries that have been loaded since the last call.
     pub fn catch_up(&mut self) {
-        while let Some(library) = self.instrumentation.library(self.libraries.len()) {
+        while let Some(library) = self.installer.instrumentation.library(self.libraries.len()) {
             if self.libraries.len() >= self.listed {
                 self.output.write(Record::Module(library.record()));
             }
@@ -259,14 +264,19 @@ impl Sink {
         let mut naming = lock(&self.naming);
         naming.texts.get(&id).copied().or_else(|| {
             let (category, text) = names.read(id)?;
+            let derived = Derived::from_bytes(&text).filter(|_| category == Derived::CATEGORY);
+            let (category, text) =
+                derived.map_or(Some((category, text)), |it| names.read(it.stem))?;
             let category = Category::from_number(category)?;
-            let label = String::from_utf8_lossy(&text).into_owned();
+            let mut label = String::from_utf8_lossy(&text).into_owned();
+            derived.inspect(|derived| naming.places.complete(&mut label, derived, &self.installer));
+            let closer = derived.map_or(id, |derived| derived.closer);
             let number = naming.add(
                 Function { label, category: category.name().into(), ..Function::default() },
                 None,
                 &self.output,
             );
-            Some(*naming.texts.entry(id).or_insert(Named { number, category }))
+            Some(*naming.texts.entry(id).or_insert(Named { number, category, closer }))
         })
     }
 

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use rocsys_format::fact::Fact;
 use rocsys_format::recording::{
     Calls, Counted, MAX_STEPS, Note, Step, StepCompressor, StepEncoder,
 };
@@ -158,6 +159,11 @@ impl<'a> Stage<'a> {
 
     pub fn put_note(&mut self, note: &Note, time_ns: u64) {
         self.put_detailed(Step::Note, time_ns).add_note(note);
+    }
+
+    #[inline]
+    pub fn put_fact(&mut self, fact: &Fact, is_shown: bool, time_ns: u64) {
+        self.put_detailed(Step::Fact, time_ns).add_fact(fact, is_shown);
     }
 
     #[inline(never)]

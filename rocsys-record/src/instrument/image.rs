@@ -1,5 +1,6 @@
 //! The code that a process runs from one `exec` to the next. Its forked children share it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
@@ -7,7 +8,7 @@ use rocsys_format::patch::Patch;
 use rocsys_patch::Linked;
 use rocsys_patch::counting::{Anchors, Area};
 
-use super::Library;
+use super::{Library, LoadedModule};
 use crate::lock;
 
 /// How a program was started.
@@ -62,12 +63,23 @@ pub struct Image {
     /// What the guest has changed in the loader and the C library, each patch with its bias.
     pub hooks: OnceLock<Vec<(u64, Patch)>>,
     pub(super) placements: Mutex<Vec<Placement>>,
+    /// Every file that it has loaded, by its bias.
+    pub(super) modules: Mutex<BTreeMap<u64, LoadedModule>>,
 }
 
 impl Image {
     /// In an order to which later ones are only added.
     pub fn placements(&self) -> Vec<Placement> {
         lock(&self.placements).clone()
+    }
+
+    pub fn add_modules(&self, modules: &[LoadedModule]) {
+        lock(&self.modules).extend(modules.iter().map(|module| (module.bias, module.clone())));
+    }
+
+    /// The file in which an address lies, if it lies in any.
+    pub fn module_below(&self, address: u64) -> Option<LoadedModule> {
+        lock(&self.modules).range(..=address).next_back().map(|(_, module)| module.clone())
     }
 
     pub fn has_probes(&self) -> bool {

@@ -82,7 +82,7 @@ impl Installer {
 
     /// The first gets the number 0.
     pub fn add_image(&self, launched: Launched, guest: &Guest, was_running: bool) -> Arc<Image> {
-        let (number, (hooks, placements)) =
+        let (number, (hooks, placements, modules)) =
             (self.next_image.fetch_add(1, Relaxed), Default::default());
         self.stubs.iter().for_each(|stubs| stubs.forget(|pid, _| pid == launched.pid));
         let image = Arc::new(Image {
@@ -92,6 +92,7 @@ impl Installer {
             anchors: guest.anchors,
             hooks,
             placements,
+            modules,
         });
         lock(&self.images).insert(number, image.clone());
         image

@@ -32,9 +32,10 @@ impl Child {
         let witness = child.witness.insert(Arc::new(Witness::start()?)).clone();
 
         let (ended_ns, control) = (child.ended_ns.clone(), requests.control.clone());
+        let group = getpgrp();
         thread::Builder::new()
             .name("signals".into())
-            .spawn(move || forward_signals(pid, &witness, &ended_ns, &requests))?;
+            .spawn(move || forward_signals((pid, group), &witness, &ended_ns, &requests))?;
         let ended_ns = child.ended_ns.clone();
         thread::Builder::new().name("waiter".into()).spawn(move || {
             // It stays a zombie for now, so that its id cannot go to another process.
@@ -90,7 +91,13 @@ impl Drop for Child {
     }
 }
 
-fn forward_signals(child: Pid, witness: &Witness, ended_ns: &OnceLock<u64>, requests: &Requests) {
+/// `group` is that of the witness.
+fn forward_signals(
+    (child, group): (Pid, Pid),
+    witness: &Witness,
+    ended_ns: &OnceLock<u64>,
+    requests: &Requests,
+) {
     loop {
         let Some(received) = Received::next() else { continue };
         let signal = received.number();
@@ -101,7 +108,7 @@ fn forward_signals(child: Pid, witness: &Witness, ended_ns: &OnceLock<u64>, requ
         if asks_to_stop && !signals::is_ignored(signal) && ended_ns.get().is_some() {
             requests.stop_by(signal);
         }
-        let has_it = witness.also_got(signal) && getpgid(Some(child)) == Ok(getpgrp());
+        let has_it = witness.also_got(signal) && getpgid(Some(child)) == Ok(group);
         if !has_it && !received.is_not_for(child) && ended_ns.get().is_none() {
             received.pass_to(child);
         }

@@ -1,5 +1,6 @@
 //! What must be there before the guest is.
 
+use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use super::{Memory, Preloads, Requests, limited, no_proc};
 use crate::collect::{Clock, Policy};
 use crate::measures::Needs;
 use crate::sample::Prepared;
-use crate::{Error, monitor};
+use crate::{Error, monitor, runtimes};
 
 pub struct Equipment {
     pub policy: Policy,
@@ -21,6 +22,8 @@ pub struct Equipment {
     pub preload_paths: Vec<PathBuf>,
     pub sampler: Option<Prepared>,
     pub requests: Arc<Requests>,
+    /// As [`Program::relaunch`](crate::Program::relaunch).
+    pub relaunch: Vec<OsString>,
 }
 
 impl Equipment {
@@ -35,7 +38,24 @@ impl Equipment {
         let sampler =
             settings.use_sampling.then(|| Prepared::new(settings, running)).transpose()?;
         let requests = Requests::new(memory.control(), settings);
-        Ok(Self { policy, clock, memory, preloads, preload_paths, sampler, requests })
+        Ok(Self {
+            policy,
+            clock,
+            memory,
+            preloads,
+            preload_paths,
+            sampler,
+            requests,
+            relaunch: Vec::new(),
+        })
+    }
+
+    /// Has the guest wrap the parallel runtimes. Not for an attach, since no wrapper can be taken out.
+    pub fn with_runtimes(mut self, settings: &Settings) -> Result<Self, Error> {
+        let tool = runtimes::offer(&self.memory, settings)
+            .map_err(limited("unpack the tool for Kokkos"))?;
+        self.preloads.offered.push(tool);
+        Ok(self)
     }
 
     /// Tells the meter what to read, and how many words that makes.

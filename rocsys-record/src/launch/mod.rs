@@ -9,8 +9,10 @@ mod preloads;
 mod requests;
 mod signals;
 mod spawn;
+mod stand_in;
 mod start;
 mod subject;
+mod untraced;
 mod witness;
 
 use std::io::{self, Write};
@@ -38,9 +40,10 @@ use self::spawn::{Gate, WithGuest};
 use self::start::Installed;
 use crate::attach::{Attaching, Attachment};
 use crate::instrument::Launched;
+use crate::job::Rank;
 use crate::measures::Measures;
 use crate::sample::Sampler;
-use crate::{Error, LoadedModule, Program, context, monitor, procfs};
+use crate::{Error, LoadedModule, Program, monitor, procfs};
 
 const LIMITS: &str = "raise the limits on file size and open files (ulimit -f, ulimit -n)";
 
@@ -95,8 +98,11 @@ impl Held {
         } else {
             program.check_observable()?
         }
-        let inherited = (signals::take_over(), Limit::raise());
-        let mut equipment = Equipment::new(settings, &[])?;
+        let (inherited, rank) = ((signals::take_over(), Limit::raise()), Rank::find(settings));
+        if rank.is_some() {
+            stand_in::leave_behind().map_err(system("fork", "try again"))?;
+        }
+        let mut equipment = Equipment::new(settings, &[])?.with_runtimes(settings)?;
         let (socket, guests_socket) = UnixStream::pair().map_err(limited("create a socket"))?;
         let descriptors = [guests_socket.as_raw_fd(), equipment.memory.descriptor()];
         let guest =
@@ -114,7 +120,13 @@ impl Held {
         drop(guests_socket);
         // Before the witness is forked. Lists of functions may still go to standard output.
         descriptors::let_go_except(&[STDOUT_FILENO, STDERR_FILENO]);
+        rank.iter().for_each(Rank::share_processors);
         let child = Child::watch(pid, equipment.requests.clone()).map_err(no_thread)?;
+        if rank.is_some() {
+            equipment.requests.outlast_signals();
+            stand_in::leave_group();
+        }
+        equipment.relaunch = if rank.is_some() { Vec::new() } else { program.relaunch.clone() };
         let command =
             program.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         Self::greet(Subject::Child(child), equipment, command, settings, || match has_guest {
@@ -133,7 +145,8 @@ impl Held {
             .map_err(system("fork", "try again"))?;
         descriptors::let_go_except(&[STDOUT_FILENO, STDERR_FILENO]);
         Limit::raise();
-        let equipment = Equipment::new(settings, &[pid])?;
+        Rank::find(settings).iter().for_each(Rank::share_processors);
+        let equipment = Equipment::new(settings, &[pid])?.with_runtimes(settings)?;
         let memory = path_to(equipment.memory.descriptor()).map_err(no_proc)?;
         let paths: Vec<_> = [&memory]
             .into_iter()
@@ -194,7 +207,7 @@ impl Held {
         }
         let process = Process {
             pid,
-            rank: context::rank(),
+            rank: Rank::find(settings).map_or(0, |rank| rank.number),
             command,
             name,
             settings: settings.given().clone(),
@@ -243,6 +256,11 @@ impl Held {
         }
         (self.process.components, self.readings_ps) = (components, readings_ps);
         request.map_or(Ok(()), |(request, words)| self.equipment.ask_meter(&request, words))
+    }
+
+    /// Makes the recording that of a rank in the job with this id.
+    pub fn set_job(&mut self, rank: &Rank, id: &str) {
+        self.process.job = Some(rank.job(id));
     }
 
     /// What is asked for but cannot be measured.

@@ -9,7 +9,11 @@ use super::memory::anonymous_file;
 use crate::measures::Needs;
 
 /// The loader opens them through these descriptors, and a debugger may want to.
-pub struct Preloads(Vec<File>);
+pub struct Preloads {
+    files: Vec<File>,
+    /// Those that the program loads by itself, if it has a use for them.
+    pub offered: Vec<File>,
+}
 
 /// The directory in which another process can open the descriptors of this one. A path through
 /// `/proc/self` would name the other's own.
@@ -37,15 +41,15 @@ impl Preloads {
             .chain(meter)
             .map(unpack)
             .collect::<Result<_, _>>()
-            .map(Self)
+            .map(|files| Self { files, offered: Vec::new() })
     }
 
     /// The guest comes first.
     pub fn files(&self) -> &[File] {
-        &self.0
+        &self.files
     }
 
     pub fn paths(&self) -> io::Result<Vec<PathBuf>> {
-        self.0.iter().map(|file| path_to(file.as_raw_fd())).collect()
+        self.files.iter().map(|file| path_to(file.as_raw_fd())).collect()
     }
 }

@@ -22,14 +22,22 @@ pub struct Requests {
     wants_stop: AtomicBool,
     wants_snapshot: AtomicBool,
     collected_ns: OnceLock<u64>,
+    outlasts_signals: AtomicBool,
 }
 
 impl Requests {
     pub fn new(control: Arc<Shared<Control>>, settings: &Settings) -> Arc<Self> {
         let flight_signal =
             Retention::is_flight_in(settings).then_some(settings.flight_recorder_signal.0);
-        let (wants_stop, wants_snapshot, collected_ns) = Default::default();
-        Arc::new(Self { control, flight_signal, wants_stop, wants_snapshot, collected_ns })
+        let (wants_stop, wants_snapshot, collected_ns, outlasts_signals) = Default::default();
+        Arc::new(Self {
+            control,
+            flight_signal,
+            wants_stop,
+            wants_snapshot,
+            collected_ns,
+            outlasts_signals,
+        })
     }
 
     /// False if the signal does not ask for a snapshot.
@@ -42,10 +50,17 @@ impl Requests {
 
     /// Ends the recording. If that is over, the signal ends rocsys.
     pub fn stop_by(&self, signal: i32) {
-        if self.collected_ns.get().is_some_and(|time| sys::monotonic_ns() > time + AFTERMATH_NS) {
+        let is_over =
+            self.collected_ns.get().is_some_and(|time| sys::monotonic_ns() > time + AFTERMATH_NS);
+        if is_over && !self.outlasts_signals.load(SeqCst) {
             signals::exit_like(ExitStatus::from_raw(signal));
         }
         self.stop();
+    }
+
+    /// For a rank, which gets such signals whenever another has failed.
+    pub fn outlast_signals(&self) {
+        self.outlasts_signals.store(true, SeqCst);
     }
 
     pub fn stop(&self) {

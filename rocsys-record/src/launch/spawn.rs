@@ -138,3 +138,18 @@ pub fn spawn(
         libc::_exit(127)
     }
 }
+
+/// Makes this process the program, without rocsys's libraries.
+pub fn replace(program: &Program, signals: Inherited) -> io::Error {
+    let run = || {
+        let path = CString::new(program.path.as_os_str().as_bytes())?;
+        let arguments = Strings::new(program.command.iter().cloned())?;
+        let environment = Strings::new(environment(program, None, None))?;
+        descriptors::restore_closed();
+        signals.restore();
+        // SAFETY: the arrays are valid.
+        unsafe { libc::execve(path.as_ptr(), arguments.as_ptr(), environment.as_ptr()) };
+        Ok(io::Error::last_os_error())
+    };
+    run().unwrap_or_else(|error| error)
+}

@@ -44,7 +44,7 @@ impl Held {
             (self.sampler.as_ref().map(|_| Stubs::default()), self.limit(1).is_some());
         let installer =
             Arc::new(Installer::new(instrumentation, stubs, has_areas, self.process.was_attached));
-        let Equipment { memory, preloads, .. } = &self.equipment;
+        let Equipment { memory, preloads, relaunch, .. } = &self.equipment;
         let mut descriptors = Descriptors::own(memory, preloads);
         if let Subject::Attached(attachment) = &mut self.subject {
             descriptors = attachment.hold(memory, preloads)?.unwrap_or(descriptors);
@@ -53,7 +53,14 @@ impl Held {
         let is_joined = matches!(self.subject, Subject::Joined { .. });
         let server = (!is_joined && !matches!(self.hold, Hold::Gate(..)) && crate::start_workers())
             .then(|| {
-                Server::start(installer.clone(), memory.control(), descriptors, &self.settings).ok()
+                Server::start(
+                    installer.clone(),
+                    memory.control(),
+                    descriptors,
+                    &self.settings,
+                    relaunch,
+                )
+                .ok()
             });
 
         let mut image = None;
@@ -64,6 +71,7 @@ impl Held {
                 guest,
                 false,
             ));
+            image.add_modules(&self.modules);
             let modules = (&instrumentation.first[..], Occasion::Launch);
             (installer.install((guest, image), modules, progress, &mut |outcome| {
                 installer.account(&outcome, true)
@@ -117,7 +125,7 @@ impl Held {
         sampler.iter().for_each(|it| {
             it.release(start_ns, installer.stubs.clone().unwrap_or_default(), output.clone())
         });
-        let sink = Sink::new(output.clone(), installer.instrumentation, listed, &settings);
+        let sink = Sink::new(output.clone(), installer.clone(), listed, &settings);
         match (hold, image) {
             (Hold::Guest(mut guest), Some(image)) => {
                 let is_muted = program::starts_muted(&image, &modules, &settings);

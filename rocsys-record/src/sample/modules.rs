@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use rocsys_format::runtimes::{FORWARD_BYTES, FORWARD_SYMBOL};
 use rocsys_hw::sampling::Mapping;
 use rocsys_symbols::Image;
 use rustc_hash::FxHashMap;
@@ -30,6 +31,14 @@ pub struct Module {
     /// `None` if the file cannot be read.
     pub image: Option<Image>,
     pub owner: Owner,
+    /// The address of the guest's routine that calls wrapped functions.
+    forward: Option<u64>,
+}
+
+impl Module {
+    pub fn forwards_at(&self, address: u64) -> bool {
+        self.forward.is_some_and(|start| address.wrapping_sub(start) < FORWARD_BYTES as u64)
+    }
 }
 
 /// What tells a file from any other that had its place.
@@ -129,11 +138,14 @@ impl Modules {
         let make = || {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let owner = match name.trim_start_matches("memfd:") {
-                "rocsys-guest" | "rocsys-meter" => Owner::Probes,
+                "rocsys-guest" | "rocsys-meter" | "rocsys-kokkos" => Owner::Probes,
                 _ if timer::is_library(&path) => Owner::Timer,
                 _ => Owner::Program,
             };
-            let module = Arc::new(Module { number, image: open(), owner, path });
+            let image = open();
+            let own = image.as_ref().filter(|_| owner == Owner::Probes);
+            let forward = own.and_then(|image| image.symbol_address(FORWARD_SYMBOL));
+            let module = Arc::new(Module { number, image, owner, path, forward });
             self.fresh.push(module.clone());
             module
         };

@@ -47,13 +47,16 @@ pub struct Perf {
     records: Vec<Record>,
     /// The processors whose ring is full, each with the ticks that were missed since.
     full: FxHashMap<u32, u64>,
+    /// perf knows nothing of time namespaces.
+    clock_offset_ns: i64,
 }
 
 impl Perf {
     pub fn new(rings: Rings, plan: &Plan) -> Self {
         let running =
             plan.find(TriggerKind::Running).map(|(place, period)| (place, Ticks::new(period)));
-        Self { rings, running, records: Vec::new(), full: FxHashMap::default() }
+        let clock_offset_ns = crate::procfs::clock_offset_ns();
+        Self { rings, running, records: Vec::new(), full: FxHashMap::default(), clock_offset_ns }
     }
 
     /// The ticks that this record shows to have been missed, and then those that it leaves over.
@@ -80,7 +83,10 @@ impl Source for Perf {
 
     fn take(&mut self, now_ns: u64, is_last: bool, happenings: &mut Vec<Happening>) {
         let mut records = std::mem::take(&mut self.records);
-        self.rings.drain(|record| records.push(record));
+        self.rings.drain(|record| {
+            let time_ns = record.time_ns.saturating_add_signed(self.clock_offset_ns);
+            records.push(Record { time_ns, ..record });
+        });
         records.sort_by_key(|record| record.time_ns);
         let ready = records.partition_point(|record| record.time_ns <= now_ns);
         for record in records.drain(..ready) {

@@ -57,6 +57,8 @@ struct Walk {
     settled: usize,
     /// The return addresses so far, each with its place.
     returns: Vec<(u64, u64)>,
+    /// Whether the last frame is that of a wrapper which only waits for the real function.
+    is_in_wrapper: bool,
 }
 
 pub struct Unwinder {
@@ -79,7 +81,7 @@ impl Unwinder {
         code: Code<'_>,
         read: &mut dyn FnMut(u64) -> Option<u64>,
     ) -> Step {
-        let Walk { registers, stack, .. } = walk;
+        let Walk { registers, stack, is_in_wrapper, .. } = walk;
         let (space, before) = (code.space, u64::from(!registers.interrupted));
         let inside = registers.ip.wrapping_sub(before);
         let inherited =
@@ -107,7 +109,10 @@ impl Unwinder {
             return step_by_frame_pointer(registers, read);
         };
         let internal = Frame::StandIn(stand_in::INTERNAL);
+        *is_in_wrapper =
+            module.owner == Owner::Probes && (*is_in_wrapper || module.forwards_at(address));
         stack.frames.extend(match (module.owner, stack.frames.last()) {
+            (_, Some(_)) if *is_in_wrapper => None,
             (Owner::Program, _) => Some(Frame::InFile { module: module.number, address }),
             // The timer's library begins every thread, and takes no time there.
             (Owner::Timer, Some(_)) => None,
@@ -203,7 +208,13 @@ impl Unwinder {
 
 impl Walk {
     fn new(registers: Registers) -> Self {
-        Self { registers, stack: Stack::default(), settled: 0, returns: Vec::new() }
+        Self {
+            registers,
+            stack: Stack::default(),
+            settled: 0,
+            returns: Vec::new(),
+            is_in_wrapper: false,
+        }
     }
 
     fn finish(self, end: Step) -> Stack {

@@ -9,11 +9,13 @@ use rocsys_format::recording;
 
 use super::{Descriptors, Desk};
 use crate::instrument::{Launched, Occasion, as_seen_by};
+use crate::job::Launcher;
 use crate::launch::Guest;
 use crate::procfs::{self, Stat};
 use crate::{Error, LoadedModule, Program, lock, program, sys};
 
 const NOT_LOADED: &str = "it ended or went on without loading rocsys";
+const DELEGATED: &str = "it launches a parallel job, whose ranks have outputs of their own";
 
 impl Desk {
     /// `parent` is 0 for a process that has been traced itself.
@@ -27,6 +29,15 @@ impl Desk {
         let (start_ns, Descriptors { memory, guest: library, meter, .. }) =
             (sys::monotonic_ns(), self.descriptors);
         let mut obstacle = match program {
+            _ if !self.relaunch.is_empty() && Launcher::of(&[path.into()]).is_some() => {
+                let words = self
+                    .relaunch
+                    .iter()
+                    .flat_map(|word| word.as_bytes().iter().copied().chain([0]));
+                let words = Vec::from_iter(words);
+                guest.send(Message::Delegate { len: words.len() as u64 }, &words)?;
+                Some(DELEGATED.into())
+            }
             Ok(program) => {
                 let first = program.must_come_first().map_or(&[][..], |name| name.as_bytes());
                 guest.send(

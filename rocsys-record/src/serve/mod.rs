@@ -4,6 +4,7 @@
 mod exec;
 mod listener;
 
+use std::ffi::OsString;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicUsize;
@@ -54,6 +55,7 @@ struct Desk {
     control: Arc<Shared<Control>>,
     descriptors: Descriptors,
     settings: Settings,
+    relaunch: Vec<OsString>,
     token: u64,
     under_way: AtomicUsize,
     /// What processes have become without a guest.
@@ -70,6 +72,7 @@ impl Server {
         control: Arc<Shared<Control>>,
         descriptors: Descriptors,
         settings: &Settings,
+        relaunch: &[OsString],
     ) -> io::Result<Self> {
         let (listener, token, settings) =
             (Listener::new()?, listener::random_number(), settings.clone());
@@ -79,6 +82,7 @@ impl Server {
             control,
             descriptors,
             settings,
+            relaunch: relaunch.into(),
             token,
             under_way,
             untraced,
@@ -160,6 +164,7 @@ impl Desk {
         occasion: Occasion,
     ) -> io::Result<()> {
         let installer = &self.installer;
+        image.add_modules(modules);
         let found = installer.instrumentation.find(modules, occasion, &());
         installer.install((guest, image), (&found, occasion), &(), &mut |outcome| {
             installer.account(&outcome, false)

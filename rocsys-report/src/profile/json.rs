@@ -129,7 +129,7 @@ pub fn write(
         "unit_repr": PerColumn::new(units().map(|unit| unit.name)),
         "thread_scope_only": !description.is_shared, "notes": Vec::from_iter(table.notes()),
         "thread_count": threads, "concurrency": threads,
-        "mpi_size": 1, "upcxx_size": 1, "process_count": 1, "num_ranks": 1,
+        "mpi_size": process.job.as_ref().map_or(1, |job| job.size.max(process.rank + 1)), "upcxx_size": 1, "process_count": 1, "num_ranks": 1,
     });
     // The rest is streamed into this object, since a tree can be too large and too deep to build.
     let header = header.to_string();

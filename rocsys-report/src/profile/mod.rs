@@ -60,7 +60,7 @@ pub fn write(
             most_cut = cut.map(Row::all_calls).fold(0, u64::saturating_add).max(most_cut);
             // A component that could never be read is among the losses.
             if source == Source::Clock || table.has_values() {
-                written.add_of(lineage.pid, &table.shaped(settings), process, settings, names);
+                written.add_of(lineage.pid, table.shaped(settings), process, settings, names);
             }
         }
         too_deep.fetch_add(most_cut, Relaxed);
@@ -88,7 +88,7 @@ impl Written {
             let table = sampled.table_of(component, tallies, settings);
             let is_expected = *pid == main.pid && component != built_in::Sampled::Counters;
             if is_expected || !table.rows().is_empty() {
-                written.add_of(*pid, &table, main, settings, names);
+                written.add_of(*pid, table, main, settings, names);
             }
         });
     }
@@ -117,23 +117,20 @@ impl Written {
     pub fn add_of(
         &mut self,
         pid: u32,
-        table: &Table,
+        table: Table,
         main: &Process,
         settings: &Settings,
         names: &OutputNames,
     ) {
-        let process = Process { pid, rank: main.rank, ..Process::default() };
-        let names = if pid == main.pid { names.clone() } else { names.of_child(pid) };
-        self.add(table, &process, settings, &names);
+        let process = Process { pid, rank: main.rank, job: main.job.clone(), ..Process::default() };
+        let table = match &main.job {
+            Some(job) => table.of_rank(main.rank, job.size),
+            None => table,
+        };
+        self.add(&table, &process, settings, &names.of_process(pid));
     }
 
-    pub fn add(
-        &mut self,
-        table: &Table,
-        process: &Process,
-        settings: &Settings,
-        names: &OutputNames,
-    ) {
+    fn add(&mut self, table: &Table, process: &Process, settings: &Settings, names: &OutputNames) {
         let stem = &table.description().stem;
         let write_if =
             |is_wanted: bool, extension, fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>| {

@@ -80,6 +80,7 @@ impl Replay {
             }));
         }
         self.save_threads(|id| id, put);
+        profile.facts.saved().map(Part::Facts).for_each(put);
     }
 
     fn save_threads(
@@ -135,6 +136,7 @@ impl Replay {
         let profile = &mut self.outputs.profile;
         (profile.tree, profile.measured) = (CallTree::new(), Vec::new());
         (profile.threads, self.running) = (BTreeMap::new(), BTreeMap::new());
+        profile.facts.threads.retain(|_, number| *number < SEPARATE_THREADS);
         let mut restorer = Restorer::default();
         // A part is refused only after damage, of which the folder has told.
         parts.into_iter().for_each(|part| _ = restorer.add(part, self));
@@ -170,6 +172,7 @@ impl Restorer {
             Part::OpenThread(open) => {
                 let thread = Thread::restore(&open, *self.nodes.first()?, self.thread, profile)?;
                 profile.last_ns = profile.last_ns.max(thread.last_ns);
+                profile.facts.threads.insert((self.thread.program, thread.tid), self.thread.number);
                 replay.running.insert(self.thread, thread);
             }
             Part::OpenCall(call) => {
@@ -178,6 +181,9 @@ impl Restorer {
                 if let Some(tail) = &mut profile.tail {
                     tail.calls_before = tail.calls_before.saturating_sub(1);
                 }
+            }
+            Part::Facts(saved) => {
+                profile.facts.restore(&saved, profile.programs.all.len(), profile.names.len())?
             }
             Part::Samples(_) | Part::Series(_) => {}
         }

@@ -1,4 +1,4 @@
-//! What only some calls have: annotations, and the values of components.
+//! What only some calls have: annotations, flows, and the values of components.
 
 use rocsys_core::component::{Lap, Readings};
 
@@ -7,6 +7,10 @@ pub struct Extra {
     pub lap: Lap,
     /// As fields of the timeline's events.
     pub annotations: Vec<u8>,
+    /// The same for the flows at its beginning and at its end.
+    pub flows: [Vec<u8>; 2],
+    /// How many facts the annotations tell of.
+    pub facts: u32,
 }
 
 /// The place of an [`Extra`], which keeps a frame small. The default is none.
@@ -37,7 +41,9 @@ impl Extras {
                 self.all.push(Extra::default());
                 Ticket(self.all.len() as u32)
             });
-            self.all[ticket.0 as usize - 1].annotations.clear();
+            let Extra { annotations, flows, facts, .. } = &mut self.all[ticket.0 as usize - 1];
+            flows.iter_mut().chain([annotations]).for_each(Vec::clear);
+            *facts = 0;
         }
         &mut self.all[ticket.0 as usize - 1]
     }

@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod extras;
+mod fact;
 mod lanes;
 mod open;
 mod profile;
@@ -13,6 +14,7 @@ mod thread;
 use std::collections::BTreeMap;
 
 use rocsys_core::component::{Lap, Readings, Unit};
+use rocsys_core::recorder::Category;
 use rocsys_core::{NodeId, Settings};
 use rocsys_format::recording::{Calls, Error, Record, Step};
 
@@ -31,6 +33,8 @@ pub struct Outputs {
     /// What the value of each column is divided by, if slices get annotations.
     unit_sizes: Option<Vec<f64>>,
     max_points: u64,
+    /// Whether the timeline has counters of the bytes that MPI moves.
+    counts_bytes: bool,
 }
 
 impl Outputs {
@@ -115,6 +119,7 @@ impl Replay {
                 profile,
                 filter,
                 max_points,
+                counts_bytes: settings.records(Category::COMM_DATA),
             },
             runs: Vec::new(),
             running: BTreeMap::new(),
@@ -135,13 +140,14 @@ impl Replay {
         if let Some(thread) = self.running.remove(&id) {
             return Ok(thread);
         }
-        let Profile { tree, threads, programs, .. } = &mut self.outputs.profile;
+        let Profile { tree, threads, programs, facts, .. } = &mut self.outputs.profile;
         if id.program as usize >= programs.all.len() {
             return Err(Error::Damaged("it has calls of a program that it does not name"));
         }
         if threads.contains_key(&id) {
             return Err(Error::Damaged("a thread goes on after its end"));
         }
+        facts.threads.insert((id.program, tid), id.number);
         let node = threads.entry(id).or_insert(Root::new(tree)).node;
         Ok(Thread::new(node, id, tid, &self.outputs.profile))
     }
@@ -193,7 +199,7 @@ impl Replay {
         for last_ns in [last_ns, &mut programs.all[id.program as usize].last_ns] {
             *last_ns = thread.last_ns.max(*last_ns);
         }
-        thread.hand_over(id, &mut self.runs);
+        thread.hand_over(&mut self.runs);
         if end_ns.is_none() {
             self.running.insert(id, thread);
         }

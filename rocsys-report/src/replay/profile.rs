@@ -7,16 +7,18 @@ use rocsys_core::table::Cell;
 use rocsys_core::{CallTree, NodeId};
 use rocsys_format::recording::{Counted, Error, Functions, Process, Program};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{Lineage, Programs, ThreadId};
 use crate::components::Components;
+use crate::facts::Facts;
 use crate::timeline::{Durations, Name};
 
 /// With a row for each call, the calls past this many are merged.
 pub const MAX_SEPARATE_ROWS: usize = 1_000_000;
 
 /// How many of each thing there were.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Tallies {
     /// Of functions and regions.
     pub calls: u64,
@@ -32,6 +34,29 @@ pub struct Tallies {
     pub unmeasured: u64,
     /// Marks, and values of counters.
     pub points: u64,
+}
+
+impl Tallies {
+    pub fn add(&mut self, mut other: Self) {
+        self.all()
+            .into_iter()
+            .zip(other.all())
+            .for_each(|(sum, count)| *sum = sum.saturating_add(*count));
+    }
+
+    fn all(&mut self) -> [&mut u64; 8] {
+        let Self {
+            calls,
+            regions,
+            counted,
+            unwound,
+            unfinished,
+            unfinished_regions,
+            unmeasured,
+            points,
+        } = self;
+        [calls, regions, counted, unwound, unfinished, unfinished_regions, unmeasured, points]
+    }
 }
 
 /// A function or a region, by its number.
@@ -87,6 +112,7 @@ pub struct Profile {
     /// Whether each call gets a node of its own.
     pub separates_calls: bool,
     pub tallies: Tallies,
+    pub facts: Facts,
     pub durations: Durations,
     pub tail: Option<Tail>,
     /// The latest time so far.
@@ -107,6 +133,7 @@ impl Profile {
             threads: BTreeMap::new(),
             separates_calls,
             tallies: Tallies::default(),
+            facts: Facts::default(),
             durations: Durations::default(),
             tail: None,
             last_ns: process.start_ns,

@@ -3,7 +3,7 @@
 use rocsys_core::NodeId;
 use rocsys_core::component::Readings;
 
-use super::extras::{Extras, Ticket};
+use super::extras::{Extra, Extras, Ticket};
 use super::lanes::Lanes;
 use super::{Outputs, Profile};
 use crate::timeline::{Marks, annotation};
@@ -94,7 +94,7 @@ impl Stack {
             time_ns,
             if frame.is_region { 1 } else { index + 1 },
         ) || !frame.is_region && self.shown > index;
-        let mut annotations = &[][..];
+        let mut given = None;
         if let Some(extra) = context.extras.give_back(frame.extra) {
             if let Some(readings) = context.readings {
                 let is_whole = outputs.measure(
@@ -105,17 +105,17 @@ impl Stack {
                 );
                 outputs.profile.tallies.unmeasured += u64::from(!is_whole);
             }
-            annotations = &extra.annotations;
+            given = Some(&*extra);
         }
         if is_kept && frame.is_region {
-            self.show_region(&frame, time_ns, !is_innermost, annotations, outputs.annotates());
+            self.show_region(&frame, time_ns, !is_innermost, given, outputs.annotates());
         } else if is_kept {
             // `shown` may reach into the regions that outlive this call.
             let unshown = self.frames.get(self.shown..=index).unwrap_or_default();
             for frame in unshown.iter().filter(|frame| !frame.is_region) {
                 self.marks.begin(frame.begin_ns, frame.number, &[]);
             }
-            self.marks.end(time_ns, annotations);
+            self.marks.end(time_ns, given.map_or(&[], |extra| &extra.annotations));
             self.shown = index + 1;
         }
         self.shown -= usize::from(self.shown > index);
@@ -132,7 +132,7 @@ impl Stack {
         frame: &Frame,
         end_ns: u64,
         crosses: bool,
-        annotations: &[u8],
+        extra: Option<&Extra>,
         annotates: bool,
     ) {
         let marks = self.lanes.place(frame.begin_ns, end_ns, frame.has_crossed || crosses);
@@ -140,10 +140,11 @@ impl Stack {
             if annotates {
                 annotation::unsigned("begin_ns", frame.begin_ns, fields);
                 annotation::unsigned("end_ns", end_ns, fields);
-                fields.extend_from_slice(annotations);
+                extra.inspect(|extra| fields.extend_from_slice(&extra.annotations));
             }
+            extra.inspect(|extra| fields.extend_from_slice(&extra.flows[0]));
         });
-        marks.end(end_ns, &[]);
+        marks.end(end_ns, extra.map_or(&[], |extra| &extra.flows[1]));
     }
 
     /// A region that a helper function begins belongs to the helper's caller.

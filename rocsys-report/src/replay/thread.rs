@@ -14,6 +14,7 @@ use crate::timeline::{Lane, Marks, Run, Track, annotation};
 const MISFIT: &str = "its calls do not fit together";
 
 pub struct Thread {
+    pub id: ThreadId,
     pub node: NodeId,
     pub tid: u32,
     /// `None` until its first step, except for a program's first thread.
@@ -44,6 +45,7 @@ impl Thread {
             measuring.lap = Some(Lap::default());
         }
         Self {
+            id,
             node,
             tid,
             begin_ns: (id.number == 0).then_some(start_ns),
@@ -133,6 +135,10 @@ impl Thread {
                 self.take_readings(details.readings(count + 1)?)
             }
             Step::Note => self.note(details.note()?, time_ns, outputs),
+            Step::Fact => match details.fact()? {
+                Some((fact, is_shown)) => self.fact(fact, is_shown, time_ns, outputs),
+                None => Some(()),
+            },
             _ => self.measuring.as_mut().map(|measuring| measuring.is_closing = true),
         })
     }
@@ -258,8 +264,8 @@ impl Thread {
     }
 
     /// Moves the marks that are ready into `runs`.
-    pub fn hand_over(&mut self, thread: ThreadId, runs: &mut Vec<Run>) {
-        let tid = self.tid;
+    pub fn hand_over(&mut self, runs: &mut Vec<Run>) {
+        let (thread, tid) = (self.id, self.tid);
         let mut add = |fiber, lane, marks: &mut Marks| {
             if !marks.is_empty() {
                 runs.push(Run {

@@ -1,20 +1,21 @@
 //! Where the samples say that the time went, over all threads and processes.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 
-use rocsys_format::recording::{TriggerKind, stand_in};
+use rocsys_format::recording::{Process, TriggerKind, stand_in};
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::spread::{Spreads, Who};
 use crate::sampled::{Key, Sampled};
 
 /// The callers that are named of a wait.
 const WAIT_CALLERS: usize = 3;
 
 /// The amounts are nanoseconds, or events if there is an `event`.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct HotSpots {
     pub backend: String,
     /// Of running threads.
@@ -30,7 +31,7 @@ pub struct HotSpots {
     pub waits: Vec<Wait>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Function {
     pub name: String,
     pub module: Option<String>,
@@ -38,11 +39,12 @@ pub struct Function {
     pub own: u64,
     pub total: u64,
     /// Its callers in its first stack, by which equals are ordered.
-    #[serde(skip)]
     pub depth: usize,
+    #[serde(default, skip_serializing_if = "Spreads::is_empty")]
+    pub across: Spreads,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Line {
     pub file: String,
     pub line: u32,
@@ -51,7 +53,7 @@ pub struct Line {
     pub own: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Wait {
     /// From the innermost.
     pub frames: Vec<String>,
@@ -109,7 +111,7 @@ fn wait_frames<'a>(places: &[Place<'a>]) -> Vec<&'a str> {
 }
 
 impl HotSpots {
-    pub fn of(sampled: &Sampled, main_pid: u32) -> Self {
+    pub fn of(sampled: &Sampled, main: &Process) -> Self {
         let mut spots = Self {
             backend: sampled.sampling.backend.clone(),
             threads: sampled.threads.len(),
@@ -118,12 +120,12 @@ impl HotSpots {
         };
         let (mut own, mut total, mut lines, mut waits) =
             (Sums::new(), Sums::new(), Sums::new(), Sums::new());
-        let mut depths = FxHashMap::default();
+        let (mut depths, mut of_threads) = (FxHashMap::default(), BTreeMap::<_, [u64; 2]>::new());
         for (key @ Key { stack, .. }, tally) in sampled.tallies() {
             let (places, thread) = (places(sampled, stack), &sampled.threads[key.thread as usize]);
             if sampled.kind(key) == TriggerKind::Waiting {
                 spots.waiting_ns = spots.waiting_ns.saturating_add(tally.ns);
-                waits.add((thread.tid == main_pid, &*thread.name, wait_frames(&places)), tally.ns);
+                waits.add((thread.tid == main.pid, &*thread.name, wait_frames(&places)), tally.ns);
             } else if sampled.tells_of_running(key) {
                 let trigger = &sampled.sampling.triggers[key.trigger as usize];
                 spots.event = (!trigger.is_clock).then(|| trigger.event.clone());
@@ -134,9 +136,19 @@ impl HotSpots {
                     .iter()
                     .enumerate()
                     .for_each(|(depth, &place)| _ = depths.entry(place).or_insert(depth));
-                FxHashSet::from_iter(places)
-                    .into_iter()
-                    .for_each(|place| total.add(place, tally.value));
+                let innermost = places.last().copied();
+                for place in FxHashSet::from_iter(places) {
+                    total.add(place, tally.value);
+                    if spots.threads > 1 {
+                        let [own, total] = of_threads.entry((key.thread, place)).or_default();
+                        *own = own.saturating_add(if Some(place) == innermost {
+                            tally.value
+                        } else {
+                            0
+                        });
+                        *total = total.saturating_add(tally.value);
+                    }
+                }
                 let top =
                     sampled.locations_of(stack).next().map(|top| &sampled.locations[top as usize]);
                 if let Some(frame) =
@@ -150,12 +162,23 @@ impl HotSpots {
                 }
             }
         }
-        let function = |(place, total): (Place<'_>, _)| Function {
-            name: place.2.map_or(place.0.into(), |caller| format!("{} in {caller}", place.0)),
-            module: place.1.map(str::to_owned),
+        let mut spreads = FxHashMap::<_, Spreads>::default();
+        for ((thread, place), amounts) in of_threads {
+            let thread = &sampled.threads[thread as usize];
+            spreads
+                .entry(place)
+                .or_default()
+                .add_thread(amounts, Who::thread(main, thread.pid, thread.number));
+        }
+        let function = |(place @ (name, module, caller), total)| Function {
+            name: Option::<&str>::map_or(caller, str::to_owned(name), |caller| {
+                format!("{name} in {caller}")
+            }),
+            module: Option::map(module, str::to_owned),
             own: own.0.get(&place).copied().unwrap_or(0),
             total,
             depth: depths[&place],
+            across: spreads.remove(&place).unwrap_or_default(),
         };
         spots.functions = total.largest_first().map(function).collect();
         spots.functions.sort_by_key(|function| Reverse(function.own));

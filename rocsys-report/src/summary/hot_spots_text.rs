@@ -7,6 +7,7 @@ use rocsys_core::text::{printable, shortened};
 use rocsys_format::recording::stand_in;
 
 use super::hot_spots::{Function, HotSpots};
+use super::spread_text;
 use super::terminal::{NAME_WIDTH, ROWS, counted, duration, grouped};
 
 /// Of lines, and of waits.
@@ -135,6 +136,11 @@ impl HotSpots {
         if !self.functions.is_empty() {
             self.write_functions(output, "self", |row| row.own)?;
             self.write_functions(output, "total", |row| row.total)?;
+            let functions =
+                Vec::from_iter(self.functions.iter().map(|it| (it.name.as_str(), &it.across)));
+            spread_text::write(output, &printable(self.measure()), &functions, &|amount| {
+                self.amount(amount)
+            })?;
         }
         if !self.lines.is_empty() {
             self.write_lines(output)?;

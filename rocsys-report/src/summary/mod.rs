@@ -1,12 +1,21 @@
 //! What a run comes to: for the terminal, and as `summary.json`.
 
 mod devices;
+mod figures;
 mod hot_spots;
 mod hot_spots_text;
+mod memory;
 mod notes;
 mod overhead;
 mod processes;
+mod ranks;
+mod spread;
+mod spread_text;
+mod sum;
 mod terminal;
+mod totals;
+mod traffic;
+mod waiting;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -17,34 +26,27 @@ use rocsys_core::table::Table;
 use rocsys_format::recording::{End, Module, Process, Selection};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::devices::Devices;
+pub(crate) use self::figures::Figures;
 use self::hot_spots::HotSpots;
+use self::memory::Spaces;
 use self::overhead::Overhead;
-pub(crate) use self::terminal::counted;
+use self::ranks::Job;
+pub(crate) use self::ranks::{Messages, listed};
+pub(crate) use self::spread::Who;
+pub(crate) use self::sum::{Sum, Whole};
+pub(crate) use self::terminal::{counted, duration};
+use self::totals::Totals;
+use self::waiting::Waiting;
+pub(crate) use self::waiting::{Cause, Waits};
 use crate::Error;
 use crate::components::Source;
 use crate::energy::Energy;
 use crate::polled::Polled;
 use crate::replay::{Profile, Programs, Tail, Tallies};
 use crate::sampled::Sampled;
-
-/// The totals of one label, over all threads.
-#[derive(Clone, Default, Serialize)]
-struct Totals {
-    name: String,
-    /// Timed or not.
-    calls: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    counted_calls: Option<u64>,
-    self_ns: u64,
-    /// A recursive call is not counted again.
-    total_ns: u64,
-    /// The total of each column of the other components, in nanoseconds, bytes or the like.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    values: BTreeMap<String, f64>,
-}
 
 /// What became of the functions of some modules.
 #[derive(Default)]
@@ -91,7 +93,7 @@ fn total(counts: &BTreeMap<String, u64>) -> u64 {
 }
 
 /// How many slices a timeline has.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, Serialize, serde::Deserialize)]
 pub(crate) struct Slices {
     pub all: u64,
     /// Without those that stand for whole programs.
@@ -99,6 +101,7 @@ pub(crate) struct Slices {
 }
 
 /// The result of a report.
+#[derive(Default)]
 pub struct Summary {
     /// The files that were written.
     pub files: Vec<PathBuf>,
@@ -130,9 +133,17 @@ pub struct Summary {
     processes: Vec<processes::Entry>,
     overhead: Overhead,
     devices: Devices,
+    waiting: Waiting,
+    spaces: Spaces,
+    /// For a merge, whose `process` is that of the first rank.
+    job: Option<Job>,
 }
 
 impl Summary {
+    fn blank(process: Process) -> Self {
+        Self { process, ..Self::default() }
+    }
+
     pub(crate) fn new(
         process: Process,
         profile: &Profile,
@@ -143,28 +154,20 @@ impl Summary {
     ) -> Self {
         let processes = processes::traced(profile, process.rank);
         let mut summary = Self {
-            files: Vec::new(),
-            errors: Vec::new(),
-            slices: None,
             further_notes: processes::left_out(&profile.programs),
-            coverage: Vec::new(),
-            columns: Vec::new(),
-            functions: Vec::new(),
             duration_ns: profile.last_ns - process.start_ns,
             thread_ns: profile.thread_ns(),
             threads: processes.iter().filter_map(|entry| entry.threads).sum(),
             tallies: profile.tallies,
             tail: profile.tail,
             calls_for_timeline: profile.calls_for_timeline(),
-            hot_spots: None,
+            spaces: Spaces::of(profile),
             processes,
-            overhead: Overhead::default(),
-            devices: Devices::default(),
-            process,
             end,
             losses,
             damage,
             stalled_ns,
+            ..Self::blank(process)
         };
         summary.further_notes.extend(processes::merged_threads(profile));
         summary.add_totals(profile);
@@ -175,17 +178,8 @@ impl Summary {
     }
 
     fn add_totals(&mut self, profile: &Profile) {
-        let times = profile.calls_of_all(Source::Clock).by_label();
-        for row in times.rows().iter().filter(|row| row.all_calls() > 0) {
-            self.functions.push(Totals {
-                name: row.label.to_string(),
-                calls: row.all_calls(),
-                counted_calls: Some(row.counted).filter(|&calls| calls > 0),
-                self_ns: row.cells[0].exclusive.sum() as u64,
-                total_ns: row.cells[0].total(&times.description().columns[0]) as u64,
-                values: BTreeMap::new(),
-            });
-        }
+        self.functions = Totals::of(profile, &self.process, self.threads > 1);
+        self.waiting = Waiting::of(profile, &self.process, &self.functions);
         let mut shared = Vec::new();
         for &source in profile.components.shown.iter().filter(|&&source| source != Source::Clock) {
             let table = profile.calls_of_all(source).by_label();
@@ -228,7 +222,7 @@ impl Summary {
         self.further_notes.extend(self.devices.note(self.duration_ns));
         self.further_notes.extend(self.end.iter().flat_map(|end| end.notes.clone()));
         let Some(sampling) = &self.process.sampling else { return };
-        self.hot_spots = Some(HotSpots::of(sampled, self.process.pid));
+        self.hot_spots = Some(HotSpots::of(sampled, &self.process));
         self.processes.extend(processes::only_sampled(sampled, programs, self.process.rank));
         // Samples cover the loading of the program, and whatever it becomes by `exec`.
         self.duration_ns = self.duration_ns.max(gone_ns).saturating_add(sampling.loading_ns);
@@ -249,20 +243,43 @@ impl Summary {
         }
     }
 
+    /// The number of files that the ranks of a job have written.
+    pub fn files_of_ranks(&self) -> usize {
+        self.job.as_ref().map_or(0, |job| job.files)
+    }
+
+    fn processes_json(&self) -> Vec<Value> {
+        let mut processes = Vec::from_iter(self.processes.iter().map(|entry| json!(entry)));
+        if let Some(first) = processes.first_mut() {
+            first["duration_ns"] = json!(self.duration_ns);
+            first["exit_status"] = json!(self.end.as_ref().and_then(|end| end.exit_status));
+            first["signal"] = json!(self.end.as_ref().and_then(|end| end.signal.as_ref()));
+        }
+        self.job.as_ref().map_or(processes, |job| job.processes.clone())
+    }
+
     pub(crate) fn write_json(&self, output: &mut impl Write) -> io::Result<()> {
-        let Self { process, end, tallies, .. } = self;
+        /// The large parts are not copied into a value first.
+        #[derive(Serialize)]
+        struct Parts<'a> {
+            #[serde(flatten)]
+            small: Value,
+            waiting: &'a Waiting,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            job: &'a Option<Job>,
+            totals: &'a [Totals],
+            samples: &'a Option<HotSpots>,
+        }
+
+        let Self { process, tallies, waiting, job, functions: totals, hot_spots: samples, .. } =
+            self;
         let counts = Counts::of(&process.modules);
         let left_out = process
             .modules
             .iter()
             .filter_map(|module| Some((&module.path, module.left_out.as_ref()?)));
-        let mut processes = json!(self.processes);
-        let first = &mut processes[0];
-        first["duration_ns"] = json!(self.duration_ns);
-        first["exit_status"] = json!(end.as_ref().and_then(|end| end.exit_status));
-        first["signal"] = json!(end.as_ref().and_then(|end| end.signal.as_ref()));
-        let summary = json!({
-            "processes": processes,
+        let small = json!({
+            "processes": self.processes_json(),
             "functions": {"selected": counts.selected(), "patched": counts.patched},
             "skipped": counts.skipped,
             "excluded": counts.excluded,
@@ -277,11 +294,13 @@ impl Summary {
             "stalled_ns": self.stalled_ns,
             "losses": self.losses,
             "notes": self.notes(),
-            "totals": self.functions,
-            "samples": self.hot_spots,
+            "memory_spaces": self.spaces,
             "devices": self.devices,
         });
-        serde_json::to_writer_pretty(&mut *output, &summary)?;
+        serde_json::to_writer_pretty(
+            &mut *output,
+            &Parts { small, waiting, job, totals, samples },
+        )?;
         writeln!(output)
     }
 }

@@ -73,8 +73,8 @@ impl Summary {
         .collect()
     }
 
-    /// Why no call was recorded.
-    fn emptiness(&self) -> Option<&'static str> {
+    /// Whether settings may have left calls out.
+    pub(super) fn is_filtered(&self) -> bool {
         const FILTERS: [&str; 6] = [
             "trace_delay",
             "trace_duration",
@@ -83,13 +83,17 @@ impl Summary {
             "disable_categories",
             "init_enabled",
         ];
-        let is_filtered = FILTERS.iter().any(|&name| self.process.settings.contains_key(name));
+        FILTERS.iter().any(|&name| self.process.settings.contains_key(name))
+    }
+
+    /// Why no call was recorded.
+    fn emptiness(&self) -> Option<&'static str> {
         match &self.hot_spots {
             Some(spots) if spots.threads == 0 => Some(
                 "no sample was taken; the run was too short, or a delay or a list of threads left all out",
             ),
             _ if !self.functions.is_empty() || self.is_capped() || self.is_only_sampled() => None,
-            _ if is_filtered => {
+            _ if self.is_filtered() => {
                 Some("nothing was recorded; check the window of time and the categories")
             }
             _ if self.is_instrumented() => None,
@@ -100,6 +104,13 @@ impl Summary {
     }
 
     pub(super) fn notes(&self) -> Vec<String> {
+        if self.job.is_some() {
+            return self
+                .thinning_notice(self.slices)
+                .into_iter()
+                .chain(self.further_notes.clone())
+                .collect();
+        }
         let end = self.end.clone().unwrap_or_default();
         let modules = (self.process.modules.iter()).filter_map(|module| {
             Some(format!("{} was not traced: {}", module.path, module.left_out.as_ref()?))

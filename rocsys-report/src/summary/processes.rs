@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use rocsys_format::fact::Deed;
 use serde::Serialize;
 
 use super::terminal::{counted, grouped};
@@ -26,10 +27,14 @@ pub struct Entry {
 
 /// The first is the one that was launched.
 pub fn traced(profile: &Profile, rank: u32) -> Vec<Entry> {
-    let programs = &profile.programs;
+    let (programs, starts) = (&profile.programs, Vec::from_iter(profile.facts.kept(Deed::Init)));
+    let started = starts.iter();
     let entry = |process: &Lineage| Entry {
         pid: process.pid,
-        rank,
+        rank: started
+            .clone()
+            .find(|key| process.programs.contains(&key.thread.program))
+            .map_or(rank, |key| key.peer as u32),
         command: programs.last_of(process).command.clone(),
         parent_pid: Some(programs.first_of(process).parent_pid).filter(|&pid| pid != 0),
         threads: Some(profile.thread_count(process)),

@@ -6,7 +6,7 @@ use std::fmt::{self, Display, Formatter};
 use rocsys_core::component::{Column, Unit};
 use rocsys_core::text::{printable, shortened};
 
-use super::{Counts, Summary, Totals, total};
+use super::{Counts, Summary, Totals, listed, spread_text, total};
 use crate::energy::TOO_SHORT;
 use crate::replay::Tallies;
 
@@ -107,7 +107,104 @@ impl Summary {
     }
 
     pub(super) fn is_only_sampled(&self) -> bool {
-        self.hot_spots.is_some() && self.functions.is_empty() && !self.is_instrumented()
+        let is_incidental = |it: &Totals| {
+            it.category == "pthread"
+                && it.name != "pthread_barrier_wait"
+                && !it.name.ends_with("lock")
+        };
+        self.hot_spots.is_some()
+            && self.functions.iter().all(is_incidental)
+            && !self.is_instrumented()
+    }
+
+    /// What the program did, and the word for the rows of the tables.
+    fn deeds(&self) -> (String, &'static str) {
+        let of_runtimes = self
+            .functions
+            .iter()
+            .filter(|it| it.is_of_runtime())
+            .map(|it| it.calls)
+            .fold(0, u64::saturating_add);
+        let Tallies { calls, regions, counted: only_counted, .. } = self.tallies;
+        let (has_functions, marked) =
+            (self.is_instrumented() || calls > regions, regions.saturating_sub(of_runtimes));
+        let made = [
+            has_functions.then(|| {
+                counted(
+                    (calls - regions).saturating_add(only_counted),
+                    "traced call",
+                    "traced calls",
+                )
+            }),
+            (of_runtimes > 0).then(|| counted(of_runtimes, "runtime call", "runtime calls")),
+        ];
+        let made = Vec::from_iter(made.into_iter().flatten()).join(" and ");
+        let deeds = match (made.is_empty(), counted(marked, "region", "regions")) {
+            (true, regions) => format!("marked {regions}"),
+            _ if marked == 0 => format!("made {made}"),
+            (_, regions) => format!("made {made} and marked {regions}"),
+        };
+        (
+            deeds,
+            if !has_functions {
+                "Regions"
+            } else if regions == 0 {
+                "Functions"
+            } else {
+                "Functions and regions"
+            },
+        )
+    }
+
+    fn write_headline(&self, output: &mut Formatter<'_>) -> fmt::Result {
+        let end = self.end.clone().unwrap_or_default();
+        let ending = match (end.signal, end.exit_status) {
+            (Some(signal), _) => format!(", ended by {}", printable(&signal)),
+            (_, Some(status @ 1..)) => format!(", exit status {status}"),
+            _ => String::new(),
+        };
+        let (made, threads) = (self.deeds().0, counted(self.threads as u64, "thread", "threads"));
+        let processes = (self.processes.len() > 1)
+            .then(|| format!("{} processes", grouped(self.processes.len() as u64)));
+        let did = match (self.is_only_sampled(), processes) {
+            (true, None) => "ran for".into(),
+            (true, Some(processes)) => format!("ran {processes} for"),
+            (false, None) => format!("{made} on {threads} in"),
+            (false, Some(processes)) => format!("{made} on {threads} of {processes} in"),
+        };
+        let attached = if self.process.was_attached { ", attached" } else { "" };
+        let which = self
+            .job
+            .as_ref()
+            .map_or(format!("pid {}{attached}", self.process.pid), |job| job.extent());
+        writeln!(
+            output,
+            "rocsys: {} ({which}) {did} {}{ending}",
+            printable(&self.process.name),
+            duration(self.duration_ns)
+        )
+    }
+
+    /// What is to be said of the work of threads and ranks together.
+    fn write_parallel_lines(&self, output: &mut Formatter<'_>) -> fmt::Result {
+        let mut write = |heading, line: String| writeln!(output, "{heading:<10}{line}");
+        let (job, thread_ns) = (self.job.as_ref(), self.thread_ns);
+        self.waiting
+            .line(thread_ns)
+            .filter(|_| !self.is_only_sampled())
+            .into_iter()
+            .try_for_each(|line| write("Waited", line))?;
+        let imbalances = job
+            .and_then(|job| job.imbalance_line())
+            .into_iter()
+            .chain(self.waiting.imbalance(thread_ns));
+        imbalances.into_iter().try_for_each(|line| write("Imbalance", line))?;
+        self.spaces.lines().try_for_each(|line| write("Memory", line))?;
+        job.iter().flat_map(|job| job.failures()).try_for_each(|line| write("Failed", line))?;
+        let missing = job.filter(|job| !job.missing.is_empty());
+        missing.iter().try_for_each(|job| {
+            write("Missing", format!("{} left no recording", listed(&job.missing)))
+        })
     }
 
     /// What is missing from the recording, if anything is.
@@ -176,47 +273,10 @@ impl Summary {
 /// All but the files and the errors.
 impl Display for Summary {
     fn fmt(&self, output: &mut Formatter<'_>) -> fmt::Result {
-        let end = self.end.clone().unwrap_or_default();
-        let ending = match (end.signal, end.exit_status) {
-            (Some(signal), _) => format!(", ended by {}", printable(&signal)),
-            (_, Some(status @ 1..)) => format!(", exit status {status}"),
-            _ => String::new(),
-        };
-        let Tallies { calls, regions, .. } = self.tallies;
-        let (functions, marked) = (
-            counted(
-                (calls - regions).saturating_add(self.tallies.counted),
-                "traced call",
-                "traced calls",
-            ),
-            counted(regions, "region", "regions"),
-        );
-        let (made, kinds) = match regions {
-            _ if !self.is_instrumented() && calls == regions => {
-                (format!("marked {marked}"), "Regions")
-            }
-            0 => (format!("made {functions}"), "Functions"),
-            _ => (format!("made {functions} and marked {marked}"), "Functions and regions"),
-        };
-        let (threads, processes) = (
-            counted(self.threads as u64, "thread", "threads"),
-            (self.processes.len() > 1)
-                .then(|| format!("{} processes", grouped(self.processes.len() as u64))),
-        );
-        let did = match (self.is_only_sampled(), processes) {
-            (true, None) => "ran for".into(),
-            (true, Some(processes)) => format!("ran {processes} for"),
-            (false, None) => format!("{made} on {threads} in"),
-            (false, Some(processes)) => format!("{made} on {threads} of {processes} in"),
-        };
-        let (name, pid) = (printable(&self.process.name), self.process.pid);
-        let attached = if self.process.was_attached { ", attached" } else { "" };
-        writeln!(
-            output,
-            "rocsys: {name} (pid {pid}{attached}) {did} {}{ending}",
-            duration(self.duration_ns)
-        )?;
-        if !self.functions.is_empty() {
+        self.write_headline(output)?;
+        let (kinds, has_tables) =
+            (self.deeds().1, !self.functions.is_empty() && !self.is_only_sampled());
+        if has_tables {
             let (own, all) = (|row: &Totals| row.self_ns, |row: &Totals| row.total_ns);
             self.write_table(output, &format!("{kinds} by self time"), own, own)?;
             if self.functions.len() > ROWS || self.is_instrumented() {
@@ -226,6 +286,9 @@ impl Display for Summary {
             if self.tallies.counted > 0 {
                 self.write_table(output, &format!("{kinds} by calls"), |row| row.calls, own)?;
             }
+            let functions =
+                Vec::from_iter(self.functions.iter().map(|it| (it.name.as_str(), &it.across)));
+            spread_text::write(output, "time", &functions, &duration)?;
         }
         let is_brief = |column: &&Column| {
             !matches!(column.unit, Unit::PerSecond | Unit::BytesPerSecond | Unit::Date)
@@ -234,7 +297,12 @@ impl Display for Summary {
             self.write_values(output, &format!("{kinds}, with their callees"), columns)?;
         }
         self.hot_spots.iter().try_for_each(|spots| spots.write(output, self.duration_ns))?;
+        if has_tables {
+            self.waiting.write_table(output, self.thread_ns)?;
+        }
+        self.job.iter().try_for_each(|job| job.bytes.write(output))?;
         writeln!(output)?;
+        self.write_parallel_lines(output)?;
         self.hot_spots
             .iter()
             .try_for_each(|spots| writeln!(output, "Sampled   {}", spots.extent()))?;

@@ -1,9 +1,10 @@
-//! Appends a `DebugAnnotation` to the fields of an event, without building one.
+//! Appends a `DebugAnnotation` or a flow to the fields of an event, without building one.
 
-use prost::encoding::{WireType, double, encode_key, encode_varint, int64, uint64};
+use prost::encoding::{WireType, double, encode_key, encode_varint, fixed64, int64, uint64};
 use rocsys_format::recording::NoteValue;
 
 use super::proto::annotation::{DOUBLE, EVENT_FIELD, INT, NAME, POINTER, STRING, UINT};
+use super::proto::{FLOW_FIELD, TERMINATING_FLOW_FIELD};
 
 fn text_length(field: u32, text: &str) -> usize {
     prost::encoding::key_len(field) + prost::length_delimiter_len(text.len()) + text.len()
@@ -51,6 +52,14 @@ pub fn pointer(key: &str, address: u64, fields: &mut Vec<u8>) {
 pub fn text(key: &str, value: &str, fields: &mut Vec<u8>) {
     begin(key, text_length(STRING, value), fields);
     put_text(STRING, value, fields);
+}
+
+pub fn begin_flow(id: u32, fields: &mut Vec<u8>) {
+    fixed64::encode(FLOW_FIELD, &id.into(), fields);
+}
+
+pub fn end_flow(id: u32, fields: &mut Vec<u8>) {
+    fixed64::encode(TERMINATING_FLOW_FIELD, &id.into(), fields);
 }
 
 pub fn note(key: &str, value: &NoteValue, fields: &mut Vec<u8>) {

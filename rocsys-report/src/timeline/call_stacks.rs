@@ -91,7 +91,7 @@ impl CallStacks {
         iid
     }
 
-    fn define(&mut self, sampled: &Sampled, stack: u32) {
+    fn define(&mut self, timeline: &Timeline, sampled: &Sampled, stack: u32) {
         let mut packet =
             TracePacket { trusted_packet_sequence_id: STACK_SEQUENCE, ..TracePacket::default() };
         if self.stacks.is_empty() {
@@ -108,7 +108,7 @@ impl CallStacks {
                 .map(|frame| self.frame(sampled, frame, interned))
                 .collect();
             interned.callstacks.push(proto::Callstack { iid: id(stack), frame_ids });
-            packet.append_to(&mut self.packets);
+            timeline.placement.apply(packet).append_to(&mut self.packets);
         }
     }
 
@@ -128,7 +128,7 @@ impl CallStacks {
             if self.is_cut() {
                 break;
             }
-            self.define(sampled, key.stack);
+            self.define(timeline, sampled, key.stack);
             self.total = self.total.wrapping_add(tally.value / tally.count);
             let packet = TracePacket {
                 trusted_packet_sequence_id: STACK_SEQUENCE,
@@ -142,7 +142,7 @@ impl CallStacks {
                 }),
                 ..TracePacket::default()
             };
-            packet.append_to(&mut self.packets);
+            timeline.placement.apply(packet).append_to(&mut self.packets);
             if self.packets.len() >= PACKET_BYTES {
                 self.write(timeline)?;
             }

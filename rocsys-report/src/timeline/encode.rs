@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::marks::Mark;
 use super::proto::{self, InternedString, TracePacket, TrackEvent};
-use super::{Lane, Name};
+use super::{Lane, Name, Shift};
 
 /// With fewer marks than this, a clock of their own costs the reader more than it saves.
 const MIN_MARKS_FOR_INCREMENTS: usize = 64;
@@ -63,12 +63,12 @@ impl Piece<'_> {
         packet.append_to(trace);
     }
 
-    fn encode(&self, names: &[Name], trace: &mut Vec<u8>) {
+    fn encode(&self, names: &[Name], shift: &Shift, trace: &mut Vec<u8>) {
         let (named_type, nameless_type) = match self.lane {
             Lane::Calls | Lane::Regions(_) | Lane::Sampled(_) => {
                 (proto::TYPE_SLICE_BEGIN, proto::TYPE_SLICE_END)
             }
-            Lane::Instants | Lane::Counter(_) | Lane::Polled(_) => {
+            Lane::Instants | Lane::Counter(_) | Lane::Bytes { .. } | Lane::Polled(_) => {
                 (proto::TYPE_INSTANT, proto::TYPE_COUNTER)
             }
         };
@@ -94,14 +94,16 @@ impl Piece<'_> {
             self.template(&TrackEvent { r#type: nameless_type, ..TrackEvent::default() });
         let is_incremental =
             self.lane == Lane::Calls && self.marks.len() >= MIN_MARKS_FOR_INCREMENTS;
-        let mut previous = is_incremental.then(|| self.marks[0].time_ns);
+        let mut previous = is_incremental.then(|| shift.apply(self.marks[0].time_ns));
         self.preamble(interned, previous, trace);
 
         let (mut all_fields, sequence) = (self.fields, self.packet().encode_to_vec());
         for mark in self.marks {
             let template = mark.name().map_or(&nameless, |number| &templates[&number]);
-            let time = mark.time_ns
-                - previous.as_mut().map_or(0, |previous| std::mem::replace(previous, mark.time_ns));
+            let time_ns = shift.apply(mark.time_ns);
+            let time = time_ns.saturating_sub(
+                previous.as_mut().map_or(0, |previous| std::mem::replace(previous, time_ns)),
+            );
             let mut begin_packet = |rest: usize| {
                 encode_key(proto::TRACE_PACKET_FIELD, WireType::LengthDelimited, trace);
                 encode_varint((1 + encoded_len_varint(time) + rest) as u64, trace);
@@ -151,8 +153,12 @@ thread_local! {
 }
 
 /// One packet of the trace, with all these pieces compressed in it.
-pub fn compressed_packet(pieces: &[Piece<'_>], names: &[Name]) -> io::Result<Vec<u8>> {
-    compress(|plain| pieces.iter().for_each(|piece| piece.encode(names, plain)))
+pub fn compressed_packet(
+    pieces: &[Piece<'_>],
+    names: &[Name],
+    shift: &Shift,
+) -> io::Result<Vec<u8>> {
+    compress(|plain| pieces.iter().for_each(|piece| piece.encode(names, shift, plain)))
 }
 
 /// One packet of the trace, with the packets that `fill` encodes compressed in it.

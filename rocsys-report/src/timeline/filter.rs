@@ -1,5 +1,7 @@
 //! Which calls get a slice.
 
+use serde::{Deserialize, Serialize};
+
 /// Durations that agree in this many leading bits share a bucket, so it is under 1% wide.
 const PRECISION_BITS: u32 = 7;
 const BUCKETS: usize = 58 << PRECISION_BITS;
@@ -25,6 +27,17 @@ impl Durations {
         self.0[bucket(duration)] += 1;
     }
 
+    /// The buckets that have calls, each with their number.
+    pub fn used(&self) -> Vec<(usize, u64)> {
+        self.0.iter().copied().enumerate().filter(|&(_, calls)| calls > 0).collect()
+    }
+
+    pub fn add_used(&mut self, used: &[(usize, u64)]) {
+        for &(bucket, calls) in used {
+            self.0.get_mut(bucket).into_iter().for_each(|sum| *sum = sum.saturating_add(calls));
+        }
+    }
+
     /// Keeps the `count` longest of these calls.
     pub fn filter_for_longest(&self, count: u64) -> Filter {
         let mut quota = count;
@@ -38,7 +51,7 @@ impl Durations {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Filter {
     from_ns: u64,
     to_ns: u64,
@@ -53,6 +66,17 @@ impl Filter {
 
     pub const fn window(from_ns: u64, to_ns: u64) -> Self {
         Self { from_ns, to_ns, boundary: 0, quota: u64::MAX }
+    }
+
+    /// Splits off the filter for some of the calls, which have these [`Durations::used`].
+    pub fn share_for(&mut self, used: &[(usize, u64)]) -> Self {
+        if self.quota == u64::MAX {
+            return *self;
+        }
+        let calls = used.iter().find(|&&(bucket, _)| bucket == self.boundary).map_or(0, |it| it.1);
+        let quota = self.quota.min(calls);
+        self.quota -= quota;
+        Self { quota, ..*self }
     }
 
     pub fn is_window(&self) -> bool {

@@ -4,8 +4,10 @@ pub mod annotation;
 mod call_stacks;
 mod encode;
 mod filter;
+pub mod frame;
 mod marks;
 mod observed;
+mod placement;
 mod proto;
 mod roots;
 mod sampled_slices;
@@ -23,6 +25,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use filter::{Durations, Filter};
 pub use marks::Marks;
 pub use observed::Observed;
+pub use placement::{Placement, Shift};
 
 use self::encode::Piece;
 use self::proto::{TracePacket, TrackDescriptor, TrackEvent};
@@ -32,6 +35,7 @@ use crate::replay::ThreadId;
 
 /// Upstream's category for functions.
 const CATEGORY: &str = "host";
+const NOTICE_CATEGORY: &str = "rocprofsys";
 /// Keeps a compressed packet, once it is inflated, near the 512 KiB that Perfetto advises.
 const PACKET_BYTES: usize = 480 << 10;
 /// The sequence of packets that need no interned data.
@@ -64,6 +68,10 @@ pub enum Lane {
     Instants,
     /// The values of the counter with this name, which has one track for the whole process.
     Counter(u32),
+    /// The bytes that a thread has moved through MPI.
+    Bytes {
+        is_outgoing: bool,
+    },
     /// Sampled frames, on the track that was added with this number.
     Sampled(u32),
     /// Polled values, likewise.
@@ -96,6 +104,7 @@ impl Run {
 
 pub struct Timeline {
     file: OutputFile,
+    placement: Placement,
     pid: u32,
     start_ns: u64,
     /// The process of each program.
@@ -110,14 +119,17 @@ pub struct Timeline {
     /// The programs whose slices have begun.
     roots: FxHashSet<u32>,
     slice_marks: u64,
+    /// The names that the program gave, by process and thread.
+    thread_names: BTreeMap<(u32, u32), String>,
 }
 
 impl Timeline {
-    pub fn create(path: &Path, process: &Process) -> io::Result<Self> {
+    pub fn create(path: &Path, process: &Process, placement: Placement) -> io::Result<Self> {
         let Process { pid, start_ns, .. } = *process;
         let file = OutputFile::create(path)?;
         let mut timeline = Self {
             file,
+            placement,
             pid,
             start_ns,
             pids: vec![pid],
@@ -127,33 +139,29 @@ impl Timeline {
             processes: BTreeMap::new(),
             roots: FxHashSet::default(),
             slice_marks: 0,
+            thread_names: BTreeMap::new(),
         };
-        let clock =
-            |clock_id, timestamp| proto::Clock { clock_id, timestamp, is_incremental: false };
-        let clock_snapshot = Some(proto::ClockSnapshot {
-            clocks: vec![
-                clock(proto::CLOCK_MONOTONIC, start_ns),
-                clock(proto::CLOCK_REALTIME, process.start_unix_ns),
-            ],
-            primary_trace_clock: proto::CLOCK_MONOTONIC,
-        });
-        let sequence_flags = proto::SEQ_INCREMENTAL_STATE_CLEARED;
-        timeline.packet(TracePacket {
-            clock_snapshot,
-            sequence_flags,
-            ..TracePacket::default()
-        })?;
+        if timeline.placement.rank.is_none() {
+            timeline.file.writer.write_all(&frame::opening(start_ns, process.start_unix_ns))?;
+        } else {
+            let sequence_flags = proto::SEQ_INCREMENTAL_STATE_CLEARED;
+            timeline.packet(TracePacket { sequence_flags, ..TracePacket::default() })?;
+        }
         timeline.name_process(pid, &process.name, &process.command, false)?;
         Ok(timeline)
     }
 
     fn uuid(&self, number: u32) -> u64 {
-        u64::from(self.pid) << 32 | u64::from(number)
+        let owner =
+            if self.placement.rank.is_some() { self.placement.first_number } else { self.pid };
+        u64::from(owner) << 32 | u64::from(number)
     }
 
     fn packet(&mut self, packet: TracePacket) -> io::Result<()> {
         let mut bytes = Vec::new();
-        TracePacket { trusted_packet_sequence_id: PLAIN_SEQUENCE, ..packet }.append_to(&mut bytes);
+        self.placement
+            .apply(TracePacket { trusted_packet_sequence_id: PLAIN_SEQUENCE, ..packet })
+            .append_to(&mut bytes);
         self.file.writer.write_all(&bytes)
     }
 
@@ -189,6 +197,7 @@ impl Timeline {
         for Run { track, marks } in runs {
             let (number, lane) = (self.number_of(*track, names)?, track.lane);
             let sequence = self.sequence_of(*track);
+            let sequence = self.placement.sequence(sequence);
             if matches!(lane, Lane::Calls | Lane::Regions(_)) {
                 self.slice_marks += marks.len() as u64;
             }
@@ -204,7 +213,8 @@ impl Timeline {
                 room = room.saturating_sub(bytes);
             }
         }
-        let encode = |pieces: &Vec<Piece<'_>>| encode::compressed_packet(pieces, names);
+        let shift = &self.placement.shift;
+        let encode = |pieces: &Vec<Piece<'_>>| encode::compressed_packet(pieces, names, shift);
         let encoded: Vec<_> = match in_parallel && packets.len() > 1 {
             true => packets.par_iter().map(encode).collect(),
             false => packets.iter().map(encode).collect(),
@@ -228,7 +238,7 @@ impl Timeline {
         let track = self.process_track(self.pid)?.number;
         for notice in notices {
             let text = format!("rocsys: {notice}");
-            self.event(self.start_ns, track, proto::TYPE_INSTANT, "rocprofsys", text)?;
+            self.event(self.start_ns, track, proto::TYPE_INSTANT, NOTICE_CATEGORY, text)?;
         }
         self.file.finish()
     }

@@ -11,6 +11,9 @@ pub const TIMESTAMP_FIELD: u32 = 8;
 pub const EVENT_FIELD: u32 = 11;
 /// The field of an event that holds the value of a counter.
 pub const COUNTER_VALUE_FIELD: u32 = 44;
+/// The fields of an event that hold the ids of the flows that start at it, and that end at it.
+pub const FLOW_FIELD: u32 = 47;
+pub const TERMINATING_FLOW_FIELD: u32 = 48;
 
 /// The fields of a `DebugAnnotation`.
 pub mod annotation {

@@ -2,10 +2,12 @@
 
 use std::io;
 
+use rocsys_format::fact::Deed;
 use rocsys_format::recording::Program;
 
 use super::proto::{self, ProcessDescriptor, TrackDescriptor};
 use super::{Lane, Name, SHARED_SEQUENCE, Timeline, Track};
+use crate::replay::Profile;
 
 /// A process is named after its last program, so the names are written at the end.
 #[derive(Default)]
@@ -47,14 +49,29 @@ impl Timeline {
         Ok(())
     }
 
+    /// Takes the names that programs gave their threads.
+    pub fn name_threads(&mut self, profile: &Profile) {
+        for key in profile.facts.kept(Deed::ThreadName) {
+            let (thread, name) = (
+                (self.pids[key.thread.program as usize], key.peer as u32),
+                profile.names.get(key.subject as usize),
+            );
+            self.thread_names.extend(name.map(|name| (thread, name.text.to_string())));
+        }
+    }
+
     pub(super) fn write_names(&mut self) -> io::Result<()> {
         let mut descriptors = Vec::new();
         for (&pid, ProcessTrack { number, name, command, .. }) in &self.processes {
-            let process =
-                ProcessDescriptor { pid, cmdline: command.clone(), process_name: name.clone() };
+            let process_name =
+                self.placement.rank.map_or(name.clone(), |rank| format!("rank {rank}: {name}"));
+            let process = ProcessDescriptor { pid, cmdline: command.clone(), process_name };
             descriptors.push((*number, of_process(process)));
-            let first = self.tracks.get(&(pid, pid, 0, Lane::Calls));
-            descriptors.extend(first.map(|&number| (number, of_thread(pid, pid, name.clone()))));
+            self.thread_names.entry((pid, pid)).or_insert_with(|| name.clone());
+        }
+        for ((pid, tid), name) in std::mem::take(&mut self.thread_names) {
+            let track = self.tracks.get(&(pid, tid, 0, Lane::Calls));
+            descriptors.extend(track.map(|&number| (number, of_thread(pid, tid, name))));
         }
         descriptors.into_iter().try_for_each(|(number, descriptor)| {
             self.describe(TrackDescriptor { uuid: self.uuid(number), ..descriptor })
@@ -78,7 +95,7 @@ impl Timeline {
         let key = match track.lane {
             Lane::Calls | Lane::Regions(0) | Lane::Instants => (pid, tid, track.fiber, Lane::Calls),
             Lane::Counter(_) => (pid, 0, 0, track.lane),
-            Lane::Regions(_) => (pid, tid, track.fiber, track.lane),
+            Lane::Regions(_) | Lane::Bytes { .. } => (pid, tid, track.fiber, track.lane),
             Lane::Sampled(number) | Lane::Polled(number) => return Ok(number),
         };
         if let Some(&number) = self.tracks.get(&key) {
@@ -92,6 +109,15 @@ impl Timeline {
         let number = match key {
             (.., Lane::Counter(name)) => {
                 self.add_below_process(pid, names[name as usize].text.to_string(), Some(""))
+            }
+            (.., Lane::Bytes { is_outgoing }) => {
+                let direction = if is_outgoing { "Send" } else { "Recv" };
+                let thread = (tid != pid).then(|| format!(" [thread {}]", track.thread.number));
+                self.add_below_process(
+                    pid,
+                    format!("MPI Comm {direction}{}", thread.unwrap_or_default()),
+                    Some("bytes"),
+                )
             }
             (.., Lane::Regions(_)) => below_thread("Regions".into()),
             (_, _, fiber @ 1.., _) => below_thread(format!("Fiber {fiber}")),

@@ -1,0 +1,100 @@
+//! `rocsys run -- mpirun ...`
+
+use std::ffi::OsString;
+use std::path::{self, PathBuf};
+use std::time::Duration;
+use std::{env, fs};
+
+use rocsys_core::Settings;
+use rocsys_core::settings::TABLE;
+use rocsys_record::Program;
+use rocsys_record::job::{Launcher, Meeting, Rank};
+
+use super::merge;
+use crate::arguments::{self, SettingFlags};
+use crate::{Error, terminal};
+
+/// How long to wait for the collectors of ranks that the launcher has killed.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+fn flag(name: &str, value: impl Into<OsString>) -> OsString {
+    let mut word = OsString::from(format!("--{}=", name.replace('_', "-")));
+    word.push(value.into());
+    word
+}
+
+/// The words that start rocsys again as it was started, up to the `--`. They have the settings from
+/// the environment too, which a launcher may not pass on.
+fn own_words(settings: &Settings, flags: &SettingFlags) -> Option<Vec<OsString>> {
+    let given = arguments::words().into_iter().skip(1).take_while(|word| word != "--");
+    let unflagged = TABLE.iter().filter(|setting| flags.names().all(|name| name != setting.name));
+    let inherited = unflagged
+        .filter_map(|setting| Some(flag(setting.name, settings.given().get(setting.name)?)));
+    let output =
+        flag("output_path", path::absolute(PathBuf::from(".").join(&settings.output_path)).ok()?);
+    Some(
+        [env::current_exe().ok()?.into()]
+            .into_iter()
+            .chain(given)
+            .chain(inherited)
+            .chain([output])
+            .collect(),
+    )
+}
+
+/// Runs the launcher with rocsys in front of each rank's program, and merges when it has ended.
+fn run_job(
+    program: &Program,
+    launcher: &Launcher<'_>,
+    own: &[OsString],
+    settings: &Settings,
+) -> Error {
+    let place = Meeting::place(settings).join(format!(".rocsys-launch-{}", std::process::id()));
+    let place = path::absolute(&place).unwrap_or(place);
+    let Some(command) =
+        launcher.with_prefix(&[own, &[flag("job_directory", &place), "--".into()]].concat())
+    else {
+        if program.command.iter().skip(1).all(|word| !word.to_string_lossy().contains("rocsys")) {
+            terminal::warn(format_args!(
+                "found no program among the words of {0}, so nothing is recorded; put rocsys in front of \
+                 the program yourself, as in `{0} -n 4 rocsys run -- ./app`",
+                program.name()
+            ));
+        }
+        return program.replace_rocsys().into();
+    };
+    let mut program = program.clone();
+    program.command = command;
+    let status = match program.run_untraced() {
+        Ok(status) => status,
+        Err(error) => return error.into(),
+    };
+    for meeting in Meeting::all_in(&place) {
+        meeting.await_attendance(PATIENCE, |(came, done)| done >= came);
+        merge::at_exit(&meeting);
+    }
+    if fs::remove_dir_all(&place).is_err() && status.success() {
+        terminal::warn(
+            "no rank has left a recording here; choose a directory that all hosts share with --output-path",
+        );
+    }
+    rocsys_record::exit_like(status)
+}
+
+/// Returns only if this process is to record the program itself.
+pub fn divert(
+    program: &mut Program,
+    settings: &Settings,
+    flags: &SettingFlags,
+) -> Result<(), Error> {
+    if let Some(rank) = Rank::find(settings) {
+        let is_recorded = settings.rank_filter_output.contains(rank.number);
+        return if is_recorded { Ok(()) } else { Err(program.replace_rocsys().into()) };
+    }
+    let Some(own) = own_words(settings, flags) else { return Ok(()) };
+    if let Some(launcher) = Launcher::of(&program.command) {
+        return Err(run_job(program, &launcher, &own, settings));
+    }
+    program.relaunch = [own, vec!["--".into()]].concat();
+    Ok(())
+}

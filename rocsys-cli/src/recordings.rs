@@ -1,0 +1,102 @@
+//! Finds the recordings that a command means, and the settings that they were made with.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use rocsys_core::Settings;
+use rocsys_report::{Member, Recording};
+
+use crate::Error;
+use crate::arguments::SettingFlags;
+
+fn entries(directory: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut paths: Vec<_> = fs::read_dir(directory)?.flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    Ok(paths)
+}
+
+fn recordings_among(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    paths.retain(|path| {
+        path.extension().is_some_and(|extension| extension == "rocsys") && path.is_file()
+    });
+    paths
+}
+
+fn job_of(path: &Path) -> Option<String> {
+    Some(Recording::open(path).ok()?.process().job.as_ref()?.id.clone())
+}
+
+/// Those of one run: a recording, those in a directory, or those of the latest run below it.
+pub fn find(path: &Path) -> Result<Vec<PathBuf>, Error> {
+    if path.is_file() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let inside = entries(path).map_err(|error| Error::Unreadable(path.to_owned(), error))?;
+    let own = recordings_among(inside.clone());
+    if !own.is_empty() {
+        return Ok(own);
+    }
+    // `OUTPUT_PREFIX` and `TIME_FORMAT` may add directories.
+    const MAX_DEPTH: usize = 8;
+    let (mut runs, mut level) = (Vec::new(), inside);
+    for _ in 0..MAX_DEPTH {
+        let listings: Vec<_> = level.iter().filter_map(|path| entries(path).ok()).collect();
+        level = listings.iter().flatten().filter(|path| !path.is_symlink()).cloned().collect();
+        runs.extend(listings.into_iter().map(recordings_among));
+    }
+    runs.retain(|run| !run.is_empty());
+    runs.sort_by_cached_key(|run| run[0].metadata().and_then(|metadata| metadata.modified()).ok());
+    let mut latest = runs.pop().ok_or_else(|| Error::NoRecording(path.to_owned()))?;
+    // Each rank may have a directory of its own.
+    if let Some(job) = job_of(&latest[0]).filter(|_| latest.len() == 1) {
+        latest.extend(
+            runs.into_iter().filter(|run| job_of(&run[0]).as_ref() == Some(&job)).flatten(),
+        );
+    }
+    Ok(latest)
+}
+
+/// The ranks of the job that began last, in order. A directory may have files left from another.
+pub fn latest_job(paths: &[PathBuf]) -> Vec<Member> {
+    let describe = |path: &PathBuf| {
+        let recording = Recording::open(path).ok()?;
+        let process = recording.process();
+        Some((
+            process.start_unix_ns,
+            process.job.as_ref()?.id.clone(),
+            Member { rank: process.rank, path: path.clone() },
+        ))
+    };
+    let all: Vec<_> = paths.par_iter().filter_map(describe).collect();
+    let latest = all.iter().max().map(|(_, id, _)| id.clone());
+    let mut members =
+        Vec::from_iter(all.into_iter().filter(|it| Some(&it.1) == latest.as_ref()).map(|it| it.2));
+    members.sort();
+    members.dedup_by_key(|member| member.rank);
+    members
+}
+
+/// Whether it is that of a rank.
+pub fn is_of_job(path: &Path) -> bool {
+    job_of(path).is_some()
+}
+
+/// Those that were given for the run, except for some.
+pub fn settings_of_run(recording: &Recording, except: &[&str]) -> Settings {
+    let mut settings = Settings::default();
+    for (name, value) in
+        recording.process().settings.iter().filter(|(name, _)| !except.contains(&name.as_str()))
+    {
+        // A later release may have stored a setting that this one lacks.
+        let _ = settings.set(name, value);
+    }
+    settings
+}
+
+/// The settings of the run, under those that are given now.
+pub fn settings_for(recording: &Recording, flags: &SettingFlags) -> Result<Settings, Error> {
+    // These say what to show of the run, and not how; someone who asks for a report wants it all.
+    const NOT_INHERITED: [&str; 4] = ["trace", "profile", "verbose", "cout_output"];
+    Ok(flags.apply(settings_of_run(recording, &NOT_INHERITED))?)
+}

@@ -1,0 +1,114 @@
+//! How the guest and the collector speak of the parallel runtimes that a program uses.
+
+/// The bits that say what to record.
+#[allow(missing_docs)]
+pub mod wanted {
+    /// Set whenever the program may have wrappers at all.
+    pub const ANY: u32 = 1;
+    pub const THREAD_CREATE: u32 = 1 << 1;
+    pub const THREAD_JOIN: u32 = 1 << 2;
+    pub const BARRIERS: u32 = 1 << 3;
+    pub const MUTEXES: u32 = 1 << 4;
+    pub const RW_LOCKS: u32 = 1 << 5;
+    pub const SPIN_LOCKS: u32 = 1 << 6;
+    pub const NUMA: u32 = 1 << 7;
+    pub const OPENMP: u32 = 1 << 8;
+    pub const MPI: u32 = 1 << 9;
+    pub const KOKKOS: u32 = 1 << 10;
+    pub const KOKKOS_COPIES: u32 = 1 << 11;
+    pub const KOKKOS_LOG: u32 = 1 << 12;
+}
+
+/// The bits that say what could not be recorded.
+pub mod trouble {
+    /// An MPI library has neither of the known ABIs.
+    pub const UNKNOWN_MPI: u32 = 1;
+    /// The program has an OMPT tool of its own.
+    pub const OTHER_OMPT_TOOL: u32 = 1 << 1;
+    /// Some functions got no wrapper, or a wrapper no memory.
+    pub const NOT_WRAPPED: u32 = 1 << 2;
+}
+
+/// A name that the collector puts together. It is interned like a text, with this [`CATEGORY`].
+///
+/// [`CATEGORY`]: Derived::CATEGORY
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Derived {
+    /// The id of the text with which it starts, and whose category it has.
+    pub stem: u32,
+    /// A pop of this id ends its region.
+    pub closer: u32,
+    /// The image in which the address lies.
+    pub image: u32,
+    /// The number of threads that a parallel region asked for, or 0.
+    pub parallelism: u32,
+    /// The code whose place in the source the name tells, or 0.
+    pub address: u64,
+}
+
+impl Derived {
+    /// No text has this one.
+    pub const CATEGORY: u32 = u32::MAX;
+
+    /// What is interned.
+    #[inline]
+    pub fn to_bytes(self) -> [[u8; 8]; 3] {
+        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        [pair(self.stem, self.closer), pair(self.image, self.parallelism), self.address]
+            .map(u64::to_le_bytes)
+    }
+
+    /// `None` if there are too few or too many.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let (&[names, place, address], []) = bytes.as_chunks() else { return None };
+        let pair =
+            |bytes| (u64::from_le_bytes(bytes) as u32, (u64::from_le_bytes(bytes) >> 32) as u32);
+        let ((stem, closer), (image, parallelism)) = (pair(names), pair(place));
+        Some(Self { stem, closer, image, parallelism, address: u64::from_le_bytes(address) })
+    }
+}
+
+/// The guest's routine through which every wrapper calls the real function.
+pub const FORWARD_SYMBOL: &str = "rocsys_forward";
+/// Its size.
+pub const FORWARD_BYTES: usize = 64;
+
+/// The guest's table of KokkosP functions. `librocsys.so` carries its order, so that never changes.
+pub const KOKKOS_SYMBOL: &core::ffi::CStr = c"rocsys_guest_kokkos_1";
+
+/// Exports the KokkosP functions, except for the first and the last that Kokkos calls. Each jumps to
+/// its entry of the table whose address `$table` holds, or does nothing while that is 0.
+#[macro_export]
+macro_rules! export_kokkos_functions {
+    ($table:ident) => {
+        $crate::export_kokkos_functions! { $table:
+            0 kokkosp_begin_parallel_for 1 kokkosp_begin_parallel_reduce 2 kokkosp_begin_parallel_scan
+            3 kokkosp_begin_fence 4 kokkosp_end_parallel_for 4 kokkosp_end_parallel_reduce
+            4 kokkosp_end_parallel_scan 4 kokkosp_end_fence 5 kokkosp_push_profile_region
+            6 kokkosp_pop_profile_region 7 kokkosp_create_profile_section 8 kokkosp_start_profile_section
+            9 kokkosp_stop_profile_section 10 kokkosp_destroy_profile_section 11 kokkosp_allocate_data
+            12 kokkosp_deallocate_data 13 kokkosp_begin_deep_copy 14 kokkosp_end_deep_copy
+            15 kokkosp_profile_event 16 kokkosp_dual_view_sync 17 kokkosp_dual_view_modify
+            18 kokkosp_declare_metadata 19 kokkosp_request_tool_settings 20 kokkosp_print_help
+            21 kokkosp_parse_args
+        }
+    };
+    ($table:ident: $($index:literal $name:ident)*) => {$(
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "endbr64",
+                "mov rax, [rip + {table}]",
+                "test rax, rax",
+                "jz 2f",
+                "jmp [rax + 8 * {index}]",
+                "2: ret",
+                ".cfi_endproc",
+                table = sym $table,
+                index = const $index,
+            )
+        }
+    )*};
+}

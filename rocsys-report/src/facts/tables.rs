@@ -1,0 +1,60 @@
+//! The profiles `comm_data` and `kokkos_memory`.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use rocsys_core::component::{Description, Unit};
+use rocsys_core::table::{Cell, Row, Table};
+use rocsys_format::fact::Deed;
+
+use super::{IN_USE, Key, is_outgoing};
+use crate::replay::Profile;
+
+const TABLES: [(&str, &str); 2] = [
+    ("comm_data", "Bytes that MPI calls moved"),
+    ("kokkos_memory", "Bytes that Kokkos allocated and copied"),
+];
+
+impl Profile {
+    /// The index of its table, and the label of its row.
+    fn row_of(&self, key: &Key) -> Option<(usize, String)> {
+        let name = self.names.get(key.subject as usize)?;
+        let table = match key.deed {
+            Deed::Allocate | Deed::Deallocate if key.peer != IN_USE => 1,
+            Deed::Transfer => ["mpi", "kokkos"].iter().position(|&it| it == name.category)?,
+            deed => is_outgoing(deed).map(|_| 0)?,
+        };
+        let keys = match key.deed {
+            Deed::Send | Deed::BlockingSend | Deed::Put => ["dst", "tag"].as_slice(),
+            Deed::Receive | Deed::Get => &["src", "tag"],
+            Deed::Collective => &["root"],
+            _ => &[],
+        };
+        let mut label = name.text.to_string();
+        for (key, value) in keys.iter().zip([key.peer, key.tag]).filter(|&(_, value)| value >= 0) {
+            let _ = write!(label, "/{key}={value}");
+        }
+        Some((table, label))
+    }
+
+    /// Each with the id of its process.
+    pub fn tables_of_facts(&self) -> impl Iterator<Item = (u32, Table)> {
+        let mut tables = BTreeMap::<_, BTreeMap<_, Cell>>::new();
+        for (key, amounts) in self.facts.sums().filter(|(_, amounts)| amounts.count() > 0) {
+            let Some((table, label)) = self.row_of(key) else { continue };
+            let rows =
+                tables.entry((self.programs[key.thread.program].record.pid, table)).or_default();
+            let cell = rows.entry((key.thread.number, label)).or_default();
+            cell.inclusive.merge(amounts);
+            cell.exclusive = cell.inclusive;
+        }
+        tables.into_iter().map(|((pid, table), rows)| {
+            let (name, summary) = TABLES[table];
+            let description = Description::new(name, summary, Unit::Bytes);
+            let row = |((thread, label), cell): ((u32, String), _)| {
+                Row::new(thread, 0, label.into(), &[cell])
+            };
+            (pid, Table::new(description, rows.into_iter().map(row).collect()))
+        })
+    }
+}

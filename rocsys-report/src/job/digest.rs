@@ -1,0 +1,62 @@
+//! What a merge needs to know of one rank before it writes any timeline.
+
+use rocsys_format::fact::Deed;
+use serde::{Deserialize, Serialize};
+
+use super::Board;
+use super::board::Task;
+use crate::pass::Pass;
+use crate::{Error, Summary};
+
+/// The log of its messages follows it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Extent {
+    pub rank: u32,
+    /// As MPI tells it, which the peers of messages go by.
+    pub world_rank: Option<u32>,
+    pub size: u32,
+    pub clock: String,
+    pub start_ns: u64,
+    pub start_unix_ns: u64,
+    pub last_ns: u64,
+    pub pids: Vec<u32>,
+    /// How many of its calls have each duration, and how many slices stand for whole programs.
+    pub durations: Vec<(usize, u64)>,
+    pub roots: u64,
+    /// When its log was full.
+    pub cut_ns: Option<u64>,
+    /// Whether it has messages, but no log.
+    pub lacks_log: bool,
+}
+
+/// The name of the file with a rank's summary.
+pub fn figures(rank: u32) -> String {
+    format!("{rank}.figures")
+}
+
+pub fn leave(pass: Pass, summary: Summary, board: &Board) -> Result<(), Error> {
+    let (process, profile) = (&pass.recording.process, &pass.replay.outputs.profile);
+    let (job, facts) = (process.job.clone().unwrap_or_default(), &profile.facts);
+    let start = facts.kept(Deed::Init).next();
+    let traced = profile.programs.processes.iter().map(|it| it.pid);
+    let extent = Extent {
+        rank: process.rank,
+        world_rank: start.filter(|_| facts.log.is_open()).map(|key| key.peer as u32),
+        size: if job.size > 0 { job.size } else { start.map_or(0, |key| key.tag.max(0) as u32) },
+        clock: job.clock,
+        start_ns: process.start_ns,
+        start_unix_ns: process.start_unix_ns,
+        last_ns: profile.last_ns,
+        pids: traced.chain(pass.sampled.processes.keys().copied()).collect(),
+        durations: profile.durations.used(),
+        roots: profile.programs.shown().count() as u64,
+        cut_ns: facts.log.cut_ns,
+        lacks_log: !facts.log.is_open() && facts.sums().any(|(key, _)| key.deed.is_lasting()),
+    };
+    board.post_note(&figures(process.rank), &summary.into_figures(profile))?;
+    board.store(
+        &Task::Digest.result(process.rank),
+        &extent,
+        facts.log.entries.as_deref().unwrap_or_default(),
+    )
+}

@@ -1,0 +1,129 @@
+//! Decides how the part of each rank fits into the timeline.
+
+use rocsys_core::Settings;
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+
+use super::digest::Extent;
+use super::matching::Exchange;
+use super::{Board, clocks, waits};
+use crate::facts::Entry;
+use crate::summary::{Messages, Waits};
+use crate::timeline::{Durations, Filter, Placement, Shift};
+use crate::{Error, Window};
+
+/// The note that lists the members whose parts are to be written.
+pub const PLANNED: &str = "planned";
+/// Linux has no higher id for a process.
+const MAX_PID: u32 = 1 << 22;
+
+/// The flow of each entry of the rank's log follows it.
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    pub placement: Placement,
+    pub filter: Filter,
+    /// Its share of the marks, values and samples. 0 is no limit.
+    pub max_points: u64,
+}
+
+pub fn name(rank: u32) -> String {
+    format!("{rank}.plan")
+}
+
+/// What the planning has found out.
+pub struct Plans {
+    /// The earliest start of a rank on the timeline, and the time of day then.
+    pub start_ns: u64,
+    pub start_unix_ns: u64,
+    /// What is added to each rank's time at its start.
+    pub offsets_ns: Vec<i64>,
+    pub messages: Messages,
+    pub waits: Waits,
+}
+
+/// A rank keeps the ids of its processes, unless an earlier one has any of them.
+fn id_offsets(extents: &[Extent]) -> impl Iterator<Item = u32> {
+    let (mut taken, mut next) = (FxHashSet::default(), MAX_PID);
+    extents.iter().map(move |Extent { pids, .. }| {
+        if !pids.iter().any(|pid| taken.contains(pid)) {
+            taken.extend(pids.iter().copied());
+            return 0;
+        }
+        let [lowest, highest] =
+            [pids.iter().min(), pids.iter().max()].map(|pid| pid.copied().unwrap_or(0));
+        let offset = next.wrapping_sub(lowest);
+        next = next.wrapping_add(highest - lowest).wrapping_add(1);
+        offset
+    })
+}
+
+/// Keeps the longest calls of all ranks.
+fn thinning(extents: &[Extent], max_slices: u64) -> Filter {
+    let mut durations = Durations::default();
+    extents.iter().for_each(|extent| durations.add_used(&extent.durations));
+    let roots = extents.iter().map(|extent| extent.roots).fold(0, u64::saturating_add);
+    if max_slices == 0 {
+        Filter::ALL
+    } else {
+        durations.filter_for_longest(max_slices.saturating_sub(roots))
+    }
+}
+
+impl Plans {
+    /// Leaves a plan for each rank on the board, if there is one.
+    pub fn make(
+        extents: &[Extent],
+        logs: Vec<Vec<Entry>>,
+        window: Option<Window>,
+        settings: &Settings,
+        board: Option<&Board>,
+    ) -> Result<Self, Error> {
+        let exchange = Exchange::new(extents, logs);
+        let shifts = clocks::align(extents, &|visit| exchange.for_each_precedence(visit));
+        let starts = Vec::from_iter(
+            extents.iter().zip(&shifts).map(|(extent, shift)| shift.apply(extent.start_ns)),
+        );
+        let start_ns = starts.iter().copied().min().unwrap_or(0);
+        let (flows, messages) = exchange.flows(&shifts);
+        let plans = Self {
+            start_ns,
+            start_unix_ns: extents[0].start_unix_ns.saturating_sub(starts[0] - start_ns),
+            offsets_ns: extents
+                .iter()
+                .zip(starts)
+                .map(|(extent, start_ns)| start_ns.wrapping_sub(extent.start_ns) as i64)
+                .collect(),
+            messages,
+            waits: waits::of(&exchange, extents, &shifts),
+        };
+        let Some(board) = board else { return Ok(plans) };
+
+        let (parts, max_slices) =
+            (extents.len() as u32, if window.is_some() { 0 } else { settings.trace_max_slices });
+        let mut longest = thinning(extents, max_slices);
+        let within = |Window { from_ns, to_ns }, shift: &Shift| {
+            let [from_ns, to_ns] =
+                [from_ns, to_ns].map(|ns| shift.undo(start_ns.saturating_add(ns)));
+            Filter::window(from_ns, to_ns)
+        };
+        let each = extents.iter().zip(shifts).zip(flows).zip(id_offsets(extents));
+        for (number, (((extent, shift), flows), id_offset)) in (1..).zip(each) {
+            let filter = window.map_or_else(
+                || longest.share_for(&extent.durations),
+                |window| within(window, &shift),
+            );
+            let placement = Placement {
+                rank: Some(extent.rank),
+                first_number: number * (u32::MAX / (parts + 1)),
+                id_offset,
+                shift,
+            };
+            board.store(
+                &name(extent.rank),
+                &Plan { placement, filter, max_points: max_slices.div_ceil(parts.into()) },
+                &flows,
+            )?;
+        }
+        Ok(plans)
+    }
+}

@@ -1,0 +1,109 @@
+//! Plays back the facts of a thread: into sums, into the log, and onto the slices of their calls.
+
+use std::borrow::Cow;
+
+use rocsys_format::fact::{ANY, Deed, Fact};
+
+use super::Outputs;
+use super::thread::Thread;
+use crate::facts::{Entry, IN_USE, Key, is_outgoing};
+use crate::timeline::{Lane, annotation};
+
+/// `earlier` facts of the same call have been annotated.
+fn annotate(fact: &Fact, earlier: u32, fields: &mut Vec<u8>) {
+    let (peer, tag) = (fact.peer.into(), fact.tag.into());
+    let (bytes, communicator) =
+        (("bytes", fact.amount as i64), ("communicator", fact.communicator.into()));
+    let values: &[(&str, i64)] = match fact.deed {
+        Deed::Init => &[("rank", peer), ("size", tag)],
+        Deed::Abort => &[("code", tag)],
+        Deed::Send | Deed::BlockingSend | Deed::Receive => {
+            &[bytes, ("peer", peer), ("tag", tag), communicator]
+        }
+        Deed::Post | Deed::Match => &[("peer", peer), ("tag", tag), communicator],
+        Deed::Collective if fact.peer == ANY => &[bytes, communicator],
+        Deed::Collective => &[bytes, ("root", peer), communicator],
+        Deed::Put | Deed::Get => &[bytes, ("peer", peer), communicator],
+        Deed::Transfer | Deed::Allocate | Deed::Deallocate => &[bytes],
+        Deed::Barrier | Deed::Lock | Deed::Join => &[("waited_for_tid", peer)],
+        Deed::Cancel | Deed::BarrierOfOther | Deed::ThreadName | Deed::Metadata => &[],
+    };
+    for &(key, value) in values {
+        let key = if earlier == 0 { Cow::from(key) } else { format!("{key}_{earlier}").into() };
+        annotation::signed(&key, value, fields);
+    }
+}
+
+impl Thread {
+    /// `None` if it does not fit.
+    pub(super) fn fact(
+        &mut self,
+        fact: Fact,
+        is_shown: bool,
+        time_ns: u64,
+        outputs: &mut Outputs,
+    ) -> Option<()> {
+        let (thread, Fact { deed, peer, tag, amount, .. }) = (self.id, fact);
+        (fact.name == 0 || (fact.name as usize) < outputs.profile.names.len()).then_some(())?;
+        let frames = &mut self.stacks[self.current].frames;
+        let frame = frames.iter_mut().rfind(|frame| frame.is_region).filter(|_| is_shown);
+        let (facts, mut flow) = (&mut outputs.profile.facts, 0);
+        match deed {
+            Deed::Init | Deed::Abort | Deed::ThreadName | Deed::Metadata => {
+                facts.keep(thread, fact)
+            }
+            _ if deed.is_lasting() => {
+                flow = facts.log.add(
+                    thread.program,
+                    Entry::new(&fact, frame.as_ref().map(|it| it.begin_ns), time_ns),
+                );
+            }
+            _ => {}
+        }
+        if deed == Deed::Init && outputs.profile.tail.is_none() {
+            facts.log.open(thread.program, tag);
+        }
+        let Some(frame) = frame else { return Some(()) };
+
+        let key = Key { thread, deed, subject: frame.number, peer, tag };
+        match deed {
+            Deed::Barrier | Deed::Lock | Deed::Join => facts.add(key, frame.own_ns),
+            Deed::Allocate | Deed::Deallocate => {
+                facts.add(Key { tag: fact.name as i32, ..key }, amount);
+                facts.add(
+                    Key { subject: fact.name, peer: IN_USE, tag: fact.name as i32, ..key },
+                    fact.order,
+                );
+            }
+            Deed::Collective => facts.add(Key { tag: ANY, ..key }, amount),
+            Deed::Transfer | Deed::BarrierOfOther => facts.add(key, amount),
+            _ if is_outgoing(deed).is_some() => facts.add(key, amount),
+            _ => {}
+        }
+        if let Some(is_outgoing) = is_outgoing(deed).filter(|_| amount > 0 && outputs.counts_bytes)
+        {
+            let bytes = facts.add_moved(thread, is_outgoing, amount);
+            if outputs.keeps_point(time_ns) {
+                self.points
+                    .entry(Lane::Bytes { is_outgoing })
+                    .or_default()
+                    .count(time_ns, bytes as f64);
+            }
+        }
+        if outputs.filter.keeps_any() {
+            let extra = self.extras.require(&mut frame.extra);
+            if outputs.annotates() {
+                annotate(&fact, extra.facts, &mut extra.annotations);
+                extra.facts += 1;
+            }
+            match deed {
+                _ if flow == 0 => {}
+                Deed::Send | Deed::BlockingSend => {
+                    annotation::begin_flow(flow, &mut extra.flows[0])
+                }
+                _ => annotation::end_flow(flow, &mut extra.flows[1]),
+            }
+        }
+        Some(())
+    }
+}

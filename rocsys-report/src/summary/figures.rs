@@ -1,0 +1,103 @@
+//! What the summary of one rank brings to that of its job.
+
+use std::collections::BTreeMap;
+
+use rocsys_format::fact::Deed;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::hot_spots::HotSpots;
+use super::memory::Spaces;
+use super::ranks::Rank;
+use super::totals::Totals;
+use super::waiting::Waiting;
+use super::{Summary, traffic};
+use crate::replay::{Profile, Tallies, ThreadId};
+
+#[derive(Serialize, Deserialize)]
+pub struct Figures {
+    pub(super) rank: Rank,
+    pub(super) processes: Vec<Value>,
+    pub(super) functions: Vec<Totals>,
+    pub(super) hot_spots: Option<HotSpots>,
+    pub(super) waiting: Waiting,
+    pub(super) spaces: Spaces,
+    pub(super) traffic: traffic::OfRank,
+    pub(super) tallies: Tallies,
+    pub(super) threads: usize,
+    pub(super) thread_ns: u64,
+    pub(super) stalled_ns: u64,
+    pub(super) calls_for_timeline: u64,
+    pub(super) losses: BTreeMap<String, u64>,
+    pub(super) notes: Vec<String>,
+    pub(super) coverage: Vec<String>,
+    /// The number of its files.
+    pub(super) files: usize,
+}
+
+/// The time of a thread in calls of MPI, of which none lies within another.
+fn mpi_ns(profile: &Profile, thread: ThreadId) -> u64 {
+    let of_mpi =
+        profile.known.iter().zip(&profile.names).filter(|(_, name)| name.category == "mpi");
+    let labels = rustc_hash::FxHashSet::from_iter(of_mpi.map(|(known, _)| known.label));
+    let nodes = profile
+        .threads
+        .get(&thread)
+        .into_iter()
+        .flat_map(|root| profile.tree.walk(root.node).skip(1));
+    let calls = nodes.filter(|&(node, _)| labels.contains(&profile.tree.label(node)));
+    calls.map(|(node, _)| profile.tree[node].inclusive.sum()).sum::<f64>() as u64
+}
+
+impl Summary {
+    pub(crate) fn into_figures(mut self, profile: &Profile) -> Figures {
+        let (start, end) =
+            (profile.facts.kept(Deed::Init).next(), self.end.clone().unwrap_or_default());
+        let traffic =
+            traffic::OfRank::new(profile, start.map_or(self.process.rank, |key| key.peer as u32));
+        let mpi_ns = start.map(|key| mpi_ns(profile, key.thread));
+        // Otherwise some of the time in MPI is not known.
+        let is_whole = !self.is_filtered() && self.losses.is_empty();
+        let busy_ns = match start.zip(mpi_ns) {
+            Some((key, mpi_ns)) => {
+                is_whole.then(|| profile.span_ns(key.thread).saturating_sub(mpi_ns))
+            }
+            None => self.end.is_some().then_some(self.duration_ns),
+        };
+        let rank = Rank {
+            rank: self.process.rank,
+            host: self.process.info.get("HOSTNAME").cloned(),
+            duration_ns: self.duration_ns,
+            mpi_ns,
+            busy_ns,
+            collective_bytes: traffic.collective_bytes,
+            exit_status: end.exit_status,
+            signal: end.signal,
+            abort_code: profile.facts.kept(Deed::Abort).next().map(|key| key.tag),
+            is_cut_short: self.end.is_none(),
+            clock_offset_ns: 0,
+        };
+        let mut processes = self.processes_json();
+        processes[0]["devices"] = json!(self.devices);
+        // JSON has no other numbers.
+        self.functions.iter_mut().for_each(|it| it.values.retain(|_, value| value.is_finite()));
+        Figures {
+            rank,
+            processes,
+            notes: self.notes(),
+            functions: self.functions,
+            hot_spots: self.hot_spots,
+            waiting: self.waiting,
+            spaces: self.spaces,
+            traffic,
+            tallies: self.tallies,
+            threads: self.threads,
+            thread_ns: self.thread_ns,
+            stalled_ns: self.stalled_ns,
+            calls_for_timeline: self.calls_for_timeline,
+            losses: self.losses,
+            coverage: self.coverage,
+            files: self.files.len(),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The totals of each function and region.
+
+use std::collections::BTreeMap;
+
+use rocsys_core::table::{Row, Table};
+use rocsys_format::recording::Process;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::spread::{Spreads, Who};
+use crate::components::Source;
+use crate::replay::Profile;
+
+/// The categories of the regions that rocsys makes by itself.
+const OF_RUNTIMES: [&str; 5] = ["pthread", "numa", "ompt", "kokkos", "mpi"];
+
+/// The totals of one label, over all threads.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    pub name: String,
+    /// Empty for a function.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub category: String,
+    /// Timed or not.
+    pub calls: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counted_calls: Option<u64>,
+    pub self_ns: u64,
+    /// A recursive call is not counted again.
+    pub total_ns: u64,
+    /// The total of each column of the other components, in nanoseconds, bytes or the like.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub values: BTreeMap<String, f64>,
+    #[serde(skip_serializing_if = "Spreads::is_empty")]
+    pub across: Spreads,
+}
+
+/// Its own time, and that with its callees.
+fn times(table: &Table, row: &Row) -> [u64; 2] {
+    [row.cells[0].exclusive.sum(), row.cells[0].total(&table.description().columns[0])]
+        .map(|ns| ns as u64)
+}
+
+impl Totals {
+    /// For every label that has calls.
+    pub fn of(profile: &Profile, main: &Process, has_threads: bool) -> Vec<Self> {
+        let mut spreads = FxHashMap::<_, Spreads>::default();
+        for process in profile.programs.processes.iter().filter(|_| has_threads) {
+            let table = profile.calls_of(Source::Clock, process).by_label_and_thread();
+            for row in table.rows().iter().filter(|row| row.calls() > 0) {
+                let who = Who::thread(main, process.pid, row.thread);
+                spreads.entry(row.label.clone()).or_default().add_thread(times(&table, row), who);
+            }
+        }
+        let regions = profile.names.iter().filter(|name| !name.category.is_empty());
+        let categories = FxHashMap::from_iter(regions.map(|name| (&name.text, &name.category)));
+        let table = profile.calls_of_all(Source::Clock).by_label();
+        let totals = |row: &Row| {
+            let [self_ns, total_ns] = times(&table, row);
+            Self {
+                name: row.label.to_string(),
+                category: categories.get(&row.label).map_or(String::new(), |it| it.to_string()),
+                calls: row.all_calls(),
+                counted_calls: Some(row.counted).filter(|&calls| calls > 0),
+                self_ns,
+                total_ns,
+                values: BTreeMap::new(),
+                across: spreads.remove(&row.label).unwrap_or_default(),
+            }
+        };
+        table.rows().iter().filter(|row| row.all_calls() > 0).map(totals).collect()
+    }
+
+    pub fn is_of_runtime(&self) -> bool {
+        OF_RUNTIMES.contains(&self.category.as_str())
+    }
+}

@@ -1,0 +1,41 @@
+// The constructs of OpenMP. Tests find their lines by the comments.
+#include <omp.h>
+#include <stdio.h>
+#include <unistd.h>
+
+__attribute__((noinline)) void work(int milliseconds) {
+    usleep(milliseconds * 1000);
+    __asm__ volatile("");
+}
+
+int main(void) {
+    int sum = 0, tasks = 0;
+    omp_lock_t lock;
+    omp_init_lock(&lock);
+    for (int step = 0; step < 2; step++) {
+#pragma omp parallel num_threads(3) // uneven
+        {
+            work(omp_get_thread_num() == 2 ? 200 : 10);
+#pragma omp barrier
+#pragma omp critical
+            sum++;
+            omp_set_lock(&lock);
+            work(0);
+            omp_unset_lock(&lock);
+#pragma omp for schedule(dynamic) // loop
+            for (int turn = 0; turn < 6; turn++) work(1);
+            work(omp_get_thread_num() == 2 ? 100 : 0);
+        }
+    }
+    work(300);
+#pragma omp parallel num_threads(2) // tasks
+#pragma omp single
+    {
+        for (int task = 0; task < 5; task++) {
+#pragma omp task shared(tasks) // task
+            __atomic_fetch_add(&tasks, task, __ATOMIC_RELAXED);
+        }
+#pragma omp taskwait
+    }
+    printf("%d %d\n", sum, tasks);
+}
