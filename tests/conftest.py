@@ -5,9 +5,10 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "sampling")
+pytest.register_assert_rewrite("harness", "parallel", "sampling")
 
 from harness import TOOLCHAINS  # noqa: E402
+from parallel import MPIS, OPEN_MPI_VARIABLES  # noqa: E402
 from sampling import require_perf  # noqa: E402
 
 
@@ -21,6 +22,11 @@ def clean_surroundings(tmp_path, monkeypatch):
     monkeypatch.setenv("ROCSYS_PLAN_CACHE", "off")
     # Most tests compare whole trees, which lack the calls that were only counted.
     monkeypatch.setenv("ROCSYS_MAX_OVERHEAD", "0")
+    # Nor are the calls that make and end threads among what they expect.
+    for call in ("CREATE", "JOIN", "BARRIERS"):
+        monkeypatch.setenv(f"ROCSYS_TRACE_THREAD_{call}", "off")
+    for name, value in OPEN_MPI_VARIABLES.items():
+        monkeypatch.setenv(name, value)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # A shell starts a background job with these ignored, which the programs would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -33,6 +39,17 @@ def clean_surroundings(tmp_path, monkeypatch):
 
 @pytest.fixture(params=TOOLCHAINS, ids=str)
 def toolchain(request):
+    return request.param
+
+
+@pytest.fixture
+def thread_calls(monkeypatch):
+    for call in ("CREATE", "JOIN", "BARRIERS"):
+        monkeypatch.delenv(f"ROCSYS_TRACE_THREAD_{call}")
+
+
+@pytest.fixture(params=MPIS, ids=str)
+def mpi(request):
     return request.param
 
 

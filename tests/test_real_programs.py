@@ -7,8 +7,16 @@ from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, Toolchain, build, instrument, output_of, record, rewrite, run, trace
+from parallel import OPEN_MPI
 
 MELT = "/usr/share/lammps/examples/melt/in.melt"
+WATER = """
+#include "oplsaa.ff/forcefield.itp"
+#include "oplsaa.ff/spce.itp"
+[ system ]
+Water
+[ molecules ]
+"""
 PYTHON = """
 import decimal, hashlib, json, re, threading, zlib
 def work(n):
@@ -101,10 +109,11 @@ def test_zstd():
     check("/usr/bin/zstd", "-9", "-T2", "--stdout", "input", encoding="latin-1")
 
 
-def test_lammps():
-    def thermodynamics(text):
-        return re.search(r"^ *Step .*?(?=^Loop time)", text, re.MULTILINE | re.DOTALL)[0]
+def thermodynamics(text):
+    return re.search(r"^ *Step .*?(?=^Loop time)", text, re.MULTILINE | re.DOTALL)[0]
 
+
+def test_lammps():
     command = ["/usr/bin/lmp", "-in", MELT, "-log", "none"]
     traced = instrument(*command, flags=["--follow-children", "off"])
     assert (traced.status, traced.summary["losses"]) == (0, {})
@@ -124,6 +133,33 @@ def test_lammps():
     assert thermodynamics(recorded.stdout) == thermodynamics(traced.stdout)
     assert thermodynamics(output_of(*command)) == thermodynamics(traced.stdout)
     assert recorded.totals["LAMMPS_NS::PairLJCut::compute"] == 251
+
+
+def test_lammps_on_four_ranks():
+    command = ["/usr/bin/lmp", "-in", MELT, "-log", "none"]
+    job = OPEN_MPI.record(4, *command, verb="instrument", flags=["-R", "::compute$"]).succeeded()
+    assert thermodynamics(job.stdout) == thermodynamics(OPEN_MPI.alone(4, *command).stdout)
+    assert job.count("LAMMPS_NS::PairLJCut::compute") == dict.fromkeys(range(4), 251)
+    sent = job.totals["MPI_Send"] + job.totals["MPI_Sendrecv"]
+    assert job.summary["job"]["messages"] == {"matched": sent, "unmatched": 0, "backwards": 0}
+    assert len(job.flows()) == sent > 8000
+
+
+def test_gromacs_with_openmp(thread_calls):
+    Path("topol.top").write_text(WATER)
+    Path("grompp.mdp").write_text("nsteps = 20\nnstcalcenergy = 5\nnstlog = 5\nconstraints = all-bonds\n")
+    output_of("gmx", "solvate", "-cs", "spc216.gro", "-box", "2.5", "-o", "conf.gro", "-p", "topol.top")
+    output_of("gmx", "grompp", "-maxwarn", "9")
+    command = ["gmx", "mdrun", "-ntmpi", "1", "-ntomp", "2", "-reprod", "-pin", "off", "-c"]
+    output_of(*command, "alone.gro")
+    traced = instrument(*command, "traced.gro", verb="run")
+    assert (traced.status, traced.summary["losses"]) == (0, {})
+    assert Path("traced.gro").read_text() == Path("alone.gro").read_text()
+    (teams,) = traced.query("""
+        SELECT count() AS n FROM slice WHERE name LIKE 'ompt_implicit_task [%' GROUP BY track_id
+    """)
+    assert len(teams) == 2
+    assert min(it["n"] for it in teams) > 100
 
 
 def test_call_paths_equal_those_of_the_compilers_hooks():

@@ -35,8 +35,11 @@ fn backend_names() -> PossibleValuesParser {
 
 fn backend_settings(names: &[String], is_on: bool) -> impl Iterator<Item = (&'static str, String)> {
     let is_named = |backend: &str| names.iter().any(|it| it.eq_ignore_ascii_case(backend));
-    let named =
-        BACKENDS.into_iter().filter(move |(backend, _)| is_named(backend) || is_named("all"));
+    // GPUs are polled anyway if there are any, and asking for them would bring a warning.
+    let is_among_all = move |backend| is_named("all") && !(is_on && backend == "rocm-smi");
+    let named = BACKENDS
+        .into_iter()
+        .filter(move |&(backend, _)| is_named(backend) || is_among_all(backend));
     named.map(move |(_, setting)| (setting, is_on.to_string()))
 }
 

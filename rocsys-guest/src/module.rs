@@ -94,21 +94,23 @@ impl Module {
     ///
     /// # Safety
     /// The program must work with the new value.
-    pub unsafe fn overwrite(&self, address: usize, value: usize, open: &mut OpenPage) -> bool {
+    pub unsafe fn overwrite(&self, address: usize, value: usize, open: &mut OpenPages) -> bool {
         let (page, Some(segment)) = (address & !(PAGE - 1), self.segment_at(address)) else {
             return false;
         };
-        if open.address != page {
-            *open = OpenPage::default();
+        if !open.pages.iter().any(|it| it.address == page) {
+            open.turn = (open.turn + 1) % open.pages.len();
+            let place = &mut open.pages[open.turn];
+            *place = OpenPage::default();
             if !sys::is_writable(address) {
                 let permissions = READ | if segment.flags & PF_X != 0 { EXECUTE } else { 0 };
                 // SAFETY: no permission is taken.
                 if unsafe { sys::protect(page, PAGE, permissions | WRITE) }.is_err() {
                     return false;
                 }
-                open.permissions = Some(permissions);
+                place.permissions = Some(permissions);
             }
-            open.address = page;
+            place.address = page;
         }
         // SAFETY: the word is writable now.
         unsafe { (address as *mut usize).write_volatile(value) };
@@ -155,9 +157,16 @@ impl Module {
     }
 }
 
-/// The page that was written last. It gets its protection back when this is dropped.
+/// The pages that were written last. Symbols lie in no order, and a change of protection takes long.
 #[derive(Default)]
-pub struct OpenPage {
+pub struct OpenPages {
+    pages: [OpenPage; 32],
+    turn: usize,
+}
+
+/// It gets its protection back when this is dropped.
+#[derive(Default)]
+struct OpenPage {
     address: usize,
     permissions: Option<usize>,
 }

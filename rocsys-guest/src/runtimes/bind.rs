@@ -8,7 +8,7 @@ use rocsys_format::runtimes::trouble;
 
 use super::map::{Map, Spin, mix};
 use super::wrapper::{self, Treatment};
-use crate::module::{OpenPage, Tables};
+use crate::module::{OpenPages, Tables};
 use crate::x86_64;
 
 /// The numbers of wrappers by three kinds of key: the address of a function alone, with its symbol,
@@ -36,12 +36,12 @@ pub fn wrapper_of(function: usize, treatment: Treatment) -> Option<usize> {
 pub struct Binder<'a> {
     pub tables: &'a Tables<'a>,
     wanted: u32,
-    open: OpenPage,
+    open: OpenPages,
 }
 
 impl<'a> Binder<'a> {
     pub fn new(tables: &'a Tables<'a>, wanted: u32) -> Self {
-        Self { tables, wanted, open: OpenPage::default() }
+        Self { tables, wanted, open: OpenPages::default() }
     }
 
     pub fn wants(&self, bit: u32) -> bool {

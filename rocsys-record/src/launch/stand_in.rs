@@ -5,7 +5,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::{io, thread};
+use std::{env, io, thread};
 
 use libc::{STDERR_FILENO, STDOUT_FILENO};
 use nix::sys::signal::Signal;
@@ -21,7 +21,13 @@ pub fn leave_behind() -> io::Result<()> {
         // Whoever kills the stand-in means to end the rank.
         return Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?);
     };
-    descriptors::let_go_except(&[STDOUT_FILENO, STDERR_FILENO]);
+    // MPICH's launcher would take the end of this socket for a failure, and not wait for the status.
+    let to_launcher = env::var("PMI_FD").ok().and_then(|number| number.parse().ok());
+    descriptors::let_go_except(&[
+        STDOUT_FILENO,
+        STDERR_FILENO,
+        to_launcher.unwrap_or(STDERR_FILENO),
+    ]);
     let pass_on = move || loop {
         Received::next().inspect(|signal| signal.pass_to(child));
     };

@@ -7,6 +7,10 @@ use rocsys_format::fact::{Deed, Fact};
 const MAX_OF_RANK: usize = 2_000_000;
 const MAX_OF_JOB: usize = 6_000_000;
 
+/// A bit of a flow that ends in a call which began before the send. Perfetto turns such a flow round,
+/// unless it ends at a mark of its own.
+pub const ENDS_AT_MARK: u32 = 1 << 31;
+
 /// A fact, with the times of its call.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]

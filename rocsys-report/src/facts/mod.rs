@@ -10,7 +10,7 @@ use rocsys_format::fact::{ANY, Deed, Fact};
 use rocsys_format::recording::checkpoint::FactTotals;
 use rustc_hash::FxHashMap;
 
-pub use self::log::{Entry, Log};
+pub use self::log::{ENDS_AT_MARK, Entry, Log};
 use crate::replay::ThreadId;
 use crate::stored;
 

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::clocks::Precedence;
 use super::digest::Extent;
-use crate::facts::Entry;
+use crate::facts::{ENDS_AT_MARK, Entry};
 use crate::summary::Messages;
 use crate::timeline::Shift;
 
@@ -195,11 +195,13 @@ impl Exchange {
         let (mut flows, mut backwards) =
             (Vec::from_iter(self.logs.iter().map(|log| vec![0; log.len()])), 0);
         for (flow, &Message { send, receive, .. }) in (1..).zip(&self.messages) {
+            let (received, shift) = (self.entry(receive), &shifts[receive.member as usize]);
             let sent_ns = shifts[send.member as usize].apply(self.entry(send).begin_ns);
-            if sent_ns < shifts[receive.member as usize].apply(self.entry(receive).end_ns) {
-                [send, receive]
-                    .iter()
-                    .for_each(|at| flows[at.member as usize][at.index as usize] = flow);
+            if sent_ns < shift.apply(received.end_ns) {
+                let ending =
+                    if sent_ns < shift.apply(received.begin_ns) { 0 } else { ENDS_AT_MARK };
+                flows[send.member as usize][send.index as usize] = flow;
+                flows[receive.member as usize][receive.index as usize] = flow | ending;
             } else {
                 backwards += 1;
             }

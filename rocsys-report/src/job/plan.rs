@@ -14,6 +14,8 @@ use crate::{Error, Window};
 
 /// The note that lists the members whose parts are to be written.
 pub const PLANNED: &str = "planned";
+/// Perfetto loses the clock of a sequence with a higher number.
+const MAX_SEQUENCE: u32 = i32::MAX as u32;
 /// Linux has no higher id for a process.
 const MAX_PID: u32 = 1 << 22;
 
@@ -114,7 +116,7 @@ impl Plans {
             );
             let placement = Placement {
                 rank: Some(extent.rank),
-                first_number: number * (u32::MAX / (parts + 1)),
+                first_number: number * (MAX_SEQUENCE / (parts + 1)),
                 id_offset,
                 shift,
             };

@@ -1,5 +1,7 @@
 //! The rows of a table in a shape that Hatchet can load.
 
+use std::borrow::Cow;
+
 use rocsys_core::table::{Cell, Row, Table};
 use rocsys_core::{CallTree, NodeId};
 use rustc_hash::FxHashMap;
@@ -12,6 +14,15 @@ const MAX_DEPTH: usize = 400;
 pub struct Tree {
     pub rows: Vec<Row>,
     pub notes: Vec<String>,
+}
+
+/// Hatchet would take parts of the labels of runtimes for a file and a line, and confuse the rows that
+/// differ only in those. Of `[name][file]` it keeps the name whole.
+pub fn protected(label: &str) -> Cow<'_, str> {
+    let has_place =
+        ["ompt_", "MPI_"].iter().any(|it| label.starts_with(it)) && label.contains([':', '/']);
+    let has_prefix = label.starts_with('[') && ["] ", "]["].iter().all(|it| label.contains(it));
+    if has_place || has_prefix { format!("[{label}][]").into() } else { label.into() }
 }
 
 impl Tree {

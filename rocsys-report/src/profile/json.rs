@@ -12,7 +12,7 @@ use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 use serde_json::{Number, json};
 
-use super::hatchet::Tree;
+use super::hatchet::{self, Tree};
 
 /// A component of several columns has a list wherever the others have one value.
 #[derive(Clone, Serialize)]
@@ -239,7 +239,7 @@ impl Writer<'_> {
     fn open_node(&self, hash: u64, row: &Row, bytes: &mut Vec<u8>) -> io::Result<()> {
         let node = Node {
             hash,
-            prefix: &row.label,
+            prefix: &hatchet::protected(&row.label),
             tid: [row.thread],
             pid: [self.process.pid],
             depth: row.depth,

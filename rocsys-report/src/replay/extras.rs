@@ -7,8 +7,8 @@ pub struct Extra {
     pub lap: Lap,
     /// As fields of the timeline's events.
     pub annotations: Vec<u8>,
-    /// The same for the flows at its beginning and at its end.
-    pub flows: [Vec<u8>; 2],
+    /// The same for the flows at its beginning, at its end, and at a mark just before its end.
+    pub flows: [Vec<u8>; 3],
     /// How many facts the annotations tell of.
     pub facts: u32,
 }

@@ -6,7 +6,7 @@ use rocsys_format::fact::{ANY, Deed, Fact};
 
 use super::Outputs;
 use super::thread::Thread;
-use crate::facts::{Entry, IN_USE, Key, is_outgoing};
+use crate::facts::{ENDS_AT_MARK, Entry, IN_USE, Key, is_outgoing};
 use crate::timeline::{Lane, annotation};
 
 /// `earlier` facts of the same call have been annotated.
@@ -100,6 +100,9 @@ impl Thread {
                 _ if flow == 0 => {}
                 Deed::Send | Deed::BlockingSend => {
                     annotation::begin_flow(flow, &mut extra.flows[0])
+                }
+                _ if flow & ENDS_AT_MARK != 0 => {
+                    annotation::end_flow(flow & !ENDS_AT_MARK, &mut extra.flows[2])
                 }
                 _ => annotation::end_flow(flow, &mut extra.flows[1]),
             }

@@ -144,6 +144,9 @@ impl Stack {
             }
             extra.inspect(|extra| fields.extend_from_slice(&extra.flows[0]));
         });
+        if let Some(flows) = extra.map(|extra| &extra.flows[2]).filter(|flows| !flows.is_empty()) {
+            marks.arrive(end_ns - 1, flows);
+        }
         marks.end(end_ns, extra.map_or(&[], |extra| &extra.flows[1]));
     }
 

@@ -9,8 +9,8 @@ use super::spread::Spread;
 use super::terminal::{NAME_WIDTH, counted, duration, grouped};
 use super::traffic::Traffic;
 
-/// A smaller excess over the mean is not worth a name.
-const NOTABLE_PERCENT: f64 = 5.0;
+/// An excess over the mean below this share of a rank's time may be chance.
+const NOTABLE_SHARE: f64 = 0.04;
 
 #[derive(Serialize, Deserialize)]
 pub struct Rank {
@@ -118,12 +118,16 @@ impl Job {
     }
 
     pub fn imbalance_line(&self) -> Option<String> {
-        let Imbalance { rank, percent, busy_ns, function } = self.imbalance.as_ref()?;
+        let Imbalance { rank, percent, busy_ns, function } =
+            self.imbalance.as_ref().filter(|_| self.failures().next().is_none())?;
         let busy =
             if self.ranks.iter().any(|it| it.mpi_ns.is_some()) { "outside MPI" } else { "running" };
-        if *percent < NOTABLE_PERCENT {
+        let (excess_ns, longest_ns) =
+            (busy_ns.max as f64 - busy_ns.mean, self.ranks.iter().map(|it| it.duration_ns).max()?);
+        if excess_ns < NOTABLE_SHARE * longest_ns as f64 {
             return Some(format!(
-                "little: no rank spent more than {percent:.1}% above the mean {busy}"
+                "little: no rank spent more than {} above the mean {busy}",
+                duration(excess_ns as u64)
             ));
         }
         let function = function

@@ -279,7 +279,11 @@ impl Display for Summary {
         if has_tables {
             let (own, all) = (|row: &Totals| row.self_ns, |row: &Totals| row.total_ns);
             self.write_table(output, &format!("{kinds} by self time"), own, own)?;
-            if self.functions.len() > ROWS || self.is_instrumented() {
+            let has_callers = self
+                .functions
+                .iter()
+                .any(|it| !["mpi", "pthread", "numa"].contains(&it.category.as_str()));
+            if self.functions.len() > ROWS && has_callers || self.is_instrumented() {
                 self.write_table(output, &format!("{kinds} by total time"), all, all)?;
             }
             // Their times are too small for the other tables.

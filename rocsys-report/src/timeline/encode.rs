@@ -8,7 +8,7 @@ use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 use rustc_hash::FxHashMap;
 
-use super::marks::Mark;
+use super::marks::{ARRIVAL, Mark};
 use super::proto::{self, InternedString, TracePacket, TrackEvent};
 use super::{Lane, Name, Shift};
 
@@ -76,14 +76,16 @@ impl Piece<'_> {
         let (mut templates, mut interned) = (FxHashMap::default(), proto::InternedData::default());
         for number in self.marks.iter().filter_map(Mark::name) {
             templates.entry(number).or_insert_with(|| {
-                let name = &names[number as usize];
+                let arrival = (number == ARRIVAL)
+                    .then(|| Name { text: "message".into(), category: "comm_data".into() });
+                let name = arrival.as_ref().unwrap_or_else(|| &names[number as usize]);
                 let categories = &mut interned.event_categories;
                 let known = categories
                     .iter()
                     .find(|known| known.name == name.category())
                     .map(|known| known.iid);
                 self.template(&TrackEvent {
-                    r#type: named_type,
+                    r#type: if number == ARRIVAL { proto::TYPE_INSTANT } else { named_type },
                     name_iid: intern(&mut interned.event_names, &name.text),
                     category_iid: known.or_else(|| Some(intern(categories, name.category()))),
                     ..TrackEvent::default()

@@ -12,6 +12,8 @@ pub struct Mark {
 }
 
 const NAMELESS: u32 = u32::MAX;
+/// In place of the number of a name, for the instant at which a call has its messages.
+pub const ARRIVAL: u32 = u32::MAX - 1;
 
 impl Mark {
     /// The number of its name, for a beginning or an instant.
@@ -26,6 +28,7 @@ impl Mark {
 pub struct Marks {
     marks: Vec<Mark>,
     fields: Vec<u8>,
+    arrivals: usize,
 }
 
 /// About what a mark takes without further fields.
@@ -36,8 +39,9 @@ impl Marks {
         self.marks.is_empty()
     }
 
+    /// Without the arrivals.
     pub fn len(&self) -> usize {
-        self.marks.len()
+        self.marks.len() - self.arrivals
     }
 
     /// About what they take once they are encoded.
@@ -64,6 +68,11 @@ impl Marks {
     #[inline(always)]
     pub fn end(&mut self, time_ns: u64, fields: &[u8]) {
         self.begin(time_ns, NAMELESS, fields);
+    }
+
+    pub fn arrive(&mut self, time_ns: u64, flows: &[u8]) {
+        self.arrivals += 1;
+        self.begin(time_ns, ARRIVAL, flows);
     }
 
     pub fn count(&mut self, time_ns: u64, value: f64) {

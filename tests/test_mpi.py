@@ -1,0 +1,117 @@
+"""The calls of MPI, from each language and on both ABIs."""
+
+from collections import Counter
+
+import pytest
+from harness import PROGRAMS, build, record
+from parallel import OPEN_MPI
+
+
+@pytest.mark.parametrize("binding", ["HEADER", "MODULE", "F08"])
+def test_each_fortran_binding_gives_each_call_once(mpi, binding):
+    program = mpi.build("reduce.F90", f"-DUSE_{binding}", "-fallow-argument-mismatch")
+    job = mpi.record(2, program).succeeded()
+    assert job.stdout == "21\n"
+    assert job.count("MPI_Allreduce") == {0: 10, 1: 10}
+    assert job.annotations("MPI_Allreduce") == [{"bytes": 4, "communicator": 0}] * 20
+    assert job.annotations("MPI_Recv") == [{"bytes": 4, "peer": 0, "tag": 5, "communicator": 0}]
+    assert [(it["sender"], it["receiver"]) for it in job.flows()] == [(0, 1)]
+
+
+def test_mpi4py_gives_each_call_once():
+    job = OPEN_MPI.record(2, "/usr/bin/python3", PROGRAMS / "parallel/exchange.py").succeeded()
+    assert job.stdout == "{'total': 1536.0}\n"
+    assert job.count("MPI_Allreduce") == {0: 10, 1: 10}
+    assert [(it["send"], it["receive"]) for it in job.flows()] == [("MPI_Send", "MPI_Mprobe")]
+
+
+def test_flows_join_every_kind_of_send_to_its_receive(mpi):
+    job = mpi.record(3, mpi.build(), "kinds").succeeded()
+    assert sorted(job.stdout.splitlines()) == [f"{it} got 1 from {(it - 1) % 3}" for it in range(3)]
+    flows = job.flows()
+    assert all(it["receiver"] == (it["sender"] + 1) % 3 for it in flows)
+    assert Counter((it["send"], it["receive"], it["bytes"]) for it in flows) == {
+        ("MPI_Sendrecv", "MPI_Sendrecv", 4): 3,
+        ("MPI_Isend", "MPI_Waitall", 8): 3,
+        ("MPI_Isend", "MPI_Test", 12): 3,
+        ("MPI_Startall", "MPI_Waitany", 16): 6,
+        ("MPI_Isend", "MPI_Mprobe", 20): 3,
+    }
+    assert job.summary["job"]["messages"] == {"matched": 18, "unmatched": 0, "backwards": 0}
+    assert job.summary["job"]["bytes"] == [
+        {"from": it, "to": (it + 1) % 3, "messages": 6, "bytes": 76} for it in range(3)
+    ]
+    assert "from 1         -         -      76 B" in job.stderr
+
+
+def test_collectives_files_and_windows_tell_their_bytes(mpi, thread_calls):
+    flags = ["--flat-profile", "--collapse-threads", "--memory-units", "B"]
+    job = mpi.record(2, mpi.build(), "collectives", flags=flags, verb="instrument").succeeded()
+    assert {row["LABEL"]: float(row["SUM"]) for row in job.rows("comm_data")} == {
+        f"|0>>> MPI_{label}": size
+        for label, size in {
+            "Barrier": 0,
+            "Alltoall": 16,
+            "Allgather": 12,
+            "Allreduce": 16,
+            "Bcast/root=1": 20,
+            "Reduce/root=1": 24,
+            "Scatter/root=0": 28,
+            "Gather/root=0": 32,
+            "File_write_at_all": 36,
+            "Put/dst=1": 40,
+        }.items()
+    }
+    labels = [row["LABEL"].partition("> ")[2] for row in job.rows()]
+    expected = ["messages", "MPI_Init_thread", "pthread_create", "MPI_Comm_size", "MPI_Comm_rank"]
+    expected += ["MPI_Barrier", "MPI_Alltoall"]
+    assert [label for label in labels if label in expected] == expected
+    # What MPI calls for itself is not the program's.
+    assert job.count("MPI_Barrier") == job.count("MPI_Allreduce") == {0: 1, 1: 1}
+    (sent,) = job.query("""
+        SELECT max(value) AS bytes FROM counter JOIN track ON track_id = track.id
+        WHERE name = 'MPI Comm Send' GROUP BY track_id
+    """)
+    assert sent == [{"bytes": 188}] * 2
+
+
+def test_waits_are_blamed_on_the_late_sender_and_the_late_receiver(mpi):
+    job = mpi.record(2, mpi.build(), "late").succeeded()
+    assert job.waits("late_sender")[0] == pytest.approx(0.3, abs=0.15)
+    assert job.waits("late_receiver")[1] == pytest.approx(0.6, abs=0.15)
+
+
+def test_a_planted_imbalance_is_named(mpi):
+    job = mpi.record(4, mpi.build(), "imbalance", verb="instrument").succeeded()
+    imbalance = job.summary["job"]["imbalance"]
+    assert (imbalance["rank"], imbalance["function"]) == (2, "work")
+    assert "Imbalance rank 2 spent" in job.stderr
+    assert job.waits("collective")[2] == pytest.approx(9 * 0.28, rel=0.3)
+    (work,) = [it["across"]["ranks"]["self"] for it in job.summary["totals"] if it["name"] == "work"]
+    assert (work["count"], work["max_at"]) == (4, {"rank": 2})
+    assert 0.06e9 <= work["min"] < 0.27e9 <= work["mean"] < 0.9e9 <= work["max"]
+
+
+def test_samples_show_no_wrapper_between_a_call_and_its_caller(mpi, perf):
+    job = mpi.record(2, mpi.build(), "late", verb="sample")
+    (callers,) = job.query("""
+        SELECT DISTINCT a.name FROM slice a JOIN slice b ON b.parent_id = a.id
+        WHERE b.category = 'timer_sampling' AND b.name LIKE '%MPI_Ssend'
+    """)
+    assert callers == [{"name": "main"}]
+    assert job.summary["samples"]["processes"] == 2
+
+
+def test_an_unknown_mpi_runs_unharmed_with_one_message():
+    library = build("parallel/unknown_mpi.c", "-DLIBRARY", "-shared", "-fPIC", name="libmpi.so")
+    recorded = record(build("parallel/unknown_mpi.c", library))
+    assert recorded.stdout == "text 1 2 3 4 5\n"
+    assert recorded.totals == {"MPI_Init": 1, "MPI_Send": 1, "MPI_Finalize": 1}
+    assert recorded.annotations("MPI_Send") == [{}]
+    assert recorded.stderr.count("neither Open MPI's ABI nor MPICH's") == 1
+
+
+def test_mpi_can_be_left_out(mpi):
+    job = mpi.record(2, mpi.build(), "counts", flags=["-E", "mpip"]).succeeded()
+    assert job.totals == {}
+    assert [it["rank"] for it in job.summary["processes"]] == [0, 1]
