@@ -3,6 +3,7 @@
 usage: commands.py ROCSYS [BENCHMARK ...]
 """
 
+import itertools
 import json
 import os
 import re
@@ -21,6 +22,7 @@ MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 OUTPUT = Path("output")
 CALLS = 5_000_000
 TIME_ALL = "--max-overhead 0"
+MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--use-hwthread-cpus", "-n"]
 
 Command = list[str]
 
@@ -254,10 +256,46 @@ def sampling_memory() -> None:
         show(f"the collector, {duration} s at 1 kHz", f"{peak / 1024:.1f} MiB", "no growth", "")
 
 
+def runtime_calls() -> None:
+    def each_ns(command: Command) -> dict[str, float]:
+        shutil.rmtree(OUTPUT, ignore_errors=True)
+        lines = (line.split(": ") for line in run(command).splitlines())
+        return {name: float(ns) for name, ns in lines}
+
+    def clock_ns() -> float:
+        plain, clock = (run(["./calls", str(CALLS), *more]) for more in [[], ["clock"]])
+        return (int(clock.split()[0]) - int(plain.split()[0])) / CALLS
+
+    run(["mpicc.openmpi", "-O2", str(HERE / "programs" / "mpi_calls.c"), "-o", "mpi"])
+    run(["clang", "-O2", "-fopenmp", str(HERE / "programs" / "omp_events.c"), "-o", "omp"])
+    recorder = ["rocsys", "run", "--output-path", str(OUTPUT), "--trace-max-slices", "1000", "--"]
+    programs = [([*MPIRUN, "1", "--bind-to", "none"], "./mpi"), ([], "./omp")]
+    for (launcher, program), pause in itertools.product(programs, ["0", "300"]):
+        os.environ["PAUSE"] = pause
+        commands = [[*launcher, program], [*launcher, *recorder, program]]
+        rounds = [(clock_ns(), each_ns(commands[0]), each_ns(commands[1])) for _ in range(5)]
+        whole_summary()
+        clock = statistics.median(it[0] for it in rounds)
+        for name in rounds[0][1]:
+            added = statistics.median(own[name] - plain[name] for _, plain, own in rounds)
+            details = f"{added:.0f} ns, {clock:.1f} ns; {pause} us between bursts"
+            show(f"added to {name} / two rdtsc", f"{added / clock:.2f}", "3", details)
+
+
+def parallel_lammps() -> None:
+    for duration in [10]:
+        command = melt(duration)
+        plain, own = medians(7, [*MPIRUN, "2", *command], [*MPIRUN, "2", *sample(*command)])
+        summary = json.loads(output_file("summary.json").read_text())
+        details = f"{own:.2f} s, {plain:.2f} s; {summary['calls']['recorded']:,} calls"
+        show("LAMMPS on 2 ranks, sampled and merged / plain", f"{own / plain:.3f}", "1.10", details)
+
+
 BENCHMARKS: list[Callable[[], None]] = [
     *(five_million_calls, lammps, coverage, start_up, memory),
     *(call_heavy, counted_call, large_libraries, attach_pause),
     *(sampled_lammps, slowdown, roots, sampling_memory),
+    *(runtime_calls, parallel_lammps),
 ]
 
 

@@ -71,7 +71,7 @@ impl Derived {
 /// The guest's routine through which every wrapper calls the real function.
 pub const FORWARD_SYMBOL: &str = "rocsys_forward";
 /// Its size.
-pub const FORWARD_BYTES: usize = 64;
+pub const FORWARD_BYTES: usize = 192;
 
 /// The guest's table of KokkosP functions. `librocsys.so` carries its order, so that never changes.
 pub const KOKKOS_SYMBOL: &core::ffi::CStr = c"rocsys_guest_kokkos_1";

@@ -121,6 +121,33 @@ pub extern "C" fn push(name: u32, tsc: u64) {
     }
 }
 
+/// [`push`] or [`pop`] for a wrapper, which has no registers to spare by a tail call. `others` are
+/// slots that come just before. False if that must be done the long way.
+#[inline(always)]
+pub fn try_write<const N: usize>(others: [Event; N], tag: Tag, tsc: u64) -> bool {
+    #[repr(C)]
+    struct Slots<const N: usize>([Event; N], Event);
+    let thread = x86_64::current_thread();
+    let Some(ring) =
+        thread.fast_ring().filter(|_| thread.skipped_region.get() == 0 && !is_stopped(thread))
+    else {
+        return false;
+    };
+    let (head, time) = (ring.head(), if tsc == 0 { x86_64::read_tsc() } else { tsc });
+    let slots = Slots(others, Event::new(time, 0, tag));
+    ring.has_room(N as u64 + 1)
+        && match N {
+            0 => x86_64::try_commit(ring, head, slots.1),
+            // SAFETY: the events lie side by side.
+            _ => x86_64::try_commit_many(
+                ring,
+                head,
+                unsafe { slice::from_raw_parts(core::ptr::from_ref(&slots).cast(), N + 1) },
+                &[],
+            ),
+        }
+}
+
 /// Ends a region.
 pub extern "C" fn pop(name: u32, tsc: u64) {
     let thread = x86_64::current_thread();

@@ -11,6 +11,9 @@ use rocsys_format::recording::{
 };
 use rocsys_report::{Recording, Report};
 
+#[path = "../tests/synthetic/ranks.rs"]
+mod ranks;
+
 const FUNCTIONS: u32 = 32;
 
 fn functions() -> Record {
@@ -75,7 +78,24 @@ fn children(count: u32) {
     println!("{count} children: {seconds:.2} s, {} MB of files, {lines} lines", bytes / 1_000_000);
 }
 
+/// The ranks have more messages than a merge of 1,024 holds, so its memory is at its limit.
+fn merging() {
+    let seconds = [102, 1024].map(|size| {
+        let directory = tempfile::tempdir().unwrap();
+        let (members, start) = (ranks::write_job(directory.path(), size, 2000), Instant::now());
+        ranks::merge(directory.path(), members);
+        start.elapsed().as_secs_f64()
+    });
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim();
+    println!(
+        "merging 1,024 ranks / 102: {:.1} (target 12), {seconds:.2?} s, peak {peak}",
+        seconds[1] / seconds[0]
+    );
+}
+
 fn main() {
+    merging();
     folding();
     [1000, 10_000].into_iter().for_each(children);
 }

@@ -127,7 +127,6 @@ fn rare_operation(step: Step) -> [Option<u64>; 2] {
         Step::Readings => [Some(READINGS), None],
         Step::Note => [Some(NOTE), None],
         Step::Closing => [Some(CLOSING), None],
-        Step::Fact => [Some(FACT), None],
         _ => [Some(UNWIND), None],
     }
 }
@@ -167,6 +166,7 @@ impl StepEncoder {
                     put.varint(POP);
                     put.varint(region.into());
                 }
+                Step::Fact => put.varint(FACT),
                 rare => {
                     rare_operation(rare).into_iter().flatten().for_each(|code| put.varint(code))
                 }

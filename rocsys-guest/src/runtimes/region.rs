@@ -90,9 +90,16 @@ pub fn derive(name: Derived) -> u32 {
 }
 
 /// A reading of the clock of events. 0 stands for the moment when an event is written.
-#[inline]
+#[inline(always)]
 pub fn now() -> u64 {
-    process::traced().map_or(0, |process| process.event_time(0) | process::OWN_TIME)
+    #[cold]
+    fn slowly() -> u64 {
+        process::traced().map_or(0, |process| process.event_time(0) | process::OWN_TIME)
+    }
+    match x86_64::current_thread().fast_ring() {
+        Some(_) => x86_64::read_tsc() | process::OWN_TIME,
+        None => slowly(),
+    }
 }
 
 /// The kernel's id for the calling thread, once it has begun a region.
@@ -113,9 +120,15 @@ impl Region {
 
     #[inline(always)]
     pub fn begin_at(name: u32, time: u64) -> Self {
-        api::push(name, time);
-        // Or its facts would go to the region around it.
-        api::tell_of_skipped();
+        #[cold]
+        fn slowly(name: u32, time: u64) {
+            api::push(name, time);
+            // Or its facts would go to the region around it.
+            api::tell_of_skipped();
+        }
+        if name != 0 && !api::try_write([], Tag::new(Kind::Push, name), time) {
+            slowly(name, time);
+        }
         Self(name)
     }
 
@@ -126,29 +139,43 @@ impl Region {
 
     #[inline(always)]
     pub fn end_at(self, time: u64) {
-        api::pop(self.0, time);
+        if self.0 != 0 && !api::try_write([], Tag::new(Kind::Pop, self.0), time) {
+            end_slowly(self, None, time);
+        }
     }
 }
 
 /// Any `time` since the thread's last event will do, except where the moment matters.
-#[inline]
+#[inline(always)]
 pub fn tell(fact: Fact, time: u64) {
+    #[cold]
+    fn slowly(slots: &[Event]) {
+        Writer::for_event(Tag::new(Kind::Note, 0)).inspect(|writer| writer.many(slots, &[]));
+    }
     let slots: [Event; 3] = fact.to_slots(time);
     let is_written = x86_64::current_thread().fast_ring().is_some_and(|ring| {
         let head = ring.head();
         ring.has_room(slots.len() as u64) && x86_64::try_commit_many(ring, head, &slots, &[])
     });
     if !is_written {
-        Writer::for_event(Tag::new(Kind::Note, 0)).inspect(|writer| writer.many(&slots, &[]));
+        slowly(&slots);
     }
 }
 
+#[cold]
+fn end_slowly(region: Region, fact: Option<&Fact>, time: u64) {
+    fact.inspect(|&&fact| tell(fact, time));
+    api::pop(region.0, time);
+}
+
 /// Ends a region, after a fact about it if there is one.
-#[inline]
+#[inline(always)]
 pub fn end_with(region: Region, fact: Option<Fact>, time: u64) {
-    let time = if time == 0 && fact.is_some() { now() } else { time };
-    fact.inspect(|&fact| tell(fact, time));
-    region.end_at(time);
+    let Some(fact) = fact else { return region.end_at(time) };
+    let time = if time == 0 { now() } else { time };
+    if region.0 == 0 || !api::try_write(fact.to_slots(time), Tag::new(Kind::Pop, region.0), time) {
+        end_slowly(region, Some(&fact), time);
+    }
 }
 
 /// `kind` is one of those of a [`Note`] that have a number.

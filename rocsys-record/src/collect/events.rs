@@ -116,7 +116,8 @@ impl Interpreter {
                 let number = self.gate.pop(payload).map_err(|Unmatched| self.unmatched_pops += 1);
                 number.ok().flatten().map(Step::Pop)
             }
-            _ => return self.consume_other(event, time_ns, slots, stage, sweep),
+            Kind::Note => return self.note(payload, time_ns, slots, stage, sweep),
+            _ => return self.consume_other(event, time_ns, stage, sweep),
         };
         if let Some(step) = step {
             if !self.readings.is_empty() {
@@ -132,7 +133,6 @@ impl Interpreter {
         &mut self,
         event: Event,
         time_ns: u64,
-        slots: &mut impl Iterator<Item = Event>,
         stage: &mut Stage<'_>,
         sweep: &Sweep,
     ) -> Option<()> {
@@ -180,8 +180,7 @@ impl Interpreter {
             Kind::Exec => {}
             Kind::Checkpoint => self.is_closing |= payload != 0,
             Kind::Mute => self.gate.mute = payload,
-            Kind::Note => self.note(payload, time_ns, slots, stage, sweep)?,
-            Kind::Push | Kind::Pop | Kind::Readings => return None,
+            Kind::Push | Kind::Pop | Kind::Note | Kind::Readings => return None,
         }
         Some(())
     }
@@ -207,6 +206,7 @@ impl Interpreter {
         Some(())
     }
 
+    #[inline]
     fn note(
         &mut self,
         id: u32,
@@ -219,6 +219,19 @@ impl Interpreter {
         if given.kind >= Fact::FIRST_NOTE {
             return self.fact(Fact::from_slots(id, given, slots.next()?)?, time_ns, stage, sweep);
         }
+        self.given_note(id, given, time_ns, slots, stage, sweep)
+    }
+
+    #[inline(never)]
+    fn given_note(
+        &mut self,
+        id: u32,
+        given: event::Note,
+        time_ns: u64,
+        slots: &mut impl Iterator<Item = Event>,
+        stage: &mut Stage<'_>,
+        sweep: &Sweep,
+    ) -> Option<()> {
         let value = note_value(given, slots)?;
         let Named { number, category, .. } = self.named(id, sweep)?;
         let mut note = Note { name: number, region: None, value };

@@ -145,6 +145,7 @@ impl<'a> Stage<'a> {
         self.count += 1;
     }
 
+    #[inline]
     fn put_detailed(&mut self, step: Step, time_ns: u64) -> &mut StepEncoder {
         if self.pending.encoder.is_full_of_details() {
             self.pass_on();

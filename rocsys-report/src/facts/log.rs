@@ -36,6 +36,7 @@ impl Entry {
         Self { begin_ns, end_ns, order, peer, tag, communicator, check, deed: deed as u8, is_shown }
     }
 
+    #[inline]
     pub fn deed(&self) -> Option<Deed> {
         Deed::from_number(self.deed.into())
     }

@@ -2,6 +2,8 @@
 //!
 //! The time of day gives a first guess, which stays wherever it contradicts no message. Then a
 //! constant is added to each clock, and then straight lines over ever shorter stretches, for drift.
+//! That is done first for whole hosts, and then for each rank, whose collector has made small errors
+//! of its own in converting ticks.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -14,7 +16,7 @@ use crate::timeline::Shift;
 /// The members and times of an earlier event and a later one.
 pub type Precedence = [(u32, u64); 2];
 type Precedences<'a> = &'a dyn Fn(&mut dyn FnMut(Precedence));
-/// By the members of both events: the shortest time between them.
+/// By the clocks of both events: the shortest time between them.
 type Slacks = FxHashMap<(u32, u32), i64>;
 
 /// The stretches of the last round.
@@ -54,10 +56,13 @@ fn follow_neighbours(slacks: &Slacks, offsets: &mut [i64]) {
             }
             let (lowest, offset) =
                 (offsets[parent as usize] - there, &mut offsets[member as usize]);
-            let margin = MARGIN_NS.min(round_trip / 2);
+            // The worse a guess is, the less it says about which end of the range is nearer the truth.
+            let inside = |miss: i64| miss.max(MARGIN_NS).min(round_trip / 2);
             *offset = bounded(i128::from(match *offset - lowest {
-                ..0 => lowest + margin,
-                above if above > round_trip => lowest.saturating_add(round_trip - margin),
+                below @ ..0 => lowest + inside(-below),
+                above if above > round_trip => {
+                    lowest.saturating_add(round_trip - inside(above.saturating_sub(round_trip)))
+                }
                 _ => *offset,
             }));
             queue.extend(neighbours[member as usize].drain(..));
@@ -95,43 +100,80 @@ fn solve(slacks: &Slacks, offsets: &mut Vec<i64>) {
     }
 }
 
-/// For each of so many stretches, unless all are met.
-fn measure(
-    shifts: &[Shift],
-    stretches: usize,
-    precedences: Precedences<'_>,
-) -> Option<Vec<Slacks>> {
-    let slack_of = |[(earlier, earlier_ns), (later, later_ns)]: Precedence| {
-        bounded(
-            i128::from(shifts[later as usize].signed(later_ns))
-                - i128::from(shifts[earlier as usize].signed(earlier_ns))
-                - 1,
-        )
-    };
-    let mut is_met = true;
-    precedences(&mut |precedence| is_met &= slack_of(precedence) >= 0);
-    let mut slacks = (!is_met).then(|| vec![Slacks::default(); stretches])?;
-    precedences(&mut |precedence @ [(earlier, _), (later, later_ns)]| {
-        let stretch = shifts[later as usize].place(later_ns).0 * stretches / STEPS;
-        lower(&mut slacks[stretch], (earlier, later), slack_of(precedence));
-    });
-    Some(slacks)
+struct Aligner<'a> {
+    extents: &'a [Extent],
+    precedences: Precedences<'a>,
+    shifts: Vec<Shift>,
+    /// For each member, the first of those that move with it.
+    clocks: Vec<u32>,
 }
 
-/// The offsets at each border must meet the slacks on both sides of it. Then so do those between.
-fn add_lines(shifts: &mut [Shift], slacks: &[Slacks]) {
-    let (width, mut offsets) = (STEPS / slacks.len(), vec![0; shifts.len()]);
-    for border in 0..=slacks.len() {
-        let (before, mut near) = (offsets.clone(), Slacks::default());
-        let sides = &slacks[border.saturating_sub(1)..slacks.len().min(border + 1)];
-        sides.iter().flatten().for_each(|(&pair, &slack_ns)| lower(&mut near, pair, slack_ns));
-        solve(&near, &mut offsets);
-        for ((shift, &from), &to) in shifts.iter_mut().zip(&before).zip(&offsets) {
-            for back in 0..width.min(border * width + 1) {
-                let offset = &mut shift.offsets_ns[border * width - back];
-                *offset = bounded(
-                    i128::from(*offset + to) - i128::from(to - from) * back as i128 / width as i128,
+impl Aligner<'_> {
+    /// For each of so many stretches, unless all are met.
+    fn measure(&self, stretches: usize) -> Option<Vec<Slacks>> {
+        let (mut slacks, mut is_met) = (vec![Slacks::default(); stretches], true);
+        (self.precedences)(&mut |[(earlier, earlier_ns), (later, later_ns)]| {
+            let (pair, shift) = (
+                (self.clocks[earlier as usize], self.clocks[later as usize]),
+                &self.shifts[later as usize],
+            );
+            if pair.0 != pair.1 {
+                let slack_ns = bounded(
+                    i128::from(shift.signed(later_ns))
+                        - i128::from(self.shifts[earlier as usize].signed(earlier_ns))
+                        - 1,
                 );
+                is_met &= slack_ns >= 0;
+                lower(&mut slacks[shift.place(later_ns).0 * stretches / STEPS], pair, slack_ns);
+            }
+        });
+        (!is_met).then_some(slacks)
+    }
+
+    fn add_constants(&mut self, slacks: &Slacks) {
+        let mut offsets = vec![0; self.shifts.len()];
+        solve(slacks, &mut offsets);
+        for (shift, &clock) in self.shifts.iter_mut().zip(&self.clocks) {
+            shift.base_ns = bounded(
+                i128::from(shift.base_ns) + i128::from(offsets[clock as usize] - offsets[0]),
+            );
+        }
+    }
+
+    /// The offsets at each border must meet the slacks on both sides of it. Then so do those between.
+    fn add_lines(&mut self, slacks: &[Slacks]) {
+        let (width, mut offsets) = (STEPS / slacks.len(), vec![0; self.shifts.len()]);
+        for border in 0..=slacks.len() {
+            let (before, mut near) = (offsets.clone(), Slacks::default());
+            let sides = &slacks[border.saturating_sub(1)..slacks.len().min(border + 1)];
+            sides.iter().flatten().for_each(|(&pair, &slack_ns)| lower(&mut near, pair, slack_ns));
+            solve(&near, &mut offsets);
+            for (shift, &clock) in self.shifts.iter_mut().zip(&self.clocks) {
+                let (from, to) = (before[clock as usize], offsets[clock as usize]);
+                for back in 0..width.min(border * width + 1) {
+                    let offset = &mut shift.offsets_ns[border * width - back];
+                    *offset = bounded(
+                        i128::from(*offset + to)
+                            - i128::from(to - from) * back as i128 / width as i128,
+                    );
+                }
+            }
+        }
+        keep_order(&mut self.shifts);
+    }
+
+    fn run_rounds(&mut self) {
+        for stretches in ROUNDS {
+            if stretches > 1 && self.shifts[0].offsets_ns.is_empty() {
+                if self.measure(1).is_none() {
+                    return;
+                }
+                lay_out_steps(&mut self.shifts, self.extents);
+            }
+            match self.measure(stretches).as_deref() {
+                None => return,
+                Some([slacks]) => self.add_constants(slacks),
+                Some(slacks) => self.add_lines(slacks),
             }
         }
     }
@@ -166,44 +208,25 @@ fn keep_order(shifts: &mut [Shift]) {
     }
 }
 
-/// By the time of day. Ranks that read one clock get one offset.
-fn guess(extents: &[Extent]) -> Vec<Shift> {
-    let (epoch, mut known) = (
-        |it: &Extent| i128::from(it.start_unix_ns) - i128::from(it.start_ns),
-        FxHashMap::default(),
-    );
-    let mut base = |it: &Extent| {
-        *known.entry(it.clock.clone()).or_insert(bounded(epoch(it) - epoch(&extents[0])))
-    };
-    extents.iter().map(|it| Shift { base_ns: base(it), ..Shift::default() }).collect()
-}
-
 /// The first rank keeps its clock, as far as it can.
 pub fn align(extents: &[Extent], precedences: Precedences<'_>) -> Vec<Shift> {
-    let mut shifts = guess(extents);
-    for stretches in ROUNDS {
-        let Some(slacks) = measure(&shifts, stretches, precedences) else { break };
-        if let [slacks] = &slacks[..] {
-            let mut offsets = vec![0; shifts.len()];
-            solve(slacks, &mut offsets);
-            let moved = |shift: &Shift, offset: i64| {
-                bounded(i128::from(shift.base_ns) + i128::from(offset - offsets[0]))
-            };
-            shifts
-                .iter_mut()
-                .zip(&offsets)
-                .for_each(|(shift, &offset)| shift.base_ns = moved(shift, offset));
-            continue;
-        }
-        let slacks = if shifts[0].offsets_ns.is_empty() {
-            lay_out_steps(&mut shifts, extents);
-            measure(&shifts, stretches, precedences).unwrap_or(slacks)
-        } else {
-            slacks
-        };
-        add_lines(&mut shifts, &slacks);
-        keep_order(&mut shifts);
-    }
+    let mut firsts = FxHashMap::default();
+    let clocks = Vec::from_iter(
+        (0..).zip(extents).map(|(member, it)| *firsts.entry(&it.clock).or_insert(member)),
+    );
+    let epoch = |member: u32| {
+        i128::from(extents[member as usize].start_unix_ns)
+            - i128::from(extents[member as usize].start_ns)
+    };
+    let shifts = clocks
+        .iter()
+        .map(|&clock| Shift { base_ns: bounded(epoch(clock) - epoch(0)), ..Shift::default() })
+        .collect();
+    let mut aligner = Aligner { extents, precedences, shifts, clocks };
+    aligner.run_rounds();
+    aligner.clocks = (0..extents.len() as u32).collect();
+    aligner.run_rounds();
+    let mut shifts = aligner.shifts;
     // A timeline has no negative times.
     let earliest_ns = extents
         .iter()
@@ -253,7 +276,9 @@ mod tests {
             }
         };
         let shifts = align(&Vec::from_iter((0..clocks.len() as u32).map(extent)), &precedences);
-        assert!(measure(&shifts, 1, &precedences).is_none());
+        precedences(&mut |[(from, sent_ns), (to, received_ns)]| {
+            assert!(shifts[from as usize].apply(sent_ns) < shifts[to as usize].apply(received_ns));
+        });
         assert!(shifts.iter().all(|shift| shift.offsets_ns.is_sorted()));
         let aligned = |member: u32, ns| shifts[member as usize].apply(read(member, ns));
         times()

@@ -183,9 +183,12 @@ impl Exchange {
             .collectives()
             .filter(|calls| calls.iter().all(|&at| self.entry(at).tag == pattern::ALL))
         {
-            for &other in &calls[1..] {
-                tell(calls[0], other);
-                tell(other, calls[0]);
+            // The shortest call is that of the last to come, whatever the clocks say.
+            let length = |&&at: &&At| self.entry(at).end_ns.wrapping_sub(self.entry(at).begin_ns);
+            let last = calls.iter().min_by_key(length).copied().unwrap_or(calls[0]);
+            for &other in calls {
+                tell(last, other);
+                tell(other, last);
             }
         }
     }

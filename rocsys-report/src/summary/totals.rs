@@ -48,7 +48,14 @@ impl Totals {
         let mut spreads = FxHashMap::<_, Spreads>::default();
         for process in profile.programs.processes.iter().filter(|_| has_threads) {
             let table = profile.calls_of(Source::Clock, process).by_label_and_thread();
-            for row in table.rows().iter().filter(|row| row.calls() > 0) {
+            // A flight recorder may have merged many threads into one.
+            let threads = process.programs.iter().flat_map(|&program| profile.threads_of(program));
+            let merged = Vec::from_iter(
+                threads.filter(|(_, root)| root.threads > 1).map(|(id, _)| id.number),
+            );
+            for row in
+                table.rows().iter().filter(|row| row.calls() > 0 && !merged.contains(&row.thread))
+            {
                 let who = Who::thread(main, process.pid, row.thread);
                 spreads.entry(row.label.clone()).or_default().add_thread(times(&table, row), who);
             }

@@ -60,7 +60,8 @@ fn a_flat_profile_has_the_exact_count_and_the_mean_of_the_timed_calls() {
 #[test]
 fn the_summary_has_the_exact_count_and_the_overhead() {
     let outputs = outputs(&[]);
-    let summary = outputs.summary();
+    let mut summary = outputs.summary();
+    summary["totals"][1].as_object_mut().unwrap().remove("across");
     assert_eq!(
         summary["totals"][1],
         json!({"name": "tiny", "calls": 1000, "counted_calls": 998, "self_ns": 40, "total_ns": 40})

@@ -98,7 +98,9 @@ fn threads_that_come_and_go_do_not_make_it_grow() {
     let (few, many) = (fly(400), fly(3000));
     let bytes = |records: &[Frozen]| records.iter().map(Frozen::bytes).sum::<u64>();
     assert!(bytes(&many) < bytes(&few) + 100);
-    let summary = Outputs::of_frozen(&many, &[]).summary();
+    let mut summary = Outputs::of_frozen(&many, &[]).summary();
+    let across = summary["totals"][0].as_object_mut().unwrap().remove("across").unwrap();
+    assert_eq!(across["threads"]["self"]["max"], 5);
     assert_eq!(
         summary["totals"],
         json!([{"name": "work", "calls": 3000, "self_ns": 15_000, "total_ns": 15_000}])

@@ -2,6 +2,8 @@
 
 mod counted;
 mod flight;
+mod job;
 mod processes;
+mod ranks;
 mod run;
 mod support;

@@ -111,23 +111,18 @@ unsafe fn intercept(call: &Call) -> usize {
         return call.run();
     }
     let [index, flags] = call.treatment.details;
-    let role = FUNCTIONS[usize::from(index)].1;
-    let outcome = match [Abi::OpenMpi, Abi::Mpich].into_iter().find(|&abi| abi as u8 == flags & 3) {
+    let role = &FUNCTIONS[usize::from(index)].1;
+    let abi = [Abi::OpenMpi, Abi::Mpich].into_iter().find(|&abi| abi as u8 == flags & 3);
+    nesting.is_in_c.set(abi.is_some());
+    let outcome = match abi.filter(|_| !matches!(role, Role::Plain)) {
         Some(abi) => {
-            nesting.is_in_c.set(true);
+            let given = Arguments { call, abi, is_large: flags & IS_LARGE != 0 };
             // SAFETY: the table gives each function its role.
-            let outcome = unsafe {
-                play(
-                    role,
-                    Arguments { call, abi, is_large: flags & IS_LARGE != 0 },
-                    flags & IS_IMMEDIATE != 0,
-                )
-            };
-            nesting.is_in_c.set(false);
-            outcome
+            unsafe { play(role, given, flags & IS_IMMEDIATE != 0) }
         }
         None => Outcome::of(call),
     };
+    nesting.is_in_c.set(false);
     if is_outermost {
         if matches!(role, Role::Init) && !IS_IN_USE.load(Relaxed) {
             super::tell_of(trouble::UNKNOWN_MPI);
@@ -177,15 +172,15 @@ fn tell_of_abort(code: i32) {
 
 /// # Safety
 /// The call must have this role.
-#[inline(always)]
-unsafe fn play(role: Role, given: Arguments<'_>, is_immediate: bool) -> Outcome {
+#[inline(never)]
+unsafe fn play(role: &Role, given: Arguments<'_>, is_immediate: bool) -> Outcome {
     let (call, abi) = (given.call, given.abi);
     // SAFETY: passed on to the caller.
     unsafe {
         let find = |index| communicators::find(abi, given.handle(index));
         let then =
             |action: &dyn Fn() -> Option<()>| Outcome::of(call).telling(|| action().and(None));
-        match role {
+        match *role {
             Role::Plain => Outcome::of(call),
             Role::Init => Outcome::of(call).telling(|| {
                 communicators::look_at_world(abi).map(|world| Fact {
