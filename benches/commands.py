@@ -3,7 +3,6 @@
 usage: commands.py ROCSYS [BENCHMARK ...]
 """
 
-import itertools
 import json
 import os
 import re
@@ -269,26 +268,23 @@ def runtime_calls() -> None:
     run(["mpicc.openmpi", "-O2", str(HERE / "programs" / "mpi_calls.c"), "-o", "mpi"])
     run(["clang", "-O2", "-fopenmp", str(HERE / "programs" / "omp_events.c"), "-o", "omp"])
     recorder = ["rocsys", "run", "--output-path", str(OUTPUT), "--trace-max-slices", "1000", "--"]
-    programs = [([*MPIRUN, "1", "--bind-to", "none"], "./mpi"), ([], "./omp")]
-    for (launcher, program), pause in itertools.product(programs, ["0", "300"]):
-        os.environ["PAUSE"] = pause
+    for launcher, program in [([*MPIRUN, "1", "--bind-to", "none"], "./mpi"), ([], "./omp")]:
         commands = [[*launcher, program], [*launcher, *recorder, program]]
         rounds = [(clock_ns(), each_ns(commands[0]), each_ns(commands[1])) for _ in range(5)]
         whole_summary()
         clock = statistics.median(it[0] for it in rounds)
         for name in rounds[0][1]:
             added = statistics.median(own[name] - plain[name] for _, plain, own in rounds)
-            details = f"{added:.0f} ns, {clock:.1f} ns; {pause} us between bursts"
+            details = f"{added:.0f} ns, {clock:.1f} ns"
             show(f"added to {name} / two rdtsc", f"{added / clock:.2f}", "3", details)
 
 
 def parallel_lammps() -> None:
-    for duration in [10]:
-        command = melt(duration)
-        plain, own = medians(7, [*MPIRUN, "2", *command], [*MPIRUN, "2", *sample(*command)])
-        summary = json.loads(output_file("summary.json").read_text())
-        details = f"{own:.2f} s, {plain:.2f} s; {summary['calls']['recorded']:,} calls"
-        show("LAMMPS on 2 ranks, sampled and merged / plain", f"{own / plain:.3f}", "1.10", details)
+    command = melt(10)
+    plain, own = medians(7, [*MPIRUN, "2", *command], [*MPIRUN, "2", *sample(*command)])
+    summary = json.loads(output_file("summary.json").read_text())
+    details = f"{own:.2f} s, {plain:.2f} s; {summary['calls']['recorded']:,} calls"
+    show("LAMMPS on 2 ranks, sampled and merged / plain", f"{own / plain:.3f}", "1.10", details)
 
 
 BENCHMARKS: list[Callable[[], None]] = [

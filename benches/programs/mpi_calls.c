@@ -1,7 +1,7 @@
 /* Prints the nanoseconds that one call takes, for some kinds of MPI call on one rank. */
 #include <mpi.h>
 
-#include "bursts.h"
+#include "each.h"
 
 int main(void) {
     int one = 1, other, flag;

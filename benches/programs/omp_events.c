@@ -1,5 +1,5 @@
 /* Prints the nanoseconds that OpenMP constructs take on one thread, over their numbers of OMPT events. */
-#include "bursts.h"
+#include "each.h"
 
 static volatile int count;
 
