@@ -51,7 +51,11 @@ def test_a_filter_chooses_who_records(mpi):
     job = mpi.record(3, mpi.build(), "kinds", flags=["--rank-filter-output", "1-2"]).succeeded()
     assert job.names("recording*") == ["recording-1.rocsys", "recording-2.rocsys"]
     assert {(it["sender"], it["receiver"]) for it in job.flows()} == {(1, 2)}
-    assert [(it["from"], it["bytes"]) for it in job.summary["job"]["bytes"]] == [(0, 76), (1, 76), (2, 76)]
+    assert [(it["from"], it["bytes"]) for it in job.summary["job"]["bytes"]] == [
+        (0, 76),
+        (1, 76),
+        (2, 76),
+    ]
     assert "(2 of 3 ranks)" in job.stderr
 
 
@@ -172,7 +176,9 @@ def test_ranks_with_different_clocks_and_equal_ids_get_one_timeline(mpi, perf):
     )
     assert span["last"] - span["first"] < 60e9
     assert [rank_in(it["name"]) for it in samples] == [0, 1]
-    assert all(span["first"] - 5e9 < it["first"] <= it["last"] < span["last"] + 5e9 for it in samples)
+    assert all(
+        span["first"] - 5e9 < it["first"] <= it["last"] < span["last"] + 5e9 for it in samples
+    )
 
 
 def test_a_flight_recording_keeps_the_bytes_and_says_that_it_has_no_flows():

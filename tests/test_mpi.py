@@ -13,9 +13,9 @@ def test_each_fortran_binding_gives_each_call_once(mpi, binding):
     job = mpi.record(2, program).succeeded()
     assert job.stdout == "21\n"
     assert job.count("MPI_Allreduce") == {0: 10, 1: 10}
-    assert job.annotations("MPI_Allreduce") == [{"bytes": 4, "communicator": 0}] * 20
-    assert job.annotations("MPI_Recv") == [{"bytes": 4, "peer": 0, "tag": 5, "communicator": 0}]
-    assert [(it["sender"], it["receiver"]) for it in job.flows()] == [(0, 1)]
+    rows = {row["LABEL"]: row["COUNT"] for row in job.rows("comm_data")}
+    assert rows == {"|0|0>>> MPI_Allreduce": "10", "|0|0>>> MPI_Send/dst=1/tag=5": "1"}
+    assert job.summary["job"]["messages"]["matched"] == 1
 
 
 def test_mpi4py_gives_each_call_once():
@@ -37,6 +37,9 @@ def test_flows_join_every_kind_of_send_to_its_receive(mpi):
         ("MPI_Startall", "MPI_Waitany", 16): 6,
         ("MPI_Isend", "MPI_Mprobe", 20): 3,
     }
+    both = {"bytes": 4, "tag": 1, "communicator": 0}
+    both |= {"peer": 1, "peer_1": 2, **{f"{key}_1": value for key, value in both.items()}}
+    assert both in job.annotations("MPI_Sendrecv")
     assert job.summary["job"]["messages"] == {"matched": 18, "unmatched": 0, "backwards": 0}
     assert job.summary["job"]["bytes"] == [
         {"from": it, "to": (it + 1) % 3, "messages": 6, "bytes": 76} for it in range(3)
@@ -87,7 +90,9 @@ def test_a_planted_imbalance_is_named(mpi):
     assert (imbalance["rank"], imbalance["function"]) == (2, "work")
     assert "Imbalance rank 2 spent" in job.stderr
     assert job.waits("collective")[2] == pytest.approx(9 * 0.28, rel=0.3)
-    (work,) = [it["across"]["ranks"]["self"] for it in job.summary["totals"] if it["name"] == "work"]
+    (work,) = [
+        it["across"]["ranks"]["self"] for it in job.summary["totals"] if it["name"] == "work"
+    ]
     assert (work["count"], work["max_at"]) == (4, {"rank": 2})
     assert 0.06e9 <= work["min"] < 0.27e9 <= work["mean"] < 0.9e9 <= work["max"]
 

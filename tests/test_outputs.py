@@ -185,6 +185,14 @@ def test_a_stored_recording_of_version_2_keeps_its_programs_counts_and_coverage(
     assert outputs.summary["losses"] == {}
 
 
+def test_a_stored_job_of_version_2_keeps_its_messages():
+    report(TESTS / "recordings" / "version-2-job", "-o", "read")
+    summary = Outputs("read").summary
+    assert summary["job"]["messages"] == {"matched": 12, "unmatched": 0, "backwards": 0}
+    assert [it["bytes"] for it in summary["job"]["bytes"]] == [76, 76]
+    assert summary["losses"] == {}
+
+
 def test_a_report_finds_a_run_below_the_directories_of_its_prefix():
     traced = trace(build("cold.c"), flags=["--output-prefix", "a/b/"])
     output_of(ROCSYS, "report", traced.directory, "-o", "again")

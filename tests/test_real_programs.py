@@ -147,8 +147,12 @@ def test_lammps_on_four_ranks():
 
 def test_gromacs_with_openmp(thread_calls):
     Path("topol.top").write_text(WATER)
-    Path("grompp.mdp").write_text("nsteps = 20\nnstcalcenergy = 5\nnstlog = 5\nconstraints = all-bonds\n")
-    output_of("gmx", "solvate", "-cs", "spc216.gro", "-box", "2.5", "-o", "conf.gro", "-p", "topol.top")
+    Path("grompp.mdp").write_text(
+        "nsteps = 20\nnstcalcenergy = 5\nnstlog = 5\nconstraints = all-bonds\n"
+    )
+    output_of(
+        "gmx", "solvate", "-cs", "spc216.gro", "-box", "2.5", "-o", "conf.gro", "-p", "topol.top"
+    )
     output_of("gmx", "grompp", "-maxwarn", "9")
     command = ["gmx", "mdrun", "-ntmpi", "1", "-ntomp", "2", "-reprod", "-pin", "off", "-c"]
     output_of(*command, "alone.gro")

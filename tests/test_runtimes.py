@@ -6,7 +6,18 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, ROCSYS, Outputs, Toolchain, build, by_name, record, rewrite, run, trace
+from harness import (
+    PROGRAMS,
+    ROCSYS,
+    Outputs,
+    Toolchain,
+    build,
+    by_name,
+    record,
+    rewrite,
+    run,
+    trace,
+)
 from parallel import built
 
 KOKKOS = ("-I/usr/include/trilinos", "-ltrilinos_kokkoscore", "-ldl")
@@ -76,11 +87,15 @@ def test_openmp_constructs_are_named_by_their_lines(compiler):
     regions = [it["dur"] for it in slices if it["name"].startswith("ompt_parallel")]
     assert max(it["dur"] for it in slices) == max(regions)
 
-    (work,) = [it["across"]["threads"]["self"] for it in traced.summary["totals"] if it["name"] == "work"]
+    (work,) = [
+        it["across"]["threads"]["self"] for it in traced.summary["totals"] if it["name"] == "work"
+    ]
     late = blame(traced, "barrier")
     assert late["who"] == work["max_at"]
     assert late["ns"] == pytest.approx(2 * 2 * 0.29e9, rel=0.3)
-    assert any(path[-2].startswith("ompt_implicit_task") for path in traced.profile_calls() if path[1:])
+    assert any(
+        path[-2].startswith("ompt_implicit_task") for path in traced.profile_calls() if path[1:]
+    )
 
 
 def test_target_events_come_from_a_mock_device():
@@ -137,4 +152,6 @@ def test_kokkos_tells_of_kernels_regions_and_memory(has_launcher, monkeypatch):
         " WHERE name = 'Kokkos Memory [Host]'",
     )
     assert (marks, peak) == ([{"dur": 0}], [{"bytes": host["peak_bytes"]}])
-    assert outputs.json("metadata*.json")["rocprofiler-systems"]["metadata"]["info"]["mesh"] == "small"
+    assert (
+        outputs.json("metadata*.json")["rocprofiler-systems"]["metadata"]["info"]["mesh"] == "small"
+    )

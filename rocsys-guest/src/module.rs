@@ -122,9 +122,8 @@ impl Module {
         let (first, mut values) =
             (self.bias.wrapping_add(self.dynamic_address()?) as *const [usize; 2], [0; TAGS.len()]);
         // SAFETY: the section is mapped, and ends with a tag of 0.
-        for [tag, value] in
-            (0..).map(|index| unsafe { *first.add(index) }).take_while(|it| it[0] != 0)
-        {
+        let entry = |index| unsafe { *first.add(index) };
+        for [tag, value] in (0..).map(entry).take_while(|it| it[0] != 0) {
             TAGS.iter()
                 .position(|&it| it == tag)
                 .into_iter()
@@ -233,8 +232,8 @@ impl Tables<'_> {
     fn chain(&self, name: &[u8]) -> impl Iterator<Item = u32> {
         let is_gnu = !self.gnu_hash.is_null();
         let table = if is_gnu { self.gnu_hash } else { self.hash };
-        // SAFETY: the indices follow the layout of the table.
         let word = move |index: u32| {
+            // SAFETY: the indices follow the layout of the table.
             if table.is_null() { 0 } else { unsafe { *table.add(index as usize) } }
         };
         let (count, buckets) = (word(0), if is_gnu { 4 + 2 * word(2) } else { 2 });

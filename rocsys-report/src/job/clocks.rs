@@ -96,7 +96,9 @@ fn solve(slacks: &Slacks, offsets: &mut Vec<i64>) {
         offsets[later as usize] - offsets[earlier as usize] < -slack_ns
     }) {
         follow_neighbours(slacks, offsets);
-        push_forward(slacks, offsets.clone()).map(|met| *offsets = met);
+        if let Some(met) = push_forward(slacks, offsets.clone()) {
+            *offsets = met;
+        }
     }
 }
 

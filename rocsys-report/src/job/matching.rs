@@ -222,8 +222,11 @@ mod tests {
 
     use super::*;
 
-    /// Each fact has its deed, peer, tag, bytes and order. Gives the indices of each send and its receive.
-    fn pairs(logs: [&[(Deed, i32, i32, u64, u64)]; 2]) -> (Vec<(u32, u32)>, u64) {
+    /// The deed, peer, tag, bytes and order of a fact.
+    type Brief = (Deed, i32, i32, u64, u64);
+
+    /// Gives the indices of each send and its receive.
+    fn pairs(logs: [&[Brief]; 2]) -> (Vec<(u32, u32)>, u64) {
         let entry = |&(deed, peer, tag, amount, order): &_| {
             Entry::new(&Fact { peer, tag, amount, order, ..Fact::of(deed) }, Some(1), 2)
         };
@@ -236,7 +239,7 @@ mod tests {
         )
     }
 
-    const SENDS: &[(Deed, i32, i32, u64, u64)] =
+    const SENDS: &[Brief] =
         &[(Deed::Send, 1, 7, 8, 1), (Deed::Send, 1, 9, 8, 2), (Deed::Send, 1, 7, 8, 3)];
 
     #[test]

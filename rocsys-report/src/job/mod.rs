@@ -18,7 +18,7 @@ mod waits;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, UNIX_EPOCH};
 
 use rayon::prelude::*;
@@ -109,7 +109,7 @@ impl Merge<'_> {
                 Task::Digest => self.make_digest(member),
                 Task::Part => Vec::from_iter(part::write(member, self.board, self.settings).err()),
             };
-            errors.lock().into_iter().next().map(|mut errors| errors.extend(own));
+            errors.lock().unwrap_or_else(PoisonError::into_inner).extend(own);
         });
         errors.into_inner().unwrap_or_default()
     }
