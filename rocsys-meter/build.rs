@@ -19,12 +19,18 @@ fn main() {
         return println!("cargo::rustc-cfg=meter_image\ncargo::rerun-if-changed=build.rs");
     }
     let (directory, target) = (variable("OUT_DIR"), variable("TARGET"));
+    // Clippy runs nothing, and has a directory of its own, so it need not wait for the real one.
+    if env::var_os("CLIPPY_ARGS").is_some() {
+        return println!(
+            "cargo::rustc-env=METER_IMAGE=../build.rs\ncargo::rerun-if-env-changed=CLIPPY_ARGS"
+        );
+    }
     let mut command = Command::new(variable("CARGO"));
     command
         .args(["rustc", "--lib", "--crate-type=cdylib", "--profile=meter", "--quiet"])
         .args(["--target", &target, "--target-dir", &directory])
         .env(MARK, "1");
-    // They would apply clippy, or flags that are meant for the command, or the outer build's lock.
+    // They would apply a wrapper, or flags that are meant for the command, or the outer build's lock.
     for name in ["RUSTC_WORKSPACE_WRAPPER", "CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS"] {
         command.env_remove(name);
     }

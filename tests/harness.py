@@ -6,7 +6,7 @@ import subprocess
 import textwrap
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 TESTS = Path(__file__).parent
@@ -105,11 +105,22 @@ def by_name(calls):
     return totals
 
 
+@cache
+def trace_processor():
+    """It ends with its input, and at any error."""
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen([TESTS / "tools" / "perfetto-sql", "-"], text=True, cwd=ROOT, **pipes)
+
+
 def query(trace, *queries):
     """The rows for each query, from a trace that Perfetto imports without complaint."""
-    tool = TESTS / "tools" / "perfetto-sql"
-    lines = output_of(tool, trace, IMPORT_ERRORS, UNFINISHED_SLICES, *queries).split("\n")
-    errors, unfinished, *rows = map(json.loads, filter(None, lines))
+    tool, queries = trace_processor(), [IMPORT_ERRORS, UNFINISHED_SLICES, *queries]
+    print(json.dumps([str(Path(trace).absolute()), *queries]), file=tool.stdin, flush=True)
+    lines = [tool.stdout.readline() for _ in queries]
+    if not all(lines):
+        trace_processor.cache_clear()
+        raise AssertionError(tool.communicate()[1])
+    errors, unfinished, *rows = map(json.loads, lines)
     assert errors == []
     assert unfinished == []
     return rows

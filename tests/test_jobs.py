@@ -38,7 +38,7 @@ def test_calls_after_the_end_of_mpi_count(mpi):
 
 def test_the_default_directory_serves_different_programs_and_a_second_run(mpi):
     Path("other").symlink_to(mpi.build())
-    command = [*mpi.launcher(1), mpi.build(), "counts", ":", "-n", "2", "./other", "counts"]
+    command = [*mpi.launcher(1), mpi.build(), "counts", ":", "-n", "2", "other", "counts"]
     for runs in (1, 2):
         result = run(ROCSYS, "run", "--", *command)
         assert result.returncode == 0, result.stderr
@@ -189,6 +189,8 @@ def test_a_flight_recording_keeps_the_bytes_and_says_that_it_has_no_flows():
 
 
 def test_merge_refuses_what_is_no_job():
-    result = run(ROCSYS, "merge", instrument("true", verb="run").directory)
-    assert result.returncode == 1
-    assert "is that of a rank" in result.stderr
+    alone = instrument("true", verb="run")
+    for path, cause in [(alone.directory, "that of a rank"), (alone.file("*.rocsys"), "is a file")]:
+        result = run(ROCSYS, "merge", path)
+        assert result.returncode == 1
+        assert cause in result.stderr

@@ -84,6 +84,19 @@ def test_waits_are_blamed_on_the_late_sender_and_the_late_receiver(mpi):
     assert job.waits("late_receiver")[1] == pytest.approx(0.6, abs=0.15)
 
 
+def test_other_threads_than_the_one_that_started_mpi_have_flows_and_an_imbalance(mpi):
+    job = mpi.record(2, mpi.build(), "threads").succeeded().summary["job"]
+    assert job["messages"] == {"matched": 200, "unmatched": 0, "backwards": 0}
+    assert job["imbalance"]["rank"] == 1
+    assert job["imbalance"]["busy_ns"]["max"] - job["imbalance"]["busy_ns"]["min"] > 0.25e9
+
+
+def test_probes_truncation_and_copied_communicators_keep_their_pairs(mpi):
+    job = mpi.record(2, mpi.build(), "awkward").succeeded()
+    assert job.summary["job"]["messages"] == {"matched": 2, "unmatched": 0, "backwards": 0}
+    assert job.waits("late_sender")[0] == pytest.approx(0.3, abs=0.15)
+
+
 def test_a_planted_imbalance_is_named(mpi):
     job = mpi.record(4, mpi.build(), "imbalance", verb="instrument").succeeded()
     imbalance = job.summary["job"]["imbalance"]

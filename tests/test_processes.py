@@ -80,6 +80,7 @@ def test_the_guest_exports_only_its_wrappers():
         "__rseq_size",
         "dlsym",
         "dlvsym",
+        "environ",
     }
 
 

@@ -47,7 +47,8 @@ def test_the_library_exports_nothing_but_its_interfaces():
         for prefix in ("rocsys_", "rocprofsys_", "omnitrace_")
     )
     assert newer == older
-    assert len(own) + 2 * len(newer) == len(names)
+    of_kokkos = [name for name in names if name.startswith("kokkosp_")]
+    assert len(own) + 2 * len(newer) + len(of_kokkos) == len(names)
     assert all(f"rocsys_{name}" in (INCLUDE / "rocsys.h").read_text() for name in own)
 
 

@@ -98,6 +98,11 @@ def test_openmp_constructs_are_named_by_their_lines(compiler):
     )
 
 
+def test_a_deep_recursion_of_regions_has_room_on_the_stack():
+    program = build("parallel/openmp.c", "-fopenmp")
+    assert record(program, "deep", flags=["--profile", "off"]).stdout == "3001\n"
+
+
 def test_target_events_come_from_a_mock_device():
     program = build("parallel/ompt_device.c", "-g", toolchain=Toolchain("clang"))
     recorded = record(program)

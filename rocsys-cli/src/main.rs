@@ -44,6 +44,8 @@ enum Error {
         "no recording in '{0}' is that of a rank; `rocsys report` reads those of a single launch"
     )]
     NoJob(PathBuf),
+    #[error("'{0}' is a file; name the directory with the recordings of all ranks")]
+    NoDirectory(PathBuf),
     #[error("--from is after --to; give the window's start first")]
     BackwardWindow,
     #[error("there is no category '{0}'; `rocsys avail --list-categories` lists them")]

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use rocsys_core::Settings;
-use rocsys_record::{Held, Instrumentation, Program};
+use rocsys_record::{Held, Instrumentation};
 
 use crate::arguments::SettingFlags;
 use crate::record::{self, Destination};
@@ -104,7 +104,7 @@ impl Arguments {
 /// Ends this process as the program ended, or fails before the program runs.
 pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     let flags = flags.over(arguments.implied_settings());
-    let mut program = Program::find(arguments.command)?;
+    let mut program = job::launch::find_program(arguments.command)?;
     let mut settings = flags.apply_over(&program.defaults()?, Some(&mut program))?;
     job::launch::divert(&mut program, &settings, &flags)?;
     job::rank::hush(&mut settings);

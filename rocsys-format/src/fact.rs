@@ -70,12 +70,15 @@ deeds! {
     Metadata = 19,
     /// A probe has taken a message aside for the receive with this `order`.
     Match = 20,
+    /// A probe has waited for a message, which a later receive takes.
+    Probe = 21,
 }
 
 impl Deed {
     /// Whether later facts need it, even if its own region is not recorded.
     pub fn is_lasting(self) -> bool {
-        self <= Self::Collective || matches!(self, Self::ThreadName | Self::Metadata | Self::Match)
+        self <= Self::Collective
+            || matches!(self, Self::ThreadName | Self::Metadata | Self::Match | Self::Probe)
     }
 }
 

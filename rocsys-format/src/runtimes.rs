@@ -27,6 +27,10 @@ pub mod trouble {
     pub const OTHER_OMPT_TOOL: u32 = 1 << 1;
     /// Some functions got no wrapper, or a wrapper no memory.
     pub const NOT_WRAPPED: u32 = 1 << 2;
+    /// The program has opened a session of MPI, which has no world.
+    pub const MPI_SESSION: u32 = 1 << 3;
+    /// It has started further ranks.
+    pub const MPI_SPAWN: u32 = 1 << 4;
 }
 
 /// A name that the collector puts together. It is interned like a text, with this [`CATEGORY`].

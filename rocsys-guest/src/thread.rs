@@ -96,7 +96,7 @@ extern "C" fn thread_ends(_: *mut c_void) {
         record::event(Tag::new(Kind::ThreadEnd, 0), 0);
     }
     thread.exec_room.free();
-    thread.runtimes.room.free();
+    thread.runtimes.free();
     if let Some(meter) = process::traced().and_then(|process| process.meter.as_ref()) {
         if round + 1 < LAST_ROUND { watch_this_thread() } else { thread.meter.close(meter) }
     }

@@ -63,6 +63,14 @@ pub fn troubles(control: &Control) -> impl Iterator<Item = String> {
             "some calls of a parallel runtime were not traced, or lack their details: the program had no \
              memory to spare, or refused a change to its tables",
         ),
+        (
+            trouble::MPI_SESSION,
+            "the program uses sessions of MPI, whose calls have bytes, peers and flows only if it calls MPI_Init too",
+        ),
+        (
+            trouble::MPI_SPAWN,
+            "the ranks that MPI_Comm_spawn started are not part of this recording",
+        ),
     ];
     let bits = control.troubles.load(Relaxed);
     notes.into_iter().filter(move |(bit, _)| bits & bit != 0).map(|(_, note)| note.into())

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use clap::Args;
 use rocsys_core::settings::read_config;
-use rocsys_record::{Held, Instrumentation, Kind, LoadedModule, Module, Program};
+use rocsys_record::{Held, Instrumentation, Kind, LoadedModule, Module};
 
 use crate::arguments::SettingFlags;
 use crate::record::{self, Destination};
@@ -73,7 +73,7 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
             &settings,
         );
     }
-    let mut program = Program::find(arguments.command.clone())?;
+    let mut program = job::launch::find_program(arguments.command.clone())?;
     let mut settings = flags
         .apply_over(&[program.defaults()?, arguments.defaults()?].concat(), Some(&mut program))?;
     job::launch::divert(&mut program, &settings, &flags)?;

@@ -54,7 +54,7 @@ fn run_job(
     let Some(command) =
         launcher.with_prefix(&[own, &[flag("job_directory", &place), "--".into()]].concat())
     else {
-        if program.command.iter().skip(1).all(|word| !word.to_string_lossy().contains("rocsys")) {
+        if !launcher.has_rocsys() {
             terminal::warn(format_args!(
                 "found no program among the words of {0}, so nothing is recorded; put rocsys in front of \
                  the program yourself, as in `{0} -n 4 rocsys run -- ./app`",
@@ -75,10 +75,27 @@ fn run_job(
     }
     if fs::remove_dir_all(&place).is_err() && status.success() {
         terminal::warn(
-            "no rank has left a recording here; choose a directory that all hosts share with --output-path",
+            "no rank has left a recording here; check RANK_FILTER_OUTPUT, and that all hosts share OUTPUT_PATH",
         );
     }
     rocsys_record::exit_like(status)
+}
+
+/// As launchers do, a rank looks for its program in the working directory too.
+pub fn find_program(command: Vec<OsString>) -> Result<Program, Error> {
+    let mut nearby = command.clone();
+    nearby.iter_mut().take(1).for_each(|word| *word = PathBuf::from(".").join(&word).into());
+    let error = match Program::find(command.clone()) {
+        Err(error @ rocsys_record::Error::NotFound(_))
+            if Rank::find(&Settings::default()).is_some() =>
+        {
+            error
+        }
+        found => return Ok(found?),
+    };
+    let mut program = Program::find(nearby).map_err(|_| error)?;
+    program.command = command;
+    Ok(program)
 }
 
 /// Returns only if this process is to record the program itself.

@@ -120,7 +120,7 @@ fn members_in(path: &Path) -> Result<Vec<Member>, Error> {
 /// The first rank to come leads, and the others help it.
 fn share(rank: &Rank, path: &Path, order: &Order<'_>) -> Result<bool, Error> {
     fs::metadata(path).map_err(|error| Error::Unreadable(path.into(), error))?;
-    let place = order.output.or(path.parent().filter(|_| path.is_file())).unwrap_or(path);
+    let place = order.output.unwrap_or(path);
     let seat = Meeting::attend(&Path::new(".").join(place), rank)
         .map_err(|source| rocsys_report::Error::Output { path: place.into(), source })?;
     let board = Board::shared(seat.meeting.path().into(), rank.number, rank.size);
@@ -141,6 +141,9 @@ fn share(rank: &Rank, path: &Path, order: &Order<'_>) -> Result<bool, Error> {
 }
 
 pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
+    if arguments.path.is_file() {
+        return Err(Error::NoDirectory(arguments.path.clone()));
+    }
     let order = Order {
         output: arguments.output.as_deref(),
         profiles: Profiles::Missing,

@@ -1,7 +1,5 @@
 //! GCC's libgomp, which has no OMPT. Its entry points give regions with the same names.
 
-use core::cell::UnsafeCell;
-use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -44,8 +42,8 @@ const FUNCTIONS: [(&str, Handler, u8); 19] = [
     ("GOMP_target_ext", target, 0),
     ("GOMP_target_update_ext", target, 3),
 ];
-/// Of a larger team, the waits of only so many threads at its end are known.
-const MAX_ARRIVALS: usize = 512;
+/// Of a larger team, the waits at its end are not known.
+const MAX_ARRIVALS: usize = 4096;
 const FINAL_BARRIER: usize = 8;
 
 pub fn wrap(binder: &mut Binder<'_>) {
@@ -77,8 +75,8 @@ struct Launch {
     data: usize,
     key: u64,
     master: u32,
-    /// When each thread reached the end, and its id.
-    arrivals: UnsafeCell<[MaybeUninit<(u64, u32)>; MAX_ARRIVALS]>,
+    /// When each thread reached the end, and its id. It is empty for a nested region.
+    arrivals: *mut [[usize; 2]],
     arrived: AtomicUsize,
 }
 
@@ -90,11 +88,10 @@ extern "C" fn run_body(launch: &Launch) {
     unsafe { x86_64::forward(launch.body, &Frame::from(launch.data), 0) };
     team.set(outer);
     let (now, place) = (region::now(), launch.arrived.fetch_add(1, Relaxed));
-    if place < MAX_ARRIVALS {
+    if place < launch.arrivals.len() {
+        let arrival = [now as usize, region::own_tid() as usize];
         // SAFETY: no other thread has this place, and it is read only after the barrier.
-        unsafe {
-            launch.arrivals.get().cast::<(u64, u32)>().add(place).write((now, region::own_tid()))
-        };
+        unsafe { launch.arrivals.cast::<[usize; 2]>().add(place).write(arrival) };
     }
     match region::own_tid() == launch.master {
         true => _ = Region::begin_at(SYNC[FINAL_BARRIER].at(launch.body), now),
@@ -113,7 +110,10 @@ unsafe fn parallel<const HAS_REDUCTIONS: bool>(call: &Call) -> usize {
             ompt::begin_parallel(body, threads as u32),
             if HAS_REDUCTIONS { *(data as *const usize) } else { 0 },
         );
-        let arrivals = UnsafeCell::new([const { MaybeUninit::uninit() }; MAX_ARRIVALS]);
+        // Not on the stack, which a recursion of regions would soon fill.
+        let thread = &x86_64::current_thread().runtimes;
+        let room = (thread.team.get() == 0).then(|| thread.arrivals.get(2 * MAX_ARRIVALS).ok());
+        let arrivals = room.flatten().unwrap_or_default().as_chunks_mut().0;
         launch = Launch {
             reductions,
             body,
@@ -127,18 +127,17 @@ unsafe fn parallel<const HAS_REDUCTIONS: bool>(call: &Call) -> usize {
         call.replace(1, core::ptr::from_ref(&launch) as usize);
         result = call.run();
     }
-    let (now, count) = (region::now(), launch.arrived.load(Relaxed).min(MAX_ARRIVALS));
-    // SAFETY: so many are written.
-    let arrivals =
-        unsafe { core::slice::from_raw_parts(launch.arrivals.get().cast::<(u64, u32)>(), count) };
+    // SAFETY: the team is gone.
+    let (now, arrivals) = (region::now(), unsafe { &*launch.arrivals });
+    let arrivals = arrivals.get(..launch.arrived.load(Relaxed)).unwrap_or_default();
     // Threads that are early run tasks, if there are any.
     let is_idle = Team::find(launch.key).is_some_and(|team| !team.has_tasks.load(Relaxed));
-    if let Some(&(last_time, last)) = arrivals.iter().max().filter(|_| is_idle) {
-        for &(time, tid) in arrivals.iter().filter(|&&(_, tid)| tid != last) {
+    if let Some(&[last_time, last]) = arrivals.iter().max().filter(|_| is_idle) {
+        for &[time, tid] in arrivals.iter().filter(|&&[_, tid]| tid != last) {
             let fact = Fact {
                 peer: last as i32,
                 tag: tid as i32,
-                amount: last_time - time,
+                amount: (last_time - time) as u64,
                 ..Fact::of(Deed::BarrierOfOther)
             };
             region::tell(fact, now);

@@ -27,12 +27,21 @@ use crate::room::Room;
 
 /// It starts as all zeros.
 pub struct OfThread {
-    pub room: Room,
+    /// For the requests of an MPI call, and for the team of an outermost region of libgomp.
+    room: Room,
+    arrivals: Room,
     mpi: mpi::Nesting,
     /// The key of its innermost team of libgomp.
     team: Cell<u64>,
     /// When it last began to wait for a lock or at a barrier of OpenMP.
     waiting_since: Cell<u64>,
+}
+
+impl OfThread {
+    pub fn free(&self) {
+        self.room.free();
+        self.arrivals.free();
+    }
 }
 
 /// The process, if it records this runtime.

@@ -3,6 +3,7 @@
 use core::cell::Cell;
 use core::ffi::c_char;
 use core::mem::transmute;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_format::fact::{Deed, Fact};
@@ -11,6 +12,7 @@ use rocsys_format::runtimes::{Derived, trouble, wanted};
 use super::blame::{self, Team};
 use super::region::{self, Category, Label, Region};
 use crate::environment::Environment;
+use crate::module::for_each_module;
 use crate::{wrap, x86_64};
 
 macro_rules! labels {
@@ -37,6 +39,9 @@ pub static TARGET: [Label; 8] = labels!("target": "" "_enter_data" "_exit_data" 
     "_enter_data_nowait" "_exit_data_nowait" "_update_nowait");
 static TARGET_DATA: [Label; 6] = labels!("target_data_": "alloc" "transfer_to_dev" "transfer_from_dev" "delete" "associate" "disassociate");
 static OF_DEVICES: [Label; 6] = labels!("": "target_submit" "target_mapping" "device_initialize" "device_finalize" "target_load" "target_unload");
+
+/// Where the runtime's code starts and ends, if it is a library.
+static RUNTIME: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 
 const BEGIN: u32 = 1;
 const END: u32 = 2;
@@ -71,9 +76,20 @@ fn site(code: usize) -> usize {
     code.saturating_sub(1)
 }
 
-fn scope(label: &Label, endpoint: u32, code: usize) {
+/// After a tail call, or for a task loop, the runtime gives an address of its own. The region around
+/// the task says more.
+#[inline]
+fn site_in(task: Data<'_>, code: usize) -> usize {
+    let [start, end] = RUNTIME.each_ref().map(|it| it.load(Relaxed));
+    match code == 0 || (start..end).contains(&code) {
+        true => Team::find(team_of(task)).map_or(0, |team| team.site.load(Relaxed)),
+        false => site(code),
+    }
+}
+
+fn scope(label: &Label, endpoint: u32, site: usize) {
     if endpoint & BEGIN != 0 {
-        Region::begin(label.at(site(code)));
+        Region::begin(label.at(site));
     }
     if endpoint & END != 0 {
         label.end();
@@ -88,14 +104,14 @@ pub fn begin_parallel(site: usize, parallelism: u32) -> u64 {
 }
 
 extern "C" fn parallel_begin(
-    _: usize,
+    task: Data<'_>,
     _: usize,
     parallel: Data<'_>,
     threads: u32,
     _: i32,
     code: usize,
 ) {
-    set(parallel, begin_parallel(site(code), threads));
+    set(parallel, begin_parallel(site_in(task, code), threads));
 }
 
 extern "C" fn parallel_end(parallel: Data<'_>) {
@@ -150,12 +166,12 @@ extern "C" fn work(kind: u32, endpoint: u32, _: Data<'_>, task: Data<'_>, _: u64
     const TASKLOOP: u32 = 7;
     let Some(label) = of_kind(&WORK, kind) else { return };
     if kind == TASKLOOP || task.is_none() {
-        return scope(label, endpoint, code);
+        return scope(label, endpoint, site_in(task, code));
     }
     end_work(task);
     if endpoint == BEGIN {
         set(task, get(task) | IS_IN_WORK);
-        let address = site(code) as u64;
+        let address = site_in(task, code) as u64;
         Region::begin(region::derive(Derived {
             stem: label.id(),
             closer: WORK[0].id(),
@@ -170,7 +186,7 @@ extern "C" fn dispatch(_: Data<'_>, _: Data<'_>, kind: u32) {
 }
 
 extern "C" fn masked(endpoint: u32, _: Data<'_>, _: Data<'_>, code: usize) {
-    scope(&MASTER, endpoint, code);
+    scope(&MASTER, endpoint, site(code));
 }
 
 extern "C" fn sync_region(
@@ -182,14 +198,13 @@ extern "C" fn sync_region(
 ) {
     let Some(label) = of_kind(&SYNC, kind) else { return };
     if matches!(kind, 5..=7) {
-        return scope(label, endpoint, code);
+        return scope(label, endpoint, site_in(task, code));
     }
     // The runtime may end a barrier as another kind than it began.
     let (key, closer) = (team_of(task), SYNC[0].id());
     if endpoint == BEGIN {
         end_work(task);
-        let of_team = || Team::find(key).map_or(0, |team| team.site.load(Relaxed));
-        let (address, now) = (if code == 0 { of_team() } else { site(code) } as u64, region::now());
+        let (address, now) = (site_in(task, code) as u64, region::now());
         Region::begin_at(
             region::derive(Derived { stem: label.id(), closer, address, ..Derived::default() }),
             now,
@@ -202,10 +217,17 @@ extern "C" fn sync_region(
     }
 }
 
-extern "C" fn task_create(_: usize, _: usize, task: Data<'_>, flags: i32, _: i32, code: usize) {
+extern "C" fn task_create(
+    parent: Data<'_>,
+    _: usize,
+    task: Data<'_>,
+    flags: i32,
+    _: i32,
+    code: usize,
+) {
     const EXPLICIT_OR_TARGET: i32 = 4 | 8;
     if flags & EXPLICIT_OR_TARGET != 0 {
-        set(task, IS_EXPLICIT | u64::from(TASK.at(site(code))));
+        set(task, IS_EXPLICIT | u64::from(TASK.at(site_in(parent, code))));
     }
 }
 
@@ -264,12 +286,12 @@ extern "C" fn mutex_released(kind: u32) {
 }
 
 extern "C" fn nest_lock(endpoint: u32, _: usize, code: usize) {
-    scope(&NESTED_LOCK, endpoint, code);
+    scope(&NESTED_LOCK, endpoint, site(code));
 }
 
 extern "C" fn target(kind: u32, endpoint: u32, _: i32, _: Data<'_>, _: u64, code: usize) {
     of_kind(&TARGET, if kind > 8 { kind - 4 } else { kind })
-        .inspect(|label| scope(label, endpoint, code));
+        .inspect(|label| scope(label, endpoint, site(code)));
 }
 
 extern "C" fn target_data(
@@ -311,6 +333,15 @@ unsafe extern "C" fn initialize(look_up: LookUp) -> i32 {
         (22, of_device::<1> as _), (23, sync_region as _), (26, mutex_acquire as _),
         (27, mutex_acquired as _), (28, nest_lock as _), (31, sync_region as _), (32, dispatch as _),
     ];
+    for_each_module(&mut |module| {
+        let holds_it = |code: &&[u8]| code.as_ptr_range().contains(&(look_up as *const u8));
+        if let Some(code) =
+            module.read_only_segments().find(holds_it).filter(|_| !module.path().is_empty())
+        {
+            RUNTIME[0].store(code.as_ptr_range().start.addr(), Relaxed);
+            RUNTIME[1].store(code.as_ptr_range().end.addr(), Relaxed);
+        }
+    });
     // SAFETY: each callback takes the first arguments of its event.
     unsafe {
         let Some(set) = look_up(c"ompt_set_callback".as_ptr()) else { return 0 };

@@ -13,7 +13,7 @@ use super::region::{self, Category};
 use super::wrapper::{Call, Handler, Treatment, timed};
 use crate::sys;
 
-const FUNCTIONS: [(u32, &str, Handler); 12] = [
+const FUNCTIONS: [(u32, &str, Handler); 13] = [
     (wanted::ANY, "pthread_setname_np", set_name),
     (wanted::ANY, "prctl", control_process),
     (wanted::THREAD_CREATE, "pthread_create", timed),
@@ -25,6 +25,11 @@ const FUNCTIONS: [(u32, &str, Handler); 12] = [
         lock::<false>,
     ),
     (wanted::MUTEXES, "pthread_mutex_unlock", timed),
+    (
+        wanted::MUTEXES,
+        "pthread_cond_wait pthread_cond_timedwait pthread_cond_clockwait",
+        wait_for_condition,
+    ),
     (
         wanted::RW_LOCKS,
         "pthread_rwlock_wrlock pthread_rwlock_trywrlock pthread_rwlock_timedwrlock",
@@ -118,6 +123,14 @@ unsafe fn wait_at_barrier(call: &Call) -> usize {
     let (region, key) = (call.begin(), Team::at_barrier(unsafe { call.argument(0) }));
     let (round, result) = (Team::arrive(key), call.run());
     region::end_with(region, Team::leave(key, round), 0);
+    result
+}
+
+/// It makes no region, but its caller holds the mutex again afterwards.
+unsafe fn wait_for_condition(call: &Call) -> usize {
+    // SAFETY: the second argument is the mutex.
+    let (mutex, result) = (unsafe { call.argument(1) }, call.run());
+    blame::take_lock(mutex, false);
     result
 }
 

@@ -36,6 +36,18 @@ fn base_name(word: &OsStr) -> &[u8] {
     Path::new(word).file_name().unwrap_or_default().as_bytes()
 }
 
+/// Whether rocsys is called there, and not only the name of some file.
+fn has_rocsys(words: &[OsString]) -> bool {
+    let is_call = |pair: &[OsString]| match base_name(&pair[0]) {
+        b"rocsys" => {
+            is_among(&pair[1].to_string_lossy(), "run sample instrument merge --")
+                || which::which(&pair[0]).is_ok()
+        }
+        name => name.starts_with(b"rocsys-") && which::which(&pair[0]).is_ok(),
+    };
+    words.windows(2).any(is_call)
+}
+
 impl<'a> Launcher<'a> {
     /// `None` for any other command.
     pub fn of(command: &'a [OsString]) -> Option<Self> {
@@ -43,6 +55,11 @@ impl<'a> Launcher<'a> {
         let is_script = command[0].as_bytes().ends_with(b".sh");
         (NAMES.iter().any(|it| it.as_bytes() == name) && !is_script)
             .then_some(Self { command, is_srun: name == b"srun" })
+    }
+
+    /// Whether the user has put rocsys into the command.
+    pub fn has_rocsys(&self) -> bool {
+        has_rocsys(self.command)
     }
 
     /// The index of the program among the words for one group of ranks.
@@ -91,8 +108,7 @@ impl<'a> Launcher<'a> {
         let (mut command, mut has_any) = (self.command[..1].to_vec(), false);
         for words in self.command[1..].split_inclusive(|word| word == ":") {
             let end = words.len() - usize::from(words.last().is_some_and(|it| it == ":"));
-            let is_other =
-                |&index: &usize| !words[index..end].iter().any(|it| base_name(it) == b"rocsys");
+            let is_other = |&index: &usize| !has_rocsys(&words[index..end]);
             let index = self.program_in(&words[..end], is_program).filter(is_other);
             let (before, after) = words.split_at(index.unwrap_or(0));
             command.extend(
@@ -131,6 +147,7 @@ mod tests {
             "mpiexec -genv A node -env B=1 -new-flag 7 -l @ ./app : -n 2 @ ./other :",
             "mpiexec -n 1 rocsys run -- ./app : -np 1 @ ./misspelt",
             "srun -N2 -J node --time=5 -l -- @ ./app",
+            "mpirun -n 2 @ ./app -o results/rocsys -v",
             "srun --ntasks 8 -u @ ./app",
         ];
         let prefixed = |text: &str| {

@@ -54,31 +54,33 @@ pub struct Log {
     pub flows: Vec<u32>,
     /// When the first entry for which there was no room ended.
     pub cut_ns: Option<u64>,
-    /// The first program to start MPI. Without the start, nothing tells which message is which.
+    /// The first program to use MPI.
     program: Option<u32>,
-    limit: usize,
+    /// Without the start of MPI, nothing tells which message is which. Other threads' entries may come first.
+    has_start: bool,
+    /// How many the job has, or 0 until that is known.
+    ranks: usize,
     count: usize,
 }
 
 impl Log {
     pub fn open(&mut self, program: u32, ranks: i32) {
-        if self.program.is_none() {
-            (self.program, self.limit) =
-                (Some(program), MAX_OF_RANK.min(MAX_OF_JOB / ranks.max(1) as usize));
+        if *self.program.get_or_insert(program) == program {
+            (self.has_start, self.ranks) = (true, ranks.max(0) as usize);
         }
     }
 
     pub fn is_open(&self) -> bool {
-        self.program.is_some()
+        self.has_start
     }
 
     /// Returns the entry's flow, or 0.
     #[inline]
     pub fn add(&mut self, program: u32, entry: Entry) -> u32 {
-        if self.program != Some(program) {
+        if *self.program.get_or_insert(program) != program {
             return 0;
         }
-        if self.count == self.limit {
+        if self.count >= MAX_OF_RANK || self.count * self.ranks >= MAX_OF_JOB {
             self.cut_ns.get_or_insert(entry.end_ns);
             return 0;
         }

@@ -57,6 +57,6 @@ pub fn leave(pass: Pass, summary: Summary, board: &Board) -> Result<(), Error> {
     board.store(
         &Task::Digest.result(process.rank),
         &extent,
-        facts.log.entries.as_deref().unwrap_or_default(),
+        facts.log.entries.as_deref().filter(|_| facts.log.is_open()).unwrap_or_default(),
     )
 }

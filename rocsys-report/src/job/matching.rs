@@ -37,7 +37,7 @@ pub struct Exchange {
     unmatched: u64,
 }
 
-fn channel(entry: &Entry) -> (i32, u32, i32) {
+pub fn channel(entry: &Entry) -> (i32, u32, i32) {
     (entry.peer, entry.communicator, entry.tag)
 }
 

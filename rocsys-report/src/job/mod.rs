@@ -286,7 +286,7 @@ fn notes_on_messages(
             "the messages of {} have no flows, since a recording must begin before MPI_Init and be whole", listed(&unlogged)
         )),
         (messages.unmatched > 0 && cut_ns.is_none()).then(|| format!(
-            "{} no flow, since the send is not in a recording", counted(messages.unmatched, "received message has", "received messages have")
+            "{} no flow, since the recordings do not tell which send it was", counted(messages.unmatched, "received message has", "received messages have")
         )),
         (messages.backwards > 0).then(|| format!(
             "the clocks could not be aligned everywhere: {} no flow, since it would run backwards",

@@ -4,7 +4,7 @@ use rocsys_format::fact::{Deed, pattern};
 use rustc_hash::FxHashMap;
 
 use super::digest::Extent;
-use super::matching::{At, Exchange};
+use super::matching::{At, Exchange, Message, channel};
 use crate::summary::{Cause, Waits, Who};
 use crate::timeline::Shift;
 
@@ -52,6 +52,26 @@ impl Judge<'_> {
         }
     }
 
+    /// A probe has waited for the message that the next receive of its channel takes.
+    fn judge_probes(&mut self) {
+        let exchange = self.exchange;
+        for of_member in exchange.messages.chunk_by(|a, b| a.receive.member == b.receive.member) {
+            let (log, mut probes, mut next) =
+                (&exchange.logs[of_member[0].receive.member as usize], FxHashMap::default(), 0);
+            for &Message { send, receive, .. } in of_member {
+                for index in (next..receive.index)
+                    .filter(|&index| log[index as usize].deed() == Some(Deed::Probe))
+                {
+                    probes.entry(channel(&log[index as usize])).or_insert(At { index, ..receive });
+                }
+                next = receive.index;
+                probes
+                    .remove(&channel(exchange.entry(receive)))
+                    .inspect(|&probe| self.blame(Cause::LateSender, probe, send));
+            }
+        }
+    }
+
     fn judge_collective(&mut self, calls: &[At], extents: &[Extent]) {
         let first = self.exchange.entry(calls[0]);
         let is_root = |at: &&At| extents[at.member as usize].world_rank == Some(first.peer as u32);
@@ -71,6 +91,7 @@ impl Judge<'_> {
 pub fn of(exchange: &Exchange, extents: &[Extent], shifts: &[Shift]) -> Waits {
     let mut judge = Judge { exchange, shifts, waits: FxHashMap::default() };
     judge.judge_messages();
+    judge.judge_probes();
     exchange.collectives().for_each(|calls| judge.judge_collective(calls, extents));
     let who = |member: u32| Who::rank(extents[member as usize].rank);
     judge

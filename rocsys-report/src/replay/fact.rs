@@ -20,7 +20,7 @@ fn annotate(fact: &Fact, earlier: u32, fields: &mut Vec<u8>) {
         Deed::Send | Deed::BlockingSend | Deed::Receive => {
             &[bytes, ("peer", peer), ("tag", tag), communicator]
         }
-        Deed::Post | Deed::Match => &[("peer", peer), ("tag", tag), communicator],
+        Deed::Post | Deed::Match | Deed::Probe => &[("peer", peer), ("tag", tag), communicator],
         Deed::Collective if fact.peer == ANY => &[bytes, communicator],
         Deed::Collective => &[bytes, ("root", peer), communicator],
         Deed::Put | Deed::Get => &[bytes, ("peer", peer), communicator],

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use rocsys_format::fact::Deed;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -10,7 +11,7 @@ use super::hot_spots::HotSpots;
 use super::memory::Spaces;
 use super::ranks::Rank;
 use super::totals::Totals;
-use super::waiting::Waiting;
+use super::waiting::{Waiting, starts_or_ends_mpi};
 use super::{Summary, traffic};
 use crate::replay::{Profile, Tallies, ThreadId};
 
@@ -35,18 +36,26 @@ pub struct Figures {
     pub(super) files: usize,
 }
 
-/// The time of a thread in calls of MPI, of which none lies within another.
-fn mpi_ns(profile: &Profile, thread: ThreadId) -> u64 {
+/// The time in MPI of a program's thread that has most, with that of starting and ending MPI on any.
+/// Threads may be in MPI at once, so their times do not add up.
+fn mpi_ns(profile: &Profile, program: u32) -> u64 {
     let of_mpi =
         profile.known.iter().zip(&profile.names).filter(|(_, name)| name.category == "mpi");
-    let labels = rustc_hash::FxHashSet::from_iter(of_mpi.map(|(known, _)| known.label));
-    let nodes = profile
-        .threads
-        .get(&thread)
-        .into_iter()
-        .flat_map(|root| profile.tree.walk(root.node).skip(1));
-    let calls = nodes.filter(|&(node, _)| labels.contains(&profile.tree.label(node)));
-    calls.map(|(node, _)| profile.tree[node].inclusive.sum()).sum::<f64>() as u64
+    let labels = FxHashMap::from_iter(
+        of_mpi.map(|(known, name)| (known.label, starts_or_ends_mpi(&name.text))),
+    );
+    let (mut framing_ns, mut most_ns) = (0.0, 0.0_f64);
+    for (_, root) in profile.threads_of(program) {
+        let mut own_ns = 0.0;
+        // No call of MPI lies within another.
+        for (node, _) in profile.tree.walk(root.node).skip(1) {
+            let Some(&is_framing) = labels.get(&profile.tree.label(node)) else { continue };
+            *(if is_framing { &mut framing_ns } else { &mut own_ns }) +=
+                profile.tree[node].inclusive.sum();
+        }
+        most_ns = most_ns.max(own_ns);
+    }
+    (framing_ns + most_ns) as u64
 }
 
 impl Summary {
@@ -55,13 +64,13 @@ impl Summary {
             (profile.facts.kept(Deed::Init).next(), self.end.clone().unwrap_or_default());
         let traffic =
             traffic::OfRank::new(profile, start.map_or(self.process.rank, |key| key.peer as u32));
-        let mpi_ns = start.map(|key| mpi_ns(profile, key.thread));
+        let mpi_ns = start.map(|key| mpi_ns(profile, key.thread.program));
         // Otherwise some of the time in MPI is not known.
         let is_whole = !self.is_filtered() && self.losses.is_empty();
         let busy_ns = match start.zip(mpi_ns) {
-            Some((key, mpi_ns)) => {
-                is_whole.then(|| profile.span_ns(key.thread).saturating_sub(mpi_ns))
-            }
+            Some((key, mpi_ns)) => is_whole.then(|| {
+                profile.span_ns(ThreadId::first_of(key.thread.program)).saturating_sub(mpi_ns)
+            }),
             None => self.end.is_some().then_some(self.duration_ns),
         };
         let rank = Rank {

@@ -17,7 +17,7 @@ pub struct Rank {
     pub rank: u32,
     pub host: Option<String>,
     pub duration_ns: u64,
-    /// These two are of the thread that started MPI. Without MPI, a rank is busy throughout.
+    /// These two are of the thread that is in MPI most. Without MPI, a rank is busy throughout.
     pub mpi_ns: Option<u64>,
     pub busy_ns: Option<u64>,
     /// What it brought to collective calls.

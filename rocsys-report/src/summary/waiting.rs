@@ -68,9 +68,13 @@ pub struct Waiting {
     pub blames: Vec<Blame>,
 }
 
+pub fn starts_or_ends_mpi(label: &str) -> bool {
+    ["MPI_Init", "MPI_Init_thread", "MPI_Finalize"].contains(&label)
+}
+
 fn place_of(Totals { name, category, .. }: &Totals) -> Option<Place> {
     match (category.as_str(), name.as_str()) {
-        ("mpi", _) => Some(Place::Mpi),
+        ("mpi", _) => (!starts_or_ends_mpi(name)).then_some(Place::Mpi),
         ("pthread", "pthread_join") => Some(Place::Joins),
         ("pthread", "pthread_barrier_wait") => Some(Place::Barriers),
         ("pthread", _) => {

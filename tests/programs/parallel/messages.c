@@ -1,5 +1,6 @@
 // MPI in the ways that make matching hard. The first argument names the scene.
 #include <mpi.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -89,11 +90,38 @@ static void ping_pong(int turns) {
     }
 }
 
+// MPI starts on one thread, and others use it at once.
+static void *exchange(void *tag) {
+    int got;
+    work(rank == 1 ? 400 : 0);
+    for (int turn = 0; turn < 50; turn++)
+        MPI_Sendrecv(data, 1, MPI_INT, 1 - rank, (long)tag, &got, 1, MPI_INT, 1 - rank, (long)tag, WORLD, MPI_STATUS_IGNORE);
+    return 0;
+}
+
+// A probe that waits, a message that is too long, and copies that the ranks begin in different orders.
+static void awkward(void) {
+    MPI_Comm parents[2] = {WORLD}, copies[2];
+    MPI_Request requests[2];
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_dup(WORLD, &parents[1]);
+    for (int turn = 0; turn < 2; turn++) MPI_Comm_idup(parents[turn ^ rank], &copies[turn ^ rank], &requests[turn]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    work(rank == 0 ? 300 : 0);
+    if (rank == 1) MPI_Probe(MPI_ANY_SOURCE, 1, copies[1], MPI_STATUS_IGNORE);
+    int sizes[] = {1, 9, 2};
+    for (int turn = 0; turn < 3; turn++) {
+        MPI_Comm communicator = turn == 0 ? copies[1] : WORLD;
+        if (rank == 0) MPI_Send(data, sizes[turn], MPI_INT, 1, 1, communicator);
+        if (rank == 1) MPI_Recv(other, 2, MPI_INT, 0, 1, communicator, MPI_STATUS_IGNORE);
+    }
+}
+
 static int is(char **words, const char *scene) { return strcmp(words[1], scene) == 0; }
 
 int main(int count, char **words) {
     int provided;
-    MPI_Init_thread(&count, &words, MPI_THREAD_FUNNELED, &provided);
+    MPI_Init_thread(&count, &words, is(words, "threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED, &provided);
     if (is(words, "pairs")) {
         // It never asks for its rank in the world.
         MPI_Comm pair;
@@ -108,6 +136,12 @@ int main(int count, char **words) {
     if (is(words, "kinds")) kinds();
     if (is(words, "collectives")) collectives();
     if (is(words, "ping-pong")) ping_pong(atoi(words[2]));
+    if (is(words, "awkward")) awkward();
+    if (is(words, "threads")) {
+        pthread_t threads[2];
+        for (long tag = 0; tag < 2; tag++) pthread_create(&threads[tag], 0, exchange, (void *)tag);
+        for (int tag = 0; tag < 2; tag++) pthread_join(threads[tag], 0);
+    }
     if (is(words, "counts"))
         for (int call = 0; call <= rank; call++) f();
     if (is(words, "imbalance"))

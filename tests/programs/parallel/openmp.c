@@ -8,7 +8,15 @@ __attribute__((noinline)) void work(int milliseconds) {
     __asm__ volatile("");
 }
 
-int main(void) {
+static int nest(int depth) {
+    int below = 0;
+#pragma omp parallel num_threads(1)
+    if (depth > 0) below = nest(depth - 1);
+    return below + 1;
+}
+
+int main(int count, char **words) {
+    if (count > 1) return printf("%d\n", nest(3000)) < 0;
     int sum = 0, tasks = 0;
     omp_lock_t lock;
     omp_init_lock(&lock);

@@ -167,8 +167,21 @@ pub unsafe fn describe(abi: Abi, handle: usize, is_new: bool) -> Option<Communic
     })
 }
 
-pub fn add_copy(original: Communicator, handle: usize) {
-    add(handle, original, true);
+/// Ranks may begin the copies of different communicators in different orders, so the number comes from
+/// the original, and from the `call` of that which makes the copy.
+pub fn add_copy(original: Communicator, call: u64, handle: usize) -> Option<()> {
+    let id = (mix(mix(original.members, original.id.into()), call) as u32).max(1);
+    KNOWN.with(|known| {
+        known.handles.insert(key(handle, false), (Communicator { id, ..original }, 0))
+    })
+}
+
+/// For a handle that may be anything.
+pub fn known(handle: usize) -> Option<Communicator> {
+    let is_world = handle != 0 && handle == WORLD.load(Acquire);
+    is_world
+        .then(the_world)
+        .or_else(|| KNOWN.with(|known| known.handles.get(key(handle, false))).map(|it| it.0))
 }
 
 /// # Safety

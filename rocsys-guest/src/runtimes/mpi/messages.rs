@@ -14,6 +14,7 @@ use super::abi::{Arguments, Status, StatusRoom};
 use super::communicators::{self, Communicator};
 use super::table::Completes;
 use crate::runtimes::map::{Map, Spin};
+use crate::runtimes::region;
 use crate::x86_64;
 
 /// A receive that is pending, or a persistent request.
@@ -119,15 +120,25 @@ pub unsafe fn receive(
     unsafe {
         let status = if is_posted { 0 } else { given.require_status(source + 3, &mut room) };
         let outcome = Outcome::of(given.call);
-        let communicator =
-            outcome.is_good().then(|| communicators::find(given.abi, given.handle(source + 2)));
-        let Some(communicator) = communicator.flatten() else { return outcome };
+        let (handle, wanted) =
+            (given.handle(source + 2), (given.int(source), given.int(source + 1)));
+        if !outcome.is_good() {
+            // One that was too long is taken all the same, so this stays pending.
+            let request =
+                communicators::known(handle).and_then(|it| posted(given, it, wanted, order));
+            request
+                .filter(|_| !is_posted)
+                .inspect(|request| region::tell(request.start, outcome.time));
+            return outcome;
+        }
+        let Some(communicator) = communicators::find(given.abi, handle) else { return outcome };
         let outcome = outcome.telling(|| {
             also_sends.then(|| sent(given, &communicator, Deed::Send, sent_order)).flatten()
         });
-        let request =
-            posted(given, communicator, (given.int(source), given.int(source + 1)), order);
+        let request = posted(given, communicator, wanted, order);
         outcome.telling(|| match is_posted {
+            // MPICH does not fill in the status of such a request.
+            true if also_sends => request.map(|it| it.start),
             true => request
                 .inspect(|&it| keep(key(given.stored_handle(source + 3, 0), false), it))
                 .map(|it| it.start),
@@ -196,6 +207,22 @@ pub unsafe fn probe(given: Arguments<'_>, has_flag: bool) -> Outcome {
             let request = posted(given, communicator, (status.source, status.tag), order)?;
             keep(key(given.stored_handle(message, 0), true), request);
             Some(Fact { deed: Deed::Match, ..request.start })
+        })
+    }
+}
+
+pub unsafe fn wait_for_message(given: Arguments<'_>) -> Outcome {
+    let mut room = StatusRoom::default();
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let status = given.require_status(3, &mut room);
+        Outcome::of(given.call).telling(|| {
+            let found = received(
+                &communicators::find(given.abi, given.handle(2))?,
+                given.abi.status_in(status, 0),
+                0,
+            );
+            (found.peer >= 0).then_some(Fact { deed: Deed::Probe, ..found })
         })
     }
 }

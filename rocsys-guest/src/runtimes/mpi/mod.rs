@@ -206,6 +206,11 @@ unsafe fn play(role: &Role, given: Arguments<'_>, is_immediate: bool) -> Outcome
             Role::StartAll => messages::start(given, 1, given.int(0).max(0) as usize),
             Role::FreeRequest => messages::free_request(given),
             Role::Match { has_flag } => messages::probe(given, has_flag),
+            Role::Probe => messages::wait_for_message(given),
+            Role::Unfollowed(bit) => {
+                super::tell_of(bit);
+                Outcome::of(call)
+            }
             Role::ReceiveMatched => messages::receive_matched(given, false),
             Role::PostMatched => messages::receive_matched(given, true),
             Role::Complete(completes, flag) => messages::complete(given, completes, flag),
@@ -237,7 +242,11 @@ unsafe fn play(role: &Role, given: Arguments<'_>, is_immediate: bool) -> Outcome
                 communicators::describe(abi, given.stored_handle(index, 0), true).map(drop)
             }),
             Role::CopyCommunicator(index) => then(&|| {
-                find(0).map(|it| communicators::add_copy(it, given.stored_handle(index, 0)))
+                communicators::add_copy(
+                    find(0)?,
+                    communicators::count_call(given.handle(0)),
+                    given.stored_handle(index, 0),
+                )
             }),
             Role::FreeCommunicator => {
                 (given.pointer(0) != 0).then(|| communicators::forget(given.stored_handle(0, 0)));

@@ -1,6 +1,7 @@
 //! The one table of MPI's functions, from which the wrappers of all bindings are made.
 
-use rocsys_format::fact::pattern::{ALL, FROM_ROOT, LOOSE, SOME};
+use rocsys_format::fact::pattern::{ALL, FROM_ROOT, SOME};
+use rocsys_format::runtimes::trouble;
 
 use super::collectives::Volume::{self, *};
 
@@ -30,6 +31,7 @@ pub enum Role {
     Match {
         has_flag: bool,
     },
+    Probe,
     ReceiveMatched,
     PostMatched,
     Complete(Completes, Option<usize>),
@@ -44,6 +46,8 @@ pub enum Role {
     /// The copy may not be used yet.
     CopyCommunicator(usize),
     FreeCommunicator,
+    /// It begins something that is not followed, with this bit of trouble.
+    Unfollowed(u32),
     /// The communicator, and the window.
     NewWindow(usize, usize),
     /// The count of the origin, whose type follows; the target; and the window.
@@ -96,6 +100,7 @@ pub const FUNCTIONS: &[(&str, Role)] = &[
     ("Request_free", Role::FreeRequest),
     ("Mprobe", Role::Match { has_flag: false }),
     ("Improbe", Role::Match { has_flag: true }),
+    ("Probe", Role::Probe),
     ("Mrecv", Role::ReceiveMatched),
     ("Imrecv", Role::PostMatched),
     ("Wait", Role::Complete(Completes::One, None)),
@@ -121,16 +126,13 @@ pub const FUNCTIONS: &[(&str, Role)] = &[
     ("Alltoall Ialltoall", collective(ALL, 6, BlockForEach(4))),
     ("Alltoallv Ialltoallv", collective(SOME, 8, Exchanged { has_types: false })),
     ("Alltoallw Ialltoallw", collective(SOME, 8, Exchanged { has_types: true })),
-    ("Neighbor_allgather Ineighbor_allgather Neighbor_alltoall Ineighbor_alltoall", collective(LOOSE, 6, Nothing)),
-    ("Neighbor_allgatherv Ineighbor_allgatherv", collective(LOOSE, 7, Nothing)),
-    ("Neighbor_alltoallv Ineighbor_alltoallv Neighbor_alltoallw Ineighbor_alltoallw", collective(LOOSE, 8, Nothing)),
     ("Comm_dup", Role::NewCommunicator(1)),
     ("Comm_create Comm_dup_with_info Cart_sub Intercomm_merge", Role::NewCommunicator(2)),
     ("Comm_split Comm_create_group", Role::NewCommunicator(3)),
     ("Comm_split_type Comm_accept Comm_connect", Role::NewCommunicator(4)),
     ("Cart_create Graph_create Intercomm_create", Role::NewCommunicator(5)),
-    ("Comm_spawn", Role::NewCommunicator(6)),
-    ("Comm_spawn_multiple", Role::NewCommunicator(7)),
+    ("Comm_spawn Comm_spawn_multiple", Role::Unfollowed(trouble::MPI_SPAWN)),
+    ("Session_init", Role::Unfollowed(trouble::MPI_SESSION)),
     ("Dist_graph_create", Role::NewCommunicator(8)),
     ("Dist_graph_create_adjacent", Role::NewCommunicator(9)),
     ("Comm_idup", Role::CopyCommunicator(1)),
@@ -155,7 +157,7 @@ pub const FUNCTIONS: &[(&str, Role)] = &[
       File_get_position_shared File_get_byte_offset File_read_all_end File_read_at_all_end
       File_read_ordered_end File_write_all_end File_write_at_all_end File_write_ordered_end
       File_set_errhandler File_get_errhandler File_create_errhandler File_call_errhandler
-      Probe Iprobe Cancel Test_cancelled Request_get_status Get_count Get_elements Get_elements_x
+      Iprobe Cancel Test_cancelled Request_get_status Get_count Get_elements Get_elements_x
       Grequest_start Grequest_complete Status_set_cancelled Status_set_elements Status_set_elements_x
       Buffer_attach Buffer_detach Alloc_mem Free_mem Get_address Reduce_local
       Pack Pack_size Pack_external Pack_external_size Unpack Unpack_external
@@ -178,5 +180,10 @@ pub const FUNCTIONS: &[(&str, Role)] = &[
       Info_get_valuelen Info_set Error_class Error_string Add_error_class Add_error_code
       Add_error_string Errhandler_free Open_port Close_port Publish_name Unpublish_name Lookup_name
       Get_processor_name Get_version Get_library_version Query_thread Is_thread_main
-      Session_init Session_finalize Psend_init Precv_init Pready Pready_range Pready_list Parrived", Role::Plain),
+      Neighbor_allgather Ineighbor_allgather Neighbor_allgatherv Ineighbor_allgatherv Neighbor_alltoall
+      Ineighbor_alltoall Neighbor_alltoallv Ineighbor_alltoallv Neighbor_alltoallw Ineighbor_alltoallw
+      Barrier_init Bcast_init Reduce_init Allreduce_init Scan_init Exscan_init Reduce_scatter_init
+      Reduce_scatter_block_init Gather_init Gatherv_init Allgather_init Allgatherv_init Scatter_init
+      Scatterv_init Alltoall_init Alltoallv_init Alltoallw_init Comm_create_from_group
+      Session_finalize Psend_init Precv_init Pready Pready_range Pready_list Parrived", Role::Plain),
 ];
