@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,8 @@ OUTPUT = Path("output")
 CALLS = 5_000_000
 TIME_ALL = "--max-overhead 0"
 MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--use-hwthread-cpus", "-n"]
+
+RECORDER = ["rocsys", "run", "--output-path", str(OUTPUT), "--trace-max-slices", "1000", "--"]
 
 Command = list[str]
 
@@ -255,7 +257,9 @@ def sampling_memory() -> None:
         show(f"the collector, {duration} s at 1 kHz", f"{peak / 1024:.1f} MiB", "no growth", "")
 
 
-def runtime_calls() -> None:
+def added_to_each(program: str, target: str, launcher: Sequence[str] = ()) -> None:
+    """For a program that prints what each kind of call takes."""
+
     def each_ns(command: Command) -> dict[str, float]:
         shutil.rmtree(OUTPUT, ignore_errors=True)
         lines = (line.split(": ") for line in run(command).splitlines())
@@ -265,18 +269,51 @@ def runtime_calls() -> None:
         plain, clock = (run(["./calls", str(CALLS), *more]) for more in [[], ["clock"]])
         return (int(clock.split()[0]) - int(plain.split()[0])) / CALLS
 
+    commands = [[*launcher, program], [*launcher, *RECORDER, program]]
+    rounds = [(clock_ns(), each_ns(commands[0]), each_ns(commands[1])) for _ in range(5)]
+    whole_summary()
+    clock = statistics.median(it[0] for it in rounds)
+    for name in rounds[0][1]:
+        added = statistics.median(own[name] - plain[name] for _, plain, own in rounds)
+        details = f"{added:.0f} ns, {clock:.1f} ns"
+        show(f"added to {name} / two rdtsc", f"{added / clock:.2f}", target, details)
+
+
+def runtime_calls() -> None:
     run(["mpicc.openmpi", "-O2", str(HERE / "programs" / "mpi_calls.c"), "-o", "mpi"])
     run(["clang", "-O2", "-fopenmp", str(HERE / "programs" / "omp_events.c"), "-o", "omp"])
-    recorder = ["rocsys", "run", "--output-path", str(OUTPUT), "--trace-max-slices", "1000", "--"]
-    for launcher, program in [([*MPIRUN, "1", "--bind-to", "none"], "./mpi"), ([], "./omp")]:
-        commands = [[*launcher, program], [*launcher, *recorder, program]]
-        rounds = [(clock_ns(), each_ns(commands[0]), each_ns(commands[1])) for _ in range(5)]
-        whole_summary()
-        clock = statistics.median(it[0] for it in rounds)
-        for name in rounds[0][1]:
-            added = statistics.median(own[name] - plain[name] for _, plain, own in rounds)
-            details = f"{added:.0f} ns, {clock:.1f} ns"
-            show(f"added to {name} / two rdtsc", f"{added / clock:.2f}", "3", details)
+    added_to_each("./mpi", "3", [*MPIRUN, "1", "--bind-to", "none"])
+    added_to_each("./omp", "3")
+
+
+def gpus() -> None:
+    mocks, hip = HERE.parent / "tests/programs/gpu", HERE.parent / ".hip/lib"
+    cc = ["cc", "-O2", f"-I{HERE.parent}/.gpu/targets/x86_64-linux/include", f"-Wl,-rpath,{hip}"]
+    source, launcher = str(HERE / "programs" / "gpu_calls.c"), ["env", "LD_LIBRARY_PATH=."]
+
+    def library(name: str, file: str, flag: str) -> str:
+        run([*cc, "-shared", "-fPIC", f"-Wl,-soname,{name}", flag, str(mocks / file), "-o", name])
+        return name
+
+    roctx = library("libroctx64.so", "roctx_rccl.c", "-DLIBRARY")
+    run([*cc, "-DMARKERS", source, roctx, f"{hip}/libamdhip64.so", "-o", "markers"])
+    added_to_each("./markers", "4", launcher)
+    Path("libcupti.so.13").symlink_to("libcuda.so.1")
+    for route, mock in [
+        ("CUPTI", library("libcuda.so.1", "mock_cuda.c", "-w")),
+        ("rocprofiler-sdk", library("librocprofiler-sdk.so", "mock_rocm.c", "-DVERSION=10000")),
+    ]:
+        run([*cc, f'-DROUTE="{route}"', source, mock, "-o", "gpu_calls"])
+        added_to_each("./gpu_calls", "4", launcher)
+        run([*cc, str(mocks / "program.c"), mock, "-o", "kernels"])
+        for count in [2_000_000, 20_000_000]:
+            command = [*launcher, *RECORDER, "./kernels", str(count)]
+            whole = seconds(["time", "-f", "%M", "-o", "peak", *command])
+            summary, peak = whole_summary(), int(Path("peak").read_text())
+            assert summary["gpu"]["kernels"]["scale"]["count"] == count
+            rate = count / summary["processes"][0]["duration_ns"] * 1e3
+            details = f"{whole:.1f} s with the outputs, {peak / 1024:.0f} MiB"
+            show(f"{count:,} kernels through {route}", f"{rate:.2f} M/s", "1 M/s", details)
 
 
 def parallel_lammps() -> None:
@@ -291,7 +328,7 @@ BENCHMARKS: list[Callable[[], None]] = [
     *(five_million_calls, lammps, coverage, start_up, memory),
     *(call_heavy, counted_call, large_libraries, attach_pause),
     *(sampled_lammps, slowdown, roots, sampling_memory),
-    *(runtime_calls, parallel_lammps),
+    *(runtime_calls, parallel_lammps, gpus),
 ]
 
 

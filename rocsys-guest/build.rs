@@ -3,8 +3,8 @@
 //! Stable cargo cannot depend on a `cdylib`, so this runs rustc itself. That also keeps the user's
 //! `RUSTFLAGS` out: the probe saves only the registers that baseline x86-64 code can touch.
 
-use std::env;
 use std::process::Command;
+use std::{env, fs};
 
 fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"))
@@ -28,6 +28,15 @@ fn main() {
     println!("cargo::rerun-if-changed=src");
     println!("cargo::rerun-if-changed={format_source}");
 
+    // Clippy runs nothing, and has a directory of its own, so it need not wait for the real ones.
+    println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    if env::var_os("CLIPPY_ARGS").is_some() {
+        for name in ["guest", "counting", "timer", "kokkos", "gpu"] {
+            fs::write(format!("{}/librocsys_{name}.so", variable("OUT_DIR")), [])
+                .expect("it is writable");
+        }
+        return;
+    }
     rustc(&["--crate-type=rlib", "--crate-name=rocsys_format", &format!("{format_source}/lib.rs")]);
     // Patching must be over before the constructor of any other library starts a thread.
     let guest = |variant: &[&str]| {
@@ -37,6 +46,7 @@ fn main() {
     guest(&["--crate-name=rocsys_counting", "--cfg=counts_allocations"]);
     image(&["--crate-name=rocsys_timer", "src/timer/mod.rs"]);
     image(&["--crate-name=rocsys_kokkos", "src/kokkos_tool.rs"]);
+    image(&["--crate-name=rocsys_gpu", "-Cstrip=symbols", "src/gpu_tool/mod.rs"]);
 }
 
 fn image(variant: &[&str]) {
@@ -51,5 +61,5 @@ fn image(variant: &[&str]) {
         "-Clink-arg=-Wl,-z,now,-z,nodelete",
         "-lc",
     ];
-    rustc(&[variant, &common].concat());
+    rustc(&[&common, variant].concat());
 }

@@ -50,12 +50,20 @@ install_newer_papi() {
         echo "conda-forge's PAPI could not be installed, so only the system's is used." >&2
 }
 
-# A ROCm SMI with the calls that Debian's lacks, and NVIDIA's header for the mock of NVML.
+# A ROCm SMI with the calls that Debian's lacks, and NVIDIA's headers for the mocks of its libraries.
 install_gpu_libraries() {
-    [[ -d .gpu ]] || ! command -v micromamba >/dev/null ||
-        micromamba create --quiet --yes --prefix "$PWD/.gpu" --channel conda-forge \
-            rocm-smi cuda-nvml-dev >/dev/null ||
-        echo "conda-forge's ROCm SMI and NVML could not be installed, so their tests are skipped." >&2
+    [[ -e .gpu/targets/x86_64-linux/include/cupti.h ]] || ! command -v micromamba >/dev/null ||
+        micromamba create --quiet --yes --prefix "$PWD/.gpu" --channel conda-forge rocm-smi cuda-nvml-dev \
+            cuda-cupti-dev cuda-nvtx-dev cuda-cudart-dev_linux-64 cuda-crt-dev_linux-64 >/dev/null ||
+        echo "conda-forge's GPU libraries could not be installed, so their tests are skipped." >&2
+}
+
+# HIP and HSA, which run as far as they can without a device.
+install_hip() {
+    [[ -d .hip ]] || ! command -v micromamba >/dev/null ||
+        micromamba create --quiet --yes --prefix "$PWD/.hip" --channel conda-forge \
+            hip-runtime-amd=6.3.3 rocr-runtime=6.3.3 >/dev/null ||
+        echo "conda-forge's HIP could not be installed, so its tests are skipped." >&2
 }
 
 # The real programs that the tests and the benchmarks trace.

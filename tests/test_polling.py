@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from gpus import fake
 from harness import ROCSYS, ROOT, TESTS, build, build_linked, output_of, record, run
 from pytest import approx  # noqa: PT013
 
@@ -21,13 +22,6 @@ def tracks(outputs):
     for row in rows:
         values.setdefault(row["name"], []).append(row["value"])
     return values
-
-
-def fake(*flags):
-    launcher = [TESTS / "tools" / "fake-amdgpu", *flags, "--"]
-    if run(*launcher, "true").returncode == 77:
-        pytest.skip("namespaces are refused, so no GPU can be made up")
-    return launcher
 
 
 def require_conda():

@@ -61,6 +61,7 @@ def test_the_guest_exports_only_its_wrappers():
         "ompt_start_tool",
         "rocsys_guest_1",
         "rocsys_guest_attach",
+        "rocsys_guest_gpu",
         "rocsys_guest_kokkos_1",
         "rocsys_guest_regions",
         "sigaltstack",

@@ -48,7 +48,9 @@ def test_the_library_exports_nothing_but_its_interfaces():
     )
     assert newer == older
     of_kokkos = [name for name in names if name.startswith("kokkosp_")]
-    assert len(own) + 2 * len(newer) + len(of_kokkos) == len(names)
+    of_rocm = {"OnLoad", "OnUnload", "OnLoadToolProp", "OnUnloadTool"}
+    assert of_rocm < set(names)
+    assert len(own) + 2 * len(newer) + len(of_kokkos) + len(of_rocm) == len(names)
     assert all(f"rocsys_{name}" in (INCLUDE / "rocsys.h").read_text() for name in own)
 
 

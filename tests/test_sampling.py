@@ -87,7 +87,8 @@ def test_waits_have_their_stacks_and_are_never_cut_short(flags, backend):
     percent = {
         row["LABEL"].split()[-1]: float(row["SUM"]) for row in sampled.rows("sampling_percent")
     }
-    assert percent["in_poll"] == approx(18, abs=6)
+    # On a busy machine the work takes longer, so the share is not fixed.
+    assert percent["in_poll"] == approx(100 * within(wall, "in_poll") / sum(wall.values()), abs=2)
 
 
 def test_waits_are_shown_by_default_but_count_in_shares_only_in_real_time(program):

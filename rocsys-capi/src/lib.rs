@@ -3,6 +3,7 @@
 mod error;
 mod kokkos;
 mod native;
+mod rocm;
 mod session;
 mod text;
 mod upstream;

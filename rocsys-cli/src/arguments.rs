@@ -16,11 +16,12 @@ use crate::{attach, avail, instrument, job, report, run, terminal};
 const TWO_LETTER_FLAGS: [(&str, &str); 3] =
     [("-MI", "--module-include"), ("-ME", "--module-exclude"), ("-MR", "--module-restrict")];
 /// Upstream's other names for the flags of settings. The letters mean this in `run` and `sample`.
-const OTHER_NAMES: [(&str, Option<char>, &[&str]); 17] = [
+const OTHER_NAMES: [(&str, Option<char>, &[&str]); 18] = [
     ("trace", Some('T'), &[]),
     ("profile", Some('P'), &[]),
     ("flat_profile", Some('F'), &[]),
     ("papi_events", Some('C'), &["cpu-events"]),
+    ("rocm_events", Some('G'), &["gpu-events"]),
     ("perfetto_file", None, &["trace-file"]),
     ("trace_delay", None, &["trace-wait"]),
     ("trace_periods", None, &["periods"]),

@@ -73,13 +73,14 @@ pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
     if window.is_some_and(|window| window.from_ns > window.to_ns) {
         return Err(Error::BackwardWindow);
     }
-    const OF_THE_RUN: [&str; 7] = [
+    const OF_THE_RUN: [&str; 8] = [
         "trace_delay",
         "trace_duration",
         "trace_periods",
         "enable_categories",
         "disable_categories",
         "papi_events",
+        "rocm_events",
         "init_enabled",
     ];
     for name in flags.names().filter(|name| OF_THE_RUN.contains(name)) {

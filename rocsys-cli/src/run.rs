@@ -19,13 +19,19 @@ enum ProfileFormat {
 }
 
 /// Upstream's names for what can be traced, each with its setting.
-const BACKENDS: [(&str, &str); 7] = [
+const BACKENDS: [(&str, &str); 13] = [
     ("mpip", "use_mpip"),
     ("ompt", "use_ompt"),
     ("kokkosp", "use_kokkosp"),
     ("mutex-locks", "trace_thread_locks"),
     ("rw-locks", "trace_thread_rw_locks"),
     ("spin-locks", "trace_thread_spin_locks"),
+    ("roctracer", "use_roctracer"),
+    ("rocprofiler", "use_rocprofiler"),
+    ("roctx", "use_roctx"),
+    ("rcclp", "use_rcclp"),
+    ("cupti", "use_cupti"),
+    ("nvtx", "use_nvtx"),
     ("rocm-smi", "use_rocm_smi"),
 ];
 

@@ -72,13 +72,25 @@ deeds! {
     Match = 20,
     /// A probe has waited for a message, which a later receive takes.
     Probe = 21,
+    /// The region starts work on a device, which will have this `order`.
+    Launch = 22,
+    /// The next fact's work began at the time `amount` and took `order`, in `peer` blocks of `tag` threads.
+    Span = 23,
+    /// Work with the `name` ran on the device `peer` in the queue `tag`, and moved `amount` bytes.
+    /// `communicator` is its [`work`]. It belongs to no region.
+    Work = 24,
+    /// The device `peer` has the PCI address that is the `name`.
+    Device = 25,
 }
 
 impl Deed {
     /// Whether later facts need it, even if its own region is not recorded.
     pub fn is_lasting(self) -> bool {
         self <= Self::Collective
-            || matches!(self, Self::ThreadName | Self::Metadata | Self::Match | Self::Probe)
+            || matches!(
+                self,
+                Self::ThreadName | Self::Metadata | Self::Match | Self::Probe | Self::Device
+            )
     }
 }
 
@@ -92,6 +104,25 @@ pub mod pattern {
     pub const FROM_ROOT: i32 = 2;
     /// Some ranks need others.
     pub const SOME: i32 = 3;
+}
+
+/// The `communicator` of a [`Deed::Transfer`] between devices.
+#[allow(missing_docs)]
+pub mod direction {
+    pub const OUT: u32 = 1;
+    pub const IN: u32 = 2;
+}
+
+/// What a device does.
+#[allow(missing_docs)]
+pub mod work {
+    pub const KERNEL: u32 = 0;
+    pub const COPY: u32 = 1;
+    pub const FILL: u32 = 2;
+    /// A range that the program marks on the host, and may end on another thread.
+    pub const RANGE: u32 = 3;
+    /// What a counter gave for a kernel. The `name` of its span is that of the counter.
+    pub const COUNTER: u32 = 4;
 }
 
 /// Ranks are those of `MPI_COMM_WORLD`.

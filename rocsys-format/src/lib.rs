@@ -9,6 +9,7 @@
 
 pub mod event;
 pub mod fact;
+pub mod gpu;
 pub mod handshake;
 #[cfg(feature = "recording")]
 pub mod manifest;

@@ -62,6 +62,14 @@ pub struct Control {
     pub runtimes: AtomicU32,
     /// Collector, before the start: its descriptor of the library that Kokkos is to load.
     pub kokkos_tool: AtomicU32,
+    /// The same for GPU runtimes.
+    pub gpu_tool: AtomicU32,
+    /// Guest: the records of devices that a vendor's library has dropped.
+    pub gpu_records_lost: AtomicU64,
+    /// Collector, before the start: the id of the text that names the counters of GPUs, or 0.
+    pub gpu_events: AtomicU32,
+    /// Guest: a bit for each of those that a device lacks.
+    pub gpu_events_lacking: AtomicU64,
     /// Collector, before the start: the id of the text with which Kokkos's labels start, or 0.
     pub kokkos_prefix: AtomicU32,
     /// Collector, before the start: the longest name of a Kokkos kernel that is recorded, or 0.

@@ -17,6 +17,16 @@ pub mod wanted {
     pub const KOKKOS: u32 = 1 << 10;
     pub const KOKKOS_COPIES: u32 = 1 << 11;
     pub const KOKKOS_LOG: u32 = 1 << 12;
+    pub const HIP_CALLS: u32 = 1 << 13;
+    pub const HIP_WORK: u32 = 1 << 14;
+    pub const HSA_CALLS: u32 = 1 << 15;
+    pub const ROCTX: u32 = 1 << 16;
+    pub const RCCL: u32 = 1 << 17;
+    pub const CUDA: u32 = 1 << 18;
+    pub const NVTX: u32 = 1 << 19;
+    pub const GPU_COUNTERS: u32 = 1 << 20;
+    /// What rocprofiler-sdk gives.
+    pub const ROCM: u32 = HIP_CALLS | HIP_WORK | HSA_CALLS | GPU_COUNTERS;
 }
 
 /// The bits that say what could not be recorded.
@@ -31,6 +41,22 @@ pub mod trouble {
     pub const MPI_SESSION: u32 = 1 << 3;
     /// It has started further ranks.
     pub const MPI_SPAWN: u32 = 1 << 4;
+    /// CUDA has started, and there is no CUPTI.
+    pub const NO_CUPTI: u32 = 1 << 5;
+    /// ROCm has started, and there is no rocprofiler-sdk.
+    pub const NO_ROCPROFILER: u32 = 1 << 6;
+    /// The layouts of that library's records are not known.
+    pub const UNKNOWN_GPU_VERSION: u32 = 1 << 7;
+    /// Another profiler has the GPU runtime.
+    pub const OTHER_GPU_TOOL: u32 = 1 << 8;
+    /// The library refuses for another reason.
+    pub const GPU_REFUSED: u32 = 1 << 9;
+    /// It refuses the counters, and traces all the same.
+    pub const GPU_COUNTERS_REFUSED: u32 = 1 << 10;
+    /// Not a trouble: the hook of HIP stands in for rocprofiler-sdk, or has said why it cannot.
+    pub const HAS_FALLEN_BACK: u32 = 1 << 11;
+    /// Not a trouble: rocprofiler-sdk has the counters.
+    pub const HAS_GPU_COUNTERS: u32 = 1 << 12;
 }
 
 /// A name that the collector puts together. It is interned like a text, with this [`CATEGORY`].
@@ -75,7 +101,7 @@ impl Derived {
 /// The guest's routine through which every wrapper calls the real function.
 pub const FORWARD_SYMBOL: &str = "rocsys_forward";
 /// Its size.
-pub const FORWARD_BYTES: usize = 192;
+pub const FORWARD_BYTES: usize = 320;
 
 /// The guest's table of KokkosP functions. `librocsys.so` carries its order, so that never changes.
 pub const KOKKOS_SYMBOL: &core::ffi::CStr = c"rocsys_guest_kokkos_1";

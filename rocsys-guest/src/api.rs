@@ -211,6 +211,14 @@ extern "C" fn switch(switch: u32, is_on: bool) {
     }
 }
 
+/// Runs something as if the thread were stopped.
+pub fn unseen(action: &mut dyn FnMut()) {
+    let was_on = x86_64::current_thread().own_mute.get() & mute::THREAD == 0;
+    switch(1, false);
+    action();
+    switch(1, was_on);
+}
+
 extern "C" fn is_recording() -> bool {
     !is_stopped(x86_64::current_thread())
 }

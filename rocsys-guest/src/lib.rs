@@ -57,6 +57,10 @@ pub static TIMER_IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libroc
 #[cfg(not(guest_image))]
 pub static KOKKOS_IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocsys_kokkos.so"));
 
+/// The library that GPU runtimes load as their tool.
+#[cfg(not(guest_image))]
+pub static GPU_IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocsys_gpu.so"));
+
 #[cfg(guest_image)]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {

@@ -133,6 +133,12 @@ pub fn is_executable(path: *const c_char) -> bool {
     unsafe { call(number::ACCESS, [path as usize, X_OK]) }.is_ok()
 }
 
+pub fn is_readable(path: *const c_char) -> bool {
+    const R_OK: usize = 4;
+    // SAFETY: the kernel only reads the path, as far as it can.
+    unsafe { call(number::ACCESS, [path as usize, R_OK]) }.is_ok()
+}
+
 /// Whether the mapped word that holds this address may be written.
 pub fn is_writable(address: usize) -> bool {
     const WAKE_OP_PRIVATE: usize = 5 | 128;

@@ -21,6 +21,7 @@
 //! # Ok::<(), rocsys_core::component::Error>(())
 //! ```
 
+pub mod amd;
 mod catalogue;
 mod choose;
 mod counters;

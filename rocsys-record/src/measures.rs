@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use rocsys_core::component::built_in::{MallocGotcha, Sampled, WallClock};
+use rocsys_core::component::built_in::{MallocGotcha, OfDevice, Sampled, WallClock};
 use rocsys_core::component::{Column, Description, Selection, Unavailable};
 use rocsys_core::{Component, Settings, Stopwatch};
 use rocsys_format::meter::MAX_WORDS;
@@ -28,6 +28,7 @@ pub fn availability(component: &dyn Component) -> Result<(), Unavailable> {
     match Sampled::of(&description) {
         Some(Sampled::Counters) => sample::perf_availability(),
         Some(sampled) => monitor::availability(sampled).unwrap_or(Ok(())),
+        None if OfDevice::of(&description).is_some() => rocsys_hw::sensors::gpus().map(drop),
         None if counts_allocations(&description) => Ok(()),
         None => component.availability(),
     }

@@ -7,7 +7,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rocsys_core::Settings;
 use rocsys_core::recorder::Category;
-use rocsys_format::ring::Control;
 use rocsys_format::runtimes::{trouble, wanted};
 
 use crate::launch::{Memory, anonymous_file};
@@ -26,28 +25,76 @@ fn wanted_by(settings: &Settings) -> u32 {
         (wanted::KOKKOS, Category::KOKKOS, settings.use_kokkosp),
         (wanted::KOKKOS_COPIES, Category::KOKKOS, settings.kokkosp_deep_copy),
         (wanted::KOKKOS_LOG, Category::KOKKOS, settings.kokkosp_kernel_logger),
+        (wanted::HIP_CALLS, Category::HIP, settings.use_roctracer && settings.roctracer_hip_api),
+        (
+            wanted::HIP_WORK,
+            Category::DEVICE_HIP,
+            settings.use_roctracer && settings.roctracer_hip_activity,
+        ),
+        (wanted::HSA_CALLS, Category::HSA, settings.use_roctracer && settings.roctracer_hsa_api),
+        (
+            wanted::GPU_COUNTERS,
+            Category::DEVICE_HIP,
+            settings.use_rocprofiler && !settings.rocm_events.0.is_empty(),
+        ),
+        (wanted::ROCTX, Category::ROCTX, settings.use_roctx),
+        (wanted::RCCL, Category::RCCL, settings.use_rcclp),
+        (wanted::CUDA, Category::CUDA, settings.use_cupti),
+        (wanted::CUDA, Category::DEVICE_CUDA, settings.use_cupti),
+        (wanted::NVTX, Category::NVTX, settings.use_nvtx),
     ];
     let chosen =
         switches.into_iter().filter(|&(_, category, is_on)| is_on && settings.records(category));
     chosen.fold(wanted::ANY, |bits, (bit, ..)| bits | bit)
 }
 
-/// Returns the library that Kokkos is to load, which must stay open.
-pub fn offer(memory: &Memory, settings: &Settings) -> io::Result<File> {
-    let (control, mut tool) = (memory.control(), anonymous_file(c"rocsys-kokkos")?);
-    tool.write_all(rocsys_guest::KOKKOS_IMAGE)?;
+/// Returns the libraries that Kokkos and GPU runtimes are to load, which must stay open.
+pub fn offer(memory: &Memory, settings: &Settings) -> io::Result<Vec<File>> {
+    let (control, mut tools) = (memory.control(), Vec::new());
+    let images = [
+        (c"rocsys-kokkos", rocsys_guest::KOKKOS_IMAGE, &control.kokkos_tool),
+        (c"rocsys-gpu", rocsys_guest::GPU_IMAGE, &control.gpu_tool),
+    ];
+    for (label, bytes, descriptor) in images {
+        let mut tool = anonymous_file(label)?;
+        tool.write_all(bytes)?;
+        descriptor.store(tool.as_raw_fd() as u32, Relaxed);
+        tools.push(tool);
+    }
     control.runtimes.store(wanted_by(settings), Relaxed);
-    control.kokkos_tool.store(tool.as_raw_fd() as u32, Relaxed);
     control.kokkos_name_limit.store(settings.kokkosp_name_length_max, Relaxed);
     if let prefix @ [_, ..] = settings.kokkosp_prefix.trim().as_bytes() {
         let id = memory.names().intern(prefix, 0).ok_or(io::ErrorKind::FileTooLarge)?;
         control.kokkos_prefix.store(id, Relaxed);
     }
-    Ok(tool)
+    let or_all = |number: Option<u32>| number.map_or("-".into(), |it| it.to_string());
+    let lines = settings
+        .rocm_events
+        .0
+        .iter()
+        .map(|it| format!("{} {} {}\n", it.name, or_all(it.instance), or_all(it.device)));
+    if let events @ [_, ..] = String::from_iter(lines).as_bytes() {
+        control
+            .gpu_events
+            .store(memory.names().intern(events, 0).ok_or(io::ErrorKind::FileTooLarge)?, Relaxed);
+    }
+    Ok(tools)
+}
+
+fn lacking_counters(memory: &Memory) -> Option<String> {
+    let control = memory.control();
+    let (_, events) = memory.names().read(control.gpu_events.load(Relaxed))?;
+    let (events, bits) =
+        (String::from_utf8_lossy(&events), control.gpu_events_lacking.load(Relaxed));
+    let lacking = events.lines().zip(0..64).filter(|(_, line)| bits >> line & 1 != 0);
+    let names = Vec::from_iter(lacking.filter_map(|(line, _)| line.split(' ').next())).join(", ");
+    (!names.is_empty()).then(|| {
+        format!("ROCM_EVENTS names a counter, instance or device that is not here: {names}; `rocsys avail -H -c GPU` lists those that are")
+    })
 }
 
 /// Notes for the summary.
-pub fn troubles(control: &Control) -> impl Iterator<Item = String> {
+pub fn troubles(memory: &Memory) -> impl Iterator<Item = String> {
     let notes = [
         (
             trouble::UNKNOWN_MPI,
@@ -71,7 +118,38 @@ pub fn troubles(control: &Control) -> impl Iterator<Item = String> {
             trouble::MPI_SPAWN,
             "the ranks that MPI_Comm_spawn started are not part of this recording",
         ),
+        (
+            trouble::NO_CUPTI,
+            "CUDA was not traced, since there is no libcupti; put it on LD_LIBRARY_PATH, or set CUDA_HOME",
+        ),
+        (
+            trouble::NO_ROCPROFILER,
+            "ROCm was not traced, since it has no librocprofiler-sdk.so; install rocprofiler-sdk",
+        ),
+        (
+            trouble::UNKNOWN_GPU_VERSION,
+            "the GPU was not traced, since rocsys does not know the records of this version; use CUDA 12 or 13, or ROCm 5.6 to 7",
+        ),
+        (
+            trouble::OTHER_GPU_TOOL,
+            "another profiler has the GPU runtime or its markers, so rocsys did not trace them; run the program without it",
+        ),
+        (
+            trouble::GPU_REFUSED,
+            "the GPU's profiling library refused to trace it; check that the vendor's own profiler works here",
+        ),
+        (
+            trouble::GPU_COUNTERS_REFUSED,
+            "the GPU refused the counters of ROCM_EVENTS; choose fewer, so that they fit into one pass",
+        ),
     ];
-    let bits = control.troubles.load(Relaxed);
-    notes.into_iter().filter(move |(bit, _)| bits & bit != 0).map(|(_, note)| note.into())
+    let (mut bits, wanted) =
+        (memory.control().troubles.load(Relaxed), memory.control().runtimes.load(Relaxed));
+    if bits & trouble::HAS_FALLEN_BACK != 0 {
+        bits &= !trouble::NO_ROCPROFILER;
+    }
+    let uncounted = (wanted & wanted::GPU_COUNTERS != 0 && bits & trouble::HAS_GPU_COUNTERS == 0)
+        .then(|| "ROCM_EVENTS was not counted: that needs a program that uses an AMD GPU, with rocprofiler-sdk".into());
+    let notes = notes.into_iter().filter(move |(bit, _)| bits & bit != 0);
+    notes.map(|(_, note)| note.into()).chain(uncounted).chain(lacking_counters(memory))
 }

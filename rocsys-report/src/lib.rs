@@ -9,6 +9,7 @@ mod coverage;
 mod energy;
 mod facts;
 mod flight;
+mod gpu;
 mod job;
 mod metadata;
 mod output;

@@ -206,7 +206,7 @@ impl Pass {
     pub fn omissions(&self, settings: &Settings) -> Vec<String> {
         let lacks_points = self.replay.outputs.profile.tallies.points > max_points(settings);
         let omitted = [
-            (lacks_points, "marks and values of counters"),
+            (lacks_points, "marks and values of counters, with any slices of GPUs"),
             (self.observed.is_cut(), "sampled frames, stacks and polled values"),
         ];
         let omitted = omitted.into_iter().filter(|&(is_cut, _)| is_cut);

@@ -9,11 +9,11 @@ use rocsys_core::{Progress, Settings};
 use rocsys_format::fact::Deed;
 use rocsys_format::recording::Record;
 
-use crate::energy::Energy;
+use crate::energy::{self, Energy};
 use crate::output::{self, written};
 use crate::pass::Pass;
 use crate::timeline::{Filter, Placement};
-use crate::{Board, Error, Recording, Summary, job, metadata, profile};
+use crate::{Board, Error, Recording, Summary, gpu, job, metadata, profile};
 
 /// A stretch of a run, in nanoseconds after its start.
 #[derive(Clone, Copy, Debug)]
@@ -94,6 +94,14 @@ impl Report {
         let energy = Energy::of(recording, polled, profile, settings);
         let energy = energy.map_err(|error| summary.errors.push(error)).ok().flatten();
         energy.iter().for_each(|energy| summary.add_energy(energy));
+        match gpu::host_calls_while_idle(recording, profile, settings) {
+            Ok(labels) => summary.gpu.idle_in = labels,
+            Err(error) => summary.errors.push(error),
+        }
+        match energy::of_kernels(recording, polled, profile) {
+            Ok(kernels) => summary.gpu.add_energy(kernels),
+            Err(error) => summary.errors.push(error),
+        }
         let profiles = settings.profile.then(|| {
             let mut written = profile::write(profile, process, settings, names);
             if process.sampling.is_some() {
@@ -108,7 +116,8 @@ impl Report {
             let others = energy
                 .into_iter()
                 .flat_map(|energy| energy.tables)
-                .chain(profile.tables_of_facts().filter(is_wanted));
+                .chain(profile.tables_of_facts().filter(is_wanted))
+                .chain(profile.tables_of_launches());
             others.for_each(|(pid, table)| {
                 written.add_of(pid, table.shaped(settings), process, settings, names)
             });

@@ -3,13 +3,14 @@
 mod collector;
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rocsys_core::recorder::{Recorder, Switch};
 
-use crate::error::Error;
+use crate::error::{self, Error};
 
 /// Variables for the collector, where the environment lacks them. Its lock orders the starts.
 static DEFAULTS: Mutex<Vec<(OsString, OsString)>> = Mutex::new(Vec::new());
@@ -71,5 +72,34 @@ pub fn end() {
         recorder.leave()
     } else {
         recorder.switch(Switch::Process, false)
+    }
+}
+
+/// A recording that a runtime begins by loading this library, unless there is one already.
+pub struct Hosted(AtomicBool);
+
+impl Hosted {
+    pub const fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
+    /// The recorder, if this has begun it.
+    pub fn begin(&self) -> Option<Recorder> {
+        Recorder::find().is_none().then_some(())?;
+        error::guarded(|| {
+            begin().inspect_err(|error| drop(writeln!(io::stderr(), "rocsys: {error}")))
+        });
+        Recorder::find().inspect(|_| self.0.store(true, SeqCst))
+    }
+
+    /// The same, while it lasts.
+    pub fn recorder(&self) -> Option<Recorder> {
+        Recorder::find().filter(|_| self.0.load(SeqCst))
+    }
+
+    pub fn end(&self) {
+        if self.0.swap(false, SeqCst) {
+            end();
+        }
     }
 }

@@ -49,6 +49,9 @@ pub struct Arguments {
     /// List the hardware counters
     #[arg(short = 'H', long, visible_alias = "print-hw-counters", help_heading = TABLES)]
     pub hw_counters: bool,
+    /// List the GPUs, and nothing else
+    #[arg(long, help_heading = TABLES)]
+    pub devices: bool,
     /// Every table, row and column
     #[arg(short, long, help_heading = TABLES)]
     pub all: bool,

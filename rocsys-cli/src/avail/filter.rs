@@ -82,6 +82,11 @@ impl<'a> Filter<'a> {
             && self.pass(self.arguments.pattern.as_slice(), &[texts, categories].concat())
     }
 
+    /// Whether rows of this category may be kept at all.
+    pub fn allows(&self, family: Family, category: &'static str) -> bool {
+        self.categories.is_empty() || self.categories.contains(&(family, category))
+    }
+
     pub fn shows_advanced(&self) -> bool {
         let Arguments { advanced, all, .. } = *self.arguments;
         advanced || all || self.categories.iter().any(|&(_, name)| name == "advanced")

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod filter;
+mod gpus;
 mod sheet;
 mod tables;
 
@@ -30,9 +31,10 @@ pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
             .into();
     } else {
         let tables = Tables { arguments, filter, settings };
-        let sheets: Vec<Sheet> = match arguments.list_keys {
-            true => vec![tables.keys()],
-            false => filter.families().map(|family| tables.of(family)).collect(),
+        let sheets: Vec<Sheet> = match arguments {
+            Arguments { list_keys: true, .. } => vec![tables.keys()],
+            Arguments { devices: true, .. } => vec![gpus::devices(arguments)],
+            _ => filter.families().map(|family| tables.of(family)).collect(),
         };
         let is_terminal = arguments.output.is_none() && io::stdout().is_terminal();
         for (index, sheet) in sheets.iter().enumerate() {

@@ -13,7 +13,8 @@ use super::arguments::Pattern;
 use super::filter::{Family, Filter};
 use super::sheet::Sheet;
 
-const DEVICE: &str = "CPU";
+const CPU: &str = "CPU";
+const GPU: &str = "GPU";
 
 /// The counters are those of the settings, or else ones that many machines have.
 fn registry(settings: &Settings) -> Registry {
@@ -32,7 +33,7 @@ pub fn categories(settings: &Settings) -> Vec<(Family, &'static str)> {
     let of_settings = TABLE.iter().flat_map(|setting| setting.categories);
     let all: BTreeSet<_> = (of_components.map(|category| (Family::Components, category.name())))
         .chain(of_settings.map(|&category| (Family::Settings, category)))
-        .chain([(Family::Counters, DEVICE), (Family::Counters, "GPU")])
+        .chain([(Family::Counters, CPU), (Family::Counters, GPU)])
         .collect();
     let mut all = Vec::from_iter(all);
     all.sort_by_key(|(family, _)| family.prefix());
@@ -184,17 +185,30 @@ impl Tables<'_> {
 
     fn counters(&self) -> Sheet {
         let Arguments { brief, description, available, .. } = *self.arguments;
-        let is_wanted = |event: &Listed| {
-            self.keeps(Family::Counters, &event.name, &event.aliases, &event.summary, &[DEVICE])
+        let is_wanted = |event: &Listed, device| {
+            self.keeps(Family::Counters, &event.name, &event.aliases, &event.summary, &[device])
         };
-        let events = rocsys_hw::catalogue(self.settings, is_wanted).into_iter();
-        let rows = events.filter(|event| event.availability.is_ok() || !available).map(|event| {
-            let [is_available, reason] = verdict(event.availability);
-            let summary = event.summary.split(". ").next().unwrap_or_default().to_owned();
-            let aliases = event.aliases.iter().map(|alias| format!("; also {alias}"));
-            let description = aliases.fold(event.summary, |text, alias| text + &alias);
-            [event.name, DEVICE.into(), is_available, summary, description, reason]
-        });
+        let of_cpu = rocsys_hw::catalogue(self.settings, |event| is_wanted(event, CPU));
+        let of_gpus = match self.filter.allows(Family::Counters, GPU).then(rocsys_hw::amd::counters)
+        {
+            Some(Err(reason)) => {
+                crate::terminal::warn(format_args!("no counters of GPUs are listed: {reason}"));
+                Vec::new()
+            }
+            found => found.and_then(Result::ok).unwrap_or_default(),
+        };
+        let of_gpus = of_gpus.into_iter().filter(|event| is_wanted(event, GPU));
+        let events =
+            of_cpu.into_iter().map(|event| (event, CPU)).chain(of_gpus.map(|event| (event, GPU)));
+        let rows = events.filter(|(event, _)| event.availability.is_ok() || !available).map(
+            |(event, device)| {
+                let [is_available, reason] = verdict(event.availability);
+                let summary = event.summary.split(". ").next().unwrap_or_default().to_owned();
+                let aliases = event.aliases.iter().map(|alias| format!("; also {alias}"));
+                let description = aliases.fold(event.summary, |text, alias| text + &alias);
+                [event.name, device.into(), is_available, summary, description, reason]
+            },
+        );
         let columns = [
             ("HARDWARE COUNTER", true),
             ("DEVICE", !brief),

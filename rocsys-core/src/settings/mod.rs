@@ -8,6 +8,7 @@
 //! ```
 
 mod config;
+mod gpu_events;
 mod paths;
 mod sampling;
 mod table;
@@ -16,6 +17,7 @@ mod value;
 mod windows;
 
 pub use config::{ConfigError, read_config};
+pub use gpu_events::{GpuEvent, GpuEvents};
 pub use paths::{KEYS, Launch, OutputNames};
 pub use sampling::{Backend, Hertz, Ids, Own, TimerSignal};
 pub use table::{Settings, TABLE};

@@ -2,8 +2,8 @@
 //! `docs/settings.md` follow it.
 
 use super::{
-    Amount, Backend, Categories, Choice, Clock, Hertz, Ids, List, MemoryUnit, Own, Periods,
-    Seconds, TimeFormat, TimeUnit, TimerSignal, WindowClock,
+    Amount, Backend, Categories, Choice, Clock, GpuEvents, Hertz, Ids, List, MemoryUnit, Own,
+    Periods, Seconds, TimeFormat, TimeUnit, TimerSignal, WindowClock,
 };
 
 super::define! {
@@ -53,6 +53,26 @@ super::define! {
     kokkosp_deep_copy: bool = "true" [rocprofsys kokkos advanced],
     /// Print the label of each event of Kokkos on standard error as it happens.
     kokkosp_kernel_logger: bool = "false" [rocprofsys kokkos debugging advanced],
+    /// Trace AMD's GPUs.
+    use_roctracer: bool = "true" [rocprofsys backend rocm roctracer],
+    /// Among that, the calls of HIP.
+    roctracer_hip_api: bool = "true" [rocprofsys roctracer advanced],
+    /// Among that, kernels and copies.
+    roctracer_hip_activity: bool = "true" [rocprofsys roctracer advanced],
+    /// Among that, the calls of HSA.
+    roctracer_hsa_api: bool = "false" [rocprofsys roctracer advanced],
+    /// Read the counters of `ROCM_EVENTS`.
+    use_rocprofiler: bool = "true" [rocprofsys backend rocm rocprofiler],
+    /// Counters of AMD's GPUs to read for each kernel, each as `NAME[:device=N]`. Kernels then run one by one.
+    rocm_events: GpuEvents = "" [rocprofsys rocm rocprofiler],
+    /// Trace the ranges and marks of ROCTx.
+    use_roctx: bool = "true" [rocprofsys backend rocm],
+    /// Trace the calls of RCCL and NCCL.
+    use_rcclp: bool = "true" [rocprofsys backend rccl],
+    /// Trace NVIDIA's GPUs.
+    use_cupti: bool = "true" [rocprofsys backend],
+    /// Trace the ranges and marks of NVTX.
+    use_nvtx: bool = "true" [rocprofsys backend],
     /// Trace `pthread_create`.
     trace_thread_create: bool = "true" [rocprofsys backend parallelism advanced],
     /// Trace `pthread_join`.

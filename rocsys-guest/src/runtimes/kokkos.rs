@@ -3,15 +3,12 @@
 use core::ffi::{CStr, c_char};
 use core::fmt::{self, Write};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use core::sync::atomic::{AtomicI64, AtomicU8, AtomicU32};
+use core::sync::atomic::{AtomicI64, AtomicU32};
 
 use rocsys_format::fact::{Deed, Fact};
 use rocsys_format::runtimes::{Derived, wanted};
 
-use super::bind::Binder;
 use super::region::{self, Category, Label, Region};
-use super::wrapper::{Call, Treatment};
-use crate::module::for_each_module;
 use crate::sys::{self, Text};
 
 /// A longer label is cut, and counted.
@@ -20,57 +17,6 @@ const MAX_SPACES: usize = 64;
 
 static PROFILE_REGION: Label = Label::new("region", Category::Kokkos);
 static DEEP_COPY: Label = Label::new("deep_copy", Category::Kokkos);
-
-pub fn wrap(binder: &mut Binder<'_>) {
-    if binder.wants(wanted::KOKKOS) && binder.is_c_library() {
-        binder.wrap_each("getenv", Treatment::new(offer_tool, "", Category::Kokkos));
-    }
-}
-
-/// Whether the code at this address belongs to a Kokkos that complains of the older variable.
-fn knows_newer_variable(code: usize) -> bool {
-    let mut knows = false;
-    let has_it =
-        |bytes: &[u8]| bytes.windows(17).any(|it| it[0] == b'K' && it == b"KOKKOS_TOOLS_LIBS");
-    for_each_module(&mut |module| {
-        knows |= module.contains(code) && module.read_only_segments().any(has_it)
-    });
-    knows
-}
-
-/// Kokkos is mostly linked into the program, so nothing tells of it until it asks for its tool. The
-/// environment itself stays as it is.
-unsafe fn offer_tool(call: &Call) -> usize {
-    static PATH: [AtomicU8; 48] = [const { AtomicU8::new(0) }; 48];
-    const VARIABLES: [&CStr; 2] = [c"KOKKOS_PROFILE_LIBRARY", c"KOKKOS_TOOLS_LIBS"];
-    let value = call.run();
-    // SAFETY: the argument is a C string, and so is what replaces it.
-    unsafe {
-        let name = call.argument(0) as *const c_char;
-        let asked = (value == 0 && *name as u8 == b'K')
-            .then(|| VARIABLES.iter().position(|&it| it == CStr::from_ptr(name)));
-        let Some((asked, process)) = asked.flatten().zip(super::recording(wanted::KOKKOS)) else {
-            return value;
-        };
-        call.replace(0, VARIABLES[1 - asked].as_ptr() as usize);
-        if call.run() != 0
-            || process.collector_is_gone()
-            || asked == 0 && knows_newer_variable(call.site())
-        {
-            return 0;
-        }
-        let mut bytes = [0; 48];
-        let _ = write!(
-            Text::new(&mut bytes),
-            "/proc/{}/fd/{}",
-            process.holder_pid,
-            process.control.kokkos_tool.load(Relaxed)
-        );
-        PATH.iter().zip(bytes).for_each(|(place, byte)| place.store(byte, Relaxed));
-        // After a change of user, Kokkos would stop at a library that it cannot open.
-        if sys::is_executable(PATH.as_ptr().cast()) { PATH.as_ptr() as usize } else { 0 }
-    }
-}
 
 /// A C string, or null.
 #[derive(Clone, Copy)]

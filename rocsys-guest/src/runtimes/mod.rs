@@ -1,4 +1,4 @@
-//! Records the calls of pthreads, libnuma, OpenMP, Kokkos and MPI.
+//! Records the calls of pthreads, libnuma, OpenMP, Kokkos, MPI and GPU runtimes.
 //!
 //! The guest exports none of their functions, so a program that asks whether it has one gets the
 //! true answer. `bind` leads the calls of a runtime that is really there to a `wrapper`.
@@ -6,13 +6,18 @@
 mod bind;
 mod blame;
 mod gomp;
+mod gpu;
+mod hip;
 mod kokkos;
 mod map;
 mod mpi;
 mod numa;
+mod offer;
 mod ompt;
 mod pthread;
+mod rccl;
 mod region;
+mod roctx;
 mod wrapper;
 
 use core::cell::Cell;
@@ -61,9 +66,18 @@ pub fn wrap_modules(process: &Process, known: usize) {
     }
     let steps: [fn(&mut bind::Binder<'_>); 2] = [
         |binder| {
-            [pthread::wrap, kokkos::wrap, numa::wrap, gomp::wrap, mpi::wrap]
-                .iter()
-                .for_each(|wrap| wrap(binder))
+            [
+                pthread::wrap,
+                offer::wrap,
+                numa::wrap,
+                gomp::wrap,
+                mpi::wrap,
+                hip::wrap,
+                roctx::wrap,
+                rccl::wrap,
+            ]
+            .iter()
+            .for_each(|wrap| wrap(binder))
         },
         |binder| binder.rebind_imports(),
     ];

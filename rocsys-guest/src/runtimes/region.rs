@@ -14,6 +14,9 @@ use crate::{api, process, x86_64};
 /// The numbers are those of `rocsys_core::recorder::Category`.
 #[derive(Clone, Copy)]
 pub enum Category {
+    Hip = 6,
+    Roctx = 8,
+    Rccl = 14,
     Pthread = 18,
     Kokkos = 19,
     Mpi = 20,

@@ -9,7 +9,7 @@ use crate::runtimes;
 pub const THUNKS: usize = 4096;
 const THUNK_BYTES: usize = 16;
 /// No wrapped function takes more arguments on the stack.
-const STACK_WORDS: usize = 10;
+const STACK_WORDS: usize = 16;
 
 /// What a thunk leaves on the stack. Further arguments follow it.
 #[repr(C)]

@@ -17,12 +17,12 @@
 //! }
 //! ```
 
-mod amd;
+pub(crate) mod amd;
 mod gpu;
-mod loader;
+pub(crate) mod loader;
 mod nvidia;
-mod pci;
-mod quiet;
+pub(crate) mod pci;
+pub(crate) mod quiet;
 mod rapl;
 mod sysfs;
 

@@ -11,6 +11,12 @@ pub struct PciAddress {
 }
 
 impl PciAddress {
+    /// From the two numbers by which AMD's driver gives it.
+    pub fn at(domain: u32, location: u32) -> Self {
+        let [slot, bus, ..] = location.to_le_bytes();
+        Self { domain, bus, device: slot >> 3, function: slot & 7 }
+    }
+
     /// From `domain:bus:device.function`, in hexadecimal of any width.
     pub fn parse(text: &str) -> Option<Self> {
         let (domain, rest) = text.split_once(':')?;

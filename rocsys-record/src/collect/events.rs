@@ -206,6 +206,28 @@ impl Interpreter {
         Some(())
     }
 
+    /// It counts by its own time, and not by that at which some thread tells of it.
+    fn work(
+        &mut self,
+        mut span: Fact,
+        time_ns: u64,
+        slots: &mut impl Iterator<Item = Event>,
+        stage: &mut Stage<'_>,
+        sweep: &Sweep,
+    ) -> Option<()> {
+        let id = slots.next()?.tag().payload();
+        let work = Fact::from_slots(id, event::Note::from_slot(slots.next()?), slots.next()?)
+            .filter(|it| it.deed == Deed::Work)?;
+        let Named { number, category, .. } = self.named(id, sweep)?;
+        if span.name != 0 {
+            span.name = self.named(span.name, sweep)?.number;
+        }
+        if self.gate.wants(category, span.amount, &sweep.policy) {
+            stage.put_work(&span, &Fact { name: number, ..work }, time_ns);
+        }
+        Some(())
+    }
+
     #[inline]
     fn note(
         &mut self,
@@ -216,6 +238,15 @@ impl Interpreter {
         sweep: &Sweep,
     ) -> Option<()> {
         let given = event::Note::from_slot(slots.next()?);
+        if given.kind == Fact::FIRST_NOTE + Deed::Span as u32 {
+            return self.work(
+                Fact::from_slots(id, given, slots.next()?)?,
+                time_ns,
+                slots,
+                stage,
+                sweep,
+            );
+        }
         if given.kind >= Fact::FIRST_NOTE {
             return self.fact(Fact::from_slots(id, given, slots.next()?)?, time_ns, stage, sweep);
         }

@@ -40,7 +40,7 @@ impl Collector {
         self.observers.sampler.iter().for_each(|sampler| sampler.stop(gone_ns));
 
         let mut notes = self.observers.installer.instrumentation.unheeded_defaults();
-        notes.extend(runtimes::troubles(&self.control));
+        notes.extend(runtimes::troubles(&self.sweep.memory));
         let is_attached = matches!(self.subject, Subject::Attached(_));
         if let Subject::Attached(attachment) = &mut self.subject {
             self.observers.server.iter().for_each(|server| server.wait_until_idle(PATIENCE));

@@ -197,6 +197,7 @@ impl Collector {
             ("calls-without-ring", calls_without_ring),
             ("names-without-room", names_refused),
             ("texts-cut", texts_cut),
+            ("gpu-records-dropped", &self.control.gpu_records_lost),
             ("probes-not-installed", &self.observers.installer.unplaced),
         ];
         counts

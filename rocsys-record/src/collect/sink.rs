@@ -268,7 +268,13 @@ impl Sink {
             let (category, text) =
                 derived.map_or(Some((category, text)), |it| names.read(it.stem))?;
             let category = Category::from_number(category)?;
-            let mut label = String::from_utf8_lossy(&text).into_owned();
+            let mut label = match category {
+                // AMD's names are those of the kernels' descriptors.
+                Category::DEVICE_HIP | Category::DEVICE_CUDA => {
+                    rocsys_patch::plain_name(text.strip_suffix(b".kd").unwrap_or(&text))
+                }
+                _ => String::from_utf8_lossy(&text).into_owned(),
+            };
             derived.inspect(|derived| naming.places.complete(&mut label, derived, &self.installer));
             let closer = derived.map_or(id, |derived| derived.closer);
             let number = naming.add(

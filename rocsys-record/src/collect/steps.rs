@@ -167,6 +167,18 @@ impl<'a> Stage<'a> {
         self.put_detailed(Step::Fact, time_ns).add_fact(fact, is_shown);
     }
 
+    /// Both facts go into one record, and count as a call if that is lost.
+    pub fn put_work(&mut self, span: &Fact, work: &Fact, time_ns: u64) {
+        if self.count + 2 > STAGED_STEPS || self.pending.encoder.is_full_of_details() {
+            self.pass_on();
+        }
+        for fact in [span, work] {
+            self.put(Step::Fact, time_ns);
+            self.pending.encoder.add_fact(fact, false);
+        }
+        self.pending.entered += 1;
+    }
+
     #[inline(never)]
     pub fn pass_on(&mut self) {
         let (count, pending) = (std::mem::take(&mut self.count), &mut *self.pending);

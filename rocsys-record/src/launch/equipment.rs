@@ -52,9 +52,9 @@ impl Equipment {
 
     /// Has the guest wrap the parallel runtimes. Not for an attach, since no wrapper can be taken out.
     pub fn with_runtimes(mut self, settings: &Settings) -> Result<Self, Error> {
-        let tool = runtimes::offer(&self.memory, settings)
-            .map_err(limited("unpack the tool for Kokkos"))?;
-        self.preloads.offered.push(tool);
+        let tools = runtimes::offer(&self.memory, settings)
+            .map_err(limited("unpack the tools for runtimes"))?;
+        self.preloads.offered = tools;
         Ok(self)
     }
 

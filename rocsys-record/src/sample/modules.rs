@@ -138,7 +138,7 @@ impl Modules {
         let make = || {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let owner = match name.trim_start_matches("memfd:") {
-                "rocsys-guest" | "rocsys-meter" | "rocsys-kokkos" => Owner::Probes,
+                "rocsys-guest" | "rocsys-meter" | "rocsys-kokkos" | "rocsys-gpu" => Owner::Probes,
                 _ if timer::is_library(&path) => Owner::Timer,
                 _ => Owner::Program,
             };

@@ -3,6 +3,7 @@
 //! A sensor measures a whole device. At each moment, its energy is shared equally among the threads
 //! that are inside some region, and within a thread it nests as time does.
 
+mod kernels;
 mod shares;
 
 use rocsys_core::component::built_in::Sampled;
@@ -10,6 +11,7 @@ use rocsys_core::component::{Column, Description, Layout, Quantity, Unit};
 use rocsys_core::table::{Cell, Row, Table};
 use rocsys_core::{Component, Settings};
 
+pub use self::kernels::{OfKernel, of_kernels};
 use self::shares::Shares;
 use crate::components::{Components, Source};
 use crate::polled::Polled;
@@ -62,7 +64,8 @@ fn rows_of_calls(
     end_ns: u64,
     settings: &Settings,
 ) -> Result<Vec<(u32, Vec<Row>)>, Error> {
-    let (process, shares) = (recording.process(), Shares::of(recording.reopen()?, polled, end_ns));
+    let (process, shares) =
+        (recording.process(), Shares::of_threads(recording.reopen()?, polled, end_ns));
     let Some(layout) = Layout::new(vec![description(polled)]) else { return Ok(Vec::new()) };
     let components = Components { shown: Vec::new(), layout };
     let profile = Profile::new(components, settings.timeline_profile, process);

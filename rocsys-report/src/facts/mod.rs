@@ -58,7 +58,7 @@ impl Facts {
     pub fn add(&mut self, mut key: Key, amount: u64) {
         if self.sums.len() >= MAX_KEYS && !self.sums.contains_key(&key) {
             match key.deed {
-                Deed::Allocate | Deed::Deallocate => {}
+                Deed::Allocate | Deed::Deallocate | Deed::Work | Deed::Span => {}
                 Deed::Barrier | Deed::BarrierOfOther | Deed::Lock | Deed::Join => key.peer = ANY,
                 _ => key.tag = ANY,
             }
@@ -76,7 +76,7 @@ impl Facts {
 
     pub fn keep(&mut self, thread: ThreadId, Fact { deed, peer, tag, name, .. }: Fact) {
         let about = match deed {
-            Deed::ThreadName => peer,
+            Deed::ThreadName | Deed::Device => peer,
             Deed::Metadata => name as i32,
             _ => 0,
         };

@@ -11,7 +11,7 @@ use super::{IN_USE, Key, is_outgoing};
 use crate::replay::Profile;
 
 const TABLES: [(&str, &str); 2] = [
-    ("comm_data", "Bytes that MPI calls moved"),
+    ("comm_data", "Bytes that calls of MPI and RCCL moved"),
     ("kokkos_memory", "Bytes that Kokkos allocated and copied"),
 ];
 
@@ -21,7 +21,9 @@ impl Profile {
         let name = self.names.get(key.subject as usize)?;
         let table = match key.deed {
             Deed::Allocate | Deed::Deallocate if key.peer != IN_USE => 1,
-            Deed::Transfer => ["mpi", "kokkos"].iter().position(|&it| it == name.category)?,
+            Deed::Transfer => {
+                ["mpi", "kokkos", "rccl"].iter().position(|&it| it == name.category)? % 2
+            }
             deed => is_outgoing(deed).map(|_| 0)?,
         };
         let keys = match key.deed {

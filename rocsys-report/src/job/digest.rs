@@ -51,7 +51,8 @@ pub fn leave(pass: Pass, summary: Summary, board: &Board) -> Result<(), Error> {
         durations: profile.durations.used(),
         roots: profile.programs.shown().count() as u64,
         cut_ns: facts.log.cut_ns,
-        lacks_log: !facts.log.is_open() && facts.sums().any(|(key, _)| key.deed.is_lasting()),
+        lacks_log: !facts.log.is_open()
+            && facts.sums().any(|(key, _)| key.deed <= Deed::Collective),
     };
     board.post_note(&figures(process.rank), &summary.into_figures(profile))?;
     board.store(

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use rocsys_format::fact::{ANY, Deed, Fact};
+use rocsys_format::fact::{ANY, Deed, Fact, direction};
 
 use super::Outputs;
 use super::thread::Thread;
@@ -26,6 +26,8 @@ fn annotate(fact: &Fact, earlier: u32, fields: &mut Vec<u8>) {
         Deed::Put | Deed::Get => &[bytes, ("peer", peer), communicator],
         Deed::Transfer | Deed::Allocate | Deed::Deallocate => &[bytes],
         Deed::Barrier | Deed::Lock | Deed::Join => &[("waited_for_tid", peer)],
+        Deed::Launch => &[("corr_id", fact.order as i64)],
+        Deed::Span | Deed::Work | Deed::Device => &[],
         Deed::Cancel | Deed::BarrierOfOther | Deed::ThreadName | Deed::Metadata => &[],
     };
     for &(key, value) in values {
@@ -49,7 +51,7 @@ impl Thread {
         let frame = frames.iter_mut().rfind(|frame| frame.is_region).filter(|_| is_shown);
         let (facts, mut flow) = (&mut outputs.profile.facts, 0);
         match deed {
-            Deed::Init | Deed::Abort | Deed::ThreadName | Deed::Metadata => {
+            Deed::Init | Deed::Abort | Deed::ThreadName | Deed::Metadata | Deed::Device => {
                 facts.keep(thread, fact)
             }
             _ if deed.is_lasting() => {
@@ -75,19 +77,26 @@ impl Thread {
                     fact.order,
                 );
             }
+            Deed::Launch if outputs.max_points > 0 => {
+                outputs.profile.activity.launches.add(thread, frame.node, fact.order)
+            }
             Deed::Collective => facts.add(Key { tag: ANY, ..key }, amount),
             Deed::Transfer | Deed::BarrierOfOther => facts.add(key, amount),
             _ if is_outgoing(deed).is_some() => facts.add(key, amount),
             _ => {}
         }
-        if let Some(is_outgoing) = is_outgoing(deed).filter(|_| amount > 0 && outputs.counts_bytes)
+        let of_rccl = (deed == Deed::Transfer && fact.communicator != 0)
+            .then_some(fact.communicator == direction::OUT);
+        if let Some(is_outgoing) =
+            is_outgoing(deed).or(of_rccl).filter(|_| amount > 0 && outputs.counts_bytes)
         {
-            let bytes = facts.add_moved(thread, is_outgoing, amount);
+            let bytes = match of_rccl {
+                Some(_) => outputs.profile.activity.add_moved(thread, is_outgoing, amount),
+                None => facts.add_moved(thread, is_outgoing, amount),
+            };
             if outputs.keeps_point(time_ns) {
-                self.points
-                    .entry(Lane::Bytes { is_outgoing })
-                    .or_default()
-                    .count(time_ns, bytes as f64);
+                let lane = Lane::Bytes { is_outgoing, is_of_rccl: of_rccl.is_some() };
+                self.points.entry(lane).or_default().count(time_ns, bytes as f64);
             }
         }
         if outputs.filter.keeps_any() {
@@ -97,14 +106,18 @@ impl Thread {
                 extra.facts += 1;
             }
             match deed {
+                Deed::Launch => annotation::begin_flow(
+                    outputs.profile.flow_of(thread.program, fact.order),
+                    &mut extra.flows[0],
+                ),
                 _ if flow == 0 => {}
                 Deed::Send | Deed::BlockingSend => {
-                    annotation::begin_flow(flow, &mut extra.flows[0])
+                    annotation::begin_flow(flow.into(), &mut extra.flows[0])
                 }
                 _ if flow & ENDS_AT_MARK != 0 => {
-                    annotation::end_flow(flow & !ENDS_AT_MARK, &mut extra.flows[2])
+                    annotation::end_flow((flow & !ENDS_AT_MARK).into(), &mut extra.flows[2])
                 }
-                _ => annotation::end_flow(flow, &mut extra.flows[1]),
+                _ => annotation::end_flow(flow.into(), &mut extra.flows[1]),
             }
         }
         Some(())

@@ -10,6 +10,7 @@ mod programs;
 mod stack;
 mod tables;
 mod thread;
+mod work;
 
 use std::collections::BTreeMap;
 
@@ -43,9 +44,12 @@ impl Outputs {
     }
 
     fn keeps_point(&mut self, time_ns: u64) -> bool {
-        let is_wanted = self.filter.spans(time_ns);
-        self.profile.tallies.points += u64::from(is_wanted);
-        is_wanted && self.filter.keeps_any() && self.profile.tallies.points <= self.max_points
+        self.filter.spans(time_ns) && self.takes_point()
+    }
+
+    fn takes_point(&mut self) -> bool {
+        self.profile.tallies.points += 1;
+        self.filter.keeps_any() && self.profile.tallies.points <= self.max_points
     }
 
     /// Adds a call's values to its node, and to `annotations`. Returns whether it has them all.
@@ -181,6 +185,7 @@ impl Replay {
                 thread.step(time_ns, step, details, &mut self.outputs)
             }),
         };
+        thread.place_work(&mut self.outputs);
         let profile = &mut self.outputs.profile;
         let result = result.and_then(|()| profile.add_counted(id, &calls.counted));
         profile.programs.all[id.program as usize].has_calls |=
@@ -210,6 +215,7 @@ impl Replay {
     pub fn finish(&mut self, end_ns: u64) {
         let end_ns = self.outputs.profile.last_ns.max(end_ns);
         self.outputs.profile.last_ns = end_ns;
+        self.outputs.profile.activity.finish();
         for (id, thread) in std::mem::take(&mut self.running) {
             self.set_aside(id, thread, Some(end_ns));
         }

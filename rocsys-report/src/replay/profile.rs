@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Lineage, Programs, ThreadId};
 use crate::components::Components;
 use crate::facts::Facts;
+use crate::gpu::Activity;
 use crate::timeline::{Durations, Name};
 
 /// With a row for each call, the calls past this many are merged.
@@ -104,7 +105,7 @@ pub struct Profile {
     pub tree: CallTree<Cell>,
     /// For each node, a cell for each column of the other components.
     pub(super) measured: Vec<Cell>,
-    pub(super) labels: Vec<Arc<str>>,
+    pub labels: Vec<Arc<str>>,
     label_by_text: FxHashMap<Arc<str>, u32>,
     pub known: Vec<Known>,
     pub names: Vec<Name>,
@@ -113,6 +114,7 @@ pub struct Profile {
     pub separates_calls: bool,
     pub tallies: Tallies,
     pub facts: Facts,
+    pub activity: Activity,
     pub durations: Durations,
     pub tail: Option<Tail>,
     /// The latest time so far.
@@ -134,6 +136,7 @@ impl Profile {
             separates_calls,
             tallies: Tallies::default(),
             facts: Facts::default(),
+            activity: Activity::default(),
             durations: Durations::default(),
             tail: None,
             last_ns: process.start_ns,
@@ -202,12 +205,17 @@ impl Profile {
         self.threads.range(all).map(|(&id, root)| (id, root))
     }
 
+    /// A thread that only tells of the work of a device, or of its name, is not.
+    pub fn is_shown(&self, id: ThreadId, root: &Root) -> bool {
+        id.number == 0 || !root.counted.is_empty() || self.tree.walk(root.node).nth(1).is_some()
+    }
+
     /// The threads that the profile shows. A process keeps its first thread across `exec`.
     pub fn thread_count(&self, process: &Lineage) -> usize {
         let shown = self.programs.shown_of(process);
         let threads = shown.iter().flat_map(|&program| self.threads_of(program));
         threads
-            .filter(|(id, _)| id.number > 0)
+            .filter(|&(id, root)| id.number > 0 && self.is_shown(id, root))
             .map(|(_, root)| root.threads as usize)
             .sum::<usize>()
             + usize::from(!shown.is_empty())
@@ -216,7 +224,9 @@ impl Profile {
     /// The spans of all threads together. A launcher that makes no call would only dilute shares.
     pub fn thread_ns(&self) -> u64 {
         let has_any = self.programs.all.iter().any(|program| program.has_calls);
-        let ids = self.threads.keys().filter(|id| self.programs[id.program].has_calls || !has_any);
+        let ids =
+            self.threads.iter().filter(|&(&id, root)| self.is_shown(id, root)).map(|(id, _)| id);
+        let ids = ids.filter(|id| self.programs[id.program].has_calls || !has_any);
         ids.map(|&id| self.span_ns(id)).fold(0, u64::saturating_add)
     }
 }

@@ -59,6 +59,7 @@ impl Profile {
             row
         };
         let mut threads = Vec::from_iter(programs.into_iter().flat_map(|it| self.threads_of(it)));
+        threads.retain(|&(id, root)| self.is_shown(id, root));
         threads.sort_by_key(|(id, _)| id.number);
         let (mut rows, thread_root) = (Vec::new(), Arc::<str>::from(THREAD_ROOT));
         for (id, root) in threads {

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use rocsys_core::NodeId;
 use rocsys_core::component::Lap;
+use rocsys_format::fact::{Deed, Fact};
+use rocsys_format::gpu::Work;
 use rocsys_format::recording::{Details, Error, Note, NoteValue, Step};
 
 use super::extras::{Extras, Measuring};
@@ -32,6 +34,9 @@ pub struct Thread {
     pub measuring: Option<Measuring>,
     pub for_next_mark: Vec<u8>,
     pub points: BTreeMap<Lane, Marks>,
+    /// The first half of the work that it is telling of, and work that has yet to get its slices.
+    pub span: Option<Fact>,
+    pub unplaced: Vec<Work>,
 }
 
 impl Thread {
@@ -59,6 +64,8 @@ impl Thread {
             measuring,
             for_next_mark: Vec::new(),
             points: BTreeMap::new(),
+            span: None,
+            unplaced: Vec::new(),
         }
     }
 
@@ -136,6 +143,10 @@ impl Thread {
             }
             Step::Note => self.note(details.note()?, time_ns, outputs),
             Step::Fact => match details.fact()? {
+                Some((span, _)) if span.deed == Deed::Span => {
+                    self.span.replace(span).is_none().then_some(())
+                }
+                Some((work, _)) if work.deed == Deed::Work => self.work(&work, outputs),
                 Some((fact, is_shown)) => self.fact(fact, is_shown, time_ns, outputs),
                 None => Some(()),
             },

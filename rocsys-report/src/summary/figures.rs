@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::gpu::Gpu;
 use super::hot_spots::HotSpots;
 use super::memory::Spaces;
 use super::ranks::Rank;
@@ -23,6 +24,7 @@ pub struct Figures {
     pub(super) hot_spots: Option<HotSpots>,
     pub(super) waiting: Waiting,
     pub(super) spaces: Spaces,
+    pub(super) gpu: Gpu,
     pub(super) traffic: traffic::OfRank,
     pub(super) tallies: Tallies,
     pub(super) threads: usize,
@@ -98,6 +100,7 @@ impl Summary {
             hot_spots: self.hot_spots,
             waiting: self.waiting,
             spaces: self.spaces,
+            gpu: self.gpu,
             traffic,
             tallies: self.tallies,
             threads: self.threads,

@@ -2,6 +2,7 @@
 
 mod devices;
 mod figures;
+mod gpu;
 mod hot_spots;
 mod hot_spots_text;
 mod memory;
@@ -30,6 +31,7 @@ use serde_json::{Value, json};
 
 use self::devices::Devices;
 pub(crate) use self::figures::Figures;
+use self::gpu::Gpu;
 use self::hot_spots::HotSpots;
 use self::memory::Spaces;
 use self::overhead::Overhead;
@@ -135,6 +137,7 @@ pub struct Summary {
     devices: Devices,
     waiting: Waiting,
     spaces: Spaces,
+    pub(crate) gpu: Gpu,
     /// For a merge, whose `process` is that of the first rank.
     job: Option<Job>,
 }
@@ -162,6 +165,7 @@ impl Summary {
             tail: profile.tail,
             calls_for_timeline: profile.calls_for_timeline(),
             spaces: Spaces::of(profile),
+            gpu: Gpu::of(profile, &process),
             processes,
             end,
             losses,
@@ -169,7 +173,9 @@ impl Summary {
             stalled_ns,
             ..Self::blank(process)
         };
-        summary.further_notes.extend(processes::merged_threads(profile));
+        summary
+            .further_notes
+            .extend(processes::merged_threads(profile).into_iter().chain(Gpu::notes(profile)));
         summary.add_totals(profile);
         let counted = summary.functions.iter().filter_map(|it| it.counted_calls).count() as u64;
         summary.overhead =
@@ -295,6 +301,7 @@ impl Summary {
             "losses": self.losses,
             "notes": self.notes(),
             "memory_spaces": self.spaces,
+            "gpu": self.gpu,
             "devices": self.devices,
         });
         serde_json::to_writer_pretty(

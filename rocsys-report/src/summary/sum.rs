@@ -99,6 +99,7 @@ impl Sum {
             .for_each(|(cause, count)| add(summary.losses.entry(cause).or_default(), count));
         summary.waiting.add_rank(figures.waiting);
         summary.spaces.add_rank(figures.spaces);
+        summary.gpu.add_rank(figures.gpu);
         if summary.coverage.is_empty() {
             summary
                 .coverage

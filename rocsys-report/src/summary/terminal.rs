@@ -199,6 +199,7 @@ impl Summary {
             .into_iter()
             .chain(self.waiting.imbalance(thread_ns));
         imbalances.into_iter().try_for_each(|line| write("Imbalance", line))?;
+        self.gpu.lines().try_for_each(|line| write("Device", line))?;
         self.spaces.lines().try_for_each(|line| write("Memory", line))?;
         job.iter().flat_map(|job| job.failures()).try_for_each(|line| write("Failed", line))?;
         let missing = job.filter(|job| !job.missing.is_empty());
@@ -304,6 +305,7 @@ impl Display for Summary {
         if has_tables {
             self.waiting.write_table(output, self.thread_ns)?;
         }
+        self.gpu.write_tables(output)?;
         self.job.iter().try_for_each(|job| job.bytes.write(output))?;
         writeln!(output)?;
         self.write_parallel_lines(output)?;

@@ -12,7 +12,8 @@ use crate::components::Source;
 use crate::replay::Profile;
 
 /// The categories of the regions that rocsys makes by itself.
-const OF_RUNTIMES: [&str; 5] = ["pthread", "numa", "ompt", "kokkos", "mpi"];
+const OF_RUNTIMES: [&str; 9] =
+    ["pthread", "numa", "ompt", "kokkos", "mpi", "rccl", "rocm_hip", "rocm_hsa", "cuda"];
 
 /// The totals of one label, over all threads.
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -54,12 +54,12 @@ pub fn text(key: &str, value: &str, fields: &mut Vec<u8>) {
     put_text(STRING, value, fields);
 }
 
-pub fn begin_flow(id: u32, fields: &mut Vec<u8>) {
-    fixed64::encode(FLOW_FIELD, &id.into(), fields);
+pub fn begin_flow(id: u64, fields: &mut Vec<u8>) {
+    fixed64::encode(FLOW_FIELD, &id, fields);
 }
 
-pub fn end_flow(id: u32, fields: &mut Vec<u8>) {
-    fixed64::encode(TERMINATING_FLOW_FIELD, &id.into(), fields);
+pub fn end_flow(id: u64, fields: &mut Vec<u8>) {
+    fixed64::encode(TERMINATING_FLOW_FIELD, &id, fields);
 }
 
 pub fn note(key: &str, value: &NoteValue, fields: &mut Vec<u8>) {

@@ -65,12 +65,14 @@ impl Piece<'_> {
 
     fn encode(&self, names: &[Name], shift: &Shift, trace: &mut Vec<u8>) {
         let (named_type, nameless_type) = match self.lane {
-            Lane::Calls | Lane::Regions(_) | Lane::Sampled(_) => {
+            Lane::Calls | Lane::Regions(_) | Lane::Work(..) | Lane::Sampled(_) => {
                 (proto::TYPE_SLICE_BEGIN, proto::TYPE_SLICE_END)
             }
-            Lane::Instants | Lane::Counter(_) | Lane::Bytes { .. } | Lane::Polled(_) => {
-                (proto::TYPE_INSTANT, proto::TYPE_COUNTER)
-            }
+            Lane::Instants
+            | Lane::Counter(_)
+            | Lane::DeviceCounter { .. }
+            | Lane::Bytes { .. }
+            | Lane::Polled(_) => (proto::TYPE_INSTANT, proto::TYPE_COUNTER),
         };
         // Events of the same name differ only in their further fields, so the rest is encoded once.
         let (mut templates, mut interned) = (FxHashMap::default(), proto::InternedData::default());

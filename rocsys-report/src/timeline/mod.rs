@@ -30,6 +30,7 @@ pub use placement::{Placement, Shift};
 use self::encode::Piece;
 use self::proto::{TracePacket, TrackDescriptor, TrackEvent};
 use self::tracks::ProcessTrack;
+use crate::gpu::Queue;
 use crate::output::OutputFile;
 use crate::replay::ThreadId;
 
@@ -71,6 +72,14 @@ pub enum Lane {
     /// The bytes that a thread has moved through MPI.
     Bytes {
         is_outgoing: bool,
+        is_of_rccl: bool,
+    },
+    /// The work of a device, on one of the tracks of its queue.
+    Work(Queue, u32),
+    /// A counter of a device, for each kernel.
+    DeviceCounter {
+        device: u32,
+        name: u32,
     },
     /// Sampled frames, on the track that was added with this number.
     Sampled(u32),

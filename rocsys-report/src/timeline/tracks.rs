@@ -94,7 +94,9 @@ impl Timeline {
         let tid = if track.thread.number == 0 { pid } else { track.tid };
         let key = match track.lane {
             Lane::Calls | Lane::Regions(0) | Lane::Instants => (pid, tid, track.fiber, Lane::Calls),
-            Lane::Counter(_) => (pid, 0, 0, track.lane),
+            Lane::Counter(_) | Lane::DeviceCounter { .. } | Lane::Work(..) => {
+                (pid, 0, 0, track.lane)
+            }
             Lane::Regions(_) | Lane::Bytes { .. } => (pid, tid, track.fiber, track.lane),
             Lane::Sampled(number) | Lane::Polled(number) => return Ok(number),
         };
@@ -110,15 +112,22 @@ impl Timeline {
             (.., Lane::Counter(name)) => {
                 self.add_below_process(pid, names[name as usize].text.to_string(), Some(""))
             }
-            (.., Lane::Bytes { is_outgoing }) => {
+            (.., Lane::DeviceCounter { device, name }) => self.add_below_process(
+                pid,
+                format!("Device {device} {}", names[name as usize].text),
+                Some(""),
+            ),
+            (.., Lane::Bytes { is_outgoing, is_of_rccl }) => {
+                let library = if is_of_rccl { "RCCL" } else { "MPI" };
                 let direction = if is_outgoing { "Send" } else { "Recv" };
                 let thread = (tid != pid).then(|| format!(" [thread {}]", track.thread.number));
                 self.add_below_process(
                     pid,
-                    format!("MPI Comm {direction}{}", thread.unwrap_or_default()),
+                    format!("{library} Comm {direction}{}", thread.unwrap_or_default()),
                     Some("bytes"),
                 )
             }
+            (.., Lane::Work(queue, _)) => self.add_below_process(pid, queue.name(), None),
             (.., Lane::Regions(_)) => below_thread("Regions".into()),
             (_, _, fiber @ 1.., _) => below_thread(format!("Fiber {fiber}")),
             _ if tid == pid => self.add_track(of_thread(pid, tid, String::new())),

@@ -117,26 +117,86 @@ impl Component for Sampled {
     }
 }
 
-struct OfGpuRuntime(Description);
+/// A component whose values come from a GPU's runtime, whenever that is traced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum OfDevice {
+    /// `roctracer`
+    AmdTime,
+    /// `rocprofiler`
+    AmdCounter,
+    /// `cupti`
+    NvidiaTime,
+}
 
-impl Component for OfGpuRuntime {
+impl OfDevice {
+    const ALL: [Self; 3] = [Self::AmdTime, Self::AmdCounter, Self::NvidiaTime];
+
+    /// The one that this describes.
+    pub fn of(description: &Description) -> Option<Self> {
+        Self::ALL.into_iter().find(|it| it.describe().name == description.name)
+    }
+}
+
+impl Component for OfDevice {
+    fn describe(&self) -> Description {
+        let (name, summary, unit) = match self {
+            Self::AmdTime => (
+                "roctracer",
+                "Time on AMD's GPUs, by the calls that launched the work",
+                Unit::Nanoseconds,
+            ),
+            Self::AmdCounter => (
+                "rocprofiler",
+                "A counter of an AMD GPU, by the calls that launched the kernels",
+                Unit::Count,
+            ),
+            Self::NvidiaTime => (
+                "cupti",
+                "Time on NVIDIA's GPUs, by the calls that launched the work",
+                Unit::Nanoseconds,
+            ),
+        };
+        Description::new(name, summary, unit).categories(&[Gpu])
+    }
+
+    fn open(&self) -> Result<Box<dyn Reader>, Unavailable> {
+        Err(Unavailable("it is written whenever a GPU is traced, and need not be named".into()))
+    }
+}
+
+/// One of upstream's that rocsys lacks, and what to use instead.
+struct Replaced(Description, &'static str);
+
+impl Component for Replaced {
     fn describe(&self) -> Description {
         self.0.clone().categories(&[Gpu])
     }
 
     fn open(&self) -> Result<Box<dyn Reader>, Unavailable> {
-        Err(Unavailable(
-            "this version of rocsys does not trace GPUs; use the vendor's tools".into(),
-        ))
+        Err(Unavailable(self.1.into()))
     }
 }
 
 pub(super) fn family() -> Vec<Arc<dyn Component>> {
-    let traced = [
-        Description::new("hip_event", "Time between two events of a HIP stream", Unit::Nanoseconds),
-        Description::new("roctx_marker", "Passes regions on to ROCTx", Unit::Count)
-            .aliases(&["roctx"]),
+    let replaced = [
+        Replaced(
+            Description::new(
+                "hip_event",
+                "Time between two events of a HIP stream",
+                Unit::Nanoseconds,
+            ),
+            "rocsys puts no events into streams; the roctracer profile has the time on the GPU of each region",
+        ),
+        Replaced(
+            Description::new("roctx_marker", "Passes regions on to ROCTx", Unit::Count)
+                .aliases(&["roctx"]),
+            "rocsys passes no regions on; call ROCTx, whose ranges both it and AMD's tools record",
+        ),
     ];
-    let sampled = Sampled::ALL.into_iter().map(|sampled| Arc::new(sampled) as _);
-    sampled.chain(traced.map(|description| Arc::new(OfGpuRuntime(description)) as _)).collect()
+    let sampled = Sampled::ALL.into_iter().map(|it| Arc::new(it) as _);
+    sampled
+        .chain(OfDevice::ALL.map(|it| Arc::new(it) as _))
+        .chain(replaced.map(|it| Arc::new(it) as _))
+        .collect()
 }

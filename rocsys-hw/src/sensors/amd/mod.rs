@@ -2,7 +2,7 @@
 //! gives it and from those files if not.
 
 mod card;
-mod find;
+pub mod find;
 mod smi;
 
 use card::Card;

@@ -74,7 +74,7 @@ fn start() -> Option<Vec<Device>> {
     // Other processes can hold the usual locks for ever, and reading needs none. Versions that
     // do not know this flag ignore it.
     const FLAGS: u64 = sys::RSMI_INIT_FLAG_THRAD_ONLY_MUTEX;
-    let loaded = find::candidates().find_map(|path| loader::load(&path))?;
+    let loaded = find::candidates("librocm_smi64.so").find_map(|path| loader::load(&path))?;
     // SAFETY: these functions have had the same signatures in every version that has them.
     let library = &*Box::leak(Box::new(unsafe { sys::RocmSmi::from_library(loaded) }.ok()?));
     let init = library.rsmi_init.as_ref().ok()?;
@@ -97,8 +97,7 @@ fn start() -> Option<Vec<Device>> {
 
 /// Bits 28 to 31 number the partitions, which share their GPU's address.
 fn address(id: u64) -> PciAddress {
-    let [slot, bus, ..] = id.to_le_bytes();
-    PciAddress { domain: (id >> 32) as u32, bus, device: slot >> 3, function: slot & 7 }
+    PciAddress::at((id >> 32) as u32, id as u32)
 }
 
 fn answer<T: Default>(call: impl FnOnce(&mut T) -> sys::rsmi_status_t) -> Option<T> {

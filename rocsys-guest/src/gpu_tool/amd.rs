@@ -1,0 +1,53 @@
+//! What the routes to AMD's GPUs have in common.
+
+use rocsys_format::gpu::{Work, category};
+
+use super::{guest, label};
+
+/// The queue of copies, which have none of their own.
+pub const COPIES: u32 = u32::MAX;
+
+/// A GPU's PCI domain and location, and what a route knows it by.
+pub type Place = (u32, u32, u64);
+
+/// What each GPU is known by, in the order of their PCI addresses.
+pub struct Devices(Vec<u64>);
+
+impl Devices {
+    /// Records their addresses.
+    pub fn describe(mut places: Vec<Place>) -> Self {
+        places.sort_unstable();
+        for (device, (domain, place, _)) in (0..).zip(&places) {
+            let address = format!(
+                "{domain:04x}:{:02x}:{:02x}.{}",
+                place >> 8 & 0xff,
+                place >> 3 & 0x1f,
+                place & 7
+            );
+            guest()
+                .inspect(|guest| (guest.device)(device, label(address.as_bytes(), category::HIP)));
+        }
+        Self(places.into_iter().map(|place| place.2).collect())
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn number_of(&self, id: u64) -> Option<u32> {
+        self.0.iter().position(|&it| it == id).map(|it| it as u32)
+    }
+}
+
+/// Records work whose times are of `CLOCK_BOOTTIME`. What was not understood or has no times is a loss.
+pub fn tell(work: Option<Work>, suspended_ns: u64) {
+    let Some(guest) = guest() else { return };
+    match work.filter(|it| (suspended_ns + 1..=it.end_ns).contains(&it.begin_ns)) {
+        Some(work) => (guest.work)(&Work {
+            begin_ns: work.begin_ns - suspended_ns,
+            end_ns: work.end_ns - suspended_ns,
+            ..work
+        }),
+        None => (guest.lose)(1),
+    }
+}

@@ -1,0 +1,55 @@
+//! The calls of a vendor's interface, by their numbers.
+
+use std::ffi::{CStr, c_char};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{guest, name_of};
+
+/// A call with any of these in its name may start work on a device.
+const STARTS_WORK: [&str; 6] =
+    ["Launch", "Memcpy", "Memset", "Prefetch", "async_copy", "memory_copy"];
+const LAUNCHES: u64 = 1 << 32;
+
+/// Each has the id of its name, and perhaps [`LAUNCHES`].
+pub struct Calls([AtomicU64; 2048]);
+
+impl Calls {
+    pub const fn new() -> Self {
+        Self([const { AtomicU64::new(0) }; 2048])
+    }
+
+    /// Records the start or the end of a call.
+    ///
+    /// # Safety
+    /// `name` must give a C string or null.
+    #[inline]
+    pub unsafe fn tell(
+        &self,
+        number: u32,
+        is_start: bool,
+        correlation: u64,
+        category: u32,
+        name: impl FnOnce() -> *const c_char,
+    ) {
+        let (Some(guest), place) = (guest(), self.0.get(number as usize)) else { return };
+        let known = place.map(|it| it.load(Relaxed)).filter(|&it| it != 0).unwrap_or_else(|| {
+            let name = name();
+            // SAFETY: passed on to the caller.
+            let (id, text) = unsafe {
+                (
+                    name_of(name, category),
+                    (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy()),
+                )
+            };
+            let launches = text.is_some_and(|text| STARTS_WORK.iter().any(|it| text.contains(it)));
+            let known = u64::from(id) | if launches { LAUNCHES } else { 0 };
+            place.inspect(|place| place.store(known, Relaxed));
+            known
+        });
+        match is_start {
+            true => (guest.begin)(known as u32, known as u32),
+            false => (guest.end)(known as u32, if known & LAUNCHES == 0 { 0 } else { correlation }),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Has a vendor's library deliver its records now and then, so that a crash loses few.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+use std::{process, thread};
+
+use super::{guest, system};
+
+const PERIOD: Duration = Duration::from_millis(200);
+
+thread_local! {
+    static IS_FLUSHING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether the calls of this thread are rocsys's own.
+#[inline]
+pub fn is_flushing() -> bool {
+    IS_FLUSHING.get()
+}
+
+pub struct Flusher {
+    /// It is told whether this is the last time.
+    flush: fn(bool),
+    has_finished: Mutex<bool>,
+    pid: AtomicU32,
+}
+
+impl Flusher {
+    pub const fn new(flush: fn(bool)) -> Self {
+        Self { flush, has_finished: Mutex::new(false), pid: AtomicU32::new(0) }
+    }
+
+    /// Without a thread, the records come when a buffer is full and at the end.
+    pub fn start(&'static self) {
+        self.pid.store(process::id(), Relaxed);
+        let run = || {
+            while self.run(false) {}
+        };
+        let spawn = || thread::Builder::new().name("rocsys-gpu".into()).spawn(run);
+        guest().inspect(|guest| (guest.unseen)(&mut || drop(system::without_signals(spawn))));
+    }
+
+    /// False once it has finished.
+    fn run(&self, is_last: bool) -> bool {
+        if !is_last {
+            thread::sleep(PERIOD);
+        }
+        let mut has_finished = self.has_finished.lock().unwrap_or_else(PoisonError::into_inner);
+        if !*has_finished {
+            IS_FLUSHING.set(true);
+            (self.flush)(is_last);
+            IS_FLUSHING.set(false);
+        }
+        *has_finished |= is_last;
+        !*has_finished
+    }
+
+    /// A forked child has neither the device nor the library's threads.
+    pub fn finish(&self) {
+        if self.pid.load(Relaxed) == process::id() {
+            self.run(true);
+        }
+    }
+}

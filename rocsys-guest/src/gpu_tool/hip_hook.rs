@@ -1,0 +1,181 @@
+//! AMD's GPUs without rocprofiler-sdk, through the hook that HIP has for roctracer.
+
+use std::ffi::c_char;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fs, mem};
+
+use rocsys_format::fact::work;
+use rocsys_format::gpu::{Work, category};
+use rocsys_format::runtimes::{trouble, wanted};
+
+use super::amd::{self, Devices, Place};
+use super::calls::Calls;
+use super::system::{self, Library};
+use super::{Record, copy_label, guest, kernel_or_unnamed, label, name_of, rocprofiler};
+
+/// `activity_domain_t`
+const WORK: u32 = 2;
+const CALL: u32 = 3;
+const BARRIER: u32 = 2;
+const ACCEPTED: i32 = 0;
+const DECLINED: i32 = -1;
+
+struct Hip {
+    name_of_call: extern "C" fn(u32) -> *const c_char,
+    /// Where `hip_api_trace_data_t` has the functions for the start and the end of a call.
+    phases: usize,
+    wanted: u32,
+    /// By their nodes in the driver's topology.
+    devices: Devices,
+    suspended_ns: u64,
+}
+
+static HIP: OnceLock<Hip> = OnceLock::new();
+
+fn tell_of_call(number: u32, is_start: bool, correlation: u64) {
+    static CALLS: Calls = Calls::new();
+    let name = || HIP.get().map_or(std::ptr::null(), |hip| (hip.name_of_call)(number));
+    // SAFETY: HIP's names are C strings.
+    unsafe { CALLS.tell(number, is_start, correlation, category::HIP, name) }
+}
+
+extern "C" fn returned(number: u32, correlation: &u64) {
+    tell_of_call(number, false, *correlation);
+}
+
+/// # Safety
+/// It must be an `activity_record_t` of a kernel or a copy.
+unsafe fn work_of(record: Record, hip: &Hip) -> Option<Work> {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let (device, queue) = (hip.devices.number_of(record.at::<u32>(40).into())?, record.at(48));
+        let common = Work {
+            correlation: record.at(16),
+            begin_ns: record.at(24),
+            end_ns: record.at(32),
+            device,
+            queue,
+            ..Work::default()
+        };
+        let moving = |kind, text, bytes| Work {
+            kind,
+            name: label(text, category::DEVICE_HIP),
+            bytes,
+            ..common
+        };
+        // The kinds are OpenCL's `cl_command_type`. Images have no size.
+        Some(match record.at::<u32>(4) {
+            0x11f0 | 0x11f1 => {
+                let name = kernel_or_unnamed(
+                    name_of(record.at(56), category::DEVICE_HIP),
+                    category::DEVICE_HIP,
+                );
+                Work { kind: work::KERNEL, name, ..common }
+            }
+            0x11f3 | 0x11f6 | 0x1201 => moving(work::COPY, copy_label(true, false), record.at(56)),
+            0x11f4 | 0x11f7 | 0x1202 => moving(work::COPY, copy_label(false, true), record.at(56)),
+            0x1207 | 0x1208 => moving(work::FILL, b"Fill", record.at(56)),
+            _ => moving(work::COPY, copy_label(true, true), record.at(56)),
+        })
+    }
+}
+
+unsafe extern "C" fn hook(domain: u32, number: u32, data: *mut u8) -> i32 {
+    static LAST_CORRELATION: AtomicU64 = AtomicU64::new(0);
+    let Some(hip) = HIP.get() else { return DECLINED };
+    match domain {
+        CALL if hip.wanted & wanted::HIP_CALLS != 0 => {
+            let correlation = LAST_CORRELATION.fetch_add(1, Relaxed) + 1;
+            // SAFETY: this version has these fields there. Without a function for the start, HIP spares
+            // itself copying the arguments.
+            unsafe {
+                data.cast::<u64>().write(correlation);
+                data.add(hip.phases)
+                    .cast::<[Option<extern "C" fn(u32, &u64)>; 2]>()
+                    .write([None, Some(returned)]);
+            }
+            tell_of_call(number, true, correlation);
+        }
+        WORK if hip.wanted & wanted::HIP_WORK != 0 && number < BARRIER => {
+            // Without a record, it asks whether any is wanted.
+            if !data.is_null() {
+                // SAFETY: that is what this domain has.
+                amd::tell(unsafe { work_of(Record(data), hip) }, hip.suspended_ns);
+            }
+        }
+        _ => return DECLINED,
+    }
+    ACCEPTED
+}
+
+fn gpus_of_driver() -> Vec<Place> {
+    let place = |node: fs::DirEntry| {
+        let read = |name| fs::read_to_string(node.path().join(name)).ok();
+        let properties = read("gpu_id").filter(|id| id.trim() != "0").and(read("properties"))?;
+        let property =
+            |key| properties.lines().find_map(|line| line.strip_prefix(key)?.parse().ok());
+        Some((
+            property("domain ")?,
+            property("location_id ")?,
+            node.file_name().to_str()?.parse().ok()?,
+        ))
+    };
+    fs::read_dir("/sys/class/kfd/kfd/topology/nodes")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(place)
+        .collect()
+}
+
+/// The fields lie behind a union of the arguments of all calls, and a wrong place would damage the
+/// caller's stack. Asking HIP for its version would start it, so this goes by the calls that it has.
+fn place_of_phases(hip: Library) -> Result<usize, u32> {
+    match () {
+        // 6.4 and later
+        () if hip.has(c"hipStreamBatchMemOp") => Err(trouble::NO_ROCPROFILER),
+        // 6.0 to 6.3
+        () if hip.has(c"hipGetDevicePropertiesR0600") => Ok(1536),
+        // 5.6 and 5.7
+        () if hip.has(c"hipArray3DGetDescriptor") => Ok(856),
+        () => Err(trouble::UNKNOWN_GPU_VERSION),
+    }
+}
+
+type Setter = extern "C" fn(unsafe extern "C" fn(u32, u32, *mut u8) -> i32);
+
+/// An error is a bit of [`trouble`].
+fn start(hip: Library, set_hook: Option<Setter>) -> Result<(), u32> {
+    // SAFETY: that is its type.
+    let name_of_call = unsafe { hip.find::<extern "C" fn(u32) -> *const c_char>(c"hipApiName") };
+    let (name_of_call, guest) = name_of_call.zip(guest()).ok_or(trouble::UNKNOWN_GPU_VERSION)?;
+    // Any call has a HIP with rocprofiler-sdk look for its tools, and this one starts nothing else.
+    name_of_call(0);
+    let wanted = (guest.wanted)();
+    if rocprofiler::has_asked() || wanted & (wanted::HIP_CALLS | wanted::HIP_WORK) == 0 {
+        return Ok(());
+    }
+    let phases = place_of_phases(hip);
+    if phases != Err(trouble::NO_ROCPROFILER) {
+        (guest.trouble)(trouble::HAS_FALLEN_BACK);
+    }
+    let (phases, set_hook) = (phases?, set_hook.ok_or(trouble::UNKNOWN_GPU_VERSION)?);
+    HIP.get_or_init(|| {
+        let (devices, suspended_ns) = (Devices::describe(gpus_of_driver()), system::suspended_ns());
+        Hip { name_of_call, phases, wanted, devices, suspended_ns }
+    });
+    set_hook(hook);
+    Ok(())
+}
+
+/// The guest calls this with an address in HIP, and with `hipRegisterTracerCallback` or 0.
+#[cfg_attr(guest_image, unsafe(export_name = "rocsys_trace_hip"))]
+unsafe extern "C" fn trace(address: usize, set_hook: usize) {
+    // SAFETY: that is its type.
+    let set_hook = unsafe { mem::transmute::<usize, Option<Setter>>(set_hook) };
+    Library::around(address)
+        .zip(guest())
+        .map(|(hip, guest)| start(hip, set_hook).map_err(guest.trouble));
+}

@@ -1,0 +1,47 @@
+/* Uses a mock device. With a number, it launches so many kernels as fast as it can. */
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "../traced.h"
+#include "mock_device.h"
+
+TRACED void prepare(void) {
+    usleep(60000);
+    STAY();
+}
+
+TRACED void step(void) {
+    device_copy(1, 8000000, 1000000);
+    usleep(1100);
+    device_launch(0, 0, 1, 2000000);
+    device_launch(1, 0, 2, 500000);
+    usleep(2100);
+    STAY();
+}
+
+/* It has ended by the time that its records come. */
+TRACED void *helper(void *unused) {
+    device_launch(1, 1, 1, 500000);
+    return unused;
+}
+
+static void overlap(void) {
+    usleep(200000);
+    device_launch(0, 0, 1, 200000000);
+    device_launch(1, 0, 2, 100000000);
+    device_launch(1, 1, 1, 100000000);
+    usleep(400000);
+}
+
+int main(int count, char **words) {
+    device_start();
+    if (count > 1 && strcmp(words[1], "overlap") == 0) overlap();
+    for (long left = count > 1 ? atol(words[1]) : 0; left > 0; left--) device_launch(1, 0, 1, 100);
+    for (int turn = 0; turn < 3 && count == 1; turn++) {
+        prepare();
+        step();
+    }
+    if (count == 1) on_another_thread(helper, 0);
+    puts("done");
+}

@@ -1,0 +1,368 @@
+"""GPU tracing: against mocks of the vendors' runtimes, and the real ones as far as they go alone."""
+
+import csv
+import re
+import sys
+import textwrap
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from gpus import CUDA_HEADERS, HIP, MOCKS, fake, installed, mock, program_for
+from harness import ROCSYS, TESTS, Outputs, build, instrument, output_of, record, run, trace, tree
+from pytest import approx  # noqa: PT013
+
+FUNCTIONS = ["-R", "^(main|prepare|step|helper)$"]
+WORK = """
+    SELECT slice.name, track.name AS track, dur, extract_arg(arg_set_id, 'debug.blocks') AS blocks,
+    extract_arg(arg_set_id, 'debug.threads') AS threads FROM slice JOIN track ON track_id = track.id
+    WHERE category LIKE 'device_%'
+"""
+FLOWS = """
+    SELECT caller.name AS caller, a.name AS call, b.name AS work, b.ts - a.ts AS delay FROM flow
+    JOIN slice a ON a.id = slice_out JOIN slice b ON b.id = slice_in
+    JOIN slice caller ON caller.id = a.parent_id
+"""
+COUNTERS = """
+    SELECT name, sum(value) AS sum, max(value) AS max FROM counter
+    JOIN counter_track AS track ON track.id = track_id WHERE name NOT GLOB '* (S)' GROUP BY name
+"""
+
+
+@pytest.fixture(autouse=True)
+def mocks_come_first(monkeypatch, tmp_path):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+
+
+def sums(outputs, stem):
+    """The label, depth and sum of each row."""
+    label = lambda row: row["LABEL"].split("> ")[1].lstrip(" |_")  # noqa: E731
+    return {(label(row), int(row["DEPTH"]), float(row["SUM"])) for row in outputs.rows(stem)}
+
+
+@pytest.mark.parametrize("route", MOCKS)
+def test_work_is_on_its_track_and_below_the_call_that_launched_it(route):
+    is_hook = route.startswith("hook")
+    traced = instrument(
+        program_for(route), flags=FUNCTIONS, launcher=fake("-n", "2") if is_hook else []
+    )
+    assert (traced.status, traced.stdout, traced.summary["losses"]) == (0, "done\n", {})
+    api, stem, track, buses = ("hip", "roctracer", "HIP Activity Device {}, Queue {}", ["10", "11"])
+    if route == "cuda":
+        api, stem, track, buses = (
+            "cuda",
+            "cupti",
+            "CUDA Activity Device {}, Stream {}",
+            ["1a", "1b"],
+        )
+    copies = "HIP Activity Device 0, Copies" if route.startswith("sdk") else track.format(0, 1)
+    launch, copy, upload = f"{api}LaunchKernel", f"{api}Memcpy", "Copy host to device"
+    shape = (None, None) if is_hook else (8, 128)
+    work, flows = traced.query(WORK, FLOWS)
+    assert Counter(tuple(row.values()) for row in work) == {
+        ("solve", track.format(0, 1), 2_000_000, *shape): 3,
+        ("scale", track.format(0, 2), 500_000, *shape): 3,
+        ("scale", track.format(1, 1), 500_000, *shape): 1,
+        (upload, copies, 1_000_000, None, None): 3,
+    }
+    assert Counter((it["caller"], it["call"], it["work"]) for it in flows) == {
+        ("step", launch, "solve"): 3,
+        ("step", launch, "scale"): 3,
+        ("helper", launch, "scale"): 1,
+        ("step", copy, upload): 3,
+    }
+    assert all(0 < it["delay"] < 1e9 for it in flows)
+    assert set(traced.totals) == {"main", "prepare", "step", "helper", launch, copy}
+
+    assert traced.summary["processes"][0]["threads"] == 2
+
+    gpu = traced.summary["gpu"]
+    assert {"count": 3, "total_ns": 6e6, "max_ns": 2e6}.items() < gpu["kernels"]["solve"].items()
+    assert [it["pci"] for it in gpu["devices"]] == [f"0000:{bus}:00.0" for bus in buses]
+    assert 9e6 <= gpu["devices"][0]["busy_ns"] <= 10.5e6
+    assert 0.119e9 < gpu["idle_in"]["prepare"] <= gpu["devices"][0]["idle_ns"]
+    assert "24.0 MB     8.0 GB/s       3  Copy host to device" in traced.stderr
+    assert {("step", 1, 0.0105), ("solve", 3, 0.006), ("helper", 0, 0.0005)} <= sums(traced, stem)
+    frame = traced.hatchet(stem).dataframe
+    assert frame[frame["name"] == "solve"]["count"].sum() == 3
+    assert not [note for note in traced.summary["notes"] if re.search("ROCm|CUDA|profiler", note)]
+
+
+@pytest.mark.parametrize("route", ["cuda", "sdk-7.0"])
+def test_much_work_is_all_counted_and_so_is_what_the_vendor_drops(route, monkeypatch):
+    monkeypatch.setenv("MOCK_DROPPED", "5")
+    flags, losses = ["--trace-max-slices", "1000"], {"gpu-records-dropped": 5}
+    recorded = record(program_for(route), "700000", flags=flags, losses=losses)
+    assert recorded.summary["gpu"]["kernels"]["scale"]["count"] == 700_000
+    assert {("scale", 1, 0.07)} < sums(recorded, "cupti" if route == "cuda" else "roctracer")
+    assert len(recorded.query(WORK)[0]) == 1000
+    assert "slices of GPUs" in recorded.stderr
+
+
+@pytest.mark.parametrize("route", ["sdk-6.2", "sdk-6.3", "sdk-7.0"])
+def test_counters_go_to_their_kernels(route):
+    flags = [*FUNCTIONS, "--gpu-events", "SQ_WAVES", "TA_TA_BUSY[1]:device=0"]
+    traced = instrument(program_for(route), flags=flags)
+    assert (traced.status, traced.summary["losses"], traced.summary["notes"]) == (0, {}, [])
+    assert traced.summary["gpu"]["counters"] == {
+        "solve": {
+            "SQ_WAVES": {"launches": 3, "total": 18},
+            "TA_TA_BUSY[1]": {"launches": 3, "total": 24},
+        },
+        "scale": {
+            "SQ_WAVES": {"launches": 4, "total": 24},
+            "TA_TA_BUSY[1]": {"launches": 3, "total": 24},
+        },
+    }
+    assert {("step", 1, 36), ("solve", 3, 18)} < sums(traced, "rocprof-device-0-SQ_WAVES")
+    assert ("helper", 0, 6) in sums(traced, "rocprof-device-1-SQ_WAVES")
+    assert ("scale", 3, 24) in sums(traced, "rocprof-device-0-TA_TA_BUSY_1")
+    assert {tuple(row.values()) for row in traced.query(COUNTERS)[0]} == {
+        ("Device 0 SQ_WAVES", 36, 6),
+        ("Device 1 SQ_WAVES", 6, 6),
+        ("Device 0 TA_TA_BUSY[1]", 48, 8),
+    }
+    assert "8.0             3  TA_TA_BUSY[1] in solve" in traced.stderr
+
+
+def test_counters_need_no_trace_of_the_kernels():
+    recorded = record(program_for("sdk-7.0"), flags=["-G", "SQ_WAVES", "-E", "roctracer"])
+    assert ("solve", 0, 18) in sums(recorded, "rocprof-device-0-SQ_WAVES")
+    assert not list(recorded.directory.rglob("roctracer*"))
+
+
+@pytest.mark.parametrize(
+    ("route", "events", "is_refused", "message"),
+    [
+        (
+            "sdk-7.0",
+            "SQ_WAVS,TA_TA_BUSY[2],SQ_WAVES:device=5",
+            0,
+            "not here: SQ_WAVS, TA_TA_BUSY, SQ_WAVES;",
+        ),
+        ("sdk-7.0", "SQ_WAVES", 1, "refused the counters"),
+        ("cuda", "SQ_WAVES", 0, "ROCM_EVENTS was not counted"),
+    ],
+)
+def test_counters_that_cannot_be_read_get_one_message(
+    route, events, is_refused, message, monkeypatch
+):
+    monkeypatch.setenv("MOCK_REFUSES_COUNTERS", str(is_refused))
+    recorded = record(program_for(route), flags=["-G", events])
+    assert recorded.summary["gpu"]["kernels"]["solve"]["count"] == 3
+    assert recorded.summary["gpu"]["counters"] == {}
+    assert recorded.stderr.count("ROCM_EVENTS") == recorded.stderr.count(message) == 1
+
+
+def test_a_malformed_counter_is_refused():
+    refused = run(ROCSYS, "run", "-G", "SQ_WAVES:gpu=0", "--", "true")
+    assert refused.returncode != 0
+    assert "TA_TA_BUSY[11]:device=0" in refused.stderr
+
+
+def test_kernels_that_overlap_share_the_energy_of_their_gpu():
+    recorded = record(program_for("sdk-7.0"), "overlap", flags=["-D"], launcher=fake("-n", "2"))
+    energies = {name: row["energy"] for name, row in recorded.summary["gpu"]["kernels"].items()}
+    # The first GPU draws 150 W and the second 151 W.
+    assert energies["solve"] == {"joules": approx(150 * 0.15, rel=0.05), "too_short": True}
+    assert energies["scale"]["joules"] == approx(150 * 0.05 + 151 * 0.1, rel=0.05)
+    assert re.search(r"~22\.\d\d J  solve", recorded.stderr)
+
+
+@pytest.mark.parametrize(
+    ("route", "variable", "value", "message"),
+    [
+        ("cuda", "MOCK_VERSION", "140000", "does not know the records of this version"),
+        ("sdk-7.0", "MOCK_VERSION", "20000", "does not know the records of this version"),
+        ("cuda", "MOCK_IS_TAKEN", "1", "another profiler has the GPU runtime"),
+    ],
+)
+def test_a_runtime_that_cannot_be_traced_gets_one_message(
+    route, variable, value, message, monkeypatch
+):
+    monkeypatch.setenv(variable, value)
+    traced = instrument(program_for(route))
+    assert (traced.status, traced.stdout, traced.totals["step"]) == (0, "done\n", 3)
+    assert traced.summary["gpu"]["kernels"] == {}
+    assert traced.stderr.count(message) == 1
+
+
+def test_rocm_is_offered_no_tool_without_its_sdk():
+    flags = ["-shared", "-fPIC", "-DVERSION=500", "-DhipApiName=other"]
+    recorded = record(build("gpu/program.c", build("gpu/mock_rocm.c", *flags, name="libother.so")))
+    assert recorded.totals == {}
+    assert recorded.stderr.count("has no librocprofiler-sdk.so") == 1
+
+
+def test_the_thread_that_rocsys_starts_is_not_the_programs(thread_calls):
+    (slices,) = record(program_for("cuda"), "1").query("SELECT name FROM slice ORDER BY ts")
+    assert [it["name"] for it in slices[:2]] == ["program", "cudaLaunchKernel"]
+
+
+def test_the_calls_of_hsa_are_traced_on_request():
+    recorded = record(program_for("sdk-7.0"), flags=["--roctracer-hsa-api"])
+    assert recorded.profile_calls()["hipLaunchKernel", "hsa_signal_store_relaxed"] == 7
+
+
+def real_hip():
+    libraries = installed(HIP) / "lib"
+    return build("gpu/real_hip.c", libraries / "libamdhip64.so", f"-Wl,-rpath,{libraries}")
+
+
+def test_a_real_hip_is_traced_through_its_hook():
+    traced = trace(real_hip(), flags=["-R", "^(main|allocate)$"])
+    assert traced.profile_calls() == tree("""
+        main 1
+          hipGetDeviceCount 1
+          allocate 2
+            hipMalloc 2
+            hipFree 2
+    """)
+
+
+def test_another_profiler_keeps_the_hook_of_a_real_hip():
+    traced = trace(real_hip(), "takes", flags=["-R", "^(main|allocate)$"])
+    assert (traced.stdout.split()[-1], set(traced.totals)) == ("5", {"main", "allocate"})
+    assert traced.stderr.count("another profiler") == 1
+
+
+def test_debians_hip_is_too_old_and_runs_on():
+    traced = trace(
+        build("gpu/real_hip.c", "-l:libamdhip64.so.5"), flags=["-R", "^(main|allocate)$"]
+    )
+    assert traced.totals == {"main": 1, "allocate": 2}
+    assert traced.stderr.count("does not know the records of this version") == 1
+
+
+@pytest.fixture(params=["debian", "conda"])
+def hsa_headers(request):
+    return (Path("/usr") if request.param == "debian" else installed(HIP)) / "include" / "hsa"
+
+
+def mock_hsa(headers):
+    return build(
+        "gpu/mock_hsa.cpp", "-shared", "-fPIC", f"-I{headers}", name="libhsa-runtime64.so.1"
+    )
+
+
+@pytest.fixture
+def hsa_program(hsa_headers):
+    return build("gpu/mock_hsa.cpp", "-DPROGRAM", f"-I{hsa_headers}", mock_hsa(hsa_headers))
+
+
+def test_each_entry_of_hsas_table_has_its_name(hsa_program, hsa_headers, monkeypatch):
+    core = (hsa_headers / "hsa_api_trace.h").read_text().split("struct CoreApiTable {")[1]
+    names = re.findall(r"(\w+)_fn;", core.split("};")[0])
+    names.insert(0, names.pop(names.index("hsa_queue_create")))
+    recorded = record(hsa_program, flags=["--roctracer-hsa-api"])
+    (slices,) = recorded.query("SELECT name FROM slice WHERE category = 'rocm_hsa' ORDER BY ts")
+    assert [it["name"] for it in slices] == names
+    assert record(hsa_program).totals == {}
+
+    monkeypatch.setenv("MOCK_VERSION", "3")
+    newer = record(hsa_program, flags=["--roctracer-hsa-api"])
+    assert (newer.totals, newer.stderr.count("does not know the records")) == ({}, 1)
+
+
+def test_hsa_starts_a_recording_by_loading_the_library(hsa_program, monkeypatch):
+    monkeypatch.setenv("HSA_TOOLS_LIB", str(ROCSYS.with_name("librocsys.so")))
+    monkeypatch.setenv("ROCSYS_ROCTRACER_HSA_API", "on")
+    monkeypatch.setenv("ROCSYS_OUTPUT_PATH", "alone")
+    output_of(hsa_program)
+    assert Outputs("alone").totals.total() == 125
+    assert record(hsa_program).totals.total() == 125
+
+
+def test_the_first_rocprofiler_starts_a_recording_by_loading_the_library(monkeypatch):
+    monkeypatch.setenv("ROCSYS_OUTPUT_PATH", "alone")
+    script = f"""
+        import ctypes
+        hip, tool = map(ctypes.CDLL, ["{installed(HIP)}/lib/libamdhip64.so", "{ROCSYS.with_name("librocsys.so")}"])
+        settings = ctypes.create_string_buffer(64)
+        tool.OnLoadToolProp(settings)
+        hip.hipDeviceSynchronize()
+        tool.OnUnloadTool()
+        assert settings.raw == bytes(64)
+    """
+    output_of(sys.executable, "-c", textwrap.dedent(script))
+    assert Outputs("alone").totals == {"hipDeviceSynchronize": 1}
+
+
+def listed(*flags, launcher=()):
+    result = run(*launcher, ROCSYS, "avail", "--csv", *flags)
+    assert result.returncode == 0
+    return list(csv.reader(result.stdout.splitlines()))[1:], result.stderr
+
+
+def test_avail_lists_the_devices_and_their_counters():
+    mock("sdk-7.0")
+    mock_hsa("/usr/include/hsa")
+    devices, _ = listed("--devices", launcher=fake("-n", "2"))
+    assert [row[:5] for row in devices] == [
+        ["0", "0000:10:00.0", "Agent 2", "gfx90a", "104"],
+        ["1", "0000:11:00.0", "Agent 1", "gfx90a", "104"],
+    ]
+    counters, _ = listed("-H", "-c", "GPU")
+    assert [row[0] for row in counters] == [
+        f"{name}:device={n}" for n in "01" for name in ("SQ_WAVES", "TA_TA_BUSY")
+    ]
+    assert counters[0][1:4] == ["GPU", "true", "Waves sent"]
+
+
+@pytest.mark.parametrize("prefix", [Path("/usr"), HIP], ids=["debian", "conda"])
+def test_avail_says_why_a_real_runtime_has_no_devices(prefix, monkeypatch):
+    monkeypatch.setenv("ROCM_PATH", str(installed(prefix)))
+    devices, message = listed("--devices", launcher=fake())
+    assert [row[:3] for row in devices] == [["0", "0000:10:00.0", "Fake AMD GPU 0"]]
+    assert message.count("\n") == message.count("does not start (status 0x1008)") == 1
+
+
+def test_nvtx_ranges_need_no_gpu():
+    recorded = record(build("gpu/nvtx.c", f"-I{installed(CUDA_HEADERS)}"))
+    assert recorded.profile_calls() == tree("outer 1\n  wide é 1\n    registered 1")
+    (slices,) = recorded.query("SELECT name FROM slice WHERE category = 'nvtx' ORDER BY ts")
+    assert [it["name"] for it in slices] == [
+        "across threads",
+        "outer",
+        "wide é",
+        "registered",
+        "mark",
+    ]
+
+
+def test_roctx_and_rccl_need_no_other_library():
+    library = build("gpu/roctx_rccl.c", "-DLIBRARY", "-shared", "-fPIC", name="librccl.so")
+    recorded = record(build("gpu/roctx_rccl.c", library), flags=["--memory-units", "B"])
+    assert recorded.profile_calls() == tree(
+        "ncclCommInitRank 1\nexchange 1\n  ncclAllReduce 1\n  ncclSend 1"
+    )
+    assert [float(row["SUM"]) for row in recorded.rows("comm_data")] == [800, 10]
+    moved = {row["name"]: row["max"] for row in recorded.query(COUNTERS)[0]}
+    assert moved == {"RCCL Comm Recv": 800, "RCCL Comm Send": 10}
+    assert recorded.summary["gpu"]["ranges"]["whole"]["count"] == 1
+
+
+def test_a_program_without_a_gpu_gets_no_tool_and_no_variable():
+    seen = record("sh", "-c", "env; cat /proc/$$/maps").stdout
+    assert "rocsys-guest" in seen
+    assert "rocsys-gpu" not in seen
+    assert seen.count("INJECTION") == run("env").stdout.count("INJECTION")
+
+
+@pytest.mark.parametrize(("mean_ns", "failure"), [(2e6, ""), (3e6, "nanoseconds of a kernel")])
+def test_the_acceptance_test_tells_right_from_wrong(mean_ns, failure):
+    script = f"{program_for('sdk-7.0')} >/dev/null; echo 3 {mean_ns} 24000000 0000:10:00.0"
+    result = run(
+        sys.executable, TESTS / "hardware" / "accept.py", ROCSYS, "amd", "sh", "-c", script
+    )
+    assert re.findall("FAILED (.*?):", result.stdout) == failure.splitlines()
+    assert (result.returncode, result.stdout.count("\n")) == (bool(failure), 9)
+
+
+def test_a_stored_recording_keeps_its_work():
+    output_of(ROCSYS, "report", TESTS / "recordings" / "version-2-gpu.rocsys", "-o", "read")
+    outputs = Outputs("read")
+    gpu, (flows,) = outputs.summary["gpu"], outputs.query(FLOWS)
+    assert (gpu["kernels"]["solve"]["total_ns"], len(flows)) == (6e6, 10)
+    assert gpu["counters"]["scale"] == {"SQ_WAVES": {"launches": 4, "total": 24}}
+    assert (gpu["devices"][1]["pci"], outputs.summary["losses"]) == ("0000:11:00.0", {})
