@@ -1,4 +1,4 @@
-"""GPU tracing: against mocks of the vendors' runtimes, and the real ones as far as they go alone."""
+"""GPU tracing: against mocks of the vendors' runtimes, and the real ones without a device."""
 
 import csv
 import re
@@ -103,7 +103,7 @@ def test_much_work_is_all_counted_and_so_is_what_the_vendor_drops(route, monkeyp
 def test_counters_go_to_their_kernels(route):
     flags = [*FUNCTIONS, "--gpu-events", "SQ_WAVES", "TA_TA_BUSY[1]:device=0"]
     traced = instrument(program_for(route), flags=flags)
-    assert (traced.status, traced.summary["losses"], traced.summary["notes"]) == (0, {}, [])
+    assert (traced.status, traced.summary["losses"], traced.stderr.count("ROCM_")) == (0, {}, 0)
     assert traced.summary["gpu"]["counters"] == {
         "solve": {
             "SQ_WAVES": {"launches": 3, "total": 18},
@@ -277,7 +277,8 @@ def test_the_first_rocprofiler_starts_a_recording_by_loading_the_library(monkeyp
     monkeypatch.setenv("ROCSYS_OUTPUT_PATH", "alone")
     script = f"""
         import ctypes
-        hip, tool = map(ctypes.CDLL, ["{installed(HIP)}/lib/libamdhip64.so", "{ROCSYS.with_name("librocsys.so")}"])
+        hip = ctypes.CDLL("{installed(HIP)}/lib/libamdhip64.so")
+        tool = ctypes.CDLL("{ROCSYS.with_name("librocsys.so")}")
         settings = ctypes.create_string_buffer(64)
         tool.OnLoadToolProp(settings)
         hip.hipDeviceSynchronize()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from gpus import fake
-from harness import ROCSYS, ROOT, TESTS, build, build_linked, output_of, record, run
+from harness import ROCSYS, ROOT, build, build_linked, output_of, record
 from pytest import approx  # noqa: PT013
 
 CONDA = ROOT / ".gpu"
@@ -158,7 +158,7 @@ def test_the_energy_of_regions_is_power_by_time_and_short_ones_are_marked(progra
     assert values["idle"]["energy"] == approx(100 * seconds["idle"], rel=0.02)
     assert values["busy"]["energy"] == approx(300 * seconds["busy"], rel=0.02)
     assert [values[name]["too_short"] for name in ("idle", "busy", "instant")] == [0, 0, 1]
-    assert recorded.summary["devices"]["energy"]["joules"] == approx(200, rel=0.15)
+    assert recorded.summary["devices"]["energy"]["joules"] == approx(210, rel=0.15)
     assert "equal shares" in recorded.stderr
     frame = recorded.hatchet("energy").dataframe.set_index("name")
     assert frame.loc["busy", "sum.energy (inc)"] == approx(values["busy"]["energy"])

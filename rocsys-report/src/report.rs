@@ -37,6 +37,7 @@ impl Report {
         let path = names.timeline("");
         let timeline = settings.trace.then(|| (&*path, Placement::default()));
         let mut pass = Pass::new(recording, timeline, Filter::ALL, settings);
+        pass.replay.outputs.profile.activity.is_followed = true;
         // One slice stands for the whole run.
         pass.max_calls = settings.trace_max_slices.wrapping_sub(1);
         Self { pass, settings: settings.clone(), names: names.clone() }
@@ -45,7 +46,8 @@ impl Report {
     /// Begins the report of a rank whose timeline and summary come from a [`Merge`](crate::Merge).
     pub fn of_rank(recording: Recording, settings: &Settings, names: &OutputNames) -> Self {
         let mut pass = Pass::new(recording, None, Filter::ALL, settings);
-        pass.replay.outputs.profile.facts.log.entries = Some(Vec::new());
+        let profile = &mut pass.replay.outputs.profile;
+        (profile.facts.log.entries, profile.activity.is_followed) = (Some(Vec::new()), true);
         Self { pass, settings: settings.clone(), names: names.clone() }
     }
 

@@ -42,7 +42,7 @@ def small_program():
     check("nanoseconds of a kernel", kernel["total_ns"] / launches, mean_ns, 0.05 * mean_ns)
     check("bytes copied", gpu["copies"].get("Copy host to device", {}).get("bytes"), int(size))
     check("device", [it["pci"] for it in gpu["devices"]][:1], [address.lower()])
-    above = profile.partition("|_solve")[0].splitlines()[-2:-1]
+    above = [it for it in profile.partition("|_solve")[0].splitlines()[:-1] if "|_" not in it][-1:]
     check("the kernel is below its launch", ["Launch" in line for line in above], [True])
     return summary, launches
 

@@ -25,6 +25,8 @@ static void set_gpu(long percent, long watts) {
 static void steps(void) {
     set_gpu(10, 100), usleep(100000);
     REGION("idle", usleep(400000));
+    /* Or a late poll would spread the step back into the region. */
+    usleep(100000);
     set_gpu(90, 300), usleep(100000);
     REGION("busy", usleep(400000));
     REGION("instant", (void)0);

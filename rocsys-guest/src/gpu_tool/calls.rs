@@ -14,6 +14,20 @@ const LAUNCHES: u64 = 1 << 32;
 /// Each has the id of its name, and perhaps [`LAUNCHES`].
 pub struct Calls([AtomicU64; 2048]);
 
+/// # Safety
+/// The name must be a C string or null.
+#[cold]
+unsafe fn learn(place: Option<&AtomicU64>, name: *const c_char, category: u32) -> u64 {
+    // SAFETY: passed on to the caller.
+    let (id, text) = unsafe {
+        (name_of(name, category), (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy()))
+    };
+    let launches = text.is_some_and(|text| STARTS_WORK.iter().any(|it| text.contains(it)));
+    let known = u64::from(id) | if launches { LAUNCHES } else { 0 };
+    place.inspect(|place| place.store(known, Relaxed));
+    known
+}
+
 impl Calls {
     pub const fn new() -> Self {
         Self([const { AtomicU64::new(0) }; 2048])
@@ -33,20 +47,11 @@ impl Calls {
         name: impl FnOnce() -> *const c_char,
     ) {
         let (Some(guest), place) = (guest(), self.0.get(number as usize)) else { return };
-        let known = place.map(|it| it.load(Relaxed)).filter(|&it| it != 0).unwrap_or_else(|| {
-            let name = name();
+        let known = match place.map(|it| it.load(Relaxed)) {
+            Some(known @ 1..) => known,
             // SAFETY: passed on to the caller.
-            let (id, text) = unsafe {
-                (
-                    name_of(name, category),
-                    (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy()),
-                )
-            };
-            let launches = text.is_some_and(|text| STARTS_WORK.iter().any(|it| text.contains(it)));
-            let known = u64::from(id) | if launches { LAUNCHES } else { 0 };
-            place.inspect(|place| place.store(known, Relaxed));
-            known
-        });
+            _ => unsafe { learn(place, name(), category) },
+        };
         match is_start {
             true => (guest.begin)(known as u32, known as u32),
             false => (guest.end)(known as u32, if known & LAUNCHES == 0 { 0 } else { correlation }),

@@ -12,7 +12,7 @@ use rocsys_format::gpu::{Work, category};
 use rocsys_format::runtimes::trouble;
 
 use super::calls::Calls;
-use super::flusher::{self, Flusher};
+use super::flusher::Flusher;
 use super::system::{self, Library};
 use super::{Record, copy_label, guest, kernel_or_unnamed, label, name_of, product};
 
@@ -40,7 +40,7 @@ static FLUSHER: Flusher = Flusher::new(flush);
 unsafe extern "C" fn called(_: usize, domain: u32, number: u32, data: *const u8) {
     static CALLS: [Calls; 2] = [const { Calls::new() }; 2];
     let (data, calls) = (Record(data), CALLS.get((domain as usize).wrapping_sub(1)));
-    if let Some(calls) = calls.filter(|_| !flusher::is_flushing()) {
+    if let Some(calls) = calls {
         // SAFETY: in these domains, that is a `CUpti_CallbackData`.
         unsafe {
             calls.tell(
@@ -169,7 +169,9 @@ fn describe_devices() -> Option<()> {
 
 fn flush(is_last: bool) {
     static IS_DESCRIBED: AtomicBool = AtomicBool::new(false);
-    IS_DESCRIBED.store(IS_DESCRIBED.load(Relaxed) || describe_devices().is_some(), Relaxed);
+    if let Some(guest) = guest().filter(|_| !IS_DESCRIBED.load(Relaxed)) {
+        (guest.unseen)(&mut || IS_DESCRIBED.store(describe_devices().is_some(), Relaxed));
+    }
     // Only a forced one delivers a buffer with unfinished work.
     CUPTI.get().map(|cupti| (cupti.flush)(is_last.into()));
 }

@@ -1,6 +1,5 @@
 //! Has a vendor's library deliver its records now and then, so that a crash loses few.
 
-use std::cell::Cell;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
@@ -10,16 +9,6 @@ use std::{process, thread};
 use super::{guest, system};
 
 const PERIOD: Duration = Duration::from_millis(200);
-
-thread_local! {
-    static IS_FLUSHING: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Whether the calls of this thread are rocsys's own.
-#[inline]
-pub fn is_flushing() -> bool {
-    IS_FLUSHING.get()
-}
 
 pub struct Flusher {
     /// It is told whether this is the last time.
@@ -50,9 +39,7 @@ impl Flusher {
         }
         let mut has_finished = self.has_finished.lock().unwrap_or_else(PoisonError::into_inner);
         if !*has_finished {
-            IS_FLUSHING.set(true);
             (self.flush)(is_last);
-            IS_FLUSHING.set(false);
         }
         *has_finished |= is_last;
         !*has_finished

@@ -2,6 +2,7 @@
 
 use core::ffi::c_char;
 use core::mem::transmute;
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_format::event::{Kind, Tag};
@@ -13,13 +14,33 @@ use super::region::{self, Region};
 use crate::record::Writer;
 use crate::{api, process, wrap};
 
+/// The id of a name that a pop of `closer` ends. Ranges come again and again, so the latest are remembered.
+#[inline]
+fn closed_by(stem: u32, closer: u32) -> u32 {
+    const BITS: u32 = 21;
+    static KNOWN: [AtomicU64; 256] = [const { AtomicU64::new(0) }; 256];
+    let key = u64::from(stem) << BITS | u64::from(closer);
+    let place = &KNOWN[stem.wrapping_mul(0x9e37_79b1) as usize >> 24];
+    let known = place.load(Relaxed);
+    if known >> BITS == key && closer >> BITS == 0 {
+        return known as u32 & ((1 << BITS) - 1);
+    }
+    let id = region::derive(Derived { stem, closer, ..Derived::default() });
+    if (stem | closer | id) >> BITS == 0 {
+        place.store(key << BITS | u64::from(id), Relaxed);
+    }
+    id
+}
+
 pub fn begin(name: u32, closer: u32) {
-    let stem = if name == 0 { closer } else { name };
-    Region::begin(if stem == closer {
-        stem
-    } else {
-        region::derive(Derived { stem, closer, ..Derived::default() })
-    });
+    Region::begin(if name == 0 || name == closer { closer } else { closed_by(name, closer) });
+}
+
+fn end(name: u32, correlation: u64) {
+    match correlation {
+        0 => Region(name).end(),
+        order => region::end_with(Region(name), Some(Fact { order, ..Fact::of(Deed::Launch) }), 0),
+    }
 }
 
 pub fn tell_work(work: &Work) {
@@ -59,13 +80,7 @@ pub static rocsys_guest_gpu: Functions = Functions {
     // SAFETY: the text is valid for its length.
     name: |text, category| unsafe { api::name(text.as_ptr(), text.len(), category) },
     begin,
-    end: |name, order| {
-        region::end_with(
-            Region(name),
-            (order != 0).then_some(Fact { order, ..Fact::of(Deed::Launch) }),
-            0,
-        )
-    },
+    end,
     mark: |name| region::mark(name, None),
     work: tell_work,
     device: |device, name| {

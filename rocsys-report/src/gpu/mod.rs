@@ -66,6 +66,8 @@ impl Queue {
 
 #[derive(Default)]
 pub struct Activity {
+    /// Whether launches and busy times are worked out, which only the first reading of a recording needs.
+    pub is_followed: bool,
     pub launches: Launches,
     /// By program and device.
     pub devices: BTreeMap<(u32, u32), Busy>,

@@ -77,7 +77,7 @@ impl Thread {
                     fact.order,
                 );
             }
-            Deed::Launch if outputs.max_points > 0 => {
+            Deed::Launch if outputs.profile.activity.is_followed => {
                 outputs.profile.activity.launches.add(thread, frame.node, fact.order)
             }
             Deed::Collective => facts.add(Key { tag: ANY, ..key }, amount),

@@ -36,8 +36,7 @@ impl Thread {
         if matches!(work.kind, work::COPY | work::FILL) {
             profile.facts.add(Key { deed: Deed::Span, ..key }, work.bytes);
         }
-        // A further reading, or a flight recorder's, needs none of this.
-        if outputs.max_points > 0 {
+        if profile.activity.is_followed {
             profile.activity.add(thread.program, &work);
         }
         if outputs.filter.overlaps(work.begin_ns, work.end_ns) && outputs.takes_point() {
