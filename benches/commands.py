@@ -316,6 +316,42 @@ def gpus() -> None:
             show(f"{count:,} kernels through {route}", f"{rate:.2f} M/s", "1 M/s", details)
 
 
+def python_calls() -> None:
+    script = str(HERE / "programs" / "python_calls.py")
+
+    def traced(python: str, *words: str) -> Command:
+        return ["rocsys", "python", "-o", str(OUTPUT), "--python-exe", python, "--", *words]
+
+    def call_ns(command: Command) -> float:
+        shutil.rmtree(OUTPUT, ignore_errors=True)
+        return float(run([*command, "2000000"]))
+
+    debians = "/usr/bin/python3"
+    others = [f"{HERE.parent}/.pythons/{version}/bin/python" for version in ["3.9", "3.11", "3.15"]]
+    for python in [others[0], debians, *others[1:]]:
+        profiled = [python, "-m", "cProfile", "-o", "peer", script]
+        commands = [[python, script], profiled, traced(python, script)]
+        rounds = [[call_ns(command) for command in commands] for _ in range(7)]
+        whole_summary()
+        plain, peer, own = map(statistics.median, zip(*rounds, strict=True))
+        ratio, version = (own - plain) / (peer - plain), run([python, "-V"]).strip()
+        details = f"{own - plain:.0f} ns, {peer - plain:.0f} ns, to {plain:.0f} ns"
+        show(f"added to a call of {version} / cProfile", f"{ratio:.2f}", "0.75", details)
+
+    run([debians, "-m", "venv", "peers"])
+    run(["peers/bin/pip", "install", "viztracer==1.1.1"])
+    viztracer = ["peers/bin/viztracer", "--quiet", "--tracer_entries", "1100000", script, "1000000"]
+    peer, own = medians(3, viztracer, traced(debians, script, "1000000"))
+    show("a million calls / viztracer", f"{own / peer:.3f}", "0.1", f"{own:.2f} s, {peer:.2f} s")
+    paths = str(HERE.parent / "tests/programs/python/paths.py")
+    few, many = medians(3, traced(debians, paths, "100000"), traced(debians, paths, "1000000"))
+    show("10 times the calls over 1,000 paths", f"{many / few:.1f}", "15", f"{many:.2f} s")
+    for calls in [1_000_000, 10_000_000]:
+        seconds(["time", "-f", "%M", "-o", "peak", *traced(debians, script, str(calls))])
+        peak = int(Path("peak").read_text())
+        show(f"the largest process, {calls:,} calls", f"{peak / 1024:.1f} MiB", "no growth", "")
+
+
 def parallel_lammps() -> None:
     command = melt(10)
     plain, own = medians(7, [*MPIRUN, "2", *command], [*MPIRUN, "2", *sample(*command)])
@@ -328,7 +364,7 @@ BENCHMARKS: list[Callable[[], None]] = [
     *(five_million_calls, lammps, coverage, start_up, memory),
     *(call_heavy, counted_call, large_libraries, attach_pause),
     *(sampled_lammps, slowdown, roots, sampling_memory),
-    *(runtime_calls, parallel_lammps, gpus),
+    *(runtime_calls, parallel_lammps, gpus, python_calls),
 ]
 
 

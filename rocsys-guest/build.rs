@@ -46,7 +46,12 @@ fn main() {
     guest(&["--crate-name=rocsys_counting", "--cfg=counts_allocations"]);
     image(&["--crate-name=rocsys_timer", "src/timer/mod.rs"]);
     image(&["--crate-name=rocsys_kokkos", "src/kokkos_tool.rs"]);
-    image(&["--crate-name=rocsys_gpu", "-Cstrip=symbols", "src/gpu_tool/mod.rs"]);
+    image(&[
+        "--crate-name=rocsys_gpu",
+        "-Cstrip=symbols",
+        "-Clink-arg=-Wl,-soname,librocsys-gpu.so",
+        "src/gpu_tool/mod.rs",
+    ]);
 }
 
 fn image(variant: &[&str]) {

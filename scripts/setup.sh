@@ -43,6 +43,27 @@ use_python_packages() {
     PATH=$PWD/.venv/bin:$PATH
 }
 
+build_wheel() {
+    local target
+    target=$(realpath "$(dirname "$rocsys")/..")
+    install -D --strip --target-directory python/data/scripts "$rocsys" "$rocsys-avail"
+    rm -f "$target"/wheels/rocsys-*.whl
+    maturin build --quiet --locked --manifest-path python/Cargo.toml --profile image --compression-level 1 \
+        --target "$(rustc --print host-tuple)" --target-dir "$target/images" --out "$target/wheels"
+    rm -r python/data
+}
+
+# The oldest and the newest that the wheel is for, one that is too old, and a newer 3.11 than Debian's.
+install_other_pythons() {
+    local version
+    for version in 3.8 3.9 3.11 3.15; do
+        [[ -d .pythons/$version ]] || ! command -v micromamba >/dev/null ||
+            micromamba create --quiet --yes --prefix "$PWD/.pythons/$version" --channel conda-forge \
+                "python=$version" >/dev/null ||
+            echo "conda-forge's Python $version could not be installed, so its tests are skipped." >&2
+    done
+}
+
 # A distribution's PAPI counts nothing on a processor that is newer than it is.
 install_newer_papi() {
     [[ -d .papi ]] || ! command -v micromamba >/dev/null ||

@@ -85,7 +85,9 @@ def test_work_is_on_its_track_and_below_the_call_that_launched_it(route):
     assert {("step", 1, 0.0105), ("solve", 3, 0.006), ("helper", 0, 0.0005)} <= sums(traced, stem)
     frame = traced.hatchet(stem).dataframe
     assert frame[frame["name"] == "solve"]["count"].sum() == 3
-    assert not [note for note in traced.summary["notes"] if re.search("ROCm|CUDA|profiler", note)]
+    assert not [
+        note for note in traced.summary["notes"] if re.search("ROCm|CUDA|profiler|GPUs", note)
+    ]
 
 
 @pytest.mark.parametrize("route", ["cuda", "sdk-7.0"])
@@ -202,6 +204,24 @@ def test_the_thread_that_rocsys_starts_is_not_the_programs(thread_calls):
 def test_the_calls_of_hsa_are_traced_on_request():
     recorded = record(program_for("sdk-7.0"), flags=["--roctracer-hsa-api"])
     assert recorded.profile_calls()["hipLaunchKernel", "hsa_signal_store_relaxed"] == 7
+    assert ("solve", 2, 0.006) in sums(recorded, "roctracer")
+
+
+def test_a_child_that_is_forked_before_the_first_use_of_the_device_has_its_work():
+    gpu = record(program_for("sdk-7.0"), "forks").summary["gpu"]
+    assert (gpu["kernels"]["solve"]["count"], gpu["devices"][0]["pci"]) == (1, "0000:10:00.0")
+
+
+@pytest.mark.parametrize(
+    ("route", "mode", "note"),
+    [
+        ("sdk-7.0", "dies", "may lack their last work on GPUs: 1"),
+        ("cuda", "dies", "may lack their last work on GPUs: 1"),
+        ("cuda", "profiles", "another profiler"),
+    ],
+)
+def test_work_that_may_be_missing_gets_a_note(route, mode, note):
+    assert record(program_for(route), mode).stderr.count(note) == 1
 
 
 def real_hip():
@@ -320,6 +340,7 @@ def test_avail_says_why_a_real_runtime_has_no_devices(prefix, monkeypatch):
 
 def test_nvtx_ranges_need_no_gpu():
     recorded = record(build("gpu/nvtx.c", f"-I{installed(CUDA_HEADERS)}"))
+    assert "never stopped, and so are not recorded: 1" in recorded.stderr
     assert recorded.profile_calls() == tree("outer 1\n  wide é 1\n    registered 1")
     (slices,) = recorded.query("SELECT name FROM slice WHERE category = 'nvtx' ORDER BY ts")
     assert [it["name"] for it in slices] == [

@@ -2,9 +2,7 @@
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_char};
-use std::io;
 use std::panic::{self, AssertUnwindSafe};
-use std::path::PathBuf;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -20,12 +18,8 @@ pub enum Error {
     Null,
     #[error("the stopwatch belongs to another thread; open one on each")]
     OtherThread,
-    #[error("cannot run '{0}': {1}; put rocsys on PATH or beside librocsys.so")]
-    NoCollector(PathBuf, io::Error),
-    #[error("the collector did not start; see its message on standard error")]
-    CollectorFailed,
-    #[error("cannot load rocsys into this process: {0}; start the program with `rocsys run`")]
-    NotLoaded(String),
+    #[error(transparent)]
+    Start(#[from] rocsys_core::recorder::StartError),
     #[error("this process has been recorded already; call rocsys_stop and rocsys_start to pause")]
     RecordedAlready,
     #[error("rocsys has a fault; please report the message on standard error")]

@@ -10,18 +10,19 @@ use rocsys_core::Settings;
 use rocsys_core::settings::{self, Setting, TABLE};
 use rocsys_record::Program;
 
-use crate::{attach, avail, instrument, job, report, run, terminal};
+use crate::{attach, avail, instrument, job, python, report, run, terminal};
 
 /// Upstream's flags of one dash and two letters, which clap would read as two flags.
 const TWO_LETTER_FLAGS: [(&str, &str); 3] =
     [("-MI", "--module-include"), ("-ME", "--module-exclude"), ("-MR", "--module-restrict")];
 /// Upstream's other names for the flags of settings. The letters mean this in `run` and `sample`.
-const OTHER_NAMES: [(&str, Option<char>, &[&str]); 18] = [
+const OTHER_NAMES: [(&str, Option<char>, &[&str]); 19] = [
     ("trace", Some('T'), &[]),
     ("profile", Some('P'), &[]),
     ("flat_profile", Some('F'), &[]),
     ("papi_events", Some('C'), &["cpu-events"]),
     ("rocm_events", Some('G'), &["gpu-events"]),
+    ("verbose", None, &["verbosity"]),
     ("perfetto_file", None, &["trace-file"]),
     ("trace_delay", None, &["trace-wait"]),
     ("trace_periods", None, &["periods"]),
@@ -61,6 +62,8 @@ pub enum Verb {
     Instrument(Box<instrument::Arguments>),
     /// Trace or sample a program that is running, and leave it as it was
     Attach(Box<attach::Arguments>),
+    /// Trace the calls of a Python script, without changing it
+    Python(Box<python::Arguments>),
     /// Make the timeline, the profile and the summary again from a recording
     Report(report::Arguments),
     /// Make one timeline and one summary of a job's ranks; under mpirun, the ranks share the work
@@ -161,6 +164,10 @@ fn flag(setting: &Setting, verb: &str) -> Arg {
         .help_heading("Settings (or in the environment, as in ROCSYS_OUTPUT_PATH)")
         .value_name(if setting.is_switch { "ON|OFF" } else { "VALUE" });
     match setting.name {
+        // The verb has upstream's shorter flags for these.
+        name if verb == "python" && name.starts_with("python_") && name != "python_exe" => {
+            flag.hide(true).num_args(0..=1).default_missing_value("on")
+        }
         "verbose" => {
             flag.short('v').num_args(0..=1).default_missing_value("1").allow_negative_numbers(true)
         }
@@ -199,9 +206,19 @@ pub fn words() -> Vec<OsString> {
     if launches && given.peek().is_some_and(|word| !word.to_string_lossy().starts_with('-')) {
         return words.into_iter().chain(["--".into()]).chain(given).collect();
     }
+    let is_python = words.get(1).is_some_and(|verb| verb == "python");
+    if is_python && given.peek().is_some_and(|word| !word.to_string_lossy().starts_with('-')) {
+        words.push("--".into());
+        return words.into_iter().chain(given).collect();
+    }
     let lists = words.get(1).is_some_and(|verb| verb == "avail");
     for word in given.by_ref() {
         let text = word.to_string_lossy();
+        // As for Python itself, all that follows a module is its own.
+        if is_python && text == "-m" {
+            words.extend(["--".into(), word]);
+            break;
+        }
         // After a switch, any other word is the pattern.
         if let Some(switch) = words.last_mut().filter(|last| lists && avail::is_switch(last))
             && ["true", "false", "on", "off"].contains(&text.to_lowercase().as_str())

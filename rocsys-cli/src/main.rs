@@ -5,6 +5,7 @@ mod attach;
 mod avail;
 mod instrument;
 mod job;
+mod python;
 mod record;
 mod recordings;
 mod report;
@@ -52,6 +53,10 @@ enum Error {
     UnknownCategory(String),
     #[error("cannot write '{0}': {1}; choose another file")]
     Unwritable(PathBuf, std::io::Error),
+    #[error("cannot open the script '{0}': {1}; check its path, or name a module with -m")]
+    NoScript(PathBuf, std::io::Error),
+    #[error("Python's flag {0} keeps it from loading rocsys; run the script without it")]
+    IsolatedPython(String),
     /// Each has been reported.
     #[error("the report is incomplete")]
     Incomplete,
@@ -69,6 +74,8 @@ impl Error {
             Self::Record(Setting(_) | Measure(_) | NoSuchCpu { .. }) => 2,
             Self::Setting(_)
             | Self::Config(_)
+            | Self::NoScript(..)
+            | Self::IsolatedPython(_)
             | Self::BackwardWindow
             | Self::UnknownCategory(_) => 2,
             _ => 1,
@@ -87,6 +94,7 @@ fn main() -> ExitCode {
         Verb::Avail(arguments) => avail::run(&arguments, &flags),
         Verb::Instrument(arguments) => instrument::run(*arguments, flags),
         Verb::Attach(arguments) => attach::run(*arguments, flags),
+        Verb::Python(arguments) => python::run(*arguments, flags),
         Verb::Merge(arguments) => job::merge::run(&arguments, &flags),
         Verb::Report(arguments) => report::run(&arguments, &flags),
     };

@@ -123,7 +123,7 @@ pub fn collect(pid: u32, flags: &SettingFlags) -> Result<(), Error> {
     record_regions(Held::join(pid, &settings)?, &settings)
 }
 
-fn record_regions(mut held: Held, settings: &Settings) -> Result<(), Error> {
+pub fn record_regions(mut held: Held, settings: &Settings) -> Result<(), Error> {
     let destination = Destination::create(&mut held, settings)?;
     let instrumentation = Instrumentation::plan(held.modules(), None, settings, &())?;
     held.install(instrumentation, &())?;

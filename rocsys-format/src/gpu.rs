@@ -5,6 +5,9 @@ use crate::fact::{Deed, Fact};
 /// The guest's [`Functions`].
 pub const SYMBOL: &core::ffi::CStr = c"rocsys_guest_gpu";
 
+/// The name by which the tool is found once it is loaded.
+pub const SONAME: &core::ffi::CStr = c"librocsys-gpu.so";
+
 /// The numbers of `rocsys_core::recorder::Category`.
 #[allow(missing_docs)]
 pub mod category {
@@ -105,6 +108,12 @@ pub struct Functions {
     pub device: fn(u32, u32),
     /// Counts records that the vendor's library has dropped, or left unfinished.
     pub lose: fn(u64),
+    /// Tells that a range, or the fetching of a runtime's records, has begun (1) or ended (-1).
+    pub open_ranges: fn(i32),
+    #[allow(missing_docs)]
+    pub open_routes: fn(i32),
+    /// How often anybody has given CUPTI a function for its records.
+    pub claims_of_cupti: fn() -> u32,
     /// Runs something without recording its calls.
     pub unseen: fn(&mut dyn FnMut()),
     /// Tells of [`trouble`](crate::runtimes::trouble).

@@ -64,8 +64,14 @@ pub struct Control {
     pub kokkos_tool: AtomicU32,
     /// The same for GPU runtimes.
     pub gpu_tool: AtomicU32,
+    /// The same for the archive that Python is to find on its path.
+    pub python_tool: AtomicU32,
     /// Guest: the records of devices that a vendor's library has dropped.
     pub gpu_records_lost: AtomicU64,
+    /// Guest: the ranges that are started and not stopped.
+    pub open_ranges: AtomicU32,
+    /// Guest: the processes whose GPU runtimes have yet to deliver their last records.
+    pub open_gpu_routes: AtomicU32,
     /// Collector, before the start: the id of the text that names the counters of GPUs, or 0.
     pub gpu_events: AtomicU32,
     /// Guest: a bit for each of those that a device lacks.

@@ -25,6 +25,7 @@ pub mod wanted {
     pub const CUDA: u32 = 1 << 18;
     pub const NVTX: u32 = 1 << 19;
     pub const GPU_COUNTERS: u32 = 1 << 20;
+    pub const PYTHON: u32 = 1 << 21;
     /// What rocprofiler-sdk gives.
     pub const ROCM: u32 = HIP_CALLS | HIP_WORK | HSA_CALLS | GPU_COUNTERS;
 }

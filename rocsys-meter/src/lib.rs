@@ -13,4 +13,4 @@ pub mod request;
 
 /// The meter, as the bytes of a shared library.
 #[cfg(not(meter_image))]
-pub static IMAGE: &[u8] = include_bytes!(env!("METER_IMAGE"));
+pub static IMAGE: &[u8] = include_bytes!(env!("IMAGE"));

@@ -21,6 +21,7 @@ mod measures;
 mod monitor;
 mod procfs;
 mod program;
+mod python;
 mod runtimes;
 mod sample;
 mod serve;

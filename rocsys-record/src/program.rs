@@ -53,6 +53,8 @@ pub struct Program {
     pub variables: Vec<(String, String)>,
     /// The words that start rocsys again as it is running now, for a launcher that the program runs.
     pub relaunch: Vec<OsString>,
+    /// What the run is named after, if that is not the first word.
+    pub title: Option<PathBuf>,
 }
 
 fn untraceable(path: &Path, cause: impl Into<String>) -> Error {
@@ -92,6 +94,7 @@ impl Program {
                 obstacle,
                 variables: Vec::new(),
                 relaunch: Vec::new(),
+                title: None,
             });
         }
         Err(untraceable(

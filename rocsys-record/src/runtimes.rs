@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rocsys_core::Settings;
 use rocsys_core::recorder::Category;
+use rocsys_format::ring::Control;
 use rocsys_format::runtimes::{trouble, wanted};
 
 use crate::launch::{Memory, anonymous_file};
@@ -37,6 +38,7 @@ fn wanted_by(settings: &Settings) -> u32 {
             Category::DEVICE_HIP,
             settings.use_rocprofiler && !settings.rocm_events.0.is_empty(),
         ),
+        (wanted::PYTHON, Category::PYTHON, settings.use_python),
         (wanted::ROCTX, Category::ROCTX, settings.use_roctx),
         (wanted::RCCL, Category::RCCL, settings.use_rcclp),
         (wanted::CUDA, Category::CUDA, settings.use_cupti),
@@ -48,7 +50,7 @@ fn wanted_by(settings: &Settings) -> u32 {
     chosen.fold(wanted::ANY, |bits, (bit, ..)| bits | bit)
 }
 
-/// Returns the libraries that Kokkos and GPU runtimes are to load, which must stay open.
+/// Returns the libraries that Kokkos, GPU runtimes and Python are to load, which must stay open.
 pub fn offer(memory: &Memory, settings: &Settings) -> io::Result<Vec<File>> {
     let (control, mut tools) = (memory.control(), Vec::new());
     let images = [
@@ -60,6 +62,9 @@ pub fn offer(memory: &Memory, settings: &Settings) -> io::Result<Vec<File>> {
         tool.write_all(bytes)?;
         descriptor.store(tool.as_raw_fd() as u32, Relaxed);
         tools.push(tool);
+    }
+    if settings.use_python {
+        tools.extend(crate::python::offer(&control, settings)?);
     }
     control.runtimes.store(wanted_by(settings), Relaxed);
     control.kokkos_name_limit.store(settings.kokkosp_name_length_max, Relaxed);
@@ -93,6 +98,26 @@ fn lacking_counters(memory: &Memory) -> Option<String> {
     })
 }
 
+fn unfinished(control: &Control) -> Vec<String> {
+    let counts = [
+        (
+            &control.open_ranges,
+            "ranges that were started and never stopped, and so are not recorded",
+        ),
+        (
+            &control.open_gpu_routes,
+            "processes that ended by a signal, _exit or exec, and so may lack their last work on GPUs",
+        ),
+    ];
+    // A forked child may stop its parent's range again.
+    let counts = counts.map(|(count, what)| (count.load(Relaxed) as i32, what));
+    counts
+        .into_iter()
+        .filter(|it| it.0 > 0)
+        .map(|(count, what)| format!("{what}: {count}"))
+        .collect()
+}
+
 /// Notes for the summary.
 pub fn troubles(memory: &Memory) -> impl Iterator<Item = String> {
     let notes = [
@@ -124,7 +149,7 @@ pub fn troubles(memory: &Memory) -> impl Iterator<Item = String> {
         ),
         (
             trouble::NO_ROCPROFILER,
-            "ROCm was not traced, since it has no librocprofiler-sdk.so; install rocprofiler-sdk",
+            "ROCm was not traced, since it has no librocprofiler-sdk.so that loads; install rocprofiler-sdk",
         ),
         (
             trouble::UNKNOWN_GPU_VERSION,
@@ -132,7 +157,7 @@ pub fn troubles(memory: &Memory) -> impl Iterator<Item = String> {
         ),
         (
             trouble::OTHER_GPU_TOOL,
-            "another profiler has the GPU runtime or its markers, so rocsys did not trace them; run the program without it",
+            "another profiler has the GPU runtime or its markers, so rocsys could not trace them to the end; run the program without it",
         ),
         (
             trouble::GPU_REFUSED,
@@ -151,5 +176,9 @@ pub fn troubles(memory: &Memory) -> impl Iterator<Item = String> {
     let uncounted = (wanted & wanted::GPU_COUNTERS != 0 && bits & trouble::HAS_GPU_COUNTERS == 0)
         .then(|| "ROCM_EVENTS was not counted: that needs a program that uses an AMD GPU, with rocprofiler-sdk".into());
     let notes = notes.into_iter().filter(move |(bit, _)| bits & bit != 0);
-    notes.map(|(_, note)| note.into()).chain(uncounted).chain(lacking_counters(memory))
+    notes
+        .map(|(_, note)| note.into())
+        .chain(uncounted)
+        .chain(lacking_counters(memory))
+        .chain(unfinished(&memory.control()))
 }

@@ -48,7 +48,7 @@ pub fn begin() -> Result<(), Error> {
     let defaults = defaults();
     match Recorder::find() {
         None => {
-            collector::start(&defaults)?;
+            Recorder::start(&collector::command_path(), &defaults)?;
             OWNS_COLLECTOR.store(true, SeqCst);
             if IS_STOPPED.load(SeqCst) {
                 switch_process(false);

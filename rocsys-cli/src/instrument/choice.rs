@@ -193,6 +193,12 @@ impl Arguments {
         let is_only_coverage = self.mode == Mode::Coverage;
         let options = Options { loops: self.instrument_loops && !is_only_coverage, coverage };
         let mut selector = Selector { options, ..self.selector() };
+        // The interpreter's functions would stand between the calls of Python, and cross them.
+        if settings.use_python {
+            selector
+                .module_exclude
+                .extend(Regex::new(r"(^|/)(lib)?python[0-9.]*(\.so[0-9.]*)?$|/lib-dynload/"));
+        }
         if self.mode == Mode::Sampling {
             selector.function_restrict = Regex::new("^main$").into_iter().collect();
         }

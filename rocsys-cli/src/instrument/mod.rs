@@ -9,8 +9,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use rocsys_core::Settings;
 use rocsys_core::settings::read_config;
-use rocsys_record::{Held, Instrumentation, Kind, LoadedModule, Module};
+use rocsys_record::{Held, Instrumentation, Kind, LoadedModule, Module, Program};
 
 use crate::arguments::SettingFlags;
 use crate::record::{self, Destination};
@@ -78,10 +79,18 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
         .apply_over(&[program.defaults()?, arguments.defaults()?].concat(), Some(&mut program))?;
     job::launch::divert(&mut program, &settings, &flags)?;
     job::rank::hush(&mut settings);
-    let (arguments, settings) = (&arguments.choice, &settings);
+    launch(&program, &arguments.choice, &settings)
+}
+
+/// Ends this process as the program ended, unless it only simulates or fails before the program runs.
+pub fn launch(
+    program: &Program,
+    arguments: &choice::Arguments,
+    settings: &Settings,
+) -> Result<(), Error> {
     let simulates = arguments.simulate || program.kind == Kind::Library;
     match &program.kind {
-        _ if settings.verbose < 0 => {}
+        _ if settings.verbose < 0 || settings.use_python => {}
         Kind::Library if !arguments.simulate => {
             terminal::warn("this is a library, so switching to simulation")
         }
@@ -96,7 +105,7 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
 
     // Only the loader knows which libraries a program gets, so even a simulation starts it.
     let is_alone = simulates && matches!(program.kind, Kind::Library | Kind::Static);
-    let launch = || program.check_preloadable().and_then(|()| Held::launch(&program, settings));
+    let launch = || program.check_preloadable().and_then(|()| Held::launch(program, settings));
     let mut held = (!is_alone).then(launch).transpose()?;
     let alone = [LoadedModule::unloaded(&program.path)];
     let progress = Progress::new(settings);
@@ -111,7 +120,8 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     drop(progress);
 
     selection::show(instrumentation, arguments, settings);
-    if !simulates {
+    // An interpreter has nothing to patch until it imports an extension.
+    if !simulates && !settings.use_python {
         selection::require_some(instrumentation, arguments, true)?;
     }
     let Some(mut held) = held else {

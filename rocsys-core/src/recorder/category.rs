@@ -22,6 +22,8 @@ pub struct Category(u32);
 impl Category {
     /// The regions that a program marks.
     pub const USER: Self = Self(2);
+    /// The calls of Python.
+    pub const PYTHON: Self = Self(1);
     /// Traced functions.
     pub const HOST: Self = Self(3);
     /// The kernels and copies of AMD's GPUs.

@@ -17,10 +17,10 @@
 
 mod category;
 mod link;
-
-use std::os::fd::OwnedFd;
+mod own;
 
 pub use category::Category;
+pub use own::StartError;
 
 /// A text with its category, as the recording knows it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -131,15 +131,7 @@ impl Recorder {
         link::known().map(Self)
     }
 
-    /// For a front-end that has loaded the guest and started a collector itself: begins the
-    /// recording, with that collector's socket and shared memory.
-    #[doc(hidden)]
-    pub fn join(socket: OwnedFd, memory: OwnedFd) -> Option<Self> {
-        link::look().filter(|guest| guest.join(socket, memory)).map(Self)
-    }
-
-    /// Ends a recording that began with [`Recorder::join`], and waits for its outputs.
-    #[doc(hidden)]
+    /// Ends a recording that began with [`Recorder::start`], and waits for its outputs.
     pub fn leave(self) {
         (self.0.leave)();
     }

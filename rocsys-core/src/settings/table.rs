@@ -53,6 +53,34 @@ super::define! {
     kokkosp_deep_copy: bool = "true" [rocprofsys kokkos advanced],
     /// Print the label of each event of Kokkos on standard error as it happens.
     kokkosp_kernel_logger: bool = "false" [rocprofsys kokkos debugging advanced],
+    /// Trace the calls of every Python interpreter that is started, as `rocsys python` does.
+    use_python: bool = "false" [rocprofsys backend python],
+    /// The interpreter of `rocsys python`. Empty is the one beside `rocsys`, or else `python3`.
+    python_exe: String = "" [rocprofsys python],
+    /// Record Python only inside `@profile` and `with profile`.
+    python_builtin: bool = "false" [rocprofsys python advanced],
+    /// What labels have beside the function's name: any of `args`, `class`, `file` and `line`.
+    python_label: List = "" [rocprofsys python advanced],
+    /// With `file`, its whole path.
+    python_full_filepath: bool = "false" [rocprofsys python advanced],
+    /// Trace the calls of built-in functions too.
+    python_trace_c: bool = "false" [rocprofsys python advanced],
+    /// Put the details of each frame on the timeline.
+    python_annotate_trace: bool = "false" [rocprofsys python advanced],
+    /// A regular expression for the only functions of Python to trace.
+    python_function_restrict: String = "" [rocprofsys python advanced],
+    /// The same for those to trace, whatever is excluded.
+    python_function_include: String = "" [rocprofsys python advanced],
+    /// The same for those to leave out, with their callees. Empty leaves out names such as `<lambda>` alone.
+    python_function_exclude: String = "" [rocprofsys python advanced],
+    /// A regular expression for the only files whose functions are traced.
+    python_module_restrict: String = "" [rocprofsys python advanced],
+    /// The same for those to trace, whatever is excluded.
+    python_module_include: String = "" [rocprofsys python advanced],
+    /// The same for those to leave out. Empty is files such as `<string>`, and those of `json` and `threading`.
+    python_module_exclude: String = "" [rocprofsys python advanced],
+    /// A script to run before the first.
+    python_setup: String = "" [rocprofsys python advanced],
     /// Trace AMD's GPUs.
     use_roctracer: bool = "true" [rocprofsys backend rocm roctracer],
     /// Among that, the calls of HIP.

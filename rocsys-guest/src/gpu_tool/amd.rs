@@ -2,7 +2,7 @@
 
 use rocsys_format::gpu::{Work, category};
 
-use super::{guest, label};
+use super::{guest, label, reserve_labels};
 
 /// The queue of copies, which have none of their own.
 pub const COPIES: u32 = u32::MAX;
@@ -16,6 +16,7 @@ pub struct Devices(Vec<u64>);
 impl Devices {
     /// Records their addresses.
     pub fn describe(mut places: Vec<Place>) -> Self {
+        reserve_labels(category::DEVICE_HIP);
         places.sort_unstable();
         for (device, (domain, place, _)) in (0..).zip(&places) {
             let address = format!(

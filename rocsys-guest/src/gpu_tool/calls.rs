@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{guest, name_of};
 
-/// A call with any of these in its name may start work on a device.
-const STARTS_WORK: [&str; 6] =
-    ["Launch", "Memcpy", "Memset", "Prefetch", "async_copy", "memory_copy"];
+/// A call with any of these in its name may start work on a device. HSA rings a queue's bell by a signal.
+const STARTS_WORK: [&str; 7] =
+    ["Launch", "Memcpy", "Memset", "Prefetch", "async_copy", "memory_copy", "signal_store"];
 const LAUNCHES: u64 = 1 << 32;
 
 /// Each has the id of its name, and perhaps [`LAUNCHES`].
@@ -49,6 +49,8 @@ impl Calls {
         let (Some(guest), place) = (guest(), self.0.get(number as usize)) else { return };
         let known = match place.map(|it| it.load(Relaxed)) {
             Some(known @ 1..) => known,
+            // The runtime may have started its tool in the middle of this call.
+            Some(0) if !is_start => return,
             // SAFETY: passed on to the caller.
             _ => unsafe { learn(place, name(), category) },
         };

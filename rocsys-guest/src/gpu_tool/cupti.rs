@@ -14,7 +14,9 @@ use rocsys_format::runtimes::trouble;
 use super::calls::Calls;
 use super::flusher::Flusher;
 use super::system::{self, Library};
-use super::{Record, copy_label, guest, kernel_or_unnamed, label, name_of, product};
+use super::{
+    Record, copy_label, guest, kernel_or_unnamed, label, name_of, product, reserve_labels,
+};
 
 /// `CUpti_ActivityKind`. The plain kind of kernels would have them run one after another.
 const COPY: u32 = 1;
@@ -173,7 +175,8 @@ fn flush(is_last: bool) {
         (guest.unseen)(&mut || IS_DESCRIBED.store(describe_devices().is_some(), Relaxed));
     }
     // Only a forced one delivers a buffer with unfinished work.
-    CUPTI.get().map(|cupti| (cupti.flush)(is_last.into()));
+    let is_own = guest().is_some_and(|guest| (guest.claims_of_cupti)() <= 1);
+    CUPTI.get().filter(|_| is_own).map(|cupti| (cupti.flush)(is_last.into()));
 }
 
 extern "C" fn finish(_: usize) {
@@ -196,7 +199,9 @@ fn open() -> Option<Library> {
 
 /// An error is a bit of [`trouble`].
 fn start() -> Result<(), u32> {
-    let library = open().ok_or(trouble::NO_CUPTI)?;
+    let (library, guest) = open().zip(guest()).ok_or(trouble::NO_CUPTI)?;
+    ((guest.claims_of_cupti)() == 0).then_some(()).ok_or(trouble::OTHER_GPU_TOOL)?;
+    reserve_labels(category::DEVICE_CUDA);
     let check = |status| match status {
         0 => Ok(()),
         MULTIPLE_SUBSCRIBERS => Err(trouble::OTHER_GPU_TOOL),

@@ -14,6 +14,7 @@ pub struct Flusher {
     /// It is told whether this is the last time.
     flush: fn(bool),
     has_finished: Mutex<bool>,
+    /// The process that uses the device, or 0. Its forked children cannot.
     pid: AtomicU32,
 }
 
@@ -22,14 +23,15 @@ impl Flusher {
         Self { flush, has_finished: Mutex::new(false), pid: AtomicU32::new(0) }
     }
 
-    /// Without a thread, the records come when a buffer is full and at the end.
+    /// For any use of the device. Without a thread, the records come when a buffer is full and at the end.
     pub fn start(&'static self) {
-        self.pid.store(process::id(), Relaxed);
-        let run = || {
-            while self.run(false) {}
-        };
+        let is_first = self.pid.load(Relaxed) == 0
+            && self.pid.compare_exchange(0, process::id(), Relaxed, Relaxed).is_ok();
+        let Some(guest) = guest().filter(|_| is_first) else { return };
+        (guest.open_routes)(1);
+        let run = || while self.run(false) {};
         let spawn = || thread::Builder::new().name("rocsys-gpu".into()).spawn(run);
-        guest().inspect(|guest| (guest.unseen)(&mut || drop(system::without_signals(spawn))));
+        (guest.unseen)(&mut || drop(system::without_signals(spawn)));
     }
 
     /// False once it has finished.
@@ -40,14 +42,16 @@ impl Flusher {
         let mut has_finished = self.has_finished.lock().unwrap_or_else(PoisonError::into_inner);
         if !*has_finished {
             (self.flush)(is_last);
+            guest()
+                .filter(|_| is_last && self.pid.load(Relaxed) != 0)
+                .inspect(|guest| (guest.open_routes)(-1));
         }
         *has_finished |= is_last;
         !*has_finished
     }
 
-    /// A forked child has neither the device nor the library's threads.
     pub fn finish(&self) {
-        if self.pid.load(Relaxed) == process::id() {
+        if [0, process::id()].contains(&self.pid.load(Relaxed)) {
             self.run(true);
         }
     }

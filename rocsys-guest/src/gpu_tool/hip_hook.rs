@@ -77,7 +77,8 @@ unsafe fn work_of(record: Record, hip: &Hip) -> Option<Work> {
             0x11f3 | 0x11f6 | 0x1201 => moving(work::COPY, copy_label(true, false), record.at(56)),
             0x11f4 | 0x11f7 | 0x1202 => moving(work::COPY, copy_label(false, true), record.at(56)),
             0x1207 | 0x1208 => moving(work::FILL, b"Fill", record.at(56)),
-            _ => moving(work::COPY, copy_label(true, true), record.at(56)),
+            // Pinned memory of the host counts as a buffer too.
+            _ => moving(work::COPY, b"Copy", record.at(56)),
         })
     }
 }
@@ -152,7 +153,7 @@ fn start(hip: Library, set_hook: Option<Setter>) -> Result<(), u32> {
     let name_of_call = unsafe { hip.find::<extern "C" fn(u32) -> *const c_char>(c"hipApiName") };
     let (name_of_call, guest) = name_of_call.zip(guest()).ok_or(trouble::UNKNOWN_GPU_VERSION)?;
     // Any call has a HIP with rocprofiler-sdk look for its tools, and this one starts nothing else.
-    name_of_call(0);
+    (guest.unseen)(&mut || _ = name_of_call(0));
     let wanted = (guest.wanted)();
     if rocprofiler::has_asked() || wanted & (wanted::HIP_CALLS | wanted::HIP_WORK) == 0 {
         return Ok(());

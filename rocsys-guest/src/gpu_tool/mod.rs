@@ -79,6 +79,16 @@ fn product(sizes: [u32; 3]) -> u32 {
     sizes.into_iter().fold(1, u32::saturating_mul)
 }
 
+/// Or work would have no name to fall back on, once ranges have filled the table of names.
+fn reserve_labels(category: u32) {
+    let copies = [[false, false], [false, true], [true, false], [true, true]]
+        .map(|[from, to]| copy_label(from, to));
+    copies
+        .into_iter()
+        .chain([&b"Kernel"[..], b"Copy", b"Fill"])
+        .for_each(|text| _ = label(text, category));
+}
+
 /// The label of a copy between these sides.
 fn copy_label(from_device: bool, to_device: bool) -> &'static [u8] {
     match (from_device, to_device) {

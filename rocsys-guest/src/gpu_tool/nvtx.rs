@@ -97,6 +97,7 @@ unsafe extern "C" fn start_in<const HOW: usize>(_: usize, text: usize) -> u64 {
     let name = Some(unsafe { NAMINGS[HOW](text) }).filter(|&it| it != 0).unwrap_or_else(unnamed);
     let (last, started) = &mut *STARTED.lock().unwrap_or_else(PoisonError::into_inner);
     *last += 1;
+    guest().inspect(|guest| (guest.open_ranges)(1));
     started.insert(*last, (name, system::monotonic_ns()));
     *last
 }
@@ -104,6 +105,7 @@ unsafe extern "C" fn start_in<const HOW: usize>(_: usize, text: usize) -> u64 {
 extern "C" fn end_in(_: usize, id: u64) {
     let started = STARTED.lock().unwrap_or_else(PoisonError::into_inner).1.remove(&id);
     if let Some(((name, begin_ns), guest)) = started.zip(guest()) {
+        (guest.open_ranges)(-1);
         (guest.work)(&Work {
             kind: work::RANGE,
             name,

@@ -2,15 +2,17 @@
 
 use core::ffi::c_char;
 use core::mem::transmute;
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use rocsys_format::event::{Kind, Tag};
 use rocsys_format::fact::{Deed, Fact};
 use rocsys_format::gpu::{Functions, Work};
-use rocsys_format::runtimes::Derived;
+use rocsys_format::runtimes::{Derived, trouble, wanted};
 
-use super::region::{self, Region};
+use super::bind::Binder;
+use super::region::{self, Category, Region};
+use super::wrapper::{Call, Treatment};
 use crate::record::Writer;
 use crate::{api, process, wrap};
 
@@ -49,20 +51,52 @@ pub fn tell_work(work: &Work) {
         .inspect(|writer| writer.many(slots.as_flattened(), &[]));
 }
 
+/// The handle of a library, or 0.
+///
+/// # Safety
+/// The path must be a C string or null, and name a library that may be loaded now.
+pub unsafe fn load(path: usize) -> usize {
+    type Open = Option<unsafe extern "C" fn(usize, i32) -> usize>;
+    const LAZY: i32 = 1;
+    // SAFETY: that is its type, and the rest is passed on to the caller.
+    unsafe {
+        transmute::<usize, Open>(wrap::first_definition(c"dlopen"))
+            .filter(|_| path != 0)
+            .map_or(0, |open| open(path, LAZY))
+    }
+}
+
 /// # Safety
 /// The name must be a C string.
 pub unsafe extern "C" fn of_tool(name: *const c_char) -> usize {
-    type Open = unsafe extern "C" fn(usize, i32) -> usize;
-    type Find = unsafe extern "C" fn(usize, *const c_char) -> usize;
-    const NOW: i32 = 2;
-    let path = process::traced().map_or(0, super::offer::gpu_tool);
-    // SAFETY: those are their types, and the path is a C string.
+    type Find = Option<unsafe extern "C" fn(usize, *const c_char) -> usize>;
+    // SAFETY: that is its type, and the path is the tool's.
     unsafe {
-        let open = transmute::<usize, Option<Open>>(wrap::first_definition(c"dlopen"));
-        let find = transmute::<usize, Option<Find>>(wrap::first_definition(c"dlsym"));
-        let tool = open.filter(|_| path != 0).map_or(0, |open| open(path, NOW));
-        find.filter(|_| tool != 0).map_or(0, |find| find(tool, name))
+        let tool = load(process::traced().map_or(0, super::offer::gpu_tool));
+        transmute::<usize, Find>(wrap::first_definition(c"dlsym"))
+            .filter(|_| tool != 0)
+            .map_or(0, |find| find(tool, name))
     }
+}
+
+static CLAIMS_OF_CUPTI: AtomicU32 = AtomicU32::new(0);
+
+/// CUPTI gives its records to whoever has asked last, such as `torch.profiler`.
+pub fn wrap(binder: &mut Binder<'_>) {
+    fn claim(call: &Call) -> usize {
+        if CLAIMS_OF_CUPTI.fetch_add(1, Relaxed) > 0 {
+            super::tell_of(trouble::OTHER_GPU_TOOL);
+        }
+        call.run()
+    }
+    if binder.wants(wanted::CUDA) {
+        binder
+            .wrap_each("cuptiActivityRegisterCallbacks", Treatment::new(claim, "", Category::Hip));
+    }
+}
+
+pub fn open_ranges(change: i32) {
+    process::traced().inspect(|it| _ = it.control.open_ranges.fetch_add(change as u32, Relaxed));
 }
 
 fn events(give: &mut dyn FnMut(u8)) {
@@ -89,6 +123,11 @@ pub static rocsys_guest_gpu: Functions = Functions {
     lose: |count| {
         _ = process::traced().map(|it| it.control.gpu_records_lost.fetch_add(count, Relaxed))
     },
+    open_ranges,
+    open_routes: |change| {
+        _ = process::traced().map(|it| it.control.open_gpu_routes.fetch_add(change as u32, Relaxed))
+    },
+    claims_of_cupti: || CLAIMS_OF_CUPTI.load(Relaxed),
     unseen: api::unseen,
     trouble: super::tell_of,
     wanted: || process::traced().map_or(0, |it| it.runtimes),

@@ -72,6 +72,7 @@ pub fn wrap_modules(process: &Process, known: usize) {
                 numa::wrap,
                 gomp::wrap,
                 mpi::wrap,
+                gpu::wrap,
                 hip::wrap,
                 roctx::wrap,
                 rccl::wrap,

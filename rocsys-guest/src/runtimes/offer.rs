@@ -5,12 +5,15 @@
 
 use core::ffi::{CStr, c_char};
 use core::fmt::Write;
+use core::slice;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU32};
 
+use rocsys_format::gpu::SONAME;
 use rocsys_format::runtimes::{trouble, wanted};
 
 use super::bind::Binder;
+use super::gpu;
 use super::region::Category;
 use super::wrapper::{Call, Treatment};
 use crate::module::{Module, for_each_module};
@@ -20,13 +23,14 @@ use crate::sys::{self, Text};
 const OLDER_OF_KOKKOS: &CStr = c"KOKKOS_PROFILE_LIBRARY";
 const NEWER_OF_KOKKOS: &CStr = c"KOKKOS_TOOLS_LIBS";
 const OF_HSA: &CStr = c"HSA_TOOLS_LIB";
-const VARIABLES: [(&CStr, u32); 6] = [
+const VARIABLES: [(&CStr, u32); 7] = [
     (OLDER_OF_KOKKOS, wanted::KOKKOS),
     (NEWER_OF_KOKKOS, wanted::KOKKOS),
     (c"NVTX_INJECTION64_PATH", wanted::NVTX),
     (c"CUDA_INJECTION64_PATH", wanted::CUDA),
     (c"ROCP_TOOL_LIBRARIES", wanted::ROCM),
     (OF_HSA, wanted::HSA_CALLS),
+    (c"PYTHONPATH", wanted::PYTHON),
 ];
 
 pub fn wrap(binder: &mut Binder<'_>) {
@@ -49,18 +53,20 @@ fn knows_newer_variable(module: &Module) -> bool {
         .any(|bytes| bytes.windows(name.len()).any(|it| it[0] == b'K' && it == name))
 }
 
-/// ROCm aborts if it is given a tool and then cannot load this library.
-fn has_rocprofiler_beside(module: &Module) -> bool {
-    let (mut bytes, path) = ([0; 1024], module.path());
-    let (mut text, directory) = (
-        Text::new(&mut bytes),
-        &path[..path.iter().rposition(|&it| it == b'/').map_or(0, |it| it + 1)],
-    );
-    [directory, b"librocprofiler-sdk.so"]
-        .iter()
-        .try_for_each(|part| text.push(part))
-        .and_then(|()| text.end())
-        .is_ok_and(sys::is_readable)
+/// ROCm aborts if it is given a tool and then cannot load this library, which lies beside the caller.
+fn load_rocprofiler(call: &Call) -> bool {
+    let mut bytes = [0; 1024];
+    let mut text = Text::new(&mut bytes);
+    for_each_module(&mut |module| {
+        let path = module.path();
+        if module.contains(call.site()) {
+            let _ =
+                text.push(&path[..path.iter().rposition(|&it| it == b'/').map_or(0, |it| it + 1)]);
+        }
+    });
+    let path = text.push(b"librocprofiler-sdk.so").and_then(|()| text.end());
+    // SAFETY: ROCm would load it next.
+    path.is_ok_and(|path| unsafe { gpu::load(path as usize) } != 0)
 }
 
 /// Whether to answer a question for this variable, to which the environment has no answer.
@@ -72,7 +78,7 @@ unsafe fn is_safe_to_offer(call: &Call, name: &CStr, bit: u32) -> bool {
         return call.run() == 0
             && !(name == OLDER_OF_KOKKOS && caller_is(call, knows_newer_variable));
     }
-    let is_safe = bit != wanted::ROCM || caller_is(call, has_rocprofiler_beside);
+    let is_safe = bit != wanted::ROCM || load_rocprofiler(call);
     if !is_safe {
         super::tell_of(trouble::NO_ROCPROFILER);
     }
@@ -88,11 +94,39 @@ fn path_to(holder: u32, descriptor: &AtomicU32, place: &'static [AtomicU8; 48]) 
     if sys::is_readable(place.as_ptr().cast()) { place.as_ptr() as usize } else { 0 }
 }
 
-static PATHS: [[AtomicU8; 48]; 2] = [const { [const { AtomicU8::new(0) }; 48] }; 2];
+static PATHS: [[AtomicU8; 48]; 3] = [const { [const { AtomicU8::new(0) }; 48] }; 3];
 
 /// The path of the tool for GPU runtimes, or 0.
 pub fn gpu_tool(process: &Process) -> usize {
     path_to(process.holder_pid, &process.control.gpu_tool, &PATHS[1])
+}
+
+/// The value of `PYTHONPATH`, with the archive in front. An interpreter asks once, so it is not freed.
+///
+/// # Safety
+/// The value must be a C string or null.
+unsafe fn with_archive(call: &Call, value: usize, process: &Process) -> Option<usize> {
+    let is_interpreter = |module: &Module| {
+        module.tables().is_some_and(|it| it.address_of("Py_Initialize").is_some())
+    };
+    caller_is(call, is_interpreter).then_some(())?;
+    let archive = path_to(process.holder_pid, &process.control.python_tool, &PATHS[2]);
+    // SAFETY: both are C strings or null, and the new memory has room for them.
+    unsafe {
+        let [archive, value] = [archive, value]
+            .map(|it| if it == 0 { &[] } else { CStr::from_ptr(it as _).to_bytes() });
+        let size = Some(archive.len() + value.len() + 2).filter(|_| !archive.is_empty())?;
+        let mut text =
+            Text::new(slice::from_raw_parts_mut(sys::map_private(None, size).ok()? as _, size));
+        // An empty entry would stand for the working directory.
+        let parts = [archive, if value.is_empty() { b"" } else { b":" }, value];
+        parts
+            .iter()
+            .try_for_each(|part| text.push(part))
+            .and_then(|()| text.end())
+            .ok()
+            .map(|it| it as usize)
+    }
 }
 
 unsafe fn answer(call: &Call) -> usize {
@@ -103,6 +137,10 @@ unsafe fn answer(call: &Call) -> usize {
     let Some(process) = super::recording(bit).filter(|it| !it.collector_is_gone()) else {
         return value;
     };
+    if bit == wanted::PYTHON {
+        // SAFETY: that is what `getenv` returns.
+        return unsafe { with_archive(call, value, process) }.unwrap_or(value);
+    }
     // HSA may have several tools, of which `librocsys.so` may be one.
     if value != 0 && bit != wanted::KOKKOS && name != OF_HSA {
         super::tell_of(trouble::OTHER_GPU_TOOL);
@@ -113,6 +151,11 @@ unsafe fn answer(call: &Call) -> usize {
     }
     match bit {
         wanted::KOKKOS => path_to(process.holder_pid, &process.control.kokkos_tool, &PATHS[0]),
+        // The SDK would warn that the path is a broken link.
+        // SAFETY: the path is the tool's.
+        wanted::ROCM => unsafe {
+            usize::from(gpu::load(gpu_tool(process)) != 0) * SONAME.as_ptr() as usize
+        },
         _ => gpu_tool(process),
     }
 }

@@ -70,6 +70,7 @@ unsafe fn mark(call: &Call) -> usize {
 unsafe fn start(call: &Call) -> usize {
     // SAFETY: the argument is the name.
     let (name, id) = (unsafe { name(call) }, call.run());
+    gpu::open_ranges(1);
     STARTED.with(|started| {
         started.insert(
             (id as u64).saturating_add(1),
@@ -83,6 +84,7 @@ unsafe fn stop(call: &Call) -> usize {
     // SAFETY: the argument is the id.
     let key = (unsafe { call.argument(0) } as u64).saturating_add(1);
     if let Some((name, begin_ns)) = STARTED.with(|started| started.remove(key)) {
+        gpu::open_ranges(-1);
         gpu::tell_work(&Work {
             kind: work::RANGE,
             name,

@@ -188,6 +188,7 @@ impl Collector {
         ends.into_iter()
             .for_each(|(pid, ticket, time_ns)| processes.note_end(pid, ticket, time_ns));
         lanes.drain(sweep);
+        sweep.sink.python.iter().for_each(|stacks| stacks.complete_until(now_ns));
         lanes.retire(processes, sweep, asks_all, now_ns);
     }
 

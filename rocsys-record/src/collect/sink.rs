@@ -19,6 +19,7 @@ use super::stacks::Call;
 use super::{Output, Retention};
 use crate::instrument::{Installer, Library};
 use crate::lock;
+use crate::python;
 
 const UNNAMED: u32 = u32::MAX;
 /// Keeps a record of names well within the size of a chunk.
@@ -90,6 +91,8 @@ pub struct Sink {
     has_coverage: bool,
     naming: Mutex<Naming>,
     pub output: Output,
+    /// If there are samples.
+    pub python: Option<Arc<python::Stacks>>,
 }
 
 impl Naming {
@@ -124,6 +127,7 @@ impl Sink {
         let is_bounded = Retention::is_flight_in(settings) || settings.recording_max_mb.0 > 0.0;
         let visits_due_ns = if is_bounded { u64::MAX } else { 0 };
         Self {
+            python: None,
             installer,
             libraries,
             listed,
@@ -277,11 +281,17 @@ impl Sink {
             };
             derived.inspect(|derived| naming.places.complete(&mut label, derived, &self.installer));
             let closer = derived.map_or(id, |derived| derived.closer);
+            let of_python = self
+                .python
+                .as_ref()
+                .filter(|_| category == Category::PYTHON)
+                .map(|it| (it, label.clone()));
             let number = naming.add(
                 Function { label, category: category.name().into(), ..Function::default() },
                 None,
                 &self.output,
             );
+            of_python.inspect(|(stacks, label)| stacks.add_function(number, label));
             Some(*naming.texts.entry(id).or_insert(Named { number, category, closer }))
         })
     }

@@ -9,6 +9,7 @@ use rocsys_format::recording::{
 
 use super::Sink;
 use super::overhead::Budget;
+use crate::python::Follower;
 
 /// Enough to compress well, and little enough to stay in the processor's cache.
 const STEPS_PER_RECORD: usize = MAX_STEPS / 4;
@@ -40,12 +41,21 @@ pub struct Pending {
     /// Whether it has ever had a step or a count.
     pub has_calls: bool,
     pub budget: Option<Budget>,
+    python: Follower,
 }
 
 impl Pending {
     pub fn new(seat: Seat, has_budget: bool) -> Self {
         let (encoder, budget) = (StepEncoder::new(seat.start_ns), has_budget.then(Budget::default));
-        Self { seat, encoder, entered: 0, counted: Vec::new(), has_calls: false, budget }
+        Self {
+            seat,
+            encoder,
+            entered: 0,
+            counted: Vec::new(),
+            has_calls: false,
+            budget,
+            python: Follower::default(),
+        }
     }
 
     /// Whether the recording has this thread, or will.
@@ -187,6 +197,9 @@ impl<'a> Stage<'a> {
         pending.entered +=
             steps.iter().filter(|step| matches!(step, Step::Enter(_))).count() as u64;
         pending.has_calls |= count > 0;
+        if let Some(stacks) = &self.sink.python {
+            stacks.follow(&mut pending.python, pending.seat.tid, steps, &self.times_ns[..count]);
+        }
         if let Some(budget) = &mut pending.budget {
             budget.add(steps, &self.times_ns[..count]);
         }

@@ -36,7 +36,7 @@ const RUNTIME_LIBRARIES: &[&str] = &[
     "libamdhip64", "libhsa", "libamd_comgr", "libdrm", "librocprofiler", "libroctracer", "libroctx",
     "librccl", "libcuda.", "libcudart", "libcupti", "libnvidia-", "libnvToolsExt", "libnccl",
     // The interface of rocsys itself, and the counters that it may use.
-    "librocsys.", "libpapi.", "libpfm.",
+    "librocsys.", "_rocsys.", "memfd:rocsys-", "libpapi.", "libpfm.",
 ];
 
 /// Where runtimes keep the plugins that have no common name.

@@ -24,6 +24,8 @@ pub struct Equipment {
     pub requests: Arc<Requests>,
     /// As [`Program::relaunch`](crate::Program::relaunch).
     pub relaunch: Vec<OsString>,
+    /// As [`Program::title`](crate::Program::title).
+    pub title: Option<PathBuf>,
 }
 
 impl Equipment {
@@ -47,6 +49,7 @@ impl Equipment {
             sampler,
             requests,
             relaunch: Vec::new(),
+            title: None,
         })
     }
 

@@ -127,6 +127,7 @@ impl Held {
             stand_in::leave_group();
         }
         equipment.relaunch = if rank.is_some() { Vec::new() } else { program.relaunch.clone() };
+        equipment.title = program.title.clone();
         let command =
             program.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         Self::greet(Subject::Child(child), equipment, command, settings, || match has_guest {
@@ -194,7 +195,8 @@ impl Held {
         settings: &Settings,
         proceed: impl FnOnce() -> Result<Hold, Error>,
     ) -> Result<Self, Error> {
-        let Launched { pid, command, name, .. } = Launched::new(subject.pid(), 0, command, None);
+        let Launched { pid, command, name, .. } =
+            Launched::new(subject.pid(), 0, command, equipment.title.as_deref());
         let warnings = equipment.sampler.as_ref().map_or(Vec::new(), |it| it.warnings.clone());
         let main = SampledProcess { pid, command: command.clone(), name: name.clone() };
         let sampler =

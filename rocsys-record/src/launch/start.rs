@@ -125,7 +125,8 @@ impl Held {
         sampler.iter().for_each(|it| {
             it.release(start_ns, installer.stubs.clone().unwrap_or_default(), output.clone())
         });
-        let sink = Sink::new(output.clone(), installer.clone(), listed, &settings);
+        let mut sink = Sink::new(output.clone(), installer.clone(), listed, &settings);
+        sink.python = sampler.as_ref().map(|it| it.python());
         match (hold, image) {
             (Hold::Guest(mut guest), Some(image)) => {
                 let is_muted = program::starts_muted(&image, &modules, &settings);

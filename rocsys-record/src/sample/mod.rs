@@ -41,7 +41,7 @@ pub use self::timer::{Preload, is_library as is_timer};
 use self::tracker::Tracker;
 use crate::collect::{FLUSH_NS, Output};
 use crate::instrument::Stubs;
-use crate::{Error, procfs, sys};
+use crate::{Error, procfs, python, sys};
 
 /// The bounds of the time between two rounds, whatever the frequency.
 const ROUND_NS: std::ops::RangeInclusive<u64> = 1_000_000..=10_000_000;
@@ -74,6 +74,7 @@ struct Release {
 struct Shared {
     plan: Plan,
     living: Living,
+    python: Arc<python::Stacks>,
     /// When the program began to wait for rocsys.
     held_ns: AtomicU64,
     release: OnceLock<Release>,
@@ -156,6 +157,7 @@ impl Prepared {
         let shared = Arc::new(Shared {
             plan: self.plan,
             living: Living::default(),
+            python: Arc::default(),
             held_ns: u64::MAX.into(),
             release: OnceLock::new(),
             end_ns: OnceLock::new(),
@@ -197,8 +199,14 @@ impl Sampler {
         self.shared.living.clone()
     }
 
-    /// The first call counts.
+    /// It must be told of the threads' events.
+    pub fn python(&self) -> Arc<python::Stacks> {
+        self.shared.python.clone()
+    }
+
+    /// The first call counts. All events must have been followed by then.
     pub fn stop(&self, end_ns: u64) {
+        self.shared.python.complete_until(u64::MAX);
         self.shared.end_ns.get_or_init(|| end_ns);
     }
 
@@ -273,7 +281,7 @@ fn follow(
 }
 
 fn name(batches: &Receiver<Vec<Finding>>, shared: &Shared) -> Namer {
-    let (mut namer, mut written_ns) = (Namer::default(), 0);
+    let (mut namer, mut written_ns) = (Namer::new(shared.python.clone()), 0);
     let write =
         |namer: &mut Namer| shared.release.get().map(|release| namer.write(&release.output));
     for batch in batches {

@@ -138,7 +138,8 @@ impl Modules {
         let make = || {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let owner = match name.trim_start_matches("memfd:") {
-                "rocsys-guest" | "rocsys-meter" | "rocsys-kokkos" | "rocsys-gpu" => Owner::Probes,
+                "rocsys-guest" | "rocsys-meter" | "rocsys-kokkos" | "rocsys-gpu"
+                | "rocsys-python" | "_rocsys.abi3.so" => Owner::Probes,
                 _ if timer::is_library(&path) => Owner::Timer,
                 _ => Owner::Program,
             };

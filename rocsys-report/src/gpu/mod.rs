@@ -21,13 +21,17 @@ pub fn occupies_device(work: &Work) -> bool {
 }
 
 impl Profile {
-    /// The PCI address of a device, as a program has numbered it.
+    /// The PCI address of a device, as a program has numbered it. All number AMD's alike, and a forked
+    /// child does not tell of them again.
     pub fn address_of(&self, program: u32, device: u32) -> Option<&str> {
-        let key = self
-            .facts
-            .kept(Deed::Device)
-            .find(|it| (it.thread.program, it.peer) == (program, device as i32))?;
-        Some(&self.names.get(key.subject as usize)?.text)
+        let keys = self.facts.kept(Deed::Device).filter(|key| key.peer == device as i32);
+        let names = keys.filter_map(|key| {
+            Some((key.thread.program == program, self.names.get(key.subject as usize)?))
+        });
+        let (_, name) = names
+            .filter(|(is_own, name)| *is_own || name.category == "rocm_hip")
+            .max_by_key(|it| it.0)?;
+        Some(&name.text)
     }
 }
 

@@ -65,6 +65,8 @@ impl Tallies {
 pub struct Known {
     pub label: u32,
     pub is_region: bool,
+    /// Whether its slices have their times as annotations too. The calls of Python are too many.
+    pub repeats_times: bool,
 }
 
 /// What a thread has come to.
@@ -150,7 +152,9 @@ impl Profile {
                     self.labels.push(text.clone());
                     self.labels.len() as u32 - 1
                 });
-            self.known.push(Known { label, is_region: !function.category.is_empty() });
+            let (is_region, repeats_times) =
+                (!function.category.is_empty(), function.category != "python");
+            self.known.push(Known { label, is_region, repeats_times });
             self.names.push(Name {
                 text: self.labels[label as usize].clone(),
                 category: function.category,

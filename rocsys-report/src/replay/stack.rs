@@ -108,7 +108,7 @@ impl Stack {
             given = Some(&*extra);
         }
         if is_kept && frame.is_region {
-            self.show_region(&frame, time_ns, !is_innermost, given, outputs.annotates());
+            self.show_region(&frame, time_ns, !is_innermost, given, outputs);
         } else if is_kept {
             // `shown` may reach into the regions that outlive this call.
             let unshown = self.frames.get(self.shown..=index).unwrap_or_default();
@@ -133,13 +133,15 @@ impl Stack {
         end_ns: u64,
         crosses: bool,
         extra: Option<&Extra>,
-        annotates: bool,
+        outputs: &Outputs,
     ) {
         let marks = self.lanes.place(frame.begin_ns, end_ns, frame.has_crossed || crosses);
         marks.begin_with(frame.begin_ns, frame.number, |fields| {
-            if annotates {
-                annotation::unsigned("begin_ns", frame.begin_ns, fields);
-                annotation::unsigned("end_ns", end_ns, fields);
+            if outputs.annotates() {
+                if outputs.profile.known[frame.number as usize].repeats_times {
+                    annotation::unsigned("begin_ns", frame.begin_ns, fields);
+                    annotation::unsigned("end_ns", end_ns, fields);
+                }
                 extra.inspect(|extra| fields.extend_from_slice(&extra.annotations));
             }
             extra.inspect(|extra| fields.extend_from_slice(&extra.flows[0]));

@@ -119,13 +119,13 @@ impl Summary {
 
     /// What the program did, and the word for the rows of the tables.
     fn deeds(&self) -> (String, &'static str) {
-        let of_runtimes = self
-            .functions
-            .iter()
-            .filter(|it| it.is_of_runtime())
-            .map(|it| it.calls)
-            .fold(0, u64::saturating_add);
+        let calls_in = |is_meant: fn(&&Totals) -> bool| {
+            self.functions.iter().filter(is_meant).map(|it| it.calls).fold(0, u64::saturating_add)
+        };
+        let (of_runtimes, of_python) =
+            (calls_in(|it| it.is_of_runtime()), calls_in(|it| it.category == "python"));
         let Tallies { calls, regions, counted: only_counted, .. } = self.tallies;
+        let regions = regions.saturating_sub(of_python);
         let (has_functions, marked) =
             (self.is_instrumented() || calls > regions, regions.saturating_sub(of_runtimes));
         let made = [

@@ -130,7 +130,12 @@ static void register_library(void) {
     if (tool && tool->initialize(0, tool->data) == 0) atexit(finish);
 }
 
-const char *hipApiName(uint32_t number) { return register_library(), "unknown"; }
+const char *hipApiName(uint32_t number) {
+    register_library();
+    tell(HIP, 3, ENTER, 0, 0);
+    tell(HIP, 3, EXIT, 0, 0);
+    return "unknown";
+}
 
 int hipMalloc(void **memory, size_t bytes) { return register_library(), 0; }
 
@@ -144,17 +149,19 @@ void device_start(void) {
 }
 
 static void run(int operation, Record record, uint64_t ns) {
-    record.correlation.internal = ++correlation;
-    tell(HIP, operation, ENTER, record.correlation.internal, 0);
+    uint64_t id = ++correlation;
+    tell(HIP, operation, ENTER, id, 0);
+    /* Work gets the id of the innermost call that is traced. */
+    record.correlation.internal = callbacks[HSA_CORE] ? ++correlation : id;
     record.end = ns + (record.start = read_clock(CLOCK_BOOTTIME) + 5000);
     pthread_mutex_lock(&lock);
     if (is_started && kinds >> record.kind & 1) records[count++] = record;
     if (count == CAPACITY) on_another_thread(deliver, 0);
     pthread_mutex_unlock(&lock);
     if (choose && record.kind == DISPATCH) run_counters(&record);
-    tell(HSA_CORE, 4, ENTER, 0, 0);
-    tell(HSA_CORE, 4, EXIT, 0, 0);
-    tell(HIP, operation, EXIT, record.correlation.internal, 0);
+    tell(HSA_CORE, 4, ENTER, record.correlation.internal, 0);
+    tell(HSA_CORE, 4, EXIT, record.correlation.internal, 0);
+    tell(HIP, operation, EXIT, id, 0);
 }
 
 void device_call(void) {

@@ -21,4 +21,5 @@ int main(void) {
     nvtxRangePop();
     nvtxRangePop();
     on_another_thread(end_range, &id);
+    nvtxRangeStartA("never stopped");
 }

@@ -1,10 +1,13 @@
 /* Uses a mock device. With a number, it launches so many kernels as fast as it can. */
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "../traced.h"
 #include "mock_device.h"
+
+__attribute__((weak)) int hipMalloc(void **, size_t), cuptiActivityRegisterCallbacks(void *, void *);
 
 TRACED void prepare(void) {
     usleep(60000);
@@ -35,9 +38,15 @@ static void overlap(void) {
 }
 
 int main(int count, char **words) {
+    const char *mode = count > 1 ? words[1] : "";
+    /* As the constructors of a program with kernels do. */
+    if (strcmp(mode, "forks") == 0 && (hipMalloc(0, 0), fork())) return wait(0) < 0;
     device_start();
-    if (count > 1 && strcmp(words[1], "overlap") == 0) overlap();
-    for (long left = count > 1 ? atol(words[1]) : 0; left > 0; left--) device_launch(1, 0, 1, 100);
+    if (strcmp(mode, "forks") == 0) step();
+    if (strcmp(mode, "dies") == 0) step(), _exit(0);
+    if (strcmp(mode, "profiles") == 0) cuptiActivityRegisterCallbacks(0, 0);
+    if (strcmp(mode, "overlap") == 0) overlap();
+    for (long left = count > 1 ? atol(mode) : 0; left > 0; left--) device_launch(1, 0, 1, 100);
     for (int turn = 0; turn < 3 && count == 1; turn++) {
         prepare();
         step();

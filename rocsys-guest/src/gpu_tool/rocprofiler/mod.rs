@@ -82,6 +82,7 @@ unsafe extern "C" fn called<const WORDS: usize>(record: Callback<WORDS>) {
                     Record(record.payload).at(8),
                     name_of(Record(record.payload).at(24), category::DEVICE_HIP),
                 );
+                work::note_use();
                 KERNELS.write().unwrap_or_else(PoisonError::into_inner).insert(id, name);
             }
             _ => {}

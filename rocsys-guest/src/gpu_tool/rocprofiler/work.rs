@@ -108,8 +108,12 @@ pub fn configure(library: Library, context: u64) -> Result<(), u32> {
     check(create(context, BUFFER_BYTES, BUFFER_BYTES / 2, LOSSLESS, delivered, 0, &mut buffer))?;
     [DISPATCH, COPY].into_iter().try_for_each(|kind| check(record(context, kind, 0, 0, buffer)))?;
     BUFFER.get_or_init(|| (buffer, flush));
-    FLUSHER.start();
     Ok(())
+}
+
+/// The SDK starts before `main`, so it may be a forked child that first uses a device.
+pub fn note_use() {
+    BUFFER.get().inspect(|_| FLUSHER.start());
 }
 
 pub extern "C" fn finish() {

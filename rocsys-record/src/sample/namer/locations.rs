@@ -19,6 +19,8 @@ pub struct Locations {
     numbers: FxHashMap<Frame, u32>,
     /// The code that each process has made, and the numbers of its frames.
     generated: FxHashMap<u32, (PerfMap, FxHashMap<u64, u32>)>,
+    /// By the numbers that the calls have.
+    of_python: FxHashMap<u32, u32>,
     /// The name of each location's function.
     functions: Vec<u32>,
 }
@@ -36,6 +38,20 @@ impl Locations {
     /// The names of the functions of these locations.
     pub fn functions(&self, path: &[u32]) -> impl Iterator<Item = u32> {
         path.iter().map(|&location| self.functions[location as usize])
+    }
+
+    /// The place of the innermost frame of CPython's main loop.
+    pub fn last_of_interpreter(&self, path: &[u32]) -> Option<usize> {
+        let name = *self.texts.get("_PyEval_EvalFrameDefault")?;
+        path.iter().rposition(|&location| self.functions[location as usize] == name)
+    }
+
+    pub fn of_python(&mut self, function: u32, label: &str, unwritten: &mut Samples) -> u32 {
+        self.of_python.get(&function).copied().unwrap_or_else(|| {
+            let location = self.labelled(label.into(), unwritten);
+            let number = self.add(location, unwritten);
+            *self.of_python.entry(function).or_insert(number)
+        })
     }
 
     fn text(&mut self, text: String, unwritten: &mut Samples) -> u32 {

@@ -16,6 +16,7 @@ use self::locations::Locations;
 use super::modules::Module;
 use super::unwind::{Frame, Stack};
 use crate::collect::Output;
+use crate::python;
 
 /// More ticks without a stack than this in a row do not wait for the next sample.
 const MAX_MISSED: usize = 256;
@@ -53,6 +54,7 @@ struct Thread {
 
 #[derive(Default)]
 pub struct Namer {
+    python: Arc<python::Stacks>,
     locations: Locations,
     callers: Callers,
     stacks: FxHashMap<recording::Stack, u32>,
@@ -66,6 +68,10 @@ pub struct Namer {
 }
 
 impl Namer {
+    pub fn new(python: Arc<python::Stacks>) -> Self {
+        Self { python, ..Self::default() }
+    }
+
     pub fn take_in(&mut self, finding: Finding) {
         match finding {
             Finding::Module(module) => self.locations.add_module(module),
@@ -85,6 +91,7 @@ impl Namer {
             Finding::Ended(tid) => {
                 self.with_thread(tid, |namer, thread| namer.settle(thread, &[]));
                 self.threads.remove(&tid);
+                self.python.forget(tid);
             }
             Finding::Sample(ticked, stack, top) => self
                 .with_thread(ticked.tid, |namer, thread| namer.sample(thread, ticked, &stack, top)),
@@ -115,7 +122,16 @@ impl Namer {
         let cut = stack.is_cut.then_some(Frame::StandIn(stand_in::CUT));
         let frames = cut.into_iter().chain(stack.frames.iter().rev().copied());
         let number = |frame| self.locations.number(thread.record.pid, frame, &mut self.unwritten);
-        let path: Vec<_> = frames.map(number).collect();
+        let mut path: Vec<_> = frames.map(number).collect();
+        // The calls of Python take the place of the interpreter's frames, down to its innermost.
+        if let Some(innermost) = self.locations.last_of_interpreter(&path)
+            && let calls @ [_, ..] = &self.python.at(ticked.tid, ticked.time_ns)[..]
+        {
+            let calls = calls.iter().map(|(number, label)| {
+                self.locations.of_python(*number, label, &mut self.unwritten)
+            });
+            path.splice(..=innermost, calls);
+        }
         if stack.is_at_system_call {
             self.callers.sight(self.locations.functions(&path));
         }

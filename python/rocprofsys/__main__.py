@@ -1,0 +1,3 @@
+from rocsys.__main__ import main
+
+main()

@@ -1,0 +1,84 @@
+"""What `profile`, `noprofile` and `region` have in common."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, TypeVar
+
+    Function = TypeVar("Function", bound=Callable[..., Any])
+    Self = TypeVar("Self", bound="Block")
+
+GENERATOR, COROUTINE = 0x20, 0x80
+
+
+def drop_own_frame(error: BaseException) -> None:
+    if error.__traceback__:
+        error.__traceback__ = error.__traceback__.tb_next
+
+
+class Steps:
+    """A generator or coroutine that is inside a block whenever it runs, and not while it waits."""
+
+    def __init__(self, block: Block, steps: Any) -> None:
+        self.block, self.steps = block, steps
+
+    def __iter__(self) -> Any:
+        return self
+
+    __await__ = __iter__
+
+    def step(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        with self.block:
+            return method(*arguments)
+
+    def __next__(self) -> Any:
+        return self.step(self.steps.send, None)
+
+    def send(self, value: Any) -> Any:
+        return self.step(self.steps.send, value)
+
+    def throw(self, *error: Any) -> Any:
+        return self.step(self.steps.throw, *error)
+
+    def close(self) -> Any:
+        return self.step(self.steps.close)
+
+
+class Block:
+    """A context manager and a decorator. It may be entered again, and by several threads."""
+
+    def start(self) -> None:
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        raise NotImplementedError
+
+    def __enter__(self: Self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.stop()
+
+    def __call__(self, function: Function) -> Function:
+        import functools
+
+        def call(*arguments: Any, **named: Any) -> Any:
+            try:
+                with self:
+                    return function(*arguments, **named)
+            except BaseException as error:
+                drop_own_frame(error)
+                raise
+
+        def generate(*arguments: Any, **named: Any) -> Any:
+            return (yield from Steps(self, function(*arguments, **named)))
+
+        async def wait(*arguments: Any, **named: Any) -> Any:
+            return await Steps(self, function(*arguments, **named))
+
+        flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
+        wrapper = wait if flags & COROUTINE else generate if flags & GENERATOR else call
+        return functools.update_wrapper(wrapper, function)  # type: ignore[return-value]

@@ -1,0 +1,168 @@
+//! The open calls of each thread, and whether it records.
+
+use std::cell::RefCell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use pyo3::prelude::*;
+use rocsys_core::recorder::{Name, Recorder};
+
+use super::code::Verdict;
+
+/// Whether all threads record, as under the launcher.
+static EVERYTHING: AtomicBool = AtomicBool::new(false);
+/// The open blocks of `profile`, in all threads.
+static BLOCKS: AtomicUsize = AtomicUsize::new(0);
+static NEW_THREADS_ARE_STOPPED: AtomicBool = AtomicBool::new(false);
+
+struct Open {
+    /// The address of its code, or of its built-in function.
+    key: usize,
+    /// With the name that was pushed, if any.
+    verdict: Verdict,
+}
+
+pub struct Thread {
+    open: Vec<Open>,
+    blocks: usize,
+    /// Whether it was started inside a block, and so records for as long as there is any.
+    pub is_heir: bool,
+    /// One for each block of `noprofile`, and for each open call that hides its callees.
+    hidden: usize,
+    is_stopped: bool,
+}
+
+thread_local! {
+    static THREAD: RefCell<Thread> = RefCell::new(Thread {
+        open: Vec::new(),
+        blocks: 0,
+        is_heir: false,
+        hidden: 0,
+        is_stopped: NEW_THREADS_ARE_STOPPED.load(Relaxed),
+    });
+}
+
+/// `None` while the thread ends. The action must not call into Python.
+#[inline(always)]
+pub fn with<T>(action: impl FnOnce(&mut Thread) -> T) -> Option<T> {
+    THREAD
+        .try_with(|thread| thread.try_borrow_mut().ok().map(|mut it| action(&mut it)))
+        .ok()
+        .flatten()
+}
+
+impl Thread {
+    #[inline]
+    fn is_wanted(&self) -> bool {
+        EVERYTHING.load(Relaxed) || self.blocks > 0 || self.is_heir && BLOCKS.load(Relaxed) > 0
+    }
+
+    #[inline]
+    pub fn records(&self) -> bool {
+        self.hidden == 0 && !self.is_stopped && self.is_wanted()
+    }
+
+    pub fn is_in_rocsys(&self) -> bool {
+        self.open.last().is_none_or(|call| call.verdict.has(Verdict::INTERNAL))
+    }
+
+    /// Its region must have begun, unless it has no name.
+    #[inline]
+    pub fn enter(&mut self, key: usize, verdict: Verdict) {
+        self.hidden += usize::from(verdict.has(Verdict::HIDES));
+        self.open.push(Open { key, verdict });
+    }
+
+    #[inline]
+    fn close_innermost(&mut self, recorder: Recorder) {
+        if let Some(Open { verdict, .. }) = self.open.pop() {
+            self.hidden -= usize::from(verdict.has(Verdict::HIDES));
+            recorder.pop(verdict.name());
+        }
+    }
+
+    #[inline]
+    pub fn leave_if_innermost(&mut self, key: usize, recorder: Recorder) -> bool {
+        let is_innermost = self.open.last().is_some_and(|call| call.key == key);
+        if is_innermost {
+            self.close_innermost(recorder);
+        }
+        is_innermost
+    }
+
+    /// A call may have begun before the hook. Those above one that ends were left without an event, as
+    /// when a greenlet switches or another profiler has had the hook.
+    #[cold]
+    pub fn leave_outer(&mut self, key: usize, recorder: Recorder) {
+        let index = self.open.iter().rposition(|call| call.key == key);
+        self.close_down_to(index.unwrap_or(usize::MAX), recorder);
+    }
+
+    fn close_down_to(&mut self, depth: usize, recorder: Recorder) {
+        while self.open.len() > depth {
+            self.close_innermost(recorder);
+        }
+    }
+
+    /// Returns whether it still needs the hook.
+    fn settle(&mut self) -> bool {
+        Recorder::known()
+            .filter(|_| !self.is_wanted())
+            .inspect(|&recorder| self.close_down_to(0, recorder));
+        self.is_wanted()
+    }
+}
+
+pub fn switch(is_on: bool, with_new_threads: bool) {
+    with(|thread| thread.is_stopped = !is_on);
+    if with_new_threads {
+        NEW_THREADS_ARE_STOPPED.store(!is_on, Relaxed);
+    }
+}
+
+#[pyfunction]
+pub fn trace_everything(is_on: bool) {
+    EVERYTHING.store(is_on, Relaxed);
+    with(Thread::settle);
+}
+
+#[pyfunction]
+pub fn begin_block() {
+    BLOCKS.fetch_add(1, Relaxed);
+    with(|thread| thread.blocks += 1);
+}
+
+/// Returns whether this thread still needs the hook, and whether any may.
+#[pyfunction]
+pub fn end_block() -> (bool, bool) {
+    let _ = BLOCKS.fetch_update(Relaxed, Relaxed, |blocks| blocks.checked_sub(1));
+    let is_needed = with(|thread| {
+        thread.blocks = thread.blocks.saturating_sub(1);
+        thread.settle()
+    });
+    (is_needed == Some(true), EVERYTHING.load(Relaxed) || BLOCKS.load(Relaxed) > 0)
+}
+
+#[pyfunction]
+pub fn pause(is_paused: bool) {
+    with(|thread| {
+        let by_calls = if is_paused {
+            0
+        } else {
+            thread.open.iter().filter(|it| it.verdict.has(Verdict::HIDES)).count()
+        };
+        thread.hidden = if is_paused {
+            thread.hidden + 1
+        } else {
+            thread.hidden.saturating_sub(1).max(by_calls)
+        };
+    });
+}
+
+/// For a forked child, in whose recording the calls that are open have not begun.
+#[pyfunction]
+pub fn forget_calls() {
+    with(|thread| {
+        thread.open.iter_mut().for_each(|call| call.verdict = call.verdict.named(Name::default()))
+    });
+}

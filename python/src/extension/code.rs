@@ -1,0 +1,286 @@
+//! Decides whether a code object is traced, and under which label. None of the program's code runs
+//! for that, nor any other bytecode, so it can neither be interrupted nor overflow Python's stack.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyBytes, PyFloat, PyInt, PyString};
+use rocsys_core::recorder::{Category, Name, Recorder, Target, Value};
+
+use super::private::{Object, PRIVATE};
+
+const MAX_ARGUMENT_CHARACTERS: usize = 32;
+
+/// Compiled patterns, in the order in which they apply.
+#[derive(FromPyObject)]
+struct Filter {
+    restrict: Vec<Py<PyAny>>,
+    include: Vec<Py<PyAny>>,
+    exclude: Vec<Py<PyAny>>,
+    /// The exclusions that hold by default are not among the patterns, which spares importing `re`.
+    excludes_bracketed: bool,
+    excluded_endings: Vec<String>,
+}
+
+#[derive(FromPyObject)]
+pub struct Rules {
+    functions: Filter,
+    modules: Filter,
+    /// The starts of the paths of files that are never traced.
+    internal: Vec<String>,
+    include_args: bool,
+    include_class: bool,
+    include_filename: bool,
+    include_line: bool,
+    full_filepath: bool,
+    annotate_trace: bool,
+    verbosity: i32,
+}
+
+static RULES: Mutex<Option<Arc<Rules>>> = Mutex::new(None);
+/// Verdicts from other rules than the present ones have another number.
+static EDITION: AtomicU32 = AtomicU32::new(0);
+
+#[pyfunction]
+pub fn set_rules(rules: Rules) -> PyResult<()> {
+    PRIVATE.as_ref().ok_or_else(|| {
+        pyo3::exceptions::PyRuntimeError::new_err("this is not a CPython that rocsys knows")
+    })?;
+    let _earlier = RULES.lock().unwrap_or_else(PoisonError::into_inner).replace(Arc::new(rules));
+    EDITION.fetch_add(1, Relaxed);
+    Ok(())
+}
+
+fn rules() -> Option<Arc<Rules>> {
+    RULES.lock().unwrap_or_else(PoisonError::into_inner).clone()
+}
+
+/// The name in the low half, then the flags, and the edition at the top.
+#[derive(Clone, Copy, Default)]
+pub struct Verdict(u64);
+
+impl Verdict {
+    /// Its callees are left out too.
+    pub const HIDES: u64 = 1 << 32;
+    /// Its label or its slice needs the frame.
+    pub const DETAILED: u64 = 1 << 33;
+    pub const INTERNAL: u64 = 1 << 34;
+    /// It is a generator or a coroutine.
+    pub const SUSPENDS: u64 = 1 << 35;
+    const EDITION_AT: u32 = 36;
+
+    #[inline]
+    pub fn name(self) -> Name {
+        Name::from_bits(self.0 as u32)
+    }
+
+    #[inline]
+    pub fn has(self, flags: u64) -> bool {
+        self.0 & flags != 0
+    }
+
+    #[inline]
+    pub fn without(self, flags: u64) -> Self {
+        Self(self.0 & !flags)
+    }
+
+    #[inline]
+    pub fn named(self, name: Name) -> Self {
+        Self(self.0 >> 32 << 32 | u64::from(name.to_bits()))
+    }
+
+    /// # Safety
+    /// It must be a code object, and the interpreter's lock must be held.
+    #[inline]
+    pub unsafe fn of(code: Object, recorder: Recorder) -> PyResult<Self> {
+        let (Some(private), mut word) = (PRIVATE.as_ref(), 0) else { return Ok(Self(0)) };
+        // SAFETY: passed on to the caller.
+        unsafe { (private.get_extra)(code, private.extra, &mut word) };
+        let edition = u64::from(EDITION.load(Relaxed)) << Self::EDITION_AT;
+        if word >> Self::EDITION_AT << Self::EDITION_AT == edition {
+            return Ok(Self(word));
+        }
+        // SAFETY: as above.
+        unsafe {
+            let py = Python::assume_attached();
+            let word = edition
+                | rules()
+                    .map_or(Ok(0), |it| it.judge(&Bound::from_borrowed_ptr(py, code), recorder))?;
+            match (private.set_extra)(code, private.extra, word) {
+                0 => Ok(Self(word)),
+                _ => Err(PyErr::fetch(py)),
+            }
+        }
+    }
+}
+
+enum Outcome {
+    Chosen,
+    Excluded { by_user: bool },
+    Undecided,
+}
+
+impl Filter {
+    fn apply(&self, text: &Bound<'_, PyString>) -> PyResult<Outcome> {
+        let any = |patterns: &[Py<PyAny>]| {
+            let finds = |pattern: &Py<PyAny>| {
+                pattern.bind(text.py()).call_method1("search", (text,)).map(|it| !it.is_none())
+            };
+            patterns
+                .iter()
+                .try_fold(false, |has_found, pattern| PyResult::Ok(has_found || finds(pattern)?))
+        };
+        let plain = text.to_string_lossy();
+        let is_usually_excluded =
+            self.excludes_bracketed && plain.starts_with('<') && plain.ends_with('>')
+                || self.excluded_endings.iter().any(|it| plain.ends_with(it));
+        Ok(match () {
+            () if any(&self.restrict)? => Outcome::Chosen,
+            () if !self.restrict.is_empty() => Outcome::Excluded { by_user: false },
+            () if any(&self.include)? => Outcome::Chosen,
+            () if any(&self.exclude)? => Outcome::Excluded { by_user: true },
+            () if is_usually_excluded => Outcome::Excluded { by_user: false },
+            () => Outcome::Undecided,
+        })
+    }
+}
+
+fn text_of<'py>(object: &Bound<'py, PyAny>, attribute: &str) -> PyResult<Bound<'py, PyString>> {
+    Ok(object.getattr(attribute)?.cast_into()?)
+}
+
+/// Only the values of plain types are shown, since the `repr` of any other is the program's code.
+fn shown(value: &Bound<'_, PyAny>) -> PyResult<String> {
+    let is_short = || value.len().is_ok_and(|length| length <= MAX_ARGUMENT_CHARACTERS);
+    let is_plain = value.is_none()
+        || value.is_exact_instance_of::<PyBool>()
+        || value.is_exact_instance_of::<PyFloat>()
+        || value.is_exact_instance_of::<PyInt>() && value.extract::<i128>().is_ok()
+        || (value.is_exact_instance_of::<PyString>() || value.is_exact_instance_of::<PyBytes>())
+            && is_short();
+    Ok(match is_plain {
+        true => value.repr()?.to_string_lossy().into(),
+        false => format!("<{}>", value.get_type().name()?.to_string_lossy()),
+    })
+}
+
+fn arguments(code: &Bound<'_, PyAny>, frame: &Bound<'_, PyAny>) -> PyResult<String> {
+    let count = code.getattr("co_argcount")?.extract::<usize>()?
+        + code.getattr("co_kwonlyargcount")?.extract::<usize>()?;
+    let (locals, mut parts) = (frame.getattr("f_locals")?, Vec::new());
+    for name in code.getattr("co_varnames")?.try_iter()?.take(count) {
+        // A generator may have deleted it.
+        if let (name, Ok(value)) = name.map(|name| (name.clone(), locals.get_item(name)))? {
+            parts.push(format!("{name}={}", shown(&value)?));
+        }
+    }
+    Ok(format!("({})", parts.join(", ")))
+}
+
+impl Rules {
+    fn label(&self, code: &Bound<'_, PyAny>, arguments: &str) -> PyResult<String> {
+        let qualified = self.include_class.then(|| text_of(code, "co_qualname").ok()).flatten();
+        let name = format!(
+            "{}{arguments}",
+            qualified.map_or_else(|| text_of(code, "co_name"), Ok)?.to_string_lossy()
+        );
+        let line = if self.include_line {
+            format!(":{}", code.getattr("co_firstlineno")?)
+        } else {
+            String::new()
+        };
+        let path = text_of(code, "co_filename")?;
+        let path = path.to_string_lossy();
+        let file =
+            if self.full_filepath { &path } else { path.rsplit('/').next().unwrap_or_default() };
+        Ok(if self.include_filename { format!("[{name}][{file}{line}]") } else { name + &line })
+    }
+
+    #[cold]
+    fn judge(&self, code: &Bound<'_, PyAny>, recorder: Recorder) -> PyResult<u64> {
+        const SUSPENDING: u32 = 0x20 | 0x80 | 0x200;
+        let (name, path) = (text_of(code, "co_name")?, text_of(code, "co_filename")?);
+        let suspends = u64::from(code.getattr("co_flags")?.extract::<u32>()? & SUSPENDING != 0)
+            * Verdict::SUSPENDS;
+        if self.internal.iter().any(|start| path.to_string_lossy().starts_with(start)) {
+            // The last step of the interpreter's start comes after the launcher's.
+            return Ok(suspends
+                | Verdict::INTERNAL
+                | (u64::from(name.to_string_lossy() == "execusercustomize") * Verdict::HIDES));
+        }
+        let word = match self.functions.apply(&name)? {
+            Outcome::Excluded { by_user } => u64::from(by_user) * Verdict::HIDES,
+            Outcome::Undecided
+                if matches!(self.modules.apply(&path)?, Outcome::Excluded { .. }) =>
+            {
+                0
+            }
+            _ => {
+                let name = recorder.name(self.label(code, "")?.as_bytes(), Category::PYTHON);
+                u64::from(name.to_bits())
+                    | (u64::from(self.include_args || self.annotate_trace) * Verdict::DETAILED)
+            }
+        };
+        if self.verbosity > 0 && word as u32 == 0 {
+            use std::io::Write;
+            let text = format!("{} in {}", name.to_string_lossy(), path.to_string_lossy());
+            let _ = writeln!(
+                std::io::stderr(),
+                "rocsys: leaving out {}",
+                rocsys_core::text::printable(&text)
+            );
+        }
+        Ok(word | suspends)
+    }
+}
+
+/// Begins the region of a call whose verdict is detailed, and returns its name.
+pub fn push_detailed(
+    code: &Bound<'_, PyAny>,
+    frame: &Bound<'_, PyAny>,
+    mut name: Name,
+    recorder: Recorder,
+) -> PyResult<Name> {
+    let (Some(rules), mut numbers) = (rules(), Vec::new()) else { return Ok(Name::default()) };
+    if rules.include_args {
+        name = recorder
+            .name(rules.label(code, &arguments(code, frame)?)?.as_bytes(), Category::PYTHON);
+    }
+    let details = [
+        ("line", frame, "f_lineno"),
+        ("lasti", frame, "f_lasti"),
+        ("argcount", code, "co_argcount"),
+        ("nlocals", code, "co_nlocals"),
+        ("stacksize", code, "co_stacksize"),
+    ];
+    for (key, object, attribute) in details.into_iter().filter(|_| rules.annotate_trace) {
+        numbers
+            .extend(object.getattr(attribute)?.extract::<Option<i64>>()?.map(|value| (key, value)));
+    }
+    let file = text_of(code, "co_filename")?;
+    recorder.push(name);
+    if rules.annotate_trace {
+        recorder.annotate(
+            Target::Region(name),
+            b"file",
+            Value::Text(file.to_string_lossy().as_bytes()),
+        );
+        numbers.into_iter().for_each(|(key, value)| {
+            recorder.annotate(Target::Region(name), key.as_bytes(), value.into())
+        });
+    }
+    Ok(name)
+}
+
+/// For a built-in function, to which only the filter of functions applies.
+pub fn verdict_of_builtin(function: &Bound<'_, PyAny>, recorder: Recorder) -> PyResult<Verdict> {
+    let (Some(rules), name) = (rules(), text_of(function, "__qualname__")?) else {
+        return Ok(Verdict(0));
+    };
+    Ok(match rules.functions.apply(&name)? {
+        Outcome::Excluded { by_user } => Verdict(u64::from(by_user) * Verdict::HIDES),
+        _ => Verdict(0).named(recorder.name(name.to_string_lossy().as_bytes(), Category::PYTHON)),
+    })
+}

@@ -1,0 +1,121 @@
+//! The hook for CPython 3.11, in the place of its function that runs a frame (PEP 523). With a profile
+//! function, that version runs all bytecode the slow way, which alone costs most of what cProfile does.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::sync::LazyLock;
+
+use pyo3::ffi;
+use pyo3::prelude::*;
+use rocsys_core::recorder::Recorder;
+
+use super::code::Verdict;
+use super::hook;
+use super::private::{Object, find};
+
+/// The start of `_PyInterpreterFrame`.
+#[repr(C)]
+struct Frame {
+    function_and_names: [Object; 4],
+    code: Object,
+    links: [usize; 3],
+    top: c_int,
+    is_entry: bool,
+    owner: u8,
+}
+
+const OWNED_BY_GENERATOR: u8 = 1;
+/// Native code that is called from deep within Python may count on much of a stack.
+const RESERVE_BYTES: usize = 4 << 20;
+
+type Evaluator = unsafe extern "C" fn(usize, *const Frame, c_int) -> Object;
+type Interpreter = *mut ffi::PyInterpreterState;
+
+struct Functions {
+    usual: Evaluator,
+    get: unsafe extern "C" fn(Interpreter) -> usize,
+    set: unsafe extern "C" fn(Interpreter, Evaluator),
+}
+
+// SAFETY: those are their types.
+static FUNCTIONS: LazyLock<Option<Functions>> = LazyLock::new(|| unsafe {
+    Some(Functions {
+        usual: find(&[c"_PyEval_EvalFrameDefault"])?,
+        get: find(&[c"_PyInterpreterState_GetEvalFrameFunc"])?,
+        set: find(&[c"_PyInterpreterState_SetEvalFrameFunc"])?,
+    })
+});
+
+thread_local! {
+    /// The stack has room above this address.
+    static FLOOR: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+/// Alone, 3.11 makes its calls without the thread's stack, so programs may recurse deeper than that is.
+#[cold]
+#[inline(never)]
+fn with_room(here: usize, run: &dyn Fn() -> Object) -> Object {
+    let floor = |here: usize| {
+        stacker::remaining_stack()
+            .map_or(0, |left| here.saturating_sub(left - RESERVE_BYTES.min(left / 2)))
+    };
+    let before = FLOOR.get();
+    if before == usize::MAX {
+        FLOOR.set(floor(here));
+        return run();
+    }
+    let result = stacker::grow(4 * RESERVE_BYTES, || {
+        FLOOR.set(floor(std::ptr::from_ref(&std::hint::black_box(0_u8)) as usize));
+        run()
+    });
+    FLOOR.set(before);
+    result
+}
+
+unsafe extern "C" fn evaluate(thread: usize, frame: *const Frame, throws: c_int) -> Object {
+    let Some(functions) = FUNCTIONS.as_ref() else { return std::ptr::null_mut() };
+    // SAFETY: these are the interpreter's own arguments, and its lock is held. An exception that is
+    // thrown in is set already, and must outlast the calls into Python.
+    unsafe {
+        let (code, mut pending, mut throws) = ((*frame).code, [std::ptr::null_mut(); 3], throws);
+        if throws != 0 {
+            ffi::PyErr_Fetch(&raw mut pending[0], &raw mut pending[1], &raw mut pending[2]);
+        }
+        let enter = |recorder| match Verdict::of(code, recorder)? {
+            // This run only makes the generator.
+            verdict if verdict.has(Verdict::SUSPENDS) && (*frame).owner != OWNED_BY_GENERATOR => {
+                Ok(None)
+            }
+            verdict => hook::enter(code, verdict.without(Verdict::DETAILED), recorder)
+                .map(|()| Some(recorder)),
+        };
+        let entered = Recorder::known().map_or(Ok(None), enter);
+        if throws != 0 {
+            ffi::PyErr_Restore(pending[0], pending[1], pending[2]);
+        }
+        let entered = entered.map_err(|error| throws |= c_int::from(hook::is_passed_on(error)));
+        let (here, run) =
+            (&raw const pending as usize, || (functions.usual)(thread, frame, throws));
+        let result = if here > FLOOR.get() { run() } else { with_room(here, &run) };
+        entered.into_iter().flatten().for_each(|recorder| hook::leave(code, recorder));
+        result
+    }
+}
+
+/// Returns whether that could be done, which it cannot while another tool has the place. Before 3.11.4,
+/// some calls of `__getitem__` would pass it by.
+#[pyfunction]
+pub fn set_evaluator(py: Python<'_>, is_on: bool) -> bool {
+    let version = py.version_info();
+    let Some(Functions { usual, get, set }) =
+        FUNCTIONS.as_ref().filter(|_| version.minor == 11 && version.patch >= 4)
+    else {
+        return false;
+    };
+    // SAFETY: the lock is held, and this version has such frames.
+    unsafe {
+        let interpreter = ffi::PyInterpreterState_Get();
+        let is_free = [*usual, evaluate].map(|it| it as usize).contains(&get(interpreter));
+        is_free.then(|| set(interpreter, if is_on { evaluate } else { *usual })).is_some()
+    }
+}

@@ -1,0 +1,23 @@
+import time
+
+import extension
+
+
+def callback():
+    end = time.thread_time() + 0.15
+    while time.thread_time() < end:
+        for _ in range(10000):
+            pass
+
+
+def rest():
+    time.sleep(0.3)
+
+
+def solve():
+    extension.compute(callback)
+    extension.compute(callback)
+    rest()
+
+
+solve()
