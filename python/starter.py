@@ -15,9 +15,13 @@ def load():  # type: () -> dict[str, str]
     from _frozen_importlib import ModuleSpec
     from _frozen_importlib_external import ExtensionFileLoader
 
-    words = __loader__.get_data(archive + "/settings").decode().split("\0")  # type: ignore[union-attr]
+    words = starter.__loader__.get_data(archive + "/settings").decode().split("\0")  # type: ignore[union-attr]
     settings = {words[index]: words[index + 1] for index in range(0, len(words) - 1, 2)}
     name, path = "rocsys._rocsys", settings["extension"]
+    with open("/proc/self/maps", "rb") as maps:
+        # The module belongs to the interpreter that loaded it, and would hang in another.
+        if os.fsencode(os.path.realpath(path)) in maps.read():
+            raise ImportError("only the first interpreter of a process is traced")
     loader = ExtensionFileLoader(name, path)
     sys.modules[name] = loader.create_module(ModuleSpec(name, loader, origin=path))
     loader.exec_module(sys.modules[name])

@@ -55,11 +55,12 @@ build_wheel() {
 
 # The oldest and the newest that the wheel is for, one that is too old, and a newer 3.11 than Debian's.
 install_other_pythons() {
-    local version
+    local version extras
     for version in 3.8 3.9 3.11 3.15; do
+        [[ $version == 3.11 ]] && extras=(greenlet) || extras=()
         [[ -d .pythons/$version ]] || ! command -v micromamba >/dev/null ||
             micromamba create --quiet --yes --prefix "$PWD/.pythons/$version" --channel conda-forge \
-                "python=$version" >/dev/null ||
+                "python=$version" "${extras[@]}" >/dev/null ||
             echo "conda-forge's Python $version could not be installed, so its tests are skipped." >&2
     done
 }

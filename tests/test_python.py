@@ -232,6 +232,41 @@ def test_the_programs_own_profiler_works_and_is_told_of(python):
     assert profiled.stderr.count("another tool took") == (not has_room)
 
 
+def test_a_block_leaves_the_programs_profile_function_in_its_place(python):
+    profiled = profile("awkward.py", "profiled_already", flags=["-b"])
+    assert profiled.totals["leaf"] + profiled.stderr.count("another tool took") == 1
+
+
+@pytest.mark.parametrize("python", ["3.11"], indirect=True)
+def test_greenlets_may_recurse_deeply(python):
+    profiled = profile("awkward.py", "greenlets", flags=["--flat-profile", "--trace", "off"])
+    assert profiled.stdout == "done\n"
+    assert "not recorded during a deep recursion" in profiled.stderr
+
+
+def test_a_subinterpreter_runs_and_is_told_of(python):
+    profiled = profile("awkward.py", "subinterpreter")
+    assert (profiled.stdout, profiled.totals["subinterpreter"]) == ("done\n", 1)
+    assert profiled.stderr.count("only the first interpreter") == 1
+
+
+def test_what_a_signals_handler_raises_reaches_the_program(python):
+    flags = ["--label", "args", "line", "--trace", "off"]
+    assert profile("awkward.py", "alarms", flags=flags).stdout == "done\n"
+
+
+def test_decorators_fit_any_function_with_or_without_parentheses(python):
+    profiled = profile("awkward.py", "decorators", flags=["-b", *OWN_FILES])
+    assert profiled.totals == {"static": 1, "stream": 9}
+
+
+def test_the_defaults_leave_out_only_the_librarys_encoder():
+    Path("my_encoder.py").write_text("import json\ndef own(): json.dumps([], indent=1)\nown()")
+    totals = instrument("my_encoder.py", verb="python").totals
+    assert (totals["own"], totals["dumps"], totals["iterencode"]) == (1, 1, 0)
+    assert "no call of Python" in instrument("my_encoder.py", verb="python", flags=["-b"]).stderr
+
+
 @pytest.fixture
 def extension(monkeypatch):
     build(
@@ -328,6 +363,10 @@ def test_the_wheel_is_a_whole_installation(environment):
         assert launched.totals["fib"] == 5
         assert Path(launched.summary["processes"][0]["command"][0]).parent == environment.parent
         shutil.rmtree("launched")
+
+    assert output_of(environment, "-m", "rocsys", SCRIPTS / "plain.py", "-x") == "5\n"
+    forks = "import os, rocsys\nf = rocsys.profile(abs)\nf(0)\nos.wait() if os.fork() else f(f(0))"
+    assert run(environment, "-c", forks).stderr.count("is not recorded") == 1
 
     output_of(environment, SCRIPTS / "importing.py")
     importing = Outputs("rocsys-importing-output")

@@ -8,8 +8,11 @@ from ._session import find_command
 
 def main() -> None:
     command = find_command()
+    words = sys.argv[1:]
+    if words and not words[0].startswith("-"):
+        words.insert(0, "--")
     try:
-        os.execvp(command, ["rocsys", "python", f"--python-exe={sys.executable}", *sys.argv[1:]])
+        os.execvp(command, ["rocsys", "python", f"--python-exe={sys.executable}", *words])
     except OSError as error:
         sys.exit(f"rocsys: cannot run '{command}': {error.strerror}; install rocsys again")
 

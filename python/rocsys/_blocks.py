@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     Function = TypeVar("Function", bound=Callable[..., Any])
     Self = TypeVar("Self", bound="Block")
 
-GENERATOR, COROUTINE = 0x20, 0x80
+GENERATOR, COROUTINE, ASYNC_GENERATOR = 0x20, 0x80, 0x200
 
 
 def drop_own_frame(error: BaseException) -> None:
@@ -65,6 +65,9 @@ class Block:
     def __call__(self, function: Function) -> Function:
         import functools
 
+        if isinstance(function, (staticmethod, classmethod)):
+            return type(function)(self(function.__func__))
+
         def call(*arguments: Any, **named: Any) -> Any:
             try:
                 with self:
@@ -79,6 +82,31 @@ class Block:
         async def wait(*arguments: Any, **named: Any) -> Any:
             return await Steps(self, function(*arguments, **named))
 
+        async def stream(*arguments: Any, **named: Any) -> Any:
+            items = function(*arguments, **named)
+            step = items.asend(None)
+            while True:
+                try:
+                    item = await Steps(self, step)
+                except StopAsyncIteration:
+                    return
+                try:
+                    step = items.asend((yield item))
+                except GeneratorExit:
+                    await Steps(self, items.aclose())
+                    raise
+                except BaseException as error:
+                    step = items.athrow(error)
+
         flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
-        wrapper = wait if flags & COROUTINE else generate if flags & GENERATOR else call
+        wrappers = {GENERATOR: generate, COROUTINE: wait, ASYNC_GENERATOR: stream}
+        wrapper = wrappers.get(flags & sum(wrappers), call)
         return functools.update_wrapper(wrapper, function)  # type: ignore[return-value]
+
+
+class Switch(Block):
+    """A block without arguments, which as a decorator needs no parentheses."""
+
+    def __new__(cls, function: Any = None, /, *_: object, **__: object) -> Any:
+        is_function = callable(function) or isinstance(function, (staticmethod, classmethod))
+        return cls()(function) if is_function else super().__new__(cls)

@@ -6,6 +6,7 @@ import os
 
 BRACKETED = "^<.*>$"
 OF_THE_LIBRARY = "(encoder|decoder|threading).py$"
+LIBRARY = os.path.dirname(getattr(os, "__file__", ""))
 
 
 class Config:
@@ -46,11 +47,14 @@ config = Config()
 
 class Filter:
     def __init__(self, restrict: list[str], include: list[str], exclude: list[str]) -> None:
+        if any(isinstance(it, str) for it in (restrict, include, exclude)):
+            raise TypeError("the filters of rocsys.config are lists; put the pattern in brackets")
         self.restrict, self.include = compiled(restrict), compiled(include)
         self.exclude = compiled([it for it in exclude if it not in (BRACKETED, OF_THE_LIBRARY)])
         self.excludes_bracketed = BRACKETED in exclude
-        endings = ["encoder.py", "decoder.py", "threading.py"]
-        self.excluded_endings = endings if OF_THE_LIBRARY in exclude else []
+        # The program may well have an encoder.py of its own.
+        files = ["json/encoder.py", "json/decoder.py", "threading.py"]
+        self.excluded_files = [f"{LIBRARY}/{it}" for it in files if OF_THE_LIBRARY in exclude]
 
 
 def compiled(patterns: list[str]) -> list[object]:
@@ -75,12 +79,11 @@ class Rules:
             config.restrict_modules, config.include_modules, config.exclude_modules
         )
         # The launcher's start, and that of the interpreter, are not the program's.
-        library = os.path.dirname(getattr(os, "__file__", ""))
         self.internal = [
             "<frozen site>",
             "<frozen runpy>",
-            f"{library}/site.py",
-            f"{library}/runpy.py",
+            f"{LIBRARY}/site.py",
+            f"{LIBRARY}/runpy.py",
         ]
         if not config.include_internal:
             self.internal += [os.path.dirname(__file__) + "/"]

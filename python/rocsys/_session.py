@@ -33,6 +33,8 @@ class State:
     has_ended = False
     # The process that has a collector of its own.
     owner = 0
+    # Whether it is a forked child of that, and has yet to say that it records nothing.
+    is_left_out = False
     traces_everything = False
     was_displaced = False
     configuration = ""
@@ -83,7 +85,15 @@ def initialize(command: str | list[str] | None = None) -> None:
 
 def after_fork() -> None:
     State.lock = _thread.RLock()
-    _rocsys.forget_calls()
+    State.is_left_out = bool(State.owner) and not State.has_ended
+    if _rocsys.forget_calls():
+        warn_if_left_out()
+
+
+def warn_if_left_out() -> None:
+    if State.is_left_out:
+        State.is_left_out = False
+        warn(f"the forked process {os.getpid()} is not recorded; `python -m rocsys` records all")
 
 
 def is_initialized() -> bool:
@@ -98,6 +108,7 @@ def is_recording() -> bool:
     """Begins the recording if need be."""
     if not State.has_tried:
         initialize()
+    warn_if_left_out()
     return State.has_begun and not State.has_ended
 
 
@@ -119,12 +130,22 @@ def at_exit() -> None:
         State.was_displaced |= not _rocsys.set_evaluator(True)
     elif State.traces_everything and not State.has_ended and not monitoring:
         State.was_displaced |= sys.getprofile() is not in_this_thread
+        State.was_displaced |= hook_of_new_threads() is not in_new_thread
     stop_tracing()
     if State.was_displaced:
         warn(
             "another tool took the interpreter's hook, and calls were not recorded meanwhile; "
             "Python 3.12 and later have room for both"
         )
+    if _rocsys.ran_out_of_stack():
+        warn(
+            "calls were not recorded during a deep recursion, since a stack with greenlets "
+            "cannot grow; Python 3.12 and later need no such room"
+        )
+
+
+def hook_of_new_threads() -> object:
+    return getattr(sys.modules.get("threading"), "_profile_hook", None)
 
 
 def sees_all_threads() -> bool:
@@ -175,9 +196,17 @@ def hook() -> None:
         if not (sees_all_threads() and State.traces_everything):
             import threading
 
-            threading.setprofile(in_new_thread)
-    if not sees_all_threads():
+            if is_free(hook_of_new_threads()):
+                threading.setprofile(in_new_thread)
+    if not sees_all_threads() and is_free(sys.getprofile()):
         _rocsys.hook_thread(in_this_thread, False, bool(config.trace_c))
+
+
+def is_free(holder: object) -> bool:
+    """The program's own profile function keeps its place."""
+    is_taken = holder not in (None, in_this_thread, in_new_thread)
+    State.was_displaced |= is_taken
+    return not is_taken
 
 
 def unhook(is_needed_here: bool, is_needed: bool) -> None:
@@ -187,9 +216,8 @@ def unhook(is_needed_here: bool, is_needed: bool) -> None:
         if monitoring and State.tool is not None:
             monitoring.set_events(State.tool, 0)
         State.has_evaluator = State.has_evaluator and not _rocsys.set_evaluator(False)
-        threading = sys.modules.get("threading")
-        if threading and getattr(threading, "_profile_hook", None) is in_new_thread:
-            threading.setprofile(None)
+        if hook_of_new_threads() is in_new_thread:
+            sys.modules["threading"].setprofile(None)
 
 
 def trace_everything() -> None:
@@ -206,4 +234,6 @@ def begin_block() -> None:
 
 def end_block() -> None:
     with State.lock:
+        if not (sees_all_threads() or State.has_ended):
+            State.was_displaced |= sys.getprofile() is not in_this_thread
         unhook(*_rocsys.end_block())

@@ -6,7 +6,7 @@ import _thread
 import sys
 
 from . import _rocsys, _session
-from ._blocks import Block
+from ._blocks import Switch
 from ._config import Config, config
 
 TYPE_CHECKING = False
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 __all__ = ["Config", "FakeProfiler", "Profiler", "config", "noprofile", "profile"]
 
 
-class Profiler(Block):
+class Profiler(Switch):
     """Traces the calls inside it, in this thread and in those that are started meanwhile."""
 
     _condition: list[Callable[[], object]] = []  # noqa: RUF012
 
-    def __init__(self, **_: object) -> None:
+    def __init__(self, *_: object, **__: object) -> None:
         # For each thread, whether each of its entries has begun a block.
         self._entries: dict[int, list[bool]] = {}
 
@@ -65,11 +65,8 @@ class Profiler(Block):
             return function(*arguments, **named)
 
 
-class FakeProfiler(Block):
+class FakeProfiler(Switch):
     """Leaves out the calls inside it, in this thread."""
-
-    def __init__(self, *_: object, **__: object) -> None:
-        pass
 
     def start(self) -> None:
         _rocsys.pause(True)

@@ -18,13 +18,14 @@
 #define APART __attribute__((noipa, optimize("no-optimize-sibling-calls")))
 #endif
 
-APART void sixty(void) { spin(0.060); }
-APART void thirty(void) { spin(0.030); }
-APART void ten(void) { spin(0.010); }
+APART void sixty(void) { spin(0.30); }
+APART void thirty(void) { spin(0.15); }
+APART void ten(void) { spin(0.05); }
 APART void work(double duration) { spin(duration); }
 
+/* The timer fires on the kernel's tick, so each change of function may misplace 10 ms. */
 APART void split(void) {
-    for (int round = 0; round < 15; round++) sixty(), thirty(), ten();
+    for (int round = 0; round < 3; round++) sixty(), thirty(), ten();
 }
 
 APART void brief(void) { work(0.3); }

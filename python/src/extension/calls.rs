@@ -159,10 +159,13 @@ pub fn pause(is_paused: bool) {
     });
 }
 
-/// For a forked child, in whose recording the calls that are open have not begun.
+/// For a forked child, in whose recording the calls that are open have not begun. Returns whether it is
+/// being traced.
 #[pyfunction]
-pub fn forget_calls() {
-    with(|thread| {
-        thread.open.iter_mut().for_each(|call| call.verdict = call.verdict.named(Name::default()))
+pub fn forget_calls() -> bool {
+    let is_wanted = with(|thread| {
+        thread.open.iter_mut().for_each(|call| call.verdict = call.verdict.named(Name::default()));
+        thread.is_wanted()
     });
+    is_wanted == Some(true)
 }

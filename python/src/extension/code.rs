@@ -1,5 +1,5 @@
 //! Decides whether a code object is traced, and under which label. None of the program's code runs
-//! for that, nor any other bytecode, so it can neither be interrupted nor overflow Python's stack.
+//! for that, other than handlers of signals, so it cannot overflow Python's stack.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,7 +21,7 @@ struct Filter {
     exclude: Vec<Py<PyAny>>,
     /// The exclusions that hold by default are not among the patterns, which spares importing `re`.
     excludes_bracketed: bool,
-    excluded_endings: Vec<String>,
+    excluded_files: Vec<String>,
 }
 
 #[derive(FromPyObject)]
@@ -135,7 +135,7 @@ impl Filter {
         let plain = text.to_string_lossy();
         let is_usually_excluded =
             self.excludes_bracketed && plain.starts_with('<') && plain.ends_with('>')
-                || self.excluded_endings.iter().any(|it| plain.ends_with(it));
+                || self.excluded_files.iter().any(|it| *it == plain);
         Ok(match () {
             () if any(&self.restrict)? => Outcome::Chosen,
             () if !self.restrict.is_empty() => Outcome::Excluded { by_user: false },
@@ -173,7 +173,8 @@ fn arguments(code: &Bound<'_, PyAny>, frame: &Bound<'_, PyAny>) -> PyResult<Stri
     for name in code.getattr("co_varnames")?.try_iter()?.take(count) {
         // A generator may have deleted it.
         if let (name, Ok(value)) = name.map(|name| (name.clone(), locals.get_item(name)))? {
-            parts.push(format!("{name}={}", shown(&value)?));
+            let name = name.cast_into::<PyString>()?;
+            parts.push(format!("{}={}", name.to_string_lossy(), shown(&value)?));
         }
     }
     Ok(format!("({})", parts.join(", ")))
@@ -187,7 +188,7 @@ impl Rules {
             qualified.map_or_else(|| text_of(code, "co_name"), Ok)?.to_string_lossy()
         );
         let line = if self.include_line {
-            format!(":{}", code.getattr("co_firstlineno")?)
+            format!(":{}", code.getattr("co_firstlineno")?.extract::<i64>()?)
         } else {
             String::new()
         };

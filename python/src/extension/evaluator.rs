@@ -4,6 +4,8 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -51,6 +53,17 @@ thread_local! {
     static FLOOR: Cell<usize> = const { Cell::new(usize::MAX) };
 }
 
+static RAN_OUT_OF_STACK: AtomicBool = AtomicBool::new(false);
+static IS_WANTED: AtomicBool = AtomicBool::new(false);
+
+/// Greenlets copy parts of the thread's stack, which must therefore be in one piece.
+fn has_greenlets() -> bool {
+    // SAFETY: the lock is held, and this look-up leaves a pending exception alone.
+    unsafe {
+        !ffi::PyDict_GetItemString(ffi::PyImport_GetModuleDict(), c"greenlet".as_ptr()).is_null()
+    }
+}
+
 /// Alone, 3.11 makes its calls without the thread's stack, so programs may recurse deeper than that is.
 #[cold]
 #[inline(never)]
@@ -63,6 +76,13 @@ fn with_room(here: usize, run: &dyn Fn() -> Object) -> Object {
     if before == usize::MAX {
         FLOOR.set(floor(here));
         return run();
+    }
+    if has_greenlets() {
+        RAN_OUT_OF_STACK.store(true, Relaxed);
+        install(false);
+        let result = run();
+        install(IS_WANTED.load(Relaxed));
+        return result;
     }
     let result = stacker::grow(4 * RESERVE_BYTES, || {
         FLOOR.set(floor(std::ptr::from_ref(&std::hint::black_box(0_u8)) as usize));
@@ -102,20 +122,27 @@ unsafe extern "C" fn evaluate(thread: usize, frame: *const Frame, throws: c_int)
     }
 }
 
-/// Returns whether that could be done, which it cannot while another tool has the place. Before 3.11.4,
-/// some calls of `__getitem__` would pass it by.
-#[pyfunction]
-pub fn set_evaluator(py: Python<'_>, is_on: bool) -> bool {
-    let version = py.version_info();
-    let Some(Functions { usual, get, set }) =
-        FUNCTIONS.as_ref().filter(|_| version.minor == 11 && version.patch >= 4)
-    else {
-        return false;
-    };
-    // SAFETY: the lock is held, and this version has such frames.
+/// The interpreter must be 3.11, and its lock must be held.
+fn install(is_on: bool) -> bool {
+    let Some(Functions { usual, get, set }) = FUNCTIONS.as_ref() else { return false };
+    // SAFETY: both callers have the lock and such an interpreter.
     unsafe {
         let interpreter = ffi::PyInterpreterState_Get();
         let is_free = [*usual, evaluate].map(|it| it as usize).contains(&get(interpreter));
         is_free.then(|| set(interpreter, if is_on { evaluate } else { *usual })).is_some()
     }
+}
+
+/// Returns whether that could be done, which it cannot while another tool has the place. Before 3.11.4,
+/// some calls of `__getitem__` would pass it by.
+#[pyfunction]
+pub fn set_evaluator(py: Python<'_>, is_on: bool) -> bool {
+    let version = py.version_info();
+    IS_WANTED.store(is_on, Relaxed);
+    version.minor == 11 && version.patch >= 4 && install(is_on)
+}
+
+#[pyfunction]
+pub fn ran_out_of_stack() -> bool {
+    RAN_OUT_OF_STACK.load(Relaxed)
 }

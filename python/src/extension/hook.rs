@@ -82,11 +82,13 @@ fn leave_builtin(function: Object, recorder: Recorder) {
     calls::with(|thread| thread.leave_if_innermost(function as usize, recorder));
 }
 
-/// A failure of rocsys must not become the program's, but an interrupt that arrives meanwhile is.
+/// A failure of rocsys must not become the program's, but what a signal's handler raises meanwhile is.
+/// Only that has a traceback, since no other bytecode runs.
 #[cold]
 pub fn is_passed_on(error: PyErr) -> bool {
     Python::attach(|py| {
-        let is_interrupt = !error.is_instance_of::<pyo3::exceptions::PyException>(py);
+        let is_interrupt = !error.is_instance_of::<pyo3::exceptions::PyException>(py)
+            || error.traceback(py).is_some();
         is_interrupt.then(|| error.restore(py)).is_some()
     })
 }

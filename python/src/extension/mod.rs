@@ -24,7 +24,7 @@ mod _rocsys {
     #[pymodule_export]
     use super::code::set_rules;
     #[pymodule_export]
-    use super::evaluator::set_evaluator;
+    use super::evaluator::{ran_out_of_stack, set_evaluator};
     #[pymodule_export]
     use super::hook::{callback, hook_thread, unhook_thread};
 

@@ -97,6 +97,9 @@ impl Summary {
                 Some("nothing was recorded; check the window of time and the categories")
             }
             _ if self.is_instrumented() => None,
+            _ if self.process.settings.contains_key("use_python") => Some(
+                "no call of Python was recorded; the script defines no function, or -b or a filter left all out",
+            ),
             _ => Some(
                 "no region was recorded; mark some with rocsys.h, or use `rocsys sample` or `rocsys instrument`",
             ),
