@@ -47,8 +47,10 @@ impl Target {
             }
         })?;
         let memory = Arc::new(memory);
+        // Asked first: a stopped thread that a tracer lets go runs for a moment, to stop again.
+        let is_suspended = Status::of(thread).is_some_and(|status| status.state() == 'T');
         Tracer::start(&memory)?.run(move |_| tracee::seize(pid, thread))?;
-        if Status::of(thread).is_some_and(|status| status.state() == 'T') {
+        if is_suspended {
             return Err(Error::Suspended(id));
         }
         let mut header = [0; 16];

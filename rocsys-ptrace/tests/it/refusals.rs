@@ -40,8 +40,11 @@ fn a_suspended_program_stays_so() {
     let program = Program::start("places", &["idle"]);
     let target = program.target();
     program.signal(Signal::SIGSTOP);
-    program.await_state('T');
-    assert_says(Target::open(program.pid()), &["is stopped", "kill -CONT"]);
+    // Often, since each look wakes it for a moment that the answer must not depend on.
+    for _ in 0..200 {
+        program.await_state('T');
+        assert_says(Target::open(program.pid()), &["is stopped", "kill -CONT"]);
+    }
     // A detach must work all the same.
     assert_eq!(target.stop().unwrap().threads(), [program.pid()]);
     program.await_state('T');
