@@ -346,7 +346,7 @@ def python_calls() -> None:
     paths = str(HERE.parent / "tests/programs/python/paths.py")
     few, many = medians(3, traced(debians, paths, "100000"), traced(debians, paths, "1000000"))
     show("10 times the calls over 1,000 paths", f"{many / few:.1f}", "15", f"{many:.2f} s")
-    for calls in [1_000_000, 10_000_000]:
+    for calls in [1_000_000, 10_000_000, 100_000_000]:
         seconds(["time", "-f", "%M", "-o", "peak", *traced(debians, script, str(calls))])
         peak = int(Path("peak").read_text())
         show(f"the largest process, {calls:,} calls", f"{peak / 1024:.1f} MiB", "no growth", "")
