@@ -2,7 +2,8 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-rocsys=${CARGO_TARGET_DIR:-target}/release/rocsys
+export BUILD_PROFILE=${BUILD_PROFILE:-release}
+rocsys=${CARGO_TARGET_DIR:-target}/$BUILD_PROFILE/rocsys
 
 # Installs those of these Debian or Ubuntu packages that are missing.
 install_packages() {
@@ -23,13 +24,18 @@ install_packages() {
         apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-build_rocsys() {
+require_compilers() {
     if ! command -v cargo >/dev/null; then
         echo "rocsys is built with Rust 1.88 or later. Install it from https://rustup.rs" >&2
         exit 1
     fi
     install_packages build-essential
-    cargo build --release --locked
+}
+
+# Arguments go to cargo. Of the two build scripts that run a cargo, one only waits, but holds a job.
+build_rocsys() {
+    require_compilers
+    cargo build --profile "$BUILD_PROFILE" --locked --jobs $(($(nproc) + 1)) "$@"
 }
 
 # Keeps the pinned Python packages in .venv, and puts it first on the path.

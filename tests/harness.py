@@ -12,7 +12,8 @@ from pathlib import Path
 TESTS = Path(__file__).parent
 PROGRAMS = TESTS / "programs"
 ROOT = TESTS.parent
-ROCSYS = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "rocsys"
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+ROCSYS = TARGET / os.environ.get("BUILD_PROFILE", "checked") / "rocsys"
 INCLUDE = ROOT / "rocsys-capi" / "include"
 WITH_LIBRARY = [f"-I{INCLUDE}", f"-L{ROCSYS.parent}", f"-Wl,-rpath,{ROCSYS.parent}", "-lrocsys"]
 

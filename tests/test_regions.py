@@ -10,7 +10,6 @@ import pytest
 from harness import (
     INCLUDE,
     ROCSYS,
-    ROOT,
     Outputs,
     build_linked,
     instrument,
@@ -239,17 +238,6 @@ def test_fortran(verb):
 
 
 def test_rust_has_its_own_results_and_joins_a_recording():
-    output_of(
-        "cargo",
-        "build",
-        "--release",
-        "--locked",
-        "-p",
-        "rocsys-core",
-        "--examples",
-        cwd=ROOT,
-        timeout=280,
-    )
     program = ROCSYS.parent / "examples" / "regions"
     started = time.monotonic()
     alone = output_of(program)
