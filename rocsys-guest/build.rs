@@ -24,14 +24,14 @@ fn rustc(arguments: &[&str]) {
 
 fn main() {
     let format_source = variable("DEP_ROCSYS_FORMAT_SOURCE");
-    println!("cargo::rustc-check-cfg=cfg(guest_image, counts_allocations)");
+    println!("cargo::rustc-check-cfg=cfg(guest_image, counts_allocations, causal_image)");
     println!("cargo::rerun-if-changed=src");
     println!("cargo::rerun-if-changed={format_source}");
 
     // Clippy runs nothing, and has a directory of its own, so it need not wait for the real ones.
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
     if env::var_os("CLIPPY_ARGS").is_some() {
-        for name in ["guest", "counting", "timer", "kokkos", "gpu"] {
+        for name in ["guest", "counting", "timer", "causal", "kokkos", "gpu"] {
             fs::write(format!("{}/librocsys_{name}.so", variable("OUT_DIR")), [])
                 .expect("it is writable");
         }
@@ -45,6 +45,7 @@ fn main() {
     guest(&["--crate-name=rocsys_guest"]);
     guest(&["--crate-name=rocsys_counting", "--cfg=counts_allocations"]);
     image(&["--crate-name=rocsys_timer", "src/timer/mod.rs"]);
+    image(&["--crate-name=rocsys_causal", "--cfg=causal_image", "src/timer/mod.rs"]);
     image(&["--crate-name=rocsys_kokkos", "src/kokkos_tool.rs"]);
     image(&[
         "--crate-name=rocsys_gpu",

@@ -8,7 +8,7 @@ module rocsys
   public :: rocsys_push_region, rocsys_pop_region
   public :: rocsys_region_t, rocsys_region_create, rocsys_region_destroy
   public :: rocsys_region_begin, rocsys_region_end
-  public :: rocsys_annotate, rocsys_counter, rocsys_mark
+  public :: rocsys_annotate, rocsys_counter, rocsys_mark, rocsys_progress
   public :: rocsys_start, rocsys_stop, rocsys_start_thread, rocsys_stop_thread, rocsys_is_recording
 
   type :: rocsys_region_t
@@ -79,6 +79,10 @@ module rocsys
       import
       character(kind=c_char), intent(in) :: name(*)
       real(c_double), value :: value
+    end subroutine
+    subroutine c_progress(name) bind(c, name="rocsys_progress")
+      import
+      character(kind=c_char), intent(in) :: name(*)
     end subroutine
     subroutine c_mark(name) bind(c, name="rocsys_mark")
       import
@@ -172,5 +176,10 @@ contains
   subroutine rocsys_mark(name)
     character(*), intent(in) :: name
     call c_mark(c_text(name))
+  end subroutine
+
+  subroutine rocsys_progress(name)
+    character(*), intent(in) :: name
+    call c_progress(c_text(name))
   end subroutine
 end module

@@ -1,7 +1,7 @@
 //! The command line.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{
     Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches, Parser, Subcommand,
@@ -10,11 +10,17 @@ use rocsys_core::Settings;
 use rocsys_core::settings::{self, Setting, TABLE};
 use rocsys_record::Program;
 
-use crate::{attach, avail, instrument, job, python, report, run, terminal};
+use crate::{attach, avail, causal, instrument, job, python, report, run, terminal};
 
 /// Upstream's flags of one dash and two letters, which clap would read as two flags.
-const TWO_LETTER_FLAGS: [(&str, &str); 3] =
-    [("-MI", "--module-include"), ("-ME", "--module-exclude"), ("-MR", "--module-restrict")];
+const TWO_LETTER_FLAGS: [(&str, &str); 6] = [
+    ("-MI", "--module-include"),
+    ("-ME", "--module-exclude"),
+    ("-MR", "--module-restrict"),
+    ("-BE", "--binary-exclude"),
+    ("-SE", "--source-exclude"),
+    ("-FE", "--function-exclude"),
+];
 /// Upstream's other names for the flags of settings. The letters mean this in `run` and `sample`.
 const OTHER_NAMES: [(&str, Option<char>, &[&str]); 19] = [
     ("trace", Some('T'), &[]),
@@ -62,6 +68,8 @@ pub enum Verb {
     Instrument(Box<instrument::Arguments>),
     /// Trace or sample a program that is running, and leave it as it was
     Attach(Box<attach::Arguments>),
+    /// Predict what speeding up each function or line would gain
+    Causal(Box<causal::Arguments>),
     /// Trace the calls of a Python script, without changing it
     Python(Box<python::Arguments>),
     /// Make the timeline, the profile and the summary again from a recording
@@ -84,6 +92,7 @@ impl SettingFlags {
         let (mut settings, unknown) = settings.with_environment()?;
         self.0.iter().try_for_each(|(name, value)| settings.set(name, value))?;
         rocsys_record::sample_if_named(&mut settings)?;
+        settings.clear_for_causal_run();
         if !unknown.is_empty() && settings.verbose >= 0 && rocsys_record::rank() == 0 {
             terminal::warn(format_args!(
                 "ignoring {}: `rocsys avail --advanced` lists the settings that exist",
@@ -135,6 +144,15 @@ impl SettingFlags {
     pub fn over(self, implied: Vec<(&'static str, String)>) -> Self {
         Self([implied, self.0].concat())
     }
+}
+
+/// The settings in these config files, as environment variables. Later ones win.
+pub fn read_configs(paths: &[PathBuf]) -> Result<Vec<(String, String)>, settings::ConfigError> {
+    Ok(paths
+        .iter()
+        .map(|path| settings::read_config(path))
+        .collect::<Result<Vec<_>, _>>()?
+        .concat())
 }
 
 /// These verbs have the same flags.
@@ -203,7 +221,10 @@ pub fn words() -> Vec<OsString> {
     words.extend(given.next_if(|_| words.len() == 1));
     // A command needs no `--` in front if it comes first.
     let launches = words.get(1).is_some_and(|verb| is_launcher(verb));
-    if launches && given.peek().is_some_and(|word| !word.to_string_lossy().starts_with('-')) {
+    let is_causal = words.get(1).is_some_and(|verb| verb == "causal");
+    if (launches || is_causal)
+        && given.peek().is_some_and(|word| !word.to_string_lossy().starts_with('-'))
+    {
         return words.into_iter().chain(["--".into()]).chain(given).collect();
     }
     let is_python = words.get(1).is_some_and(|verb| verb == "python");

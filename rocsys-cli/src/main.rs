@@ -3,6 +3,7 @@
 mod arguments;
 mod attach;
 mod avail;
+mod causal;
 mod instrument;
 mod job;
 mod python;
@@ -57,6 +58,16 @@ enum Error {
     NoScript(PathBuf, std::io::Error),
     #[error("Python's flag {0} keeps it from loading rocsys; run the script without it")]
     IsolatedPython(String),
+    #[error(
+        "--progress names '{0}', but the program has no such function that can be patched; it may be inlined. See the names with `rocsys instrument --simulate --print-instrumented functions -- PROGRAM`"
+    )]
+    NoProgressFunction(String),
+    #[error("that would be more than {0} runs; give fewer words or iterations")]
+    TooManyRuns(usize),
+    #[error(
+        "--launcher '{0}' matches no word of the command; give it the name of the program that the launcher starts"
+    )]
+    NoLaunched(String),
     /// Each has been reported.
     #[error("the report is incomplete")]
     Incomplete,
@@ -77,6 +88,8 @@ impl Error {
             | Self::NoScript(..)
             | Self::IsolatedPython(_)
             | Self::BackwardWindow
+            | Self::TooManyRuns(_)
+            | Self::NoLaunched(_)
             | Self::UnknownCategory(_) => 2,
             _ => 1,
         }
@@ -95,6 +108,7 @@ fn main() -> ExitCode {
         Verb::Instrument(arguments) => instrument::run(*arguments, flags),
         Verb::Attach(arguments) => attach::run(*arguments, flags),
         Verb::Python(arguments) => python::run(*arguments, flags),
+        Verb::Causal(arguments) => causal::run(&arguments, flags),
         Verb::Merge(arguments) => job::merge::run(&arguments, &flags),
         Verb::Report(arguments) => report::run(&arguments, &flags),
     };

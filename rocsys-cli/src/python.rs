@@ -159,6 +159,9 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     let command = [interpreter(&settings.python_exe)].into_iter().chain(arguments.script);
     let mut program = job::launch::find_program(command.collect())?;
     program.title = title;
+    if settings.use_causal {
+        return crate::causal::experiment::run(&program, &settings, false);
+    }
     job::launch::divert(&mut program, &settings, &flags)?;
     // These words would start another interpreter in front of each rank's program.
     program.relaunch.clear();

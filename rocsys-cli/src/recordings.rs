@@ -57,6 +57,17 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>, Error> {
     Ok(latest)
 }
 
+/// The files of causal results: this one, or those in this directory or in its `causal/`.
+pub fn causal_results(path: &Path) -> Vec<PathBuf> {
+    let directory = if path.ends_with("causal") { path.into() } else { path.join("causal") };
+    let mut paths =
+        if path.is_file() { vec![path.into()] } else { entries(&directory).unwrap_or_default() };
+    paths.retain(|path| {
+        path.extension().is_some_and(|it| it == "json") && path.with_extension("coz").is_file()
+    });
+    paths
+}
+
 /// The ranks of the job that began last, in order. A directory may have files left from another.
 pub fn latest_job(paths: &[PathBuf]) -> Vec<Member> {
     let describe = |path: &PathBuf| {

@@ -7,11 +7,11 @@ use clap::Args;
 use rocsys_core::settings::{Launch, OutputNames};
 use rocsys_report::{Profiles, Recording, Report, Summary, Window};
 
-use crate::Error;
 use crate::arguments::SettingFlags;
 use crate::job::merge::Order;
 use crate::recordings::{self, settings_for};
 use crate::terminal::{self, Progress};
+use crate::{Error, causal};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -89,7 +89,15 @@ pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
             name.to_uppercase()
         ));
     }
-    let mut paths = recordings::find(&arguments.path)?;
+    let results = recordings::causal_results(&arguments.path);
+    for path in &results {
+        let runs = rocsys_causal::read_runs(path).map_err(rocsys_record::Error::from)?;
+        causal::experiment::present(&runs, path, true)?;
+    }
+    let mut paths = match recordings::find(&arguments.path) {
+        Err(Error::NoRecording(_)) if !results.is_empty() => return Ok(()),
+        found => found?.into_iter().filter(|path| !results.contains(path)).collect::<Vec<_>>(),
+    };
     rocsys_record::start_workers();
     let mut is_complete = true;
     if let members @ [_, ..] = &recordings::latest_job(&paths)[..]

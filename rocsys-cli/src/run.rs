@@ -1,15 +1,16 @@
 //! `rocsys run` and `rocsys sample`
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use rocsys_core::Settings;
 use rocsys_record::{Held, Instrumentation};
 
-use crate::arguments::SettingFlags;
+use crate::arguments::{SettingFlags, read_configs};
 use crate::record::{self, Destination};
-use crate::{Error, job};
+use crate::{Error, causal, job};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum ProfileFormat {
@@ -73,6 +74,12 @@ pub struct Arguments {
           value_parser = backend_names())]
     exclude: Vec<String>,
 
+    /// Take defaults for settings from these files
+    #[arg(short, long, num_args = 1.., value_name = "FILE")]
+    config: Vec<PathBuf>,
+    /// Another run of a causal series follows, and shows the results
+    #[arg(long, hide = true)]
+    has_sequel: bool,
     #[command(flatten)]
     sampling: crate::sampling::Arguments,
 
@@ -87,6 +94,8 @@ impl Arguments {
         let window = [
             ("trace_delay", &self.wait),
             ("sampling_delay", &self.wait),
+            ("causal_delay", &self.wait),
+            ("causal_duration", &self.duration),
             ("trace_duration", &self.duration),
             ("sampling_duration", &self.duration),
         ];
@@ -111,7 +120,15 @@ impl Arguments {
 pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     let flags = flags.over(arguments.implied_settings());
     let mut program = job::launch::find_program(arguments.command)?;
-    let mut settings = flags.apply_over(&program.defaults()?, Some(&mut program))?;
+    let mut settings = flags.apply_over(
+        &[read_configs(&arguments.config)?, program.defaults()?].concat(),
+        Some(&mut program),
+    )?;
+    if settings.use_causal {
+        // The ranks that a launcher starts on this host all take part in the same experiments.
+        job::rank::hush(&mut settings);
+        return causal::experiment::run(&program, &settings, arguments.has_sequel);
+    }
     job::launch::divert(&mut program, &settings, &flags)?;
     job::rank::hush(&mut settings);
     record_regions(Held::launch(&program, &settings)?, &settings)

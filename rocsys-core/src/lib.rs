@@ -29,7 +29,7 @@ mod progress;
 pub mod recorder;
 mod region;
 pub mod settings;
-mod statistics;
+pub mod statistics;
 mod sys;
 pub mod table;
 pub mod text;
@@ -38,6 +38,8 @@ pub use call_tree::{CallTree, NodeId};
 pub use component::{Component, Registry};
 pub use meter::{FromColumns, Measurement, Meter, Set, Stopwatch, Typed};
 pub use progress::Progress;
-pub use region::{Region, Results, counter, measure_regions, region, results, start, stop};
+pub use region::{
+    Region, Results, counter, measure_regions, progress, region, results, start, stop,
+};
 pub use settings::Settings;
 pub use statistics::Statistics;

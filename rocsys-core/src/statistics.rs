@@ -145,6 +145,19 @@ impl Statistics {
     }
 }
 
+/// How many standard errors the 95% confidence interval of a mean reaches to each side, by Student's
+/// distribution with so many degrees of freedom. It is infinite below one.
+///
+/// ```
+/// let quantiles = [2.0, 12.0].map(|freedom| (100.0 * rocsys_core::statistics::student_95(freedom)).round());
+/// assert_eq!(quantiles, [430.0, 218.0]);
+/// ```
+pub fn student_95(freedom: f64) -> f64 {
+    const FIRST: [f64; 7] = [f64::INFINITY, 12.706, 4.303, 3.182, 2.776, 2.571, 2.447];
+    let series = || 1.96 + 2.372 / freedom + 2.823 / freedom.powi(2) + 2.556 / freedom.powi(3);
+    FIRST.get(freedom as usize).copied().unwrap_or_else(series)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

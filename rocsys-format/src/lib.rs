@@ -1,12 +1,13 @@
 //! Everything that crosses a process boundary in rocsys.
 //!
 //! The guest and the collector share [`event`], [`fact`], [`ring`], [`names`], [`handshake`],
-//! [`patch`], [`orders`], [`runtimes`], [`meter`] and [`timer`]. These use `core` alone, because they are
+//! [`patch`], [`orders`], [`runtimes`], [`meter`], [`timer`] and [`causal`]. These use `core` alone, because they are
 //! also compiled into the guest image, and they may change freely: both sides always come from one
 //! build. The [`recording`] and the [`manifest`] of a rewritten file are stored, so they are versioned.
 
 #![cfg_attr(guest_image, no_std)]
 
+pub mod causal;
 pub mod event;
 pub mod fact;
 pub mod gpu;

@@ -26,6 +26,8 @@ pub mod wanted {
     pub const NVTX: u32 = 1 << 19;
     pub const GPU_COUNTERS: u32 = 1 << 20;
     pub const PYTHON: u32 = 1 << 21;
+    /// Events are only counted, as progress points.
+    pub const CAUSAL: u32 = 1 << 22;
     /// What rocprofiler-sdk gives.
     pub const ROCM: u32 = HIP_CALLS | HIP_WORK | HSA_CALLS | GPU_COUNTERS;
 }

@@ -26,6 +26,8 @@ pub mod kind {
     pub const PROGRAM: u32 = 1;
     /// The thread is new, and so is its process if they have the same id.
     pub const BIRTH: u32 = 2;
+    /// The causal map lacks the address in the first register, of the space in `detail`.
+    pub const QUESTION: u32 = 3;
 }
 
 /// One message.
@@ -66,6 +68,8 @@ pub struct Board {
     pub closed: AtomicU32,
     states: [AtomicU32; SLOTS],
     slots: [Slot; SLOTS],
+    /// It takes no memory unless the run is causal.
+    pub lab: crate::causal::Lab,
 }
 
 impl Board {

@@ -183,6 +183,9 @@ pub unsafe extern "C" fn note(kind: u32, name: u32, target: u32, mut value: u64,
         return;
     }
     let Some(writer) = Writer::for_event(tag) else { return };
+    if let Some(visit) = writer.process.visit.filter(|_| kind == Note::MARK) {
+        return visit(tag);
+    }
     let mut bytes = &[][..];
     if kind == Note::TEXT {
         // SAFETY: the caller passes a text with its length.

@@ -53,6 +53,10 @@ pub static COUNTING_IMAGE: &[u8] =
 #[cfg(not(guest_image))]
 pub static TIMER_IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocsys_timer.so"));
 
+/// The same with the delays and the wrappers of a causal run.
+#[cfg(not(guest_image))]
+pub static CAUSAL_IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocsys_causal.so"));
+
 /// The library that Kokkos loads as its tool.
 #[cfg(not(guest_image))]
 pub static KOKKOS_IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocsys_kokkos.so"));

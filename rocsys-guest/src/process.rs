@@ -4,6 +4,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use core::{ptr, slice};
 
+use rocsys_format::event::Tag;
 use rocsys_format::names::Names;
 use rocsys_format::ring::{Control, Identity, PAGE};
 
@@ -59,6 +60,8 @@ pub struct Session {
     pub follows_children: bool,
     pub clock_function: Option<ClockFunction>,
     pub meter: Option<Meter>,
+    /// In a causal run, this counts the events of functions and regions, and the rings get none.
+    pub visit: Option<extern "C" fn(Tag)>,
     /// An address at the top of the main thread's stack, or 0.
     pub stack_top: u64,
 }

@@ -81,6 +81,13 @@ impl Writer {
     /// Writes an event alone.
     #[inline]
     pub fn plain(self, tag: Tag, address: u64, tsc: u64) {
+        if let Some(visit) = self.process.visit {
+            match tag.kind() {
+                Some(Kind::Enter | Kind::Push | Kind::Pop) => return visit(tag),
+                Some(Kind::ThreadEnd | Kind::Exec) => {}
+                _ => return,
+            }
+        }
         // Without the TSC every event comes here, and blocking signals would cost two system calls.
         let (head, event) =
             (self.ring.head(), |tsc| Event::new(self.process.event_time(tsc), address, tag));
@@ -91,6 +98,9 @@ impl Writer {
 
     /// Writes some slots and then a text, all at once.
     pub fn many(self, slots: &[Event], text: &[u8]) {
+        if self.process.visit.is_some() {
+            return;
+        }
         let pieces = || text.chunks(size_of::<Event>());
         let (head, count) = (self.ring.head(), (slots.len() + pieces().len()) as u64);
         if self.is_ready(count) && x86_64::try_commit_many(self.ring, head, slots, text) {

@@ -3,10 +3,14 @@
 //! The constructor runs before that of any other library, the C library included.
 
 use core::ffi::{c_char, c_int, c_void};
+use core::mem::transmute;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use rocsys_format::causal::VISIT_SYMBOL;
+use rocsys_format::event::Tag;
 use rocsys_format::handshake::{Message, socket_name};
 use rocsys_format::ring::{Control, PAGE};
+use rocsys_format::runtimes::wanted;
 
 use crate::measure::{self, Meter};
 use crate::process::{self, Process, Role, Session};
@@ -89,6 +93,14 @@ extern "C" fn rocsys_guest_attach(
     attach().err().map_or(0, |error| error.0)
 }
 
+/// A process that has lost the causal library, with its environment, makes no progress.
+fn causal_visit() -> extern "C" fn(Tag) {
+    extern "C" fn ignore(_: Tag) {}
+    // SAFETY: that is the symbol's type, and its library is never unloaded.
+    unsafe { transmute::<usize, Option<extern "C" fn(Tag)>>(wrap::first_definition(VISIT_SYMBOL)) }
+        .unwrap_or(ignore)
+}
+
 fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(), Errno> {
     // SAFETY: the page stays mapped, and any contents are valid.
     let control = unsafe { &*(memory.map_shared(PAGE)? as *const Control) };
@@ -112,6 +124,7 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
         follows_children: control.follows_children.load(Relaxed) != 0,
         clock_function: if use_tsc { None } else { wrap::libc_clock() },
         meter: Meter::find(control),
+        visit: (control.runtimes.load(Relaxed) & wanted::CAUSAL != 0).then(causal_visit),
         stack_top: if let Arrival::Preloaded(top) = arrival { top } else { stack_top },
     };
     let role = match arrival {

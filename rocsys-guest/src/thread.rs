@@ -254,6 +254,7 @@ impl Thread {
         let ring = self.ring_in(process).filter(|_| is_alone);
         let is_fast = process.use_tsc
             && process.meter.is_none()
+            && process.visit.is_none()
             && self.is_restartable()
             && self.announced_mute.get() == self.own_mute.get();
         let counts =

@@ -11,6 +11,7 @@
 //! parallel job meet through [`job`].
 
 mod attach;
+mod causal;
 mod collect;
 mod context;
 mod instrument;
@@ -34,9 +35,10 @@ use std::process::ExitStatus;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use attach::Attaching;
+pub use causal::Findings;
 pub use collect::{Collector, Outcome, Output, Retention};
 pub use instrument::{Choice, Instrumentation, LoadedModule, Module, Rewriting, find_input};
-pub use launch::{Farewell, Held, exit_like};
+pub use launch::{Farewell, Held, Series, exit_like};
 pub use measures::{availability, sample_if_named};
 pub use program::{Kind, Program};
 pub use sys::yield_to_all_other_threads;
@@ -116,6 +118,14 @@ pub enum Error {
     /// A component or an event does not exist.
     #[error(transparent)]
     Measure(#[from] rocsys_hw::Error),
+    /// The scope of a causal run is wrong, or its earlier results are.
+    #[error(transparent)]
+    Causal(#[from] rocsys_causal::Error),
+    /// Experiments were asked of a process that was running already.
+    #[error(
+        "this command runs no experiments; turn USE_CAUSAL off, or use `rocsys causal -- PROGRAM`"
+    )]
+    NotLaunched,
     /// Sampling was asked for, and there is no way to do it.
     #[error("cannot sample: {0}")]
     CannotSample(String),

@@ -47,7 +47,10 @@ fn wanted_by(settings: &Settings) -> u32 {
     ];
     let chosen =
         switches.into_iter().filter(|&(_, category, is_on)| is_on && settings.records(category));
-    chosen.fold(wanted::ANY, |bits, (bit, ..)| bits | bit)
+    chosen.fold(
+        wanted::ANY | if settings.use_causal { wanted::CAUSAL } else { 0 },
+        |bits, (bit, ..)| bits | bit,
+    )
 }
 
 /// Returns the libraries that Kokkos, GPU runtimes and Python are to load, which must stay open.

@@ -14,11 +14,13 @@
 mod elf;
 mod image;
 mod names;
+mod outline;
 mod unwind;
 mod x86_64;
 
 pub use image::Image;
 pub use names::{Function, PerfMap, SourceFrame};
+pub use outline::{Outline, SimpleRule};
 pub use unwind::{Cache, Locate, Step, step_by_frame_pointer};
 pub use x86_64::Registers;
 

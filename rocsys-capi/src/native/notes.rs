@@ -49,3 +49,11 @@ pub unsafe extern "C" fn rocsys_mark(name: *const c_char) {
     unsafe { text::recorded(name, Category::USER) }
         .inspect(|&(recorder, name)| recorder.mark(name));
 }
+
+/// Marks that a unit of work is done, as a progress point for `rocsys causal`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocsys_progress(name: *const c_char) {
+    // SAFETY: the caller passes null or a C string.
+    unsafe { text::recorded(name, Category::CAUSAL) }
+        .inspect(|&(recorder, name)| recorder.mark(name));
+}

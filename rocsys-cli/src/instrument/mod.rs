@@ -88,6 +88,9 @@ pub fn launch(
     arguments: &choice::Arguments,
     settings: &Settings,
 ) -> Result<(), Error> {
+    if settings.use_causal {
+        return Err(rocsys_record::Error::NotLaunched.into());
+    }
     let simulates = arguments.simulate || program.kind == Kind::Library;
     match &program.kind {
         _ if settings.verbose < 0 || settings.use_python => {}

@@ -5,6 +5,7 @@ use std::path::{self, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
+use regex::Regex;
 use rocsys_core::Settings;
 use rocsys_core::settings::TABLE;
 use rocsys_record::Program;
@@ -17,10 +18,27 @@ use crate::{Error, terminal};
 /// How long to wait for the collectors of ranks that the launcher has killed.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-fn flag(name: &str, value: impl Into<OsString>) -> OsString {
+/// The word that gives a setting this value.
+pub fn flag(name: &str, value: impl Into<OsString>) -> OsString {
     let mut word = OsString::from(format!("--{}=", name.replace('_', "-")));
     word.push(value.into());
     word
+}
+
+/// Puts `own` in front of the first word that matches, or without a pattern in front of all.
+pub fn insert_before(
+    pattern: Option<&Regex>,
+    own: Vec<OsString>,
+    command: &[OsString],
+) -> Result<Vec<OsString>, Error> {
+    let find = |pattern: &Regex| {
+        command
+            .iter()
+            .position(|word| pattern.is_match(&word.to_string_lossy()))
+            .ok_or_else(|| Error::NoLaunched(pattern.to_string()))
+    };
+    let (before, after) = command.split_at(pattern.map_or(Ok(0), find)?);
+    Ok([before, &own, after].concat())
 }
 
 /// The words that start rocsys again as it was started, up to the `--`. They have the settings from

@@ -132,6 +132,17 @@ pub fn counter(name: &str, value: f64) {
     }
 }
 
+/// Marks that a unit of work is done, as a progress point for `rocsys causal`.
+///
+/// ```
+/// rocsys_core::progress("step");
+/// ```
+pub fn progress(name: &str) {
+    if let Some(recorder) = Recorder::find() {
+        recorder.mark(recorder.name(name.as_bytes(), Category::CAUSAL));
+    }
+}
+
 fn switch(is_on: bool) {
     IS_STOPPED.store(!is_on, Relaxed);
     Recorder::find().inspect(|recorder| recorder.switch(Switch::Process, is_on));

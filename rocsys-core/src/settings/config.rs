@@ -40,6 +40,14 @@ pub fn read_config(path: &Path) -> Result<Vec<(String, String)>, ConfigError> {
     (1..).zip(lines).filter_map(parse).collect()
 }
 
+/// A config file with the settings that were given.
+pub fn write_config(settings: &Settings) -> String {
+    let line = |(name, value): (&String, &String)| {
+        format!("{}{} = {value}\n", PREFIXES[0], name.to_uppercase())
+    };
+    settings.given().iter().map(line).collect()
+}
+
 fn parse_line(line: &str) -> Result<Option<(String, String)>, String> {
     let is_comment = |&(at, _): &(usize, _)| at == 0 || line[..at].ends_with(char::is_whitespace);
     let line =
@@ -47,7 +55,12 @@ fn parse_line(line: &str) -> Result<Option<(String, String)>, String> {
     if line.is_empty() {
         return Ok(None);
     }
-    if line.starts_with(['{', '<']) || line.contains('$') {
+    if line.starts_with(['{', '<'])
+        || line
+            .split('$')
+            .skip(1)
+            .any(|rest| rest.starts_with(|it: char| it.is_alphabetic() || "{_".contains(it)))
+    {
         return Err(
             "JSON, XML and variables are not read; write plain lines of NAME = value".into()
         );

@@ -7,6 +7,7 @@
 //! # Ok::<(), rocsys_core::settings::Error>(())
 //! ```
 
+mod causal;
 mod config;
 mod gpu_events;
 mod paths;
@@ -16,7 +17,8 @@ mod units;
 mod value;
 mod windows;
 
-pub use config::{ConfigError, read_config};
+pub use causal::{CausalMode, Speedups};
+pub use config::{ConfigError, read_config, write_config};
 pub use gpu_events::{GpuEvent, GpuEvents};
 pub use paths::{KEYS, Launch, OutputNames};
 pub use sampling::{Backend, Hertz, Ids, Own, TimerSignal};

@@ -166,6 +166,11 @@ impl OutputNames {
         Self { directory, ..self.clone() }
     }
 
+    /// The same names in a directory below, such as `causal`.
+    pub fn below(&self, name: &str) -> Self {
+        self.moved_to(self.directory.join(name))
+    }
+
     /// The rank, if these are the names of one.
     pub fn rank(&self) -> Option<u32> {
         self.rank

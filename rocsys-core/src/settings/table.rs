@@ -2,8 +2,8 @@
 //! `docs/settings.md` follow it.
 
 use super::{
-    Amount, Backend, Categories, Choice, Clock, GpuEvents, Hertz, Ids, List, MemoryUnit, Own,
-    Periods, Seconds, TimeFormat, TimeUnit, TimerSignal, WindowClock,
+    Amount, Backend, Categories, CausalMode, Choice, Clock, GpuEvents, Hertz, Ids, List,
+    MemoryUnit, Own, Periods, Seconds, Speedups, TimeFormat, TimeUnit, TimerSignal, WindowClock,
 };
 
 super::define! {
@@ -197,6 +197,44 @@ super::define! {
     use_rocm_smi: Choice = "auto" [rocprofsys backend rocm rocm_smi],
     /// The GPUs to poll, numbered by their PCI addresses, AMD's first. Empty is all.
     sampling_gpus: Ids = "" [rocprofsys rocm_smi process_sampling],
+    /// Run causal experiments, in place of tracing and sampling. `rocsys causal` turns it on.
+    use_causal: bool = "false" [rocprofsys backend causal],
+    /// What an experiment speeds up.
+    causal_mode: CausalMode = "function" [rocprofsys causal],
+    /// What takes the samples of the experiments. `auto` is perf, or the timer where perf is refused.
+    causal_backend: Backend = "auto" [rocprofsys causal advanced],
+    /// The functions whose calls are progress points, with `;` between them.
+    causal_progress: String = "" [rocprofsys causal],
+    /// Begin no experiment before this time.
+    causal_delay: Seconds = "0" [rocprofsys causal],
+    /// Then run experiments for this long. 0 is no limit.
+    causal_duration: Seconds = "0" [rocprofsys causal],
+    /// Make the whole run one experiment, which needs no progress point.
+    causal_end_to_end: bool = "false" [rocprofsys causal],
+    /// The stem of the files in `causal/`.
+    causal_file: String = "experiments" [rocprofsys causal io],
+    /// Replace the results of earlier runs, and do not add to them.
+    causal_file_reset: bool = "false" [rocprofsys causal io],
+    /// The seed for the choice of experiments. 0 is a random one.
+    causal_random_seed: u64 = "0" [rocprofsys causal advanced],
+    /// The speedups to try. Empty is 0 to 100, in steps of `CAUSAL_SPEEDUP_DIVISIONS`.
+    causal_fixed_speedup: Speedups = "" [rocprofsys causal],
+    /// Those steps.
+    causal_speedup_divisions: u8 = "5" [rocprofsys causal advanced],
+    /// Regular expressions for the executables and libraries to speed up, with `;` between them. `%MAIN%` is the executable.
+    causal_binary_scope: String = "%MAIN%" [rocprofsys causal],
+    /// The same for source files, or for `file:line`. Empty is all.
+    causal_source_scope: String = "" [rocprofsys causal],
+    /// The same for functions. Empty is all.
+    causal_function_scope: String = "" [rocprofsys causal],
+    /// The same for the executables and libraries to leave out.
+    causal_binary_exclude: String = "" [rocprofsys causal],
+    /// The same for the source files or lines to leave out.
+    causal_source_exclude: String = "" [rocprofsys causal],
+    /// The same for the functions to leave out.
+    causal_function_exclude: String = "" [rocprofsys causal],
+    /// Also leave out functions that start with `_` or hold `::_M`, unless `CAUSAL_FUNCTION_SCOPE` is given.
+    causal_function_exclude_defaults: bool = "true" [rocprofsys causal advanced],
     /// The directory for the outputs. May hold path keys.
     output_path: String = "rocsys-%tag%-output" [rocprofsys timemory io],
     /// The start of each output's name. May hold path keys and `/`.

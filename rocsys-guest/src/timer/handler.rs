@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_format::timer::{STACK_WORDS, Slot, kind};
 
+use super::causal::{self, Alarm};
 use super::libc::{self, Context, SignalInfo};
 use super::threads::{MARK, Thread};
 use super::{board, post, signals};
@@ -32,11 +33,16 @@ fn copy_stack(stack_pointer: u64, slot: &Slot) {
 /// # Safety
 /// For the kernel to call.
 pub unsafe extern "C" fn handle(number: c_int, info: &SignalInfo, context: &Context) {
-    if (info.code, info.value) != (SI_TIMER, MARK) {
+    let is_alarm =
+        causal::IS_BUILT && Alarm::has_sent(Thread::current().and_then(|it| it.alarm.get()), info);
+    if !is_alarm && (info.code, info.value) != (SI_TIMER, MARK) {
         // SAFETY: these are the kernel's arguments.
         return unsafe { signals::pass_on(number, info, context) };
     }
     let (Some(board), _errno) = (board(), libc::KeptErrno::new()) else { return };
+    if is_alarm {
+        return causal::take_sample(context, 1, board.period_ns.load(Relaxed));
+    }
     if board.closed.load(Relaxed) != 0 {
         // SAFETY: a time of zeros stops the timer.
         unsafe {
@@ -46,6 +52,9 @@ pub unsafe extern "C" fn handle(number: c_int, info: &SignalInfo, context: &Cont
     }
     // The kernel looks at these timers only at its own ticks, so one signal may stand for several.
     let (periods, registers) = (info.overruns.saturating_add(1), context.registers());
+    if causal::IS_BUILT {
+        return causal::take_sample(context, periods, board.period_ns.load(Relaxed));
+    }
     let is_posted = post(kind::SAMPLE, periods, |slot| {
         slot.registers.iter().zip(registers).for_each(|(place, value)| place.store(value, Relaxed));
         copy_stack(registers[Context::STACK_POINTER] & !7, slot);

@@ -9,11 +9,14 @@ use core::sync::atomic::Ordering::Relaxed;
 pub const OPEN: c_long = 2;
 pub const CLOSE: c_long = 3;
 pub const STAT: c_long = 4;
+pub const LSEEK: c_long = 8;
 pub const MMAP: c_long = 9;
 pub const MPROTECT: c_long = 10;
 pub const MUNMAP: c_long = 11;
 pub const RT_SIGPROCMASK: c_long = 14;
+const NANOSLEEP: c_long = 35;
 const GETPID: c_long = 39;
+pub const FCNTL: c_long = 72;
 pub const READLINK: c_long = 89;
 pub const GETRLIMIT: c_long = 97;
 const GETTID: c_long = 186;
@@ -21,7 +24,9 @@ pub const TIMER_CREATE: c_long = 222;
 pub const TIMER_SETTIME: c_long = 223;
 pub const TIMER_DELETE: c_long = 226;
 const CLOCK_GETTIME: c_long = 228;
+pub const PERF_EVENT_OPEN: c_long = 298;
 
+pub const THREAD_CPU_CLOCK: usize = 3;
 /// `O_RDWR | O_CLOEXEC`
 pub const READ_WRITE_FILE: usize = 0x8_0002;
 /// `PROT_READ | PROT_WRITE`
@@ -65,7 +70,9 @@ pub struct Context {
 }
 
 impl Context {
+    pub const FRAME_POINTER: usize = 6;
     pub const STACK_POINTER: usize = 7;
+    pub const NEXT_INSTRUCTION: usize = 16;
 
     /// In the order of their DWARF numbers.
     pub fn registers(&self) -> [u64; 17] {
@@ -83,28 +90,72 @@ unsafe extern "C" {
     pub safe fn pthread_self() -> usize;
     safe fn __errno_location() -> *mut c_int;
     fn dlsym(handle: *mut c_void, name: *const c_char) -> usize;
+    fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> usize;
+}
+
+/// What the C library's `syscall` does, for the wrapper that takes its place.
+///
+/// # Safety
+/// The arguments must be right for that system call.
+pub unsafe fn system_call(number: isize, [a, b, c, d, e, f]: [usize; 6]) -> isize {
+    let result;
+    // SAFETY: passed on to the caller, and the thread's `errno` is always there.
+    unsafe {
+        core::arch::asm!(
+            "syscall",
+            inlateout("rax") number => result,
+            in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d, in("r8") e, in("r9") f,
+            lateout("rcx") _, lateout("r11") _,
+            options(nostack),
+        );
+        let error @ -4095..0 = result else { return result };
+        *__errno_location() = -error as c_int;
+    }
+    -1
+}
+
+pub fn errno() -> c_int {
+    // SAFETY: the thread's `errno` is always there.
+    unsafe { *__errno_location() }
+}
+
+/// For a constant, whose text ends with its only null byte.
+pub const fn c_string(text: &'static str) -> &'static CStr {
+    let Ok(text) = CStr::from_bytes_with_nul(text.as_bytes()) else { panic!("it is no C string") };
+    text
 }
 
 /// The definition that follows this library's, of a function or a variable of type `T`. Looking
 /// one up leaves the library loadable with any version of the C library.
 pub struct Next<T> {
     name: &'static CStr,
+    version: Option<&'static CStr>,
     address: AtomicUsize,
     kind: PhantomData<fn() -> T>,
 }
 
 impl<T: Copy> Next<T> {
     pub const fn new(name: &'static CStr) -> Self {
+        Self::of_version(name, None)
+    }
+
+    pub const fn of_version(name: &'static CStr, version: Option<&'static CStr>) -> Self {
         assert!(size_of::<T>() == size_of::<usize>());
-        Self { name, address: AtomicUsize::new(0), kind: PhantomData }
+        Self { name, version, address: AtomicUsize::new(0), kind: PhantomData }
     }
 
     /// The first call is not safe in a signal handler.
     pub fn get(&self) -> Option<T> {
         const RTLD_NEXT: *mut c_void = ptr::without_provenance_mut(usize::MAX);
         if self.address.load(Relaxed) == 0 {
-            // SAFETY: the name is a C string.
-            self.address.store(unsafe { dlsym(RTLD_NEXT, self.name.as_ptr()) }, Relaxed);
+            // SAFETY: both are C strings.
+            let found = unsafe {
+                match self.version {
+                    Some(version) => dlvsym(RTLD_NEXT, self.name.as_ptr(), version.as_ptr()),
+                    None => dlsym(RTLD_NEXT, self.name.as_ptr()),
+                }
+            };
+            self.address.store(found, Relaxed);
         }
         let address = self.address.load(Relaxed);
         // SAFETY: each is declared with the type of a pointer to what it names.
@@ -117,14 +168,13 @@ pub struct KeptErrno(c_int);
 
 impl KeptErrno {
     pub fn new() -> Self {
-        // SAFETY: the thread's `errno` is always there.
-        Self(unsafe { *__errno_location() })
+        Self(errno())
     }
 }
 
 impl Drop for KeptErrno {
     fn drop(&mut self) {
-        // SAFETY: as above.
+        // SAFETY: the thread's `errno` is always there.
         unsafe { *__errno_location() = self.0 };
     }
 }
@@ -135,11 +185,39 @@ pub fn ids() -> (u32, u32) {
     unsafe { (syscall(GETPID) as u32, syscall(GETTID) as u32) }
 }
 
+const CLOCK_MONOTONIC: usize = 1;
+
+fn nanoseconds(read: impl FnOnce(&mut [u64; 2])) -> u64 {
+    let mut time = [0; 2];
+    read(&mut time);
+    time[0].wrapping_mul(1_000_000_000).wrapping_add(time[1])
+}
+
+fn clock_ns(clock: usize) -> u64 {
+    // SAFETY: `time` has the layout of `struct timespec`.
+    nanoseconds(|time| _ = unsafe { syscall(CLOCK_GETTIME, clock, time.as_mut_ptr()) })
+}
+
 /// By system call, since the program may have replaced the C library's clock.
 pub fn monotonic_ns() -> u64 {
-    const CLOCK_MONOTONIC: usize = 1;
-    let mut time = [0_u64; 2];
+    clock_ns(CLOCK_MONOTONIC)
+}
+
+pub fn thread_cpu_ns() -> u64 {
+    clock_ns(THREAD_CPU_CLOCK)
+}
+
+/// Asking for its version passes over replacements. The first call is not safe in a signal handler.
+pub fn fast_monotonic_ns() -> u64 {
+    static REAL: Next<unsafe extern "C" fn(usize, *mut [u64; 2]) -> c_int> =
+        Next::of_version(c"clock_gettime", Some(c"GLIBC_2.17"));
+    let Some(real) = REAL.get() else { return monotonic_ns() };
     // SAFETY: `time` has the layout of `struct timespec`.
-    unsafe { syscall(CLOCK_GETTIME, CLOCK_MONOTONIC, time.as_mut_ptr()) };
-    time[0].wrapping_mul(1_000_000_000).wrapping_add(time[1])
+    nanoseconds(|time| _ = unsafe { real(CLOCK_MONOTONIC, time) })
+}
+
+/// For less than a second. Unlike the C library's sleeps, it is no point of cancellation.
+pub fn sleep(nanoseconds: u64) {
+    // SAFETY: the array has the layout of `struct timespec`.
+    unsafe { syscall(NANOSLEEP, &[0, nanoseconds], 0_usize) };
 }

@@ -7,8 +7,10 @@ use core::ptr;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
+use rocsys_format::causal::{Account, Exchange};
 use rocsys_format::timer::kind;
 
+use super::causal::{self, Alarm, Pace};
 use super::libc::{self, Next};
 use super::stacks::SignalStack;
 use super::{announce_child, board, post, signals};
@@ -36,6 +38,9 @@ pub struct Thread {
     pub stack: Range<u64>,
     pub signal_stack: SignalStack,
     timer: Cell<Option<c_int>>,
+    /// What a causal run has in place of the timer, if it may use perf.
+    pub alarm: Cell<Option<Alarm>>,
+    pub pace: Pace,
 }
 
 impl Thread {
@@ -47,7 +52,7 @@ impl Thread {
     }
 
     /// `top` is near that of a stack of `size` bytes.
-    fn begin(top: usize, size: usize) -> Option<()> {
+    fn begin(top: usize, size: usize, account: Account) -> Option<()> {
         // The C library's data above `top` may count towards the size.
         let stack = top.saturating_sub(size.saturating_sub(2 * PAGE)) as u64..top as u64;
         let (key, set_specific) = (KEY.load(Relaxed).checked_sub(1)?, SET_SPECIFIC.get()?);
@@ -69,7 +74,8 @@ impl Thread {
                 (guard + MAPPING_BYTES - PAGE) as *mut Self,
                 SignalStack::new(guard + PAGE, SIGNAL_STACK_BYTES),
             );
-            place.write(Self { stack, signal_stack, timer: Cell::new(None) });
+            let (timer, alarm) = Default::default();
+            place.write(Self { stack, signal_stack, timer, alarm, pace: Pace::new(account) });
             set_specific(key, place);
             &*place
         };
@@ -79,7 +85,6 @@ impl Thread {
     }
 
     fn arm(&self) {
-        const THREAD_CPU_CLOCK: usize = 3;
         const SIGEV_THREAD_ID: u64 = 4;
         let Some(board) = board() else { return };
         let (mut event, mut timer, tid) = ([0_u64; 8], 0, libc::ids().1);
@@ -93,11 +98,19 @@ impl Thread {
         let first_ns = 1 + (u64::from(tid).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16) % period_ns;
         let times = [period_ns, first_ns].map(|time| [time / 1_000_000_000, time % 1_000_000_000]);
         signals::unblock();
+        if let Some(lab) = causal::lab().filter(|lab| lab.prefers_perf.load(Relaxed) != 0) {
+            match Alarm::start(period_ns, signals::number()) {
+                Ok(alarm) => return self.alarm.set(Some(alarm)),
+                Err(errno) => lab.perf_errno.store(errno as u32, Relaxed),
+            }
+        }
         // SAFETY: these have the layouts of `struct sigevent` and `struct itimerspec`.
         unsafe {
-            if libc::syscall(libc::TIMER_CREATE, THREAD_CPU_CLOCK, &event, &mut timer) == 0 {
+            if libc::syscall(libc::TIMER_CREATE, libc::THREAD_CPU_CLOCK, &event, &mut timer) == 0 {
                 self.timer.set(Some(timer));
                 libc::syscall(libc::TIMER_SETTIME, timer as usize, 0_usize, &times, 0_usize);
+            } else if let Some(lab) = causal::lab() {
+                lab.unsampled_threads.fetch_add(1, Relaxed);
             }
         }
     }
@@ -112,6 +125,11 @@ unsafe extern "C" fn end(thread: *const Thread) {
     let _errno = libc::KeptErrno::new();
     // SAFETY: passed on to the caller. The key is null by now, so nothing uses the mapping again.
     unsafe {
+        (*thread).alarm.take().inspect(|alarm| alarm.stop());
+        if let (Some(lab), pace) = (causal::lab(), &(*thread).pace) {
+            pace.pay(lab);
+            pace.account.enter(&lab.delays, Exchange::give(libc::pthread_self()));
+        }
         (*thread).timer.take().map(|timer| libc::syscall(libc::TIMER_DELETE, timer as usize));
         if (*thread).signal_stack.withdraw() {
             libc::syscall(libc::MUNMAP, thread as usize + PAGE - MAPPING_BYTES, MAPPING_BYTES);
@@ -122,7 +140,11 @@ unsafe extern "C" fn end(thread: *const Thread) {
 /// A child has none of its parent's timers.
 extern "C" fn after_fork() {
     let (_errno, thread) = (libc::KeptErrno::new(), Thread::current());
-    thread.inspect(|thread| thread.timer.set(None));
+    if let Some(thread) = thread {
+        thread.timer.set(None);
+        thread.alarm.set(None);
+        thread.pace.has_waited();
+    }
     if announce_child() {
         thread.inspect(|thread| thread.arm());
     }
@@ -156,26 +178,28 @@ pub fn begin_main() {
         libc::syscall(libc::GETRLIMIT, RLIMIT_STACK, limits.as_mut_ptr());
         AT_FORK.get().map(|at_fork| at_fork(None, None, Some(after_fork), 0));
     }
+    let account = causal::new_account();
     // The arguments and the auxiliary vector lie above that end, and take more than this.
-    Thread::begin(STACK_END.get().map_or(0, |end| end + 256), limits[0].min(MIN_GAP));
+    Thread::begin(STACK_END.get().map_or(0, |end| end + 256), limits[0].min(MIN_GAP), account);
 }
 
 struct Start {
     routine: Routine,
     argument: *mut c_void,
     stack_bytes: usize,
+    account: Account,
 }
 
 /// # Safety
 /// `start` is a `Start` from `malloc`.
 unsafe extern "C" fn begin_thread(start: *mut c_void) -> *mut c_void {
     // SAFETY: passed on to the caller.
-    let Start { routine, argument, stack_bytes } = unsafe { start.cast::<Start>().read() };
+    let Start { routine, argument, stack_bytes, account } = unsafe { start.cast::<Start>().read() };
     // SAFETY: as above.
     unsafe { libc::free(start) };
     post(kind::BIRTH, libc::ids().0, |_| ());
     // The C library keeps a thread's own data at the top of its stack.
-    Thread::begin(libc::pthread_self(), stack_bytes);
+    Thread::begin(libc::pthread_self(), stack_bytes, account);
     // SAFETY: this is what the program asked for.
     unsafe { routine(argument) }
 }
@@ -212,7 +236,8 @@ unsafe fn wrapped(
     // SAFETY: passed on to the caller, and the memory is large enough.
     unsafe {
         let stack_bytes = stack_bytes(attributes).unwrap_or(0);
-        start.cast::<Start>().write(Start { routine, argument, stack_bytes });
+        let account = causal::new_account();
+        start.cast::<Start>().write(Start { routine, argument, stack_bytes, account });
         let error = create(begin_thread, start);
         if error != 0 {
             libc::free(start);

@@ -164,6 +164,17 @@ impl Instrumentation {
         lock(&self.catalog).libraries.clone()
     }
 
+    /// That of the function whose events have this id.
+    pub(crate) fn label(&self, id: u32) -> Option<String> {
+        let library = self.libraries().into_iter().find(|it| it.ids().contains(&id))?;
+        Some(library.label((id - library.ids().start) as usize))
+    }
+
+    /// Whether the user has chosen functions for this run.
+    pub(crate) fn selects(&self) -> bool {
+        self.choice.is_some()
+    }
+
     /// Whether visits are counted.
     pub fn has_coverage(&self) -> bool {
         self.choice.as_ref().is_some_and(|choice| choice.selector.options.coverage.is_some())

@@ -69,23 +69,23 @@ impl Child {
     pub fn wait(&mut self) -> ExitStatus {
         self.release();
         self.ended_ns.wait();
-        self.reap()
+        reap(self.pid)
     }
+}
 
-    /// Not through `nix`, which has no status for a real-time signal.
-    fn reap(&self) -> ExitStatus {
-        let mut status = 0;
-        // SAFETY: the pointer is valid.
-        unsafe { libc::waitpid(self.pid.as_raw(), &mut status, 0) };
-        ExitStatus::from_raw(status)
-    }
+/// Not through `nix`, which has no status for a real-time signal.
+pub fn reap(pid: Pid) -> ExitStatus {
+    let mut status = 0;
+    // SAFETY: the pointer is valid.
+    unsafe { libc::waitpid(pid.as_raw(), &mut status, 0) };
+    ExitStatus::from_raw(status)
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
         if self.is_held {
             let _ = kill(self.pid, Signal::SIGKILL);
-            self.reap();
+            reap(self.pid);
         }
         self.witness.iter().for_each(|witness| witness.dismiss());
     }

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rocsys_core::Settings;
 
 use super::{Memory, Preloads, Requests, limited, no_proc};
+use crate::causal::Lab;
 use crate::collect::{Clock, Policy};
 use crate::measures::Needs;
 use crate::sample::Prepared;
@@ -21,6 +22,7 @@ pub struct Equipment {
     pub preloads: Preloads,
     pub preload_paths: Vec<PathBuf>,
     pub sampler: Option<Prepared>,
+    pub lab: Option<Lab>,
     pub requests: Arc<Requests>,
     /// As [`Program::relaunch`](crate::Program::relaunch).
     pub relaunch: Vec<OsString>,
@@ -31,6 +33,9 @@ pub struct Equipment {
 impl Equipment {
     /// `running` are the processes that were not launched.
     pub fn new(settings: &Settings, running: &[u32]) -> Result<Self, Error> {
+        if settings.use_causal && !running.is_empty() {
+            return Err(Error::NotLaunched);
+        }
         monitor::Plan::check(settings)?;
         let (policy, needs, clock) =
             (Policy::new(settings)?, Needs::of(settings)?, Clock::new(settings.event_clock));
@@ -47,6 +52,7 @@ impl Equipment {
             preloads,
             preload_paths,
             sampler,
+            lab: None,
             requests,
             relaunch: Vec::new(),
             title: None,

@@ -60,8 +60,11 @@ impl Memory {
 
     /// The area for names, which is empty if it cannot be mapped.
     pub fn names(&self) -> Names<'_> {
-        let map = || SharedWords::map(&self.file, PAGE as u64, self.names_bytes as usize).ok();
-        Names(self.names.get_or_init(map).as_ref().map_or(&[], SharedWords::get))
+        Names(self.names.get_or_init(|| self.map_names()).as_ref().map_or(&[], SharedWords::get))
+    }
+
+    pub fn map_names(&self) -> Option<SharedWords> {
+        SharedWords::map(&self.file, PAGE as u64, self.names_bytes as usize).ok()
     }
 
     pub fn descriptor(&self) -> RawFd {

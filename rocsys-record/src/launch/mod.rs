@@ -3,10 +3,12 @@
 mod child;
 mod descriptors;
 mod equipment;
+mod experiments;
 mod guest;
 mod memory;
 mod preloads;
 mod requests;
+mod series;
 mod signals;
 mod spawn;
 mod stand_in;
@@ -30,6 +32,7 @@ pub use guest::Guest;
 pub use memory::{Memory, anonymous_file};
 pub use preloads::{Preloads, own_descriptors, path_to};
 pub use requests::Requests;
+pub use series::Series;
 pub use signals::exit_like;
 pub use subject::{Farewell, Subject};
 
@@ -39,6 +42,7 @@ use self::equipment::Equipment;
 use self::spawn::{Gate, WithGuest};
 use self::start::Installed;
 use crate::attach::{Attaching, Attachment};
+use crate::causal::Lab;
 use crate::instrument::Launched;
 use crate::job::Rank;
 use crate::measures::Measures;
@@ -107,7 +111,8 @@ impl Held {
         let descriptors = [guests_socket.as_raw_fd(), equipment.memory.descriptor()];
         let guest =
             has_guest.then_some(WithGuest { images: &equipment.preload_paths, descriptors });
-        let mut timer = None;
+        equipment.lab = settings.use_causal.then(|| Lab::new(settings)).transpose()?;
+        let mut timer = equipment.lab.as_ref().map(Lab::preload).transpose().map_err(no_proc)?;
         if let Some(sampler) = &mut equipment.sampler {
             timer = sampler.preload().map_err(no_proc)?;
             sampler.warnings.extend(timer.take_if(|_| !has_guest).map(|_| {

@@ -82,6 +82,11 @@ impl Farewell {
         self.status
     }
 
+    /// Whether the program has not failed.
+    pub fn has_succeeded(&self) -> bool {
+        self.status.is_none_or(|status| status.success())
+    }
+
     /// Ends this process as the program ended, or lets a program that waits go on.
     pub fn exit(self) -> ! {
         if let Some(control) = &self.waiting {

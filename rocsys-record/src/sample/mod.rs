@@ -33,11 +33,13 @@ use rocsys_core::settings::Backend;
 use rocsys_format::recording::{SampledProcess, Sampling, TriggerKind, stand_in};
 use rocsys_hw::sampling::{Event, Pace, Rings, Target};
 
+pub use self::modules::{Module, Modules, Owner};
 use self::namer::{Finding, Namer};
 use self::plan::Plan;
 use self::source::{Perf, Source};
+pub use self::space::{Region, Space};
 use self::timer::Timer;
-pub use self::timer::{Preload, is_library as is_timer};
+pub use self::timer::{Preload, SharedBoard, is_library as is_timer};
 use self::tracker::Tracker;
 use crate::collect::{FLUSH_NS, Output};
 use crate::instrument::Stubs;

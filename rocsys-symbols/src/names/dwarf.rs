@@ -1,6 +1,7 @@
 //! Source lines and inlined functions.
 
 use std::convert::Infallible;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use gimli::{EndianArcSlice, LittleEndian, Reader, SectionId};
@@ -37,6 +38,12 @@ impl Dwarf {
             dwarf.set_sup(load(&shared));
         }
         Some(Self(Mutex::new(addr2line::Context::from_dwarf(dwarf).ok()?)))
+    }
+
+    pub fn line_starts(&self, code: Range<u64>) -> Vec<u64> {
+        let context = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let lines = context.find_location_range(code.start, code.end).into_iter().flatten();
+        lines.map(|(start, ..)| start).collect()
     }
 
     /// The innermost inlined function first.

@@ -84,6 +84,10 @@ impl Image {
         frames
     }
 
+    pub(crate) fn line_starts(&self, code: std::ops::Range<u64>) -> Vec<u64> {
+        self.dwarf().map_or(Vec::new(), |dwarf| dwarf.line_starts(code))
+    }
+
     /// The symbol whose address the loader puts into `slot`.
     pub(crate) fn import_in(&self, slot: u64) -> Option<&[u8]> {
         match self.names.relocations.target(&self.elf, slot)? {

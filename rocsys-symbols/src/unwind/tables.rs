@@ -203,6 +203,20 @@ impl<'a> Entry<'a> {
         .ok()
     }
 
+    /// Stops at the first row that cannot be read.
+    pub fn for_each_row(
+        &self,
+        context: &mut UnwindContext<usize>,
+        visit: &mut dyn FnMut(&UnwindTableRow<usize>),
+    ) {
+        with_section!(self.table, section => {
+            let Ok(mut rows) = self.description.rows(&section, &self.table.bases, context) else { return };
+            while let Ok(Some(row)) = rows.next_row() {
+                visit(row);
+            }
+        })
+    }
+
     /// Whether it claims that the frame never changes.
     pub fn is_blank(&self) -> bool {
         with_section!(self.table, section => {

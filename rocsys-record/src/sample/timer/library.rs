@@ -9,7 +9,6 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use nix::sys::statvfs::{FsFlags, statvfs};
-use rocsys_guest::TIMER_IMAGE;
 
 use crate::instrument::{cache_directory, is_private};
 use crate::launch::{anonymous_file, path_to};
@@ -27,7 +26,7 @@ pub struct Library {
     _anonymous: Option<File>,
 }
 
-fn cached() -> Option<PathBuf> {
+fn cached(image: &[u8]) -> Option<PathBuf> {
     // `LD_PRELOAD` cannot quote its separators.
     let is_plain =
         |path: &PathBuf| !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte));
@@ -35,11 +34,11 @@ fn cached() -> Option<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o700).create(&directory).ok()?;
     let is_usable = is_private(&directory.metadata().ok()?)
         && !statvfs(&directory).ok()?.flags().contains(FsFlags::ST_NOEXEC);
-    let path = directory.join(format!("{STEM}-{:08x}.so", crc32fast::hash(TIMER_IMAGE)));
-    if is_usable && fs::read(&path).ok().as_deref() != Some(TIMER_IMAGE) {
+    let path = directory.join(format!("{STEM}-{:08x}.so", crc32fast::hash(image)));
+    if is_usable && fs::read(&path).ok().as_deref() != Some(image) {
         // Other launches may be loading or writing it.
         let mut file = tempfile::NamedTempFile::new_in(&directory).ok()?;
-        file.write_all(TIMER_IMAGE).ok()?;
+        file.write_all(image).ok()?;
         file.persist(&path).ok()?;
     }
     is_usable.then_some(path)
@@ -47,12 +46,12 @@ fn cached() -> Option<PathBuf> {
 
 impl Library {
     /// In the user's cache, or else in memory for as long as rocsys runs.
-    pub fn store() -> io::Result<Self> {
-        if let Some(path) = cached() {
+    pub fn store(image: &[u8]) -> io::Result<Self> {
+        if let Some(path) = cached(image) {
             return Ok(Self { path, _anonymous: None });
         }
         let mut file = anonymous_file(&std::ffi::CString::new(STEM)?)?;
-        file.write_all(TIMER_IMAGE)?;
+        file.write_all(image)?;
         Ok(Self { path: path_to(file.as_raw_fd())?, _anonymous: Some(file) })
     }
 }

@@ -1,41 +1,26 @@
 //! Sampling where perf is refused: a preloaded library gives each thread a timer on its CPU time,
 //! and the handler of its signal copies the registers and the stack to a shared board.
 
+mod board;
 mod library;
 mod threads;
 
-use std::ffi::OsString;
-use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use rocsys_format::recording::TriggerKind;
-use rocsys_format::timer::{BOARD_NAME, BOARD_VARIABLE, Board, Slot, kind};
+use rocsys_format::timer::{Slot, kind};
 use rocsys_hw::sampling::{Body, Snapshot};
 
-use self::library::Library;
+pub use self::board::{Preload, SharedBoard};
 pub use self::library::is_library;
 use self::threads::Threads;
 use super::plan::Plan;
 use super::source::{Happening, Source, What};
-use crate::launch::{anonymous_file, path_to};
-use crate::sys::Shared;
-
-/// What the program and all its descendants must find in their environment.
-pub struct Preload {
-    pub library: PathBuf,
-    pub variable: (OsString, OsString),
-}
 
 pub struct Timer {
-    board: Shared<Board>,
-    file: File,
-    library: Library,
+    board: SharedBoard,
     /// The place and the period of the trigger for CPU time.
     running: (usize, u64),
     threads: Threads,
@@ -44,24 +29,14 @@ pub struct Timer {
 
 impl Timer {
     pub fn new(plan: &Plan, signal: i32) -> io::Result<Self> {
-        let file = anonymous_file(BOARD_NAME)?;
-        file.set_len(size_of::<Board>() as u64)?;
-        fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
-        let board = Shared::<Board>::map(&file, 0)?;
         let running = plan.find(TriggerKind::Running).ok_or(io::ErrorKind::InvalidInput)?;
-        board.period_ns.store(running.1, Relaxed);
-        board
-            .pid_namespace
-            .store(fs::metadata("/proc/self/ns/pid").map_or(0, |it| it.ino()), Relaxed);
-        board.signal.store(signal as u32, Relaxed);
+        let board = SharedBoard::new(rocsys_guest::TIMER_IMAGE, running.1, signal)?;
         let threads = Threads::new(running.1, plan.find(TriggerKind::Waiting).is_some());
-        Ok(Self { board, file, library: Library::store()?, running, threads, main_pid: 0 })
+        Ok(Self { board, running, threads, main_pid: 0 })
     }
 
     pub fn preload(&self) -> io::Result<Preload> {
-        let name = BOARD_VARIABLE.to_string_lossy().into_owned();
-        let variable = (name.into(), path_to(self.file.as_raw_fd())?.into());
-        Ok(Preload { library: self.library.path.clone(), variable })
+        self.board.preload()
     }
 
     pub fn follow(&mut self, pid: u32) {

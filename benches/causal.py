@@ -1,0 +1,170 @@
+"""Causal profiling beside Coz, against gains that are measured with a knob in the program.
+
+usage: causal.py ROCSYS [BENCHMARK ...]
+"""
+
+import json
+import os
+import re
+import statistics
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from commands import HERE, run, show
+
+SOURCE = HERE.parent / "tests" / "programs" / "causal.c"
+# Each with its functions, the best first.
+SCENARIOS = {
+    "80:50": ["slow", "fast"],
+    "100:80": ["slow", "fast"],
+    "lock": ["inside", "outside"],
+    "pipeline": ["transform", "store", "parse"],
+}
+SPEEDUPS = [10, 20, 30, 50]
+SECONDS_FOR_A_FUNCTION = 12
+RANKING = Path("rocsys-own-output/causal/experiments.ranking.json")
+PROFILE = Path("profile.coz")
+
+# The gain of each function at each speedup.
+Gains = dict[tuple[str, int], float]
+
+
+def round_time(*command: str) -> float:
+    return float(run(list(command)).split()[-1])
+
+
+def rounds(scenario: str, seconds: float) -> str:
+    return str(round(seconds / round_time("./own", scenario, "60")))
+
+
+def true_gains(scenario: str) -> Gains:
+    def gain(function: str, speedup: int) -> float:
+        knob = (function, str(speedup))
+        pairs = [[round_time("./own", scenario, "60", *it) for it in (knob, ())] for _ in range(5)]
+        return statistics.median(100 * (1 - short / plain) for short, plain in pairs)
+
+    return {(it, speedup): gain(it, speedup) for it in SCENARIOS[scenario] for speedup in SPEEDUPS}
+
+
+def own_points(scenario: str, count: str, *flags: str) -> list[tuple[str, int, float]]:
+    run(["rocsys", "causal", "-r", "-p", "finish_round", *flags, "--", "./own", scenario, count])
+    points = json.loads(RANKING.read_text())["points"]
+    candidates = points[0]["candidates"] if points else []
+    return [(it["name"], at["speedup"], at["gain"]) for it in candidates for at in it["curve"]]
+
+
+def line_of(function: str) -> str:
+    return f"{SOURCE}:{SOURCE.read_text().splitlines().index(f'WORK({function})') + 1}"
+
+
+def run_coz(scenario: str, count: str, *flags: str) -> None:
+    run(["coz", "run", "-o", str(PROFILE), *flags, "---", "./peer", scenario, count])
+
+
+def coz_gains(scenario: str) -> Gains:
+    """As its viewer has them, but with the baselines of all lines, so that none lacks one."""
+    sums: dict[tuple[str, int], list[float]] = defaultdict(lambda: [0, 0])
+    functions = {line_of(it): it for it in SCENARIOS[scenario]}
+    pattern = r"selected=(\S+)\tspeedup=(\S+)\tduration=(\d+).*\n.*\tdelta=(\d+)"
+    for line, fraction, duration, delta in re.findall(pattern, PROFILE.read_text()):
+        speedup = round(100 * float(fraction))
+        total = sums[functions.get(line, line) if speedup else "", speedup]
+        total[:] = total[0] + int(duration), total[1] + int(delta)
+    PROFILE.unlink()
+    periods = {key: time / visits for key, (time, visits) in sums.items() if visits}
+    baseline = periods.pop(("", 0), None)
+    return {key: 100 * (1 - it / baseline) for key, it in periods.items()} if baseline else {}
+
+
+def accuracy() -> None:
+    errors: dict[str, list[float]] = defaultdict(list)
+    pool = ",".join(map(str, [0, *SPEEDUPS]))
+    for scenario, functions in SCENARIOS.items():
+        truth, count = true_gains(scenario), rounds(scenario, SECONDS_FOR_A_FUNCTION)
+        share = str(int(count) // len(SPEEDUPS + [0]))
+        predicted: dict[str, Gains] = defaultdict(dict)
+        for function in functions:
+            for backend in ["perf", "timer"]:
+                points = own_points(scenario, count, "-b", backend, "-s", pool, "-F", function)
+                predicted[backend] |= {(name, speedup): gain for name, speedup, gain in points}
+            for speedup in [0, *SPEEDUPS]:
+                fixed = ["--fixed-line", line_of(function), "--fixed-speedup", str(speedup)]
+                run_coz(scenario, share, *fixed)
+        predicted["coz"] = coz_gains(scenario)
+        for key, gain in truth.items():
+            cells = [f"{name} {gains[key]:6.1f}" for name, gains in predicted.items()]
+            print(f"  {scenario:9} {key[0]:10} {key[1]}%: true {gain:6.1f}", *cells, flush=True)
+            for name, gains in predicted.items():
+                errors[name].append(abs(gains[key] - gain))
+    for name, all_errors in errors.items():
+        figure = f"{statistics.mean(all_errors):.2f}"
+        show(f"mean error in points, {name}", figure, "3, Coz", f"at most {max(all_errors):.1f}")
+
+
+def own_first(scenario: str, count: str) -> str | None:
+    own_points(scenario, count)
+    for goal in json.loads(RANKING.read_text())["points"]:
+        first = goal["candidates"][0]
+        if any(at["speedup"] == goal["speedup"] and at["error"] for at in first["curve"]):
+            return str(first["name"])
+    return None
+
+
+def coz_first(scenario: str, count: str) -> str | None:
+    """By the slope of each curve, however few its points."""
+    run_coz(scenario, count)
+    curves = defaultdict(list)
+    for (name, speedup), gain in coz_gains(scenario).items():
+        curves[name].append((speedup, gain))
+    slopes = {
+        name: sum(x * y for x, y in points) / sum(x * x for x, _ in points)
+        for name, points in curves.items()
+    }
+    return max(slopes, key=slopes.__getitem__, default=None)
+
+
+def first_rank() -> None:
+    """The shortest run, in seconds of the plain program, that is right four times in a row."""
+
+    def needed(first: Callable[[str, str], str | None], scenario: str) -> float:
+        for seconds in [1, 2, 4, 8, 16, 32]:
+            count = rounds(scenario, seconds)
+            if all(first(scenario, count) == SCENARIOS[scenario][0] for _ in range(4)):
+                return seconds
+        return float("inf")
+
+    for scenario in ["80:50", "lock", "pipeline"]:
+        own, peer = needed(own_first, scenario), needed(coz_first, scenario)
+        show(f"first rank, {scenario} / Coz", f"{own / peer:.2f}", "1", f"{own} s, {peer} s")
+
+
+def slowdown() -> None:
+    own = ["rocsys", "causal", "-r", "-p", "finish_round", "-s", "0", "--", "./own"]
+    peer = ["coz", "run", "-o", "/dev/null", "--fixed-speedup", "0", "---", "./peer"]
+    for scenario in ["80:50", "lock", "pipeline"]:
+        commands = [[*it, scenario, rounds(scenario, 1)] for it in (["./own"], own, peer)]
+        times = [[round_time(*command) for command in commands] for _ in range(7)]
+        own_ratio, peer_ratio = (statistics.median(it[n] / it[0] for it in times) for n in (1, 2))
+        work = f"zero speedup, {scenario} / plain"
+        show(work, f"{own_ratio:.3f}", "1.03", f"Coz {peer_ratio:.3f}")
+
+
+def main() -> None:
+    rocsys, *wanted = sys.argv[1:]
+    os.environ["PATH"] = f"{Path(rocsys).absolute().parent}:{os.environ['PATH']}"
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        # Debian's Coz reads no later DWARF.
+        compiler = ["cc", "-O2", "-gdwarf-4", "-pthread", str(SOURCE)]
+        run([*compiler, "-o", "own"])
+        run([*compiler, "-DWITH_COZ", "-o", "peer", "-ldl"])
+        for benchmark in [slowdown, first_rank, accuracy]:
+            if not wanted or benchmark.__name__ in wanted:
+                benchmark()
+
+
+if __name__ == "__main__":
+    main()

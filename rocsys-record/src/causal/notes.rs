@@ -1,0 +1,42 @@
+//! Says why a run had no experiment, and what limited those that it had.
+
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::bench::Bench;
+
+const REMEDIES: &str = "give it a progress point (--progress FUNCTION, or ROCPROFSYS_CAUSAL_PROGRESS in the source), or use end-to-end mode (--end-to-end)";
+/// With fewer samples than this, the run was just too short.
+const MIN_SAMPLES: u64 = 20;
+
+/// `has_points` is `None` in end-to-end mode.
+pub fn why_none(bench: &Bench, has_points: Option<bool>) -> String {
+    let (samples, candidates) = (bench.board.lab.samples.load(Relaxed), &bench.candidates);
+    let is_unmatched = samples >= MIN_SAMPLES && bench.run.samples.is_empty();
+    let cause = match has_points {
+        _ if is_unmatched && candidates.builds.is_empty() => "no sample fell in an executable or library in scope; widen --binary-scope, as with '.*'".into(),
+        _ if is_unmatched && candidates.needs_lines() && !candidates.has_lines => "the program has no debug information, which lines and source scopes need; build it with -g, or use --mode function".into(),
+        _ if is_unmatched => "the scope matches none of the code that ran; widen --function-scope or --source-scope, or drop an exclusion. `rocsys sample` shows what runs".into(),
+        Some(false) => format!("the program reached no progress point; {REMEDIES}"),
+        Some(true) => "the program ended before an experiment had its 5 visits of a progress point; run it for longer, choose a point that is visited more often, or use end-to-end mode (--end-to-end)".into(),
+        None => "the program failed, or ended before it had run code in scope; end-to-end mode needs a whole run".into(),
+    };
+    format!("0 experiments: {cause}")
+}
+
+pub fn limits(bench: &Bench) -> impl Iterator<Item = String> {
+    let lab = &bench.board.lab;
+    let (errno, unsampled, lost) = (
+        lab.perf_errno.load(Relaxed),
+        lab.unsampled_threads.load(Relaxed),
+        lab.points.lost.load(Relaxed),
+    );
+    let refusal = io::Error::from_raw_os_error(errno as i32);
+    let notes = [
+        (errno != 0).then(|| format!("perf was refused ({refusal}), so threads were sampled with the coarser timer; see perf_event_paranoid and ulimit -l")),
+        (unsampled > 0).then(|| format!("{unsampled} threads could not be sampled, which makes the gains wrong; raise the limit on pending signals (ulimit -i)")),
+        (lost > 0).then(|| format!("{lost} visits were not counted, since there are too many progress points and regions; give them fewer names")),
+        bench.candidates.is_full.then(|| "there was no room for all code in scope; narrow the scope".into()),
+    ];
+    notes.into_iter().flatten()
+}
