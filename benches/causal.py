@@ -3,6 +3,7 @@
 usage: causal.py ROCSYS [BENCHMARK ...]
 """
 
+import itertools
 import json
 import os
 import re
@@ -69,7 +70,9 @@ def coz_gains(scenario: str) -> Gains:
     sums: dict[tuple[str, int], list[float]] = defaultdict(lambda: [0, 0])
     functions = {line_of(it): it for it in SCENARIOS[scenario]}
     pattern = r"selected=(\S+)\tspeedup=(\S+)\tduration=(\d+).*\n.*\tdelta=(\d+)"
-    for line, fraction, duration, delta in re.findall(pattern, PROFILE.read_text()):
+    # The last experiment of a run goes on after the program has ended.
+    runs = [re.findall(pattern, it)[:-1] for it in PROFILE.read_text().split("startup")]
+    for line, fraction, duration, delta in itertools.chain(*runs):
         speedup = round(100 * float(fraction))
         total = sums[functions.get(line, line) if speedup else "", speedup]
         total[:] = total[0] + int(duration), total[1] + int(delta)
@@ -84,7 +87,7 @@ def accuracy() -> None:
     pool = ",".join(map(str, [0, *SPEEDUPS]))
     for scenario, functions in SCENARIOS.items():
         truth, count = true_gains(scenario), rounds(scenario, SECONDS_FOR_A_FUNCTION)
-        share = str(int(count) // len(SPEEDUPS + [0]))
+        share = str(int(count) // (len(SPEEDUPS) + 1))
         predicted: dict[str, Gains] = defaultdict(dict)
         for function in functions:
             for backend in ["perf", "timer"]:
@@ -157,8 +160,15 @@ def main() -> None:
     os.environ["PATH"] = f"{Path(rocsys).absolute().parent}:{os.environ['PATH']}"
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        # Debian's Coz reads no later DWARF.
-        compiler = ["cc", "-O2", "-gdwarf-4", "-pthread", str(SOURCE)]
+        # Debian's Coz reads no other DWARF.
+        compiler = [
+            "cc",
+            "-O2",
+            "-gdwarf-4",
+            "-gno-variable-location-views",
+            "-pthread",
+            str(SOURCE),
+        ]
         run([*compiler, "-o", "own"])
         run([*compiler, "-DWITH_COZ", "-o", "peer", "-ldl"])
         for benchmark in [slowdown, first_rank, accuracy]:

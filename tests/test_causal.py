@@ -48,7 +48,9 @@ def program():
 def test_an_unchanged_program_gets_delays_files_and_a_table(program, backend):
     if backend == "perf":
         require_perf()
-    result = causal(*ROUND, "-b", backend, "-s", "0,50", "-F", "^slow$", "--", program, "80:50", "300")
+    result = causal(
+        *ROUND, "-b", backend, "-s", "0,50", "-F", "^slow$", "--", program, "80:50", "300"
+    )
     assert float(result.stdout) > 0
     assert "Starting causal experiment #1" in result.stderr
     assert (selected(), point_names()) == ({"slow"}, {"finish_round"})
@@ -59,7 +61,12 @@ def test_an_unchanged_program_gets_delays_files_and_a_table(program, backend):
         assert it["total_delay"] == pytest.approx(due, abs=0.15 * due)
         assert it["progress_points"][0]["delta"] >= 4
     words = [line.split("\t")[0] for line in RESULTS.with_suffix(".coz").read_text().splitlines()]
-    assert words == ["startup", *["experiment", "throughput-point"] * len(experiments()), "runtime", "samples"]
+    assert words == [
+        "startup",
+        *["experiment", "throughput-point"] * len(experiments()),
+        "runtime",
+        "samples",
+    ]
     assert "slow" in "".join(ElementTree.parse(RESULTS.with_suffix(".svg")).getroot().itertext())
     table = result.stderr[result.stderr.index("Causal profile") :]
     assert table == run(ROCSYS, "report", "out").stderr.lstrip()
@@ -86,7 +93,9 @@ def test_points_from_the_header_and_from_python():
 
 
 def test_the_ends_of_regions_are_points_where_there_are_no_others(program):
-    output_of(ROCSYS, "instrument", "--output-path", "lists", "-o", "copy", "-R", "^store$", "--", program)
+    output_of(
+        ROCSYS, "instrument", "--output-path", "lists", "-o", "copy", "-R", "^store$", "--", program
+    )
     causal("-FE", "parse;store", "--", "./copy", "pipeline", "120")
     assert point_names() == {"store"}
     assert "transform" in selected()
@@ -145,7 +154,19 @@ def test_mistakes_are_refused_before_the_program_runs(program):
 
 
 def test_an_interrupted_series_keeps_its_experiments(program):
-    words = [ROCSYS, "causal", "--output-path", "out", *ROUND, "-n", "3", "--", program, "lock", "99999"]
+    words = [
+        ROCSYS,
+        "causal",
+        "--output-path",
+        "out",
+        *ROUND,
+        "-n",
+        "3",
+        "--",
+        program,
+        "lock",
+        "99999",
+    ]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as series:
         while series.poll() is None and not (RESULTS.exists() and experiments()):
             time.sleep(0.05)
