@@ -49,6 +49,13 @@ use_python_packages() {
     PATH=$PWD/.venv/bin:$PATH
 }
 
+# Apart from the rest, since it needs an older Hatchet and pandas.
+install_thicket() {
+    [[ -d $(echo .venv/thicket/lib/*/site-packages/thicket) ]] && return
+    python3 -m venv .venv/thicket
+    .venv/thicket/bin/pip install --quiet --disable-pip-version-check --no-compile llnl-thicket==2026.1.1
+}
+
 build_wheel() {
     local target
     target=$(realpath "$(dirname "$rocsys")/..")

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 PREFIX = re.compile(r"\|(?:(\d+)\|)?(\d*)>>> (?: *\|_)?(.*)", re.DOTALL)
 
@@ -60,13 +60,54 @@ def read_frame(directory: str | os.PathLike[str], component: str = "wall_clock")
     return pandas.DataFrame([row for process, path in profiles for row in _rows(process, path)])
 
 
+def _zeroed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _zeroed(item) for key, item in value.items()}
+    return [_zeroed(item) for item in value] if isinstance(value, list) else 0
+
+
+def _joined(paths: list[Path]) -> dict[str, Any]:
+    """One profile of all. Hatchet needs every thread of every rank to have every call path."""
+    nodes: dict[tuple[int, int, tuple[str, ...]], Any] = {}
+    callees: dict[tuple[str, ...], dict[str, Any]] = {}
+    for rank, file in enumerate(paths):
+        ((stem, profile),) = json.loads(file.read_bytes())["timemory"].items()
+        ((top,),) = profile.pop("graph", None) or profile["mpi"]
+        pending: list[tuple[tuple[str, ...], Any]] = [((), it) for it in top["children"]]
+        for above, entry in pending:
+            path = (*above, entry["node"]["prefix"])
+            nodes[rank, entry["node"]["tid"][0], path] = entry["node"]
+            callees.setdefault(above, {}).setdefault(path[-1], entry["node"])
+            pending += [(path, it) for it in entry["children"]]
+
+    def below(rank: int, thread: int, above: tuple[str, ...]) -> Iterator[Any]:
+        for name, model in callees.get(above, {}).items():
+            blank = {side: _zeroed(model[side]) for side in ("inclusive", "exclusive")}
+            node = nodes.get((rank, thread, (*above, name)), {**model, **blank, "tid": [thread]})
+            yield {"node": node, "children": list(below(rank, thread, (*above, name)))}
+
+    threads = sorted({thread for _, thread, _ in nodes})
+    profile["mpi"] = [
+        [{**top, "children": [it for thread in threads for it in below(rank, thread, ())]}]
+        for rank in range(len(paths))
+    ]
+    return {"timemory": {stem: profile}}
+
+
 def read_graph(
-    directory: str | os.PathLike[str], component: str = "wall_clock", process: int | None = None
+    directory: str | os.PathLike[str],
+    component: str = "wall_clock",
+    process: int | Literal["all"] | None = None,
 ) -> Any:
-    """Hatchet's graph of one process: by its id or rank, or else the one with the lowest."""
+    """Hatchet's graph of one process: by its id or rank, or else the one with the lowest.
+
+    With "all", the graph has every process, and numbers them as ranks in that order.
+    """
     import hatchet
 
     profiles = _profiles(directory, component)
+    if process == "all":
+        return hatchet.GraphFrame.from_timemory(_joined(list(profiles.values())))
     if process is not None and process not in profiles:
         raise KeyError(f"the run has no process {process}, but {list(profiles)}")
     path = next(iter(profiles.values())) if process is None else profiles[process]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rocsys_core::statistics::student_95;
+use rocsys_core::statistics::student;
 use serde::Serialize;
 
 use crate::{Experiment, Run};
@@ -124,7 +124,7 @@ impl Estimate {
     pub(crate) fn of(gains: &[&Gain<'_>], factor: f64) -> Option<Self> {
         let (mean, variance, freedom) = trimmed_mean(gains.iter().map(|it| it.percent))?;
         let shared = gains.iter().map(|it| it.shared_variance).sum::<f64>() / gains.len() as f64;
-        let error = factor * student_95(freedom) * (variance + shared).sqrt();
+        let error = factor * student(freedom as usize, 0.95) * (variance + shared).sqrt();
         let error = (gains.len() >= MIN_EXPERIMENTS && error.is_finite()).then_some(error);
         Some(Self {
             speedup: gains[0].experiment.virtual_speedup,

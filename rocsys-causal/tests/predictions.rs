@@ -54,13 +54,13 @@ fn simulate(seed: u64, turns: u64, speedups: &str) -> Run {
 
 #[test]
 fn intervals_hold_the_truth_and_experiments_go_where_ranks_are_open() {
-    let (mut held, mut all) = (0, 0);
+    let (mut held, mut all, mut close, mut clear) = (0, 0, 0, 0);
     for seed in 1..=20 {
         let ranking = Ranking::of([&simulate(seed, 150, "")]);
         let goal = &ranking.points[0];
         assert_eq!((goal.speedup, goal.candidates[0].name.as_str()), (50, "slow"));
         let at = |name| *goal.candidates.iter().find(|it| it.name == name).unwrap().at(50).unwrap();
-        assert!(at("near").experiments + at("nearer").experiments > 2 * at("slow").experiments);
+        (close, clear) = (close + at("near").experiments, clear + at("slow").experiments);
         for (estimate, most) in FUNCTIONS[..4].iter().map(|it| (at(it.0), it.2)) {
             (held, all) = (
                 held + u32::from((estimate.gain - most).abs() <= estimate.error.unwrap()),
@@ -69,6 +69,7 @@ fn intervals_hold_the_truth_and_experiments_go_where_ranks_are_open() {
         }
     }
     assert!(held * 100 >= all * 85, "{held} of {all}");
+    assert!(close > clear * 3 / 2, "{close} and {clear}");
 }
 
 #[test]

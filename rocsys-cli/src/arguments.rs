@@ -10,7 +10,7 @@ use rocsys_core::Settings;
 use rocsys_core::settings::{self, Setting, TABLE};
 use rocsys_record::Program;
 
-use crate::{attach, avail, causal, instrument, job, python, report, run, terminal};
+use crate::{attach, avail, causal, diff, instrument, job, python, report, run, terminal};
 
 /// Upstream's flags of one dash and two letters, which clap would read as two flags.
 const TWO_LETTER_FLAGS: [(&str, &str); 6] = [
@@ -72,8 +72,10 @@ pub enum Verb {
     Causal(Box<causal::Arguments>),
     /// Trace the calls of a Python script, without changing it
     Python(Box<python::Arguments>),
-    /// Make the timeline, the profile and the summary again from a recording
+    /// Print the tables of a recording, or make its timeline, profile and page again
     Report(report::Arguments),
+    /// Show what has become slower or faster between runs
+    Diff(diff::Arguments),
     /// Make one timeline and one summary of a job's ranks; under mpirun, the ranks share the work
     Merge(job::merge::Arguments),
     /// List the components, hardware counters and settings, and which work on this machine
@@ -92,6 +94,7 @@ impl SettingFlags {
         let (mut settings, unknown) = settings.with_environment()?;
         self.0.iter().try_for_each(|(name, value)| settings.set(name, value))?;
         rocsys_record::sample_if_named(&mut settings)?;
+        settings.apply_output_format();
         settings.clear_for_causal_run();
         if !unknown.is_empty() && settings.verbose >= 0 && rocsys_record::rank() == 0 {
             terminal::warn(format_args!(
@@ -102,10 +105,12 @@ impl SettingFlags {
         Ok(settings)
     }
 
-    /// The environment and the flags alone, for when [`SettingFlags::apply`] has warned already.
-    pub fn apply_quietly(&self) -> Result<Settings, settings::Error> {
-        let (mut settings, _) = Settings::default().with_environment()?;
-        self.0.iter().try_for_each(|(name, value)| settings.set(name, value)).map(|()| settings)
+    /// For when [`SettingFlags::apply`] warns, or has warned.
+    pub fn apply_quietly_over(&self, settings: Settings) -> Result<Settings, settings::Error> {
+        let (mut settings, _) = settings.with_environment()?;
+        self.0.iter().try_for_each(|(name, value)| settings.set(name, value))?;
+        settings.apply_output_format();
+        Ok(settings)
     }
 
     /// As [`SettingFlags::apply`], over the defaults in these environment variables. Those that are

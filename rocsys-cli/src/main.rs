@@ -4,6 +4,8 @@ mod arguments;
 mod attach;
 mod avail;
 mod causal;
+mod diff;
+mod exports;
 mod instrument;
 mod job;
 mod python;
@@ -13,6 +15,7 @@ mod report;
 mod run;
 mod sampling;
 mod terminal;
+mod view;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -68,6 +71,20 @@ enum Error {
         "--launcher '{0}' matches no word of the command; give it the name of the program that the launcher starts"
     )]
     NoLaunched(String),
+    #[error("pprof's format is not text; send it to a file, as with > profile.pb.gz")]
+    BinaryOnTerminal,
+    #[error(
+        "folded stacks and pprof have every call path, in no order; leave out --view, --callers, --sort and --limit"
+    )]
+    StacksHaveNoRows,
+    #[error("give two paths, or put -- between the runs before and those after")]
+    NotTwoSides,
+    #[error(
+        "there is no earlier recording (*.rocsys) in '{0}' to compare with; give --profile-diff the directory of a run"
+    )]
+    NoEarlierRun(PathBuf),
+    #[error("that is more than --fail-above {0}")]
+    Regression(f64),
     /// Each has been reported.
     #[error("the report is incomplete")]
     Incomplete,
@@ -88,9 +105,13 @@ impl Error {
             | Self::NoScript(..)
             | Self::IsolatedPython(_)
             | Self::BackwardWindow
+            | Self::BinaryOnTerminal
+            | Self::StacksHaveNoRows
+            | Self::NotTwoSides
             | Self::TooManyRuns(_)
             | Self::NoLaunched(_)
             | Self::UnknownCategory(_) => 2,
+            Self::Regression(_) => 3,
             _ => 1,
         }
     }
@@ -109,6 +130,7 @@ fn main() -> ExitCode {
         Verb::Attach(arguments) => attach::run(*arguments, flags),
         Verb::Python(arguments) => python::run(*arguments, flags),
         Verb::Causal(arguments) => causal::run(&arguments, flags),
+        Verb::Diff(arguments) => diff::run(&arguments, &flags),
         Verb::Merge(arguments) => job::merge::run(&arguments, &flags),
         Verb::Report(arguments) => report::run(&arguments, &flags),
     };

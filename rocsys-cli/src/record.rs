@@ -14,7 +14,7 @@ use rocsys_record::{Collector, Held, Instrumentation, Module, Outcome, Retention
 use rocsys_report::{Recording, Report};
 
 use crate::terminal::{self, Progress};
-use crate::{Error, job};
+use crate::{Error, exports, job};
 
 fn launch<'a>(name: &'a str, pid: u32, settings: &Settings) -> Launch<'a> {
     Launch {
@@ -111,6 +111,7 @@ pub fn to_the_end(
     drop(progress);
 
     summary.iter().for_each(|summary| terminal::show_summary(summary, settings));
+    exports::write(&path, settings, names);
     let recording = match write_error {
         None => Ok(path),
         Some(source) => Err(rocsys_record::Error::Output { path, source }),

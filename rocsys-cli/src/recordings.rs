@@ -1,10 +1,14 @@
 //! Finds the recordings that a command means, and the settings that they were made with.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use rayon::prelude::*;
 use rocsys_core::Settings;
+use rocsys_core::settings::Launch;
+use rocsys_format::recording::Process;
 use rocsys_report::{Member, Recording};
 
 use crate::Error;
@@ -27,6 +31,48 @@ fn job_of(path: &Path) -> Option<String> {
     Some(Recording::open(path).ok()?.process().job.as_ref()?.id.clone())
 }
 
+/// Those of each directory among or below these entries.
+fn recordings_below(inside: Vec<PathBuf>) -> Vec<Vec<PathBuf>> {
+    // `OUTPUT_PREFIX` and `TIME_FORMAT` may add directories.
+    const MAX_DEPTH: usize = 8;
+    let (mut runs, mut level) = (Vec::new(), inside);
+    for _ in 0..MAX_DEPTH {
+        let listings: Vec<_> = level.iter().filter_map(|path| entries(path).ok()).collect();
+        level = listings.iter().flatten().filter(|path| !path.is_symlink()).cloned().collect();
+        runs.extend(listings.into_iter().map(recordings_among));
+    }
+    runs.retain(|run| !run.is_empty());
+    runs
+}
+
+/// Every run at or below `path`, the earliest first, each with its recordings.
+pub fn runs(path: &Path) -> Result<Vec<Vec<PathBuf>>, Error> {
+    if path.is_file() {
+        return Ok(vec![vec![path.to_owned()]]);
+    }
+    let inside = entries(path).map_err(|error| Error::Unreadable(path.to_owned(), error))?;
+    let mut runs = BTreeMap::<_, (u64, Vec<_>)>::new();
+    for path in [recordings_among(inside.clone()), recordings_below(inside).concat()].concat() {
+        let recording = Recording::open(&path)?;
+        let Process { job, start_unix_ns, .. } = recording.process();
+        let run = job.as_ref().map(|job| job.id.clone()).ok_or(path.clone());
+        runs.entry(run).or_insert((*start_unix_ns, Vec::new())).1.push(path);
+    }
+    let mut runs = Vec::from_iter(runs.into_values());
+    runs.sort();
+    if runs.is_empty() {
+        Err(Error::NoRecording(path.into()))
+    } else {
+        Ok(runs.into_iter().map(|it| it.1).collect())
+    }
+}
+
+/// What the keys in the paths of its outputs stand for.
+pub fn launch_of(process: &Process) -> Launch<'_> {
+    let time = UNIX_EPOCH + Duration::from_nanos(process.start_unix_ns);
+    Launch { name: &process.name, pid: process.pid, rank: process.rank, time }
+}
+
 /// Those of one run: a recording, those in a directory, or those of the latest run below it.
 pub fn find(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if path.is_file() {
@@ -37,15 +83,7 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if !own.is_empty() {
         return Ok(own);
     }
-    // `OUTPUT_PREFIX` and `TIME_FORMAT` may add directories.
-    const MAX_DEPTH: usize = 8;
-    let (mut runs, mut level) = (Vec::new(), inside);
-    for _ in 0..MAX_DEPTH {
-        let listings: Vec<_> = level.iter().filter_map(|path| entries(path).ok()).collect();
-        level = listings.iter().flatten().filter(|path| !path.is_symlink()).cloned().collect();
-        runs.extend(listings.into_iter().map(recordings_among));
-    }
-    runs.retain(|run| !run.is_empty());
+    let mut runs = recordings_below(inside);
     runs.sort_by_cached_key(|run| run[0].metadata().and_then(|metadata| metadata.modified()).ok());
     let mut latest = runs.pop().ok_or_else(|| Error::NoRecording(path.to_owned()))?;
     // Each rank may have a directory of its own.
@@ -102,12 +140,26 @@ pub fn settings_of_run(recording: &Recording, except: &[&str]) -> Settings {
         // A later release may have stored a setting that this one lacks.
         let _ = settings.set(name, value);
     }
+    settings.apply_output_format();
     settings
 }
 
-/// The settings of the run, under those that are given now.
-pub fn settings_for(recording: &Recording, flags: &SettingFlags) -> Result<Settings, Error> {
+/// Those of the run that hold for a later report too.
+pub fn inherited_settings(recording: &Recording) -> Settings {
     // These say what to show of the run, and not how; someone who asks for a report wants it all.
-    const NOT_INHERITED: [&str; 4] = ["trace", "profile", "verbose", "cout_output"];
-    Ok(flags.apply(settings_of_run(recording, &NOT_INHERITED))?)
+    const NOT_INHERITED: [&str; 7] = [
+        "trace",
+        "profile",
+        "verbose",
+        "cout_output",
+        "output_format",
+        "html_output",
+        "diff_output",
+    ];
+    settings_of_run(recording, &NOT_INHERITED)
+}
+
+/// The same, under those that are given now.
+pub fn settings_for(recording: &Recording, flags: &SettingFlags) -> Result<Settings, Error> {
+    Ok(flags.apply(inherited_settings(recording))?)
 }

@@ -1,17 +1,18 @@
 //! `rocsys report`
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use clap::Args;
-use rocsys_core::settings::{Launch, OutputNames};
-use rocsys_report::{Profiles, Recording, Report, Summary, Window};
+use rocsys_core::Settings;
+use rocsys_core::settings::OutputNames;
+use rocsys_report::{Profiles, Recording, Report, Window};
 
 use crate::arguments::SettingFlags;
 use crate::job::merge::Order;
 use crate::recordings::{self, settings_for};
 use crate::terminal::{self, Progress};
-use crate::{Error, causal};
+use crate::{Error, causal, exports, view};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -19,14 +20,16 @@ pub struct Arguments {
     #[arg(value_name = "DIR")]
     path: PathBuf,
     /// Where to write [default: beside the recording]
-    #[arg(short, long, value_name = "DIR")]
+    #[arg(short, long, value_name = "DIR", conflicts_with_all = ["view", "callers", "sort", "format", "selection"])]
     output: Option<PathBuf>,
-    /// Write only a timeline, with every call from this many seconds after the start
+    /// Start at this many seconds. Without a table, only a timeline is written, with every call
     #[arg(long, value_name = "SECONDS", value_parser = nanoseconds)]
     from: Option<u64>,
-    /// Write only a timeline, with every call up to this many seconds after the start
+    /// End at this many seconds, likewise
     #[arg(long, value_name = "SECONDS", value_parser = nanoseconds)]
     to: Option<u64>,
+    #[command(flatten)]
+    table: view::Arguments,
 }
 
 fn nanoseconds(seconds: &str) -> Result<u64, &'static str> {
@@ -37,32 +40,67 @@ fn nanoseconds(seconds: &str) -> Result<u64, &'static str> {
         .ok_or("it must be a time in seconds, such as 1.5")
 }
 
-fn report(
+/// Where the outputs of this recording go.
+fn names_of(
+    recording: &Recording,
     path: &Path,
+    arguments: &Arguments,
+    settings: &Settings,
+) -> OutputNames {
+    let (process, directory) =
+        (recording.process(), arguments.output.as_deref().or(path.parent()).unwrap_or(path));
+    let names =
+        OutputNames::within(directory.to_owned(), settings, &recordings::launch_of(process));
+    if process.job.is_some() { names.of_rank(process.rank, process.pid) } else { names }
+}
+
+/// Returns whether all could be written.
+fn export(path: &PathBuf, arguments: &Arguments, flags: &SettingFlags) -> Result<bool, Error> {
+    let recording = Recording::open(path)?;
+    let settings = flags.apply_quietly_over(recordings::inherited_settings(&recording))?;
+    Ok(exports::write(path, &settings, &names_of(&recording, path, arguments, &settings)))
+}
+
+/// The same.
+fn report(
+    path: &PathBuf,
     arguments: &Arguments,
     window: Option<Window>,
     flags: &SettingFlags,
-) -> Result<Summary, Error> {
+) -> Result<bool, Error> {
     let recording = Recording::open(path)?;
     let settings = settings_for(&recording, flags)?;
-    let process = recording.process();
-    let time = UNIX_EPOCH + Duration::from_nanos(process.start_unix_ns);
-    let launch = Launch { name: &process.name, pid: process.pid, rank: process.rank, time };
-    let directory = arguments.output.as_deref().or(path.parent()).unwrap_or(path);
-    let names = OutputNames::within(directory.to_owned(), &settings, &launch);
-    let names =
-        if process.job.is_some() { names.of_rank(process.rank, process.pid) } else { names };
-
-    let progress = Progress::new(&settings);
-    let summary = match window {
-        Some(window) => {
-            Report::write_window(recording, window, names.timeline("-window"), &settings, &progress)
-        }
-        None => Report::new(recording, &settings, &names).finish(&[], &progress),
+    let (names, progress) =
+        (names_of(&recording, path, arguments, &settings), Progress::new(&settings));
+    let Some(window) = window else {
+        let summary = Report::new(recording, &settings, &names).finish(&[], &progress);
+        drop(progress);
+        terminal::show_summary(&summary, &settings);
+        return Ok(exports::write(path, &settings, &names) && summary.errors.is_empty());
     };
+    let summary =
+        Report::write_window(recording, window, names.timeline("-window"), &settings, &progress);
     drop(progress);
-    terminal::show_summary(&summary, &settings);
-    Ok(summary)
+    summary
+        .files
+        .iter()
+        .filter(|_| settings.verbose >= 0)
+        .for_each(|path| terminal::announce(path));
+    terminal::show_troubles(&summary);
+    Ok(summary.errors.is_empty())
+}
+
+/// For a directory with several runs, that is the latest.
+fn show(arguments: &Arguments, window: Option<Window>, flags: &SettingFlags) -> Result<(), Error> {
+    let mut paths = recordings::find(&arguments.path)?;
+    if paths.len() > 1 {
+        paths = recordings::runs(&arguments.path)?
+            .into_iter()
+            .rfind(|run| paths.contains(&run[0]))
+            .unwrap_or(paths);
+    }
+    rocsys_record::start_workers();
+    arguments.table.show(&paths, window, &settings_for(&Recording::open(&paths[0])?, flags)?)
 }
 
 pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
@@ -89,10 +127,19 @@ pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
             name.to_uppercase()
         ));
     }
+    if arguments.table.are_given() {
+        return show(arguments, window, flags);
+    }
     let results = recordings::causal_results(&arguments.path);
     for path in &results {
         let runs = rocsys_causal::read_runs(path).map_err(rocsys_record::Error::from)?;
-        causal::experiment::present(&runs, path, true)?;
+        causal::experiment::present(
+            &runs,
+            path,
+            path.parent().map(|it| it.with_file_name("report.html")),
+            &[],
+            true,
+        )?;
     }
     let mut paths = match recordings::find(&arguments.path) {
         Err(Error::NoRecording(_)) if !results.is_empty() => return Ok(()),
@@ -106,11 +153,14 @@ pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
         let order =
             Order { output: arguments.output.as_deref(), profiles: Profiles::All, window, flags };
         is_complete = order.fulfil(members.into())?.errors.is_empty();
+        for member in members.iter().filter(|_| window.is_none()) {
+            is_complete &= export(&member.path, arguments, flags)?;
+        }
         paths.retain(|path| !recordings::is_of_job(path));
     }
     for path in &paths {
         match report(path, arguments, window, flags) {
-            Ok(summary) => is_complete &= summary.errors.is_empty(),
+            Ok(is_written) => is_complete &= is_written,
             // One bad recording does not keep the others from being read.
             Err(error @ Error::Report(_)) if paths.len() > 1 => {
                 terminal::warn(error);

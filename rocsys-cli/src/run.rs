@@ -65,6 +65,9 @@ pub struct Arguments {
     #[arg(long, num_args = 1..=3, value_name = "FORMAT", ignore_case = true)]
     profile_format: Vec<ProfileFormat>,
 
+    /// Write how the profile differs from that of the run in this directory
+    #[arg(long, num_args = 1..=2, value_names = ["DIR", "PREFIX"])]
+    profile_diff: Vec<String>,
     /// Trace these runtimes
     #[arg(short = 'I', long, num_args = 1.., value_delimiter = ',', value_name = "BACKEND", ignore_case = true,
           value_parser = backend_names())]
@@ -109,6 +112,10 @@ impl Arguments {
         paths
             .chain(window.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))))
             .chain(formats)
+            .chain(self.profile_diff.first().map(|_| ("diff_output", "on".into())))
+            .chain(
+                ["input_path", "input_prefix"].into_iter().zip(self.profile_diff.iter().cloned()),
+            )
             .chain(backend_settings(&self.include, true))
             .chain(backend_settings(&self.exclude, false))
             .chain(self.sampling.implied_settings())

@@ -42,9 +42,14 @@ pub fn show_summary(summary: &Summary, settings: &Settings) {
         if let more @ 1.. = unnamed.len() + summary.files_of_ranks() {
             say(format_args!("Outputting {more} more files beside these\n"));
         }
-    } else if let Some(losses) = summary.losses() {
-        warn(format_args!("lost: {losses}"));
+        summary.errors.iter().for_each(warn);
+    } else {
+        show_troubles(summary);
     }
+}
+
+pub fn show_troubles(summary: &Summary) {
+    summary.losses().inspect(|losses| warn(format_args!("lost: {losses}")));
     summary.errors.iter().for_each(warn);
 }
 

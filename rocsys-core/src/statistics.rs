@@ -1,5 +1,7 @@
 //! Running statistics of a component's values.
 
+use std::f64::consts::FRAC_PI_2;
+
 /// The count, sum, extremes and spread of some values.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Statistics {
@@ -145,17 +147,36 @@ impl Statistics {
     }
 }
 
-/// How many standard errors the 95% confidence interval of a mean reaches to each side, by Student's
-/// distribution with so many degrees of freedom. It is infinite below one.
+/// How many standard errors the confidence interval of a mean reaches to each side, by Student's
+/// distribution with so many degrees of freedom. It is infinite for none.
 ///
 /// ```
-/// let quantiles = [2.0, 12.0].map(|freedom| (100.0 * rocsys_core::statistics::student_95(freedom)).round());
-/// assert_eq!(quantiles, [430.0, 218.0]);
+/// use rocsys_core::statistics::student;
+/// let quantiles = [student(1, 0.95), student(2, 0.95), student(7, 0.999)];
+/// assert_eq!(quantiles.map(|it| (100.0 * it).round()), [1271.0, 430.0, 541.0]);
 /// ```
-pub fn student_95(freedom: f64) -> f64 {
-    const FIRST: [f64; 7] = [f64::INFINITY, 12.706, 4.303, 3.182, 2.776, 2.571, 2.447];
-    let series = || 1.96 + 2.372 / freedom + 2.823 / freedom.powi(2) + 2.556 / freedom.powi(3);
-    FIRST.get(freedom as usize).copied().unwrap_or_else(series)
+pub fn student(freedom: usize, confidence: f64) -> f64 {
+    /// More would narrow an interval by under 1%.
+    const MAX_FREEDOM: usize = 200;
+    let (freedom @ 1.., is_odd) = (freedom.min(MAX_FREEDOM), freedom.min(MAX_FREEDOM) % 2 == 1)
+    else {
+        return f64::INFINITY;
+    };
+    // With the quantile as the tangent of an angle, the probability is a finite series.
+    let probability = |angle: f64| {
+        let (mut term, mut sum) = (if is_odd { angle.cos() } else { 1.0 }, 0.0);
+        for power in (usize::from(is_odd)..freedom - 1).step_by(2) {
+            sum += term;
+            term *= angle.cos().powi(2) * (power + 1) as f64 / (power + 2) as f64;
+        }
+        if is_odd { (angle + angle.sin() * sum) / FRAC_PI_2 } else { angle.sin() * sum }
+    };
+    let grow = |angle: f64, bit| {
+        Some(angle + FRAC_PI_2 / 2_f64.powi(bit))
+            .filter(|&it| probability(it) < confidence)
+            .unwrap_or(angle)
+    };
+    (1..32).fold(0.0, grow).tan() * (freedom as f64).sqrt()
 }
 
 #[cfg(test)]

@@ -21,6 +21,20 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     escaped.into()
 }
 
+/// As [`printable`], and with a quote in front if a spreadsheet would take it for a formula.
+///
+/// ```
+/// assert_eq!(rocsys_core::text::spreadsheet_text(" =1+1"), "' =1+1");
+/// ```
+pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
+    let text = printable(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{text}").into()
+    } else {
+        text
+    }
+}
+
 /// Shortens `text` to `width` characters by replacing its middle with `...`. A function's name
 /// starts with its namespace and ends with what it does, so both ends matter.
 ///

@@ -8,6 +8,7 @@ use rocsys_core::{Progress, Settings};
 use rocsys_format::recording::{self, End, Metrics, Record, Samples, Tally};
 
 use crate::coverage::Covered;
+use crate::index::{Indexer, Shortcuts};
 use crate::polled::Polled;
 use crate::replay::{Profile, Replay, Restorer, Tail};
 use crate::sampled::Sampled;
@@ -30,6 +31,8 @@ pub struct Pass {
     pub polled: Polled,
     pub observed: Observed,
     pub covered: Covered,
+    pub indexer: Option<Indexer>,
+    pub shortcuts: Shortcuts,
     timeline: Option<io::Result<Timeline>>,
     /// The timeline is given up if there are more calls than this.
     pub max_calls: u64,
@@ -70,6 +73,8 @@ impl Pass {
             polled: Polled::default(),
             observed: Observed::new(settings, filter, max_points(settings)),
             covered: Covered::default(),
+            indexer: None,
+            shortcuts: Shortcuts::default(),
             recording,
             max_calls: u64::MAX,
             tally: Tally::default(),
@@ -134,14 +139,42 @@ impl Pass {
         Ok(())
     }
 
+    fn next_record(&mut self) -> Result<Option<Record>, recording::Error> {
+        let start = self.recording.reader.position();
+        if let Some((bytes, stand_in)) = self.shortcuts.take(start) {
+            self.recording.reader.skip(bytes)?;
+            return Ok(Some(stand_in));
+        }
+        let record = self.recording.reader.next_record()?;
+        if let (Some(indexer), Some(record)) = (&mut self.indexer, &record) {
+            indexer.add(
+                record,
+                start..self.recording.reader.position(),
+                &self.recording,
+                &self.replay.outputs.profile,
+            );
+        }
+        Ok(record)
+    }
+
     /// False if no record follows, for now or for good.
     pub fn read_record(&mut self) -> bool {
+        self.read_record_through(|_, record| Ok(Some(record)))
+    }
+
+    /// The same, but `take` sees the record first, and may keep it.
+    pub fn read_record_through(
+        &mut self,
+        take: impl FnOnce(&mut Self, Record) -> Result<Option<Record>, recording::Error>,
+    ) -> bool {
         if self.damage.is_some() {
             return false;
         }
-        let result = match self.recording.reader.next_record() {
+        let result = match self.next_record() {
             Ok(None) => return false,
-            Ok(Some(record)) => self.apply(record),
+            Ok(Some(record)) => {
+                take(self, record).and_then(|left| left.map_or(Ok(()), |it| self.apply(it)))
+            }
             Err(error) => Err(error),
         };
         self.damage = result.err();
@@ -173,12 +206,19 @@ impl Pass {
         }
         // They are not calls, so they cannot fail.
         last_records.iter().for_each(|record| _ = self.apply(record.clone()));
+        self.end_threads();
+        self.encode(true);
+        if let Some(indexer) = self.indexer.take() {
+            indexer.finish(&self.recording, &self.replay.outputs.profile);
+        }
+    }
+
+    pub fn end_threads(&mut self) {
         // Where calls are missing, nothing is known of the time after the last that are there.
         let is_whole =
             self.damage.is_none() && !self.tally.losses.contains_key("calls-not-written");
         let end_ns = self.end.as_ref().map(|end| end.end_ns).or(self.snapshot_ns);
         self.replay.finish(end_ns.filter(|_| is_whole).unwrap_or(0));
-        self.encode(true);
     }
 
     /// The timeline with all but its notices, unless there is none.
@@ -215,7 +255,7 @@ impl Pass {
             .collect()
     }
 
-    fn losses(&self) -> BTreeMap<String, u64> {
+    pub fn losses(&self) -> BTreeMap<String, u64> {
         let mut losses = self.tally.losses.clone();
         if let calls @ 1.. = self.replay.outputs.profile.tallies.unmeasured {
             losses.insert("calls-not-measured".into(), calls);

@@ -7,6 +7,7 @@ use rocsys_format::recording::checkpoint::SeriesTotals;
 use rocsys_format::recording::{Error, Metric, Metrics, Series};
 
 use crate::stored;
+use crate::trend::Trend;
 
 /// Energy that was used between two readings.
 #[derive(Clone, Copy)]
@@ -29,6 +30,8 @@ pub struct Totals {
     pub values: Statistics,
     /// From its first reading to its last.
     pub used: Option<Use>,
+    /// Of energy, it is that of the power.
+    pub trend: Trend,
     last: Option<(u64, f64)>,
 }
 
@@ -49,6 +52,17 @@ impl Totals {
 
     fn add(&mut self, time_ns: u64, value: f64) -> Option<Use> {
         self.values.add(value);
+        let watts = |(from_ns, before): (u64, f64)| {
+            1e9 * (value - before) / time_ns.saturating_sub(from_ns) as f64
+        };
+        self.trend.add(
+            time_ns,
+            if self.series.metric() == Metric::Joules {
+                self.last.map_or(f64::NAN, watts)
+            } else {
+                value
+            },
+        );
         let (from_ns, before) = self.last.replace((time_ns, value))?;
         let joules = match self.series.metric() {
             Metric::Joules => value - before,
@@ -73,6 +87,7 @@ impl Polled {
             series: series.clone(),
             values: Statistics::default(),
             used: None,
+            trend: Trend::default(),
             last: None,
         };
         self.series.extend(metrics.series.iter().map(fresh));

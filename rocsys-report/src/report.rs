@@ -10,10 +10,11 @@ use rocsys_format::fact::Deed;
 use rocsys_format::recording::Record;
 
 use crate::energy::{self, Energy};
+use crate::index::{Indexer, Shortcuts};
 use crate::output::{self, written};
 use crate::pass::Pass;
 use crate::timeline::{Filter, Placement};
-use crate::{Board, Error, Recording, Summary, gpu, job, metadata, profile};
+use crate::{Board, Error, Recording, Study, Summary, gpu, job, metadata, page, profile};
 
 /// A stretch of a run, in nanoseconds after its start.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +39,7 @@ impl Report {
         let timeline = settings.trace.then(|| (&*path, Placement::default()));
         let mut pass = Pass::new(recording, timeline, Filter::ALL, settings);
         pass.replay.outputs.profile.activity.is_followed = true;
+        pass.indexer = Some(Indexer::default());
         // One slice stands for the whole run.
         pass.max_calls = settings.trace_max_slices.wrapping_sub(1);
         Self { pass, settings: settings.clone(), names: names.clone() }
@@ -48,6 +50,7 @@ impl Report {
         let mut pass = Pass::new(recording, None, Filter::ALL, settings);
         let profile = &mut pass.replay.outputs.profile;
         (profile.facts.log.entries, profile.activity.is_followed) = (Some(Vec::new()), true);
+        pass.indexer = Some(Indexer::default());
         Self { pass, settings: settings.clone(), names: names.clone() }
     }
 
@@ -82,10 +85,16 @@ impl Report {
             .map_or(self.names.clone(), |(rank, pid)| self.names.of_rank(rank, pid))
     }
 
+    /// For the page, if that is wanted.
+    fn study(&self) -> Option<Study> {
+        self.settings.html_output.then(|| Study::of(&self.pass, true, &self.settings))
+    }
+
     /// Writes all but the timeline and the summary.
     fn write_profiles(
         &self,
         summary: &mut Summary,
+        study: Option<&mut Study>,
         progress: &dyn Progress,
     ) -> Vec<Result<PathBuf, Error>> {
         progress.begin("Writing the profile", 1);
@@ -96,6 +105,9 @@ impl Report {
         let energy = Energy::of(recording, polled, profile, settings);
         let energy = energy.map_err(|error| summary.errors.push(error)).ok().flatten();
         energy.iter().for_each(|energy| summary.add_energy(energy));
+        if let Some((study, energy)) = study.zip(energy.as_ref()) {
+            study.add_table(&energy.calls, false);
+        }
         match gpu::host_calls_while_idle(recording, profile, settings) {
             Ok(labels) => summary.gpu.idle_in = labels,
             Err(error) => summary.errors.push(error),
@@ -137,7 +149,8 @@ impl Report {
         self.read_rest(last_records, progress);
         let mut summary = self.pass.summary();
         let mut timeline = self.pass.finish_timeline(&mut summary);
-        let files = self.write_profiles(&mut summary, progress);
+        let mut study = self.study();
+        let files = self.write_profiles(&mut summary, study.as_mut(), progress);
 
         let Self { pass, settings, names } = self;
         let (mut omissions, path) = (pass.omissions(&settings), names.timeline(""));
@@ -167,6 +180,9 @@ impl Report {
         summary.further_notes.extend(omissions.into_iter().filter(|_| settings.trace));
         let timeline = timeline.map(|result| written(path, result));
         timeline.into_iter().chain(files).for_each(|result| summary.add_output(result));
+        study.inspect(|study| {
+            summary.add_output(page::write_run(names.page(&settings), &summary.overview(), study))
+        });
         let own = output::write(names.file("summary", "json"), |file| summary.write_json(file));
         summary.add_output(own);
         summary
@@ -181,15 +197,20 @@ impl Report {
         progress: &dyn Progress,
     ) -> Vec<Error> {
         let mut summary = self.pass.summary();
-        let files =
-            if writes_profiles { self.write_profiles(&mut summary, progress) } else { Vec::new() };
+        let mut study = self.study();
+        let files = if writes_profiles {
+            self.write_profiles(&mut summary, study.as_mut(), progress)
+        } else {
+            Vec::new()
+        };
         files.into_iter().for_each(|result| summary.add_output(result));
         let mut errors = std::mem::take(&mut summary.errors);
-        errors.extend(job::leave_digest(self.pass, summary, board).err());
+        errors.extend(job::leave_digest(self.pass, summary, study, board).err());
         errors
     }
 
-    /// Writes only a timeline, with every call that overlaps `window`.
+    /// Writes only a timeline, with every call that overlaps `window`. Of the summary, only the
+    /// files, errors and losses hold, since most of the recording may not be read.
     pub fn write_window(
         recording: Recording,
         window: Window,
@@ -199,12 +220,12 @@ impl Report {
     ) -> Summary {
         let (start_ns, mut unlimited) = (recording.process.start_ns, settings.clone());
         unlimited.trace_max_slices = 0;
-        let filter = Filter::window(
-            start_ns.saturating_add(window.from_ns),
-            start_ns.saturating_add(window.to_ns),
-        );
+        let [from_ns, to_ns] = [window.from_ns, window.to_ns].map(|it| start_ns.saturating_add(it));
+        let (filter, shortcuts) =
+            (Filter::window(from_ns, to_ns), Shortcuts::load(&recording, from_ns..=to_ns, true));
         let mut pass =
             Pass::new(recording, Some((&path, Placement::default())), filter, &unlimited);
+        pass.shortcuts = shortcuts;
         pass.read_rest("Writing the timeline", &[], progress);
         let mut summary = pass.summary();
         let result = pass.finish_timeline(&mut summary).transpose();

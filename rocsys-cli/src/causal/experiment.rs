@@ -1,6 +1,6 @@
 //! One causal run, and what all runs say so far.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use regex::Regex;
 use rocsys_causal::{Ranking, Results, Run, patterns};
@@ -21,15 +21,26 @@ fn progress_functions(settings: &Settings) -> Option<Choice> {
     })
 }
 
-/// Writes the ranking and the curves beside the results at `path`, and shows them if that is wanted.
-pub fn present(runs: &[Run], path: &Path, is_shown: bool) -> Result<(), Error> {
+/// Writes the ranking and the curves beside the results at `path`, then the page, and shows them if that is wanted.
+pub fn present(
+    runs: &[Run],
+    path: &Path,
+    page: Option<PathBuf>,
+    notes: &[String],
+    is_shown: bool,
+) -> Result<(), Error> {
     let ranking = Ranking::of(runs);
     if is_shown && ranking.experiments > 0 {
         terminal::say(format_args!("\n{ranking}\n"));
     }
     let written = ranking.write_beside(path).map_err(rocsys_record::Error::from)?;
     let stored = [path.into(), path.with_extension("coz")].into_iter().filter(|it| it.exists());
-    stored.chain(written).filter(|_| is_shown).for_each(|path| terminal::announce(&path));
+    let page = page.map(|page| rocsys_report::write_causal_page(page, runs, notes)).transpose()?;
+    stored
+        .chain(written)
+        .chain(page)
+        .filter(|_| is_shown)
+        .for_each(|path| terminal::announce(&path));
     Ok(())
 }
 
@@ -55,7 +66,13 @@ pub fn run(program: &Program, settings: &Settings, has_sequel: bool) -> Result<(
     let (Findings { path, runs, notes }, farewell) =
         held.experiment(functions, results, announce)?;
     notes.iter().for_each(terminal::warn);
-    present(&runs, &path, speaks && !(has_sequel && farewell.has_succeeded()))
-        .unwrap_or_else(terminal::warn);
+    present(
+        &runs,
+        &path,
+        settings.html_output.then(|| names.page(settings)),
+        &notes,
+        speaks && !(has_sequel && farewell.has_succeeded()),
+    )
+    .unwrap_or_else(terminal::warn);
     farewell.exit()
 }

@@ -49,7 +49,7 @@ pub fn run(
     }
 
     // The embedded place of the outputs is for the runs.
-    let own = flags.apply_quietly()?;
+    let own = flags.apply_quietly_over(Default::default())?;
     (settings.output_path, settings.output_prefix) = (own.output_path, own.output_prefix);
     let name = rewriting.output.file_name().unwrap_or_default().to_string_lossy();
     let names = record::output_names(&name, std::process::id(), &settings)?;

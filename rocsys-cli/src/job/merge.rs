@@ -150,7 +150,7 @@ pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
         window: None,
         flags,
     };
-    let rank = Rank::find(&flags.apply_quietly()?);
+    let rank = Rank::find(&flags.apply_quietly_over(Settings::default())?);
     rank.iter().for_each(Rank::share_processors);
     rocsys_record::start_workers();
     let is_complete = match rank {

@@ -9,6 +9,7 @@
 
 mod causal;
 mod config;
+mod formats;
 mod gpu_events;
 mod paths;
 mod sampling;
@@ -19,6 +20,7 @@ mod windows;
 
 pub use causal::{CausalMode, Speedups};
 pub use config::{ConfigError, read_config, write_config};
+pub use formats::Formats;
 pub use gpu_events::{GpuEvent, GpuEvents};
 pub use paths::{KEYS, Launch, OutputNames};
 pub use sampling::{Backend, Hertz, Ids, Own, TimerSignal};

@@ -186,6 +186,15 @@ impl OutputNames {
         self.directory.join(format!("{}{stem}{}.{extension}", self.prefix, self.suffix))
     }
 
+    /// The path of the report for browsers, which has no number in a directory of the run's own.
+    pub fn page(&self, settings: &Settings) -> PathBuf {
+        if settings.time_output {
+            self.of_job().file("report", "html")
+        } else {
+            self.file("report", "html")
+        }
+    }
+
     /// The path of the timeline. `variant` goes after the stem of `PERFETTO_FILE`.
     pub fn timeline(&self, variant: &str) -> PathBuf {
         let stem = self.timeline.file_stem().unwrap_or_default().to_string_lossy() + variant;

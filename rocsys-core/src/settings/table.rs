@@ -2,7 +2,7 @@
 //! `docs/settings.md` follow it.
 
 use super::{
-    Amount, Backend, Categories, CausalMode, Choice, Clock, GpuEvents, Hertz, Ids, List,
+    Amount, Backend, Categories, CausalMode, Choice, Clock, Formats, GpuEvents, Hertz, Ids, List,
     MemoryUnit, Own, Periods, Seconds, Speedups, TimeFormat, TimeUnit, TimerSignal, WindowClock,
 };
 
@@ -247,6 +247,18 @@ super::define! {
     use_pid: bool = "true" [rocprofsys io],
     /// The name of the timeline. With a directory part, it is a path of its own.
     perfetto_file: String = "perfetto-trace.proto" [rocprofsys perfetto io advanced],
+    /// Write just these: `proto`, `json`, `text`, `rocpd`, `folded` or `pprof`. Empty leaves it to their own settings.
+    output_format: Formats = "" [rocprofsys io],
+    /// Write `report.html`.
+    html_output: bool = "true" [rocprofsys io],
+    /// Write every call to an SQLite database, in upstream's format rocpd.
+    use_rocpd: bool = "false" [rocprofsys backend io],
+    /// Write how the profile differs from that of an earlier run.
+    diff_output: bool = "false" [timemory io advanced],
+    /// The directory of that run, or one above it for its latest. Empty is `OUTPUT_PATH`.
+    input_path: String = "" [timemory io advanced],
+    /// The `OUTPUT_PREFIX` of that run.
+    input_prefix: String = "" [timemory io advanced],
     /// Write the profile to files.
     file_output: bool = "true" [timemory io advanced],
     /// Write the profile as a text table.
@@ -279,6 +291,8 @@ super::define! {
     event_clock: Clock = "auto" [rocprofsys trace advanced],
     /// Keep patch plans in `$XDG_CACHE_HOME/rocsys`, so that the next launch is faster.
     plan_cache: bool = "true" [rocprofsys io advanced],
+    /// Use no colours, as with `NO_COLOR`.
+    monochrome: bool = "false" [rocprofsys debugging advanced],
     /// Below 0, only errors and losses are printed. 1 lists the modules, and 2 each function.
     verbose: i32 = "0" [rocprofsys core debugging],
 }

@@ -1,6 +1,6 @@
 //! The framing of records in a file.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::sync::Arc;
 
 use prost::Message;
@@ -156,5 +156,15 @@ impl<R: Read> Reader<R> {
             }
         }
         Ok(None)
+    }
+}
+
+impl<R: Read + Seek> Reader<R> {
+    /// Passes over the next record, which takes this many bytes of the file.
+    pub fn skip(&mut self, bytes: u32) -> io::Result<()> {
+        self.input.seek_relative(i64::from(bytes) - self.chunk.len() as i64)?;
+        self.chunk.clear();
+        self.position += u64::from(bytes);
+        Ok(())
     }
 }

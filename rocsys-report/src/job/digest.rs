@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::Board;
 use super::board::Task;
 use crate::pass::Pass;
-use crate::{Error, Summary};
+use crate::study::Stored;
+use crate::{Error, Study, Summary};
 
 /// The log of its messages follows it.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -34,7 +35,17 @@ pub fn figures(rank: u32) -> String {
     format!("{rank}.figures")
 }
 
-pub fn leave(pass: Pass, summary: Summary, board: &Board) -> Result<(), Error> {
+/// The same for its study, which only the page needs.
+pub fn study(rank: u32) -> String {
+    format!("{rank}.study")
+}
+
+pub fn leave(
+    pass: Pass,
+    summary: Summary,
+    study: Option<Study>,
+    board: &Board,
+) -> Result<(), Error> {
     let (process, profile) = (&pass.recording.process, &pass.replay.outputs.profile);
     let (job, facts) = (process.job.clone().unwrap_or_default(), &profile.facts);
     let start = facts.kept(Deed::Init).next();
@@ -54,6 +65,7 @@ pub fn leave(pass: Pass, summary: Summary, board: &Board) -> Result<(), Error> {
         lacks_log: !facts.log.is_open()
             && facts.sums().any(|(key, _)| key.deed <= Deed::Collective),
     };
+    study.map(|it| board.post_note(&self::study(process.rank), &Stored::from(it))).transpose()?;
     board.post_note(&figures(process.rank), &summary.into_figures(profile))?;
     board.store(
         &Task::Digest.result(process.rank),

@@ -33,9 +33,10 @@ pub(crate) use self::digest::leave as leave_digest;
 use self::part::Outcome;
 use self::plan::Plans;
 use crate::facts::Entry;
+use crate::study::Stored;
 use crate::summary::{Figures, Slices, Sum, Whole, counted, duration, listed};
 use crate::timeline::frame;
-use crate::{Error, Recording, Report, Summary, Window, output};
+use crate::{Error, Recording, Report, Study, Summary, Window, output, page};
 
 /// A rank and its recording.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -188,12 +189,30 @@ impl Merge<'_> {
             );
         }
         if self.window.is_none() {
+            if self.settings.html_output {
+                summary.add_output(self.write_page(&summary, &names.of_job()));
+            }
             let own = output::write(names.of_job().file("summary", "json"), |file| {
                 summary.write_json(file)
             });
             summary.add_output(own);
         }
         Ok(summary)
+    }
+
+    fn write_page(&self, summary: &Summary, names: &OutputNames) -> Result<PathBuf, Error> {
+        let (mut study, load) = (Study::default(), |member: &Member| {
+            self.board.load::<Stored, u8>(&digest::study(member.rank))
+        });
+        for batch in self.members.chunks(BATCH) {
+            batch
+                .par_iter()
+                .map(load)
+                .collect::<Result<Vec<_>, _>>()?
+                .into_iter()
+                .for_each(|it| study.add(it.0));
+        }
+        page::write_run(names.page(self.settings), &summary.overview(), &study)
     }
 
     fn summary(
@@ -203,8 +222,6 @@ impl Merge<'_> {
         plans: Plans,
         outcomes: &[Option<Outcome>],
     ) -> Result<Summary, Error> {
-        /// So many are read at once.
-        const BATCH: usize = 16;
         let ranks = Vec::from_iter(self.members.iter().map(|member| member.rank));
         let figures =
             |rank: &u32| self.board.load::<Figures, u8>(&digest::figures(*rank)).map(|it| it.0);
@@ -268,6 +285,8 @@ impl Merge<'_> {
     }
 }
 
+/// The results of so many ranks are read at once.
+const BATCH: usize = 16;
 /// A larger size comes from a damaged recording.
 const MAX_RANKS: u32 = 1 << 24;
 

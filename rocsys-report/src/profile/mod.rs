@@ -72,6 +72,16 @@ pub fn write(
     written
 }
 
+pub fn write_difference(
+    table: &Table,
+    settings: &Settings,
+    names: &OutputNames,
+) -> Vec<Result<PathBuf, Error>> {
+    let mut written = Written::default();
+    written.add(table, "diff.", &Process::default(), settings, names);
+    written.files.into_iter().map(|file| file.path).collect()
+}
+
 impl Written {
     pub fn add_sampled(
         &mut self,
@@ -127,15 +137,28 @@ impl Written {
             Some(job) => table.of_rank(main.rank, job.size),
             None => table,
         };
-        self.add(&table, &process, settings, &names.of_process(pid));
+        self.add(&table, "", &process, settings, &names.of_process(pid));
     }
 
-    fn add(&mut self, table: &Table, process: &Process, settings: &Settings, names: &OutputNames) {
+    /// `variant` goes before the extension.
+    fn add(
+        &mut self,
+        table: &Table,
+        variant: &str,
+        process: &Process,
+        settings: &Settings,
+        names: &OutputNames,
+    ) {
         let stem = &table.description().stem;
         let write_if =
-            |is_wanted: bool, extension, fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>| {
-                (settings.file_output && is_wanted)
-                    .then(|| output::write(names.file(stem, extension), |file| fill(file)))
+            |is_wanted: bool,
+             extension: &str,
+             fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>| {
+                (settings.file_output && is_wanted).then(|| {
+                    output::write(names.file(stem, &format!("{variant}{extension}")), |file| {
+                        fill(file)
+                    })
+                })
             };
         let mut write_json = |file: &mut dyn Write| {
             let tree = settings.tree_output.then(|| Tree::of(table));

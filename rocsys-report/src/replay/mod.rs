@@ -1,9 +1,11 @@
 //! Plays the steps of a recording back into a call tree, and into slices for the timeline.
 
 mod checkpoint;
+mod cut;
 mod extras;
 mod fact;
 mod lanes;
+mod latencies;
 mod open;
 mod profile;
 mod programs;
@@ -20,6 +22,8 @@ use rocsys_core::{NodeId, Settings};
 use rocsys_format::recording::{Calls, Error, Record, Step};
 
 pub use checkpoint::{Restorer, SEPARATE_THREADS};
+pub use cut::Cut;
+pub use latencies::Histogram;
 pub use profile::{MAX_SEPARATE_ROWS, Profile, Tail, Tallies};
 pub use programs::{Lineage, Programs, ThreadId};
 
@@ -105,6 +109,7 @@ pub struct Replay {
     pub runs: Vec<Run>,
     running: BTreeMap<ThreadId, Thread>,
     supply: Option<Supply>,
+    cutter: Option<cut::Cutter>,
 }
 
 impl Replay {
@@ -128,6 +133,7 @@ impl Replay {
             runs: Vec::new(),
             running: BTreeMap::new(),
             supply: None,
+            cutter: None,
         }
     }
 
@@ -161,7 +167,12 @@ impl Replay {
         match record {
             Record::Functions(functions) => self.outputs.profile.add_functions(functions),
             Record::Program(program) => self.outputs.profile.add_program(program),
-            Record::Calls(calls) => self.add_calls(&calls)?,
+            Record::Calls(calls) => {
+                let Some(mut cutter) = self.cutter.take() else { return self.add_calls(&calls) };
+                let result = self.add_cut_calls(&mut cutter, &calls);
+                self.cutter = Some(cutter);
+                result?;
+            }
             _ => {}
         }
         Ok(())
@@ -216,6 +227,9 @@ impl Replay {
         let end_ns = self.outputs.profile.last_ns.max(end_ns);
         self.outputs.profile.last_ns = end_ns;
         self.outputs.profile.activity.finish();
+        if let Some(cutter) = self.cutter.take() {
+            self.finish_cut(cutter, end_ns);
+        }
         for (id, thread) in std::mem::take(&mut self.running) {
             self.set_aside(id, thread, Some(end_ns));
         }

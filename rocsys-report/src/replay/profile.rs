@@ -9,11 +9,13 @@ use rocsys_format::recording::{Counted, Error, Functions, Process, Program};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::latencies::Latencies;
 use super::{Lineage, Programs, ThreadId};
 use crate::components::Components;
 use crate::facts::Facts;
 use crate::gpu::Activity;
 use crate::timeline::{Durations, Name};
+use crate::trend::Trend;
 
 /// With a row for each call, the calls past this many are merged.
 pub const MAX_SEPARATE_ROWS: usize = 1_000_000;
@@ -118,6 +120,9 @@ pub struct Profile {
     pub facts: Facts,
     pub activity: Activity,
     pub durations: Durations,
+    pub latencies: Latencies,
+    /// The program's own counters, by the numbers of their names.
+    pub counters: BTreeMap<u32, Trend>,
     pub tail: Option<Tail>,
     /// The latest time so far.
     pub last_ns: u64,
@@ -140,6 +145,8 @@ impl Profile {
             facts: Facts::default(),
             activity: Activity::default(),
             durations: Durations::default(),
+            latencies: Latencies::default(),
+            counters: BTreeMap::new(),
             tail: None,
             last_ns: process.start_ns,
         }
@@ -160,6 +167,7 @@ impl Profile {
                 category: function.category,
             });
         }
+        self.latencies.by_label.resize(self.labels.len(), Default::default());
     }
 
     pub fn add_program(&mut self, program: Program) {

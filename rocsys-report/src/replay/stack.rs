@@ -87,6 +87,8 @@ impl Stack {
         times.inclusive.add(running as i64 as f64);
         times.exclusive.add(frame.own_ns as i64 as f64);
         outputs.profile.durations.add(duration);
+        let label = outputs.profile.tree.label(frame.node);
+        outputs.profile.latencies.add(label, running, (frame.begin_ns, time_ns), context.root);
 
         // Whether a call is kept is known only at its end. A function's callers are then kept too.
         let is_kept = outputs.filter.keeps(

@@ -219,6 +219,9 @@ impl Thread {
         let fields = match (&value, region) {
             (None | Some(NoteValue::Counter(_)), _) => {
                 let annotations = std::mem::take(&mut self.for_next_mark);
+                if let Some(NoteValue::Counter(value)) = value {
+                    outputs.profile.counters.entry(name).or_default().add(time_ns, value);
+                }
                 match value {
                     _ if !outputs.keeps_point(time_ns) => {}
                     Some(NoteValue::Counter(value)) => {
@@ -247,6 +250,22 @@ impl Thread {
             annotation::note(key, &value?, fields);
         }
         Some(())
+    }
+
+    /// Goes on as if the open calls began at this time.
+    pub fn restart(&mut self, time_ns: u64) {
+        let (time_ns, readings) =
+            (self.advance(time_ns, false), self.measuring.as_ref().map(|it| &it.now));
+        for stack in &mut self.stacks {
+            stack.suspend(time_ns, readings);
+            for frame in &mut stack.frames {
+                (frame.begin_ns, frame.own_ns, frame.suspended_before_ns) =
+                    (time_ns, 0, stack.suspended_ns);
+                if let Some((extra, readings)) = self.extras.get(frame.extra).zip(readings) {
+                    extra.lap.start(readings);
+                }
+            }
+        }
     }
 
     pub fn end(&mut self, end_ns: u64, outputs: &mut Outputs) {

@@ -11,6 +11,8 @@ use rocsys_format::recording::{
 };
 use rustc_hash::FxHashMap;
 
+use crate::replay::Cut;
+
 /// Samples that have one thread, stack and trigger.
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
@@ -40,6 +42,7 @@ pub struct Span {
 pub struct Sampled {
     pub sampling: Sampling,
     includes_inlines: bool,
+    pub cut: Option<Cut>,
     pub processes: BTreeMap<u32, SampledProcess>,
     pub threads: Vec<SampledThread>,
     pub texts: Vec<Arc<str>>,
@@ -87,6 +90,25 @@ impl Sampled {
         Some(())
     }
 
+    /// A long wait may lie partly in the window.
+    fn within_cut(&self, key: Key, tally: Tally, end_ns: u64) -> Option<Tally> {
+        let Some(Cut { from_ns, to_ns, threads }) = &self.cut else { return Some(tally) };
+        let begin_ns = end_ns.saturating_sub(tally.ns);
+        let ns = end_ns.min(*to_ns).checked_sub(begin_ns.max(*from_ns))?;
+        let part = |whole: u64| {
+            if ns == tally.ns {
+                whole
+            } else {
+                (whole as f64 * ns as f64 / tally.ns as f64).round() as u64
+            }
+        };
+        threads.contains(self.threads[key.thread as usize].number).then(|| Tally {
+            count: part(tally.count).max(1),
+            value: part(tally.value),
+            ns,
+        })
+    }
+
     /// Returns the new samples.
     pub fn add(&mut self, mut samples: Samples) -> Result<Vec<Span>, Error> {
         let taken = Samples { samples: std::mem::take(&mut samples.samples), ..Samples::default() };
@@ -108,13 +130,17 @@ impl Sampled {
                         end_ns.saturating_sub(last_ns.unwrap_or(end_ns))
                     }
                 };
-            let (tally, sum) = (
+            let Some(tally) = self.within_cut(
+                key,
                 Tally { count: sample.count, value: sample.value, ns },
-                self.tallies.entry(key).or_default(),
-            );
+                end_ns,
+            ) else {
+                continue;
+            };
+            let sum = self.tallies.entry(key).or_default();
             sum.count = sum.count.saturating_add(tally.count);
             sum.value = sum.value.saturating_add(tally.value);
-            sum.ns = sum.ns.saturating_add(ns);
+            sum.ns = sum.ns.saturating_add(tally.ns);
             spans.push(Span { key, tally, end_ns });
         }
         Ok(spans)
@@ -135,7 +161,10 @@ impl Sampled {
         self.threads.get(thread as usize)?;
         self.stacks.get(stack as usize)?;
         self.sampling.triggers.get(trigger as usize)?;
-        self.tallies.insert(Key { thread, stack, trigger }, Tally { count, value, ns });
+        let number = self.threads[thread as usize].number;
+        if self.cut.as_ref().is_none_or(|cut| !cut.is_window() && cut.threads.contains(number)) {
+            self.tallies.insert(Key { thread, stack, trigger }, Tally { count, value, ns });
+        }
         self.last_ns.extend(last_ns.map(|last_ns| ((thread, trigger), last_ns)));
         Some(())
     }

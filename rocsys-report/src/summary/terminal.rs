@@ -64,7 +64,7 @@ pub fn amount(value: f64, unit: Unit) -> String {
 }
 
 /// The most frequent first.
-fn by_cause(counts: &BTreeMap<String, u64>) -> String {
+pub fn by_cause(counts: &BTreeMap<String, u64>) -> String {
     let mut causes: Vec<_> = counts.iter().collect();
     causes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     let causes: Vec<_> = causes

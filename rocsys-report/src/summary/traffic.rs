@@ -81,6 +81,10 @@ impl Traffic {
         );
     }
 
+    pub fn links(&self) -> impl Iterator<Item = (u32, u32, u64)> {
+        self.0.iter().map(|link| (link.from, link.to, link.bytes))
+    }
+
     pub fn finish(&mut self) {
         self.0 = added_up(std::mem::take(&mut self.0));
     }

@@ -81,6 +81,13 @@ impl Marks {
         });
     }
 
+    pub fn with_fields(&self) -> impl Iterator<Item = (&Mark, &[u8])> {
+        let mut rest = self.fields.as_slice();
+        self.marks.iter().map(move |mark| {
+            (mark, rest.split_off(..mark.field_bytes as usize).unwrap_or_default())
+        })
+    }
+
     /// In stretches of about `bytes`, each with its fields and its size.
     pub fn stretches(&self, bytes: usize) -> impl Iterator<Item = (&[Mark], &[u8], usize)> {
         let mut rest = self.fields.as_slice();

@@ -3,6 +3,7 @@
 pub mod annotation;
 mod call_stacks;
 mod encode;
+mod fields;
 mod filter;
 pub mod frame;
 mod marks;
@@ -22,9 +23,10 @@ use rayon::prelude::*;
 use rocsys_format::recording::Process;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use fields::Fields;
 pub use filter::{Durations, Filter};
-pub use marks::Marks;
-pub use observed::Observed;
+pub use marks::{ARRIVAL, Marks};
+pub use observed::{Observed, is_of_a_process, look};
 pub use placement::{Placement, Shift};
 
 use self::encode::Piece;
@@ -54,7 +56,7 @@ pub struct Name {
 }
 
 impl Name {
-    fn category(&self) -> &str {
+    pub fn category(&self) -> &str {
         if self.category.is_empty() { CATEGORY } else { &self.category }
     }
 }

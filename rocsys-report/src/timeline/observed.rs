@@ -27,7 +27,7 @@ pub struct Observed {
 }
 
 /// Upstream's name and unit for the track of a series, the size of that unit, and its category.
-fn look(series: &Series) -> Option<(String, &'static str, f64, &'static str)> {
+pub fn look(series: &Series) -> Option<(String, &'static str, f64, &'static str)> {
     let of_process = |what| format!("CPU {what} (S)");
     let numbered = |what| format!("{what} [{}] (S)", series.subject);
     Some(match series.metric() {
@@ -54,7 +54,7 @@ fn look(series: &Series) -> Option<(String, &'static str, f64, &'static str)> {
     })
 }
 
-fn is_of_a_process(metric: Metric) -> bool {
+pub fn is_of_a_process(metric: Metric) -> bool {
     (Metric::ResidentBytes as i32..=Metric::KernelSeconds as i32).contains(&(metric as i32))
 }
 

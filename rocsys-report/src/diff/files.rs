@@ -1,0 +1,125 @@
+//! A comparison by call paths: as flame graphs, and in upstream's files.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use rocsys_core::component::{Description, Rules};
+use rocsys_core::settings::OutputNames;
+use rocsys_core::table::{Cell, Row, Table};
+use rocsys_core::{CallTree, Settings};
+
+use super::Comparison;
+use crate::page::{self, flame};
+use crate::study::{Amount, Labels, Measure};
+use crate::{Error, output, profile};
+
+const FLAME_BYTES: usize = 3_000_000;
+const TABLE_BYTES: usize = 1_200_000;
+const KEY: &str = "Widths are of the runs after. Red frames have grown, and blue ones have shrunk.";
+
+impl Comparison {
+    /// The paths of both sides. `combine` gets the side and the mean of its runs.
+    fn overlay(
+        &self,
+        name: &str,
+        combine: impl Fn(usize, Amount) -> Amount,
+    ) -> Option<(Labels, Measure)> {
+        let (mut labels, mut both) = (
+            Labels::default(),
+            self.sides[1].sum.measure(Some(name)).ok()?.with_tree(CallTree::new()),
+        );
+        for (place, side) in self.sides.iter().enumerate().rev() {
+            let (measure, runs) = (side.sum.measure(Some(name)).ok()?, side.runs.len());
+            both.add_rows(measure.paths().map(|(node, depth)| {
+                let (it, label) = (
+                    measure.tree[node],
+                    labels.number(&side.sum.labels.all()[measure.tree.label(node) as usize]),
+                );
+                let mean = Amount {
+                    calls: it.all_calls() / runs as u64,
+                    counted: 0,
+                    own: it.own / runs as f64,
+                    total: it.total / runs as f64,
+                };
+                (depth, label, combine(place, mean))
+            }));
+        }
+        Some((labels, both))
+    }
+
+    fn flame(&self, name: &str, title: &str, max_bytes: usize) -> Option<String> {
+        // The total holds the own amount of the runs before.
+        let (labels, both) = self.overlay(name, |side, it| {
+            if side == 0 {
+                Amount { total: it.own, ..Amount::default() }
+            } else {
+                Amount { total: 0.0, ..it }
+            }
+        })?;
+        flame::svg(&labels, &both, &[|it| it.total, |it| it.own], title, max_bytes)
+    }
+
+    /// Writes a page with all components, or to a path that ends with `.svg` the flame graph of the first.
+    pub fn write_picture(&self, path: PathBuf) -> Result<PathBuf, Error> {
+        if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("svg")) {
+            let name = &self.components[0].name;
+            let svg =
+                self.flame(name, &format!("{name}. {KEY}"), FLAME_BYTES).ok_or(Error::Empty)?;
+            return output::write(path, |file| file.write_all(svg.as_bytes()));
+        }
+        let share = |bytes, place| page::share(bytes, place, self.components.len());
+        let components = self.components.chunks(1).enumerate().map(|(place, changes)| {
+            let (name, table) = (
+                &changes[0].name,
+                self.sheet_of(changes, 2000, None).html(share(TABLE_BYTES, place)),
+            );
+            page::component(
+                name,
+                "",
+                place == 0,
+                self.flame(name, " ", share(FLAME_BYTES, place)).as_deref(),
+                &table,
+            )
+        });
+        let notes = String::from_iter(self.notes().map(|note| format!("<li>{}", page::text(note))));
+        let head = format!(
+            "<p>{}. {KEY}</p><ul class=aside>{notes}</ul>",
+            self.sheet_of(&[], 0, None).title
+        );
+        page::write(path, "Before and after", &head, &[("Changes", components.collect())])
+    }
+
+    /// Writes `<component>.diff.txt` and `.diff.json`, which have the calls after and the change of each path.
+    pub fn write_profiles(
+        &self,
+        settings: &Settings,
+        names: &OutputNames,
+    ) -> Vec<Result<PathBuf, Error>> {
+        let signed = |side, it: Amount| {
+            if side == 0 {
+                Amount { own: -it.own, total: -it.total, ..Amount::default() }
+            } else {
+                it
+            }
+        };
+        let tables = self.components.iter().filter_map(|changes| {
+            let (labels, both) = self.overlay(&changes.name, signed)?;
+            let row = |(node, depth)| {
+                let (it, mut cell) = (both.tree[node], Cell::default());
+                for (values, change) in
+                    [(&mut cell.inclusive, it.total), (&mut cell.exclusive, it.own)]
+                {
+                    values.add(change);
+                    values.add_repeated(0.0, it.calls.saturating_sub(1));
+                }
+                Row::new(0, depth, labels.all()[both.tree.label(node) as usize].clone(), &[cell])
+            };
+            let summary = format!("Change of {} since the earlier run", changes.name);
+            let description = Description::new(&changes.name, &summary, changes.unit)
+                .stem(&changes.name.replace('/', "_"))
+                .rules(Rules::SUM);
+            Some(Table::new(description, both.paths().map(row).collect()))
+        });
+        tables.flat_map(|table| profile::write_difference(&table, settings, names)).collect()
+    }
+}

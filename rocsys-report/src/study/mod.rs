@@ -1,0 +1,161 @@
+//! The profile of a whole run: all threads and ranks together, in every component that adds up.
+//! The views, the page, the exports and comparisons are all made from it.
+
+mod gather;
+mod measure;
+mod stored;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use rocsys_core::Settings;
+use rocsys_core::component::Unit;
+use rocsys_core::settings::Ids;
+use rocsys_core::text::nearest;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::measure::{Amount, Labels, Measure};
+pub(crate) use self::stored::Stored;
+use crate::index::Shortcuts;
+use crate::pass::Pass;
+use crate::replay::{Cut, Histogram};
+use crate::summary::Who;
+use crate::timeline::Filter;
+use crate::{Error, Recording, Window};
+
+/// So many recordings are in memory at once.
+const BATCH: usize = 16;
+
+/// The single calls of one label.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Latency {
+    pub histogram: Histogram,
+    pub max_ns: u64,
+    /// When that call began, in nanoseconds since 1970, and where.
+    pub slowest: (u64, Who),
+}
+
+/// The course of one value. Its times are nanoseconds since 1970.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Course {
+    /// What it is, with its unit.
+    pub title: String,
+    pub owner: String,
+    pub points: Vec<(u64, f64)>,
+}
+
+/// A file, a line in it, and the function.
+pub(crate) type Line = (String, u32, String);
+
+/// The part of a run that is wanted.
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// By their numbers in the profile.
+    pub threads: Ids,
+    /// A run that is no job is rank 0.
+    pub ranks: Ids,
+    /// Calls are cut at its ends.
+    pub window: Option<Window>,
+}
+
+impl Part {
+    /// All of it.
+    pub const WHOLE: Self = Self { threads: Ids::All, ranks: Ids::All, window: None };
+}
+
+/// What a run has spent, and where.
+#[derive(Default)]
+pub struct Study {
+    pub(crate) labels: Labels,
+    /// The first is the one that says most about where the time goes.
+    pub(crate) measures: Vec<Measure>,
+    pub(crate) latencies: BTreeMap<u32, Latency>,
+    /// The samples of running threads at each, with their time.
+    pub(crate) lines: BTreeMap<Line, (u64, u64)>,
+    pub(crate) courses: Vec<Course>,
+    /// When the first rank began, in nanoseconds since 1970.
+    pub(crate) start_unix_ns: Option<u64>,
+    /// What a reader must know.
+    pub notes: BTreeSet<String>,
+}
+
+impl Study {
+    fn read_one(
+        path: &Path,
+        part: &Part,
+        origin_unix_ns: u64,
+        settings: &Settings,
+    ) -> Result<Self, Error> {
+        let mut pass = Pass::new(Recording::open(path)?, None, Filter::NONE, settings);
+        let process = &pass.recording.process;
+        let origin_ns =
+            process.start_ns.saturating_sub(process.start_unix_ns.saturating_sub(origin_unix_ns));
+        let time = |after_ns: u64| origin_ns.saturating_add(after_ns);
+        let (from_ns, to_ns) = part.window.map_or((0, u64::MAX), |it| {
+            (if it.from_ns == 0 { 0 } else { time(it.from_ns) }, time(it.to_ns))
+        });
+        let cut = Cut { from_ns, to_ns, threads: part.threads.clone() };
+        let is_whole = !cut.is_window() && !matches!(cut.threads, Ids::Listed(_));
+        if cut.is_window() {
+            pass.shortcuts = Shortcuts::load(&pass.recording, from_ns..=to_ns, false);
+        }
+        if !is_whole {
+            pass.sampled.cut = Some(cut.clone());
+            pass.replay.cut_to(cut.clone());
+        }
+        pass.replay.outputs.profile.activity.is_followed = is_whole;
+        pass.read_rest("", &[], &());
+        let mut study = Self::of(&pass, is_whole, settings);
+        study.note_gaps(&pass, cut.is_window());
+        Ok(study)
+    }
+
+    /// Reads the recordings of one run.
+    pub fn read(paths: &[PathBuf], part: &Part, settings: &Settings) -> Result<Self, Error> {
+        let describe = |path| {
+            Recording::open(path).map(|it| (it.path, it.process.rank, it.process.start_unix_ns))
+        };
+        let mut all = paths.par_iter().map(|path| describe(path)).collect::<Result<Vec<_>, _>>()?;
+        let mut study = Self { start_unix_ns: all.iter().map(|it| it.2).min(), ..Self::default() };
+        let (origin, mut settings) = (study.start_unix_ns.unwrap_or(0), settings.clone());
+        settings.timeline_profile = false;
+        all.retain(|it| part.ranks.contains(it.1));
+        for batch in all.chunks(BATCH) {
+            let parts =
+                batch.par_iter().map(|(path, ..)| Self::read_one(path, part, origin, &settings));
+            parts.collect::<Result<Vec<_>, _>>()?.into_iter().for_each(|it| study.add(it.into()));
+        }
+        Ok(study)
+    }
+
+    /// The component with this name, or else the first.
+    pub(crate) fn measure(&self, name: Option<&str>) -> Result<&Measure, Error> {
+        let Some(name) = name.filter(|_| !self.measures.is_empty()) else {
+            return self.measures.first().ok_or(Error::Empty);
+        };
+        let found = self.measures.iter().find(|it| it.name.eq_ignore_ascii_case(name));
+        found.ok_or_else(|| Error::NoComponent {
+            name: name.into(),
+            known: Vec::from_iter(self.measures.iter().map(|it| it.name.as_str())).join(", "),
+        })
+    }
+
+    pub(crate) fn no_function(&self, name: &str) -> Error {
+        Error::NoFunction {
+            name: name.into(),
+            nearest: nearest(name, self.labels.all()).join(", "),
+        }
+    }
+
+    /// Only the times of traced calls have them.
+    pub(crate) fn has_latencies(&self, measure: &Measure) -> bool {
+        measure.name == "wall_clock"
+            && measure.unit == Unit::Nanoseconds
+            && !self.latencies.is_empty()
+    }
+
+    pub(crate) fn seconds(&self, unix_ns: u64) -> f64 {
+        unix_ns.wrapping_sub(self.start_unix_ns.unwrap_or(0)) as i64 as f64 / 1e9
+    }
+}

@@ -1,0 +1,68 @@
+//! What the page shows of a summary.
+
+use super::Summary;
+use super::terminal::{duration, grouped};
+
+pub struct Overview {
+    pub name: String,
+    pub command: Vec<String>,
+    pub facts: Vec<(&'static str, String)>,
+    pub losses: Option<String>,
+    pub notes: Vec<String>,
+    pub imbalance: Option<String>,
+    /// Each with its seconds outside MPI, and those in it.
+    pub ranks: Vec<(u32, f64, f64)>,
+    /// The bytes from one rank to another.
+    pub links: Vec<(u32, u32, u64)>,
+    /// As in the terminal.
+    pub text: String,
+}
+
+impl Summary {
+    pub(crate) fn overview(&self) -> Overview {
+        let (job, info) = (self.job.as_ref(), |key| self.process.info.get(key).cloned());
+        let (ranks, count) = (job.map_or(&[][..], |job| &job.ranks), |count: u64| {
+            (count > 0).then(|| grouped(count))
+        });
+        let ending = self.end.as_ref().and_then(|end| {
+            end.signal.clone().or(end.exit_status.map(|it| format!("status {it}")))
+        });
+        let facts = [
+            ("Duration", Some(duration(self.duration_ns))),
+            ("Ended with", ending),
+            ("Ranks", job.map(|job| job.extent())),
+            (
+                "Threads",
+                count(self.threads.max(self.hot_spots.as_ref().map_or(0, |it| it.threads)) as u64),
+            ),
+            ("Timed calls", count(self.tallies.calls)),
+            ("Counted calls", count(self.tallies.counted)),
+            ("Samples", count(self.hot_spots.as_ref().map_or(0, |it| it.count))),
+            ("Lost", self.losses.is_empty().then(|| "nothing".into())),
+            ("Host", info("HOSTNAME")),
+            (
+                "Started",
+                info("LAUNCH_DATE")
+                    .zip(info("LAUNCH_TIME"))
+                    .map(|(date, time)| format!("{date} {time}")),
+            ),
+        ];
+        let seconds = |ns: u64| ns as f64 / 1e9;
+        Overview {
+            name: self.process.name.clone(),
+            command: self.process.command.clone(),
+            facts: facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
+            losses: self.losses(),
+            notes: job.into_iter().flat_map(|job| job.failures()).chain(self.notes()).collect(),
+            imbalance: job.and_then(|job| job.imbalance_line()),
+            ranks: ranks
+                .iter()
+                .filter_map(|it| {
+                    Some((it.rank, seconds(it.busy_ns?), seconds(it.mpi_ns.unwrap_or(0))))
+                })
+                .collect(),
+            links: job.map_or(Vec::new(), |job| job.bytes.links().collect()),
+            text: self.to_string(),
+        }
+    }
+}
