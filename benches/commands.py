@@ -90,6 +90,34 @@ def five_million_calls() -> None:
     show("bytes a call in the recording", f"{size:.2f}", "6", "")
 
 
+def reading() -> None:
+    def peak_mib(command: Command) -> float:
+        run(["/usr/bin/time", "-f", "%M", "-o", "peak", *command])
+        return int(Path("peak").read_text()) / 1024
+
+    run(f"uftrace record -d peer --no-libcall -P ^leaf$ ./calls {CALLS}".split())
+    for name, calls in [("short", CALLS), ("long", 10 * CALLS)]:
+        seconds(instrument("./calls", str(calls), flags=f"{TIME_ALL} --trace off"))
+        duration = whole_summary()["processes"][0]["duration_ns"] / 1e9
+        OUTPUT.rename(name)
+    short, long = (["rocsys", "report", name, "--view", "flat"] for name in ["short", "long"])
+    window = [*long, "--from", f"{0.9 * duration:.6f}", "--to", f"{0.91 * duration:.6f}"]
+    peer, own, longer, part = medians(7, ["uftrace", "report", "-d", "peer"], short, long, window)
+    show(
+        "profile of 5 million calls / uftrace",
+        f"{own / peer:.3f}",
+        "0.05",
+        f"{own:.3f} s, {peer:.2f} s",
+    )
+    show(
+        "10 times the calls",
+        f"{longer / own:.1f}",
+        "11",
+        f"{peak_mib(long):.1f} MiB, {peak_mib(short):.1f} MiB",
+    )
+    show("a window of 1% / the whole", f"{part / longer:.3f}", "", f"{part:.3f} s")
+
+
 def melt(duration: float) -> Command:
     """A LAMMPS run of about this many seconds."""
     command = ["lmp", "-in", "in.melt", "-log", "none"]
@@ -361,7 +389,7 @@ def parallel_lammps() -> None:
 
 
 BENCHMARKS: list[Callable[[], None]] = [
-    *(five_million_calls, lammps, coverage, start_up, memory),
+    *(five_million_calls, reading, lammps, coverage, start_up, memory),
     *(call_heavy, counted_call, large_libraries, attach_pause),
     *(sampled_lammps, slowdown, roots, sampling_memory),
     *(runtime_calls, parallel_lammps, gpus, python_calls),

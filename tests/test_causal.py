@@ -72,6 +72,17 @@ def test_an_unchanged_program_gets_delays_files_and_a_table(program, backend):
     assert table == run(ROCSYS, "report", "out").stderr.lstrip()
 
 
+@pytest.mark.parametrize(
+    ("flags", "script"), [(ROUND, "exec $0 pool 300"), (["-e", "-n", "3"], "$0 pool 40; true")]
+)
+def test_threads_and_shells_that_only_wait_take_nothing_from_a_gain(program, flags, script):
+    causal(*flags, "-s", "0,50", "-F", "^slow$", "--", "sh", "-c", script, program)
+    (slow,) = json.loads(RESULTS.with_suffix(".ranking.json").read_text())["points"][0][
+        "candidates"
+    ]
+    assert slow["curve"][0]["gain"] == pytest.approx(48, abs=28)
+
+
 def test_lines_with_points_from_the_macros():
     program = build_linked("causal.c", "-g", "-DWITH_MACROS")
     causal("-m", "line", "-S", "causal.c", "-SE", "nothing", "--", program, "rest", "80")
@@ -90,6 +101,7 @@ def test_points_from_the_header_and_from_python():
     script = "import rocsys\nfor _ in range(150): sum(range(200_000)); rocsys.user.progress('sum')"
     causal("-B", ".", "--use-python", "--python-builtin", "--", sys.executable, "-c", script)
     assert point_names() == {"round", "sum"}
+    assert "Causal profile" in Path("out/report.html").read_text()
 
 
 def test_the_ends_of_regions_are_points_where_there_are_no_others(program):
@@ -139,13 +151,14 @@ def test_a_run_without_experiments_says_why(flags, words):
 
 def test_mistakes_are_refused_before_the_program_runs(program):
     RESULTS.parent.mkdir(parents=True)
+    plain = build("paced.c", "-Dleaf=finish_round")
     for flags, status, words in [
-        (["-p", "absent"], 1, "no such function"),
+        ([*ROUND, "absent"], 1, "names 'absent'"),
         (["-F", "a("], 1, "no regular expression"),
         (["-s", "120"], 2, "percentages up to 100"),
         (["-l", "absent"], 2, "matches no word"),
     ]:
-        result = causal(*flags, "--", program, "lock", "2", status=status)
+        result = causal(*flags, "--", plain, status=status)
         assert (result.stdout, words in result.stderr) == ("", True), result.stderr
     RESULTS.write_text('{"rocprofsys": ')
     result = causal(*ROUND, "-r", "--", program, "lock", "2", status=1)

@@ -55,12 +55,12 @@ def test_a_planted_regression_is_first_and_fails_a_gate_that_equal_runs_pass():
     listed = run(
         ROCSYS,
         "diff",
-        *Path("before").iterdir(),
-        "--",
-        *Path("after").iterdir(),
         *gate,
         "-o",
         "a.svg",
+        *Path("before").iterdir(),
+        "--",
+        *Path("after").iterdir(),
     )
     assert json.loads(listed.stdout)["rows"][1]["change"] == pytest.approx(first["change"])
     assert ElementTree.parse("a.svg").getroot().tag.endswith("svg")

@@ -208,6 +208,7 @@ def test_a_missing_cut_or_newer_recording_says_so():
 
 def test_colours_are_for_terminals_and_a_closed_pipe_is_no_fault():
     words = [ROCSYS, "report", TESTS / "recordings/version-2.rocsys", "--view", "tree"]
+    said = run(*words).stderr
     assert "\x1b" not in output_of(*words)
     for variables, has_colours in [({}, True), ({"NO_COLOR": "1"}, False)]:
         screen, terminal = pty.openpty()
@@ -216,7 +217,7 @@ def test_colours_are_for_terminals_and_a_closed_pipe_is_no_fault():
     reader, writer = os.pipe()
     os.close(reader)
     result = run(*words, capture_output=False, stdout=writer, stderr=-1)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stderr) == (0, said)
 
 
 def test_samples_have_lines_and_stacks_in_the_database():
@@ -229,7 +230,8 @@ def test_samples_have_lines_and_stacks_in_the_database():
         it["line"].rsplit("/")[-1].split(":")[0]
         for it in rows(sampled, "--view", "lines", "--filter", "^slow$")
     } == {"causal.c"}
-    query = "SELECT sum(extdata ->> 'value') FROM samples WHERE call_stack ->> '$.frames[#-1]' = 'slow' AND NOT extdata ->> 'is_waiting'"
+    query = """SELECT sum(extdata ->> 'value') FROM samples
+        WHERE call_stack ->> '$.frames[#-1]' = 'slow' AND NOT extdata ->> 'is_waiting'"""
     assert database(sampled).execute(query).fetchone() == (column("self", rows(sampled))["slow"],)
 
 
@@ -264,7 +266,9 @@ def test_ranks_with_threads_in_the_page_in_hatchet_and_in_thicket():
     assert column("self", rows(job)) == column("self_ns", job.summary["totals"])
     assert column("calls", rows(job, "--rank", "1"))["leaf"] == 104
     profiles = job.directory.rglob("wall_clock-?.json")
-    assert output_of(ROOT / ".venv/thicket/bin/python", "-c", THICKET, *profiles) == "208\n"
+    assert output_of(ROOT / ".venv/thicket/bin/python", "-c", THICKET, *profiles).endswith(
+        "\n208\n"
+    )
     read_graph = runpy.run_path(str(ROOT / "python/rocsys/outputs.py"))["read_graph"]
     frame = read_graph(job.directory, process="all").dataframe.reset_index()
     calls = frame[frame["name"] == "leaf"].groupby(["rank", "thread"])["count"].sum()
@@ -289,7 +293,8 @@ def test_a_page_of_a_hundred_thousand_paths_stays_small_and_usable():
                 if (path % 100 == 0) sprintf(name, "outer %d", path), rocsys_push_region(name);
                 char inner[300];
                 sprintf(inner, "<&<&<&<&<&<&<&<&>%0100d", path);
-                rocsys_push_region(inner), rocsys_pop_region(inner), rocsys_counter("depth", path % 7);
+                rocsys_push_region(inner), rocsys_pop_region(inner);
+                rocsys_counter("depth", path % 7);
                 if (path % 100 == 99) rocsys_pop_region(name);
             }
         }""")

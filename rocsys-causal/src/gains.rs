@@ -18,6 +18,8 @@ pub type Point<'a> = (&'a str, bool);
 
 pub struct Gain<'a> {
     pub point: Point<'a>,
+    /// The place of its run.
+    pub run: usize,
     pub experiment: &'a Experiment,
     pub percent: f64,
     /// The variance from a baseline that all these experiments share, which their spread does not show.
@@ -63,21 +65,19 @@ fn baselines(run: &Run) -> BTreeMap<Point<'_>, Vec<(usize, f64)>> {
     baselines
 }
 
-/// A run without baselines takes those of the other runs of its command. Also returns how many
+/// A run without baselines takes those of the other runs. Also returns how many
 /// results of experiments found none.
 pub fn gains<'a>(runs: &[&'a Run]) -> (Vec<Gain<'a>>, usize) {
     let own = Vec::from_iter(runs.iter().map(|run| baselines(run)));
     let mut pools = BTreeMap::<_, Vec<f64>>::new();
-    for (run, (point, baselines)) in
-        runs.iter().zip(&own).flat_map(|(run, own)| own.iter().map(move |it| (run, it)))
-    {
-        pools.entry((&run.command, *point)).or_default().extend(baselines.iter().map(|it| it.1));
+    for (point, baselines) in own.iter().flatten() {
+        pools.entry(*point).or_default().extend(baselines.iter().map(|it| it.1));
     }
     let pooled = BTreeMap::from_iter(
         pools.into_iter().filter_map(|(key, costs)| Some((key, trimmed_mean(costs.into_iter())?))),
     );
     let (mut gains, mut unmatched) = (Vec::new(), 0);
-    for (run, own) in runs.iter().zip(&own) {
+    for (number, (run, own)) in runs.iter().zip(&own).enumerate() {
         for (place, experiment, point, cost) in costs(run).filter(|it| it.1.virtual_speedup > 0) {
             let (baseline, variance) = if let Some(all) = own.get(&point) {
                 let next = all.partition_point(|it| it.0 < place);
@@ -87,7 +87,7 @@ pub fn gains<'a>(runs: &[&'a Run]) -> (Vec<Gain<'a>>, usize) {
                         .map(|it| it.1),
                 );
                 (near[(near.len() - 1) / 2].midpoint(near[near.len() / 2]), 0.0)
-            } else if let Some(&(mean, variance, freedom)) = pooled.get(&(&run.command, point)) {
+            } else if let Some(&(mean, variance, freedom)) = pooled.get(&point) {
                 // One baseline says nothing of its own error.
                 (mean, if freedom > 0.0 { variance } else { f64::INFINITY })
             } else {
@@ -97,6 +97,7 @@ pub fn gains<'a>(runs: &[&'a Run]) -> (Vec<Gain<'a>>, usize) {
             let shared_variance = variance * (100.0 / baseline).powi(2);
             gains.push(Gain {
                 point,
+                run: number,
                 experiment,
                 percent: 100.0 * (1.0 - cost / baseline),
                 shared_variance,

@@ -22,7 +22,7 @@ pub struct Ranking {
     pub runs: usize,
     /// Their experiments, with the baselines.
     pub experiments: usize,
-    /// Earlier runs that are left out, since the program has been rebuilt.
+    /// Earlier runs that are left out, since they had another command or build.
     pub outdated_runs: usize,
     /// Whether some experiments have no baseline to be compared with.
     pub lacks_baseline: bool,
@@ -59,12 +59,15 @@ impl Ranked {
     }
 }
 
-/// The runs that had the same files as all later ones.
+/// The runs that had the same command and files as all later ones. Upstream stores neither.
 fn current<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
-    let mut builds = BTreeMap::new();
+    let (mut builds, command) = (BTreeMap::new(), runs.last().map(|run| &run.command));
     let mut is_current = |run: &&&'a Run| {
-        let is_same =
-            run.builds.iter().all(|(path, build)| builds.get(path).is_none_or(|it| *it == build));
+        let is_same = (run.command.is_empty() || Some(&run.command) == command)
+            && run
+                .builds
+                .iter()
+                .all(|(path, build)| builds.get(path).is_none_or(|it| *it == build));
         builds.extend(run.builds.iter().filter(|_| is_same));
         is_same
     };
@@ -73,24 +76,35 @@ fn current<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
     current
 }
 
-/// The share of each candidate in all samples, and in those of the experiments.
-fn shares<'a>(runs: &[&'a Run]) -> BTreeMap<&'a str, [f64; 2]> {
-    let (mut shares, mut totals) = (BTreeMap::<_, [f64; 2]>::new(), [0.0; 2]);
-    for sampled in runs.iter().flat_map(|run| &run.samples) {
-        for sums in [shares.entry(sampled.location.as_str()).or_default(), &mut totals] {
-            *sums = [sums[0] + sampled.count as f64, sums[1] + sampled.in_experiments as f64];
-        }
-    }
-    shares
-        .values_mut()
-        .for_each(|sums| *sums = [sums[0] / totals[0].max(1.0), sums[1] / totals[1].max(1.0)]);
-    shares
+/// Of each candidate in each run: its share in all samples, and in those of the experiments.
+type Shares<'a> = Vec<BTreeMap<&'a str, [f64; 2]>>;
+
+fn shares<'a>(runs: &[&'a Run]) -> Shares<'a> {
+    let of_run = |run: &&'a Run| {
+        let counts = || {
+            run.samples
+                .iter()
+                .map(|it| (it.location.as_str(), [it.count as f64, it.in_experiments as f64]))
+        };
+        let totals = [0, 1].map(|side| counts().map(|it| it.1[side]).sum::<f64>().max(1.0));
+        counts()
+            .map(|(name, counts)| (name, [counts[0] / totals[0], counts[1] / totals[1]]))
+            .collect()
+    };
+    runs.iter().map(of_run).collect()
 }
 
-fn ranked(name: String, mut gains: Vec<&Gain<'_>>, [share, usual]: [f64; 2]) -> Ranked {
+fn ranked(name: String, mut gains: Vec<&Gain<'_>>, shares: &Shares<'_>) -> Ranked {
+    let sum = |value: &dyn Fn(&Gain<'_>, [f64; 2]) -> f64| {
+        gains
+            .iter()
+            .map(|it| value(it, shares[it.run].get(name.as_str()).copied().unwrap_or_default()))
+            .sum::<f64>()
+    };
+    let share = sum(&|_, [share, _]| share) / gains.len() as f64;
     // Code is tried while it runs, so what it gains there holds only for that phase of the program.
-    let sum = |count: fn(&Gain<'_>) -> u64| gains.iter().map(|it| count(it) as f64).sum::<f64>();
-    let factor = usual / (sum(|it| it.experiment.selected) / sum(|it| it.experiment.all_samples));
+    let factor = sum(&|it, [_, usual]| usual * it.experiment.all_samples as f64)
+        / sum(&|it, _| it.experiment.selected as f64);
     let factor = if factor > 0.0 && factor < SAME_PHASE { factor } else { 1.0 };
     gains.sort_by_key(|it| it.experiment.virtual_speedup);
     let groups =
@@ -102,7 +116,7 @@ fn ranked(name: String, mut gains: Vec<&Gain<'_>>, [share, usual]: [f64; 2]) -> 
     }
 }
 
-fn goal(gains: &[Gain<'_>], shares: &BTreeMap<&str, [f64; 2]>) -> Goal {
+fn goal(gains: &[Gain<'_>], shares: &Shares<'_>) -> Goal {
     let (mut by_name, mut tries) = (BTreeMap::<_, Vec<_>>::new(), [0_usize; 256]);
     for gain in gains {
         by_name.entry(gain.experiment.selection.name()).or_default().push(gain);
@@ -111,10 +125,8 @@ fn goal(gains: &[Gain<'_>], shares: &BTreeMap<&str, [f64; 2]>) -> Goal {
     let most_tried =
         (1..=u8::MAX).max_by_key(|&it| (tries[usize::from(it)], Reverse(it.abs_diff(REFERENCE))));
     let speedup = most_tried.unwrap_or(REFERENCE);
-    let mut candidates = Vec::from_iter(by_name.into_iter().map(|(name, gains)| {
-        let shares = shares.get(name.as_str()).copied().unwrap_or_default();
-        ranked(name, gains, shares)
-    }));
+    let mut candidates =
+        Vec::from_iter(by_name.into_iter().map(|(name, gains)| ranked(name, gains, shares)));
     let key =
         |it: &Ranked| it.at(speedup).map_or((false, f64::MIN), |at| (at.error.is_some(), at.gain));
     candidates.sort_by(|a, b| key(b).0.cmp(&key(a).0).then(key(b).1.total_cmp(&key(a).1)));

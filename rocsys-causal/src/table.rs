@@ -116,6 +116,8 @@ impl Display for Ranking {
         };
         if self.lacks_baseline {
             writeln!(formatter, "No experiment has a baseline yet; add a run with --speedups 0.")?;
+        } else if self.experiments > 0 && self.points.is_empty() {
+            writeln!(formatter, "All experiments are baselines; add a run with speedups above 0.")?;
         } else if self.experiments > 0 && !self.points.iter().any(is_ranked) {
             writeln!(
                 formatter,
@@ -125,7 +127,7 @@ impl Display for Ranking {
         if self.outdated_runs > 0 {
             writeln!(
                 formatter,
-                "Left out: {} of an earlier build, which --reset removes.",
+                "Left out: {} of another command or build, which --reset removes.",
                 counted(self.outdated_runs, "run")
             )?;
         }

@@ -101,7 +101,7 @@ fn whole_runs_share_the_baselines_of_their_command_and_build() {
         [estimate.gain, estimate.error.unwrap()].map(|it| (100.0 * it).round()),
         [2000.0, 497.0]
     );
-    assert_eq!(ranking.outdated_runs, 1);
+    assert_eq!(ranking.outdated_runs, 2);
     assert!(
         ranking.to_string().contains(r"a\u{1b}<b>")
             && ranking.curves().unwrap().contains("&lt;b&gt;")
@@ -130,5 +130,6 @@ fn a_gain_in_one_phase_counts_for_that_share_of_the_run() {
         samples: vec![sampled("early", 400), sampled("late", 1200)],
         ..Run::default()
     };
-    assert_eq!(Ranking::of([&run]).points[0].candidates[0].curve[0].gain, 12.5);
+    let of_another_scope = Run { samples: vec![sampled("other", 9000)], ..Run::default() };
+    assert_eq!(Ranking::of([&run, &of_another_scope]).points[0].candidates[0].curve[0].gain, 12.5);
 }

@@ -28,6 +28,8 @@ pub mod kind {
     pub const BIRTH: u32 = 2;
     /// The causal map lacks the address in the first register, of the space in `detail`.
     pub const QUESTION: u32 = 3;
+    /// A process of the space in `detail` has closed a library.
+    pub const UNLOAD: u32 = 4;
 }
 
 /// One message.

@@ -140,7 +140,7 @@ impl Selector {
     }
 
     /// The texts on which function patterns are tried.
-    fn names(&self, binary: &Binary, index: usize) -> Vec<String> {
+    pub fn names(&self, binary: &Binary, index: usize) -> Vec<String> {
         let aliases = binary.symbols.at(binary.plan().functions()[index].address);
         let spelt = aliases.iter().flat_map(|symbol| spellings(binary.symbols.name(symbol)));
         spelt.chain([self.label(binary, index)]).collect()

@@ -1,5 +1,6 @@
 /* Programs of two threads, with a knob that really shortens one function.
    usage: causal SCENARIO ROUNDS [FUNCTION PERCENT]. It prints the seconds of a round. */
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -114,6 +115,28 @@ static void *rest(void *is_second) {
     return NULL;
 }
 
+static void *idle(void *unused) {
+    for (pthread_mutex_lock(&mutex);;) {
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_nsec += 30000000, until.tv_sec += until.tv_nsec / 1000000000, until.tv_nsec %= 1000000000;
+        pthread_cond_timedwait(&change, &mutex, &until);
+    }
+    return unused;
+}
+
+/* Beside an idle thread of a pool, with a library that comes and goes, and after main has left. */
+static void *serve(void *unused) {
+    for (long round = 0; round < rounds; round++) {
+        slow(80);
+        dlclose(dlopen("libm.so.6", RTLD_NOW));
+        pthread_mutex_lock(&mutex);
+        pthread_mutex_unlock(&mutex);
+        finish_round();
+    }
+    exit(unused != NULL);
+}
+
 static double now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -128,6 +151,11 @@ int main(int count, char **words) {
     if (count > 4) shortened = words[3], percent = atol(words[4]);
     pthread_barrier_init(&barrier, NULL, 2);
     pthread_t second;
+    if (!strcmp(words[1], "pool")) {
+        pthread_create(&second, NULL, idle, NULL);
+        pthread_create(&second, NULL, serve, NULL);
+        pthread_exit(NULL);
+    }
     double start = now();
     pthread_create(&second, NULL, run, &second);
     run(NULL);

@@ -7,7 +7,6 @@ use rocsys_causal::{Ranking, Results, Run, patterns};
 use rocsys_core::Settings;
 use rocsys_patch::Selector;
 use rocsys_record::{Choice, Findings, Held, Instrumentation, Program};
-use rocsys_report::Counts;
 
 use crate::{Error, record, terminal};
 
@@ -19,6 +18,19 @@ fn progress_functions(settings: &Settings) -> Option<Choice> {
         selector: Selector { function_restrict, ..Selector::default() },
         is_only_coverage: false,
     })
+}
+
+/// The first of those names that no patched function has.
+fn unpatched(functions: &Instrumentation, settings: &Settings) -> Option<String> {
+    let mut names = Vec::new();
+    for module in functions.analysed() {
+        let patched =
+            module.verdicts().iter().enumerate().filter(|(_, verdict)| verdict.is_patched());
+        names.extend(patched.flat_map(|(index, _)| module.selector.names(&module.binary, index)));
+    }
+    patterns(&settings.causal_progress)
+        .find(|wanted| names.iter().all(|name| name != wanted))
+        .map(str::to_owned)
 }
 
 /// Writes the ranking and the curves beside the results at `path`, then the page, and shows them if that is wanted.
@@ -53,12 +65,11 @@ pub fn run(program: &Program, settings: &Settings, has_sequel: bool) -> Result<(
     let results =
         Results::open(path, settings.causal_file_reset).map_err(rocsys_record::Error::from)?;
 
-    let choice = progress_functions(settings);
-    let (is_chosen, functions) =
-        (choice.is_some(), Instrumentation::plan(held.modules(), choice, settings, &())?);
+    let functions =
+        Instrumentation::plan(held.modules(), progress_functions(settings), settings, &())?;
     held.install(functions, &())?;
-    if is_chosen && Counts::of(&functions.records()).patched() == 0 && !functions.may_load_more() {
-        return Err(Error::NoProgressFunction(settings.causal_progress.clone()));
+    if let Some(name) = unpatched(functions, settings).filter(|_| !functions.may_load_more()) {
+        return Err(Error::NoProgressFunction(name));
     }
     let speaks = settings.verbose >= 0;
     // Upstream's words, which scripts look for.
@@ -66,6 +77,10 @@ pub fn run(program: &Program, settings: &Settings, has_sequel: bool) -> Result<(
     let (Findings { path, runs, notes }, farewell) =
         held.experiment(functions, results, announce)?;
     notes.iter().for_each(terminal::warn);
+    unpatched(functions, settings)
+        .map(Error::NoProgressFunction)
+        .into_iter()
+        .for_each(terminal::warn);
     present(
         &runs,
         &path,

@@ -15,6 +15,8 @@ const PLACES: usize = 4096;
 pub struct Delays {
     /// What every thread must have settled.
     pub total: AtomicU64,
+    /// The part of that from experiments that are over, which is of no use to pay any more.
+    pub lapsed: AtomicU64,
     /// What the last giver of an object had settled. Objects that share a place may give too much
     /// credit, but only for what was added between a release and the wake-up.
     given: [AtomicU64; PLACES],
@@ -22,7 +24,11 @@ pub struct Delays {
 
 impl Default for Delays {
     fn default() -> Self {
-        Self { total: AtomicU64::new(0), given: [const { AtomicU64::new(0) }; PLACES] }
+        Self {
+            total: AtomicU64::new(0),
+            lapsed: AtomicU64::new(0),
+            given: [const { AtomicU64::new(0) }; PLACES],
+        }
     }
 }
 
@@ -92,6 +98,11 @@ impl Account {
     /// It has been off its processor for this long, presumably because of the other threads.
     pub fn excuse(&self, delays: &Delays, absent_ns: u64) {
         self.pause(absent_ns.min(self.debt(delays)));
+    }
+
+    /// A thread that has slept through many experiments owes only for the present one.
+    pub fn drop_lapsed(&self, delays: &Delays) {
+        self.excuse(delays, delays.lapsed.load(Relaxed).saturating_sub(self.0.get()));
     }
 
     /// For just before the call, once the debt is paid.

@@ -86,7 +86,6 @@ fn announce_child() -> bool {
         return false;
     }
     post(kind::BIRTH, PID.swap(libc::ids().0, Relaxed), |_| ());
-    causal::renew_space();
     true
 }
 
@@ -109,7 +108,7 @@ extern "C" fn start() {
         BOARD.store(mapped, Release);
         PID.store(libc::ids().0, Relaxed);
         post(kind::PROGRAM, 0, |_| ());
-        causal::renew_space();
+        causal::begin_space();
         threads::begin_main();
     }
 }
@@ -136,7 +135,7 @@ unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     // SAFETY: these are the caller's arguments.
     let result = REAL.get().map_or(-1, |real| unsafe { real(handle) });
     UNLOADS.fetch_add(1, Relaxed);
-    causal::renew_space();
+    causal::announce_unload();
     result
 }
 

@@ -143,7 +143,7 @@ extern "C" fn after_fork() {
     if let Some(thread) = thread {
         thread.timer.set(None);
         thread.alarm.set(None);
-        thread.pace.has_waited();
+        causal::lab().inspect(|_| thread.pace.has_waited());
     }
     if announce_child() {
         thread.inspect(|thread| thread.arm());

@@ -1,5 +1,6 @@
 //! What every kind of experiment needs: the program's counters, the choice, and the record.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -43,6 +44,7 @@ pub struct Bench {
     pub period_ns: u64,
     pub candidates: Candidates,
     pub planner: Planner,
+    /// Of the same command and build.
     pub earlier: Vec<Run>,
     pub run: Run,
     /// The samples of each candidate during experiments.
@@ -51,14 +53,12 @@ pub struct Bench {
 
 impl Bench {
     pub fn attend(&mut self) {
-        let mut questions = Vec::new();
+        let mut questions = BTreeSet::new();
         self.board.drain(|slot| {
-            let (pid, space, address) = (
-                slot.pid.load(Relaxed),
-                slot.detail.load(Relaxed),
-                slot.registers[0].load(Relaxed),
-            );
-            questions.extend((slot.kind.load(Relaxed) == kind::QUESTION).then_some(Question {
+            let (pid, space, kind) =
+                (slot.pid.load(Relaxed), slot.detail.load(Relaxed), slot.kind.load(Relaxed));
+            let address = (kind == kind::QUESTION).then(|| slot.registers[0].load(Relaxed));
+            questions.extend(matches!(kind, kind::QUESTION | kind::UNLOAD).then_some(Question {
                 pid,
                 space,
                 address,

@@ -1,22 +1,26 @@
 //! Works out which function or line each stretch of code counts as, when a sample first meets it.
 
-use std::collections::BTreeMap;
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::path::Path;
 
-use rocsys_causal::{Code, Scope, Selection};
+use rocsys_causal::{Code, Run, Scope, Selection};
 use rocsys_core::Settings;
 use rocsys_core::settings::CausalMode;
 use rocsys_format::causal::{MAX_CANDIDATES, Map, Verdict};
 use rocsys_symbols::{Image, SimpleRule};
 use rustc_hash::FxHashMap;
 
-use crate::sample::{Module, Modules, Owner, Region, Space};
+use crate::procfs;
+use crate::sample::{Modules, Owner, Region, Space};
 
 /// An address that the map lacks.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Question {
     pub pid: u32,
     pub space: u32,
-    pub address: u64,
+    /// `None` if the process has closed a library.
+    pub address: Option<u64>,
 }
 
 pub struct Candidates {
@@ -38,12 +42,22 @@ pub struct Candidates {
 }
 
 /// What tells one build of a file from the next.
-fn build_of(module: &Module, image: &Image) -> String {
+fn build_of(path: &Path, image: &Image) -> String {
     let id = image.build_id().map(crc32fast::hash);
-    format!(
-        "{:08x}",
-        id.unwrap_or_else(|| crc32fast::hash(&fs::read(&module.path).unwrap_or_default()))
-    )
+    format!("{:08x}", id.unwrap_or_else(|| crc32fast::hash(&fs::read(path).unwrap_or_default())))
+}
+
+/// Keeps the runs of this command whose files are still the same.
+pub fn keep_comparable(runs: &mut Vec<Run>, command: &[String]) {
+    let mut on_disk = FxHashMap::default();
+    let read = |path: &Path| Some(build_of(path, &Image::open(File::open(path).ok()?, path).ok()?));
+    runs.retain(|run| {
+        let mut is_same = |(path, build): (&String, &String)| {
+            on_disk.entry(path.clone()).or_insert_with(|| read(path.as_ref())).as_ref()
+                == Some(build)
+        };
+        run.command == command && run.builds.iter().all(&mut is_same)
+    });
 }
 
 impl Candidates {
@@ -137,11 +151,15 @@ impl Candidates {
     ) -> Option<(Vec<(u64, Verdict)>, u64)> {
         let module = region.module.as_ref()?;
         let (image, binary) = (module.image.as_ref()?, module.path.to_string_lossy());
-        let executable = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+        // Once the main thread has ended, only the others have the link.
+        let link = |tid: u32| fs::read_link(format!("/proc/{tid}/exe")).ok();
+        let executable = link(pid)
+            .or_else(|| procfs::threads(pid).into_iter().find_map(link))
+            .unwrap_or_default();
         let is_main = executable.to_string_lossy().trim_end_matches(" (deleted)") == binary;
         let is_in_scope = module.owner == Owner::Program && self.scope.has_binary(&binary, is_main);
         if is_in_scope {
-            self.builds.entry(binary.to_string()).or_insert_with(|| build_of(module, image));
+            self.builds.entry(binary.to_string()).or_insert_with(|| build_of(&module.path, image));
         }
         let by_line = is_in_scope && (self.needs_lines() || self.scope.names_functions());
         let outline = image.outline(address.wrapping_sub(region.bias), by_line);
@@ -168,7 +186,23 @@ impl Candidates {
             .map_or(Verdict::Unknown, |(_, &it)| it)
     }
 
+    /// Forgets the code that is no longer where it was.
+    fn review(&mut self, pid: u32, space: u32) {
+        let Some((_, layout)) = self.spaces.get_mut(&space) else { return };
+        let before = std::mem::replace(layout, Space::new(pid));
+        layout.scan(pid, &mut self.modules);
+        let identity = |layout: &Space, address| {
+            layout.find(address).map(|it| (it.bias, it.module.as_ref().map(|module| module.number)))
+        };
+        for (&(_, address), verdict) in self.rows.range_mut((space, 0)..=(space, u64::MAX)) {
+            if identity(&before, address) != identity(layout, address) {
+                *verdict = Verdict::Unknown;
+            }
+        }
+    }
+
     fn look_up(&mut self, &Question { pid, space, address }: &Question) {
+        let Some(address) = address else { return self.review(pid, space) };
         if self.verdict(space, address) != Verdict::Unknown {
             return;
         }
@@ -193,12 +227,11 @@ impl Candidates {
         self.spaces.iter().for_each(|(&space, &(pid, _))| {
             _ = latest.entry(pid).and_modify(|it: &mut u32| *it = space.max(*it)).or_insert(space)
         });
-        self.spaces
-            .retain(|space, (pid, _)| latest[pid] == *space && !crate::procfs::has_ended(*pid));
+        self.spaces.retain(|space, (pid, _)| latest[pid] == *space && !procfs::has_ended(*pid));
         self.rows.retain(|(space, _), _| self.spaces.contains_key(space));
     }
 
-    pub fn answer(&mut self, questions: &[Question], map: &Map) {
+    pub fn answer(&mut self, questions: &BTreeSet<Question>, map: &Map) {
         let known_spaces = self.spaces.len();
         questions.iter().for_each(|question| self.look_up(question));
         self.modules.fresh.clear();

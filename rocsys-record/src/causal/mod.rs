@@ -95,11 +95,12 @@ impl Conductor {
     /// `run` says what is run, and `name` is that of the program.
     pub fn new(
         lab: Lab,
-        (results, earlier): (Results, Vec<Run>),
+        (results, mut earlier): (Results, Vec<Run>),
         run: Run,
         name: &str,
         settings: &Settings,
     ) -> Self {
+        candidates::keep_comparable(&mut earlier, &run.command);
         let startup_time =
             SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |it| it.as_nanos() as u64);
         let mut bench = Bench {
@@ -216,6 +217,14 @@ impl Conductor {
             match runtime_ns < window_ns.start {
                 true => {
                     "0 experiments: the program ended before CAUSAL_DELAY had passed; lower --wait"
+                        .into()
+                }
+                false
+                    if has_points == Some(true)
+                        && runtime_ns > window_ns.end
+                        && !bench.run.samples.is_empty() =>
+                {
+                    "0 experiments: none could begin within CAUSAL_DURATION; raise --duration"
                         .into()
                 }
                 false => notes::why_none(&bench, has_points),

@@ -1,6 +1,7 @@
 //! Short experiments, one after another, each from one visit of a progress point to a later one.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::bench::{Bench, Counters, Trial};
 use super::points::{Readings, Watched};
@@ -135,6 +136,8 @@ impl Stepwise {
         self.current = self.current.take().and_then(|it| self.advance(bench, it, readings, now_ns));
         if self.current.is_none() {
             bench.end();
+            let delays = &bench.board.lab.delays;
+            delays.lapsed.store(delays.total.load(Relaxed), Relaxed);
             self.current = may_begin.then(|| self.begin(bench, readings)).flatten();
         }
     }

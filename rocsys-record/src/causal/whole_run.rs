@@ -26,8 +26,7 @@ impl WholeRun {
 
     fn recalled_loads(bench: &mut Bench) -> Vec<(u32, f64)> {
         let mut loads = FxHashMap::default();
-        for run in bench.earlier.iter().rev().filter(|run| run.command == bench.run.command).take(8)
-        {
+        for run in bench.earlier.iter().rev().take(8) {
             for sampled in &run.samples {
                 if let Some(number) = bench.candidates.recall(sampled.selection()) {
                     loads.entry(number).or_insert(
@@ -40,7 +39,7 @@ impl WholeRun {
     }
 
     fn choose(&mut self, bench: &mut Bench, loads: Vec<(u32, f64)>) {
-        let is_alike = |run: &&Run| run.command == bench.run.command && run.experiments.len() == 1;
+        let is_alike = |run: &&Run| run.experiments.len() == 1;
         let turn = bench.earlier.iter().filter(is_alike).count() as u64;
         self.trial = bench.begin(turn, loads, (&self.name, false));
     }

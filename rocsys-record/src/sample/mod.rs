@@ -33,7 +33,7 @@ use rocsys_core::settings::Backend;
 use rocsys_format::recording::{SampledProcess, Sampling, TriggerKind, stand_in};
 use rocsys_hw::sampling::{Event, Pace, Rings, Target};
 
-pub use self::modules::{Module, Modules, Owner};
+pub use self::modules::{Modules, Owner};
 use self::namer::{Finding, Namer};
 use self::plan::Plan;
 use self::source::{Perf, Source};

@@ -9,7 +9,7 @@ use rocsys_core::text::{printable, shortened};
 use crate::Study;
 use crate::study::Course;
 
-const SIZE: (u32, u32) = (600, 250);
+const SIZE: (u32, u32) = (580, 250);
 const MAX_PLOTS: usize = 20;
 /// They can be told apart on both grounds, and by most who are colour-blind.
 const COLOURS: [RGBColor; 8] = [
@@ -30,12 +30,12 @@ fn number(value: &f64) -> String {
     if is_plain { ((value * 1e6).round() / 1e6).to_string() } else { format!("{value:.2e}") }
 }
 
-/// `draw` returns whether there is a legend.
+/// `draw` returns the place of the legend, if there is one.
 fn plot(
     title: &str,
     x_title: &str,
     [x, y]: [Range<f64>; 2],
-    draw: impl FnOnce(&mut Chart<'_, '_>) -> Option<bool>,
+    draw: impl FnOnce(&mut Chart<'_, '_>) -> Option<Option<SeriesLabelPosition>>,
 ) -> Option<String> {
     let mut svg = String::new();
     {
@@ -60,10 +60,10 @@ fn plot(
             .bold_line_style(BLACK.mix(0.12))
             .draw()
             .ok()?;
-        if draw(&mut chart)? {
+        if let Some(position) = draw(&mut chart)? {
             chart
                 .configure_series_labels()
-                .position(SeriesLabelPosition::LowerRight)
+                .position(position)
                 .label_font(("sans-serif", 14))
                 .background_style(WHITE.mix(0.8))
                 .draw()
@@ -107,7 +107,7 @@ fn course_plot(study: &Study, courses: &[&Course]) -> Option<String> {
                 .label(printable(&course.owner))
                 .legend(key(colour));
         }
-        Some(shown.iter().any(|it| !it.owner.is_empty()))
+        Some(shown.iter().any(|it| !it.owner.is_empty()).then_some(SeriesLabelPosition::LowerRight))
     })
 }
 
@@ -149,7 +149,7 @@ pub fn ranks(ranks: &[(u32, f64, f64)]) -> Option<String> {
             [0.0, busy, busy + mpi],
         ))
     }));
-    plot("Seconds of each rank", "rank", [-0.5..last + 0.5, 0.0..1.05 * longest], |chart| {
+    plot("Seconds of each rank", "rank", [-0.5..last + 0.5, 0.0..1.45 * longest], |chart| {
         for (part, name) in ["outside MPI", "in MPI"].into_iter().enumerate() {
             let boxes = bars.iter().map(|&(left, right, levels)| {
                 Rectangle::new(
@@ -159,6 +159,6 @@ pub fn ranks(ranks: &[(u32, f64, f64)]) -> Option<String> {
             });
             chart.draw_series(boxes).ok()?.label(name).legend(key(COLOURS[part]));
         }
-        Some(true)
+        Some(Some(SeriesLabelPosition::UpperRight))
     })
 }

@@ -68,7 +68,11 @@ impl Summary {
             traffic::OfRank::new(profile, start.map_or(self.process.rank, |key| key.peer as u32));
         let mpi_ns = start.map(|key| mpi_ns(profile, key.thread.program));
         // Otherwise some of the time in MPI is not known.
-        let is_whole = !self.is_filtered() && self.losses.is_empty();
+        let is_whole = !self.is_filtered()
+            && self
+                .losses
+                .keys()
+                .all(|cause| cause.starts_with("stacks-") || cause.starts_with("samples-"));
         let busy_ns = match start.zip(mpi_ns) {
             Some((key, mpi_ns)) => is_whole.then(|| {
                 profile.span_ns(ThreadId::first_of(key.thread.program)).saturating_sub(mpi_ns)

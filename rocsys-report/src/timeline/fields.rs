@@ -4,7 +4,7 @@ use prost::Message;
 
 #[derive(Message)]
 pub struct Fields {
-    #[prost(message, repeated, tag = "11")]
+    #[prost(message, repeated, tag = "4")]
     annotations: Vec<Annotation>,
     #[prost(double, optional, tag = "44")]
     pub counter: Option<f64>,

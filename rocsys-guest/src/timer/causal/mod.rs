@@ -10,6 +10,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_format::causal::{Account, Lab};
 use rocsys_format::event::{Kind, Tag};
+use rocsys_format::timer::kind;
 
 pub use self::alarm::Alarm;
 pub use self::pace::Pace;
@@ -19,7 +20,7 @@ use super::threads::Thread;
 
 pub const IS_BUILT: bool = cfg!(causal_image);
 
-/// The map's name for the code of this process as it lies now.
+/// The map's name for the code of this process.
 static SPACE: AtomicU32 = AtomicU32::new(0);
 
 #[cfg(causal_image)]
@@ -53,8 +54,14 @@ pub fn new_account() -> Account {
     current().map_or(account, |(_, pace)| pace.account.clone())
 }
 
-/// For a new process, and whenever other code may come to lie at an address.
-pub fn renew_space() {
+/// Other code may come to lie at some addresses.
+pub fn announce_unload() {
+    let _errno = libc::KeptErrno::new();
+    lab().inspect(|_| _ = super::post(kind::UNLOAD, SPACE.load(Relaxed), |_| ()));
+}
+
+/// For a new program. Its forked children share the space.
+pub fn begin_space() {
     if let Some(lab) = lab() {
         wrappers::resolve();
         libc::fast_monotonic_ns();

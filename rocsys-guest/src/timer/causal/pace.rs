@@ -21,9 +21,8 @@ const MIN_ABSENCE_NS: u64 = 20_000;
 pub struct Pace {
     pub account: Account,
     is_busy: Cell<bool>,
-    /// All its time off the processor when that was last looked at, unless a wrapper has since
-    /// accounted for some of it.
-    absent_ns: Cell<Option<u64>>,
+    /// All its time off the processor when that was last accounted for.
+    absent_ns: Cell<u64>,
     /// What the handler has spun for since the last sample, which was not the program's time.
     pub spun_ns: Cell<u64>,
 }
@@ -33,8 +32,10 @@ fn absent_ns() -> u64 {
 }
 
 impl Pace {
+    /// For the calling thread.
     pub fn new(account: Account) -> Self {
-        Self { account, is_busy: false.into(), absent_ns: None.into(), spun_ns: 0.into() }
+        let absent_ns = if super::IS_BUILT { absent_ns() } else { 0 }.into();
+        Self { account, is_busy: false.into(), absent_ns, spun_ns: 0.into() }
     }
 
     /// Does nothing in a signal handler that has interrupted another such action.
@@ -48,10 +49,20 @@ impl Pace {
         }
     }
 
-    /// A wrapper has dealt with a wait.
-    #[inline]
+    /// Its time off the processor so far earns no credit.
     pub fn has_waited(&self) {
-        self.absent_ns.set(None);
+        let _errno = libc::KeptErrno::new();
+        self.absent_ns.set(absent_ns());
+    }
+
+    /// The same for a call whose wait a wrapper deals with. Most are too brief to have waited.
+    #[inline(always)]
+    pub fn waiting_in(&self, call: impl FnOnce() -> usize) -> usize {
+        let (start_ns, result) = (libc::fast_monotonic_ns(), call());
+        if libc::fast_monotonic_ns().wrapping_sub(start_ns) >= MIN_ABSENCE_NS {
+            self.has_waited();
+        }
+        result
     }
 
     #[inline]
@@ -65,10 +76,11 @@ impl Pace {
     #[cold]
     pub fn settle(&self, lab: &Lab) -> u64 {
         let (_errno, absent) = (libc::KeptErrno::new(), absent_ns());
-        let absence = self.absent_ns.replace(Some(absent)).map(|it| absent.wrapping_sub(it) as i64);
-        if let Some(absence) = absence.filter(|&it| it >= MIN_ABSENCE_NS as i64) {
-            self.account.excuse(&lab.delays, absence as u64);
+        let absence = absent.wrapping_sub(self.absent_ns.replace(absent));
+        if absence as i64 >= MIN_ABSENCE_NS as i64 {
+            self.account.excuse(&lab.delays, absence);
         }
+        self.account.drop_lapsed(&lab.delays);
         let debt @ 1.. = self.account.debt(&lab.delays) else { return 0 };
         let start_ns = libc::fast_monotonic_ns();
         let elapsed = || libc::fast_monotonic_ns().wrapping_sub(start_ns);
@@ -82,7 +94,7 @@ impl Pace {
         while elapsed() < debt {
             core::hint::spin_loop();
         }
-        self.absent_ns.set(Some(absent_ns()));
+        self.absent_ns.set(absent_ns());
         self.account.pause(elapsed().min(debt + MAX_OVERRUN_NS));
         debt.saturating_sub(slept)
     }

@@ -82,10 +82,7 @@ fn exchanging(
     let Some((lab, pace)) = super::current() else { return call() };
     pace.pay(lab);
     pace.account.enter(&lab.delays, exchange);
-    let result = call();
-    if may_wait {
-        pace.has_waited();
-    }
+    let result = if may_wait { pace.waiting_in(call) } else { call() };
     if pace.account.debt(&lab.delays) > 0 && is_woken(result) {
         pace.alone(|| pace.account.leave(&lab.delays, exchange));
     }
@@ -111,7 +108,20 @@ fn give([object, ..]: Arguments, call: impl FnOnce() -> usize) -> usize {
 }
 
 fn await_condition([condition, mutex, ..]: Arguments, call: impl FnOnce() -> usize) -> usize {
-    exchanging(Exchange::condition(condition, mutex), true, call, succeeds)
+    const THRD_TIMEDOUT: i32 = 4;
+    let result = exchanging(Exchange::condition(condition, mutex), true, call, succeeds);
+    // A wait that has timed out leaves a debt, and paying that with the mutex would hold others up.
+    if let (ETIMEDOUT | THRD_TIMEDOUT, Some((lab, pace))) = (result as i32, super::current())
+        && pace.account.debt(&lab.delays) > 0
+        && let (Some(unlock), Some(relock)) = (pthread_mutex_unlock::REAL.get(), pthread_mutex_lock::REAL.get())
+        // SAFETY: the thread holds the mutex, and has it again before the caller can tell.
+        && succeeds(unsafe { unlock(mutex, 0, 0, 0, 0, 0) })
+    {
+        // SAFETY: as above.
+        let relocked = lock([mutex; 6], || unsafe { relock(mutex, 0, 0, 0, 0, 0) });
+        return if succeeds(relocked) { result } else { relocked };
+    }
+    result
 }
 
 fn meet([barrier, ..]: Arguments, call: impl FnOnce() -> usize) -> usize {
