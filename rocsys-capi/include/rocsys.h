@@ -74,6 +74,11 @@ ROCSYS_API void rocsys_counter(const char *name, double value);
 ROCSYS_API void rocsys_mark(const char *name);
 
 /**
+ * Marks that a unit of work is done, as a progress point for `rocsys causal`.
+ */
+ROCSYS_API void rocsys_progress(const char *name);
+
+/**
  * Regions and functions that begin from now on, on any thread, are not recorded. Open ones still end.
  */
 ROCSYS_API
