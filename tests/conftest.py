@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("browser", "gpus", "harness", "parallel", "sampling")
+pytest.register_assert_rewrite("browser", "compat", "gpus", "harness", "parallel", "sampling")
 
 from harness import TOOLCHAINS  # noqa: E402
 from parallel import MPIS, OPEN_MPI_VARIABLES  # noqa: E402

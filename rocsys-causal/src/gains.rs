@@ -65,6 +65,13 @@ fn baselines(run: &Run) -> BTreeMap<Point<'_>, Vec<(usize, f64)>> {
     baselines
 }
 
+/// The variance of the mean of a run's baselines, which its experiments share. Taking the steps
+/// between them leaves the drift out.
+fn noise_of_mean(baselines: &[(usize, f64)]) -> f64 {
+    let steps = baselines.windows(2).map(|pair| pair[1].1 - pair[0].1);
+    trimmed_mean(steps).map_or(0.0, |(_, variance, _)| variance)
+}
+
 /// A run without baselines takes those of the other runs. Also returns how many
 /// results of experiments found none.
 pub fn gains<'a>(runs: &[&'a Run]) -> (Vec<Gain<'a>>, usize) {
@@ -78,6 +85,7 @@ pub fn gains<'a>(runs: &[&'a Run]) -> (Vec<Gain<'a>>, usize) {
     );
     let (mut gains, mut unmatched) = (Vec::new(), 0);
     for (number, (run, own)) in runs.iter().zip(&own).enumerate() {
+        let noise = BTreeMap::from_iter(own.iter().map(|(point, all)| (point, noise_of_mean(all))));
         for (place, experiment, point, cost) in costs(run).filter(|it| it.1.virtual_speedup > 0) {
             let (baseline, variance) = if let Some(all) = own.get(&point) {
                 let next = all.partition_point(|it| it.0 < place);
@@ -86,7 +94,7 @@ pub fn gains<'a>(runs: &[&'a Run]) -> (Vec<Gain<'a>>, usize) {
                         .iter()
                         .map(|it| it.1),
                 );
-                (near[(near.len() - 1) / 2].midpoint(near[near.len() / 2]), 0.0)
+                (near[(near.len() - 1) / 2].midpoint(near[near.len() / 2]), noise[&point])
             } else if let Some(&(mean, variance, freedom)) = pooled.get(&point) {
                 // One baseline says nothing of its own error.
                 (mean, if freedom > 0.0 { variance } else { f64::INFINITY })

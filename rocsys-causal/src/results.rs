@@ -1,10 +1,12 @@
 //! The files to which every run adds.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{Flock, FlockArg};
+use rocsys_core::Settings;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -12,7 +14,7 @@ use crate::{Error, Ranking, Run, coz};
 
 const MAX_BYTES: u64 = 256 << 20;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct Document {
     #[serde(alias = "omnitrace")]
     rocprofsys: Product,
@@ -66,6 +68,7 @@ fn replace(path: &Path, contents: &[u8]) -> Result<(), Error> {
 /// The files of results, as one run adds to them.
 pub struct Results {
     path: PathBuf,
+    key: &'static str,
     is_reset_due: bool,
     /// How many experiments Coz's file has got, once it has got the run's start.
     written: Option<usize>,
@@ -73,11 +76,12 @@ pub struct Results {
 
 impl Results {
     /// `path` is that of the JSON file. Returns the earlier runs too, unless they are to be replaced.
-    pub fn open(path: PathBuf, resets: bool) -> Result<(Self, Vec<Run>), Error> {
+    pub fn open(path: PathBuf, settings: &Settings) -> Result<(Self, Vec<Run>), Error> {
+        let (key, resets) = (settings.defaults.key(), settings.causal_file_reset);
         let mut earlier = read_runs(&path)?;
         earlier.retain(|_| !resets);
         fs::create_dir_all(path.with_file_name("")).map_err(unwritable(&path))?;
-        Ok((Self { path, is_reset_due: resets, written: None }, earlier))
+        Ok((Self { path, key, is_reset_due: resets, written: None }, earlier))
     }
 
     /// That of the JSON file.
@@ -105,9 +109,10 @@ impl Results {
         let (mut records, mut runs): (Vec<_>, Vec<_>) = stored.into_iter().unzip();
         let encode = || -> io::Result<_> {
             records.push(to_raw_value(run)?);
-            Ok(serde_json::to_vec(&Document {
-                rocprofsys: Product { causal: Records { records } },
-            })?)
+            Ok(serde_json::to_vec(&BTreeMap::from([(
+                self.key,
+                Product { causal: Records { records } },
+            )]))?)
         };
         replace(&self.path, &encode().map_err(unwritable(&self.path))?)?;
         if std::mem::take(&mut self.is_reset_due) {
@@ -154,7 +159,7 @@ mod tests {
             format!("\u{feff}{{\"omnitrace\": {{\"causal\": {{\"records\": [{record}]}}}}}}\r\n"),
         )
         .unwrap();
-        let (mut results, earlier) = Results::open(path.clone(), false).unwrap();
+        let (mut results, earlier) = Results::open(path.clone(), &Settings::default()).unwrap();
         let mut run = Run { startup_time: 7, ..Run::default() };
         for is_over in [false, true] {
             run.experiments.push(Experiment::default());
@@ -167,7 +172,7 @@ mod tests {
 
         fs::write(&path, "{").unwrap();
         assert!(matches!(results.save(&run, true), Err(Error::Unreadable { .. })));
-        assert!(Results::open(path.clone(), true).is_err());
+        assert!(Results::open(path.clone(), &Settings::default()).is_err());
         assert_eq!(fs::read_to_string(&path).unwrap(), "{");
     }
 }

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use clap::Args;
 use rocsys_core::Settings;
+use rocsys_core::settings::Mode;
 use rocsys_record::{Attaching, Held, Instrumentation};
 
 use crate::Error;
-use crate::arguments::SettingFlags;
-use crate::instrument::choice::{self, Mode};
-use crate::instrument::selection;
+use crate::instrument::{choice, selection};
 use crate::record::{self, Destination};
+use crate::settings::SettingFlags;
 use crate::terminal::{self, Progress};
 
 #[derive(Args)]
@@ -28,6 +28,9 @@ pub struct Arguments {
     /// The directory for the outputs, and the start of their names
     #[arg(short, long, num_args = 1..=2, value_names = ["DIR", "PREFIX"])]
     output: Vec<String>,
+    /// As --output-format
+    #[arg(short = 'F', long, num_args = 1.., value_name = "FORMAT")]
+    format: Vec<String>,
 
     #[command(flatten)]
     choice: choice::Arguments,
@@ -42,6 +45,9 @@ pub fn seconds(word: &str) -> Result<Duration, &'static str> {
 /// Ends this process, unless it fails before the recording.
 pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     let paths = ["output_path", "output_prefix"].into_iter().zip(arguments.output);
+    let paths = paths.chain(
+        (!arguments.format.is_empty()).then(|| ("output_format", arguments.format.join(","))),
+    );
     let settings = flags
         .over(paths.chain(arguments.choice.implied_settings()).collect())
         .apply(Settings::default())?;
@@ -61,13 +67,15 @@ pub fn record(
     arguments: &choice::Arguments,
     settings: &Settings,
 ) -> Result<(), Error> {
-    let traces = arguments.mode != Mode::Sampling;
+    settings.enabled.then_some(()).ok_or(Error::Disabled)?;
+    let traces = settings.mode != Mode::Sampling;
+    let choice = traces.then(|| arguments.choice(settings)).transpose()?;
     let mut held = Held::attach(&Attaching { pids: pids.into(), duration, traces }, settings)?;
-    let (choice, progress) = (traces.then(|| arguments.choice(settings)), Progress::new(settings));
+    let progress = Progress::new(settings);
     let instrumentation = Instrumentation::plan(held.modules(), choice, settings, &progress)?;
     selection::show(instrumentation, arguments, settings);
     if pids.len() == 1 {
-        selection::require_some(instrumentation, arguments, true)?;
+        selection::require_some(instrumentation, arguments, settings, true)?;
     }
     if !arguments.simulate {
         held.install(instrumentation, &progress)?;

@@ -7,7 +7,7 @@ use rocsys_core::Settings;
 use rocsys_core::settings::{Ids, OutputNames};
 use rocsys_report::{Comparison, Part, Recording, Side, Study};
 
-use crate::arguments::SettingFlags;
+use crate::settings::SettingFlags;
 use crate::view::{self, Selection, Table};
 use crate::{Error, recordings, terminal};
 

@@ -4,16 +4,19 @@ mod arguments;
 mod attach;
 mod avail;
 mod causal;
+mod config_file;
 mod diff;
 mod exports;
 mod instrument;
 mod job;
+mod presets;
 mod python;
 mod record;
 mod recordings;
 mod report;
 mod run;
 mod sampling;
+mod settings;
 mod terminal;
 mod view;
 
@@ -28,6 +31,24 @@ enum Error {
     Setting(#[from] rocsys_core::settings::Error),
     #[error(transparent)]
     Config(#[from] rocsys_core::settings::ConfigError),
+    #[error(transparent)]
+    Layer(#[from] rocsys_core::settings::LayerError),
+    #[error("there is no preset '{0}'; the nearest is {1}, and --list-presets lists them")]
+    UnknownPreset(String, String),
+    #[error("{0} is no regular expression: {1}")]
+    BadPattern(String, regex::Error),
+    #[error(
+        "cannot take functions from '{0}': {1}; name a list in JSON or XML from instrumentation/"
+    )]
+    NoList(PathBuf, String),
+    #[error("'{0}' exists; add --force to replace it")]
+    Exists(PathBuf),
+    #[error("some selected functions cannot be patched ({0}), and --error is given; exclude them")]
+    SomeUnpatched(String),
+    #[error("ENABLED is off, so nothing is recorded")]
+    Disabled,
+    #[error("something was lost or left open, and CI is on")]
+    Flawed,
     #[error(transparent)]
     Record(#[from] rocsys_record::Error),
     #[error(transparent)]
@@ -102,6 +123,10 @@ impl Error {
             Self::Record(Setting(_) | Measure(_) | NoSuchCpu { .. }) => 2,
             Self::Setting(_)
             | Self::Config(_)
+            | Self::Layer(_)
+            | Self::UnknownPreset(..)
+            | Self::BadPattern(..)
+            | Self::NoList(..)
             | Self::NoScript(..)
             | Self::IsolatedPython(_)
             | Self::BackwardWindow
@@ -120,9 +145,9 @@ impl Error {
 fn main() -> ExitCode {
     let (verb, flags) = arguments::parse();
     let result = match verb {
-        Verb::Run(arguments) => run::run(arguments, flags),
+        Verb::Run(arguments) => run::run(*arguments, flags, Vec::new()),
         Verb::Sample(arguments) => {
-            run::run(arguments, flags.over(vec![("use_sampling", true.to_string())]))
+            run::run(*arguments, flags, vec![("use_sampling", true.to_string())])
         }
         Verb::Collect { pid } => run::collect(pid, &flags),
         Verb::Avail(arguments) => avail::run(&arguments, &flags),

@@ -6,11 +6,10 @@ use std::path::{self, Path, PathBuf};
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, Command, FromArgMatches};
-use rocsys_core::settings::read_config;
 use rocsys_record::Held;
 
-use crate::arguments::SettingFlags;
 use crate::instrument::{self, choice};
+use crate::settings::{self, SettingFlags};
 use crate::{Error, job, run};
 
 const FILTERS: &str = "Filters (patterns are Python's regular expressions, unanchored)";
@@ -153,13 +152,18 @@ fn interpreter(named: &str) -> OsString {
 /// Ends this process as the script ended, or fails before it runs.
 pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     let (flags, title) = (flags.over(arguments.implied_settings()), title(&arguments.script)?);
-    let defaults =
-        arguments.config.iter().map(|path| read_config(path)).collect::<Result<Vec<_>, _>>()?;
-    let mut settings = flags.apply_over(&defaults.concat(), None)?;
+    let mut files = arguments.config.clone();
+    if !files.is_empty() && !flags.is_relaunched {
+        let earlier = flags.apply_quietly_over(Default::default())?.config_file;
+        files.splice(..0, (!earlier.is_empty()).then(|| earlier.into()));
+    }
+    let flags = flags.over(Vec::from_iter(settings::config_files(&files)));
+    let (mut settings, exports) =
+        flags.apply_with_exports(settings::for_command(&arguments.script))?;
     let command = [interpreter(&settings.python_exe)].into_iter().chain(arguments.script);
     let mut program = job::launch::find_program(command.collect())?;
-    program.title = title;
-    if settings.use_causal {
+    (program.title, program.variables) = (title, exports);
+    if settings.use_causal && settings.enabled {
         return crate::causal::experiment::run(&program, &settings, false);
     }
     job::launch::divert(&mut program, &settings, &flags)?;

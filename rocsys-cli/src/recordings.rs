@@ -12,7 +12,7 @@ use rocsys_format::recording::Process;
 use rocsys_report::{Member, Recording};
 
 use crate::Error;
-use crate::arguments::SettingFlags;
+use crate::settings::SettingFlags;
 
 fn entries(directory: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut paths: Vec<_> = fs::read_dir(directory)?.flatten().map(|entry| entry.path()).collect();
@@ -141,13 +141,19 @@ pub fn settings_of_run(recording: &Recording, except: &[&str]) -> Settings {
         let _ = settings.set(name, value);
     }
     settings.apply_output_format();
+    settings.set_command(&recording.process().command);
     settings
 }
 
 /// Those of the run that hold for a later report too.
 pub fn inherited_settings(recording: &Recording) -> Settings {
     // These say what to show of the run, and not how; someone who asks for a report wants it all.
-    const NOT_INHERITED: [&str; 7] = [
+    const NOT_INHERITED: [&str; 12] = [
+        "config_file",
+        "print_summary",
+        "mode",
+        "debug",
+        "log_file",
         "trace",
         "profile",
         "verbose",
@@ -161,5 +167,5 @@ pub fn inherited_settings(recording: &Recording) -> Settings {
 
 /// The same, under those that are given now.
 pub fn settings_for(recording: &Recording, flags: &SettingFlags) -> Result<Settings, Error> {
-    Ok(flags.apply(inherited_settings(recording))?)
+    flags.apply(inherited_settings(recording))
 }

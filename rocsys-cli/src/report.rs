@@ -8,9 +8,9 @@ use rocsys_core::Settings;
 use rocsys_core::settings::OutputNames;
 use rocsys_report::{Profiles, Recording, Report, Window};
 
-use crate::arguments::SettingFlags;
 use crate::job::merge::Order;
 use crate::recordings::{self, settings_for};
+use crate::settings::SettingFlags;
 use crate::terminal::{self, Progress};
 use crate::{Error, causal, exports, view};
 

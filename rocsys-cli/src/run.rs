@@ -3,14 +3,15 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::PossibleValuesParser;
+use clap::builder::{BoolishValueParser, PossibleValuesParser};
 use clap::{Args, ValueEnum};
+use regex::Regex;
 use rocsys_core::Settings;
 use rocsys_record::{Held, Instrumentation};
 
-use crate::arguments::{SettingFlags, read_configs};
 use crate::record::{self, Destination};
-use crate::{Error, causal, job};
+use crate::settings::{SettingFlags, Values, config_files};
+use crate::{Error, causal, job, presets, terminal};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum ProfileFormat {
@@ -80,19 +81,30 @@ pub struct Arguments {
     /// Take defaults for settings from these files
     #[arg(short, long, num_args = 1.., value_name = "FILE")]
     config: Vec<PathBuf>,
+    /// Put rocsys in front of the first word of the command that matches; mpirun and srun need none
+    #[arg(short, long, value_name = "REGEX")]
+    launcher: Option<Regex>,
+    /// Set HSA_ENABLE_INTERRUPT for the program
+    #[arg(long, value_parser = ["0", "1"], value_name = "0|1", hide_possible_values = true)]
+    hsa_interrupt: Option<String>,
+    /// Accepted for upstream's sake: the program is always a child, whose status is returned
+    #[arg(long, num_args = 0..=1, value_parser = BoolishValueParser::new(), hide = true)]
+    fork: Option<Option<bool>>,
     /// Another run of a causal series follows, and shows the results
     #[arg(long, hide = true)]
     has_sequel: bool,
     #[command(flatten)]
     sampling: crate::sampling::Arguments,
+    #[command(flatten)]
+    presets: presets::Arguments,
 
     /// The program and its arguments
-    #[arg(last = true, required = true)]
+    #[arg(last = true, required_unless_present = "only_shows")]
     command: Vec<OsString>,
 }
 
 impl Arguments {
-    fn implied_settings(&self) -> Vec<(&'static str, String)> {
+    fn implied_settings(&self) -> Values {
         let paths = ["output_path", "output_prefix"].into_iter().zip(self.output.iter().cloned());
         let window = [
             ("trace_delay", &self.wait),
@@ -112,6 +124,7 @@ impl Arguments {
         paths
             .chain(window.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))))
             .chain(formats)
+            .chain(config_files(&self.config))
             .chain(self.profile_diff.first().map(|_| ("diff_output", "on".into())))
             .chain(
                 ["input_path", "input_prefix"].into_iter().zip(self.profile_diff.iter().cloned()),
@@ -123,15 +136,45 @@ impl Arguments {
     }
 }
 
-/// Ends this process as the program ended, or fails before the program runs.
-pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
-    let flags = flags.over(arguments.implied_settings());
+/// As upstream does, whose users look there for what their flags came to.
+fn list_changes(flags: &SettingFlags, settings: &Settings) {
+    let values = std::collections::BTreeMap::from_iter(
+        flags.values().iter().filter(|it| it.0 != "defaults").cloned(),
+    );
+    let line = |(name, value): (&str, String)| {
+        format!(
+            "{}{}={}\n",
+            settings.defaults.prefix(),
+            name.to_uppercase(),
+            rocsys_core::text::printable(&value)
+        )
+    };
+    terminal::say(String::from_iter(values.into_iter().map(line)));
+}
+
+/// Ends this process as the program ended, or fails before the program runs. `of_verb` is what the verb implies.
+pub fn run(arguments: Arguments, flags: SettingFlags, of_verb: Values) -> Result<(), Error> {
+    let mut flags = flags.over(arguments.implied_settings());
+    let of_presets = arguments.presets.implied_settings(&flags)?;
+    let is_flat = flags.alone()?.flat_profile;
+    let profile =
+        (is_flat || !arguments.profile_format.is_empty()).then(|| ("profile", true.to_string()));
+    flags = flags.over([of_verb, of_presets, Vec::from_iter(profile)].concat());
+    if arguments.presets.show(&flags)? {
+        return Ok(());
+    }
     let mut program = job::launch::find_program(arguments.command)?;
-    let mut settings = flags.apply_over(
-        &[read_configs(&arguments.config)?, program.defaults()?].concat(),
-        Some(&mut program),
-    )?;
-    if settings.use_causal {
+    let mut settings = flags.apply_over(&program.defaults()?, Some(&mut program))?;
+    program
+        .forced_variables
+        .extend(arguments.hsa_interrupt.map(|it| ("HSA_ENABLE_INTERRUPT".into(), it)));
+    if settings.defaults.are_upstreams() && flags.speaks(&settings) {
+        list_changes(&flags, &settings);
+    }
+    if let Some(pattern) = arguments.launcher.filter(|_| !flags.is_relaunched) {
+        return job::launch::through(&pattern, program, &settings, &flags);
+    }
+    if settings.use_causal && settings.enabled {
         // The ranks that a launcher starts on this host all take part in the same experiments.
         job::rank::hush(&mut settings);
         return causal::experiment::run(&program, &settings, arguments.has_sequel);
@@ -144,6 +187,7 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
 /// For a process that has started this one.
 pub fn collect(pid: u32, flags: &SettingFlags) -> Result<(), Error> {
     let settings = flags.apply(Settings::default())?;
+    settings.enabled.then_some(()).ok_or(Error::Disabled)?;
     record_regions(Held::join(pid, &settings)?, &settings)
 }
 

@@ -1,15 +1,18 @@
 //! All that rocsys says. It goes to standard error, and a failure to write it is ignored.
 
 use std::fmt::Display;
+use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use rocsys_core::Settings;
 use rocsys_core::text::printable;
 use rocsys_report::Summary;
+
+use crate::Error;
 
 /// A build may have thousands of processes, each with its files.
 const MAX_ANNOUNCED: usize = 100;
@@ -18,9 +21,41 @@ const BAR_DELAY: Duration = Duration::from_millis(400);
 /// Without a terminal, there is a line each time this has passed.
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
 
+static LOG: OnceLock<File> = OnceLock::new();
+
 /// In one write, so that the lines of parallel ranks stay whole.
 pub fn say(text: impl Display) {
-    let _ = io::stderr().write_all(text.to_string().as_bytes());
+    let text = text.to_string();
+    let _ = io::stderr().write_all(text.as_bytes());
+    let _ = LOG.get().map(|mut log| log.write_all(text.as_bytes()));
+}
+
+fn make_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)
+}
+
+/// Adds all that is said from now on to this file too.
+pub fn log_to(path: PathBuf) -> Result<(), Error> {
+    let file =
+        make_parent(&path).and_then(|()| File::options().create(true).append(true).open(&path));
+    file.map(|file| _ = LOG.set(file)).map_err(|error| Error::Unwritable(path, error))
+}
+
+/// Writes what a command is there to give, to a file or else to standard output.
+pub fn deliver(text: &[u8], file: Option<&Path>) -> Result<(), Error> {
+    let written = match file {
+        Some(path) => {
+            make_parent(path).and_then(|()| fs::write(path, text)).map(|()| announce(path))
+        }
+        None => io::stdout().write_all(text),
+    };
+    match written {
+        // A reader that has gone away is not a fault.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::Unwritable(file.unwrap_or("/dev/stdout".as_ref()).into(), error))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub fn warn(message: impl Display) {
@@ -35,7 +70,10 @@ pub fn announce(path: &Path) {
 /// Errors and losses are told even when the rest is not wanted.
 pub fn show_summary(summary: &Summary, settings: &Settings) {
     if settings.verbose >= 0 {
-        say(format_args!("\n{summary}\n"));
+        match settings.print_summary {
+            true => say(format_args!("\n{summary}\n")),
+            false => show_losses(summary),
+        }
         let (first, rest) = summary.files.split_at(summary.files.len().min(MAX_ANNOUNCED));
         let (unnamed, last) = rest.split_at(rest.len().saturating_sub(2));
         first.iter().chain(last).for_each(|path| announce(path));
@@ -48,8 +86,12 @@ pub fn show_summary(summary: &Summary, settings: &Settings) {
     }
 }
 
-pub fn show_troubles(summary: &Summary) {
+fn show_losses(summary: &Summary) {
     summary.losses().inspect(|losses| warn(format_args!("lost: {losses}")));
+}
+
+pub fn show_troubles(summary: &Summary) {
+    show_losses(summary);
     summary.errors.iter().for_each(warn);
 }
 

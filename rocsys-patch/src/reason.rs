@@ -89,6 +89,12 @@ reasons! {
     CodeDiffers = "code-differs",
     /// The system's security policy does not let the program's code be changed.
     WriteRefused = "write-refused",
+    /// An instruction of it matches `--instruction-exclude`.
+    InstructionExclude = "instruction-exclude-regex",
+    /// Its library has more functions than `--max-library-functions`.
+    LibrarySize = "max-library-functions",
+    /// Under upstream's names, its name or its source file is among those that upstream bans.
+    UpstreamBan = "internal-function",
 }
 
 #[cfg(test)]

@@ -41,6 +41,7 @@ pub use instrument::{Choice, Instrumentation, LoadedModule, Module, Rewriting, f
 pub use launch::{Farewell, Held, Series, exit_like};
 pub use measures::{availability, sample_if_named};
 pub use program::{Kind, Program};
+pub use sample::perf_availability;
 pub use sys::yield_to_all_other_threads;
 pub use workers::{on_all_processors, start_workers};
 
@@ -126,6 +127,14 @@ pub enum Error {
         "this command runs no experiments; turn USE_CAUSAL off, or use `rocsys causal -- PROGRAM`"
     )]
     NotLaunched,
+    /// An event was insisted on, which this machine does not count.
+    #[error("PAPI_FAIL_ON_ERROR is on, and {name} cannot be counted: {reason}")]
+    CannotCount {
+        /// The event.
+        name: String,
+        /// Why, and what to do.
+        reason: String,
+    },
     /// Sampling was asked for, and there is no way to do it.
     #[error("cannot sample: {0}")]
     CannotSample(String),

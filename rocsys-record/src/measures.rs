@@ -73,6 +73,10 @@ impl Measures {
     pub fn choose(settings: &Settings, subject: &Subject) -> Result<Self, Error> {
         let Chosen { selection, counters, lacking_events: mut lacking, .. } =
             rocsys_hw::choose(settings)?;
+        if let Some((name, reason)) = lacking.first().filter(|_| settings.papi_fail_on_error) {
+            return Err(Error::CannotCount { name: name.clone(), reason: reason.0.clone() });
+        }
+        lacking.retain(|_| !settings.papi_quiet);
         let mut sampled = Vec::new();
         let available = selection.filtered(|description, component| {
             let named = Sampled::of(description).inspect(|&named| sampled.push(named));

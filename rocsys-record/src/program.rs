@@ -51,6 +51,8 @@ pub struct Program {
     pub(crate) obstacle: Option<&'static str>,
     /// What it gets in its environment, unless that has them.
     pub variables: Vec<(String, String)>,
+    /// What it gets there in any case.
+    pub forced_variables: Vec<(String, String)>,
     /// The words that start rocsys again as it is running now, for a launcher that the program runs.
     pub relaunch: Vec<OsString>,
     /// What the run is named after, if that is not the first word.
@@ -93,6 +95,7 @@ impl Program {
                 first_library,
                 obstacle,
                 variables: Vec::new(),
+                forced_variables: Vec::new(),
                 relaunch: Vec::new(),
                 title: None,
             });

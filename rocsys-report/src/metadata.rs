@@ -48,7 +48,7 @@ fn info(process: &Process) -> Map<String, Value> {
 fn setting(setting: &Setting, settings: &Settings) -> (String, Value) {
     let typed =
         |text: &str| text.parse::<bool>().map_or_else(|_| number_or_text(text), Value::from);
-    let name = format!("ROCPROFSYS_{}", setting.name.to_uppercase());
+    let name = format!("{}_{}", settings.defaults.key(), setting.name).to_uppercase();
     let entry = json!({
         "name": setting.name,
         "environ": name,
@@ -125,7 +125,7 @@ fn write(
             .map(|(stem, path)| json!({"key": stem, "value": [path.to_string_lossy()]}))
             .collect::<Value>()
     };
-    let metadata = json!({"rocprofiler-systems": {"metadata": {
+    let metadata = json!({settings.defaults.product(): {"metadata": {
         "info": info(process),
         "settings": table,
         "output": {"text": profiles("txt"), "json": profiles("json")},

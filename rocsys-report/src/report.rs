@@ -85,9 +85,12 @@ impl Report {
             .map_or(self.names.clone(), |(rank, pid)| self.names.of_rank(rank, pid))
     }
 
-    /// For the page, if that is wanted.
+    /// For the page and for merged ranks, if those are wanted.
     fn study(&self) -> Option<Study> {
-        self.settings.html_output.then(|| Study::of(&self.pass, true, &self.settings))
+        (self.settings.html_output
+            || self.settings.collapse_processes
+            || self.settings.node_count > 0)
+            .then(|| Study::of(&self.pass, true, &self.settings))
     }
 
     /// Writes all but the timeline and the summary.
@@ -180,7 +183,7 @@ impl Report {
         summary.further_notes.extend(omissions.into_iter().filter(|_| settings.trace));
         let timeline = timeline.map(|result| written(path, result));
         timeline.into_iter().chain(files).for_each(|result| summary.add_output(result));
-        study.inspect(|study| {
+        study.filter(|_| settings.html_output).inspect(|study| {
             summary.add_output(page::write_run(names.page(&settings), &summary.overview(), study))
         });
         let own = output::write(names.file("summary", "json"), |file| summary.write_json(file));

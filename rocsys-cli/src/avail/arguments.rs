@@ -2,14 +2,24 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use regex::{Regex, RegexBuilder};
 
-const TABLES: &str = "Tables [default: the settings]";
+const TABLES: &str = "Tables [default: what this machine can do, and the settings]";
 const ROWS: &str =
     "Rows (patterns are unanchored regular expressions; a leading ~ turns one round)";
 const COLUMNS: &str = "Columns";
 const FORMAT: &str = "Format";
+const CONFIGS: &str = "Config files (of the settings that the table would show)";
+
+/// In the order in which they are written.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum ConfigFormat {
+    Json,
+    Xml,
+    #[value(alias = "cfg", alias = "text")]
+    Txt,
+}
 
 #[derive(Clone)]
 pub struct Pattern {
@@ -61,6 +71,15 @@ pub struct Arguments {
     /// List the keys that paths may hold
     #[arg(long, help_heading = TABLES)]
     pub list_keys: bool,
+    /// List what ROCM_DOMAINS takes
+    #[arg(long, help_heading = TABLES)]
+    pub list_domains: bool,
+    /// List the calls that are traced in one of those
+    #[arg(long, value_name = "DOMAIN", help_heading = TABLES)]
+    pub list_operations: Option<String>,
+    /// Only say what this machine can do, and how to unlock the rest
+    #[arg(long, help_heading = TABLES)]
+    pub machine: bool,
 
     /// Only what has this in its name or in a category
     #[arg(value_name = "REGEX", value_parser = Pattern::parse, help_heading = ROWS)]
@@ -134,6 +153,16 @@ pub struct Arguments {
     /// Write to this file
     #[arg(short = 'O', long, value_name = "FILE", help_heading = FORMAT)]
     pub output: Option<PathBuf>,
+
+    /// Write a config file; its name may hold path keys [default: rocsys-config]
+    #[arg(short = 'G', long, num_args = 0..=1, value_name = "FILE", help_heading = CONFIGS)]
+    pub generate_config: Option<Option<String>>,
+    /// Its formats [default: that of its extension, or txt]
+    #[arg(short = 'F', long, num_args = 1..=3, ignore_case = true, value_name = "FORMAT", help_heading = CONFIGS)]
+    pub config_format: Vec<ConfigFormat>,
+    /// Replace a file that exists
+    #[arg(long, help_heading = CONFIGS)]
+    pub force: bool,
 }
 
 /// Whether a word is a flag that is on or off.

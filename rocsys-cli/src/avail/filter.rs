@@ -33,6 +33,7 @@ impl<'a> Filter<'a> {
         let mut categories = Vec::new();
         for word in arguments.categories.iter().flatten() {
             let (prefix, name) = word.split_once("::").unwrap_or(("", word));
+            let name = if name.eq_ignore_ascii_case("omnitrace") { "rocprofsys" } else { name };
             let is_meant = |(family, known): &&(Family, &str)| {
                 known.eq_ignore_ascii_case(name)
                     && (prefix.is_empty() || prefix.eq_ignore_ascii_case(family.prefix()))

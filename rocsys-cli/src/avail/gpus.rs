@@ -6,7 +6,28 @@ use rocsys_hw::{amd, sensors};
 
 use super::Arguments;
 use super::sheet::Sheet;
-use crate::terminal;
+use crate::{Error, terminal};
+
+/// The parts of ROCm that are traced, each with its operations. The runtimes name their own calls.
+pub const DOMAINS: [(&str, &str); 6] = [
+    ("hip_runtime_api", "hip*"),
+    ("hsa_api", "hsa_*"),
+    ("marker_api", "roctxMarkA roctxRangePushA roctxRangePop roctxRangeStartA roctxRangeStop"),
+    ("rccl_api", "nccl*"),
+    ("kernel_dispatch", "KERNEL_DISPATCH"),
+    ("memory_copy", "HOST_TO_DEVICE DEVICE_TO_HOST DEVICE_TO_DEVICE HOST_TO_HOST"),
+];
+
+/// Those of the domains that `words` name.
+pub fn operations(words: &str) -> Result<Vec<&'static str>, Error> {
+    let mut settings = rocsys_core::Settings::default();
+    settings.set("rocm_domains", words)?;
+    Ok(DOMAINS
+        .iter()
+        .filter(|it| settings.rocm_domains.has(it.0))
+        .flat_map(|it| it.1.split(' '))
+        .collect())
+}
 
 /// What the sensors and the HSA runtime tell, joined by PCI address.
 pub fn devices(arguments: &Arguments) -> Sheet {

@@ -2,59 +2,59 @@
 
 mod arguments;
 mod filter;
+mod generate;
 mod gpus;
+mod machine;
 mod sheet;
 mod tables;
 
-use std::fs;
-use std::io::{self, IsTerminal, Write};
-
-use rocsys_core::Settings;
+use std::io::{self, IsTerminal};
 
 pub use self::arguments::{Arguments, is_switch};
 use self::filter::Filter;
 use self::sheet::Sheet;
 use self::tables::Tables;
-use crate::arguments::SettingFlags;
+use crate::settings::{self, SettingFlags};
 use crate::{Error, terminal};
 
+fn lines(items: impl IntoIterator<Item = impl std::fmt::Display>) -> Vec<u8> {
+    items.into_iter().map(|item| format!("{item}\n")).collect::<String>().into()
+}
+
+fn sheets(tables: &Tables<'_>) -> Vec<u8> {
+    let arguments = tables.arguments;
+    let sheets: Vec<Sheet> = match arguments {
+        Arguments { list_keys: true, .. } => vec![tables.keys()],
+        Arguments { devices: true, .. } => vec![gpus::devices(arguments)],
+        _ => tables.filter.families().map(|family| tables.of(family)).collect(),
+    };
+    let is_terminal = arguments.output.is_none() && io::stdout().is_terminal();
+    Vec::from_iter(sheets.iter().map(|sheet| sheet.render(arguments, is_terminal))).join(&b'\n')
+}
+
 pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
-    let settings = &flags.apply(Settings::default())?;
+    let settings = &flags.apply(settings::for_command(&[arguments.tag.clone().into()]))?;
     let categories = tables::categories(settings);
-    let filter = &Filter::new(arguments, &categories)?;
-    let mut text = Vec::new();
-    if arguments.list_categories {
-        text = categories
-            .iter()
-            .map(|(family, name)| format!("{}::{name}\n", family.prefix()))
-            .collect::<String>()
-            .into();
-    } else {
-        let tables = Tables { arguments, filter, settings };
-        let sheets: Vec<Sheet> = match arguments {
-            Arguments { list_keys: true, .. } => vec![tables.keys()],
-            Arguments { devices: true, .. } => vec![gpus::devices(arguments)],
-            _ => filter.families().map(|family| tables.of(family)).collect(),
-        };
-        let is_terminal = arguments.output.is_none() && io::stdout().is_terminal();
-        for (index, sheet) in sheets.iter().enumerate() {
-            text.extend((index > 0).then_some(b'\n'));
-            text.extend(sheet.render(arguments, is_terminal));
+    let tables = Tables { arguments, filter: &Filter::new(arguments, &categories)?, settings };
+    let is_bare = crate::arguments::words().len()
+        == 2 + usize::from(flags.names().any(|it| it == "defaults"));
+    let text = match arguments {
+        Arguments { generate_config: Some(name), .. } => {
+            return generate::run(name.as_deref(), &tables);
         }
-    }
-    match &arguments.output {
-        None => match io::stdout().write_all(&text) {
-            // A reader that has gone away is not a fault.
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                return Err(Error::Unwritable("/dev/stdout".into(), error));
-            }
-            _ => {}
-        },
-        Some(path) => {
-            (path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text)))
-                .map_err(|error| Error::Unwritable(path.clone(), error))?;
-            terminal::announce(path);
+        Arguments { list_categories: true, .. } => {
+            lines(categories.iter().map(|(family, name)| format!("{}::{name}", family.prefix())))
         }
-    }
-    Ok(())
+        Arguments { list_domains: true, .. } => lines(gpus::DOMAINS.map(|it| it.0)),
+        Arguments { list_operations: Some(domain), .. } => lines(gpus::operations(domain)?),
+        Arguments { machine: true, .. } => machine::describe(settings).into(),
+        // Upstream's scripts read nothing but the table there.
+        _ if is_bare && settings.defaults.are_upstreams() => {
+            terminal::say(machine::describe(settings) + "\n");
+            sheets(&tables)
+        }
+        _ if is_bare => [machine::describe(settings).into(), sheets(&tables)].join(&b'\n'),
+        _ => sheets(&tables),
+    };
+    terminal::deliver(&text, arguments.output.as_deref())
 }

@@ -1,6 +1,6 @@
 //! A table as a box of text, as Markdown or as CSV.
 
-use rocsys_core::text::printable;
+use rocsys_core::text::{printable, spreadsheet_text};
 
 use super::Arguments;
 
@@ -56,9 +56,12 @@ impl Sheet {
     /// Upstream's rows end with the separator.
     fn csv(&self, separator: u8) -> Option<Vec<u8>> {
         let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(Vec::new());
+        let cell = |text: &String| {
+            if text.parse::<f64>().is_ok() { text.clone() } else { spreadsheet_text(text).into() }
+        };
         self.rows
             .iter()
-            .try_for_each(|row| writer.write_record(row.iter().map(String::as_str).chain([""])))
+            .try_for_each(|row| writer.write_record(row.iter().map(cell).chain([String::new()])))
             .ok()?;
         writer.into_inner().ok()
     }

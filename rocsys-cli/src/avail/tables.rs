@@ -1,10 +1,9 @@
 //! What the tables hold.
 
 use std::collections::BTreeSet;
-use std::time::SystemTime;
 
 use rocsys_core::component::Unavailable;
-use rocsys_core::settings::{KEYS, Launch, TABLE};
+use rocsys_core::settings::{ALL_KEYS, Setting, TABLE};
 use rocsys_core::{Component, Registry, Settings};
 use rocsys_hw::{Counters, Listed};
 
@@ -12,12 +11,13 @@ use super::Arguments;
 use super::arguments::Pattern;
 use super::filter::{Family, Filter};
 use super::sheet::Sheet;
+use crate::config_file::variable;
 
 const CPU: &str = "CPU";
 const GPU: &str = "GPU";
 
 /// The counters are those of the settings, or else ones that many machines have.
-fn registry(settings: &Settings) -> Registry {
+pub fn registry(settings: &Settings) -> Registry {
     let mut settings = settings.clone();
     if settings.papi_events.0.is_empty() {
         settings.papi_events.0 = vec!["perf::TASK-CLOCK".into()];
@@ -143,35 +143,34 @@ impl Tables<'_> {
     }
 
     fn expanded(&self, text: &str) -> String {
-        let (pid, time) = (std::process::id(), SystemTime::now());
-        Launch { name: &self.arguments.tag, pid, rank: rocsys_record::rank(), time }
-            .expand(text, self.settings)
+        crate::settings::expanded(text, &self.arguments.tag, self.settings)
+    }
+
+    pub fn chosen_settings(&self) -> impl Iterator<Item = &'static Setting> {
+        TABLE.iter().filter(|it| {
+            (self.filter.shows_advanced() || !it.categories.contains(&"advanced"))
+                && self.keeps(
+                    Family::Settings,
+                    &variable(it, self.settings),
+                    &[],
+                    it.description,
+                    it.categories,
+                )
+        })
     }
 
     fn settings(&self) -> Sheet {
         let Arguments { brief, value, description, expand_keys, .. } = *self.arguments;
-        let rows = TABLE.iter().filter_map(|setting| {
-            let (name, given) = (setting.variable(), setting.value_in(self.settings));
-            let is_shown =
-                self.filter.shows_advanced() || !setting.categories.contains(&"advanced");
-            (is_shown
-                && self.keeps(
-                    Family::Settings,
-                    &name,
-                    &[],
-                    setting.description,
-                    setting.categories,
-                ))
-            .then(|| {
-                let given = if expand_keys { self.expanded(&given) } else { given };
-                [
-                    name,
-                    given,
-                    setting.expected.into(),
-                    setting.description.into(),
-                    setting.categories.join(", "),
-                ]
-            })
+        let rows = self.chosen_settings().map(|setting| {
+            let given = setting.value_in(self.settings);
+            let given = if expand_keys { self.expanded(&given) } else { given };
+            [
+                variable(setting, self.settings),
+                given,
+                setting.expected.into(),
+                setting.description.into(),
+                setting.categories.join(", "),
+            ]
         });
         let columns = [
             ("ENVIRONMENT VARIABLE", true),
@@ -222,7 +221,7 @@ impl Tables<'_> {
 
     pub fn keys(&self) -> Sheet {
         let rows =
-            KEYS.iter().map(|&(key, meaning)| [key.into(), self.expanded(key), meaning.into()]);
+            ALL_KEYS.iter().map(|&(key, meaning)| [key.into(), self.expanded(key), meaning.into()]);
         let columns = [("KEY", true), ("VALUE", self.arguments.expand_keys), ("DESCRIPTION", true)];
         Sheet::new(columns, rows, self.arguments.alphabetical)
     }

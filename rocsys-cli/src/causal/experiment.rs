@@ -62,8 +62,7 @@ pub fn run(program: &Program, settings: &Settings, has_sequel: bool) -> Result<(
     let mut held = Held::launch(program, settings)?;
     let names = record::output_names(held.name(), held.pid(), settings)?;
     let path = names.below("causal").file(&settings.causal_file, "json");
-    let results =
-        Results::open(path, settings.causal_file_reset).map_err(rocsys_record::Error::from)?;
+    let results = Results::open(path, settings).map_err(rocsys_record::Error::from)?;
 
     let functions =
         Instrumentation::plan(held.modules(), progress_functions(settings), settings, &())?;

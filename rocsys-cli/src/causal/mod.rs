@@ -9,19 +9,16 @@ use std::{env, fs};
 use clap::Args;
 use regex::Regex;
 use rocsys_core::Settings;
-use rocsys_core::settings::write_config;
+use rocsys_core::settings::TABLE;
 use rocsys_record::{Program, Series};
 
-use crate::arguments::SettingFlags;
-use crate::job::launch::{flag, insert_before};
-use crate::{Error, job, terminal};
+use crate::job::launch::{flag, insert_before, last_flags};
+use crate::settings::{self, SettingFlags, Values};
+use crate::{Error, config_file, job, terminal};
 
 const SCOPE: &str =
     "Scope (regular expressions, with ; between them; each word gets runs of its own)";
 const MAX_RUNS: usize = 100_000;
-
-/// The names of some settings, with their values.
-type Values = Vec<(&'static str, String)>;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -61,9 +58,9 @@ pub struct Arguments {
     /// Take defaults for settings from these files
     #[arg(short, long, num_args = 0.., value_name = "FILE")]
     config: Vec<PathBuf>,
-    /// Write the settings of each run to DIR/causal-N.cfg
-    #[arg(short, long, num_args = 0..=1, default_missing_value = "rocsys-causal-config", value_name = "DIR")]
-    generate_configs: Option<PathBuf>,
+    /// Write the settings of each run to DIR/causal-N.cfg [default: rocsys-causal-config]
+    #[arg(short, long, num_args = 0..=1, value_name = "DIR")]
+    generate_configs: Option<Option<PathBuf>>,
     /// Leave TIME_OUTPUT and USE_PID on, so that no run adds to another's results
     #[arg(long, num_args = 0..=1, default_missing_value = "on", default_value = "off", value_name = "ON|OFF",
         action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
@@ -105,7 +102,11 @@ impl Arguments {
             ("causal_delay", self.wait.clone()),
             ("causal_duration", self.duration.clone()),
         ];
-        values.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+        values
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)))
+            .chain(settings::config_files(&self.config))
+            .collect()
     }
 
     /// A whole run can try only one.
@@ -158,25 +159,37 @@ impl Arguments {
         let own = [env::current_exe().unwrap_or("rocsys".into()).into(), "run".into()]
             .into_iter()
             .chain(settings.given().iter().map(|(name, value)| flag(name, value)))
+            .chain(last_flags(settings))
             .chain(has_sequel.then(|| "--has-sequel".into()))
             .chain(["--".into()]);
         Ok(Program::find(insert_before(self.launcher.as_ref(), own.collect(), &self.command)?)?)
     }
 }
 
-fn generate_config(directory: &Path, number: usize, settings: &Settings) -> Result<(), Error> {
+fn generate_config(
+    directory: Option<&Path>,
+    number: usize,
+    settings: &Settings,
+) -> Result<(), Error> {
+    let default = PathBuf::from(format!("{}-causal-config", settings.defaults.command()));
+    let directory = directory.unwrap_or(&default);
     let path = directory.join(format!("causal-{number}.cfg"));
-    let written =
-        fs::create_dir_all(directory).and_then(|()| fs::write(&path, write_config(settings)));
+    let text = config_file::text(
+        TABLE.iter().filter(|it| settings.given().contains_key(it.name)),
+        settings,
+        false,
+    );
+    let written = fs::create_dir_all(directory).and_then(|()| fs::write(&path, text));
     written.map_err(|error| Error::Unwritable(path, error))
 }
 
 /// Ends this process as the last run ended, or fails before one.
 pub fn run(arguments: &Arguments, flags: SettingFlags) -> Result<(), Error> {
-    let shared = ["ROCSYS_TIME_OUTPUT", "ROCSYS_USE_PID"].map(|name| (name.into(), "off".into()));
-    let mut defaults = Vec::from_iter(shared.into_iter().filter(|_| !arguments.no_defaults));
-    defaults.extend(crate::arguments::read_configs(&arguments.config)?);
-    let settings = flags.over(arguments.implied_settings()).apply_over(&defaults, None)?;
+    let mut below = settings::for_command(&arguments.command);
+    for name in ["time_output", "use_pid"].into_iter().filter(|_| !arguments.no_defaults) {
+        below.set(name, "off")?;
+    }
+    let settings = flags.over(arguments.implied_settings()).apply(below)?;
     job::launch::find_program(arguments.command.clone())?;
     let combinations = arguments.combinations(&settings)?;
     let (count, series) = (combinations.len() * arguments.iterations as usize, Series::begin()?);
@@ -187,7 +200,7 @@ pub fn run(arguments: &Arguments, flags: SettingFlags) -> Result<(), Error> {
         arguments
             .generate_configs
             .iter()
-            .try_for_each(|directory| generate_config(directory, number, &settings))?;
+            .try_for_each(|directory| generate_config(directory.as_deref(), number, &settings))?;
         if count > 1 && settings.verbose >= 0 {
             terminal::warn(format_args!("run {} of {count}", number + 1));
         }

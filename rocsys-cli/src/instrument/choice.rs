@@ -6,9 +6,14 @@ use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args, ValueEnum};
 use regex::Regex;
 use rocsys_core::Settings;
+use rocsys_core::settings::{self, TABLE};
 use rocsys_patch::{Granularity, LabelParts, Linkage, Options, Selector, Visibility};
 use rocsys_record::Choice;
 use rocsys_record::listing::{Format, List, Style};
+
+use super::{dyninst, loaded};
+use crate::Error;
+use crate::settings::Values;
 
 const SELECTION: &str = "Selection (patterns are unanchored regular expressions)";
 const LISTS: &str = "Lists of functions";
@@ -47,7 +52,7 @@ enum LabelPart {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Mode {
+enum Mode {
     /// Time the selected functions
     Trace,
     /// Sample call stacks, and time only main
@@ -59,9 +64,18 @@ pub enum Mode {
 #[derive(Args)]
 #[group(id = "choice")]
 pub struct Arguments {
-    /// What to record
-    #[arg(short = 'M', long, default_value = "trace", ignore_case = true)]
-    pub mode: Mode,
+    /// What to record [default: trace]
+    #[arg(short = 'M', long, ignore_case = true)]
+    mode: Option<Mode>,
+    /// The function that stands for the whole program
+    #[arg(short, long, default_value = "main", value_name = "NAME")]
+    main_function: String,
+    /// Stop if a selected function cannot be patched
+    #[arg(short, long, num_args = 0..=1, default_missing_value = "on", value_name = "ON|OFF", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub error: Option<bool>,
+    /// Turn USE_MPIP and USE_PID on
+    #[arg(long, num_args = 0..=1, default_missing_value = "on", value_name = "ON|OFF", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    mpi: Option<bool>,
     /// Time the outermost loops of the selected functions too
     #[arg(short = 'l', long, action = ArgAction::Set, num_args = 0..=1, default_value = "off", default_missing_value = "on",
           value_parser = BoolishValueParser::new(), hide_possible_values = true, value_name = "ON|OFF")]
@@ -95,19 +109,24 @@ pub struct Arguments {
     #[arg(long, action = ArgAction::Set, num_args = 0..=1, default_value = "off", default_missing_value = "on",
           value_parser = BoolishValueParser::new(), hide_possible_values = true, value_name = "ON|OFF", help_heading = SELECTION)]
     dynamic_callsites: bool,
-    /// Accepted for upstream's sake: rocsys never patches with traps, nor code that functions share
-    #[arg(long, aliases = ["loop-traps", "allow-overlapping"], action = ArgAction::Append, num_args = 0..=1,
-          default_missing_value = "on", value_parser = BoolishValueParser::new(), hide = true)]
-    pub traps: Vec<bool>,
+    /// Leave out the functions that have such an instruction
+    #[arg(long, num_args = 0.., value_name = "REGEX", help_heading = SELECTION)]
+    instruction_exclude: Vec<Regex>,
+    /// Select the functions in these lists of an earlier run; leave out those in excluded.*
+    #[arg(long, num_args = 0.., value_name = "FILE", help_heading = SELECTION)]
+    load_instr: Vec<PathBuf>,
+    /// Allow these source files, which upstream's commands leave out
+    #[arg(long, num_args = 0.., value_name = "REGEX", help_heading = SELECTION)]
+    internal_module_include: Vec<Regex>,
     /// Allow these thunks, transaction clones and start-up functions to be selected
     #[arg(long, num_args = 0.., value_name = "REGEX", help_heading = SELECTION)]
     internal_function_include: Vec<Regex>,
-    /// Select only functions of at least this many instructions
-    #[arg(short = 'i', long, default_value = "0", value_name = "N", help_heading = SELECTION)]
-    min_instructions: u32,
+    /// Select only functions of at least this many instructions [default: DEFAULT_MIN_INSTRUCTIONS]
+    #[arg(short = 'i', long, value_name = "N", help_heading = SELECTION)]
+    min_instructions: Option<u32>,
     /// Select only functions of at least this many bytes
-    #[arg(short = 'r', long, default_value = "0", value_name = "N", help_heading = SELECTION)]
-    min_address_range: u32,
+    #[arg(short = 'r', long, value_name = "N", help_heading = SELECTION)]
+    min_address_range: Option<u32>,
     /// As -i, for the functions that have a loop [default: as -i]
     #[arg(long, value_name = "N", help_heading = SELECTION)]
     min_instructions_loop: Option<u32>,
@@ -135,8 +154,8 @@ pub struct Arguments {
     #[arg(long, action = ArgAction::Set, num_args = 0..=1, default_value = "off", default_missing_value = "on",
           value_parser = BoolishValueParser::new(), hide_possible_values = true, value_name = "ON|OFF", help_heading = LISTS)]
     pub print_instructions: bool,
-    /// Accepted for upstream's sake: the lists always have the functions that cannot be patched
-    #[arg(long, num_args = 0..=1, value_parser = BoolishValueParser::new(), hide = true)]
+    /// Accepted for upstream's sake: the lists are always written, also of what cannot be patched
+    #[arg(long, alias = "dump-info", num_args = 0..=1, value_parser = BoolishValueParser::new(), hide = true)]
     all_functions: Option<Option<bool>>,
     /// The formats of the lists in instrumentation/
     #[arg(long, num_args = 1..=3, default_values = ["txt", "json"], value_parser = one_of(FORMATS),
@@ -166,71 +185,120 @@ pub struct Arguments {
 
     #[command(flatten)]
     sampling: crate::sampling::Arguments,
+    #[command(flatten)]
+    pub dyninst: dyninst::Arguments,
+}
+
+/// Those of a flag, and that of a setting.
+fn patterns(given: &[Regex], name: &str, settings: &Settings) -> Result<Vec<Regex>, Error> {
+    let text = TABLE
+        .iter()
+        .find(|it| it.name == name)
+        .map(|it| it.value_in(settings))
+        .filter(|it| !it.is_empty());
+    let own = text
+        .map(|it| Regex::new(&it))
+        .transpose()
+        .map_err(|error| Error::BadPattern(name.to_uppercase(), error))?;
+    Ok(given.iter().cloned().chain(own).collect())
 }
 
 impl Arguments {
-    pub fn implied_settings(&self) -> Vec<(&'static str, String)> {
-        let of_mode: &[_] = match self.mode {
-            Mode::Trace => &[],
-            Mode::Sampling => &[("use_sampling", true)],
-            Mode::Coverage => &[
-                ("use_code_coverage", true),
-                ("trace", false),
-                ("profile", false),
-                ("use_process_sampling", false),
-            ],
-        };
+    pub fn implied_settings(&self) -> Values {
+        let mode = self.mode.map(|mode| match mode {
+            Mode::Trace => settings::Mode::Trace,
+            Mode::Sampling => settings::Mode::Sampling,
+            Mode::Coverage => settings::Mode::Coverage,
+        });
         let coverage = self.coverage.map(|unit| ("use_code_coverage", unit.is_some()));
-        let switches =
-            of_mode.iter().copied().chain(coverage).map(|(name, is_on)| (name, is_on.to_string()));
-        switches.chain(self.sampling.implied_settings()).collect()
+        let mpi =
+            [("use_mpip", true), ("use_pid", true)].into_iter().filter(|_| self.mpi == Some(true));
+        let switches = mode.iter().flat_map(|it| it.switches()).copied().chain(coverage).chain(mpi);
+        let any_of = [
+            ("regex_instruction_exclude", &self.instruction_exclude),
+            ("regex_module_internal_include", &self.internal_module_include),
+        ];
+        let any_of = any_of.into_iter().filter(|it| !it.1.is_empty()).map(|(name, all)| {
+            (name, Vec::from_iter(all.iter().map(|it| format!("(?:{it})"))).join("|"))
+        });
+        switches
+            .map(|(name, is_on)| (name, is_on.to_string()))
+            .chain(mode.map(|it| ("mode", it.to_string())))
+            .chain(any_of)
+            .chain(self.sampling.implied_settings())
+            .collect()
     }
 
-    pub fn choice(&self, settings: &Settings) -> Choice {
+    pub fn choice(&self, settings: &Settings) -> Result<Choice, Error> {
         let coverage = settings
             .use_code_coverage
             .then(|| self.coverage.flatten().unwrap_or(Granularity::Function));
-        let is_only_coverage = self.mode == Mode::Coverage;
+        let is_only_coverage = settings.mode == settings::Mode::Coverage;
         let options = Options { loops: self.instrument_loops && !is_only_coverage, coverage };
-        let mut selector = Selector { options, ..self.selector() };
+        let mut selector = Selector { options, ..self.selector(settings)? };
+        self.load_instr.iter().try_for_each(|path| loaded::add(path, &mut selector))?;
         // The interpreter's functions would stand between the calls of Python, and cross them.
         if settings.use_python {
             selector
                 .module_exclude
                 .extend(Regex::new(r"(^|/)(lib)?python[0-9.]*(\.so[0-9.]*)?$|/lib-dynload/"));
         }
-        if self.mode == Mode::Sampling {
-            selector.function_restrict = Regex::new("^main$").into_iter().collect();
+        let main = Regex::new(&format!("^{}$", regex::escape(&self.main_function))).ok();
+        if settings.mode == settings::Mode::Sampling {
+            selector.function_restrict = Vec::from_iter(main.clone());
         }
-        Choice { selector, is_only_coverage }
+        // There the root stands for it.
+        selector
+            .function_exclude
+            .extend(main.filter(|_| settings.defaults.are_upstreams() && coverage.is_none()));
+        Ok(Choice { selector, is_only_coverage })
     }
 
-    fn selector(&self) -> Selector {
-        let shows = |part| self.label.contains(&part);
-        Selector {
-            function_include: self.function_include.clone(),
-            function_exclude: self.function_exclude.clone(),
-            function_restrict: self.function_restrict.clone(),
-            module_include: self.module_include.clone(),
-            module_exclude: self.module_exclude.clone(),
-            module_restrict: self.module_restrict.clone(),
-            caller_include: self.caller_include.clone(),
+    fn selector(&self, settings: &Settings) -> Result<Selector, Error> {
+        let (shows, is_upstreams) =
+            (|part| self.label.contains(&part), settings.defaults.are_upstreams());
+        let has_floor = self.min_instructions.or(self.min_address_range).is_some();
+        let default_floor = if has_floor { 0 } else { settings.default_min_instructions };
+        let other_loop_floor = self
+            .min_instructions_loop
+            .or(self.min_address_range_loop)
+            .filter(|_| is_upstreams)
+            .map(|_| 0);
+        // The functions that use these two report no fault in them.
+        ["regex_instruction_exclude", "regex_module_internal_include"]
+            .into_iter()
+            .try_for_each(|name| patterns(&[], name, settings).map(drop))?;
+        Ok(Selector {
+            function_include: patterns(&self.function_include, "regex_include", settings)?,
+            function_exclude: patterns(&self.function_exclude, "regex_exclude", settings)?,
+            function_restrict: patterns(&self.function_restrict, "regex_restrict", settings)?,
+            module_include: patterns(&self.module_include, "regex_module_include", settings)?,
+            module_exclude: patterns(&self.module_exclude, "regex_module_exclude", settings)?,
+            module_restrict: patterns(&self.module_restrict, "regex_module_restrict", settings)?,
+            caller_include: patterns(&self.caller_include, "regex_caller_include", settings)?,
             dynamic_callsites: self.dynamic_callsites,
-            internal_function_include: self.internal_function_include.clone(),
-            linkage: self.linkage.clone(),
+            internal_function_include: patterns(
+                &self.internal_function_include,
+                "regex_internal_include",
+                settings,
+            )?,
+            linkage: match self.linkage.is_empty() && is_upstreams {
+                true => vec![Linkage::Global, Linkage::Local, Linkage::Unique],
+                false => self.linkage.clone(),
+            },
             visibility: self.visibility.clone(),
-            min_instructions: self.min_instructions,
-            min_address_range: self.min_address_range,
+            min_instructions: self.min_instructions.unwrap_or(default_floor),
+            min_address_range: self.min_address_range.unwrap_or(default_floor.saturating_mul(4)),
             label: LabelParts {
                 file: shows(LabelPart::File),
                 line: shows(LabelPart::Line),
                 return_type: shows(LabelPart::Return),
                 parameters: shows(LabelPart::Args),
             },
-            min_instructions_loop: self.min_instructions_loop,
-            min_address_range_loop: self.min_address_range_loop,
+            min_instructions_loop: self.min_instructions_loop.or(other_loop_floor),
+            min_address_range_loop: self.min_address_range_loop.or(other_loop_floor),
             options: Options::default(),
-        }
+        })
     }
 
     /// The lists that are wanted on standard output.

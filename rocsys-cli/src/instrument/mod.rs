@@ -1,6 +1,8 @@
 //! `rocsys instrument`
 
 pub mod choice;
+mod dyninst;
+mod loaded;
 mod rewrite;
 pub mod selection;
 
@@ -9,12 +11,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use clap::builder::BoolishValueParser;
 use rocsys_core::Settings;
 use rocsys_core::settings::read_config;
 use rocsys_record::{Held, Instrumentation, Kind, LoadedModule, Module, Program};
 
-use crate::arguments::SettingFlags;
 use crate::record::{self, Destination};
+use crate::settings::SettingFlags;
 use crate::terminal::{self, Progress};
 use crate::{Error, attach, job};
 
@@ -35,13 +38,23 @@ pub struct Arguments {
     /// The same for the settings in these config files
     #[arg(short = 'C', long, num_args = 1.., value_name = "FILE")]
     config: Vec<PathBuf>,
+    /// Run a file that looks like a library
+    #[arg(short, long, num_args = 0..=1, default_missing_value = "on", value_name = "ON|OFF", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    force: Option<bool>,
+    /// The program and its arguments as one word, in place of those after --
+    #[arg(short = 'c', long = "command", value_name = "COMMAND", value_parser = some_words)]
+    command_in_one: Option<String>,
 
     #[command(flatten)]
     choice: choice::Arguments,
 
     /// The program and its arguments
-    #[arg(last = true, required_unless_present = "pid")]
+    #[arg(last = true, required_unless_present_any = ["pid", "command_in_one"])]
     command: Vec<OsString>,
+}
+
+fn some_words(text: &str) -> Result<String, &'static str> {
+    (!text.trim().is_empty()).then(|| text.into()).ok_or("name a program")
 }
 
 fn variable(word: &str) -> Result<(String, String), &'static str> {
@@ -59,7 +72,10 @@ impl Arguments {
 }
 
 /// If it runs a program, this ends the process as that ended, or fails before it runs.
-pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
+pub fn run(mut arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
+    if let Some(text) = arguments.command_in_one.as_ref().filter(|_| arguments.command.is_empty()) {
+        arguments.command = text.split_whitespace().map(OsString::from).collect();
+    }
     let flags = flags.over(arguments.choice.implied_settings());
     if let Some(output) = &arguments.output {
         return rewrite::run(&arguments, output.as_deref(), &flags);
@@ -75,6 +91,9 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
         );
     }
     let mut program = job::launch::find_program(arguments.command.clone())?;
+    if arguments.force == Some(true) && program.kind == Kind::Library {
+        program.kind = Kind::Dynamic;
+    }
     let mut settings = flags
         .apply_over(&[program.defaults()?, arguments.defaults()?].concat(), Some(&mut program))?;
     job::launch::divert(&mut program, &settings, &flags)?;
@@ -91,6 +110,7 @@ pub fn launch(
     if settings.use_causal {
         return Err(rocsys_record::Error::NotLaunched.into());
     }
+    let choice = arguments.choice(settings)?;
     let simulates = arguments.simulate || program.kind == Kind::Library;
     match &program.kind {
         _ if settings.verbose < 0 || settings.use_python => {}
@@ -113,8 +133,7 @@ pub fn launch(
     let alone = [LoadedModule::unloaded(&program.path)];
     let progress = Progress::new(settings);
     let modules = held.as_ref().map_or(&alone[..], Held::modules);
-    let instrumentation =
-        Instrumentation::plan(modules, Some(arguments.choice(settings)), settings, &progress)?;
+    let instrumentation = Instrumentation::plan(modules, Some(choice), settings, &progress)?;
     let pid = held.as_ref().map_or_else(std::process::id, Held::pid);
     held.take_if(|_| simulates);
     if let Some(held) = &mut held {
@@ -125,7 +144,7 @@ pub fn launch(
     selection::show(instrumentation, arguments, settings);
     // An interpreter has nothing to patch until it imports an extension.
     if !simulates && !settings.use_python {
-        selection::require_some(instrumentation, arguments, true)?;
+        selection::require_some(instrumentation, arguments, settings, true)?;
     }
     let Some(mut held) = held else {
         let names = record::output_names(&program.name(), pid, settings)?;

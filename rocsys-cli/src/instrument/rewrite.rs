@@ -6,13 +6,22 @@ use rocsys_core::settings::TABLE;
 use rocsys_record::{Instrumentation, Kind, LoadedModule, Program, Rewriting, find_input};
 
 use super::{Arguments, selection};
-use crate::arguments::SettingFlags;
+use crate::settings::SettingFlags;
 use crate::terminal::{self, Progress};
 use crate::{Error, record};
 
 /// These flags are about the rewriting itself. All others become defaults of the copy.
-const OWN_SETTINGS: [&str; 6] =
-    ["output_path", "output_prefix", "time_output", "time_format", "plan_cache", "verbose"];
+const OWN_SETTINGS: [&str; 9] = [
+    "mode",
+    "defaults",
+    "debug",
+    "output_path",
+    "output_prefix",
+    "time_output",
+    "time_format",
+    "plan_cache",
+    "verbose",
+];
 
 pub fn run(
     arguments: &Arguments,
@@ -28,7 +37,7 @@ pub fn run(
         terminal::warn("ignoring the program's arguments, since it is only rewritten");
     }
 
-    let (choice, progress) = (arguments.choice.choice(&settings), Progress::new(&settings));
+    let (choice, progress) = (arguments.choice.choice(&settings)?, Progress::new(&settings));
     let instrumentation = Instrumentation::plan(
         &[LoadedModule::unloaded(&program.path)],
         Some(choice),
@@ -38,7 +47,7 @@ pub fn run(
     drop(progress);
     rewriting.check(instrumentation)?;
     selection::show(instrumentation, &arguments.choice, &settings);
-    selection::require_some(instrumentation, &arguments.choice, false)?;
+    selection::require_some(instrumentation, &arguments.choice, &settings, false)?;
     for (name, value) in flags.values().iter().filter(|(name, _)| !OWN_SETTINGS.contains(name)) {
         defaults.extend(
             TABLE.iter().find(|it| it.name == *name).map(|it| (it.variable(), value.clone())),

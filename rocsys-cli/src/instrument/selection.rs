@@ -5,14 +5,14 @@ use std::fmt::Write;
 use std::io::{self, BufWriter};
 
 use rocsys_core::Settings;
-use rocsys_core::settings::OutputNames;
+use rocsys_core::settings::{Mode, OutputNames};
 use rocsys_core::text::printable;
 use rocsys_patch::Verdict;
 use rocsys_record::Instrumentation;
 use rocsys_record::listing::{self, Reports};
 use rocsys_report::Counts;
 
-use super::choice::{Arguments, Mode};
+use super::choice::Arguments;
 use crate::Error;
 use crate::terminal::{self, Progress};
 
@@ -23,8 +23,12 @@ pub fn show(instrumentation: &Instrumentation, arguments: &Arguments, settings: 
         let _ =
             listing::print(instrumentation, list, style, &mut BufWriter::new(io::stdout().lock()));
     }
-    if arguments.traps.contains(&true) && settings.verbose >= 0 {
-        terminal::warn("--traps, --loop-traps and --allow-overlapping have no effect");
+    let ignored = arguments.dyninst.given();
+    if !ignored.is_empty() && settings.verbose >= 0 {
+        terminal::warn(format_args!(
+            "ignoring {}: they steer Dyninst, which rocsys does without",
+            ignored.join(", ")
+        ));
     }
     if settings.verbose >= 1 {
         terminal::say(log(instrumentation, settings.verbose >= 2));
@@ -35,19 +39,26 @@ pub fn show(instrumentation: &Instrumentation, arguments: &Arguments, settings: 
 pub fn require_some(
     instrumentation: &Instrumentation,
     arguments: &Arguments,
+    settings: &Settings,
     may_wait: bool,
 ) -> Result<(), Error> {
-    if Counts::of(&instrumentation.records()).patched() > 0
-        || arguments.simulate
-        || arguments.mode == Mode::Sampling
-    {
+    let reasons = || {
+        let verdicts = instrumentation.analysed().flat_map(|module| module.verdicts());
+        let skipped = verdicts.filter(|verdict| matches!(verdict, Verdict::Skipped(_)));
+        Vec::from_iter(BTreeSet::from_iter(skipped.map(|verdict| verdict.reason().name())))
+            .join(", ")
+    };
+    if arguments.error == Some(true) && !reasons().is_empty() {
+        return Err(Error::SomeUnpatched(reasons()));
+    }
+    // Upstream's floors leave most small programs with nothing but their root.
+    let may_be_none =
+        arguments.simulate || settings.mode == Mode::Sampling || settings.defaults.are_upstreams();
+    if may_be_none || Counts::of(&instrumentation.records()).patched() > 0 {
         return Ok(());
     }
-    let verdicts = instrumentation.analysed().flat_map(|module| module.verdicts());
-    let skipped = verdicts.filter(|verdict| matches!(verdict, Verdict::Skipped(_)));
-    let reasons: BTreeSet<_> = skipped.map(|verdict| verdict.reason().name()).collect();
-    if !reasons.is_empty() {
-        return Err(Error::NothingPatched(Vec::from_iter(reasons).join(", ")));
+    if !reasons().is_empty() {
+        return Err(Error::NothingPatched(reasons()));
     }
     (may_wait && instrumentation.may_load_more()).then_some(()).ok_or(Error::NothingSelected)?;
     terminal::warn(

@@ -12,8 +12,8 @@ use rocsys_record::Program;
 use rocsys_record::job::{Launcher, Meeting, Rank};
 
 use super::merge;
-use crate::arguments::{self, SettingFlags};
-use crate::{Error, terminal};
+use crate::settings::{RELAUNCHED, SettingFlags};
+use crate::{Error, arguments, terminal};
 
 /// How long to wait for the collectors of ranks that the launcher has killed.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -41,23 +41,60 @@ pub fn insert_before(
     Ok([before, &own, after].concat())
 }
 
+/// What ends the flags of a rocsys that this one starts. Under upstream's defaults, giving one of these
+/// outputs would turn the other round.
+pub fn last_flags(settings: &Settings) -> Vec<OsString> {
+    let outputs =
+        [flag("trace", settings.trace.to_string()), flag("profile", settings.profile.to_string())];
+    let files =
+        (!settings.config_file.is_empty()).then(|| flag("config_file", &settings.config_file));
+    outputs
+        .into_iter()
+        .filter(|_| settings.defaults.are_upstreams())
+        .chain(files)
+        .chain([format!("--{RELAUNCHED}").into()])
+        .collect()
+}
+
 /// The words that start rocsys again as it was started, up to the `--`. They have the settings from
 /// the environment too, which a launcher may not pass on.
 fn own_words(settings: &Settings, flags: &SettingFlags) -> Option<Vec<OsString>> {
-    let given = arguments::words().into_iter().skip(1).take_while(|word| word != "--");
-    let unflagged = TABLE.iter().filter(|setting| flags.names().all(|name| name != setting.name));
-    let inherited = unflagged
+    let mut given = arguments::words().into_iter().skip(1);
+    let verb = given.next()?;
+    // That verb gives the flag a meaning of its own.
+    let is_passed = |name: &str| {
+        flags.names().all(|it| it != name) && (verb != "instrument" || name != "log_file")
+    };
+    let inherited = TABLE
+        .iter()
+        .filter(|setting| is_passed(setting.name))
         .filter_map(|setting| Some(flag(setting.name, settings.given().get(setting.name)?)));
     let output =
         flag("output_path", path::absolute(PathBuf::from(".").join(&settings.output_path)).ok()?);
+    let given = given.take_while(|word| word != "--");
     Some(
-        [env::current_exe().ok()?.into()]
+        [env::current_exe().ok()?.into(), verb.clone()]
             .into_iter()
             .chain(given)
             .chain(inherited)
             .chain([output])
+            .chain(last_flags(settings))
             .collect(),
     )
+}
+
+/// Becomes the launcher that `program` is, with rocsys in front of the first word that matches.
+pub fn through(
+    pattern: &Regex,
+    mut program: Program,
+    settings: &Settings,
+    flags: &SettingFlags,
+) -> Result<(), Error> {
+    let own = own_words(settings, flags).into_iter().flatten().chain(["--".into()]);
+    let mut launcher =
+        Program::find(insert_before(Some(pattern), own.collect(), &program.command)?)?;
+    launcher.variables.append(&mut program.variables);
+    Err(launcher.replace_rocsys().into())
 }
 
 /// Runs the launcher with rocsys in front of each rank's program, and merges when it has ended.
@@ -122,6 +159,9 @@ pub fn divert(
     settings: &Settings,
     flags: &SettingFlags,
 ) -> Result<(), Error> {
+    if !settings.enabled {
+        return Err(program.replace_rocsys().into());
+    }
     if let Some(rank) = Rank::find(settings) {
         let is_recorded = settings.rank_filter_output.contains(rank.number);
         return if is_recorded { Ok(()) } else { Err(program.replace_rocsys().into()) };

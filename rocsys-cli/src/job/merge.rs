@@ -10,8 +10,8 @@ use rocsys_record::job::{Meeting, Rank};
 use rocsys_report::{Board, Member, Merge, Profiles, Recording, Summary, Window};
 
 use crate::Error;
-use crate::arguments::SettingFlags;
 use crate::recordings::{self, settings_for};
+use crate::settings::SettingFlags;
 use crate::terminal::{self, Progress};
 
 /// The note that tells helpers what to merge.

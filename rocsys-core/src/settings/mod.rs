@@ -1,4 +1,4 @@
-//! Settings: one table, read from the environment and from flags.
+//! Settings: one table, read from config files, the environment and flags.
 //!
 //! ```
 //! let mut settings = rocsys_core::Settings::default();
@@ -9,25 +9,37 @@
 
 mod causal;
 mod config;
-mod formats;
 mod gpu_events;
+mod implied;
+mod keys;
+mod layers;
 mod paths;
 mod sampling;
 mod table;
 mod units;
+mod upstream;
 mod value;
 mod windows;
+mod word_lists;
 
 pub use causal::{CausalMode, Speedups};
-pub use config::{ConfigError, read_config, write_config};
-pub use formats::Formats;
+pub use config::{ConfigError, config_line, read_config};
 pub use gpu_events::{GpuEvent, GpuEvents};
-pub use paths::{KEYS, Launch, OutputNames};
+pub use implied::Mode;
+pub use keys::{ALL_KEYS, KEYS, Launch};
+pub use layers::{Gathered, LayerError, Layers};
+pub use paths::OutputNames;
 pub use sampling::{Backend, Hertz, Ids, Own, TimerSignal};
 pub use table::{Settings, TABLE};
 pub use units::{MemoryUnit, ShownUnit, TimeUnit};
+pub use upstream::Defaults;
 pub use value::{Amount, Categories, Choice, Clock, List, TimeFormat};
 pub use windows::{Periods, Seconds, WindowClock, Windows};
+pub use word_lists::{Domains, Formats, GpuMetrics};
+
+use self::upstream::Meaning;
+use crate::recorder::Category;
+use crate::text::{nearest, shortened};
 
 /// The prefixes of a setting's environment variable. The first that is set wins.
 pub const PREFIXES: [&str; 3] = ["ROCSYS_", "ROCPROFSYS_", "OMNITRACE_"];
@@ -37,10 +49,14 @@ pub const PREFIXES: [&str; 3] = ["ROCSYS_", "ROCPROFSYS_", "OMNITRACE_"];
 #[non_exhaustive]
 pub enum Error {
     /// No setting has this name.
-    #[error("there is no setting named {0}")]
+    #[error("there is no setting named {0}; the nearest is {nearest}", nearest = nearest_setting(.0))]
     Unknown(String),
     /// The value is not of the setting's type.
-    #[error("{name} is '{value}', but it must be {expected}")]
+    #[error(
+        "{name} is '{}', but it must be {expected}{}",
+        shortened(value, 200),
+        nearest_choice(value, expected)
+    )]
     BadValue {
         /// The setting or variable.
         name: String,
@@ -49,6 +65,48 @@ pub enum Error {
         /// What it takes.
         expected: &'static str,
     },
+}
+
+/// The name of the setting that is most like this one, with the same prefix.
+pub fn nearest_setting(name: &str) -> String {
+    let name = name.to_uppercase();
+    let prefix = PREFIXES.into_iter().find(|prefix| name.starts_with(prefix)).unwrap_or("");
+    format!(
+        "{prefix}{}",
+        nearest(&name[prefix.len()..], TABLE.iter().map(|it| it.name.to_uppercase()))[0]
+    )
+}
+
+/// The choices are those that `expected` names.
+fn nearest_choice(value: &str, expected: &str) -> String {
+    let mut choices = Vec::from_iter(
+        expected
+            .trim_start_matches("a list of")
+            .split([' ', ','])
+            .filter(|it| !["", "or", "and"].contains(it)),
+    );
+    match expected {
+        "on or off" | "on, off or auto" => choices.extend(["true", "false", "yes", "no"]),
+        _ if expected.contains("categories") => {
+            choices = Category::all().map(Category::name).collect()
+        }
+        _ if !expected.contains(" or ") && !expected.contains(" and ")
+            || expected.contains(|it: char| it.is_ascii_digit()) =>
+        {
+            return String::new();
+        }
+        _ => {}
+    }
+    let wrong =
+        value::items(value).find(|item| !choices.iter().any(|it| it.eq_ignore_ascii_case(item)));
+    let is_near = |wrong: &str, choice: &str| {
+        wrong.len() < 80
+            && 2 * strsim::damerau_levenshtein(&wrong.to_lowercase(), &choice.to_lowercase())
+                <= wrong.len().max(choice.len())
+    };
+    let choice =
+        wrong.and_then(|wrong| nearest(wrong, &choices).into_iter().find(|it| is_near(wrong, it)));
+    choice.map_or(String::new(), |choice| format!("; the nearest is {choice}"))
 }
 
 /// One row of [`TABLE`].
@@ -84,6 +142,11 @@ impl Setting {
         format!("{}{}", PREFIXES[0], self.name.to_uppercase())
     }
 
+    /// Why it has no effect, if it is accepted only for upstream's sake.
+    pub fn why_ignored(&self) -> Option<&'static str> {
+        self.description.strip_prefix("No effect: ").map(|reason| reason.trim_end_matches('.'))
+    }
+
     /// The name of its flag, without the dashes in front.
     pub fn flag(&self) -> String {
         self.name.replace('_', "-")
@@ -100,6 +163,11 @@ macro_rules! define {
         pub struct Settings {
             $(#[doc = $description] pub $name: $type,)*
             pub(super) given: std::collections::BTreeMap<String, String>,
+            /// The names that have no effect, by the reason.
+            pub(super) notices: std::collections::BTreeMap<String, std::collections::BTreeSet<String>>,
+            pub(super) former_names: std::collections::BTreeSet<String>,
+            /// The words of the program.
+            pub(super) command: Vec<String>,
         }
 
         impl Default for Settings {
@@ -107,6 +175,9 @@ macro_rules! define {
                 Self {
                     $($name: Value::parse($default).expect("the default is valid"),)*
                     given: Default::default(),
+                    notices: Default::default(),
+                    former_names: Default::default(),
+                    command: Vec::new(),
                 }
             }
         }
@@ -138,12 +209,55 @@ impl Settings {
         Ok(())
     }
 
-    /// Sets the setting with this name, which has no prefix and may be in any letter case.
+    /// `name` has no prefix, and is in lower case.
+    fn set_as(&mut self, name: &str, shown_name: &str, value: &str) -> Result<(), Error> {
+        let (find, value) = (
+            |name: &str| TABLE.iter().find(|it| it.name == name),
+            upstream::translate(name, value),
+        );
+        let reason = match (find(name), upstream::meaning(name)) {
+            (Some(setting), _) => {
+                self.assign(setting, shown_name, value).map(|()| setting.why_ignored())?
+            }
+            (None, Some(Meaning::Setting(own, is_former))) => {
+                self.former_names.extend(is_former.then(|| {
+                    format!("{} is now called {}", name.to_uppercase(), own.to_uppercase())
+                }));
+                return self.set_as(own, shown_name, value);
+            }
+            (None, Some(Meaning::Nothing(reason))) => reason,
+            (None, None) => return Err(Error::Unknown(shown_name.into())),
+        };
+        reason.map(|reason| {
+            self.notices.entry(reason.into()).or_default().insert(name.to_uppercase())
+        });
+        Ok(())
+    }
+
+    /// Sets the setting with this name, which has no prefix and may be in any letter case. Upstream's
+    /// other names work too.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), Error> {
-        match TABLE.iter().find(|setting| setting.name.eq_ignore_ascii_case(name)) {
-            Some(setting) => self.assign(setting, &name.to_uppercase(), value),
-            None => Err(Error::Unknown(name.to_owned())),
-        }
+        self.set_as(&name.to_lowercase(), &name.to_uppercase(), value).map_err(|error| {
+            if let Error::Unknown(_) = error { Error::Unknown(name.into()) } else { error }
+        })
+    }
+
+    /// What the user should hear of the names that were given: those without effect, and old ones.
+    pub fn notices(&self) -> impl Iterator<Item = String> {
+        let ignored = self.notices.iter().map(|(reason, names)| {
+            format!("ignoring {}: {reason}", Vec::from_iter(names.iter().cloned()).join(", "))
+        });
+        ignored.chain(self.former_names.iter().cloned())
+    }
+
+    /// The words of the program, as far as they have been given.
+    pub fn command(&self) -> &[String] {
+        &self.command
+    }
+
+    /// Gives the words of the program, which path keys may stand for.
+    pub fn set_command(&mut self, words: &[String]) {
+        self.command = words.into();
     }
 
     /// Takes the settings among these environment variables. An empty variable counts as unset.
@@ -162,11 +276,13 @@ impl Settings {
             .collect();
         found.sort_unstable();
         found.dedup_by_key(|&mut (name, ..)| name);
+        // An old name comes first, so that the new one wins.
+        found.sort_by_key(|(name, ..)| TABLE.iter().any(|it| it.name.eq_ignore_ascii_case(name)));
         let mut unknown = Vec::new();
         for (name, _, variable, value) in found {
-            match TABLE.iter().find(|setting| setting.name.to_uppercase() == name) {
-                Some(setting) => self.assign(setting, variable, value)?,
-                None => unknown.push(variable),
+            match self.set_as(&name.to_lowercase(), variable, value) {
+                Err(Error::Unknown(_)) => unknown.push(variable),
+                result => result?,
             }
         }
         Ok(unknown)

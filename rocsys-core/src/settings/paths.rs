@@ -1,71 +1,10 @@
 //! Where the outputs of a run go.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
-use std::{env, fs, io};
+use std::{fs, io};
 
-use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
-
-use super::Settings;
+use super::{Launch, Settings};
 use crate::Registry;
-
-/// The keys that a path may hold, and their meanings.
-pub const KEYS: [(&str, &str); 6] = [
-    ("%tag%", "The program's base name, without .py or .exe"),
-    ("%pid%", "Its process id"),
-    ("%rank%", "Its rank, as its launcher gives it, or 0"),
-    ("%job%", "SLURM_JOB_ID, or 0"),
-    ("%launch_time%", "The time of the launch, in TIME_FORMAT"),
-    ("%env{NAME}%", "That environment variable"),
-];
-
-/// What the keys in a path stand for.
-#[derive(Clone, Debug)]
-pub struct Launch<'a> {
-    /// The base name of the program.
-    pub name: &'a str,
-    /// Its process id.
-    pub pid: u32,
-    /// Its rank in a parallel job, or 0.
-    pub rank: u32,
-    /// When it was launched.
-    pub time: SystemTime,
-}
-
-impl Launch<'_> {
-    fn time_text(&self, settings: &Settings) -> String {
-        let time = Timestamp::try_from(self.time).unwrap_or_default();
-        settings.time_format.format(&ZonedDateTime::new(time, TimeZone::system()))
-    }
-
-    fn key(&self, key: &str, settings: &Settings) -> Option<String> {
-        Some(match key {
-            "tag" => {
-                let stem = [".py", ".exe"].iter().find_map(|ending| self.name.strip_suffix(ending));
-                stem.unwrap_or(self.name).to_owned()
-            }
-            "pid" => self.pid.to_string(),
-            "rank" => self.rank.to_string(),
-            "job" => env::var("SLURM_JOB_ID").unwrap_or_else(|_| "0".into()),
-            "launch_time" => self.time_text(settings),
-            _ => env::var(key.strip_prefix("env{")?.strip_suffix('}')?).unwrap_or_default(),
-        })
-    }
-
-    /// Replaces each `%key%`. Other text stays, and what a key stands for is not expanded again.
-    pub fn expand(&self, mut template: &str, settings: &Settings) -> String {
-        let mut text = String::new();
-        while let Some((before, after)) = template.split_once('%') {
-            let known = after
-                .split_once('%')
-                .and_then(|(key, rest)| Some((self.key(key, settings)?, rest)));
-            let (value, rest) = known.unwrap_or(("%".into(), after));
-            text.extend([before, &value]);
-            template = rest;
-        }
-        text + template
-    }
-}
 
 /// Names the outputs of one process: `<directory>/<prefix><stem>[-<pid>].<extension>`.
 #[derive(Clone, Debug)]
@@ -218,16 +157,12 @@ impl OutputNames {
 
 #[cfg(test)]
 mod tests {
+    use std::time::SystemTime;
+
     use super::*;
 
     const LAUNCH: Launch<'_> =
         Launch { name: "a%pid%.py", pid: 77, rank: 3, time: SystemTime::UNIX_EPOCH };
-
-    #[test]
-    fn keys_expand_once_and_other_text_stays() {
-        let text = LAUNCH.expand("%tag%/100%/%rank%-%pid%%nothing%", &Settings::default());
-        assert_eq!(text, "a%pid%/100%/3-77%nothing%");
-    }
 
     #[test]
     fn the_timeline_gives_way_to_other_outputs() {

@@ -2,11 +2,28 @@
 //! `docs/settings.md` follow it.
 
 use super::{
-    Amount, Backend, Categories, CausalMode, Choice, Clock, Formats, GpuEvents, Hertz, Ids, List,
-    MemoryUnit, Own, Periods, Seconds, Speedups, TimeFormat, TimeUnit, TimerSignal, WindowClock,
+    Amount, Backend, Categories, CausalMode, Choice, Clock, Defaults, Domains, Formats, GpuEvents,
+    GpuMetrics, Hertz, Ids, List, MemoryUnit, Mode, Own, Periods, Seconds, Speedups, TimeFormat,
+    TimeUnit, TimerSignal, WindowClock,
 };
 
 super::define! {
+    /// With off, programs run without rocsys.
+    enabled: bool = "true" [rocprofsys core],
+    /// Whose defaults hold. Upstream's command names choose theirs.
+    defaults: Defaults = "rocsys" [rocprofsys config advanced],
+    /// Config files, with `:` between them. Empty is the one in the home directory, if there is one.
+    config_file: String = "" [rocprofsys core config],
+    /// Refuse a config file with an unknown name. Otherwise that gets a warning.
+    strict_config: bool = "true" [rocprofsys core config advanced],
+    /// Read no config file.
+    suppress_config: bool = "false" [rocprofsys core config],
+    /// Take no other setting from the environment.
+    suppress_parsing: bool = "false" [rocprofsys core config],
+    /// A directory with further presets, as `NAME.json`.
+    preset_dir: String = "" [rocprofsys config advanced],
+    /// What kind of run it is. All but `trace` turn other settings on and off.
+    mode: Mode = "trace" [rocprofsys backend advanced],
     /// Write the Perfetto timeline.
     trace: bool = "true" [rocprofsys backend perfetto],
     /// Write the call-tree profile.
@@ -17,6 +34,10 @@ super::define! {
     papi_events: List = "" [rocprofsys timemory papi],
     /// Let events take turns, and scale their counts, if there are too few counters.
     papi_multiplexing: bool = "true" [rocprofsys timemory papi advanced],
+    /// Refuse to run if an event cannot be counted.
+    papi_fail_on_error: bool = "false" [timemory papi advanced],
+    /// Say nothing of such an event.
+    papi_quiet: bool = "false" [timemory papi advanced],
     /// The path of `libpapi.so`, if it is not where the loader looks.
     papi_library: String = "" [rocprofsys papi advanced],
     /// The interface of `network_stats`. Empty is all of them.
@@ -29,6 +50,8 @@ super::define! {
     trace_periods: Periods = "" [rocprofsys trace profile],
     /// The clock of the windows: elapsed time, or the CPU time of the process.
     trace_period_clock_id: WindowClock = "realtime" [rocprofsys trace profile],
+    /// Record only the calls that begin while some thread is in a region with one of these names, with `,` between them.
+    selected_regions: String = "" [rocprofsys trace profile],
     /// Record only these categories. Functions are `host`, and regions `user`.
     enable_categories: Categories = "" [rocprofsys category advanced],
     /// Do not record these categories.
@@ -37,10 +60,44 @@ super::define! {
     init_enabled: Choice = "auto" [rocprofsys trace advanced],
     /// The percentage of a thread's time that timing may add. Past it, tiny hot functions are only counted. 0 is no limit.
     max_overhead: Amount = "5" [rocprofsys trace profile],
+    /// The floor of `-i`, unless a flag gives one. That of `-r` is four times as high.
+    default_min_instructions: u32 = "0" [rocprofsys instrument advanced],
+    /// Select no function of a library.
+    exe_only: bool = "false" [rocprofsys instrument advanced],
+    /// Of a library with more functions than this, select only those that a pattern asks for. 0 is no limit.
+    max_library_functions: u32 = "0" [rocprofsys instrument advanced],
+    /// Libraries to leave out like those of the runtimes, by the starts of their names.
+    internal_library_append: List = "" [rocprofsys instrument advanced],
+    /// Libraries of runtimes to select from after all, except for the C library.
+    internal_library_remove: List = "" [rocprofsys instrument advanced],
+    /// A further pattern for `-I`.
+    regex_include: String = "" [rocprofsys instrument advanced],
+    /// The same for `-E`.
+    regex_exclude: String = "" [rocprofsys instrument advanced],
+    /// The same for `-R`.
+    regex_restrict: String = "" [rocprofsys instrument advanced],
+    /// The same for `-MI`.
+    regex_module_include: String = "" [rocprofsys instrument advanced],
+    /// The same for `-ME`.
+    regex_module_exclude: String = "" [rocprofsys instrument advanced],
+    /// The same for `-MR`.
+    regex_module_restrict: String = "" [rocprofsys instrument advanced],
+    /// The same for `--caller-include`.
+    regex_caller_include: String = "" [rocprofsys instrument advanced],
+    /// The same for `--internal-function-include`.
+    regex_internal_include: String = "" [rocprofsys instrument advanced],
+    /// The source files that upstream's built-in bans do not apply to.
+    regex_module_internal_include: String = "" [rocprofsys instrument advanced],
+    /// Leave out the functions with an instruction that matches, unless a pattern asks for them.
+    regex_instruction_exclude: String = "" [rocprofsys instrument advanced],
     /// Count the visits of each function or block, as `--coverage` does.
     use_code_coverage: bool = "false" [rocprofsys backend coverage advanced],
     /// Trace MPI calls.
     use_mpip: bool = "true" [rocprofsys backend mpi parallelism],
+    /// Among those, only these. Empty is all.
+    mpip_permit_list: List = "" [rocprofsys mpi advanced],
+    /// Among those, not these.
+    mpip_reject_list: List = "" [rocprofsys mpi advanced],
     /// Trace OpenMP, through OMPT or libgomp's entry points.
     use_ompt: bool = "true" [rocprofsys backend ompt parallelism],
     /// Have Kokkos load rocsys as its tool, unless it is given another.
@@ -89,6 +146,14 @@ super::define! {
     roctracer_hip_activity: bool = "true" [rocprofsys roctracer advanced],
     /// Among that, the calls of HSA.
     roctracer_hsa_api: bool = "false" [rocprofsys roctracer advanced],
+    /// Among those, only these. Empty is all.
+    roctracer_hsa_api_types: List = "" [rocprofsys roctracer advanced],
+    /// Trace kernels and copies, even if `ROCTRACER_HIP_ACTIVITY` is off.
+    roctracer_hsa_activity: bool = "false" [rocprofsys roctracer advanced],
+    /// Trace just these parts of ROCm. Empty leaves it to their own settings.
+    rocm_domains: Domains = "" [rocprofsys rocm advanced],
+    /// Give each queue of an AMD GPU a track, and not each device.
+    perfetto_roctracer_per_stream: bool = "true" [rocprofsys perfetto roctracer advanced],
     /// Read the counters of `ROCM_EVENTS`.
     use_rocprofiler: bool = "true" [rocprofsys backend rocm rocprofiler],
     /// Counters of AMD's GPUs to read for each kernel, each as `NAME[:device=N]`. Kernels then run one by one.
@@ -97,6 +162,12 @@ super::define! {
     use_roctx: bool = "true" [rocprofsys backend rocm],
     /// Trace the calls of RCCL and NCCL.
     use_rcclp: bool = "true" [rocprofsys backend rccl],
+    /// Among those, only these. Empty is all.
+    rcclp_permit_list: List = "" [rocprofsys rccl advanced],
+    /// Among those, not these.
+    rcclp_reject_list: List = "" [rocprofsys rccl advanced],
+    /// Count their bytes.
+    rcclp_comm_data: bool = "true" [rocprofsys rccl advanced],
     /// Trace NVIDIA's GPUs.
     use_cupti: bool = "true" [rocprofsys backend],
     /// Trace the ranges and marks of NVTX.
@@ -197,6 +268,8 @@ super::define! {
     use_rocm_smi: Choice = "auto" [rocprofsys backend rocm rocm_smi],
     /// The GPUs to poll, numbered by their PCI addresses, AMD's first. Empty is all.
     sampling_gpus: Ids = "" [rocprofsys rocm_smi process_sampling],
+    /// What to poll of them.
+    rocm_smi_metrics: GpuMetrics = "busy,temp,power,mem_usage" [rocprofsys rocm_smi advanced],
     /// Run causal experiments, in place of tracing and sampling. `rocsys causal` turns it on.
     use_causal: bool = "false" [rocprofsys backend causal],
     /// What an experiment speeds up.
@@ -245,12 +318,16 @@ super::define! {
     time_format: TimeFormat = "%F_%H.%M" [rocprofsys timemory io],
     /// End each output's name with the process id. Those of ranks always end with the rank.
     use_pid: bool = "true" [rocprofsys io],
+    /// The words for the path keys such as `%argv%`. Empty is those of the command.
+    command_line: String = "" [rocprofsys io advanced],
     /// The name of the timeline. With a directory part, it is a path of its own.
     perfetto_file: String = "perfetto-trace.proto" [rocprofsys perfetto io advanced],
     /// Write just these: `proto`, `json`, `text`, `rocpd`, `folded` or `pprof`. Empty leaves it to their own settings.
     output_format: Formats = "" [rocprofsys io],
     /// Write `report.html`.
     html_output: bool = "true" [rocprofsys io],
+    /// Print the summary when the program has ended. Losses are told in any case.
+    print_summary: bool = "true" [rocprofsys io advanced],
     /// Write every call to an SQLite database, in upstream's format rocpd.
     use_rocpd: bool = "false" [rocprofsys backend io],
     /// Write how the profile differs from that of an earlier run.
@@ -275,6 +352,10 @@ super::define! {
     timeline_profile: bool = "false" [timemory data_layout advanced],
     /// Merge the equal call paths of all threads.
     collapse_threads: bool = "false" [timemory data_layout advanced],
+    /// Write one more profile of a job, in which the equal call paths of all ranks are merged.
+    collapse_processes: bool = "false" [timemory data_layout advanced],
+    /// Write that profile with the ranks in so many groups, which stand where threads would.
+    node_count: u32 = "0" [timemory parallelism advanced],
     /// The deepest level that the profile shows. Deeper calls count as their ancestor's own time.
     max_depth: u32 = "65535" [timemory data advanced],
     /// The widest label in the text table.
@@ -287,6 +368,20 @@ super::define! {
     memory_units: MemoryUnit = "MB" [timemory format advanced],
     /// The decimals of sizes in the text table.
     memory_precision: u8 = "6" [timemory format advanced],
+    /// The decimals of all values in the text table, unless one of those two is given. -1 leaves each its own.
+    precision: i32 = "-1" [timemory format advanced],
+    /// The least width of a value there.
+    width: i32 = "-1" [timemory format advanced],
+    /// The same for times.
+    timing_width: i32 = "-1" [timemory format advanced],
+    /// The same for sizes.
+    memory_width: i32 = "-1" [timemory format advanced],
+    /// Write the values there with exponents.
+    scientific: bool = "false" [timemory format advanced],
+    /// The same for times.
+    timing_scientific: bool = "false" [timemory format advanced],
+    /// The same for sizes.
+    memory_scientific: bool = "false" [timemory format advanced],
     /// The clock that probes read. `auto` takes the TSC if the kernel does.
     event_clock: Clock = "auto" [rocprofsys trace advanced],
     /// Keep patch plans in `$XDG_CACHE_HOME/rocsys`, so that the next launch is faster.
@@ -295,4 +390,58 @@ super::define! {
     monochrome: bool = "false" [rocprofsys debugging advanced],
     /// Below 0, only errors and losses are printed. 1 lists the modules, and 2 each function.
     verbose: i32 = "0" [rocprofsys core debugging],
+    /// List the settings that are given, and raise `VERBOSE` to 2.
+    debug: bool = "false" [rocprofsys debugging advanced],
+    /// Add what rocsys says to this file too. May hold path keys.
+    log_file: String = "" [rocprofsys debugging advanced],
+    /// End with status 1 if anything was lost, or a region was left open.
+    ci: bool = "false" [rocprofsys debugging advanced],
+    /// No effect: rocsys writes the timeline itself, without Perfetto's SDK and its buffers.
+    perfetto_backend: String = "inprocess" [rocprofsys perfetto ignored advanced],
+    /// No effect: rocsys writes the timeline itself, without Perfetto's SDK and its buffers.
+    perfetto_buffer_size_kb: String = "1024000" [rocprofsys perfetto ignored advanced],
+    /// No effect: rocsys writes the timeline itself, without Perfetto's SDK and its buffers.
+    perfetto_shmem_size_hint_kb: String = "4096" [rocprofsys perfetto ignored advanced],
+    /// No effect: rocsys writes the timeline itself, without Perfetto's SDK and its buffers.
+    perfetto_fill_policy: String = "discard" [rocprofsys perfetto ignored advanced],
+    /// No effect: rocsys writes the timeline itself, without Perfetto's SDK and its buffers.
+    perfetto_flush_period_ms: String = "10000" [rocprofsys perfetto ignored advanced],
+    /// No effect: there is no limit on threads, and no work is done inside the program.
+    num_threads_hint: String = "1" [rocprofsys parallelism ignored advanced],
+    /// No effect: there is no limit on threads, and no work is done inside the program.
+    num_threads: String = "1" [rocprofsys parallelism ignored advanced],
+    /// No effect: there is no limit on threads, and no work is done inside the program.
+    thread_pool_size: String = "1" [rocprofsys parallelism ignored advanced],
+    /// No effect: there is no limit on threads, and no work is done inside the program.
+    sampling_allocator_size: String = "8" [rocprofsys sampling ignored advanced],
+    /// No effect: there is no limit on threads, and no work is done inside the program.
+    recycle_tids: bool = "false" [rocprofsys parallelism ignored advanced],
+    /// No effect: PAPI always counts by thread, and never by overflow.
+    papi_threading: bool = "true" [timemory papi ignored advanced],
+    /// No effect: PAPI always counts by thread, and never by overflow.
+    papi_overflow: String = "0" [timemory papi ignored advanced],
+    /// No effect: these samples need no signal.
+    sampling_realtime_signal: String = "" [rocprofsys sampling ignored advanced],
+    /// No effect: these samples need no signal.
+    sampling_overflow_signal: String = "" [rocprofsys sampling ignored advanced],
+    /// No effect: all data goes straight into the recording.
+    use_temporary_files: bool = "true" [rocprofsys io ignored advanced],
+    /// No effect: all data goes straight into the recording.
+    tmpdir: String = "" [rocprofsys io ignored advanced],
+    /// No effect: the outputs survive any signal.
+    enable_signal_handler: bool = "true" [rocprofsys signals ignored advanced],
+    /// No effect: an earlier run is read from its recording.
+    input_extensions: String = "json,xml" [timemory io ignored advanced],
+    /// No effect: barrier packets are never recorded.
+    roctracer_discard_barriers: bool = "false" [rocprofsys roctracer ignored advanced],
+    /// No effect: calls of HIP have no stacks or arguments, but `rocsys instrument` shows their callers.
+    roctracer_hip_api_backtrace: bool = "false" [rocprofsys roctracer ignored advanced],
+    /// No effect: calls of HIP have no stacks or arguments, but `rocsys instrument` shows their callers.
+    perfetto_compact_roctracer_annotations: bool = "false" [rocprofsys perfetto roctracer ignored advanced],
+    /// No effect: rocsys never moves the program's threads, but `taskset` and `OMP_PROC_BIND` do.
+    cpu_affinity: bool = "false" [rocprofsys parallelism ignored advanced],
+    /// No effect: rocsys never ends a program, but `timeout` does.
+    ci_timeout: String = "0" [rocprofsys debugging ignored advanced],
+    /// No effect: `VERBOSE` covers all parts.
+    dl_verbose: String = "0" [rocprofsys debugging ignored advanced],
 }

@@ -70,6 +70,10 @@ pub struct ShownUnit {
     pub size: u64,
     /// The decimals of a value.
     pub precision: usize,
+    /// Its least width.
+    pub width: usize,
+    /// Whether it has an exponent.
+    pub is_scientific: bool,
 }
 
 impl Settings {
@@ -89,6 +93,25 @@ impl Settings {
             Unit::Joules => ("joules".into(), 1, 6),
             Unit::Celsius => ("degC".into(), 1, 1),
         };
-        ShownUnit { name, size, precision: precision.into() }
+        /// More would only fill the table with blanks and zeros.
+        const MOST: i32 = 64;
+        let (own_precision, own_width, is_scientific) = match unit {
+            Unit::Nanoseconds => ("timing_precision", self.timing_width, self.timing_scientific),
+            Unit::Bytes | Unit::BytesPerSecond => {
+                ("memory_precision", self.memory_width, self.memory_scientific)
+            }
+            _ => ("", -1, false),
+        };
+        let general = usize::try_from(self.precision.min(MOST))
+            .ok()
+            .filter(|_| !self.given.contains_key(own_precision));
+        let width = if own_width < 0 { self.width } else { own_width }.clamp(0, MOST) as usize;
+        ShownUnit {
+            name,
+            size,
+            precision: general.unwrap_or(precision.into()),
+            width,
+            is_scientific: is_scientific || self.scientific,
+        }
     }
 }

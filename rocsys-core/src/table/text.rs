@@ -96,7 +96,10 @@ fn figure(field: Field, cell: &Cell, column: &Column, unit: &ShownUnit, text: &m
         .then(|| jiff::Timestamp::from_microsecond((value * 1e6) as i64));
     let _ = match date {
         Some(Ok(date)) => write!(text, "{date:.6}"),
-        _ => write!(text, "{value:.precision$}"),
+        _ if unit.is_scientific && field != Field::SelfShare => {
+            write!(text, "{value:width$.precision$e}", width = unit.width)
+        }
+        _ => write!(text, "{value:width$.precision$}", width = unit.width),
     };
 }
 

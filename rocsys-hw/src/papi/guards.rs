@@ -41,7 +41,7 @@ impl Stack {
         // SAFETY: the attributes are used only once they are filled in. The main thread's stack
         // grows as needed, and asking for it would allocate.
         unsafe {
-            if libc::syscall(libc::SYS_gettid) != libc::getpid().into()
+            if libc::syscall(libc::SYS_gettid) != libc::c_long::from(libc::getpid())
                 && libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0
             {
                 libc::pthread_attr_getstack(attributes.as_ptr(), &mut low, &mut size);

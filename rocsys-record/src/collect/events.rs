@@ -35,6 +35,10 @@ pub struct Interpreter {
     pub is_closing: bool,
     /// When it called `exec`, if that was its last event.
     pub exec_ns: Option<u64>,
+    /// How many regions were open before the selected one that it is in.
+    selected_depth: Option<usize>,
+    /// What tells it from other threads.
+    identity: u64,
 }
 
 impl Interpreter {
@@ -51,6 +55,16 @@ impl Interpreter {
             ending_ns: None,
             is_closing: false,
             exec_ns: None,
+            selected_depth: None,
+            identity: owner.stack_high,
+        }
+    }
+
+    pub fn leave_selection(&mut self, time_ns: u64, sweep: &Sweep) {
+        if let Some((selection, _)) =
+            sweep.policy.selection.as_ref().zip(self.selected_depth.take())
+        {
+            selection.close(self.identity, time_ns);
         }
     }
 
@@ -64,8 +78,12 @@ impl Interpreter {
     #[inline]
     pub fn follow_plain(&mut self, slots: &[Slot], steps: &mut [Step], sweep: &Sweep) -> usize {
         let events = slots.iter().inspect(|slot| sys::prefetch_after(*slot)).map(Slot::event);
-        let recorded =
-            |id| self.names.get(&id).copied().filter(|named| sweep.policy.records(named.category));
+        let recorded = |id| {
+            self.names
+                .get(&id)
+                .copied()
+                .filter(|named| sweep.policy.records(named.category) && !named.is_rejected)
+        };
         let taken = match slots.first().and_then(|slot| slot.event().tag().kind()) {
             Some(Kind::Push | Kind::Pop) => self.gate.follow_plain(events, recorded, steps),
             _ => self.stacks.follow_plain(events, sweep.sink.familiar_calls(), steps),
@@ -106,14 +124,28 @@ impl Interpreter {
         self.exec_ns = (kind == Kind::Exec).then_some(time_ns);
         let step = match kind {
             Kind::Push => {
-                let Named { number, category, closer } = self.named(payload, sweep)?;
-                let is_wanted =
-                    event.address() == 0 && self.gate.wants(category, time_ns, &sweep.policy);
+                let Named { number, category, closer, is_rejected, is_selected } =
+                    self.named(payload, sweep)?;
+                if let Some(selection) = sweep
+                    .policy
+                    .selection
+                    .as_ref()
+                    .filter(|_| is_selected && self.selected_depth.is_none())
+                {
+                    self.selected_depth = Some(self.gate.depth());
+                    selection.open(self.identity, time_ns);
+                }
+                let is_wanted = event.address() == 0
+                    && !is_rejected
+                    && self.gate.wants(category, time_ns, &sweep.policy);
                 self.gate.push(closer, is_wanted.then_some(number));
                 is_wanted.then_some(Step::Enter(number))
             }
             Kind::Pop => {
                 let number = self.gate.pop(payload).map_err(|Unmatched| self.unmatched_pops += 1);
+                if self.selected_depth.is_some_and(|depth| self.gate.depth() <= depth) {
+                    self.leave_selection(time_ns, sweep);
+                }
                 number.ok().flatten().map(Step::Pop)
             }
             Kind::Note => return self.note(payload, time_ns, slots, stage, sweep),

@@ -70,6 +70,11 @@ impl Gate {
         }
     }
 
+    /// How many regions are open.
+    pub fn depth(&self) -> usize {
+        self.regions.len()
+    }
+
     #[inline]
     pub fn push(&mut self, id: u32, number: Option<u32>) {
         self.regions.push(OpenRegion { id, number });

@@ -103,7 +103,8 @@ impl Lanes {
             lane.thread.iter_mut().for_each(|thread| thread.drain(&lane.ring, sweep))
         };
         // One thread keeps up with a few of the program's, and waking others takes time.
-        if busy > 2 {
+        // Selected regions are mostly the first thread's, so that must come first.
+        if busy > 2 && sweep.policy.selection.is_none() {
             self.lanes.par_iter_mut().for_each(drain);
         } else {
             self.lanes.iter_mut().for_each(drain);

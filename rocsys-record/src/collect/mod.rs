@@ -11,6 +11,7 @@ mod overhead;
 mod places;
 mod policy;
 mod processes;
+mod selection;
 mod sink;
 mod stacks;
 mod steps;

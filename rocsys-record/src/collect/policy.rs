@@ -1,4 +1,4 @@
-//! What the settings let into the recording: categories, and windows of time.
+//! What the settings let into the recording: categories, windows of time, and selected regions.
 
 use std::time::Duration;
 
@@ -7,6 +7,8 @@ use nix::unistd::Pid;
 use rocsys_core::Settings;
 use rocsys_core::recorder::Category;
 use rocsys_core::settings::{self, WindowClock, Windows};
+
+use super::selection::Selection;
 
 /// The kernel brings the CPU time of a running thread up to date only at its ticks.
 const MIN_SAMPLE_NS: u64 = 10_000_000;
@@ -23,6 +25,7 @@ pub struct Policy {
     /// A bit for each category that is recorded.
     categories: u64,
     windows: Option<Windows>,
+    pub selection: Option<Selection>,
     line: Line,
     /// The program's CPU clock if the windows are on it, and its reading at the start.
     cpu_clock: Option<(ClockId, u64)>,
@@ -38,6 +41,7 @@ impl Policy {
         Ok(Self {
             categories: recorded.map(|category| 1 << category.number()).sum(),
             windows: Windows::of(settings)?,
+            selection: (!settings.selected_regions.trim().is_empty()).then(Selection::default),
             line: Line { time_ns: 0, position_ns: 0, slope: 1.0 },
             cpu_clock: None,
         })
@@ -79,10 +83,11 @@ impl Policy {
         };
         self.records(category)
             && self.windows.as_ref().is_none_or(|windows| windows.contain(position()))
+            && self.selection.as_ref().is_none_or(|it| it.contains(time_ns))
     }
 
     #[inline]
     pub fn admits_all_functions(&self) -> bool {
-        self.windows.is_none() && self.records(Category::HOST)
+        self.windows.is_none() && self.selection.is_none() && self.records(Category::HOST)
     }
 }

@@ -61,6 +61,10 @@ pub struct Named {
     pub category: Category,
     /// The id whose pop ends its region.
     pub closer: u32,
+    /// Whether a list of calls leaves it out.
+    pub is_rejected: bool,
+    /// Whether it is one of `SELECTED_REGIONS`.
+    pub is_selected: bool,
 }
 
 #[derive(Default)]
@@ -89,6 +93,7 @@ pub struct Sink {
     /// When to write them next.
     visits_due_ns: u64,
     has_coverage: bool,
+    settings: Settings,
     naming: Mutex<Naming>,
     pub output: Output,
     /// If there are samples.
@@ -137,6 +142,7 @@ impl Sink {
             visits,
             visits_due_ns,
             has_coverage,
+            settings: settings.clone(),
             naming,
             output,
         }
@@ -262,6 +268,18 @@ impl Sink {
         known.number.load(Acquire)
     }
 
+    fn rejects(&self, category: Category, label: &str) -> bool {
+        let (settings, name) = (&self.settings, label.split([' ', '(']).next().unwrap_or(label));
+        let (permitted, rejected) = match category {
+            Category::MPI => (&settings.mpip_permit_list.0, &settings.mpip_reject_list.0[..]),
+            Category::RCCL => (&settings.rcclp_permit_list.0, &settings.rcclp_reject_list.0[..]),
+            Category::HSA => (&settings.roctracer_hsa_api_types.0, &[][..]),
+            _ => return false,
+        };
+        let is_among = |names: &[String]| names.iter().any(|it| it.eq_ignore_ascii_case(name));
+        !permitted.is_empty() && !is_among(permitted) || is_among(rejected)
+    }
+
     /// Gives a number to the text with this id, if there is one.
     #[cold]
     pub fn name_text(&self, id: u32, names: Names<'_>) -> Option<Named> {
@@ -280,6 +298,9 @@ impl Sink {
                 _ => String::from_utf8_lossy(&text).into_owned(),
             };
             derived.inspect(|derived| naming.places.complete(&mut label, derived, &self.installer));
+            let is_rejected = self.rejects(category, &label);
+            let is_selected =
+                self.settings.selected_regions.split(',').any(|name| name.trim() == label);
             let closer = derived.map_or(id, |derived| derived.closer);
             let of_python = self
                 .python
@@ -292,7 +313,13 @@ impl Sink {
                 &self.output,
             );
             of_python.inspect(|(stacks, label)| stacks.add_function(number, label));
-            Some(*naming.texts.entry(id).or_insert(Named { number, category, closer }))
+            Some(*naming.texts.entry(id).or_insert(Named {
+                number,
+                category,
+                closer,
+                is_rejected,
+                is_selected,
+            }))
         })
     }
 

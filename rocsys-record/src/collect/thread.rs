@@ -168,6 +168,7 @@ impl Thread {
     pub fn finish(mut self, ring: &Ring, end_ns: u64, is_needed: bool, sweep: &Sweep) {
         self.take_counts(ring, &sweep.sink, sys::monotonic_ns());
         let end_ns = self.interpreter.ending_ns.unwrap_or(end_ns).max(self.last_ns());
+        self.interpreter.leave_selection(end_ns, sweep);
         let is_closing =
             sweep.words > 0 && (self.interpreter.is_closing || self.exec_ns().is_some());
         self.pending.finish(end_ns, is_closing, is_needed, &sweep.sink);

@@ -8,6 +8,7 @@ mod install;
 mod library;
 mod loaded;
 mod module;
+mod narrow;
 mod rewrite;
 mod runtimes;
 mod stubs;
@@ -94,6 +95,37 @@ impl Instrumentation {
         }
     }
 
+    /// Whether each module is one of a runtime, or is to be treated so.
+    fn left_alone(&self, loaded: &[LoadedModule], has_executable: bool) -> Vec<bool> {
+        let Settings {
+            exe_only,
+            internal_library_append: more,
+            internal_library_remove: fewer,
+            ..
+        } = &self.settings;
+        let found = runtimes::find(loaded, has_executable).into_iter().zip(loaded).enumerate();
+        let decide =
+            |(index, (is_runtime, LoadedModule { path, .. })): (usize, (bool, &LoadedModule))| {
+                let is_named = |start: &String| {
+                    path == Path::new(start)
+                        || path
+                            .file_name()
+                            .is_some_and(|name| name.to_string_lossy().starts_with(start))
+                };
+                let is_freed = fewer.0.iter().any(is_named)
+                    && !is_c_library(path)
+                    && !path.to_string_lossy().contains("rocsys");
+                (index > 0 || !has_executable) && (*exe_only || more.0.iter().any(is_named))
+                    || is_runtime && !is_freed
+            };
+        found.map(decide).collect()
+    }
+
+    /// The top key of its lists.
+    pub(crate) fn key(&self) -> &'static str {
+        self.settings.defaults.key()
+    }
+
     /// Analyses those of the modules that are new.
     pub(crate) fn find(
         &self,
@@ -102,7 +134,7 @@ impl Instrumentation {
         progress: &dyn Progress,
     ) -> Vec<Found> {
         let is_runtime = match self.choice {
-            Some(_) => runtimes::find(loaded, occasion != Occasion::Opening),
+            Some(_) => self.left_alone(loaded, occasion != Occasion::Opening),
             None => vec![true; loaded.len()],
         };
         let key =

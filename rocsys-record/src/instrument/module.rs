@@ -45,7 +45,14 @@ impl Module {
             selector.options,
         )
         .map_err(|error| error.to_string())?;
-        let judged = selector.judge(&binary);
+        let mut judged = selector.judge(&binary);
+        super::narrow::apply(
+            &mut judged,
+            &binary,
+            binary.name().contains(".so"),
+            &selector,
+            settings,
+        );
         let mut module = Self {
             binary,
             selector,

@@ -65,7 +65,8 @@ fn environment(
     let is_ours = |name: &OsString| name == DESCRIPTORS_VARIABLE || name == PRELOAD_VARIABLE;
     let mut variables: Vec<_> = env::vars_os().filter(|(name, _)| !is_ours(name)).collect();
     let list = |libraries: Vec<&[u8]>| OsString::from_vec(libraries.join(&b':'));
-    for (name, value) in program.variables.iter().filter(|(name, _)| env::var_os(name).is_none()) {
+    let lacking = program.variables.iter().filter(|(name, _)| env::var_os(name).is_none());
+    for (name, value) in lacking.chain(&program.forced_variables) {
         set(&mut variables, name, value.into());
     }
     let mut lasting =

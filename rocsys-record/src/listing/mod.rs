@@ -79,13 +79,13 @@ impl Format {
         }
     }
 
-    fn opening(self, list: List) -> String {
+    fn opening(self, list: List, key: &str) -> String {
         let name = list.name();
         match self {
             Self::Text => entry::text_heading(),
-            Self::Json => format!("{{\"rocprofsys\":{{\"{name}\":{{\"module_functions\":["),
+            Self::Json => format!("{{\"{key}\":{{\"{name}\":{{\"module_functions\":["),
             Self::Xml => format!(
-                "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n<rocprofsys><{name}><module_functions>\n"
+                "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n<{key}><{name}><module_functions>\n"
             ),
         }
     }
@@ -119,7 +119,7 @@ impl Format {
             Self::Xml => {
                 write!(output, "</module_functions>")?;
                 xml::write_element(&mut output, "whole_modules", &modules())?;
-                writeln!(output, "</{}></rocprofsys>", list.name())?;
+                writeln!(output, "</{}></{}>", list.name(), instrumentation.key())?;
             }
         }
         Ok(output)
@@ -197,7 +197,7 @@ impl Reports {
                 file: BufWriter::with_capacity(1 << 18, file),
                 is_empty: true,
             };
-            report.write(format.opening(list).as_bytes())?;
+            report.write(format.opening(list, instrumentation.key()).as_bytes())?;
             reports.push(report);
         }
         Ok(Self {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use rocsys_core::Settings;
 use rocsys_core::component::Unavailable;
 use rocsys_core::component::built_in::Sampled;
-use rocsys_core::settings::Ids;
+use rocsys_core::settings::{GpuMetrics, Ids};
 use rocsys_format::recording::{Metric, Series};
 use rocsys_hw::sensors::{self, EnergyCounter, Gpu};
 
@@ -63,6 +63,7 @@ impl Probe for Energy {
 
 pub struct Gpus {
     wanted: Ids,
+    metrics: GpuMetrics,
     /// Unless they were asked for, the program does not wait for them to be opened.
     found: Option<Vec<Gpu>>,
 }
@@ -82,15 +83,17 @@ impl Gpus {
     pub fn opened(self) -> Option<Self> {
         let found =
             self.found.or_else(|| Self::find(&self.wanted).ok()).filter(|gpus| !gpus.is_empty())?;
-        Some(Self { wanted: self.wanted, found: Some(found) })
+        Some(Self { found: Some(found), ..self })
     }
 }
 
 impl Probe for Gpus {
     fn poll(&mut self, log: &Log) {
         for gpu in self.found.iter_mut().flatten() {
-            for (_, sensed, metric) in GPU_METRICS {
-                if !gpu.metrics().contains(&sensed) {
+            for ((_, sensed, metric), name) in
+                GPU_METRICS.into_iter().zip(["busy", "mem_usage", "power", "temp"])
+            {
+                if !gpu.metrics().contains(&sensed) || !self.metrics.has(name) {
                     continue;
                 }
                 let sensor = format!("GPU {} {sensed:?}", gpu.index());
@@ -149,5 +152,8 @@ pub fn open(
         warnings.push(format!("leaving out {what}: {reason}"));
     }
     let found = found.map(Result::unwrap_or_default);
-    (counters.ok().map(Energy), is_on.then_some(Gpus { wanted, found }))
+    (
+        counters.ok().map(Energy),
+        is_on.then_some(Gpus { wanted, metrics: settings.rocm_smi_metrics.clone(), found }),
+    )
 }

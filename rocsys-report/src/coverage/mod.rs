@@ -138,8 +138,11 @@ impl Covered {
         let path = |extension| names.file("coverage", extension);
         let text = (settings.text_output)
             .then(|| output::write(path("txt"), |file| upstream::write_text(self, file)));
-        let json = (settings.json_output)
-            .then(|| output::write(path("json"), |file| upstream::write_json(self, file)));
+        let json = (settings.json_output).then(|| {
+            output::write(path("json"), |file| {
+                upstream::write_json(self, settings.defaults.key(), file)
+            })
+        });
         let lcov = lcov::Tracefile::of(self)
             .map(|tracefile| output::write(path("info"), |file| tracefile.write(file)));
         [text, json, lcov].into_iter().flatten().collect()

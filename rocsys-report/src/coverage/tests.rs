@@ -60,7 +60,8 @@ fn text(covered: &Covered) -> String {
 }
 
 fn parsed_json(covered: &Covered) -> Value {
-    let all: Value = written(|bytes| upstream::write_json(covered, bytes)).parse().unwrap();
+    let all: Value =
+        written(|bytes| upstream::write_json(covered, "rocprofsys", bytes)).parse().unwrap();
     all["rocprofsys"]["coverage"].clone()
 }
 

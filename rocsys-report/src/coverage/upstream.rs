@@ -105,12 +105,12 @@ pub fn write_text(covered: &Covered, output: &mut impl Write) -> io::Result<()> 
     Ok(())
 }
 
-pub fn write_json(covered: &Covered, output: &mut impl Write) -> io::Result<()> {
+pub fn write_json(covered: &Covered, key: &str, output: &mut impl Write) -> io::Result<()> {
     let (details, unprobed) = (covered.ranked().into_iter())
         .map(|point| Detail::of(covered, point))
         .partition(|detail| detail.count.is_some());
     let contents = Contents { summary: Summary::of(Shares::of(covered)), details, unprobed };
-    let nested = BTreeMap::from([("rocprofsys", BTreeMap::from([("coverage", contents)]))]);
+    let nested = BTreeMap::from([(key, BTreeMap::from([("coverage", contents)]))]);
     serde_json::to_writer_pretty(&mut *output, &nested)?;
     writeln!(output)
 }

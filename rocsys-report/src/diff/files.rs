@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use rocsys_core::component::{Description, Rules};
 use rocsys_core::settings::OutputNames;
-use rocsys_core::table::{Cell, Row, Table};
+use rocsys_core::table::Table;
 use rocsys_core::{CallTree, Settings};
 
 use super::Comparison;
@@ -104,22 +104,12 @@ impl Comparison {
         };
         let tables = self.components.iter().filter_map(|changes| {
             let (labels, both) = self.overlay(&changes.name, signed)?;
-            let row = |(node, depth)| {
-                let (it, mut cell) = (both.tree[node], Cell::default());
-                for (values, change) in
-                    [(&mut cell.inclusive, it.total), (&mut cell.exclusive, it.own)]
-                {
-                    values.add(change);
-                    values.add_repeated(0.0, it.calls.saturating_sub(1));
-                }
-                Row::new(0, depth, labels.all()[both.tree.label(node) as usize].clone(), &[cell])
-            };
             let summary = format!("Change of {} since the earlier run", changes.name);
             let description = Description::new(&changes.name, &summary, changes.unit)
                 .stem(&changes.name.replace('/', "_"))
                 .rules(Rules::SUM);
-            Some(Table::new(description, both.paths().map(row).collect()))
+            Some(Table::new(description, both.rows(&labels, 0).collect()))
         });
-        tables.flat_map(|table| profile::write_difference(&table, settings, names)).collect()
+        tables.flat_map(|table| profile::write_alone(&table, "diff.", settings, names)).collect()
     }
 }

@@ -38,8 +38,16 @@ impl Profile {
 /// A track of the timeline, without its row.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Queue {
-    Hip { device: u32, queue: u32 },
-    Cuda { device: u32, stream: u32 },
+    Hip {
+        device: u32,
+        queue: u32,
+    },
+    Cuda {
+        device: u32,
+        stream: u32,
+    },
+    /// All queues of an AMD GPU.
+    Device(u32),
     Ranges,
 }
 
@@ -63,6 +71,7 @@ impl Queue {
             Self::Cuda { device, stream } => {
                 format!("CUDA Activity Device {device}, Stream {stream}")
             }
+            Self::Device(device) => format!("HIP Activity Device {device}"),
             Self::Ranges => "Ranges".into(),
         }
     }

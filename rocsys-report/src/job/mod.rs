@@ -9,6 +9,7 @@
 
 mod board;
 mod clocks;
+mod collapsed;
 mod digest;
 mod matching;
 mod part;
@@ -189,9 +190,8 @@ impl Merge<'_> {
             );
         }
         if self.window.is_none() {
-            if self.settings.html_output {
-                summary.add_output(self.write_page(&summary, &names.of_job()));
-            }
+            let failure = self.write_studies(&mut summary, &names.of_job()).err();
+            summary.errors.extend(failure);
             let own = output::write(names.of_job().file("summary", "json"), |file| {
                 summary.write_json(file)
             });
@@ -200,11 +200,11 @@ impl Merge<'_> {
         Ok(summary)
     }
 
-    fn write_page(&self, summary: &Summary, names: &OutputNames) -> Result<PathBuf, Error> {
+    fn study(&self, members: &[Member]) -> Result<Study, Error> {
         let (mut study, load) = (Study::default(), |member: &Member| {
             self.board.load::<Stored, u8>(&digest::study(member.rank))
         });
-        for batch in self.members.chunks(BATCH) {
+        for batch in members.chunks(BATCH) {
             batch
                 .par_iter()
                 .map(load)
@@ -212,7 +212,28 @@ impl Merge<'_> {
                 .into_iter()
                 .for_each(|it| study.add(it.0));
         }
-        page::write_run(names.page(self.settings), &summary.overview(), &study)
+        Ok(study)
+    }
+
+    /// The page, and the profile of merged ranks.
+    fn write_studies(&self, summary: &mut Summary, names: &OutputNames) -> Result<(), Error> {
+        let Settings { html_output, profile, collapse_processes, node_count, .. } = *self.settings;
+        if profile && (collapse_processes || node_count > 0) {
+            let groups =
+                self.members.chunks(self.members.len().div_ceil(node_count.max(1) as usize));
+            let groups = groups.map(|it| self.study(it)).collect::<Result<Vec<_>, _>>()?;
+            collapsed::write(&groups, self.settings, names)
+                .into_iter()
+                .for_each(|it| summary.add_output(it));
+        }
+        if html_output {
+            summary.files.push(page::write_run(
+                names.page(self.settings),
+                &summary.overview(),
+                &self.study(&self.members)?,
+            )?);
+        }
+        Ok(())
     }
 
     fn summary(

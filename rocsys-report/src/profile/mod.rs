@@ -72,13 +72,15 @@ pub fn write(
     written
 }
 
-pub fn write_difference(
+/// For a table that belongs to no one process. `variant` goes before the extension.
+pub fn write_alone(
     table: &Table,
+    variant: &str,
     settings: &Settings,
     names: &OutputNames,
 ) -> Vec<Result<PathBuf, Error>> {
     let mut written = Written::default();
-    written.add(table, "diff.", &Process::default(), settings, names);
+    written.add(table, variant, &Process::default(), settings, names);
     written.files.into_iter().map(|file| file.path).collect()
 }
 

@@ -81,12 +81,14 @@ impl Thread {
                 outputs.profile.activity.launches.add(thread, frame.node, fact.order)
             }
             Deed::Collective => facts.add(Key { tag: ANY, ..key }, amount),
+            Deed::Transfer if fact.communicator != 0 && !outputs.counts_bytes_of_rccl => {}
             Deed::Transfer | Deed::BarrierOfOther => facts.add(key, amount),
             _ if is_outgoing(deed).is_some() => facts.add(key, amount),
             _ => {}
         }
-        let of_rccl = (deed == Deed::Transfer && fact.communicator != 0)
-            .then_some(fact.communicator == direction::OUT);
+        let of_rccl =
+            (deed == Deed::Transfer && fact.communicator != 0 && outputs.counts_bytes_of_rccl)
+                .then_some(fact.communicator == direction::OUT);
         if let Some(is_outgoing) =
             is_outgoing(deed).or(of_rccl).filter(|_| amount > 0 && outputs.counts_bytes)
         {

@@ -40,6 +40,8 @@ pub struct Outputs {
     max_points: u64,
     /// Whether the timeline has counters of the bytes that MPI moves.
     counts_bytes: bool,
+    counts_bytes_of_rccl: bool,
+    separates_queues: bool,
 }
 
 impl Outputs {
@@ -128,6 +130,8 @@ impl Replay {
                 profile,
                 filter,
                 max_points,
+                counts_bytes_of_rccl: settings.rcclp_comm_data,
+                separates_queues: settings.perfetto_roctracer_per_stream,
                 counts_bytes: settings.records(Category::COMM_DATA),
             },
             runs: Vec::new(),

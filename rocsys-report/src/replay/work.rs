@@ -63,7 +63,10 @@ impl Thread {
                 }
                 continue;
             }
-            let queue = Queue::of(&work, &profile.names[work.name as usize].category);
+            let queue = match Queue::of(&work, &profile.names[work.name as usize].category) {
+                Queue::Hip { device, .. } if !outputs.separates_queues => Queue::Device(device),
+                queue => queue,
+            };
             let row = profile.activity.row_for(profile.programs[program].record.pid, queue, &work);
             let marks = self.points.entry(Lane::Work(queue, row)).or_default();
             marks.begin_with(work.begin_ns, work.name, |fields| {

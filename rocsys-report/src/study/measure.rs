@@ -6,6 +6,7 @@ use std::ops::AddAssign;
 use std::sync::Arc;
 
 use rocsys_core::component::Unit;
+use rocsys_core::table::{Cell, Row};
 use rocsys_core::{CallTree, NodeId};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -90,6 +91,22 @@ impl Measure {
             self.tree[node] += amount;
             above.push(node);
         }
+    }
+
+    /// For a table, in which only sums and means hold.
+    pub fn rows<'a>(&'a self, labels: &'a Labels, thread: u32) -> impl Iterator<Item = Row> + 'a {
+        self.paths().map(move |(node, depth)| {
+            let (it, mut cell) = (self.tree[node], Cell::default());
+            for (values, sum) in [(&mut cell.inclusive, it.total), (&mut cell.exclusive, it.own)]
+                .into_iter()
+                .filter(|_| it.calls > 0 || it.total != 0.0)
+            {
+                values.add(sum);
+                values.add_repeated(0.0, it.calls.saturating_sub(1));
+            }
+            Row::new(thread, depth, labels.all()[self.tree.label(node) as usize].clone(), &[cell])
+                .with_counted(it.counted)
+        })
     }
 
     pub fn sum(&self) -> f64 {

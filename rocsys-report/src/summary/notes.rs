@@ -75,7 +75,10 @@ impl Summary {
 
     /// Whether settings may have left calls out.
     pub(super) fn is_filtered(&self) -> bool {
-        const FILTERS: [&str; 6] = [
+        const FILTERS: [&str; 9] = [
+            "selected_regions",
+            "mpip_permit_list",
+            "mpip_reject_list",
             "trace_delay",
             "trace_duration",
             "trace_periods",

@@ -19,6 +19,11 @@ pub struct Overview {
 }
 
 impl Summary {
+    /// Whether nothing was lost, and no region was left open.
+    pub fn is_flawless(&self) -> bool {
+        self.losses.is_empty() && self.tallies.unfinished_regions == 0
+    }
+
     pub(crate) fn overview(&self) -> Overview {
         let (job, info) = (self.job.as_ref(), |key| self.process.info.get(key).cloned());
         let (ranks, count) = (job.map_or(&[][..], |job| &job.ranks), |count: u64| {

@@ -1,0 +1,87 @@
+//! The command line.
+
+mod flags;
+mod words;
+
+use clap::{Command, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+pub use self::words::words;
+use crate::settings::SettingFlags;
+use crate::{attach, avail, causal, diff, instrument, job, python, report, run, terminal};
+
+/// A profiler and tracer for HPC programs
+#[derive(Parser)]
+#[command(
+    name = "rocsys",
+    version,
+    propagate_version = true,
+    args_override_self = true,
+    override_usage = "rocsys <COMMAND>\n       rocsys [FLAGS] -- PROGRAM [ARGUMENTS]   (as `rocsys sample`)"
+)]
+struct Arguments {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// See where the time goes in any program, by sampling its call stacks
+    Sample(Box<run::Arguments>),
+    /// Record the regions that a program marks and the functions of rewritten files
+    Run(Box<run::Arguments>),
+    /// Trace every function of a program, without changing or rebuilding it
+    Instrument(Box<instrument::Arguments>),
+    /// Trace or sample a program that is running, and leave it as it was
+    Attach(Box<attach::Arguments>),
+    /// Predict what speeding up each function or line would gain
+    Causal(Box<causal::Arguments>),
+    /// Trace the calls of a Python script, without changing it
+    Python(Box<python::Arguments>),
+    /// Print the tables of a recording, or make its timeline, profile and page again
+    Report(report::Arguments),
+    /// Show what has become slower or faster between runs
+    Diff(diff::Arguments),
+    /// Make one timeline and one summary of a job's ranks; under mpirun, the ranks share the work
+    Merge(job::merge::Arguments),
+    /// List the components, hardware counters and settings, and which work on this machine
+    Avail(Box<avail::Arguments>),
+    /// Record a process that has started this command through librocsys.so
+    #[command(hide = true)]
+    Collect { pid: u32 },
+}
+
+/// Every verb, with all its flags.
+pub fn command() -> Command {
+    Arguments::command().mut_subcommands(flags::add)
+}
+
+/// Exits if the words make no sense, or ask for help.
+pub fn parse() -> (Verb, SettingFlags) {
+    let words = words();
+    // Making the flags of all verbs would slow every launch.
+    let command =
+        match words.get(1).and_then(|word| word.to_str()).filter(|it| Verb::has_subcommand(it)) {
+            Some(verb) => {
+                Arguments::command().mut_subcommand(verb, |verb| flags::for_words(verb, &words))
+            }
+            None => command(),
+        };
+    let words = words.into_iter().scan(false, |is_past, word| {
+        *is_past |= word == "--";
+        Some(if !*is_past && flags::topic(&word).is_some() { "--help".into() } else { word })
+    });
+    let matches = command.get_matches_from(words);
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let own = matches.subcommand().map_or(&matches, |it| it.1);
+    let surplus = Vec::from_iter(
+        own.try_get_many::<String>(flags::SURPLUS).ok().flatten().into_iter().flatten().cloned(),
+    );
+    let flags = flags::given(own);
+    if !surplus.is_empty() && !flags.is_relaunched {
+        terminal::warn(format_args!(
+            "ignoring '{}': no flag takes that, and the program comes after --",
+            surplus.join(" ")
+        ));
+    }
+    (arguments.verb, flags)
+}

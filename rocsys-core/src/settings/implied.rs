@@ -1,0 +1,96 @@
+//! The settings that stand for others.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::Settings;
+use super::value::{Value, word};
+
+/// What kind of run it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// The selected functions are timed.
+    Trace,
+    /// Call stacks are sampled.
+    Sampling,
+    /// Experiments are run.
+    Causal,
+    /// Visits are only counted.
+    Coverage,
+}
+
+impl Mode {
+    /// The settings that it turns on and off.
+    pub fn switches(self) -> &'static [(&'static str, bool)] {
+        match self {
+            Self::Trace => &[],
+            Self::Sampling => &[("use_sampling", true)],
+            Self::Causal => &[("use_causal", true)],
+            Self::Coverage => &[
+                ("use_code_coverage", true),
+                ("trace", false),
+                ("profile", false),
+                ("use_sampling", false),
+                ("use_process_sampling", false),
+            ],
+        }
+    }
+}
+
+impl Display for Mode {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Value for Mode {
+    const EXPECTED: &'static str = "trace, sampling, causal or coverage";
+
+    fn parse(text: &str) -> Option<Self> {
+        [Self::Trace, Self::Sampling, Self::Causal, Self::Coverage]
+            .into_iter()
+            .find(|it| it.to_string() == word(text))
+    }
+}
+
+impl Settings {
+    /// Turns the outputs on and off as `OUTPUT_FORMAT` says, if it is given.
+    pub fn apply_output_format(&mut self) {
+        let formats = &self.output_format;
+        if !formats.is_empty() {
+            [self.trace, self.json_output, self.text_output, self.use_rocpd] =
+                ["proto", "json", "text", "rocpd"].map(|it| formats.has(it));
+            self.profile = self.json_output || self.text_output;
+        }
+    }
+
+    fn apply_domains(&mut self) {
+        let domains = &self.rocm_domains;
+        [self.roctracer_hip_api, self.roctracer_hsa_api, self.use_roctx, self.use_rcclp] =
+            ["hip_runtime_api", "hsa_api", "marker_api", "rccl_api"].map(|it| domains.has(it));
+        self.roctracer_hip_activity = domains.has("kernel_dispatch") || domains.has("memory_copy");
+        for name in ["scratch_memory", "hip_compiler_api", "memory_allocation", "page_migration"]
+            .into_iter()
+            .filter(|it| domains.has(it))
+        {
+            self.notices
+                .entry("rocsys does not trace those parts of ROCm".into())
+                .or_default()
+                .insert(name.into());
+        }
+    }
+
+    pub(super) fn apply_implications(&mut self) {
+        self.apply_output_format();
+        if !self.rocm_domains.is_empty() {
+            self.apply_domains();
+        }
+        self.roctracer_hip_activity |= self.roctracer_hsa_activity;
+        self.sampling_cputime |=
+            self.defaults.are_upstreams() && !self.sampling_realtime && !self.sampling_overflow;
+        if self.debug {
+            self.verbose = self.verbose.max(2);
+        }
+        self.clear_for_causal_run();
+    }
+}

@@ -1,0 +1,187 @@
+"""Upstream's defaults, rules of parsing, and later flags."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from compat import Scenario, call, launch
+from harness import PROGRAMS, ROCSYS, Outputs, build, build_linked, output_of, run
+from parallel import OPEN_MPI
+
+
+def given(*flags, name="run"):
+    (top,) = json.loads(call(name, *flags, "--export-config").stdout).values()
+    return {it["name"]: it["value"] for it in top["settings"].values()}
+
+
+def selected(program, *flags):
+    words = ["--simulate", "--print-instrumented", "functions", *flags, "--", program]
+    return set(re.findall(r"\] \[(.+)\]\[\d+\]", call("instrument", *words).stdout))
+
+
+@pytest.mark.parametrize(
+    ("name", "directory", "key"),
+    [
+        ("rocprof-sys-run", "rocprofsys", "rocprofiler-systems"),
+        ("omnitrace-sample", "omnitrace", "omnitrace"),
+    ],
+)
+def test_a_plain_run_has_upstreams_outputs(name, directory, key):
+    result = call(name, "sh", "-c", "exit 3", status=3)
+    outputs = Outputs(f"{directory}-sh-output")
+    assert f"Outputting '{outputs.file('perfetto-trace-*.proto')}'" in result.stderr
+    assert list(outputs.json("metadata*.json")) == [key]
+    assert not list(outputs.directory.rglob("wall_clock*"))
+
+
+def test_changed_settings_are_listed_and_surplus_words_told_of():
+    result = call("run", "-F", "-v", "0", "stray", "--", "true")
+    assert "ROCPROFSYS_FLAT_PROFILE=on\nROCPROFSYS_PROFILE=true\n" in result.stderr
+    assert "ignoring 'stray'" in result.stderr
+    assert call("run", "-F", "-v", "-1", "--", "true").stderr == ""
+    assert run(ROCSYS, "run", "-v", "0", "stray", "--", "true").returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        ("-TP --use-pid false", {"trace": True, "profile": True, "use_pid": False}),
+        ("-I all -E ompt -E mpip", {"use_ompt": False, "use_mpip": False, "use_kokkosp": True}),
+        (
+            "--sampling-cputime 500 0.5 1 2",
+            {"sampling_cputime_freq": 500, "sampling_cputime_delay": 0.5},
+        ),
+        ("--balanced -f 7", {"use_sampling": True, "sampling_freq": 7, "profile": True}),
+        ("--preset=profile-only", {"trace": False, "flat_profile": True}),
+        (
+            "--cpu --parallel=omp,rccl",
+            {"sampling_freq": 100, "use_ompt": True, "use_kokkosp": False},
+        ),
+        (
+            "--gpu=temp,power --rocm=hsa",
+            {"rocm_smi_metrics": "temp,power", "rocm_domains": "hsa_api"},
+        ),
+    ],
+)
+def test_flags_come_to_settings(flags, settings):
+    assert settings.items() <= given(*flags.split()).items()
+
+
+def test_every_preset_runs_and_a_site_can_add_its_own(monkeypatch):
+    Path("site").mkdir()
+    Path("site/ours.json").write_text(
+        '{"sampling": {"enabled": true, "frequency_hz": {"value": 9}}}'
+    )
+    monkeypatch.setenv("ROCPROFSYS_PRESET_DIR", "site")
+    names = [line.split()[0] for line in call("run", "--list-presets").stdout.splitlines()]
+    assert (len(names), names[-1]) == (12, "ours")
+    for name in names:
+        call("sample", f"--preset={name}", "--", "true")
+    assert "ROCPROFSYS_SAMPLING_FREQ = 9\n" in call("run", "--explain=ours").stdout
+    assert "the nearest is balanced" in call("run", "--explain=balance", status=2).stderr
+    call("run", "--trace-hpc", "--export-config=own.json")
+    assert given("--preset=own.json") == given("--trace-hpc")
+
+
+def test_help_on_a_topic():
+    text = call("run", "--help=sampling").stdout
+    assert ("--sampling-freq" in text, "--use-mpip" in text) == (True, False)
+
+
+def test_the_program_gets_what_flags_and_settings_say(monkeypatch):
+    monkeypatch.setenv("HSA_ENABLE_INTERRUPT", "1")
+    flags = ["--hsa-interrupt", "0", "--log-file", "logs/%tag%"]
+    result = call("run", *flags, "--", "printenv", "HSA_ENABLE_INTERRUPT")
+    assert (result.stdout, Path("logs/printenv").read_text()) == ("0\n", result.stderr)
+    assert call("run", "--enabled", "off", "--", "printenv", "LD_PRELOAD", status=1).stdout == ""
+
+
+def test_ci_makes_an_open_region_a_failure():
+    Path("open.c").write_text('#include <rocsys.h>\nint main(void) { rocsys_push_region("open"); }')
+    program = build_linked(Path("open.c").absolute())
+    call("run", "--", program)
+    assert "CI is on" in call("run", "--ci", "--", program, status=1).stderr
+
+
+def test_a_launcher_is_left_alone():
+    result = call("run", "-l", "^true$", "-o", "out", "--", "env", "A=1", "true")
+    assert [it["command"] for it in Scenario("out", result).summary["processes"]] == [["true"]]
+
+
+def test_ranks_get_the_config_of_a_launch_from_outside():
+    Path("a.cfg").write_text("profile = on\ntmpdir = x")
+    words = [*OPEN_MPI.launcher(2), "-wdir", "/", OPEN_MPI.build(), "counts"]
+    result = call("run", "-c", "a.cfg", "-o", "out", "--", *words)
+    assert result.stderr.count("ignoring TMPDIR") == 1
+    assert {"perfetto-trace-1.proto", "wall_clock-1.txt"} < {
+        it.name for it in Path("out").rglob("*")
+    }
+
+
+def test_upstreams_selection():
+    program = build("compat.c", "-g")
+    assert selected(program) == set()
+    assert {"fib", "inner"} & selected(program, "-i", "15") == {"fib"}
+    assert selected(program, "-I", "^inner$", "^main$") == {"inner"}
+    assert selected(program, "-I", "^inner$", "^main$", "-m", "inner") == {"main"}
+    assert "run" in selected(program, "--min-instructions-loop", "8")
+    assert {"inner", "outer"} & selected(
+        program, "-i", "0", "--instruction-exclude", "imul|cdqe"
+    ) <= {"outer"}
+    library = build("library.c", "-shared", "-fPIC")
+    assert selected(library, "-i", "0") < selected(
+        library, "-i", "0", "--linkage", "weak", "global"
+    )
+
+
+@pytest.mark.parametrize("extension", ["json", "xml"])
+def test_the_lists_of_one_run_select_for_the_next(extension):
+    program = build("compat.c")
+    selected(program, "-R", "^outer_[ab]$", "--print-dir", ".", "--print-format", extension)
+    lists = [f"instrumentation/{name}.{extension}" for name in ["instrumented", "excluded"]]
+    assert selected(program, "--load-instr", lists[0]) == {"outer_a", "outer_b"}
+    assert selected(program, "-i", "0", "--load-instr", lists[1]) == {"outer_a", "outer_b"}
+    assert (
+        "no list" in call("instrument", "--load-instr", "/dev/null", "--", program, status=2).stderr
+    )
+
+
+def test_the_rare_flags_of_instrument():
+    program = build("compat.c")
+    flags = [
+        "-R",
+        "^outer$",
+        "-b",
+        "5",
+        "--dyninst-options",
+        "SaveFPR",
+        "--dump-info",
+        "--mpi",
+        "-e",
+    ]
+    result = call("rocprof-sys", *flags, "--output-path", "out", "-c", f"{program} callers")
+    assert Scenario("out", result).totals == {"outer": 17}
+    assert "ignoring --batch-size, --dyninst-options" in result.stderr
+    shapes = build("shapes.c", PROGRAMS / "shapes.S")
+    assert "--error" in call("instrument", "-e", "-I", ".", "--", shapes, status=1).stderr
+
+
+def test_only_the_selected_regions_are_recorded():
+    program = build_linked("compat.c", "-DWITH_USER_API")
+    done = launch(
+        "R", program, "user", flags=["-i", "0"], settings="SELECTED_REGIONS = run(10) x 1000"
+    )
+    assert done.totals == {"run(10) x 1000": 1, "fib": 1000}
+
+
+def test_avail_opens_with_the_machine():
+    text = output_of(ROCSYS, "avail")
+    level = Path("/proc/sys/kernel/perf_event_paranoid").read_text().strip()
+    assert text.startswith(output_of(ROCSYS, "avail", "--machine"))
+    assert f"perf_event_paranoid is {level}." in text
+    assert level in re.search(r"^> (.{6})", text, re.MULTILINE)[1]
+    result = call("avail")
+    assert (result.stdout[0], result.stderr[:12]) == ("|", "This machine")
+    assert "marker_api" in call("avail", "--list-domains").stdout.split()
+    assert "roctxRangePushA" in call("avail", "--list-operations", "marker_api").stdout.split()
