@@ -64,7 +64,9 @@ fn image(variant: &[&str]) {
         "-Cforce-unwind-tables=yes",
         "-Cstrip=debuginfo",
         "-Clink-arg=-nostartfiles",
-        "-Clink-arg=-Wl,-z,now,-z,nodelete",
+        "-Clink-arg=-Wl,-z,now,-z,nodelete,-z,defs",
+        // It has `dlsym` before glibc 2.34.
+        "-ldl",
         "-lc",
     ];
     rustc(&[&common, variant].concat());

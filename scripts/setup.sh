@@ -32,10 +32,10 @@ require_compilers() {
     install_packages build-essential
 }
 
-# Arguments go to cargo. Of the two build scripts that run a cargo, one only waits, but holds a job.
+# Arguments go to cargo. Of the three build scripts that run a cargo, two only wait, but hold a job.
 build_rocsys() {
     require_compilers
-    cargo build --profile "$BUILD_PROFILE" --locked --jobs $(($(nproc) + 1)) "$@"
+    cargo build --profile "$BUILD_PROFILE" --locked --jobs $(($(nproc) + 2)) "$@"
 }
 
 # Keeps the pinned Python packages in .venv, and puts it first on the path.
@@ -56,13 +56,14 @@ install_thicket() {
     .venv/thicket/bin/pip install --quiet --disable-pip-version-check --no-compile llnl-thicket==2026.1.1
 }
 
+# Arguments go to maturin.
 build_wheel() {
     local target
     target=$(realpath "$(dirname "$rocsys")/..")
     install -D --strip --target-directory python/data/scripts "$rocsys" "$rocsys-avail"
     rm -f "$target"/wheels/rocsys-*.whl
     maturin build --quiet --locked --manifest-path python/Cargo.toml --profile image --compression-level 1 \
-        --target "$(rustc --print host-tuple)" --target-dir "$target/images" --out "$target/wheels"
+        --target "$(rustc --print host-tuple)" --target-dir "$target/images" --out "$target/wheels" "$@"
     rm -r python/data
 }
 
@@ -99,6 +100,13 @@ install_hip() {
         micromamba create --quiet --yes --prefix "$PWD/.hip" --channel conda-forge \
             hip-runtime-amd=6.3.3 rocr-runtime=6.3.3 >/dev/null ||
         echo "conda-forge's HIP could not be installed, so its tests are skipped." >&2
+}
+
+# Debian's Lmod cannot be installed beside its Environment Modules.
+install_lmod() {
+    [[ -d .lmod ]] || ! command -v micromamba >/dev/null ||
+        micromamba create --quiet --yes --prefix "$PWD/.lmod" --channel conda-forge lmod >/dev/null ||
+        echo "conda-forge's Lmod could not be installed, so its test is skipped." >&2
 }
 
 # The real programs that the tests and the benchmarks trace.

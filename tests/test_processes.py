@@ -72,7 +72,7 @@ def test_the_guest_exports_only_its_wrappers():
         for line in output_of("objdump", "-p", "guest.so").splitlines()
         if "NEEDED" in line
     ]
-    assert set(needed) <= {"libc.so.6", "ld-linux-x86-64.so.2"}
+    assert set(needed) <= {"libc.so.6", "libdl.so.2", "ld-linux-x86-64.so.2"}
     # A sanitizer replaces most others, with functions that do not work yet when the guest starts.
     imported = output_of("nm", "--dynamic", "--undefined-only", "--just-symbols", "guest.so")
     assert {name.split("@")[0] for name in imported.split()} == {

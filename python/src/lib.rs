@@ -18,5 +18,12 @@ pub static FILES: &[(&str, &str)] = files!(
     "rocsys/_session.py" "rocsys/coverage.py" "rocsys/outputs.py" "rocsys/profiler.py" "rocsys/user.py"
 );
 
+/// What only an installation needs: the package's other names, and its types.
+pub static INSTALLED_FILES: &[(&str, &str)] = files!(
+    "rocsys/_rocsys.pyi" "rocsys/py.typed"
+    "rocprofsys/__init__.py" "rocprofsys/__main__.py" "rocprofsys/py.typed"
+    "omnitrace/__init__.py" "omnitrace/__main__.py" "omnitrace/py.typed"
+);
+
 /// What an interpreter finds as `sitecustomize` under the launcher.
 pub static STARTER: &str = include_str!("../starter.py");

@@ -80,6 +80,8 @@ pub enum Verb {
     Merge(job::merge::Arguments),
     /// List the components, hardware counters and settings, and which work on this machine
     Avail(Box<avail::Arguments>),
+    /// Lay out the commands, libraries, headers and modulefiles, also under upstream's names
+    Install(crate::install::Arguments),
     /// Record a process that has started this command through librocsys.so
     #[command(hide = true)]
     Collect { pid: u32 },
@@ -207,6 +209,9 @@ fn flag(setting: &Setting, verb: &str) -> Arg {
 
 fn with_settings(verb: Command) -> Command {
     let name = verb.get_name().to_owned();
+    if name == "install" {
+        return verb;
+    }
     // It has letters of its own, and shows the settings as they are.
     if name == "avail" { verb } else { verb.args(TABLE.iter().map(|setting| flag(setting, &name))) }
 }
@@ -283,10 +288,14 @@ fn setting_flags(matches: &ArgMatches) -> SettingFlags {
     SettingFlags(TABLE.iter().filter_map(given).collect())
 }
 
+/// Every verb, with all its flags.
+pub fn command() -> Command {
+    Arguments::command().mut_subcommands(with_settings)
+}
+
 /// Exits if the words make no sense, or ask for help.
 pub fn parse() -> (Verb, SettingFlags) {
-    let command = Arguments::command().mut_subcommands(with_settings);
-    let matches = command.get_matches_from(words());
+    let matches = command().get_matches_from(words());
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     (arguments.verb, setting_flags(&matches))
 }

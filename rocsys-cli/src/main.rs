@@ -6,6 +6,7 @@ mod avail;
 mod causal;
 mod diff;
 mod exports;
+mod install;
 mod instrument;
 mod job;
 mod python;
@@ -32,6 +33,8 @@ enum Error {
     Record(#[from] rocsys_record::Error),
     #[error(transparent)]
     Report(#[from] rocsys_report::Error),
+    #[error(transparent)]
+    Install(#[from] install::Error),
     #[error(
         "no function matches the selection, so nothing was done; see the names with \
          `rocsys instrument --simulate --print-available functions -- PROGRAM`"
@@ -131,6 +134,7 @@ fn main() -> ExitCode {
         Verb::Python(arguments) => python::run(*arguments, flags),
         Verb::Causal(arguments) => causal::run(&arguments, flags),
         Verb::Diff(arguments) => diff::run(&arguments, &flags),
+        Verb::Install(arguments) => install::run(&arguments).map_err(Error::from),
         Verb::Merge(arguments) => job::merge::run(&arguments, &flags),
         Verb::Report(arguments) => report::run(&arguments, &flags),
     };

@@ -35,8 +35,9 @@ const RUNTIME_LIBRARIES: &[&str] = &[
     // GPUs.
     "libamdhip64", "libhsa", "libamd_comgr", "libdrm", "librocprofiler", "libroctracer", "libroctx",
     "librccl", "libcuda.", "libcudart", "libcupti", "libnvidia-", "libnvToolsExt", "libnccl",
-    // The interface of rocsys itself, and the counters that it may use.
-    "librocsys.", "_rocsys.", "memfd:rocsys-", "libpapi.", "libpfm.",
+    // The interface of rocsys itself, also under upstream's names, and the counters that it may use.
+    "librocsys.", "librocprof-sys", "libomnitrace", "_rocsys.", "memfd:rocsys-", "libpapi.",
+    "libpfm.",
 ];
 
 /// Where runtimes keep the plugins that have no common name.
