@@ -56,14 +56,15 @@ install_thicket() {
     .venv/thicket/bin/pip install --quiet --disable-pip-version-check --no-compile llnl-thicket==2026.1.1
 }
 
-# Arguments go to maturin.
+# Arguments go to maturin. Without any, it is quick to make.
 build_wheel() {
     local target
     target=$(realpath "$(dirname "$rocsys")/..")
     install -D --strip --target-directory python/data/scripts "$rocsys" "$rocsys-avail"
     rm -f "$target"/wheels/rocsys-*.whl
-    maturin build --quiet --locked --manifest-path python/Cargo.toml --profile image --compression-level 1 \
-        --target "$(rustc --print host-tuple)" --target-dir "$target/images" --out "$target/wheels" "$@"
+    maturin build --quiet --locked --manifest-path python/Cargo.toml --profile image \
+        --target "$(rustc --print host-tuple)" --target-dir "$target/images" --out "$target/wheels" \
+        "${@:---compression-level=1}"
     rm -r python/data
 }
 
