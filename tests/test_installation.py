@@ -287,7 +287,8 @@ def test_64_launches_at_once_share_a_new_cache_and_a_directory(user):
         done
         for pid in ${pids[@]}; do wait $pid; done
     """)
-    assert launches.stderr == ""
+    # A sample from a process's last moment can find the rest of its stack gone.
+    assert [line for line in launches.stderr.splitlines() if not line.endswith("stacks-cut")] == []
     totals = [json.loads(it.read_text())["totals"] for it in Path("out").rglob("summary*.json")]
     assert [row["calls"] for it in totals for row in it if row["name"] == "split"] == 64 * [100]
     assert len([it for it in Path(".cache").rglob("*") if it.is_file()]) == 2

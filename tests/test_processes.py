@@ -75,7 +75,8 @@ def test_the_guest_exports_only_its_wrappers():
     assert set(needed) <= {"libc.so.6", "libdl.so.2", "ld-linux-x86-64.so.2"}
     # A sanitizer replaces most others, with functions that do not work yet when the guest starts.
     imported = output_of("nm", "--dynamic", "--undefined-only", "--just-symbols", "guest.so")
-    assert {name.split("@")[0] for name in imported.split()} == {
+    # GNU ld lists the other names of `environ` too.
+    assert {name.split("@")[0] for name in imported.split()} - {"_environ", "__environ"} == {
         "__register_atfork",
         "__rseq_offset",
         "__rseq_size",
