@@ -1,7 +1,6 @@
 """Runs rocsys under upstream's names."""
 
 import tempfile
-from functools import cache
 from pathlib import Path
 
 from harness import ROCSYS, Run, run
@@ -22,11 +21,11 @@ ROCPROFSYS_SAMPLING_GPUS = $env:HIP_VISIBLE_DEVICES
 """
 
 
-@cache
 def command(name):
     """`name` is a verb of rocprof-sys, or a whole name."""
     path = Path(LINKS.name, name if name.startswith(("omni", "rocprof")) else f"rocprof-sys-{name}")
-    path.symlink_to(ROCSYS)
+    if not path.exists():
+        path.symlink_to(ROCSYS)
     return path
 
 

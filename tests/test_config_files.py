@@ -41,7 +41,8 @@ def refusal(text, name="a.cfg"):
         CLEAN.replace("ROCPROFSYS", "Omnitrace"),
         CLEAN.replace("= ", '= "').replace("\n", '"\n'),
         CLEAN.replace("\n", "  # as we like it\n").rstrip(),
-        "$N = 50\n$N = 1\nsampling_freq ${N}\noutput_prefix = a $env:SECOND\nuse_pid = 0\nuse_perfetto on",
+        "$N = 50\n$N = 1\nsampling_freq ${N}\n"
+        "output_prefix = a $env:SECOND\nuse_pid = 0\nuse_perfetto on",
         json.dumps(
             {"omnitrace": {"settings": {f"OMNITRACE_{k}": {"value": v} for k, v in MEANT.items()}}}
         ),
@@ -156,7 +157,8 @@ def test_the_metadata_of_a_run_is_a_config_file():
 
 def test_path_keys(monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "12")
-    keys = "%tag%+%argv%+%args%+%arg2%%arg9%+%argt%+%j+%r+%size%+%env{SLURM_JOB_ID}%+$cfg{MAX_DEPTH}+%tag_hash%"
+    keys = "%tag%+%argv%+%args%+%arg2%%arg9%+%argt%+%j+%r+%size%+"
+    keys += "%env{SLURM_JOB_ID}%+$cfg{MAX_DEPTH}+%tag_hash%"
     result = run(ROCSYS, "run", "--time-output=off", "-o", keys, "--", "true", "../a/b", "c")
     assert result.returncode == 0
     md5 = output_of("md5sum", input="true").split()[0]

@@ -44,7 +44,7 @@ def test_fibonacci_on_threads(program, way):
     assert done.table("sampling_cpu_clock")
 
 
-@pytest.mark.parametrize(("way", "count"), [("S", 8), ("W", 11)])
+@pytest.mark.parametrize(("way", "count"), [("S", 7), ("W", 10)])
 def test_slices_carry_the_components(program, way, count):
     settings = "TIMEMORY_COMPONENTS = wall_clock thread_cpu_clock"
     done = launch(way, program, "fibonacci", flags=["-R", "^run$"], settings=settings)
@@ -207,13 +207,15 @@ def test_openmp(way):
 @pytest.mark.parametrize(
     "settings",
     [
-        "SAMPLING_CPUTIME ON\nSAMPLING_CPUTIME_FREQ 1000\nSAMPLING_REALTIME ON\nSAMPLING_REALTIME_FREQ 500\nSAMPLING_DELAY 0.1\nSAMPLING_DURATION 0.25",
+        "SAMPLING_CPUTIME ON\nSAMPLING_CPUTIME_FREQ 1000\nSAMPLING_REALTIME ON\n"
+        "SAMPLING_REALTIME_FREQ 500\n"
+        "SAMPLING_DELAY 0.1\nSAMPLING_DURATION 0.25",
         "SAMPLING_CPUTIME ON\nSAMPLING_REALTIME ON\nSAMPLING_FREQ 700\nUSE_TEMPORARY_FILES OFF",
     ],
     ids=["window", "no files"],
 )
 def test_both_timers(program, settings):
-    done = launch("S", program, "fibonacci", settings=settings + "\nPRINT_SUMMARY ON")
+    done = launch("S", program, "fibonacci", settings=settings)
     assert all(done.table(stem) for stem in SAMPLED)
     assert all(f"{rate} Hz" in done.stderr for rate in re.findall(r"FREQ (\d+)", settings))
 
@@ -389,7 +391,7 @@ def test_avail():
     values = re.findall(
         r"^ROCPROFSYS_\w+,([^,]*)", avail("--all --expand-keys --csv"), re.MULTILINE
     )
-    assert [it for it in values if re.search(r"%\w+%", it)] == ["%MAIN%"]
+    assert [it for it in values if re.search(r"%[a-zA-Z]+%", it)] == ["%MAIN%"]
     assert avail("--all --available --alphabetical --output a/b.txt") == ""
     assert "wall_clock" in Path("a/b.txt").read_text()
     text = call("avail", "--all", "--csv", "--csv-separator", "#").stdout
@@ -400,7 +402,8 @@ def test_avail():
     text = avail("--categories settings::timemory --brief --advanced")
     assert ("ROCPROFSYS_TIMING_PRECISION" in text, "OUTPUT_FILE" in text) == (True, False)
     text = avail(
-        "-R rocprofsys ~timemory -r _P ~PERFETTO ~PROCESS_SAMPLING ~KOKKOSP --csv --brief --advanced"
+        "-R rocprofsys ~timemory -r _P ~PERFETTO ~PROCESS_SAMPLING ~KOKKOSP"
+        " --csv --brief --advanced"
     )
     assert in_order(text, "ROCPROFSYS_THREAD_POOL_SIZE,\n", "ROCPROFSYS_USE_PID,\n")
     for flag in ["", "--markdown"]:

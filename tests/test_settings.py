@@ -29,11 +29,8 @@ def test_every_name_of_upstreams_is_a_setting_or_gets_a_notice():
     settings = table()
     others = [name for name in names if name not in settings]
     lines = [f"{name} =" for name in names if name in settings]
-    lines += [
-        f"{name} = {'host' if 'CATEG' in name else 'all' if 'METRICS' in name else 'off' if 'LOG' in name else 1}"
-        for name in others
-        if name not in ("GPU_PERF_COUNTERS",)
-    ]
+    values = {"PERFETTO_CATEGORIES": "host", "AMD_SMI_METRICS": "all", "LOG_LEVEL": "info"}
+    lines += [f"{name} = {values.get(name, 1)}" for name in others]
     Path("all.cfg").write_text("\n".join(lines))
     told = set(re.findall(r"\w+", call("avail", "--config-file", "all.cfg", "-b").stderr))
     # These are other names of settings, or say where upstream is installed.
@@ -56,8 +53,9 @@ def test_every_setting_is_read_or_gets_a_notice():
         for it in files
         if it.name != "table.rs" or "settings" not in it.parts
     )
+    code = code.replace("self.settings", "settings")
     read = re.findall(
-        r"""(?:settings|self|upper|all|\?)\s*\.(\w+)|settings\["(\w+)|"(regex_\w+)", s""", code
+        r"""(?:settings|upper|self)\s*\.(\w+)|settings\["(\w+)|"(regex_\w+)",\s*s""", code
     )
     fields = re.findall(r"\w+", " ".join(re.findall(r"let Settings \{(.*?)\}", code, re.DOTALL)))
     read = {name.upper() for name in [*map("".join, read), *fields]}
@@ -94,7 +92,7 @@ def outcome(words, variables):
     told = [
         line for line in result.stderr.splitlines() if line.startswith(("rocsys:", "Functions"))
     ]
-    recorded = (outputs.totals, outputs.query(TRACKS)) if "summary.json" in names else None
+    recorded = (outputs.totals, outputs.query(TRACKS)) if "perfetto-trace.proto" in names else None
     return result.returncode, names, tables, recorded, len(told), bool(result.stdout.count(">>>"))
 
 
@@ -152,13 +150,15 @@ EFFECTS = {
         DEFAULT_MIN_INSTRUCTIONS=999+REGEX_MODULE_INCLUDE=libsome""",
     of_regions: "SELECTED_REGIONS=another",
     of_threads: "TRACE_THREAD_CREATE=on TRACE_THREAD_JOIN=on TRACE_THREAD_BARRIERS=on",
-    of_rccl: "USE_ROCTX=off RCCLP_PERMIT_LIST=ncclSend RCCLP_REJECT_LIST=ncclSend RCCLP_COMM_DATA=off",
+    of_rccl: """USE_ROCTX=off RCCLP_PERMIT_LIST=ncclSend RCCLP_REJECT_LIST=ncclSend
+        RCCLP_COMM_DATA=off""",
     of_a_gpu: """USE_ROCTRACER=off ROCTRACER_HIP_API=off ROCTRACER_HIP_ACTIVITY=off
         ROCTRACER_HIP_ACTIVITY=off+ROCTRACER_HSA_ACTIVITY=on ROCM_DOMAINS=kernel_dispatch
         PERFETTO_ROCTRACER_PER_STREAM=off ROCM_EVENTS=SQ_WAVES+USE_ROCPROFILER=off""",
     of_cuda: "USE_CUPTI=off",
     of_kokkos: "KOKKOSP_DEEP_COPY=off",
-    of_ranks: "MPIP_PERMIT_LIST=MPI_Comm_rank MPIP_REJECT_LIST=MPI_Comm_rank COLLAPSE_PROCESSES=on NODE_COUNT=2",
+    of_ranks: """MPIP_PERMIT_LIST=MPI_Comm_rank MPIP_REJECT_LIST=MPI_Comm_rank
+        COLLAPSE_PROCESSES=on NODE_COUNT=2""",
 }
 
 

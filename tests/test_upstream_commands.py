@@ -127,8 +127,9 @@ def test_upstreams_selection():
     assert selected(program, "-I", "^inner$", "^main$", "-m", "inner") == {"main"}
     assert "run" in selected(program, "--min-instructions-loop", "8")
     assert {"inner", "outer"} & selected(
-        program, "-i", "0", "--instruction-exclude", "imul|cdqe"
-    ) <= {"outer"}
+        program, "-i", "0", "--instruction-exclude", "call"
+    ) == set()
+    assert {"inner", "outer"} < selected(program, "-i", "0", "--instruction-exclude", "cpuid")
     library = build("library.c", "-shared", "-fPIC")
     assert selected(library, "-i", "0") < selected(
         library, "-i", "0", "--linkage", "weak", "global"

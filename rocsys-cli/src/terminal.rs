@@ -72,7 +72,10 @@ pub fn show_summary(summary: &Summary, settings: &Settings) {
     if settings.verbose >= 0 {
         match settings.print_summary {
             true => say(format_args!("\n{summary}\n")),
-            false => show_losses(summary),
+            false => {
+                show_losses(summary);
+                say(summary.essentials())
+            }
         }
         let (first, rest) = summary.files.split_at(summary.files.len().min(MAX_ANNOUNCED));
         let (unnamed, last) = rest.split_at(rest.len().saturating_sub(2));

@@ -45,6 +45,8 @@ pub enum Verb {
     Merge(job::merge::Arguments),
     /// List the components, hardware counters and settings, and which work on this machine
     Avail(Box<avail::Arguments>),
+    /// Lay out the commands, libraries, headers and modulefiles, also under upstream's names
+    Install(crate::install::Arguments),
     /// Record a process that has started this command through librocsys.so
     #[command(hide = true)]
     Collect { pid: u32 },

@@ -42,6 +42,9 @@ pub fn run(name: Option<&str>, tables: &Tables<'_>) -> Result<(), Error> {
     if let Some((_, path)) = files.iter().find(|it| it.1.exists() && !arguments.force) {
         return Err(Error::Exists(path.clone()));
     }
+    if let Some(reason) = rocsys_hw::sensors::gpus().err().filter(|_| settings.verbose >= 0) {
+        terminal::warn(format_args!("the settings of GPUs do nothing here: {reason}"));
+    }
     files.iter().try_for_each(|(format, path)| {
         let text = match format {
             ConfigFormat::Json => config_file::json(tables.chosen_settings(), settings),

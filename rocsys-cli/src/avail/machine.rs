@@ -48,6 +48,8 @@ pub fn describe(settings: &Settings) -> String {
         .iter()
         .find(|it| it.describe().name.contains("energy"))
         .map(rocsys_record::availability);
+    let (gpus, agents) = (sensors::gpus(), amd::agents());
+    let has_gpus = gpus.is_ok() || agents.is_ok();
     let count = |count: usize| format!(", {count} found");
     let rows = [
         ("Tracing and causal profiling", Some("yes; they need no privileges".into())),
@@ -61,8 +63,8 @@ pub fn describe(settings: &Settings) -> String {
         ("Hardware counters", Some(counts("perf::INSTRUCTIONS", settings))),
         ("Kernel events", Some(counts("perf::CONTEXT-SWITCHES", settings))),
         ("Energy of processors", energy.map(|it| verdict(it, |()| String::new()))),
-        ("GPU sensors", Some(verdict(sensors::gpus(), |gpus| count(gpus.len())))),
-        ("AMD GPU counters", Some(verdict(amd::agents(), |agents| count(agents.len())))),
+        ("GPU sensors", Some(verdict(gpus, |gpus| count(gpus.len())))),
+        ("AMD GPU counters", has_gpus.then(|| verdict(agents, |agents| count(agents.len())))),
         ("Attaching", Some(attaching())),
     ];
     let level = kernel_setting("perf_event_paranoid");

@@ -253,6 +253,14 @@ impl Summary {
         Ok(())
     }
 
+    /// The lines that stand even without the rest: on sampling and coverage, and the notes.
+    pub fn essentials(&self) -> String {
+        let sampled = self.hot_spots.iter().map(|spots| format!("Sampled   {}", spots.extent()));
+        let coverage = self.coverage.iter().map(|line| format!("Coverage  {line}"));
+        let notes = self.notes().into_iter().map(|note| format!("Note      {}", printable(&note)));
+        sampled.chain(coverage).chain(notes).map(|line| line + "\n").collect()
+    }
+
     fn write_table(
         &self,
         output: &mut Formatter<'_>,
