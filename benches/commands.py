@@ -157,6 +157,16 @@ def coverage() -> None:
 def start_up() -> None:
     plain, own = medians(41, ["/bin/true"], instrument("/bin/true"))
     show("added to /bin/true", f"{1000 * (own - plain):.1f} ms", "30 ms", "")
+    for name in ["rocsys-run", "rocprof-sys-run"]:
+        Path(name).symlink_to(shutil.which("rocsys") or "rocsys")
+    words = ["--output-path", str(OUTPUT), "--", "/bin/true"]
+    own, upstreams = medians(101, ["./rocsys-run", *words], ["./rocprof-sys-run", *words])
+    show(
+        "a launch under upstream's name / ours",
+        f"{upstreams / own:.2f}",
+        "1",
+        f"{1000 * own:.1f} ms",
+    )
 
 
 def memory() -> None:

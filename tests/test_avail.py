@@ -4,7 +4,7 @@ import csv
 from pathlib import Path
 
 import pytest
-from harness import ROCSYS, build_linked, output_of, record, run
+from harness import ROCSYS, build, build_linked, output_of, record, run
 
 AVAIL = ROCSYS.with_name("rocsys-avail")
 
@@ -53,7 +53,7 @@ def test_an_unavailable_component_says_why():
         ("-C -A -c component::memory -r peak --alphabetical", ["current_peak_rss", "peak_rss"]),
         ("-C -R resource -r faults", ["num_minor_page_faults", "num_major_page_faults"]),
         ("-r PRECISION", []),
-        ("-r PRECISION --advanced", ["ROCSYS_TIMING_PRECISION", "ROCSYS_MEMORY_PRECISION"]),
+        ("-r [GY]_PRECISION --advanced", ["ROCSYS_TIMING_PRECISION", "ROCSYS_MEMORY_PRECISION"]),
         ("-R rocprofsys ~timemory -r _PID --advanced", ["ROCSYS_USE_PID"]),
         ("-H -r TOT_CYC", ["PAPI_TOT_CYC"]),
     ],
@@ -82,3 +82,17 @@ def test_categories_and_keys_are_listed():
 def test_bad_flags_are_refused(flags):
     refused = run(AVAIL, *flags.split())
     assert (refused.returncode, refused.stdout) == (2, "")
+
+
+@pytest.mark.parametrize("has_stub", [False, True])
+def test_one_line_says_why_there_is_no_gpu(has_stub, monkeypatch, tmp_path):
+    if Path("/dev/kfd").exists() or Path("/dev/nvidiactl").exists():
+        pytest.skip("this machine has a GPU")
+    if has_stub:
+        build("failing_rocm_smi.c", "-shared", "-fPIC", name="librocm_smi64.so")
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    listing, generating = output_of(AVAIL), run(AVAIL, "-G", "a.cfg")
+    assert generating.returncode == 0
+    for settings, messages in [(listing, listing), (Path("a.cfg").read_text(), generating.stderr)]:
+        assert set(first_column()) - set(settings.split()) <= {"ROCSYS_CONFIG_FILE"}
+        assert messages.count("there is no AMD or NVIDIA GPU") == 1

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from compat import COMMON, Scenario, call, command, launch
-from gpus import program_for
+from gpus import mock
 from harness import PROGRAMS, ROCSYS, Toolchain, build, build_linked, output_of, run
 from parallel import OPEN_MPI, built
 from sampling import require_perf
@@ -198,7 +198,7 @@ def test_patterns_of_mpi(scenario, calls):
 
 @ways("SWR")
 def test_openmp(way):
-    program = build("parallel/openmp.c", "-g", "-fopenmp", toolchain=Toolchain("clang"))
+    program = build("parallel/openmp.c", "-g", "-fopenmp", toolchain=Toolchain("clang", "-O0"))
     done = launch(way, program, flags=["-l", "-i", "8"], settings="USE_OMPT = ON")
     assert any(re.match(r"ompt_.*@[2-9]$", row) for row in done.table())
     assert bool(loops(done)) == (way != "S")
@@ -218,6 +218,7 @@ def test_both_timers(program, settings):
     done = launch("S", program, "fibonacci", settings=settings)
     assert all(done.table(stem) for stem in SAMPLED)
     assert all(f"{rate} Hz" in done.stderr for rate in re.findall(r"FREQ (\d+)", settings))
+    assert ("for 0.25 s" in done.stderr) == ("DURATION" in settings)
 
 
 @ways("SWR")
@@ -249,7 +250,7 @@ def test_one_output_alone_with_dyninsts_flags(program, way, off):
 @pytest.fixture
 def with_mock_gpu(monkeypatch, tmp_path):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-    return program_for("sdk-6.3")
+    return build("gpu/program.c", mock("sdk-6.3"), "-O0")
 
 
 @ways("SWR")

@@ -55,7 +55,7 @@ def test_every_setting_is_read_or_gets_a_notice():
     )
     code = code.replace("self.settings", "settings")
     read = re.findall(
-        r"""(?:settings|upper|self)\s*\.(\w+)|settings\["(\w+)|"(regex_\w+)",\s*s""", code
+        r"""(?:settings|upper|self|\(\)\)\?)\s*\.(\w+)|settings\["(\w+)|"(regex_\w+)",\s*s""", code
     )
     fields = re.findall(r"\w+", " ".join(re.findall(r"let Settings \{(.*?)\}", code, re.DOTALL)))
     read = {name.upper() for name in [*map("".join, read), *fields]}
@@ -89,11 +89,9 @@ def outcome(words, variables):
         if ">>>" in line
     )
     outputs = Outputs(directory)
-    told = [
-        line for line in result.stderr.splitlines() if line.startswith(("rocsys:", "Functions"))
-    ]
+    told = re.findall(r"^(?:rocsys:|Excluded.*|Lost|\[function)", result.stderr, re.MULTILINE)
     recorded = (outputs.totals, outputs.query(TRACKS)) if "perfetto-trace.proto" in names else None
-    return result.returncode, names, tables, recorded, len(told), bool(result.stdout.count(">>>"))
+    return result.returncode, names, tables, recorded, told, bool(result.stdout.count(">>>"))
 
 
 def of_a_library():

@@ -69,12 +69,12 @@ def initialize(command: str | list[str] | None = None) -> None:
             words = [command] if isinstance(command, str) else command or getattr(sys, "argv", [])
             name = os.path.basename(words[0]).removesuffix(".py") if words else ""
             tag = "python" if name.startswith("-") or not name else name.replace("%", "_")
-            has_path = any(it.endswith("_OUTPUT_PATH") for it in os.environ)
+            line = " ".join(["_".join(tag.split()), *map(str, words[1:])])
+            # The environment takes only so much, and only text.
+            line = line.encode(errors="replace").decode()[:4096]
+            is_named = any(it.endswith("_COMMAND_LINE") for it in os.environ)
             try:
-                _rocsys.start(
-                    find_command(),
-                    [] if has_path else [("ROCSYS_OUTPUT_PATH", f"rocsys-{tag}-output")],
-                )
+                _rocsys.start(find_command(), [] if is_named else [("ROCSYS_COMMAND_LINE", line)])
             except RuntimeError as error:
                 return warn(f"recording nothing: {error}")
             State.owner = os.getpid()

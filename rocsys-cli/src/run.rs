@@ -1,6 +1,7 @@
 //! `rocsys run` and `rocsys sample`
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::PathBuf;
 
 use clap::builder::{BoolishValueParser, PossibleValuesParser};
@@ -170,6 +171,7 @@ pub fn run(arguments: Arguments, flags: SettingFlags, of_verb: Values) -> Result
         .extend(arguments.hsa_interrupt.map(|it| ("HSA_ENABLE_INTERRUPT".into(), it)));
     if settings.defaults.are_upstreams() && flags.speaks(&settings) {
         list_changes(&flags, &settings);
+        crate::sampling::tell_of_timers(&settings);
     }
     if let Some(pattern) = arguments.launcher.filter(|_| !flags.is_relaunched) {
         return job::launch::through(&pattern, program, &settings, &flags);
@@ -186,7 +188,10 @@ pub fn run(arguments: Arguments, flags: SettingFlags, of_verb: Values) -> Result
 
 /// For a process that has started this one.
 pub fn collect(pid: u32, flags: &SettingFlags) -> Result<(), Error> {
-    let settings = flags.apply(Settings::default())?;
+    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let words =
+        Vec::from_iter(String::from_utf8_lossy(&line).split_terminator('\0').map(OsString::from));
+    let settings = flags.apply(crate::settings::for_command(&words))?;
     settings.enabled.then_some(()).ok_or(Error::Disabled)?;
     record_regions(Held::join(pid, &settings)?, &settings)
 }

@@ -2,6 +2,9 @@
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
+use rocsys_core::Settings;
+
+use crate::terminal;
 
 const HEADING: &str = "Sampling";
 
@@ -89,5 +92,34 @@ impl Arguments {
         settings.extend(self.device.map(|is_on| ("use_rocm_smi", is_on.to_string())));
         settings.extend((self.host == Some(false)).then(|| ("sampling_cpus", "none".into())));
         settings
+    }
+}
+
+/// As upstream's log does.
+pub fn tell_of_timers(settings: &Settings) {
+    let timers = [
+        (
+            "CPU time",
+            settings.sampling_cputime,
+            settings.sampling_cputime_freq,
+            settings.sampling_cputime_delay,
+        ),
+        (
+            "real time",
+            settings.sampling_realtime,
+            settings.sampling_realtime_freq,
+            settings.sampling_realtime_delay,
+        ),
+    ];
+    for (clock, _, rate, delay) in timers.into_iter().filter(|it| it.1 && settings.use_sampling) {
+        let (rate, delay) =
+            (rate.0.unwrap_or(settings.sampling_freq), delay.0.unwrap_or(settings.sampling_delay));
+        let length = Some(settings.sampling_duration.to_string())
+            .filter(|it| it != "0")
+            .map(|it| format!(", for {it} s"));
+        terminal::warn(format_args!(
+            "sampling {clock} at {rate} Hz after {delay} s{}",
+            length.unwrap_or_default()
+        ));
     }
 }

@@ -111,11 +111,15 @@ impl Launch<'_> {
             return self.key(plain, settings).map(|text| format!("{:x}", md5::compute(text)));
         }
         Some(match key {
-            "tag" => [".py", ".exe"]
-                .iter()
-                .find_map(|ending| self.name.strip_suffix(ending))
-                .unwrap_or(self.name)
-                .into(),
+            "tag" => {
+                let first = settings.command_line.split_whitespace().next();
+                let name = first.and_then(|word| word.rsplit('/').next()).unwrap_or(self.name);
+                [".py", ".exe"]
+                    .iter()
+                    .find_map(|ending| name.strip_suffix(ending))
+                    .unwrap_or(name)
+                    .into()
+            }
             "pid" => self.pid.to_string(),
             "rank" => self.rank.to_string(),
             "nid" => {

@@ -318,7 +318,7 @@ super::define! {
     time_format: TimeFormat = "%F_%H.%M" [rocprofsys timemory io],
     /// End each output's name with the process id. Those of ranks always end with the rank.
     use_pid: bool = "true" [rocprofsys io],
-    /// The words for the path keys such as `%argv%`. Empty is those of the command.
+    /// The words for the path keys such as `%tag%` and `%argv%`. Empty is those of the command.
     command_line: String = "" [rocprofsys io advanced],
     /// The name of the timeline. With a directory part, it is a path of its own.
     perfetto_file: String = "perfetto-trace.proto" [rocprofsys perfetto io advanced],
