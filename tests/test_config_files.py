@@ -163,3 +163,51 @@ def test_path_keys(monkeypatch):
     assert result.returncode == 0
     md5 = output_of("md5sum", input="true").split()[0]
     assert os.listdir() == [f"true+true_a_b_c+a_b_c+c+truea_b_c+12+0+1+12+65535+{md5}"]
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("precision = 2\n$env:ROCPROFSYS_MAX_DEPTH = 4", {"PRECISION": "2", "MAX_DEPTH": "4"}),
+        ("amd_smi_metrics = busy vcn_activity", {"ROCM_SMI_METRICS": "busy,vcn_activity"}),
+    ],
+)
+def test_other_ways_to_a_setting(text, meant):
+    assert changes(text) == meant
+
+
+def test_only_comments_may_be_in_another_encoding():
+    Path("a.cfg").write_bytes(b"# caf\xe9\noutput_path = caf\xe9")
+    assert "line 2: this is not UTF-8" in call("run", "-c", "a.cfg", "--", "true", status=2).stderr
+
+
+def test_a_flag_amends_the_lists_of_a_file():
+    Path("a.cfg").write_text("output_format = json\nrocm_domains = hip,rccl")
+    flags = ["-c", "a.cfg", "-T", "-I", "roctx", "-E", "rcclp", "--export-config=b.json"]
+    call("run", *flags)
+    found = values(ROCPROFSYS_CONFIG_FILE="b.json")
+    assert [found[it] for it in ["TRACE", "USE_ROCTX", "USE_RCCLP"]] == ["true", "true", "false"]
+    assert found["OUTPUT_FORMAT"] == "json,proto"
+
+
+def test_files_are_chosen_by_rank_and_program_and_may_choose_the_defaults(monkeypatch):
+    Path("r3.cfg").write_text("config_file = %tag%.cfg")
+    Path("rocsys-avail.cfg").write_text("defaults = omnitrace")
+    monkeypatch.setenv("OMPI_COMM_WORLD_RANK", "3")
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "4")
+    assert "omnitrace-%tag%-output" in output_of(ROCSYS, "avail", "--config-file", "r%rank%.cfg")
+
+
+def test_a_report_keeps_the_runs_settings_against_the_home_file(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Path(".rocsys.cfg").write_text("timing_units = usec")
+    output_of(ROCSYS, "run", "--timing-units", "msec", "-o", "out", "--", "true")
+    output_of(ROCSYS, "report", "out")
+    assert [row["UNITS"] for row in Outputs("out").rows()] == ["msec"]
+
+
+def test_a_generated_file_changes_nothing_for_causal_runs_and_copies():
+    call("avail", "-G", "a.cfg", "--all")
+    call("causal", "-c", "a.cfg", "-e", "--", "true")
+    assert Path("rocprofsys-true-output/causal").is_dir()
+    assert "ignoring" not in call("instrument", "-C", "a.cfg", "--simulate", "--", "true").stderr

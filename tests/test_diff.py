@@ -1,12 +1,15 @@
 """Comparing runs."""
 
 import json
+import os
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from browser import opened
 from harness import ROCSYS, Outputs, build, instrument, output_of, run
+from parallel import OPEN_MPI
 
 RUNS = 6
 
@@ -86,3 +89,44 @@ def test_upstreams_files_have_the_change_of_each_path():
         "cannot read 'absent'"
         in instrument(program, verb="sample", flags=["--profile-diff", "absent"]).stderr
     )
+
+
+def test_a_gate_does_not_pass_what_it_cannot_see():
+    job = (
+        OPEN_MPI.record(2, OPEN_MPI.build(), "counts").succeeded().file("recording-0.rocsys").parent
+    )
+    shutil.copytree(job, "less")
+    Path("less/recording-1.rocsys").write_bytes(b"")
+    shutil.copytree(job, "cut")
+    os.truncate("cut/recording-1.rocsys", Path("cut/recording-1.rocsys").stat().st_size - 9)
+    gate = [ROCSYS, "diff", "--fail-above", "1e9", job]
+    assert run(*gate, job).returncode == 0
+    for words, cause in [
+        (["less"], "lack ranks"),
+        (["cut"], "incomplete"),
+        ([job, "--filter", "nosuch"], "matches no"),
+    ]:
+        result = run(*gate, *words)
+        assert (result.returncode, cause in result.stderr.splitlines()[-1]) == (1, True)
+    shown = run(ROCSYS, "report", "less", "-n", "1")
+    assert (shown.returncode, "only 1 of the job's 2 ranks" in shown.stderr) == (0, True)
+
+
+def test_the_sum_counts_each_sample_once():
+    sampled = instrument(build("compat.c"), "fibonacci", verb="sample", flags=["--cputime"])
+    words = ["--format", "json", "--component", "sampling_cpu_clock"]
+    rows = json.loads(output_of(ROCSYS, "diff", *words, sampled.directory, sampled.directory))[
+        "rows"
+    ]
+    roots = [int(row["COUNT"]) for row in sampled.rows("sampling_cpu_clock") if row["DEPTH"] == "0"]
+    assert (rows[0]["name"], rows[0]["calls_before"]) == ("[all]", sum(roots))
+
+
+def test_the_latest_run_is_not_the_latest_copy():
+    for name, scenario in [("b", "callers"), ("a", "forks")]:
+        output_of(
+            ROCSYS, "instrument", "--output-path", f"runs/{name}", "--", build("compat.c"), scenario
+        )
+    for path in Path("runs/b").rglob("*.rocsys"):
+        path.touch()
+    assert "fib" in output_of(ROCSYS, "report", "runs", "--view", "flat")

@@ -109,7 +109,7 @@ def test_totals_agree_in_every_format_and_names_stay_text():
         assert [it[0] for it in page.value(CELLS)][:2] == ["leaf", "descend"]
         page.wait_for(HAS_FLAME)
         page.value(
-            "{ const it = document.querySelector('input'); it.value = '^sol'; it.oninput(); }"
+            "{ const it = document.querySelector('input'); it.value = '^solve$'; it.oninput(); }"
         )
         assert [it[0] for it in page.value(CELLS)] == ["solve"]
         share = 100 * total["solve"] / sum(own.values())

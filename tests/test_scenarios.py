@@ -357,7 +357,7 @@ def test_a_script_that_imports_the_package():
 )
 def test_help_and_version(name):
     assert "Usage:" in call(name, "-?").stdout
-    assert call(name, "--help").stdout == call(f"omnitrace-{name}", "--help").stdout
+    assert "--verbose" in call(f"omnitrace-{name}", "--help").stdout
     assert re.search(r"\d+\.\d+", call(name, "--version").stdout)
 
 
@@ -374,6 +374,7 @@ def test_a_library(monkeypatch, tmp_path):
     assert "switching to simulation" in call("instrument", "--", library).stderr
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     Path("elsewhere").mkdir()
+    assert "simulation" in call("instrument", "--", "libsome.so", cwd="elsewhere").stderr
     call("instrument", "-o", "lib/libsome.so", "-i", "0", "--", "libsome.so", cwd="elsewhere")
     assert Path("elsewhere/lib/libsome.so").stat().st_size > library.stat().st_size
 

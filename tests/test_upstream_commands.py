@@ -122,6 +122,8 @@ def test_ranks_get_the_config_of_a_launch_from_outside():
 def test_upstreams_selection():
     program = build("compat.c", "-g")
     assert selected(program) == set()
+    told = call("instrument", "-m", "nosuch", "--", program, "callers").stderr
+    assert ("is called 'nosuch'" in told, "no function is selected" in told) == (True, True)
     assert {"fib", "inner"} & selected(program, "-i", "15") == {"fib"}
     assert selected(program, "-I", "^inner$", "^main$") == {"inner"}
     assert selected(program, "-I", "^inner$", "^main$", "-m", "inner") == {"main"}

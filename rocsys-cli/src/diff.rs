@@ -23,13 +23,20 @@ pub struct Arguments {
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     fail_above: Option<f64>,
     /// Write the table with differential flame graphs to this HTML file, or one graph to an SVG file
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", value_parser = picture)]
     output: Option<PathBuf>,
     /// How to print the table
     #[arg(long, ignore_case = true, default_value = "text", help_heading = view::HEADING)]
     format: Table,
     #[command(flatten)]
     selection: Selection,
+}
+
+fn picture(name: &str) -> Result<PathBuf, &'static str> {
+    let is_known = [".html", ".htm", ".svg"].iter().any(|it| name.to_lowercase().ends_with(it));
+    is_known
+        .then(|| name.into())
+        .ok_or("end the name with .html or .svg; --format gives CSV and JSON")
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
@@ -75,10 +82,11 @@ pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
         .fail_above
         .map_or(Vec::new(), |percent| comparison.regressions(percent, selection.filter.as_ref()));
     regressions.iter().for_each(terminal::warn);
-    arguments
-        .fail_above
-        .filter(|_| !regressions.is_empty())
-        .map_or(Ok(()), |percent| Err(Error::Regression(percent)))
+    match (arguments.fail_above, comparison.blind_spot(selection.filter.as_ref())) {
+        (Some(percent), _) if !regressions.is_empty() => Err(Error::Regression(percent)),
+        (Some(_), Some(cause)) => Err(Error::Undecided(cause)),
+        _ => Ok(()),
+    }
 }
 
 /// Compares a recording with that of its rank in the latest earlier run at `INPUT_PATH`.

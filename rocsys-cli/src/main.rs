@@ -109,6 +109,8 @@ enum Error {
     NoEarlierRun(PathBuf),
     #[error("that is more than --fail-above {0}")]
     Regression(f64),
+    #[error("--fail-above cannot pass, as {0}")]
+    Undecided(&'static str),
     /// Each has been reported.
     #[error("the report is incomplete")]
     Incomplete,

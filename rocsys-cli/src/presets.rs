@@ -111,7 +111,7 @@ pub struct Arguments {
     #[arg(long, num_args = 0..=1, value_name = "FILE", group = "only_shows", help_heading = HEADING)]
     export_config: Option<Option<PathBuf>>,
     /// Poll the GPUs [default: temp,power,busy,mem_usage]
-    #[arg(long, num_args = 0..=1, default_missing_value = "all", value_name = "METRICS", help_heading = HEADING)]
+    #[arg(long, num_args = 0..=1, default_missing_value = "temp,power,busy,mem_usage", value_name = "METRICS", help_heading = HEADING)]
     gpu: Option<String>,
     /// Trace these parts of ROCm [default: hip,kernel,marker,memory]
     #[arg(long, num_args = 0..=1, default_missing_value = "hip,kernel,marker,memory", value_name = "DOMAINS", help_heading = HEADING)]
@@ -158,7 +158,13 @@ fn read(path: &Path) -> Result<Values, Error> {
 
 /// A site's preset wins over a built-in one.
 fn find(name: &str, flags: &SettingFlags) -> Result<Values, Error> {
-    let of_site = of_site(flags)?;
+    // A config file may be a pipe, which can be read once.
+    let known = SettingFlags::new(
+        flags.values().iter().filter(|it| it.0 != "config_file").cloned().collect(),
+        true,
+    )
+    .without_files();
+    let of_site = of_site(if is_built_in(name) || name.contains('/') { &known } else { flags })?;
     match (
         of_site.iter().find(|it| it.0 == name),
         BUILT_IN.iter().find(|it| it.0.eq_ignore_ascii_case(name)),

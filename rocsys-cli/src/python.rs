@@ -158,8 +158,7 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
         files.splice(..0, (!earlier.is_empty()).then(|| earlier.into()));
     }
     let flags = flags.over(Vec::from_iter(settings::config_files(&files)));
-    let (mut settings, exports) =
-        flags.apply_with_exports(settings::for_command(&arguments.script))?;
+    let (mut settings, exports) = flags.apply_with_exports(&arguments.script, &[])?;
     let command = [interpreter(&settings.python_exe)].into_iter().chain(arguments.script);
     let mut program = job::launch::find_program(command.collect())?;
     (program.title, program.variables) = (title, exports);

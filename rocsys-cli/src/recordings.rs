@@ -51,9 +51,11 @@ pub fn runs(path: &Path) -> Result<Vec<Vec<PathBuf>>, Error> {
         return Ok(vec![vec![path.to_owned()]]);
     }
     let inside = entries(path).map_err(|error| Error::Unreadable(path.to_owned(), error))?;
-    let mut runs = BTreeMap::<_, (u64, Vec<_>)>::new();
+    let (mut runs, mut faults) = (BTreeMap::<_, (u64, Vec<_>)>::new(), Vec::new());
     for path in [recordings_among(inside.clone()), recordings_below(inside).concat()].concat() {
-        let recording = Recording::open(&path)?;
+        let Ok(recording) = Recording::open(&path).map_err(|error| faults.push(error)) else {
+            continue;
+        };
         let Process { job, start_unix_ns, .. } = recording.process();
         let run = job.as_ref().map(|job| job.id.clone()).ok_or(path.clone());
         runs.entry(run).or_insert((*start_unix_ns, Vec::new())).1.push(path);
@@ -61,8 +63,11 @@ pub fn runs(path: &Path) -> Result<Vec<Vec<PathBuf>>, Error> {
     let mut runs = Vec::from_iter(runs.into_values());
     runs.sort();
     if runs.is_empty() {
-        Err(Error::NoRecording(path.into()))
+        Err(faults.pop().map_or(Error::NoRecording(path.into()), Error::from))
     } else {
+        faults.iter().for_each(|error| {
+            crate::terminal::warn(format_args!("leaving a recording out: {error}"))
+        });
         Ok(runs.into_iter().map(|it| it.1).collect())
     }
 }
@@ -84,7 +89,12 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>, Error> {
         return Ok(own);
     }
     let mut runs = recordings_below(inside);
-    runs.sort_by_cached_key(|run| run[0].metadata().and_then(|metadata| metadata.modified()).ok());
+    // A copy has other times than its original, so those of files serve only if nothing can be read.
+    let start = |path: &PathBuf| {
+        let recorded = Recording::open(path).ok().map(|it| launch_of(it.process()).time);
+        recorded.or_else(|| path.metadata().and_then(|it| it.modified()).ok())
+    };
+    runs.sort_by_cached_key(|run| start(&run[0]));
     let mut latest = runs.pop().ok_or_else(|| Error::NoRecording(path.to_owned()))?;
     // Each rank may have a directory of its own.
     if let Some(job) = job_of(&latest[0]).filter(|_| latest.len() == 1) {
@@ -167,5 +177,6 @@ pub fn inherited_settings(recording: &Recording) -> Settings {
 
 /// The same, under those that are given now.
 pub fn settings_for(recording: &Recording, flags: &SettingFlags) -> Result<Settings, Error> {
-    flags.apply(inherited_settings(recording))
+    // A site's files are for runs, and this one has had them.
+    flags.without_files().apply(inherited_settings(recording))
 }

@@ -57,7 +57,8 @@ fn names_of(
 /// Returns whether all could be written.
 fn export(path: &PathBuf, arguments: &Arguments, flags: &SettingFlags) -> Result<bool, Error> {
     let recording = Recording::open(path)?;
-    let settings = flags.apply_quietly_over(recordings::inherited_settings(&recording))?;
+    let settings =
+        flags.without_files().apply_quietly_over(recordings::inherited_settings(&recording))?;
     Ok(exports::write(path, &settings, &names_of(&recording, path, arguments, &settings)))
 }
 

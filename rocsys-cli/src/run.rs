@@ -85,6 +85,9 @@ pub struct Arguments {
     /// Put rocsys in front of the first word of the command that matches; mpirun and srun need none
     #[arg(short, long, value_name = "REGEX")]
     launcher: Option<Regex>,
+    /// As --verbose, in upstream's words: off, error, warning, info, debug or trace
+    #[arg(long, value_name = "LEVEL")]
+    log_level: Option<String>,
     /// Set HSA_ENABLE_INTERRUPT for the program
     #[arg(long, value_parser = ["0", "1"], value_name = "0|1", hide_possible_values = true)]
     hsa_interrupt: Option<String>,
@@ -126,6 +129,7 @@ impl Arguments {
             .chain(window.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))))
             .chain(formats)
             .chain(config_files(&self.config))
+            .chain(self.log_level.clone().map(|it| ("log_level", it)))
             .chain(self.profile_diff.first().map(|_| ("diff_output", "on".into())))
             .chain(
                 ["input_path", "input_prefix"].into_iter().zip(self.profile_diff.iter().cloned()),

@@ -20,6 +20,7 @@ pub type Values = Vec<(&'static str, String)>;
 pub struct SettingFlags {
     values: Values,
     pub is_relaunched: bool,
+    ignores_files: bool,
 }
 
 fn check_components(settings: &Settings) -> Option<String> {
@@ -45,7 +46,16 @@ pub fn expanded(text: &str, name: &str, settings: &Settings) -> String {
 
 impl SettingFlags {
     pub fn new(values: Values, is_relaunched: bool) -> Self {
-        Self { values, is_relaunched }
+        Self { values, is_relaunched, ignores_files: false }
+    }
+
+    /// The same flags, with no config file below them but one that they name.
+    pub fn without_files(&self) -> Self {
+        Self {
+            values: self.values.clone(),
+            ignores_files: self.names().all(|it| it != "config_file"),
+            ..*self
+        }
     }
 
     fn gather(&self, below: &Settings, embedded: &[(String, String)]) -> Result<Gathered, Error> {
@@ -55,6 +65,8 @@ impl SettingFlags {
             embedded,
             flags: &self.values,
             command: below.command(),
+            rank: rocsys_record::rank(),
+            ignores_files: self.ignores_files,
             check: Some(check_components),
         }
         .gather()?)
@@ -117,12 +129,13 @@ impl SettingFlags {
         Ok(settings)
     }
 
-    /// As [`SettingFlags::apply`]. Also returns what config files export.
+    /// As [`SettingFlags::apply_over`], for a program that is not found yet. Also returns its variables.
     pub fn apply_with_exports(
         &self,
-        settings: Settings,
+        command: &[OsString],
+        embedded: &[(String, String)],
     ) -> Result<(Settings, Vec<(String, String)>), Error> {
-        self.gather_aloud(&settings, &[]).map(|all| (all.settings, all.exports))
+        self.gather_aloud(&for_command(command), embedded).map(|all| (all.settings, all.exports))
     }
 
     /// The defaults with nothing but the flags over them.

@@ -2,18 +2,25 @@
 
 use std::borrow::Cow;
 
+/// Beside the controls, those that turn a line round, and those that XML forbids.
+fn is_unprintable(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
 /// Escapes control characters, which would break a table's rows or command a terminal.
 ///
 /// ```
 /// assert_eq!(rocsys_core::text::printable("a\n\u{1b}[0m\\"), r"a\n\u{1b}[0m\");
+/// assert_eq!(rocsys_core::text::printable("\u{202e}\u{ffff}"), r"\u{202e}\u{ffff}");
 /// ```
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(char::is_control) {
+    if !text.contains(is_unprintable) {
         return text.into();
     }
     let mut escaped = String::new();
     for character in text.chars() {
-        match character.is_control() {
+        match is_unprintable(character) {
             true => escaped.extend(character.escape_default()),
             false => escaped.push(character),
         }

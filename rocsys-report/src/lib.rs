@@ -60,9 +60,12 @@ pub enum Error {
         /// What is wrong with it.
         source: rocsys_format::recording::Error,
     },
+    /// Lines are asked of another component.
+    #[error("only samples of running threads have lines; leave out --component")]
+    NoLinesOfComponent,
     /// There is nothing to show.
     #[error(
-        "the run has no calls or samples there; check --thread, --rank, --from and --to, or record it with `rocsys sample` or `rocsys instrument`"
+        "the run has no calls or samples there; check --thread, --rank, --from and --to if you gave them, or record it with `rocsys sample` or `rocsys instrument`"
     )]
     Empty,
     /// A component was asked for that the run lacks.

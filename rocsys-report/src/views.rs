@@ -315,6 +315,12 @@ impl Study {
                 measure.sum(),
                 query,
             ),
+            View::Lines
+                if query.component.is_some()
+                    && (!measure.is_sampled || measure.name == "sampling_wall_clock") =>
+            {
+                return Err(Error::NoLinesOfComponent);
+            }
             View::Lines => self.lines(query)?,
         })
     }

@@ -10,7 +10,7 @@ use crate::settings::{RELAUNCHED, SettingFlags};
 /// The words that no flag takes, which upstream ignores.
 pub const SURPLUS: &str = "surplus";
 /// Upstream's other names for the flags of settings. The letters mean this in `run` and `sample`.
-const OTHER_NAMES: [(&str, Option<char>, &[&str]); 21] = [
+const OTHER_NAMES: [(&str, Option<char>, &[&str]); 23] = [
     ("trace", Some('T'), &[]),
     ("profile", Some('P'), &[]),
     ("flat_profile", Some('F'), &[]),
@@ -31,6 +31,8 @@ const OTHER_NAMES: [(&str, Option<char>, &[&str]); 21] = [
     ("process_sampling_delay", None, &["process-wait"]),
     ("process_sampling_duration", None, &["process-duration"]),
     ("sampling_cpus", None, &["cpus"]),
+    ("use_rocm_smi", None, &["use-amd-smi"]),
+    ("rocm_smi_metrics", None, &["amd-smi-metrics"]),
     ("sampling_gpus", None, &["gpus"]),
 ];
 
@@ -125,6 +127,9 @@ pub fn for_words(verb: Command, words: &[OsString]) -> Command {
     if let Some(command) =
         command.filter(|_| words.get(2).and_then(|it| it.to_str()).is_some_and(is_upstreams))
     {
+        let name = std::env::args_os().next().unwrap_or_default();
+        let name = std::path::Path::new(&name).file_name().unwrap_or_default().display();
+        verb = verb.override_usage(format!("{name} [OPTIONS] -- PROGRAM [ARGUMENTS]"));
         // clap wants the last one to be added last.
         verb = verb
             .arg(Arg::new(SURPLUS).index(1).action(ArgAction::Append).hide(true))
@@ -145,8 +150,8 @@ pub fn given(matches: &ArgMatches) -> SettingFlags {
         let words = matches.try_get_many::<String>(&setting.variable()).ok()??;
         Some((setting.name, words.cloned().collect::<Vec<_>>().join(" ")))
     };
-    SettingFlags::new(
-        TABLE.iter().filter_map(given).collect(),
-        matches!(matches.try_get_one(RELAUNCHED), Ok(Some(&true))),
-    )
+    let mut values = Vec::from_iter(TABLE.iter().filter_map(given));
+    // A switch amends these lists, so it must stand above them.
+    values.sort_by_key(|it| !["output_format", "rocm_domains"].contains(&it.0));
+    SettingFlags::new(values, matches!(matches.try_get_one(RELAUNCHED), Ok(Some(&true))))
 }

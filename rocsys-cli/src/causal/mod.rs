@@ -185,11 +185,10 @@ fn generate_config(
 
 /// Ends this process as the last run ended, or fails before one.
 pub fn run(arguments: &Arguments, flags: SettingFlags) -> Result<(), Error> {
-    let mut below = settings::for_command(&arguments.command);
-    for name in ["time_output", "use_pid"].into_iter().filter(|_| !arguments.no_defaults) {
-        below.set(name, "off")?;
-    }
-    let settings = flags.over(arguments.implied_settings()).apply(below)?;
+    let shared = ["ROCSYS_TIME_OUTPUT", "ROCSYS_USE_PID"].map(|name| (name.into(), "off".into()));
+    let shared = if arguments.no_defaults { &[][..] } else { &shared };
+    let (settings, _) =
+        flags.over(arguments.implied_settings()).apply_with_exports(&arguments.command, shared)?;
     job::launch::find_program(arguments.command.clone())?;
     let combinations = arguments.combinations(&settings)?;
     let (count, series) = (combinations.len() * arguments.iterations as usize, Series::begin()?);

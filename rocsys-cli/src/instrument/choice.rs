@@ -69,7 +69,7 @@ pub struct Arguments {
     mode: Option<Mode>,
     /// The function that stands for the whole program
     #[arg(short, long, default_value = "main", value_name = "NAME")]
-    main_function: String,
+    pub main_function: String,
     /// Stop if a selected function cannot be patched
     #[arg(short, long, num_args = 0..=1, default_missing_value = "on", value_name = "ON|OFF", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub error: Option<bool>,

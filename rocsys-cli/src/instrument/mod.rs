@@ -90,7 +90,13 @@ pub fn run(mut arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
             &settings,
         );
     }
-    let mut program = job::launch::find_program(arguments.command.clone())?;
+    let library = |error| {
+        let found = rocsys_record::find_input(&arguments.command[0])
+            .and_then(|path| Program::find(vec![path.into()]).ok());
+        let is_missing = matches!(error, Error::Record(rocsys_record::Error::NotFound(_)));
+        found.filter(|it| is_missing && it.kind == Kind::Library).ok_or(error)
+    };
+    let mut program = job::launch::find_program(arguments.command.clone()).or_else(library)?;
     if arguments.force == Some(true) && program.kind == Kind::Library {
         program.kind = Kind::Dynamic;
     }

@@ -8,8 +8,8 @@ use rocsys_core::Settings;
 use rocsys_core::settings::{Mode, OutputNames};
 use rocsys_core::text::printable;
 use rocsys_patch::Verdict;
-use rocsys_record::Instrumentation;
 use rocsys_record::listing::{self, Reports};
+use rocsys_record::{Instrumentation, Module};
 use rocsys_report::Counts;
 
 use super::choice::Arguments;
@@ -28,6 +28,17 @@ pub fn show(instrumentation: &Instrumentation, arguments: &Arguments, settings: 
         terminal::warn(format_args!(
             "ignoring {}: they steer Dyninst, which rocsys does without",
             ignored.join(", ")
+        ));
+    }
+    let has_main = |module: &Module| {
+        (0..module.verdicts().len()).any(|index| {
+            module.selector.names(&module.binary, index).contains(&arguments.main_function)
+        })
+    };
+    if arguments.main_function != "main" && !instrumentation.analysed().any(has_main) {
+        terminal::warn(format_args!(
+            "ignoring --main-function: no function is called '{}'",
+            arguments.main_function
         ));
     }
     if settings.verbose >= 1 {
@@ -51,10 +62,19 @@ pub fn require_some(
     if arguments.error == Some(true) && !reasons().is_empty() {
         return Err(Error::SomeUnpatched(reasons()));
     }
+    if arguments.simulate
+        || settings.mode == Mode::Sampling
+        || Counts::of(&instrumentation.records()).patched() > 0
+    {
+        return Ok(());
+    }
     // Upstream's floors leave most small programs with nothing but their root.
-    let may_be_none =
-        arguments.simulate || settings.mode == Mode::Sampling || settings.defaults.are_upstreams();
-    if may_be_none || Counts::of(&instrumentation.records()).patched() > 0 {
+    if settings.defaults.are_upstreams() {
+        if settings.verbose >= 0 {
+            terminal::warn(
+                "no function is selected; lower the floor with -i, or name some with -I",
+            );
+        }
         return Ok(());
     }
     if !reasons().is_empty() {

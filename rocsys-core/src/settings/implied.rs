@@ -2,8 +2,32 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::Settings;
 use super::value::{Value, word};
+use super::{Error, Settings, TABLE};
+
+/// Two lists, and the switches that each word of them stands for.
+const LISTED: [(&str, [(&str, &str); 5]); 2] = [
+    (
+        "output_format",
+        [
+            ("trace", "proto"),
+            ("profile", "json,text"),
+            ("json_output", "json"),
+            ("text_output", "text"),
+            ("use_rocpd", "rocpd"),
+        ],
+    ),
+    (
+        "rocm_domains",
+        [
+            ("roctracer_hip_api", "hip_runtime_api"),
+            ("roctracer_hsa_api", "hsa_api"),
+            ("use_roctx", "marker_api"),
+            ("use_rcclp", "rccl_api"),
+            ("roctracer_hip_activity", "kernel_dispatch,memory_copy"),
+        ],
+    ),
+];
 
 /// What kind of run it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,10 +104,58 @@ impl Settings {
         }
     }
 
-    pub(super) fn apply_implications(&mut self) {
+    fn text_of(&self, name: &str) -> String {
+        TABLE.iter().find(|it| it.name == name).map(|it| it.value_in(self)).unwrap_or_default()
+    }
+
+    /// A switch among the flags wins over a list that stands below it.
+    fn amend_lists(&mut self, flags: &[(&str, String)]) -> Result<(), Error> {
+        for (list, switches) in LISTED {
+            let above = flags.rsplit(|it| it.0 == list).next().unwrap_or_default();
+            for (name, own) in
+                switches.into_iter().filter(|it| above.iter().any(|flag| flag.0 == it.0))
+            {
+                let (text, is_on) = (self.text_of(list), self.text_of(name) == "true");
+                let (had, others): (Vec<_>, Vec<_>) =
+                    text.split(',').partition(|word| own.split(',').any(|it| it == *word));
+                if !text.is_empty() && is_on == had.is_empty() {
+                    self.set(
+                        list,
+                        &[others.join(","), if is_on { own } else { "" }.into()].join(","),
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn apply_implications(&mut self, flags: &[(&str, String)]) -> Result<(), Error> {
+        self.amend_lists(flags)?;
         self.apply_output_format();
         if !self.rocm_domains.is_empty() {
             self.apply_domains();
+        }
+        // Ranks get all that was given as flags, where an overruled value would win.
+        for (name, _) in LISTED.into_iter().flat_map(|it| it.1) {
+            let text = self.text_of(name);
+            self.given.entry(name.into()).and_modify(|given| *given = text);
+        }
+        for name in [
+            "vcn_activity",
+            "jpeg_activity",
+            "xgmi",
+            "pcie",
+            "sdma_usage",
+            "gfx_clock",
+            "mem_clock",
+        ]
+        .into_iter()
+        .filter(|it| self.rocm_smi_metrics.has(it))
+        {
+            self.notices
+                .entry("rocsys does not poll those sensors".into())
+                .or_default()
+                .insert(name.into());
         }
         self.roctracer_hip_activity |= self.roctracer_hsa_activity;
         self.sampling_cputime |=
@@ -92,5 +164,6 @@ impl Settings {
             self.verbose = self.verbose.max(2);
         }
         self.clear_for_causal_run();
+        Ok(())
     }
 }

@@ -30,6 +30,10 @@ pub struct Layers<'a> {
     pub flags: &'a [(&'a str, String)],
     /// The words of the program, for path keys.
     pub command: &'a [String],
+    /// The process's rank, for those too.
+    pub rank: u32,
+    /// Whether no config file is read.
+    pub ignores_files: bool,
     /// Says what is wrong with a value from a file, where its type cannot tell.
     pub check: Option<fn(&Settings) -> Option<String>>,
 }
@@ -70,13 +74,21 @@ impl Layers<'_> {
         Ok(Gathered { settings, exports, unknown })
     }
 
-    fn files(&self, upper: &Settings) -> Vec<PathBuf> {
-        let name = self
-            .command
+    /// The program's base name.
+    fn name(&self) -> &str {
+        self.command
             .first()
             .and_then(|word| Path::new(word).file_name()?.to_str())
-            .unwrap_or_default();
-        let launch = Launch { name, pid: std::process::id(), rank: 0, time: SystemTime::now() };
+            .unwrap_or_default()
+    }
+
+    fn files(&self, upper: &Settings) -> Vec<PathBuf> {
+        let launch = Launch {
+            name: self.name(),
+            pid: std::process::id(),
+            rank: self.rank,
+            time: SystemTime::now(),
+        };
         let is_one = Path::new(&upper.config_file).is_file();
         let named = upper
             .config_file
@@ -89,20 +101,24 @@ impl Layers<'_> {
         named
             .map(|it| launch.expand(it, upper).into())
             .chain(in_home)
-            .filter(|_| !upper.suppress_config)
+            .filter(|_| !upper.suppress_config && !self.ignores_files)
             .collect()
     }
 
     /// The defaults, with the config files over them. `upper` is what the other layers say.
     fn lower(&self, upper: &Settings) -> Result<Gathered, LayerError> {
         let mut settings = Settings { command: self.command.into(), ..Settings::default() };
-        upper
-            .defaults
-            .values()
-            .into_iter()
-            .try_for_each(|(name, value)| settings.set(name, value))?;
+        let is_strict = upper.given.contains_key("strict_config").then_some(upper.strict_config);
+        let mut reader =
+            Reader::new(settings.clone(), (self.name().into(), self.rank), is_strict, self.check);
+        self.files(upper).iter().try_for_each(|path| reader.read(path))?;
+        let defaults =
+            if upper.given.contains_key("defaults") { upper.defaults } else { reader.defaults() };
+        let (entries, exports, unknown) = reader.finish()?;
+
+        defaults.values().into_iter().try_for_each(|(name, value)| settings.set(name, value))?;
         // Upstream's two outputs stand in for each other, but only outside files.
-        if upper.defaults.are_upstreams()
+        if defaults.are_upstreams()
             && (!upper.trace || upper.given.contains_key("profile") && upper.profile)
         {
             [("trace", "off"), ("profile", "on")]
@@ -110,20 +126,16 @@ impl Layers<'_> {
                 .try_for_each(|(name, value)| settings.set(name, value))?;
         }
         self.lowest.iter().try_for_each(|(name, value)| settings.set(name, value))?;
-        let mut reader = Reader::new(
-            upper.given.contains_key("strict_config").then_some(upper.strict_config),
-            self.check,
-        );
-        self.files(upper).iter().try_for_each(|path| reader.read(path))?;
-        let (entries, exports, unknown) = reader.finish()?;
         for (name, value) in entries {
             // A generated file has every setting, and those that it leaves alone were not chosen.
             let mut changed = settings.clone();
             changed.set(&name, &value)?;
-            if TABLE
-                .iter()
-                .find(|it| it.name == name)
-                .is_none_or(|it| it.value_in(&changed) != it.value_in(&settings))
+            // Those of a kind of value win over the general one by being given.
+            if name.ends_with("_precision")
+                || TABLE
+                    .iter()
+                    .find(|it| it.name == name)
+                    .is_none_or(|it| it.value_in(&changed) != it.value_in(&settings))
             {
                 settings = changed;
             }
@@ -169,7 +181,7 @@ impl Layers<'_> {
         {
             all.settings.set(name, &is_on.to_string())?;
         }
-        all.settings.apply_implications();
+        all.settings.apply_implications(self.flags)?;
         Ok(all)
     }
 }

@@ -70,4 +70,5 @@ word_list! {
     /// Some sensors of a GPU.
     GpuMetrics, "a list of busy, temp, power and mem_usage",
     "busy" | "usage" | "utilization", "temp" | "temperature", "power", "mem_usage" | "memory",
+    "vcn_activity", "jpeg_activity", "xgmi", "pcie", "sdma_usage", "gfx_clock", "mem_clock",
 }

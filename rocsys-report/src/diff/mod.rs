@@ -84,6 +84,9 @@ pub struct Side {
     sum: Study,
     /// For each run, by component and function.
     runs: Vec<BTreeMap<String, BTreeMap<Arc<str>, Amount>>>,
+    /// For each run, the number of samples of each sampled component. A stack counts once.
+    samples: Vec<BTreeMap<String, u64>>,
+    missing_ranks: std::collections::BTreeSet<usize>,
 }
 
 impl Side {
@@ -97,6 +100,14 @@ impl Side {
                 .collect()
         };
         self.runs.push(study.measures.iter().map(|it| (it.name.clone(), flat(it))).collect());
+        let samples = |it: &Measure| {
+            (
+                it.name.clone(),
+                it.paths().filter(|path| path.1 == 0).map(|path| it.tree[path.0].all_calls()).sum(),
+            )
+        };
+        self.samples.push(study.measures.iter().filter(|it| it.is_sampled).map(samples).collect());
+        self.missing_ranks.insert(study.missing_ranks);
         self.sum.add(study.into());
     }
 }
@@ -117,17 +128,19 @@ fn changes(sides: &[Side; 2], Measure { name, unit, .. }: &Measure) -> Changes {
     let names = runs().filter_map(|it| it.1).flat_map(BTreeMap::keys);
     let (mut functions, mut whole) =
         (BTreeMap::from_iter(names.map(|it| (it.clone(), Row::default()))), Row::default());
-    for (side, run) in runs() {
-        let (mut sum, add) = (Amount::default(), |row: &mut Row, amount: Amount| {
-            row.own.0[side].add(amount.own);
-            row.calls.0[side].add(amount.all_calls() as f64);
-        });
+    let samples = sides.iter().flat_map(|side| &side.samples).map(|run| run.get(name).copied());
+    for ((side, run), samples) in runs().zip(samples) {
+        let (mut sum, add) =
+            (Amount::default(), |row: &mut Row, amount: Amount, calls: Option<u64>| {
+                row.own.0[side].add(amount.own);
+                row.calls.0[side].add(calls.unwrap_or(amount.all_calls()) as f64);
+            });
         for (name, row) in &mut functions {
             let amount = run.and_then(|run| run.get(name)).copied().unwrap_or_default();
-            add(row, amount);
+            add(row, amount, None);
             sum += amount;
         }
-        add(&mut whole, sum);
+        add(&mut whole, sum, samples);
     }
     let mut changes = Changes {
         name: name.clone(),
@@ -219,6 +232,20 @@ impl Comparison {
     /// With at most `limit` functions of each component, the largest real changes first.
     pub fn sheet(&self, limit: usize, filter: Option<&Regex>) -> Sheet {
         self.sheet_of(&self.components, limit, filter)
+    }
+
+    /// Why [`Comparison::regressions`] could miss one, if it could.
+    pub fn blind_spot(&self, filter: Option<&Regex>) -> Option<&'static str> {
+        let mut names = self.components[0].functions.iter().map(|it| &*it.0).chain([WHOLE]);
+        if self.notes().any(|note| note.contains(crate::study::INCOMPLETE)) {
+            Some("a recording is incomplete; record that run again")
+        } else if self.sides[0].missing_ranks.union(&self.sides[1].missing_ranks).count() > 1 {
+            Some("some runs lack ranks that others have; give whole runs")
+        } else {
+            filter
+                .filter(|filter| !names.any(|name| filter.is_match(name)))
+                .map(|_| "--filter matches no function; correct it")
+        }
     }
 
     /// What has grown by more than this percentage and by more than noise, in the first component.

@@ -62,6 +62,7 @@ pub fn write_exports(
     match (!wanted.is_empty())
         .then(|| Study::read(std::slice::from_ref(recording), &Part::WHOLE, settings))
     {
+        Some(Ok(study)) if study.measures.is_empty() => results.push(Err(Error::Empty)),
         Some(Ok(study)) => {
             results.extend(wanted.into_iter().map(|(format, _, stem, extension)| {
                 let bytes = study.stacks(

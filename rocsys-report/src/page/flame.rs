@@ -17,6 +17,15 @@ const PREAMBLE: &str = "<!doctype html><script>history.replaceState = () => {};<
 :root { color-scheme: light dark } body { margin: 0; overflow: hidden } svg { width: 100% } svg > rect { fill: none } \
 svg > text { fill: CanvasText !important } #search { display: none }</style>";
 
+/// inferno reads a meaning into a last word of digits, and into endings such as `_[k]`. A character
+/// without width, which the page's search drops, keeps them as they are.
+fn shielded(name: &str) -> String {
+    let has_meaning = name.ends_with(|it: char| it.is_ascii_digit() || it == '.')
+        && name.contains(' ')
+        || name.ends_with(']') && name.contains("_[");
+    folded::frame(&format!("{name}{}", if has_meaning { "\u{2060}" } else { "" }))
+}
+
 /// A side of an amount.
 pub type Size = fn(&Amount) -> f64;
 
@@ -30,7 +39,7 @@ pub fn svg(
     mut max_bytes: usize,
 ) -> Option<String> {
     let (tree, (unit, factor)) = (&measure.tree, whole_unit(measure));
-    let name = |node: NodeId| folded::frame(&shortened(labels.text(tree.label(node)), NAME_WIDTH));
+    let name = |node: NodeId| shielded(&shortened(labels.text(tree.label(node)), NAME_WIDTH));
     let mut widths = Vec::from_iter(
         sizes.iter().map(|size| measure.widths(|it| (factor * size(it)).round().max(0.0))),
     );

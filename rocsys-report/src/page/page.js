@@ -29,6 +29,8 @@ function search(input) {
   // While the flame graph has a search, its prompt only ends that.
   const flame = input.parentNode.querySelector("iframe")?.contentWindow;
   if (flame?.searching) flame.search_prompt();
+  // Its titles have the amounts after the names.
+  if (flame?.g_to_text) flame.g_to_func = (group) => flame.g_to_text(group).replace(/\u2060? \([^(]*\)$/, "");
   if (input.value) flame?.search?.(input.value);
 }
 

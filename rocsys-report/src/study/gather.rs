@@ -177,7 +177,12 @@ impl Study {
         let (profile, losses) = (&pass.replay.outputs.profile, pass.losses());
         let notes = [
             (!losses.is_empty()).then(|| {
-                format!("'{}' is incomplete: {}", pass.recording.path.display(), by_cause(&losses))
+                format!(
+                    "'{}' {}{}",
+                    pass.recording.path.display(),
+                    super::INCOMPLETE,
+                    by_cause(&losses)
+                )
             }),
             profile.tail.map(|_| {
                 "percentiles and windows cover only the events that the flight recorder kept".into()

@@ -24,6 +24,8 @@ use crate::summary::Who;
 use crate::timeline::Filter;
 use crate::{Error, Recording, Window};
 
+/// What the notes on losses have in them.
+pub(crate) const INCOMPLETE: &str = "is incomplete: ";
 /// So many recordings are in memory at once.
 const BATCH: usize = 16;
 
@@ -76,6 +78,8 @@ pub struct Study {
     pub(crate) courses: Vec<Course>,
     /// When the first rank began, in nanoseconds since 1970.
     pub(crate) start_unix_ns: Option<u64>,
+    /// How many ranks of its job have no recording here.
+    pub(crate) missing_ranks: usize,
     /// What a reader must know.
     pub notes: BTreeSet<String>,
 }
@@ -114,10 +118,38 @@ impl Study {
     /// Reads the recordings of one run.
     pub fn read(paths: &[PathBuf], part: &Part, settings: &Settings) -> Result<Self, Error> {
         let describe = |path| {
-            Recording::open(path).map(|it| (it.path, it.process.rank, it.process.start_unix_ns))
+            Recording::open(path).map(|it| {
+                (
+                    it.path,
+                    it.process.rank,
+                    it.process.start_unix_ns,
+                    it.process.job.map_or(0, |job| job.size),
+                )
+            })
         };
-        let mut all = paths.par_iter().map(|path| describe(path)).collect::<Result<Vec<_>, _>>()?;
-        let mut study = Self { start_unix_ns: all.iter().map(|it| it.2).min(), ..Self::default() };
+        let (mut all, mut faults) = (Vec::new(), Vec::new());
+        for (path, result) in
+            paths.iter().zip(Vec::from_par_iter(paths.par_iter().map(|path| describe(path))))
+        {
+            match result {
+                Ok(found) => all.push(found),
+                Err(error) if paths.len() == faults.len() + 1 => return Err(error),
+                Err(error) => faults.push(format!("'{}' {INCOMPLETE}{error}", path.display())),
+            }
+        }
+        let (found, size) = (
+            BTreeSet::from_iter(all.iter().map(|it| it.1)).len(),
+            all.iter().map(|it| it.3 as usize).max().unwrap_or(0),
+        );
+        faults.extend(
+            (found < size).then(|| format!("this has only {found} of the job's {size} ranks")),
+        );
+        let mut study = Self {
+            start_unix_ns: all.iter().map(|it| it.2).min(),
+            missing_ranks: size.saturating_sub(found),
+            notes: faults.into_iter().collect(),
+            ..Self::default()
+        };
         let (origin, mut settings) = (study.start_unix_ns.unwrap_or(0), settings.clone());
         settings.timeline_profile = false;
         all.retain(|it| part.ranks.contains(it.1));

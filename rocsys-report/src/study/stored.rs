@@ -32,7 +32,7 @@ pub struct Stored {
 
 impl From<Study> for Stored {
     fn from(
-        Study { labels, measures, latencies, lines, courses, start_unix_ns, notes }: Study,
+        Study { labels, measures, latencies, lines, courses, start_unix_ns, notes, .. }: Study,
     ) -> Self {
         let rows = |measure: Measure| Rows {
             rows: measure

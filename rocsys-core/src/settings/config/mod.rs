@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use self::text::{Line, Variables};
-use super::{Error, Launch, PREFIXES, Settings, TABLE};
+use super::{Defaults, Error, Launch, PREFIXES, Settings, TABLE};
 use crate::text::shortened;
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -25,8 +25,8 @@ type Pairs = Vec<(String, String)>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConfigError {
-    /// The system refused, or it is not text.
-    #[error("cannot read the config file '{0}': {1}; name a text file in UTF-8")]
+    /// The system refused.
+    #[error("cannot read the config file '{0}': {1}; check its path")]
     Unreadable(PathBuf, #[source] io::Error),
     /// It is past the limit.
     #[error("the config file '{0}' is larger than 1 MiB; name a file of settings")]
@@ -39,6 +39,8 @@ pub enum ConfigError {
 /// Takes in files one after another.
 #[derive(Default)]
 pub(super) struct Reader {
+    /// The program's name and the rank, for path keys.
+    launch: (String, u32),
     /// What the flags or the environment say, which wins over the files.
     is_strict: Option<bool>,
     check: Option<fn(&Settings) -> Option<String>>,
@@ -54,6 +56,11 @@ pub(super) struct Reader {
     files: usize,
 }
 
+fn is_setting(variable: &str) -> bool {
+    let name = PREFIXES.iter().find_map(|prefix| variable.strip_prefix(prefix));
+    name.is_some_and(|name| TABLE.iter().any(|it| it.name.eq_ignore_ascii_case(name)))
+}
+
 fn load(path: &Path) -> Result<String, ConfigError> {
     let (mut bytes, unreadable) = (Vec::new(), |error| ConfigError::Unreadable(path.into(), error));
     File::open(path)
@@ -62,17 +69,28 @@ fn load(path: &Path) -> Result<String, ConfigError> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(ConfigError::TooLarge(path.into()));
     }
-    String::from_utf8(bytes).map_err(|error| unreadable(io::Error::other(error)))
+    Ok(String::from_utf8_lossy(&bytes).into())
 }
 
 impl Reader {
-    pub fn new(is_strict: Option<bool>, check: Option<fn(&Settings) -> Option<String>>) -> Self {
-        Self { is_strict, check, ..Self::default() }
+    pub fn new(
+        settings: Settings,
+        launch: (String, u32),
+        is_strict: Option<bool>,
+        check: Option<fn(&Settings) -> Option<String>>,
+    ) -> Self {
+        Self { settings, launch, is_strict, check, ..Self::default() }
+    }
+
+    /// Those that the files ask for.
+    pub fn defaults(&self) -> Defaults {
+        self.settings.defaults
     }
 
     /// A relative path is looked for beside the including file first.
     fn include(&mut self, (from, line): (&Path, usize), names: &str) -> Result<(), ConfigError> {
-        let launch = Launch { name: "", pid: std::process::id(), rank: 0, time: SystemTime::now() };
+        let (name, rank) = self.launch.clone();
+        let launch = Launch { name: &name, pid: std::process::id(), rank, time: SystemTime::now() };
         for name in names.split([':', ';']).map(str::trim).filter(|it| !it.is_empty()) {
             let name = launch.expand(name, &self.settings);
             let path = from
@@ -109,6 +127,9 @@ impl Reader {
         let (upper, fault) = (name.to_uppercase().replace('-', "_"), |cause| {
             ConfigError::Line(path.into(), line, cause)
         });
+        if [name, &value].iter().any(|it| it.contains(char::REPLACEMENT_CHARACTER)) {
+            return Err(fault("this is not UTF-8; save the file so".into()));
+        }
         let prefixed = PREFIXES.iter().find_map(|prefix| upper.strip_prefix(prefix));
         let bare = prefixed.unwrap_or(&upper).to_lowercase();
         match self.settings.set(&bare, &value) {
@@ -146,7 +167,12 @@ impl Reader {
             {
                 Line::Blank => {}
                 Line::Setting(name, value) => self.add((path, number), &name, value)?,
-                Line::Export(name, value) => self.exports.push((name, value)),
+                Line::Export(name, value) => {
+                    if is_setting(&name) {
+                        self.add((path, number), &name, value.clone())?;
+                    }
+                    self.exports.push((name, value));
+                }
             }
         }
         Ok(())
@@ -203,7 +229,11 @@ impl Reader {
 pub fn read_config(path: &Path) -> Result<Vec<(String, String)>, ConfigError> {
     let mut reader = Reader::default();
     reader.read(path)?;
-    let (entries, exports, _) = reader.finish()?;
+    let (mut entries, exports, _) = reader.finish()?;
+    // A generated file has these too, and nobody chose them.
+    entries.retain(|(name, value)| {
+        !TABLE.iter().any(|it| it.name == name && it.why_ignored().is_some() && it.default == value)
+    });
     Ok(exports
         .into_iter()
         .chain(
