@@ -88,7 +88,8 @@ def test_lines_with_points_from_the_macros():
     causal("-m", "line", "-S", "causal.c", "-SE", "nothing", "--", program, "rest", "80")
     lines = (PROGRAMS / "causal.c").read_text().splitlines()
     assert point_names() == {"request", f"{PROGRAMS}/causal.c:{lines.index('    PROGRESS') + 1}"}
-    first = experiments()[0]
+    # A point that is not visited while an experiment settles is left out of it.
+    first = next(it for it in experiments() if len(it["progress_points"]) == 2)
     throughput, latency = first["progress_points"]
     assert latency["departure"] == pytest.approx(throughput["delta"], abs=1)
     assert latency["time"] < throughput["time"] - 3_000_000 * throughput["delta"]

@@ -67,8 +67,10 @@ def test_attaching(program):
     with subprocess.Popen([program, "endless"], stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         flags = ["-p", str(process.pid), "-ME", r"\.cpp$", "-E", "fib", "-l", "-i", "8", "-d", "1"]
-        result = run(command("instrument"), "-C", "common.cfg", *flags)
-        Path("stop").touch()
+        try:
+            result = run(command("instrument"), "-C", "common.cfg", *flags)
+        finally:
+            Path("stop").touch()
     done = Scenario("out", result)
     assert (done.status, process.returncode) == (0, 0), done.stderr
     assert done.stderr.index("perfetto-trace.proto") < done.stderr.index("wall_clock.txt")

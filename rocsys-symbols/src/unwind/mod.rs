@@ -132,6 +132,11 @@ impl Unwinder<'_, '_, '_> {
                     result => result,
                 }
             }
+            Method::Inferred(_) | Method::Guess
+                if x86_64::starts_thread(&image.elf, address, registers) =>
+            {
+                return Ok(None);
+            }
             Method::Inferred(rule) => {
                 let caller = rule.apply(&mut Frame { registers, section: &[], read: self.read })?;
                 self.checked(caller)

@@ -47,6 +47,21 @@ pub fn ends_thread(elf: &Elf, address: u64) -> bool {
     code[..straight].windows(2).any(|pair| is_system_call(pair, SYS_EXIT))
 }
 
+/// Whether a new thread was stopped where glibc's `clone` tells it from its parent by a result of 0.
+pub fn starts_thread(elf: &Elf, address: u64, registers: &Registers) -> bool {
+    if !registers.interrupted || registers.get(gimli::X86_64::RAX) != Some(0) {
+        return false;
+    }
+    let code = first(elf, address, 12);
+    let is_check =
+        |it: &&Instruction| matches!(it.mnemonic(), Mnemonic::Test | Mnemonic::Jl | Mnemonic::Je);
+    let checks = code.iter().take_while(is_check).count();
+    matches!(&code[checks..], [parent, child, ..] if checks > 0
+        && parent.mnemonic() == Mnemonic::Ret
+        && has_operands(child, Mnemonic::Xor, [Register::RBP; 2]))
+        && code.windows(2).any(|pair| is_system_call(pair, SYS_EXIT))
+}
+
 /// Whether `address` is glibc's `__start_context`, which `makecontext` plants as a return address.
 pub fn ends_fiber(elf: &Elf, address: u64) -> bool {
     let code = first(elf, address, 2);

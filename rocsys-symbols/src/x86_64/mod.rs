@@ -13,6 +13,7 @@ pub use common::{CommonCache, CommonUnwinder};
 pub use flow::{frame_depth, least_frame_depth, rule_from_code};
 pub use idioms::{
     ends_fiber, ends_thread, interrupted_registers, returns_from_signal, starts_process,
+    starts_thread,
 };
 pub use inspect::{Call, Exit, builds_frame, call_before, end_of_code, exits, linkage_stub};
 pub use registers::{BP, IP, Registers, SP, is_general};

@@ -83,6 +83,14 @@ fn blocked_threads_unwind_without_a_known_frame_pointer() {
 }
 
 #[test]
+fn a_thread_unwinds_from_its_first_instruction() {
+    let workshop = Workshop::new();
+    workshop.run("gcc -O2 -static -pthread $SRC/frames.c");
+    let all = snapshots(&workshop, 1, "./a.out thread");
+    assert_has(&check("thread", &all, Snapshot::all_registers), &["start_thread", "work"]);
+}
+
+#[test]
 fn the_stack_of_a_fiber_has_a_root() {
     let workshop = Workshop::new();
     workshop.run("gcc -O2 -static $SRC/frames.c");
