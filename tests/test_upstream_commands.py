@@ -104,6 +104,12 @@ def test_ci_makes_an_open_region_a_failure():
     assert "CI is on" in call("run", "--ci", "--", program, status=1).stderr
 
 
+def test_ci_lets_cut_stacks_pass():
+    flags = ["--ci", "--sampling-wait", "0"]
+    result = call("sample", *flags, "--", build("sampled.c", "-g"), "bottomless")
+    assert "stacks-cut" in result.stderr
+
+
 def test_a_launcher_is_left_alone():
     result = call("run", "-l", "^true$", "-o", "out", "--", "env", "A=1", "true")
     assert [it["command"] for it in Scenario("out", result).summary["processes"]] == [["true"]]

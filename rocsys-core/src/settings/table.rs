@@ -394,7 +394,7 @@ super::define! {
     debug: bool = "false" [rocprofsys debugging advanced],
     /// Add what rocsys says to this file too. May hold path keys.
     log_file: String = "" [rocprofsys debugging advanced],
-    /// End with status 1 if anything was lost, or a region was left open.
+    /// End with status 1 if anything but the callers of a sample was lost, or a region was left open.
     ci: bool = "false" [rocprofsys debugging advanced],
     /// No effect: rocsys writes the timeline itself, without Perfetto's SDK and its buffers.
     perfetto_backend: String = "inprocess" [rocprofsys perfetto ignored advanced],

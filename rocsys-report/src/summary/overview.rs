@@ -19,9 +19,11 @@ pub struct Overview {
 }
 
 impl Summary {
-    /// Whether nothing was lost, and no region was left open.
+    /// Whether nothing was lost, and no region was left open. Cut stacks are let pass: whether a
+    /// sample falls where its callers cannot be found is chance.
     pub fn is_flawless(&self) -> bool {
-        self.losses.is_empty() && self.tallies.unfinished_regions == 0
+        self.losses.keys().all(|cause| cause == "stacks-cut")
+            && self.tallies.unfinished_regions == 0
     }
 
     pub(crate) fn overview(&self) -> Overview {
