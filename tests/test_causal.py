@@ -1,6 +1,7 @@
 """Causal profiling. Its accuracy is measured in benches/, and the delays are tested in Rust."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from sampling import ORDINARY, require_perf
 
 RESULTS = Path("out/causal/experiments.json")
 ROUND = ["-p", "finish_round"]
+CROWDED = "threads waited for a processor"
 
 
 def causal(*words, status=0):
@@ -76,11 +78,19 @@ def test_an_unchanged_program_gets_delays_files_and_a_table(program, backend):
     ("flags", "script"), [(ROUND, "exec $0 pool 300"), (["-e", "-n", "3"], "$0 pool 40; true")]
 )
 def test_threads_and_shells_that_only_wait_take_nothing_from_a_gain(program, flags, script):
-    causal(*flags, "-s", "0,50", "-F", "^slow$", "--", "sh", "-c", script, program)
+    said = causal(*flags, "-s", "0,50", "-F", "^slow$", "--", "sh", "-c", script, program).stderr
     (slow,) = json.loads(RESULTS.with_suffix(".ranking.json").read_text())["points"][0][
         "candidates"
     ]
-    assert slow["curve"][0]["gain"] == pytest.approx(48, abs=28)
+    gain, expected = slow["curve"][0]["gain"], pytest.approx(48, abs=28)
+    if gain != expected and CROWDED in said:
+        pytest.skip("other programs took the processors, so the gain is unknown")
+    assert gain == expected
+
+
+def test_threads_that_share_a_processor_are_warned_of(program):
+    one = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    assert CROWDED in causal(*ROUND, "--", *one, program, "80:80", "100").stderr
 
 
 def test_lines_with_points_from_the_macros():

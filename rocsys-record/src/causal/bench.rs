@@ -8,6 +8,7 @@ use rocsys_causal::{Active, Experiment, Planner, Ranking, Run, Sampled};
 use rocsys_format::timer::kind;
 
 use super::candidates::{Candidates, Question};
+use super::crowding::Crowding;
 use crate::sample::SharedBoard;
 use crate::sys;
 
@@ -49,6 +50,7 @@ pub struct Bench {
     pub run: Run,
     /// The samples of each candidate during experiments.
     pub measured_hits: Vec<u64>,
+    pub crowding: Crowding,
 }
 
 impl Bench {
@@ -67,7 +69,10 @@ impl Bench {
         if !questions.is_empty() {
             self.candidates.answer(&questions, &self.board.lab.map);
         }
-        self.board.lab.lease_ns.store(sys::monotonic_ns() + LEASE_NS, Relaxed);
+        let now_ns = sys::monotonic_ns();
+        self.board.lab.lease_ns.store(now_ns + LEASE_NS, Relaxed);
+        self.crowding.processes.extend(questions.iter().map(|it| it.pid));
+        self.crowding.watch(now_ns);
     }
 
     pub fn counters(&self) -> Counters {

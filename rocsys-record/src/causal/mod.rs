@@ -2,6 +2,7 @@
 
 mod bench;
 mod candidates;
+mod crowding;
 mod notes;
 mod points;
 mod stepwise;
@@ -20,6 +21,7 @@ use rocsys_format::names::Names;
 
 use self::bench::{Bench, TICK};
 use self::candidates::Candidates;
+use self::crowding::Crowding;
 use self::stepwise::Stepwise;
 use self::whole_run::WholeRun;
 use crate::sample::{Preload, SharedBoard};
@@ -111,6 +113,7 @@ impl Conductor {
             earlier,
             run: Run { startup_time, ..run },
             measured_hits: Vec::new(),
+            crowding: Crowding::default(),
         };
         bench.attend();
         let (delay_ns, duration_ns) =

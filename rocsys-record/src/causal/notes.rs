@@ -10,6 +10,8 @@ const REMEDIES: &str = "give it a progress point (--progress FUNCTION, or ROCPRO
 const MIN_SAMPLES: u64 = 20;
 /// About what the counting of one visit takes.
 const VISIT_NS: f64 = 50.0;
+/// Waiting for a processor dilutes a gain by about its share of the time.
+const MAX_QUEUED_PERCENT: u64 = 15;
 
 /// `has_points` is `None` in end-to-end mode.
 pub fn why_none(bench: &Bench, has_points: Option<bool>) -> String {
@@ -42,6 +44,7 @@ pub fn limits(bench: &Bench) -> impl Iterator<Item = String> {
     let notes = [
         (samples > 10 * MIN_SAMPLES && counting > 5.0).then(|| format!("counting {visits} visits took about {:.0}% of the time, which makes all gains look smaller; choose a progress point that is visited less often", counting.min(99.0))),
         (samples > 10 * MIN_SAMPLES && misses > samples / 10).then(|| format!("{misses} of {samples} samples met code that had not been looked up yet, so experiments were dropped or gains are too small; the program's processes are too short-lived")),
+        bench.crowding.percent().filter(|&it| it > MAX_QUEUED_PERCENT).map(|it| format!("threads waited for a processor for {it}% of the time in which they could run, which makes the gains unreliable; give each busy thread a processor that nothing else uses")),
         (errno != 0).then(|| format!("perf was refused ({refusal}), so threads were sampled with the coarser timer; see perf_event_paranoid and ulimit -l")),
         (unsampled > 0).then(|| format!("{unsampled} threads could not be sampled, which makes the gains wrong; raise the limit on pending signals (ulimit -i)")),
         (lost > 0).then(|| format!("{lost} visits were not counted, since there are too many progress points and regions; give them fewer names")),
