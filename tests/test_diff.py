@@ -15,16 +15,18 @@ RUNS = 6
 
 
 def runs(name, program, *arguments):
+    flags = ["--timemory-components", "thread_cpu_clock", "--output-path", name]
     for _ in range(RUNS):
-        output_of(ROCSYS, "instrument", "--output-path", name, "--", program, *arguments)
+        output_of(ROCSYS, "instrument", *flags, "--", program, *arguments)
 
 
 def test_a_planted_regression_is_first_and_fails_a_gate_that_equal_runs_pass():
-    program = build("paced.c")
+    # CPU time, which other programs on the machine do not stretch.
+    program = build("paced.c", "-DCLOCK=CLOCK_THREAD_CPUTIME_ID")
     runs("before", program)
     runs("again", program)
     runs("after", program, "20")
-    gate = ["--fail-above", "10%", "--format", "json"]
+    gate = ["--fail-above", "10%", "--component", "thread_cpu_clock", "--format", "json"]
     same, worse = (
         run(ROCSYS, "diff", "before", it, *gate, "-o", "diff.html") for it in ["again", "after"]
     )
@@ -43,7 +45,7 @@ def test_a_planted_regression_is_first_and_fails_a_gate_that_equal_runs_pass():
         pytest.approx(20, abs=3),
         *(pytest.approx(it, abs=0.1) for it in (1, 1, 3, 0)),
     ]
-    assert "wall_clock of solve has grown by" in worse.stderr
+    assert "thread_cpu_clock of solve has grown by" in worse.stderr
     with opened("diff.html") as page:
         frames = (
             "[...document.querySelector('iframe').contentDocument.querySelectorAll('#frames g')]"

@@ -4,11 +4,14 @@
 #include <time.h>
 
 #define TRACED __attribute__((noipa))
+#ifndef CLOCK
+#define CLOCK CLOCK_MONOTONIC
+#endif
 
 static inline __attribute__((always_inline)) void spin(long microseconds) {
     struct timespec start, now;
-    clock_gettime(CLOCK_MONOTONIC, &start);
-    do clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(CLOCK, &start);
+    do clock_gettime(CLOCK, &now);
     while ((now.tv_sec - start.tv_sec) * 1000000 + (now.tv_nsec - start.tv_nsec) / 1000 < microseconds);
 }
 
