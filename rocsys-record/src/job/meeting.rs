@@ -149,7 +149,11 @@ impl Meeting {
 
     /// Removes it, with all that is in it.
     pub fn close(&self) {
-        let _ = fs::remove_dir_all(&self.0);
+        // Ranks are still leaving, and a file that one makes meanwhile would keep the directory.
+        let aside = self.0.with_extension("closed");
+        let path = if fs::rename(&self.0, &aside).is_ok() { &aside } else { &self.0 };
+        // One may have found the directory just before it moved.
+        let _ = fs::remove_dir_all(path).or_else(|_| fs::remove_dir_all(path));
         self.0.parent().map(fs::remove_dir);
     }
 }
@@ -198,5 +202,26 @@ impl Seat {
 impl Drop for Seat {
     fn drop(&mut self) {
         self.leave();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_that_leave_while_it_closes_leave_nothing_behind() {
+        let place = tempfile::tempdir().unwrap();
+        for _ in 0..100 {
+            let meeting = Meeting(place.path().join("job/0"));
+            fs::create_dir_all(&meeting.0).unwrap();
+            let leave = |rank| create_new(&meeting.file(rank, DONE));
+            thread::scope(|scope| {
+                scope.spawn(|| (0..200).try_for_each(|rank| leave(rank).map(drop)));
+                while meeting.attendance().1 < 10 {}
+                meeting.close();
+            });
+            assert_eq!(entries(place.path()).count(), 0);
+        }
     }
 }
