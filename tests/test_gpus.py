@@ -240,6 +240,15 @@ def test_a_real_hip_is_traced_through_its_hook():
     """)
 
 
+def test_the_callers_are_found_through_a_real_hip():
+    traced = trace(real_hip(), flags=["-R", "^(main|allocate)$", "--roctracer-hip-api-backtrace"])
+    (rows,) = traced.query(
+        """SELECT string_value AS place FROM slice JOIN args USING (arg_set_id)
+        WHERE name = 'hipMalloc' AND key GLOB 'debug.frame*' ORDER BY slice.id, key"""
+    )
+    assert " hipMalloc allocate main " in " ".join(re.split("[ +]", it["place"])[0] for it in rows)
+
+
 def test_another_profiler_keeps_the_hook_of_a_real_hip():
     traced = trace(real_hip(), "takes", flags=["-R", "^(main|allocate)$"])
     assert (traced.stdout.split()[-1], set(traced.totals)) == ("5", {"main", "allocate"})
@@ -388,3 +397,24 @@ def test_a_stored_recording_keeps_its_work():
     assert (gpu["kernels"]["solve"]["total_ns"], len(flows)) == (6e6, 10)
     assert gpu["counters"]["scale"] == {"SQ_WAVES": {"launches": 4, "total": 24}}
     assert (gpu["devices"][1]["pci"], outputs.summary["losses"]) == ("0000:11:00.0", {})
+
+
+@pytest.mark.parametrize("route", ["sdk-6.3", "hook-6.1"])
+@pytest.mark.parametrize("verb", ["run", "instrument"])
+def test_calls_of_hip_can_have_their_callers(route, verb):
+    program = build("gpu/program.c", "-g", mock(route))
+    launcher = fake("-n", "2") if route.startswith("hook") else []
+    flags = ["--roctracer-hip-api-backtrace", *FUNCTIONS * (verb == "instrument")]
+    traced = instrument(program, flags=flags, verb=verb, launcher=launcher)
+    assert (traced.status, traced.summary["losses"]) == (0, {})
+    (rows,) = traced.query(
+        """SELECT slice.id, key, string_value AS place FROM slice JOIN args USING (arg_set_id)
+        WHERE name = 'hipMemcpy' AND key GLOB 'debug.frame*' ORDER BY 1, 2"""
+    )
+    lines = (TESTS / "programs/gpu/program.c").read_text().splitlines()
+    expected = [
+        f"step at program.c:{lines.index('    device_copy(1, 8000000, 1000000);') + 1}",
+        f"main at program.c:{lines.index('        step();') + 1}",
+    ]
+    assert [it["place"] for it in rows if " at program.c" in it["place"]] == 3 * expected
+    assert not rows[0]["place"].startswith("0x")

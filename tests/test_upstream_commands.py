@@ -1,12 +1,14 @@
 """Upstream's defaults, rules of parsing, and later flags."""
 
 import json
+import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
 from compat import Scenario, call, launch
-from harness import PROGRAMS, ROCSYS, Outputs, build, build_linked, output_of, run
+from harness import PROGRAMS, ROCSYS, Outputs, build, build_linked, instrument, output_of, run
 from parallel import OPEN_MPI
 
 
@@ -108,6 +110,31 @@ def test_ci_lets_cut_stacks_pass():
     flags = ["--ci", "--sampling-wait", "0"]
     result = call("sample", *flags, "--", build("sampled.c", "-g"), "bottomless")
     assert "stacks-cut" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("trap", "ending"), [("-", signal.SIGQUIT), ("''", signal.SIGKILL)], ids=["heard", "ignored"]
+)
+def test_ci_timeout_ends_a_program_that_hangs(trap, ending):
+    shell = ["sh", "-c", f'trap {trap} QUIT; exec "$@"', "sh"]
+    flags = ["--ci", "--ci-timeout", "1"]
+    hung = instrument(build("endings.c"), "wait", "100", flags=flags, launcher=shell)
+    assert (hung.status, hung.totals["leaf"], hung.totals["end"]) == (-ending, 100, 1)
+    assert "ran past CI_TIMEOUT" in hung.stderr
+
+
+def test_ci_timeout_needs_ci():
+    assert "CI is off" in call("run", "--ci-timeout", "0.01", "--", "sleep", "0.1").stderr
+
+
+def test_cpu_affinity_spreads_threads_and_lets_the_program_count_its_processors():
+    two = sorted(os.sched_getaffinity(0))[:2]
+    if len(two) < 2:
+        pytest.skip("it takes two processors")
+    words = ["--", "taskset", "--cpu-list", ",".join(map(str, two)), build("affinity.c")]
+    count, *places = map(int, call("run", "--cpu-affinity", *words).stdout.split())
+    assert (count, sorted(places)) == (2, sorted(2 * two))
+    assert call("run", *words).stdout.split() == ["2", *4 * ["-1"]]
 
 
 def test_a_launcher_is_left_alone():

@@ -124,6 +124,7 @@ pub fn to_the_end(
         }
     }
     seat.iter().for_each(|seat| job::rank::leave(seat, has_mpi, settings));
+    farewell.warning().inspect(|it| terminal::warn(it));
     if settings.ci && farewell.has_succeeded() && summary.is_some_and(|it| !it.is_flawless()) {
         return Err(Error::Flawed);
     }

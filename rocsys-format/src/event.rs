@@ -83,6 +83,8 @@ impl Note {
     pub const TEXT: u32 = 4;
     pub const COUNTER: u32 = 5;
     pub const MARK: u32 = 6;
+    /// The id of a [`Derived`](crate::runtimes::Derived) name, whose address becomes a text.
+    pub const PLACE: u32 = 7;
 
     pub const ON_INNERMOST: u32 = u32::MAX;
     pub const ON_NEXT_MARK: u32 = u32::MAX - 1;

@@ -125,4 +125,6 @@ pub struct Functions {
     pub events: fn(&mut dyn FnMut(u8)),
     /// Tells that a device lacks the counter in this line.
     pub lack_event: fn(usize),
+    /// Annotates the open region with a name, under a key, with the place of some code.
+    pub annotate_place: fn(u32, u32, usize),
 }

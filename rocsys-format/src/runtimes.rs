@@ -28,6 +28,7 @@ pub mod wanted {
     pub const PYTHON: u32 = 1 << 21;
     /// Events are only counted, as progress points.
     pub const CAUSAL: u32 = 1 << 22;
+    pub const HIP_CALLERS: u32 = 1 << 23;
     /// What rocprofiler-sdk gives.
     pub const ROCM: u32 = HIP_CALLS | HIP_WORK | HSA_CALLS | GPU_COUNTERS;
 }

@@ -32,6 +32,7 @@ fn wanted_by(settings: &Settings) -> u32 {
             Category::DEVICE_HIP,
             settings.use_roctracer && settings.roctracer_hip_activity,
         ),
+        (wanted::HIP_CALLERS, Category::HIP, settings.roctracer_hip_api_backtrace),
         (wanted::HSA_CALLS, Category::HSA, settings.use_roctracer && settings.roctracer_hsa_api),
         (
             wanted::GPU_COUNTERS,

@@ -88,5 +88,6 @@ pub fn run(program: &Program, settings: &Settings, has_sequel: bool) -> Result<(
         speaks && !(has_sequel && farewell.has_succeeded()),
     )
     .unwrap_or_else(terminal::warn);
+    farewell.warning().inspect(|it| terminal::warn(it));
     farewell.exit()
 }

@@ -144,6 +144,8 @@ super::define! {
     roctracer_hip_api: bool = "true" [rocprofsys roctracer advanced],
     /// Among that, kernels and copies.
     roctracer_hip_activity: bool = "true" [rocprofsys roctracer advanced],
+    /// Annotate each call of HIP with its 16 innermost callers, as `frame#00` and so on.
+    roctracer_hip_api_backtrace: bool = "false" [rocprofsys roctracer advanced],
     /// Among that, the calls of HSA.
     roctracer_hsa_api: bool = "false" [rocprofsys roctracer advanced],
     /// Among those, only these. Empty is all.
@@ -396,6 +398,10 @@ super::define! {
     log_file: String = "" [rocprofsys debugging advanced],
     /// End with status 1 if anything but the callers of a sample was lost, or a region was left open.
     ci: bool = "false" [rocprofsys debugging advanced],
+    /// With `CI`, end a launched program by SIGQUIT after this time. 0 is no limit.
+    ci_timeout: Seconds = "0" [rocprofsys debugging advanced],
+    /// Once the launched process has two threads, bind each to one processor. What it starts later sees only that one.
+    cpu_affinity: bool = "false" [rocprofsys parallelism advanced],
     /// No effect: rocsys writes the timeline itself, without Perfetto's SDK and its buffers.
     perfetto_backend: String = "inprocess" [rocprofsys perfetto ignored advanced],
     /// No effect: rocsys writes the timeline itself, without Perfetto's SDK and its buffers.
@@ -434,14 +440,8 @@ super::define! {
     input_extensions: String = "json,xml" [timemory io ignored advanced],
     /// No effect: barrier packets are never recorded.
     roctracer_discard_barriers: bool = "false" [rocprofsys roctracer ignored advanced],
-    /// No effect: calls of HIP have no stacks or arguments, but `rocsys instrument` shows their callers.
-    roctracer_hip_api_backtrace: bool = "false" [rocprofsys roctracer ignored advanced],
-    /// No effect: calls of HIP have no stacks or arguments, but `rocsys instrument` shows their callers.
+    /// No effect: the arguments of HIP's calls are not recorded.
     perfetto_compact_roctracer_annotations: bool = "false" [rocprofsys perfetto roctracer ignored advanced],
-    /// No effect: rocsys never moves the program's threads, but `taskset` and `OMP_PROC_BIND` do.
-    cpu_affinity: bool = "false" [rocprofsys parallelism ignored advanced],
-    /// No effect: rocsys never ends a program, but `timeout` does.
-    ci_timeout: String = "0" [rocprofsys debugging ignored advanced],
     /// No effect: `VERBOSE` covers all parts.
     dl_verbose: String = "0" [rocprofsys debugging ignored advanced],
 }

@@ -20,6 +20,7 @@ macro_rules! function {
 }
 
 mod amd;
+mod callers;
 mod calls;
 mod cupti;
 mod flusher;

@@ -5,7 +5,7 @@ use core::mem::transmute;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use rocsys_format::event::{Kind, Tag};
+use rocsys_format::event::{Kind, Note, Tag};
 use rocsys_format::fact::{Deed, Fact};
 use rocsys_format::gpu::{Functions, Work};
 use rocsys_format::runtimes::{Derived, trouble, wanted};
@@ -43,6 +43,12 @@ fn end(name: u32, correlation: u64) {
         0 => Region(name).end(),
         order => region::end_with(Region(name), Some(Fact { order, ..Fact::of(Deed::Launch) }), 0),
     }
+}
+
+fn annotate_place(name: u32, key: u32, address: usize) {
+    let place =
+        region::derive(Derived { stem: key, address: address as u64, ..Derived::default() });
+    region::annotate(Region(name), key, Note::PLACE, place.into());
 }
 
 pub fn tell_work(work: &Work) {
@@ -132,6 +138,7 @@ pub static rocsys_guest_gpu: Functions = Functions {
     trouble: super::tell_of,
     wanted: || process::traced().map_or(0, |it| it.runtimes),
     events,
+    annotate_place,
     lack_event: |line| {
         _ = process::traced()
             .map(|it| it.control.gpu_events_lacking.fetch_or(1 << (line % 64), Relaxed))

@@ -295,7 +295,12 @@ impl Interpreter {
         stage: &mut Stage<'_>,
         sweep: &Sweep,
     ) -> Option<()> {
-        let value = note_value(given, slots)?;
+        let value = match given.kind {
+            event::Note::PLACE => {
+                Some(NoteValue::Text(sweep.sink.place(given.value as u32, sweep.memory.names())))
+            }
+            _ => note_value(given, slots)?,
+        };
         let Named { number, category, .. } = self.named(id, sweep)?;
         let mut note = Note { name: number, region: None, value };
         let is_wanted = self.gate.wants(category, time_ns, &sweep.policy);

@@ -39,14 +39,17 @@ impl Places {
         if derived.parallelism > 0 {
             let _ = write!(label, " [parallelism={}]", derived.parallelism);
         }
-        let image = installer.image(derived.image).filter(|_| derived.address != 0);
-        let Some(module) = image.and_then(|image| image.module_below(derived.address)) else {
-            return;
-        };
+        if let Some(place) = self.of(derived, installer) {
+            let _ = write!(label, " [{place}]");
+        }
+    }
+
+    /// The function and line at its address.
+    pub fn of(&mut self, derived: &Derived, installer: &Installer) -> Option<String> {
+        let image = installer.image(derived.image).filter(|_| derived.address != 0)?;
+        let module = image.module_below(derived.address)?;
         let address = derived.address - module.bias;
         let file = self.0.entry(module.path.clone()).or_insert_with(|| open(&module));
-        if let Some(file) = file.as_ref().filter(|file| file.has_code_at(address)) {
-            let _ = write!(label, " [{}]", describe(file, address));
-        }
+        file.as_ref().filter(|file| file.has_code_at(address)).map(|file| describe(file, address))
     }
 }

@@ -75,6 +75,8 @@ struct Naming {
     /// By the id in events.
     texts: FxHashMap<u32, Named>,
     places: Places,
+    /// What `place` has given, by id.
+    described: FxHashMap<u32, String>,
 }
 
 pub struct Sink {
@@ -278,6 +280,16 @@ impl Sink {
         };
         let is_among = |names: &[String]| names.iter().any(|it| it.eq_ignore_ascii_case(name));
         !permitted.is_empty() && !is_among(permitted) || is_among(rejected)
+    }
+
+    /// The function and line at the address of the derived name with this id.
+    pub fn place(&self, id: u32, names: Names<'_>) -> String {
+        let Naming { places, described, .. } = &mut *lock(&self.naming);
+        let mut describe = || {
+            let derived = Derived::from_bytes(&names.read(id)?.1)?;
+            places.of(&derived, &self.installer).or(Some(format!("{:#x}", derived.address)))
+        };
+        described.entry(id).or_insert_with(|| describe().unwrap_or_else(|| "?".into())).clone()
     }
 
     /// Gives a number to the text with this id, if there is one.

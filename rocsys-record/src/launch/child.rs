@@ -3,13 +3,16 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 use std::{io, thread};
 
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{Pid, getpgid, getpgrp};
+use rocsys_core::Settings;
 
+use super::pinning;
 use super::requests::Requests;
 use super::signals::{self, Received};
 use super::witness::Witness;
@@ -19,6 +22,7 @@ use crate::sys;
 pub struct Child {
     pid: Pid,
     ended_ns: Arc<OnceLock<u64>>,
+    timed_out: Arc<OnceLock<()>>,
     witness: Option<Arc<Witness>>,
     /// It has run none of its own code, so ending it does no harm.
     is_held: bool,
@@ -28,7 +32,13 @@ impl Child {
     /// Starts the threads that wait for signals and for the end. The latter rings the doorbell.
     pub fn watch(pid: u32, requests: Arc<Requests>) -> io::Result<Self> {
         let pid = Pid::from_raw(pid as i32);
-        let mut child = Self { pid, ended_ns: Arc::default(), witness: None, is_held: true };
+        let mut child = Self {
+            pid,
+            ended_ns: Arc::default(),
+            timed_out: Arc::default(),
+            witness: None,
+            is_held: true,
+        };
         let witness = child.witness.insert(Arc::new(Witness::start()?)).clone();
 
         let (ended_ns, control) = (child.ended_ns.clone(), requests.control.clone());
@@ -46,6 +56,33 @@ impl Child {
             sys::ring_doorbell(&control);
         })?;
         Ok(child)
+    }
+
+    /// Starts the threads for `CPU_AFFINITY` and `CI_TIMEOUT`, if those are given.
+    pub fn oversee(&self, settings: &Settings) -> io::Result<()> {
+        let (pid, limit_ns) = (self.pid, settings.ci_timeout.nanoseconds());
+        if settings.cpu_affinity {
+            let ended_ns = self.ended_ns.clone();
+            let pin = move || pinning::keep(pid.as_raw() as u32, || ended_ns.get().is_some());
+            thread::Builder::new().name("pinning".into()).spawn(pin)?;
+        }
+        if settings.ci && limit_ns > 0 {
+            let (ended_ns, timed_out) = (self.ended_ns.clone(), self.timed_out.clone());
+            thread::Builder::new().name("timeout".into()).spawn(move || {
+                thread::sleep(Duration::from_nanos(limit_ns));
+                if ended_ns.get().is_none() {
+                    timed_out.get_or_init(|| ());
+                    // A shell starts a background job with SIGQUIT ignored.
+                    let is_deaf = signals::is_ignored(libc::SIGQUIT);
+                    let _ = kill(pid, if is_deaf { Signal::SIGKILL } else { Signal::SIGQUIT });
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn is_timed_out(&self) -> bool {
+        self.timed_out.get().is_some()
     }
 
     pub fn pid(&self) -> u32 {

@@ -6,6 +6,7 @@ mod equipment;
 mod experiments;
 mod guest;
 mod memory;
+mod pinning;
 mod preloads;
 mod requests;
 mod series;
@@ -249,6 +250,17 @@ impl Held {
         if self.modules.iter().any(is_papi) && !settings.papi_events.0.is_empty() {
             settings.papi_library = rocsys_hw::NO_PAPI.into();
         }
+        let (is_launched, has_timeout) =
+            (matches!(self.subject, Subject::Child(_)), settings.ci_timeout.nanoseconds() > 0);
+        let idle = [
+            (
+                settings.cpu_affinity && !is_launched,
+                "CPU_AFFINITY: rocsys did not launch the program",
+            ),
+            (has_timeout && !is_launched, "CI_TIMEOUT: rocsys did not launch the program"),
+            (has_timeout && is_launched && !settings.ci, "CI_TIMEOUT: CI is off"),
+        ];
+        self.warnings.extend(idle.iter().filter(|it| it.0).map(|it| format!("ignoring {}", it.1)));
         let measures = Measures::choose(&settings, &self.subject)?;
         self.warnings.extend(measures.unsampled(self.process.sampling.as_ref()));
         let Measures { components, request, readings_ps, sampled, warnings, .. } = measures;

@@ -10,7 +10,7 @@ use rocsys_core::Progress;
 use rocsys_core::recorder::Category;
 use rocsys_format::recording::Process;
 
-use super::{Equipment, Held, Hold, Subject, descriptors};
+use super::{Equipment, Held, Hold, Subject, descriptors, no_thread};
 use crate::collect::{
     COUNTED_CALL_PS, Collector, Limit, Observers, Output, Retention, Sink, Sweep,
 };
@@ -127,6 +127,9 @@ impl Held {
         });
         let mut sink = Sink::new(output.clone(), installer.clone(), listed, &settings);
         sink.python = sampler.as_ref().map(|it| it.python());
+        if let Subject::Child(child) = &subject {
+            child.oversee(&settings).map_err(no_thread)?;
+        }
         match (hold, image) {
             (Hold::Guest(mut guest), Some(image)) => {
                 let is_muted = program::starts_muted(&image, &modules, &settings);

@@ -22,8 +22,10 @@ pub enum Subject {
 }
 
 /// What is owed to whoever waits for the outputs.
+#[derive(Default)]
 pub struct Farewell {
     status: Option<ExitStatus>,
+    is_timed_out: bool,
     waiting: Option<Arc<Shared<Control>>>,
 }
 
@@ -68,11 +70,15 @@ impl Subject {
 
     pub fn wait(&mut self) -> Farewell {
         match self {
-            Self::Child(child) => Farewell { status: Some(child.wait()), waiting: None },
+            Self::Child(child) => Farewell {
+                status: Some(child.wait()),
+                is_timed_out: child.is_timed_out(),
+                waiting: None,
+            },
             Self::Joined { control, .. } => {
-                Farewell { status: None, waiting: Some(control.clone()) }
+                Farewell { waiting: Some(control.clone()), ..Farewell::default() }
             }
-            Self::Attached(_) => Farewell { status: None, waiting: None },
+            Self::Attached(_) => Farewell::default(),
         }
     }
 }
@@ -85,6 +91,11 @@ impl Farewell {
     /// Whether the program has not failed.
     pub fn has_succeeded(&self) -> bool {
         self.status.is_none_or(|status| status.success())
+    }
+
+    /// Why rocsys has ended the program, if it has.
+    pub fn warning(&self) -> Option<&'static str> {
+        self.is_timed_out.then_some("the program was ended, since it ran past CI_TIMEOUT")
     }
 
     /// Ends this process as the program ended, or lets a program that waits go on.

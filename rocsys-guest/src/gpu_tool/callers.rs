@@ -1,0 +1,56 @@
+//! The callers of a vendor's function, as annotations of its region.
+
+use std::ffi::c_void;
+use std::sync::OnceLock;
+
+use rocsys_format::gpu::{Functions, category};
+
+const MAX_FRAMES: usize = 16;
+
+unsafe extern "C" {
+    /// The linker puts these round this library's code.
+    static __ehdr_start: u8;
+    static etext: u8;
+    safe fn _Unwind_Backtrace(
+        visit: unsafe extern "C" fn(*mut c_void, &mut Callers) -> i32,
+        callers: &mut Callers,
+    ) -> i32;
+    fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+}
+
+/// An address within each call, the innermost first.
+#[derive(Default)]
+#[repr(C)]
+struct Callers {
+    addresses: [usize; MAX_FRAMES],
+    count: usize,
+}
+
+unsafe extern "C" fn visit(frame: *mut c_void, callers: &mut Callers) -> i32 {
+    const GO_ON: i32 = 0;
+    const STOP: i32 = 4;
+    // SAFETY: the unwinder has passed this frame.
+    let address = unsafe { _Unwind_GetIP(frame) };
+    let own = (&raw const __ehdr_start).addr()..(&raw const etext).addr();
+    if own.contains(&address) {
+        // What this library has called is no caller either.
+        callers.count = 0;
+    } else if address != 0 {
+        callers.addresses[callers.count] = address - 1;
+        callers.count += 1;
+    }
+    if callers.count < MAX_FRAMES { GO_ON } else { STOP }
+}
+
+/// Begins a region. The stack is walked before it, so that the walk is no part of its time.
+#[cold]
+pub fn begin(guest: &Functions, name: u32) {
+    static KEYS: OnceLock<[u32; MAX_FRAMES]> = OnceLock::new();
+    let key = |depth| (guest.name)(format!("frame#{depth:02}").as_bytes(), category::HIP);
+    let (keys, mut callers) = (KEYS.get_or_init(|| std::array::from_fn(key)), Callers::default());
+    (guest.unseen)(&mut || _ = _Unwind_Backtrace(visit, &mut callers));
+    (guest.begin)(name, name);
+    for (&key, &address) in keys.iter().zip(&callers.addresses[..callers.count]) {
+        (guest.annotate_place)(name, key, address);
+    }
+}
