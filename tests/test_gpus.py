@@ -246,7 +246,9 @@ def test_the_callers_are_found_through_a_real_hip():
         """SELECT string_value AS place FROM slice JOIN args USING (arg_set_id)
         WHERE name = 'hipMalloc' AND key GLOB 'debug.frame*' ORDER BY slice.id, key"""
     )
-    assert " hipMalloc allocate main " in " ".join(re.split("[ +]", it["place"])[0] for it in rows)
+    names = [re.split("[ +]", it["place"])[0] for it in rows]
+    callers = [name for name in names if not name.startswith(("libamdhip64", "hip"))]
+    assert callers[:2] == ["allocate", "main"]
 
 
 def test_another_profiler_keeps_the_hook_of_a_real_hip():

@@ -127,4 +127,17 @@ pub struct Functions {
     pub lack_event: fn(usize),
     /// Annotates the open region with a name, under a key, with the place of some code.
     pub annotate_place: fn(u32, u32, usize),
+    /// [`is_own_code`], for the guest.
+    pub is_own_code: fn(usize) -> bool,
+}
+
+/// Whether an address is in the code of the library that calls this.
+#[inline]
+pub fn is_own_code(address: usize) -> bool {
+    // The linker puts these round it.
+    unsafe extern "C" {
+        static __ehdr_start: u8;
+        static etext: u8;
+    }
+    ((&raw const __ehdr_start).addr()..(&raw const etext).addr()).contains(&address)
 }

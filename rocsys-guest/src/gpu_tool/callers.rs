@@ -3,14 +3,13 @@
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
-use rocsys_format::gpu::{Functions, category};
+use rocsys_format::gpu::{Functions, category, is_own_code};
+
+use super::guest;
 
 const MAX_FRAMES: usize = 16;
 
 unsafe extern "C" {
-    /// The linker puts these round this library's code.
-    static __ehdr_start: u8;
-    static etext: u8;
     safe fn _Unwind_Backtrace(
         visit: unsafe extern "C" fn(*mut c_void, &mut Callers) -> i32,
         callers: &mut Callers,
@@ -31,11 +30,8 @@ unsafe extern "C" fn visit(frame: *mut c_void, callers: &mut Callers) -> i32 {
     const STOP: i32 = 4;
     // SAFETY: the unwinder has passed this frame.
     let address = unsafe { _Unwind_GetIP(frame) };
-    let own = (&raw const __ehdr_start).addr()..(&raw const etext).addr();
-    if own.contains(&address) {
-        // What this library has called is no caller either.
-        callers.count = 0;
-    } else if address != 0 {
+    let is_ours = is_own_code(address) || guest().is_some_and(|it| (it.is_own_code)(address));
+    if address != 0 && !is_ours {
         callers.addresses[callers.count] = address - 1;
         callers.count += 1;
     }

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use rocsys_format::event::{Kind, Note, Tag};
 use rocsys_format::fact::{Deed, Fact};
-use rocsys_format::gpu::{Functions, Work};
+use rocsys_format::gpu::{Functions, Work, is_own_code};
 use rocsys_format::runtimes::{Derived, trouble, wanted};
 
 use super::bind::Binder;
@@ -139,6 +139,7 @@ pub static rocsys_guest_gpu: Functions = Functions {
     wanted: || process::traced().map_or(0, |it| it.runtimes),
     events,
     annotate_place,
+    is_own_code,
     lack_event: |line| {
         _ = process::traced()
             .map(|it| it.control.gpu_events_lacking.fetch_or(1 << (line % 64), Relaxed))
