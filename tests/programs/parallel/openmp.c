@@ -18,6 +18,7 @@ static int nest(int depth) {
 int main(int count, char **words) {
     if (count > 1) return printf("%d\n", nest(3000)) < 0;
     int sum = 0, tasks = 0;
+    _Atomic int left = 0;
     omp_lock_t lock;
     omp_init_lock(&lock);
     for (int step = 0; step < 2; step++) {
@@ -25,8 +26,11 @@ int main(int count, char **words) {
         {
             work(omp_get_thread_num() == 2 ? 200 : 10);
 #pragma omp barrier
+            // In libomp, a thread that leaves the section clears the place of what thread 0 is entering.
+            while (omp_get_thread_num() == 0 && left < 2 * (step + 1)) usleep(100);
 #pragma omp critical
             sum++;
+            left += omp_get_thread_num() != 0;
             omp_set_lock(&lock);
             work(0);
             omp_unset_lock(&lock);
