@@ -326,8 +326,16 @@ def test_a_report_needs_no_binaries_and_gives_the_same(program):
     "command", [MELT, ["/usr/bin/python3", PROGRAMS / "busy.py"]], ids=["lmp", "python3"]
 )
 def test_stacks_of_real_programs_reach_their_roots(command, backend):
-    summary = sample(*command, flags=["-f", "1000"], losses=["stacks-cut"]).summary
-    assert summary["losses"].get("stacks-cut", 0) <= 0.01 * summary["samples"]["count"]
+    sampled = sample(*command, flags=["-f", "1000"], losses=["stacks-cut"])
+    summary = sampled.summary
+    cut = summary["losses"].get("stacks-cut", 0)
+    if backend == "timer":
+        # Open MPI unloads its plug-ins at once, so the timer may find them gone.
+        for process in summary["processes"]:
+            amounts = stacks(sampled, "sampling_wall_clock", process["pid"])
+            gone = [it for it in amounts if "[cut]" in it and any("mca_" in name for name in it)]
+            cut -= round(1000 * sum(amounts[it] for it in gone))
+    assert cut <= 0.01 * summary["samples"]["count"]
     assert summary["samples"]["count"] > 300
 
 

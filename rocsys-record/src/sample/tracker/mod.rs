@@ -22,7 +22,7 @@ use super::unwind::{Code, Stack, Unwinder};
 use crate::instrument::Stubs;
 use crate::{procfs, sys};
 
-/// An address in no mapping leads to a new look at them at most this often.
+/// An address in no mapping leads to a new look at them, but not this soon after one in vain.
 const RESCAN_NS: u64 = 5_000_000;
 
 struct Process {
@@ -31,6 +31,8 @@ struct Process {
     threads_made: u32,
     threads_alive: u32,
     scanned_ns: u64,
+    /// When a scan last failed to find the code into which a stack led.
+    scanned_in_vain_ns: u64,
     /// It is the launched process, which has yet to become the program.
     awaits_exec: bool,
 }
@@ -96,9 +98,16 @@ impl Tracker {
         self.end_threads(|thread, _| thread.pid == pid, 0);
         self.findings.push(Finding::Process(record.clone()));
         self.shared.living.lock().unwrap_or_else(PoisonError::into_inner).insert(pid);
-        let (threads_made, threads_alive, scanned_ns) = (0, 0, 0);
-        let process =
-            Process { record, space, threads_made, threads_alive, scanned_ns, awaits_exec: false };
+        let (threads_made, threads_alive, scanned_ns, scanned_in_vain_ns) = (0, 0, 0, 0);
+        let process = Process {
+            record,
+            space,
+            threads_made,
+            threads_alive,
+            scanned_ns,
+            scanned_in_vain_ns,
+            awaits_exec: false,
+        };
         self.processes.entry(pid).insert_entry(process).into_mut()
     }
 
@@ -250,12 +259,16 @@ impl Tracker {
     /// Tries again if the stack leads into code that may have been mapped unseen.
     fn unwind(&mut self, pid: u32, walk: impl Fn(&mut Unwinder, Code<'_>) -> Stack) -> Stack {
         let (mut stack, none) = (Stack::default(), Stubs::default());
-        for _ in 0..2 {
-            let Some(process) = self.processes.get(&pid) else { break };
+        for has_scanned in [false, true] {
+            let Some(process) = self.processes.get_mut(&pid) else { break };
             let stubs = self.shared.release.get().map_or(&none, |release| &release.stubs);
             stack = walk(&mut self.unwinder, Code { pid, space: &process.space, stubs });
-            let is_fresh = || sys::monotonic_ns() < process.scanned_ns + RESCAN_NS;
-            if !stack.leaves_known_code || self.knows_all_mappings || is_fresh() {
+            if has_scanned && stack.leaves_known_code {
+                process.scanned_in_vain_ns = sys::monotonic_ns();
+                break;
+            }
+            let is_futile = || sys::monotonic_ns() < process.scanned_in_vain_ns + RESCAN_NS;
+            if !stack.leaves_known_code || self.knows_all_mappings || is_futile() {
                 break;
             }
             self.scan(pid);

@@ -17,6 +17,8 @@ use crate::sys;
 pub struct Wait {
     /// Up to when its ticks have been passed on.
     since_ns: u64,
+    /// It had surely begun by then. The timer dates its start back to the poll before.
+    noticed_ns: u64,
     is_runnable: bool,
     stack: Option<Stack>,
 }
@@ -26,7 +28,12 @@ impl Tracker {
         let Some((trigger, _)) = self.shared.plan.find(TriggerKind::Waiting) else { return };
         let number = self.thread(pid, tid).number;
         if self.shared.plan.triggers[trigger].tids.contains(number) {
-            self.thread(pid, tid).wait = Some(Wait { since_ns: time_ns, is_runnable, stack: None });
+            self.thread(pid, tid).wait = Some(Wait {
+                since_ns: time_ns,
+                noticed_ns: sys::monotonic_ns(),
+                is_runnable,
+                stack: None,
+            });
             self.uncaught.extend((!is_runnable).then_some(tid));
         }
     }
@@ -119,11 +126,11 @@ impl Tracker {
         }
     }
 
-    /// Whether the thread's wait began after the last look at its process's mappings.
+    /// Whether the thread's wait may have begun after the last look at its process's mappings.
     fn may_lack_mappings(&self, pid: u32, tid: u32) -> bool {
         let known = self.processes.get(&pid).zip(self.threads[&tid].wait.as_ref());
         !self.knows_all_mappings
-            && known.is_some_and(|(process, wait)| process.scanned_ns < wait.since_ns)
+            && known.is_some_and(|(process, wait)| process.scanned_ns < wait.noticed_ns)
     }
 
     pub(super) fn caught(&mut self, tid: u32, stack: Stack) {
