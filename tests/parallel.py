@@ -1,5 +1,6 @@
 """Builds and launches MPI programs, and reads the outputs of a job."""
 
+import os
 import tempfile
 import time
 from collections import Counter
@@ -84,7 +85,9 @@ class Job(Run):
         return self
 
     def litter(self):
-        return [*self.directory.rglob(".*"), *Path().glob(".rocsys*")]
+        # Unlike rglob, this bears a directory that goes away meanwhile.
+        names = [it for _, inner, files in os.walk(self.directory) for it in inner + files]
+        return [*(it for it in names if it.startswith(".")), *Path().glob(".rocsys*")]
 
     def await_summary(self):
         """A launcher that kills a job does not wait for its collectors."""

@@ -113,8 +113,11 @@ def test_a_stack_much_larger_than_a_sample_is_whole(pointers, backend):
 
 def test_a_stack_past_the_limit_is_cut_and_counted(program):
     sampled = sample(program, "bottomless", flags=["--cputime"], losses=["stacks-cut"])
-    assert sampled.summary["losses"]["stacks-cut"] == about(60)
-    assert within(stacks(sampled), "[cut]", "descend") == about(0.2)
+    amounts = stacks(sampled)
+    assert sampled.summary["losses"]["stacks-cut"] == round(300 * within(amounts, "[cut]"))
+    # The rest is time in the kernel, which has no callers for an ordinary user.
+    assert amounts.total() == about(0.2)
+    assert within(amounts, "[cut]", "descend") > 0.5 * amounts.total()
 
 
 def test_threads_are_numbered_by_creation_and_can_be_chosen(program, backend):
