@@ -88,6 +88,10 @@ impl Locations {
         number
     }
 
+    pub fn stands_for(&self, number: u32, label: &'static str) -> bool {
+        self.numbers.get(&Frame::StandIn(label)) == Some(&number)
+    }
+
     fn generated(&mut self, pid: u32, address: u64, unwritten: &mut Samples) -> u32 {
         let open = || (PerfMap::new(format!("/tmp/perf-{pid}.map")), FxHashMap::default());
         let (map, numbers) = self.generated.entry(pid).or_insert_with(open);

@@ -139,7 +139,6 @@ impl Namer {
         self.settle(thread, &path);
         self.add(thread, ticked, &path, top);
         thread.path = path;
-        *self.losses.entry("stacks-cut").or_default() += u64::from(stack.is_cut) * ticked.count;
     }
 
     fn settle(&mut self, thread: &mut Thread, next_path: &[u32]) {
@@ -172,6 +171,9 @@ impl Namer {
         path: &[u32],
         top: Option<&'static str>,
     ) {
+        if path.first().is_some_and(|&root| self.locations.stands_for(root, stand_in::CUT)) {
+            *self.losses.entry("stacks-cut").or_default() += ticked.count;
+        }
         let top =
             top.map(|label| self.locations.number(0, Frame::StandIn(label), &mut self.unwritten));
         let stack = path.iter().copied().chain(top).fold(None, |caller, location| {
