@@ -55,11 +55,14 @@ def test_slices_carry_the_components(program, way, count):
 @ways("SWR")
 def test_sampling_on_overflow(program, way):
     require_perf()
-    settings = """SAMPLING_OVERFLOW = ON
+    # At this rate, a buffer is full if the collector waits a few milliseconds for a processor.
+    settings = """CI = OFF
+        SAMPLING_OVERFLOW = ON
         SAMPLING_OVERFLOW_EVENT = PERF_COUNT_SW_CPU_CLOCK
         SAMPLING_OVERFLOW_FREQ = 10000"""
     done = launch(way, program, "fibonacci", flags=["-R", "^run$"], settings=settings)
     assert any(row.startswith("run ") for row in done.table("sampling_wall_clock"))
+    assert set(done.summary["losses"]) <= {"samples-lost", "stacks-cut"}
 
 
 def test_attaching(program):

@@ -31,6 +31,9 @@ static inline __attribute__((always_inline)) double seconds(clockid_t clock) {
 /* Until the calling thread has had this much CPU time, mostly in user mode. */
 static inline __attribute__((always_inline)) void spin(double duration) {
     double end = seconds(CLOCK_THREAD_CPUTIME_ID) + duration;
-    while (seconds(CLOCK_THREAD_CPUTIME_ID) < end)
-        for (volatile int turn = 0; turn < 20000; turn++) {}
+    /* On a fast processor, asking after each 20,000 turns would take a tenth of the time. */
+    for (double left; (left = end - seconds(CLOCK_THREAD_CPUTIME_ID)) > 0;) {
+        int turns = left > 0.002 ? 200000 : 20000;
+        for (volatile int turn = 0; turn < turns; turn++) {}
+    }
 }
