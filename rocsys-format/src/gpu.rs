@@ -125,8 +125,10 @@ pub struct Functions {
     pub events: fn(&mut dyn FnMut(u8)),
     /// Tells that a device lacks the counter in this line.
     pub lack_event: fn(usize),
-    /// Annotates the open region with a name, under a key, with the place of some code.
-    pub annotate_place: fn(u32, u32, usize),
+    /// The id of the place of some code, for an annotation under a key.
+    pub place: fn(u32, usize) -> u32,
+    /// Annotates the open region with a name, under a key, with a place.
+    pub annotate_place: fn(u32, u32, u32),
     /// [`is_own_code`], for the guest.
     pub is_own_code: fn(usize) -> bool,
 }

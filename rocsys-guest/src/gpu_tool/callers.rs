@@ -38,15 +38,24 @@ unsafe extern "C" fn visit(frame: *mut c_void, callers: &mut Callers) -> i32 {
     if callers.count < MAX_FRAMES { GO_ON } else { STOP }
 }
 
-/// Begins a region. The stack is walked before it, so that the walk is no part of its time.
+/// Begins a region. The callers are found and named before it, so that this is no part of its time.
 #[cold]
 pub fn begin(guest: &Functions, name: u32) {
     static KEYS: OnceLock<[u32; MAX_FRAMES]> = OnceLock::new();
-    let key = |depth| (guest.name)(format!("frame#{depth:02}").as_bytes(), category::HIP);
+    let key = |depth: usize| {
+        let mut text = *b"frame#00";
+        text[6] += depth as u8 / 10;
+        text[7] += depth as u8 % 10;
+        (guest.name)(&text, category::HIP)
+    };
     let (keys, mut callers) = (KEYS.get_or_init(|| std::array::from_fn(key)), Callers::default());
     (guest.unseen)(&mut || _ = _Unwind_Backtrace(visit, &mut callers));
+    let mut places = [0; MAX_FRAMES];
+    for depth in 0..callers.count {
+        places[depth] = (guest.place)(keys[depth], callers.addresses[depth]);
+    }
     (guest.begin)(name, name);
-    for (&key, &address) in keys.iter().zip(&callers.addresses[..callers.count]) {
-        (guest.annotate_place)(name, key, address);
+    for (&key, &place) in keys.iter().zip(&places[..callers.count]) {
+        (guest.annotate_place)(name, key, place);
     }
 }

@@ -45,12 +45,6 @@ fn end(name: u32, correlation: u64) {
     }
 }
 
-fn annotate_place(name: u32, key: u32, address: usize) {
-    let place =
-        region::derive(Derived { stem: key, address: address as u64, ..Derived::default() });
-    region::annotate(Region(name), key, Note::PLACE, place.into());
-}
-
 pub fn tell_work(work: &Work) {
     let slots = work.to_facts().map(|fact| fact.to_slots(region::now()));
     Writer::for_event(Tag::new(Kind::Note, 0))
@@ -138,7 +132,12 @@ pub static rocsys_guest_gpu: Functions = Functions {
     trouble: super::tell_of,
     wanted: || process::traced().map_or(0, |it| it.runtimes),
     events,
-    annotate_place,
+    place: |stem, address| {
+        region::derive(Derived { stem, address: address as u64, ..Derived::default() })
+    },
+    annotate_place: |name, key, place| {
+        region::annotate(Region(name), key, Note::PLACE, place.into())
+    },
     is_own_code,
     lack_event: |line| {
         _ = process::traced()
