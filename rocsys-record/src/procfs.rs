@@ -10,6 +10,11 @@ pub fn text(path: impl AsRef<Path>) -> Option<String> {
     fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
+/// A file of a thread, as text.
+pub fn thread_file(pid: u32, tid: u32, name: &str) -> Option<String> {
+    text(format!("/proc/{pid}/task/{tid}/{name}"))
+}
+
 /// The ids of a process's threads, the oldest first.
 pub fn threads(pid: u32) -> Vec<u32> {
     let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::procfs;
 
 const INTERVAL_NS: u64 = 100_000_000;
-/// Reading takes a processor too, and this many threads show how the others fare.
+/// Reading takes a processor too, so more threads than this take turns.
 const MAX_THREADS: usize = 64;
 /// A shorter run is mostly its start.
 const MIN_READY_NS: u64 = 100_000_000;
@@ -18,7 +18,7 @@ struct Times {
 
 impl Times {
     fn of(pid: u32, tid: u32) -> Option<Self> {
-        let line = procfs::text(format!("/proc/{pid}/task/{tid}/schedstat"))?;
+        let line = procfs::thread_file(pid, tid, "schedstat")?;
         let mut numbers = line.split(' ').map(|it| it.parse().ok());
         Some(Self { running_ns: numbers.next()??, queued_ns: numbers.next()?? })
     }
@@ -27,6 +27,9 @@ impl Times {
 #[derive(Default)]
 pub struct Crowding {
     pub processes: FxHashSet<u32>,
+    /// The threads that this round has yet to read, with their processes.
+    round: Vec<(u32, u32)>,
+    earlier: FxHashMap<u32, Times>,
     latest: FxHashMap<u32, Times>,
     total: Times,
     due_ns: u64,
@@ -38,19 +41,18 @@ impl Crowding {
             return;
         }
         self.due_ns = now_ns + INTERVAL_NS;
-        let earlier = std::mem::take(&mut self.latest);
-        self.processes.retain(|&pid| {
-            let room = MAX_THREADS - self.latest.len();
-            if room == 0 {
-                return true;
-            }
-            let tids = procfs::threads(pid);
-            let times = tids.iter().take(room).filter_map(|&tid| Some((tid, Times::of(pid, tid)?)));
-            self.latest.extend(times);
-            !tids.is_empty()
-        });
-        for (tid, now) in &self.latest {
-            let Some(then) = earlier.get(tid) else { continue };
+        if self.round.is_empty() {
+            self.processes.retain(|&pid| {
+                let tids = procfs::threads(pid);
+                self.round.extend(tids.iter().map(|&tid| (pid, tid)));
+                !tids.is_empty()
+            });
+            self.earlier = std::mem::take(&mut self.latest);
+        }
+        for (pid, tid) in self.round.drain(self.round.len().saturating_sub(MAX_THREADS)..) {
+            let Some(now) = Times::of(pid, tid) else { continue };
+            self.latest.insert(tid, now);
+            let Some(then) = self.earlier.get(&tid) else { continue };
             self.total.running_ns += now.running_ns.saturating_sub(then.running_ns);
             self.total.queued_ns += now.queued_ns.saturating_sub(then.queued_ns);
         }
@@ -60,5 +62,29 @@ impl Crowding {
     pub fn percent(&self) -> Option<u64> {
         let ready_ns = self.total.running_ns + self.total.queued_ns;
         (ready_ns >= MIN_READY_NS).then(|| self.total.queued_ns / (ready_ns / 100))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn threads_take_turns_until_all_are_read() {
+        let count = 2 * MAX_THREADS;
+        let (barrier, mut crowding) = (Barrier::new(count + 1), Crowding::default());
+        crowding.processes.insert(std::process::id());
+        thread::scope(|scope| {
+            (0..count).for_each(|_| _ = scope.spawn(|| barrier.wait()));
+            crowding.watch(0);
+            while !crowding.round.is_empty() {
+                crowding.watch(crowding.due_ns);
+            }
+            barrier.wait();
+        });
+        assert!(crowding.latest.len() > count);
     }
 }

@@ -8,6 +8,8 @@ use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
+use crate::procfs::thread_file;
+
 const BLOCK_BYTES: usize = 16 << 10;
 
 /// The memory of a thread, which is read a block at a time.
@@ -50,11 +52,6 @@ impl Memory {
             word_in(&self.block, self.start, address)
         })
     }
-}
-
-/// A file of a thread, as text.
-pub fn thread_file(pid: u32, tid: u32, name: &str) -> Option<String> {
-    crate::procfs::text(format!("/proc/{pid}/task/{tid}/{name}"))
 }
 
 /// Where a blocked thread has entered the kernel.

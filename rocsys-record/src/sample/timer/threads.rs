@@ -6,8 +6,7 @@ use rocsys_format::timer::BOARD_NAME;
 use rocsys_hw::sampling::Body;
 use rustc_hash::FxHashMap;
 
-use crate::procfs::{self, Stat};
-use crate::sample::remote::thread_file;
+use crate::procfs::{self, Stat, thread_file};
 use crate::sample::source::{Happening, What};
 use crate::sys;
 
