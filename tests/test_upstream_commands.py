@@ -123,18 +123,45 @@ def test_ci_timeout_ends_a_program_that_hangs(trap, ending):
     assert "ran past CI_TIMEOUT" in hung.stderr
 
 
+@pytest.mark.parametrize(("action", "status"), [(":", -signal.SIGKILL), ("exit 0", 1)])
+def test_ci_timeout_fails_a_program_that_handles_the_signal(action, status):
+    script = f"trap '{action}' QUIT; while :; do sleep 0.1; done"
+    call("run", "--ci", "--ci-timeout", "1", "--", "sh", "-c", script, status=status)
+
+
 def test_ci_timeout_needs_ci():
     assert "CI is off" in call("run", "--ci-timeout", "0.01", "--", "sleep", "0.1").stderr
+    environment = {**os.environ, "ROCPROFSYS_CI_TIMEOUT": "0.01"}
+    assert "CI is off" in call("causal", "--", "sleep", "0.1", env=environment).stderr
 
 
-def test_cpu_affinity_spreads_threads_and_lets_the_program_count_its_processors():
+@pytest.fixture
+def two():
     two = sorted(os.sched_getaffinity(0))[:2]
     if len(two) < 2:
         pytest.skip("it takes two processors")
-    words = ["--", "taskset", "--cpu-list", ",".join(map(str, two)), build("affinity.c")]
-    count, *places = map(int, call("run", "--cpu-affinity", *words).stdout.split())
-    assert (count, sorted(places)) == (2, sorted(2 * two))
-    assert call("run", *words).stdout.split() == ["2", *4 * ["-1"]]
+    return two
+
+
+def places(two, *flags, arguments=()):
+    words = ["taskset", "--cpu-list", ",".join(map(str, two)), build("affinity.c"), *arguments]
+    return sorted(map(int, call("run", *flags, "--", *words).stdout.split()))
+
+
+def test_cpu_affinity_spreads_all_threads_but_the_first(two):
+    assert places(two, "--cpu-affinity") == [-1, two[0], two[1], two[1]]
+    assert places(two) == 4 * [-1]
+
+
+def test_cpu_affinity_leaves_a_program_that_binds_its_threads(two):
+    assert places(two, "--cpu-affinity", arguments=[str(two[0])]) == [-1, *3 * two[:1]]
+
+
+def test_cpu_affinity_leaves_ranks_to_the_launcher(two):
+    words = ["run", "--cpu-affinity", "--", build("affinity.c")]
+    result = OPEN_MPI.alone(2, "--bind-to", "none", ROCSYS, *words)
+    assert result.stdout.split() == 8 * ["-1"]
+    assert "ignoring CPU_AFFINITY" in result.stderr
 
 
 def test_a_launcher_is_left_alone():

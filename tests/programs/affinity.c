@@ -1,31 +1,35 @@
-/* Prints how many processors it may use at first, and then the one of each of its four threads, or -1. */
+/* Prints the one processor of each of its four threads, or -1. An argument binds those that it starts. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-static int allowed(void) {
+static pthread_barrier_t barrier;
+static pthread_attr_t attributes;
+
+/* Each thread starts the next, which thus inherits its binding. */
+static void *tell(void *remaining) {
+    pthread_t thread;
+    usleep(50000);
+    if (remaining) pthread_create(&thread, &attributes, tell, (void *)((long)remaining - 1));
+    usleep(500000);
     cpu_set_t set;
     sched_getaffinity(0, sizeof set, &set);
-    return CPU_COUNT(&set);
-}
-
-static pthread_barrier_t barrier;
-
-static void *tell(void *unused) {
-    usleep(500000);
-    printf("%d\n", allowed() == 1 ? sched_getcpu() : -1);
+    printf("%d\n", CPU_COUNT(&set) == 1 ? sched_getcpu() : -1);
     pthread_barrier_wait(&barrier);
-    return unused;
+    return NULL;
 }
 
-int main(void) {
-    usleep(50000);
-    printf("%d\n", allowed());
+int main(int count, char **arguments) {
     pthread_barrier_init(&barrier, NULL, 4);
-    pthread_t thread;
-    /* The later ones inherit the binding of the first. */
-    for (int count = 1; count < 4; count++) pthread_create(&thread, NULL, tell, NULL), usleep(50000);
-    tell(NULL);
+    pthread_attr_init(&attributes);
+    if (count > 1) {
+        cpu_set_t set;
+        CPU_ZERO(&set);
+        CPU_SET(atoi(arguments[1]), &set);
+        pthread_attr_setaffinity_np(&attributes, sizeof set, &set);
+    }
+    tell((void *)3);
 }

@@ -60,6 +60,7 @@ pub fn present(
 /// left to a later run.
 pub fn run(program: &Program, settings: &Settings, has_sequel: bool) -> Result<(), Error> {
     let mut held = Held::launch(program, settings)?;
+    held.warnings().iter().for_each(terminal::warn);
     let names = record::output_names(held.name(), held.pid(), settings)?;
     let path = names.below("causal").file(&settings.causal_file, "json");
     let results = Results::open(path, settings).map_err(rocsys_record::Error::from)?;

@@ -398,9 +398,9 @@ super::define! {
     log_file: String = "" [rocprofsys debugging advanced],
     /// End with status 1 if anything but the callers of a sample was lost, or a region was left open.
     ci: bool = "false" [rocprofsys debugging advanced],
-    /// With `CI`, end a launched program by SIGQUIT after this time. 0 is no limit.
+    /// With `CI`, fail after this time: a launched program gets SIGQUIT, and SIGKILL 3 s later. 0 is no limit.
     ci_timeout: Seconds = "0" [rocprofsys debugging advanced],
-    /// Once the launched process has two threads, bind each to one processor. What it starts later sees only that one.
+    /// Bind each thread that the launched process starts to one processor, until the program binds one itself. Not for the ranks of a job.
     cpu_affinity: bool = "false" [rocprofsys parallelism advanced],
     /// No effect: rocsys writes the timeline itself, without Perfetto's SDK and its buffers.
     perfetto_backend: String = "inprocess" [rocprofsys perfetto ignored advanced],

@@ -19,6 +19,9 @@ use super::witness::Witness;
 use crate::procfs::Stat;
 use crate::sys;
 
+/// How long a program that is past its time may take to end.
+const GRACE: Duration = Duration::from_secs(3);
+
 pub struct Child {
     pid: Pid,
     ended_ns: Arc<OnceLock<u64>>,
@@ -72,9 +75,12 @@ impl Child {
                 thread::sleep(Duration::from_nanos(limit_ns));
                 if ended_ns.get().is_none() {
                     timed_out.get_or_init(|| ());
-                    // A shell starts a background job with SIGQUIT ignored.
-                    let is_deaf = signals::is_ignored(libc::SIGQUIT);
-                    let _ = kill(pid, if is_deaf { Signal::SIGKILL } else { Signal::SIGQUIT });
+                    let _ = kill(pid, Signal::SIGQUIT);
+                    thread::sleep(GRACE);
+                }
+                // Shells and virtual machines outlive SIGQUIT.
+                if ended_ns.get().is_none() {
+                    let _ = kill(pid, Signal::SIGKILL);
                 }
             })?;
         }

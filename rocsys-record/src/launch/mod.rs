@@ -252,7 +252,14 @@ impl Held {
         }
         let (is_launched, has_timeout) =
             (matches!(self.subject, Subject::Child(_)), settings.ci_timeout.nanoseconds() > 0);
+        let is_rank = Rank::find(&settings).is_some_and(|rank| rank.size != 1);
+        // Ranks that share processors would all choose the same ones.
+        self.settings.cpu_affinity &= !is_rank;
         let idle = [
+            (
+                settings.cpu_affinity && is_rank,
+                "CPU_AFFINITY: in a job, bind with the launcher's flags or OMP_PROC_BIND",
+            ),
             (
                 settings.cpu_affinity && !is_launched,
                 "CPU_AFFINITY: rocsys did not launch the program",

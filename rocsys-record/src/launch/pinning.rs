@@ -1,5 +1,6 @@
-//! `CPU_AFFINITY`: binds each thread of the program to one processor.
+//! `CPU_AFFINITY`: binds the threads that the program starts to one processor each.
 
+use std::ops::ControlFlow;
 use std::thread;
 use std::time::Duration;
 
@@ -22,30 +23,42 @@ fn bind(tid: u32, cpu: usize) -> nix::Result<()> {
     sched_setaffinity(Pid::from_raw(tid as i32), &set)
 }
 
-/// Returns when the program has ended.
+/// Returns when the program has ended, or has bound a thread itself.
 pub fn keep(pid: u32, has_ended: impl Fn() -> bool) {
-    let (mut allowed, mut places) = (Vec::new(), FxHashMap::<u32, Option<usize>>::default());
+    let mut places = FxHashMap::<u32, usize>::default();
     while !has_ended() {
-        let tids = procfs::threads(pid);
-        // Runtimes size their pools by the processors that the first thread may use.
-        if allowed.is_empty() && tids.len() > 1 {
-            allowed = processors(pid);
-        }
-        if !allowed.is_empty() {
-            let earlier = std::mem::take(&mut places);
-            places.extend(tids.iter().filter_map(|tid| Some((*tid, *earlier.get(tid)?))));
-            let mut loads = vec![0_usize; CpuSet::count()];
-            places.values().flatten().for_each(|&cpu| loads[cpu] += 1);
-            for &tid in tids.iter().filter(|tid| !earlier.contains_key(tid)) {
-                // A new thread inherits its maker's binding. Any other is the program's own choice.
-                let given = processors(tid);
-                let is_ours = given == allowed || matches!(given[..], [cpu] if loads[cpu] > 0);
-                let idlest = allowed.iter().copied().min_by_key(|&cpu| loads[cpu]);
-                let place = idlest.filter(|&cpu| is_ours && bind(tid, cpu).is_ok());
-                place.inspect(|&cpu| loads[cpu] += 1);
-                places.insert(tid, place);
-            }
+        let (tids, earlier) = (procfs::threads(pid), std::mem::take(&mut places));
+        places.extend(tids.iter().filter_map(|tid| Some((*tid, *earlier.get(tid)?))));
+        let new =
+            Vec::from_iter(tids.into_iter().filter(|it| *it != pid && !earlier.contains_key(it)));
+        if !new.is_empty() && place(pid, &new, &mut places).is_break() {
+            return;
         }
         thread::sleep(INTERVAL);
     }
+}
+
+fn place(pid: u32, new: &[u32], places: &mut FxHashMap<u32, usize>) -> ControlFlow<()> {
+    let allowed = processors(pid);
+    let mut loads = vec![0_usize; CpuSet::count()];
+    places.values().for_each(|&cpu| loads[cpu] += 1);
+    // A new thread inherits its maker's binding. One that has ended has none.
+    let is_inherited = |&tid: &u32| match &processors(tid)[..] {
+        [] => true,
+        &[cpu] if loads[cpu] > 0 => true,
+        given => given == allowed,
+    };
+    if allowed.len() < 2 || !new.iter().all(is_inherited) {
+        return ControlFlow::Break(());
+    }
+    // The first thread stays unbound, since runtimes size their pools by its processors.
+    loads[allowed[0]] += 1;
+    for &tid in new {
+        let cpu = allowed.iter().copied().min_by_key(|&cpu| loads[cpu]).unwrap_or(allowed[0]);
+        if bind(tid, cpu).is_ok() {
+            loads[cpu] += 1;
+            places.insert(tid, cpu);
+        }
+    }
+    ControlFlow::Continue(())
 }

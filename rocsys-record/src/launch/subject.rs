@@ -90,7 +90,7 @@ impl Farewell {
 
     /// Whether the program has not failed.
     pub fn has_succeeded(&self) -> bool {
-        self.status.is_none_or(|status| status.success())
+        !self.is_timed_out && self.status.is_none_or(|status| status.success())
     }
 
     /// Why rocsys has ended the program, if it has.
@@ -104,6 +104,9 @@ impl Farewell {
             control.reported.store(1, SeqCst);
             sys::futex_wake(&control.reported);
         }
-        signals::exit_like(self.status.unwrap_or_default())
+        match self.status.unwrap_or_default() {
+            status if status.success() && self.is_timed_out => std::process::exit(1),
+            status => signals::exit_like(status),
+        }
     }
 }
