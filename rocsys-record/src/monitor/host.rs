@@ -44,9 +44,9 @@ impl Processes {
         };
         let has_others = status_field(status, "Threads") != Some(1);
         let others = has_others.then(|| procfs::threads(pid)).into_iter().flatten();
-        let others = others.filter(|&tid| tid != pid).filter_map(|tid| {
-            Some((tid, of(&procfs::text(format!("/proc/{pid}/task/{tid}/status"))?)?))
-        });
+        let others = others
+            .filter(|&tid| tid != pid)
+            .filter_map(|tid| Some((tid, of(&procfs::thread_file(pid, tid, "status")?)?)));
         let now: FxHashMap<_, _> =
             of(status).map(|count| (pid, count)).into_iter().chain(others).collect();
         let Switches { by_thread, total } = self.switches.entry(pid).or_default();
