@@ -145,14 +145,23 @@ def first_rank() -> None:
 
 
 def slowdown() -> None:
-    own = ["rocsys", "causal", "-r", "-p", "finish_round", "-s", "0", "--", "./own"]
-    peer = ["coz", "run", "-o", "/dev/null", "--fixed-speedup", "0", "---", "./peer"]
+    own = ["rocsys", "causal", "-r", "-p", "finish_round", "-s", "0"]
+    coz = ["coz", "run", "-o", "/dev/null", "--fixed-speedup", "0"]
+    perf = ["perf", "record", "-q", "-e", "task-clock:u", "-c", "1000000", "-o", "/dev/null"]
+    ways = {
+        "plain": ["./own"],
+        "own": [*own, "--", "./own"],
+        "Coz": [*coz, "---", "./peer"],
+        # These tell the cost of the interrupts from that of rocsys.
+        "timer": [*own, "-b", "timer", "--", "./own"],
+        "perf record": [*perf, "--", "./own"],
+    }
     for scenario in ["80:50", "lock", "pipeline"]:
-        commands = [[*it, scenario, rounds(scenario, 1)] for it in (["./own"], own, peer)]
-        times = [[round_time(*command) for command in commands] for _ in range(7)]
-        own_ratio, peer_ratio = (statistics.median(it[n] / it[0] for it in times) for n in (1, 2))
-        work = f"zero speedup, {scenario} / plain"
-        show(work, f"{own_ratio:.3f}", "1.03", f"Coz {peer_ratio:.3f}")
+        count = rounds(scenario, 1)
+        times = [{way: round_time(*ways[way], scenario, count) for way in ways} for _ in range(7)]
+        ratios = {way: statistics.median(it[way] / it["plain"] for it in times) for way in ways}
+        others = ", ".join(f"{way} {ratios[way]:.3f}" for way in ["Coz", "timer", "perf record"])
+        show(f"zero speedup, {scenario} / plain", f"{ratios['own']:.3f}", "1.03", others)
 
 
 def main() -> None:
