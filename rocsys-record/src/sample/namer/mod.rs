@@ -3,6 +3,7 @@
 
 mod callers;
 mod locations;
+mod python_frames;
 
 use std::sync::Arc;
 
@@ -123,15 +124,7 @@ impl Namer {
         let frames = cut.into_iter().chain(stack.frames.iter().rev().copied());
         let number = |frame| self.locations.number(thread.record.pid, frame, &mut self.unwritten);
         let mut path: Vec<_> = frames.map(number).collect();
-        // The calls of Python take the place of the interpreter's frames, down to its innermost.
-        if let Some(innermost) = self.locations.last_of_interpreter(&path)
-            && let calls @ [_, ..] = &self.python.at(ticked.tid, ticked.time_ns)[..]
-        {
-            let calls = calls.iter().map(|(number, label)| {
-                self.locations.of_python(*number, label, &mut self.unwritten)
-            });
-            path.splice(..=innermost, calls);
-        }
+        self.add_python_frames(ticked, &mut path);
         if stack.is_at_system_call {
             self.callers.sight(self.locations.functions(&path));
         }
