@@ -58,8 +58,8 @@ def opened(path):
     (their_commands, commands), (replies, their_replies) = os.pipe(), os.pipe()
     flags = ["--headless", "--remote-debugging-pipe", "--user-data-dir=chromium", "--disable-gpu"]
     flags += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    # Chromium refuses its sandbox to root.
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    # Its sandbox needs user namespaces, which containers often refuse, and the page is our own.
+    flags += ["--no-sandbox"]
     shell = ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", *flags]
     with subprocess.Popen(shell, stdin=their_commands, stdout=their_replies):
         os.close(their_commands)

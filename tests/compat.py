@@ -3,9 +3,8 @@
 import tempfile
 from pathlib import Path
 
-from harness import ROCSYS, Run, run
+from harness import ROCSYS, Run, run, session_directory
 
-LINKS = tempfile.TemporaryDirectory()
 # What upstream's tests give every run, most of it in a config file.
 COMMON = """
 ROCPROFSYS_TRACE = ON
@@ -23,7 +22,9 @@ ROCPROFSYS_SAMPLING_GPUS = $env:HIP_VISIBLE_DEVICES
 
 def command(name):
     """`name` is a verb of rocprof-sys, or a whole name."""
-    path = Path(LINKS.name, name if name.startswith(("omni", "rocprof")) else f"rocprof-sys-{name}")
+    path = session_directory() / (
+        name if name.startswith(("omni", "rocprof")) else f"rocprof-sys-{name}"
+    )
     if not path.exists():
         path.symlink_to(ROCSYS)
     return path

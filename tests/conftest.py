@@ -1,3 +1,5 @@
+"""Each test runs as an ordinary user, in a directory of its own, with rocsys's defaults."""
+
 import os
 import resource
 import shutil
@@ -7,45 +9,65 @@ import pytest
 
 pytest.register_assert_rewrite("browser", "compat", "gpus", "harness", "parallel", "sampling")
 
-from harness import TOOLCHAINS  # noqa: E402
+from harness import TESTS, TOOLCHAINS, output_of  # noqa: E402
+from ordinary_user import STARTED_AS_ROOT, acting_as, keep_tools, without_root  # noqa: E402
 from parallel import MPIS, OPEN_MPI_VARIABLES  # noqa: E402
 from sampling import require_perf  # noqa: E402
 
 
-@pytest.fixture(autouse=True)
-def clean_surroundings(tmp_path, monkeypatch):
-    """Each test has a directory of its own, and none of the user's settings."""
-    monkeypatch.chdir(tmp_path)
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session):
+    if not hasattr(session.config, "workerinput"):
+        # The download needs the settings of whoever has started the tests.
+        output_of("node", TESTS / "tools" / "perfetto-deps.cjs")
+        # Left to xdist, the workers' directories would be root's.
+        with without_root():
+            session.config._tmp_path_factory.getbasetemp()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ordinary_user(tmp_path_factory):
+    """The user is new to rocsys: the home has no config file, and no cached plans at first."""
+    keep_tools()
     for name in list(os.environ):
-        if name.startswith(("ROCSYS_", "ROCPROFSYS_", "OMNITRACE_")):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("ROCSYS_PLAN_CACHE", "off")
-    # Most tests compare whole trees, which lack the calls that were only counted.
-    monkeypatch.setenv("ROCSYS_MAX_OVERHEAD", "0")
-    # Nor are the calls that make and end threads among what they expect.
-    for call in ("CREATE", "JOIN", "BARRIERS"):
-        monkeypatch.setenv(f"ROCSYS_TRACE_THREAD_{call}", "off")
-    for name, value in OPEN_MPI_VARIABLES.items():
-        monkeypatch.setenv(name, value)
+        if name.startswith(("ROCSYS_", "ROCPROFSYS_", "OMNITRACE_", "XDG_")):
+            del os.environ[name]
+    os.environ.update(OPEN_MPI_VARIABLES)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # A shell starts a background job with these ignored, which the programs would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    with without_root():
+        home = tmp_path_factory.mktemp("home")
+        os.environ["HOME"] = str(home)
+        yield
+        shutil.rmtree(home)
+
+
+@pytest.fixture(autouse=True)
+def own_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     yield
     # The lists of a large program's functions take tens of megabytes.
     for lists in tmp_path.glob("output-*/*/instrumentation"):
         shutil.rmtree(lists, ignore_errors=True)
 
 
+@pytest.fixture
+def as_root(tmp_path, monkeypatch):
+    """For a test that is about root. What it runs may start others as `NOBODY`."""
+    if not STARTED_AS_ROOT:
+        pytest.skip("the test is about root, and another user has started it")
+    # Root's plans would be in the way of the other tests.
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with acting_as(0, 0):
+        yield
+        output_of("chown", "-R", "--reference", tmp_path.parent, tmp_path)
+
+
 @pytest.fixture(params=TOOLCHAINS, ids=str)
 def toolchain(request):
     return request.param
-
-
-@pytest.fixture
-def thread_calls(monkeypatch):
-    for call in ("CREATE", "JOIN", "BARRIERS"):
-        monkeypatch.delenv(f"ROCSYS_TRACE_THREAD_{call}")
 
 
 @pytest.fixture(params=MPIS, ids=str)

@@ -1,8 +1,11 @@
 """Builds test programs, traces them, and reads the outputs back with their real consumers."""
 
+import atexit
 import json
 import os
+import shutil
 import subprocess
+import tempfile
 import textwrap
 from collections import Counter
 from dataclasses import dataclass
@@ -16,6 +19,8 @@ TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 ROCSYS = TARGET / os.environ.get("BUILD_PROFILE", "checked") / "rocsys"
 INCLUDE = ROOT / "rocsys-capi" / "include"
 WITH_LIBRARY = [f"-I{INCLUDE}", f"-L{ROCSYS.parent}", f"-Wl,-rpath,{ROCSYS.parent}", "-lrocsys"]
+# For a test of whole trees of many tiny calls, which lack the calls that were only counted.
+TIME_ALL = ["--max-overhead", "0"]
 
 IMPORT_ERRORS = """
     SELECT name, value FROM stats WHERE value > 0
@@ -61,6 +66,14 @@ TOOLCHAINS = [
     for index, compiler in enumerate(["gcc", "clang"])
     for level in range(4)
 ]
+
+
+@cache
+def session_directory():
+    """For what several tests share. It goes away when the tests end."""
+    directory = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, directory)
+    return Path(directory)
 
 
 def run(*command, **options):

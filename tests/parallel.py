@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from harness import PROGRAMS, ROCSYS, Run, instrument_command, output_of, run
+from harness import PROGRAMS, ROCSYS, Run, instrument_command, output_of, run, session_directory
 
-# More ranks than processors, perhaps as root, and without a search for networks.
+# More ranks than processors, and without a search for networks.
 OPEN_MPI_VARIABLES = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
@@ -32,7 +30,6 @@ FLOWS = f"""
     FROM flow JOIN slice ending ON ending.id = slice_in JOIN ({SLICES}) a ON a.id = slice_out
     JOIN ({SLICES}) b ON b.id = iif(ending.name = 'message', ending.parent_id, ending.id)
 """
-BUILT = tempfile.TemporaryDirectory()
 
 
 def rank_in(process_name):
@@ -41,7 +38,7 @@ def rank_in(process_name):
 
 @cache
 def built(compiler, source, flags):
-    program = Path(tempfile.mkdtemp(dir=BUILT.name)) / Path(source).stem
+    program = Path(tempfile.mkdtemp(dir=session_directory())) / Path(source).stem
     output_of(compiler, "-g", "-O1", PROGRAMS / "parallel" / source, "-o", program, *flags)
     return program
 

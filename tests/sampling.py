@@ -1,29 +1,21 @@
 """Samples programs, and reads the sampled profiles."""
 
-import os
 from collections import Counter
 
 import pytest
-from harness import ROCSYS, instrument, output_of
-
-# Root with no capabilities is an ordinary user to perf, and can still reach the test's files.
-ORDINARY = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+from harness import instrument
+from kernel import require_events
 
 
 def require_perf():
-    listed = output_of(ROCSYS, "avail", "-C", "--csv", "-r", "sampling_counters")
-    if "true" not in listed:
-        pytest.skip(f"perf is refused: {listed}")
+    require_events("task-clock")
 
 
-def sample(*command, flags=(), verb="sample", losses=(), launcher=ORDINARY, **options):
+def sample(*command, flags=(), verb="sample", losses=(), **options):
     """Samples a command that succeeds, with no losses but of these kinds."""
-    sampled = instrument(*command, flags=flags, verb=verb, launcher=launcher, **options)
+    sampled = instrument(*command, flags=flags, verb=verb, **options)
     assert sampled.status == 0, sampled.stderr
-    lost = Counter(sampled.summary["losses"])
-    # A sample from a process's last moment can find the rest of its stack gone.
-    lost -= Counter({"stacks-cut": 1})
-    assert set(lost) <= set(losses), sampled.stderr
+    assert set(sampled.summary["losses"]) <= set(losses), sampled.stderr
     return sampled
 
 
@@ -50,5 +42,5 @@ def sampled_threads(outputs):
 
 
 def about(seconds):
-    """Time that a virtual machine's host takes away counts as the thread's in perf."""
-    return pytest.approx(1.15 * seconds, abs=0.25 * seconds)
+    """For CPU time that the program has measured itself, or has spent by its own CPU clock."""
+    return pytest.approx(seconds, rel=0.1)

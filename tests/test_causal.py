@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import pytest
 from harness import PROGRAMS, ROCSYS, build, build_linked, output_of, run
 from parallel import MPIS
-from sampling import ORDINARY, require_perf
+from sampling import require_perf
 
 RESULTS = Path("out/causal/experiments.json")
 ROUND = ["-p", "finish_round"]
@@ -21,7 +21,7 @@ CROWDED = "threads waited for a processor"
 
 
 def causal(*words, status=0):
-    result = run(*ORDINARY, ROCSYS, "causal", "--output-path", "out", *words)
+    result = run(ROCSYS, "causal", "--output-path", "out", *words)
     assert result.returncode == status, result.stderr
     return result
 

@@ -196,7 +196,7 @@ def test_rocm_is_offered_no_tool_without_its_sdk():
     assert recorded.stderr.count("has no librocprofiler-sdk.so") == 1
 
 
-def test_the_thread_that_rocsys_starts_is_not_the_programs(thread_calls):
+def test_the_thread_that_rocsys_starts_is_not_the_programs():
     (slices,) = record(program_for("cuda"), "1").query("SELECT name FROM slice ORDER BY ts")
     assert [it["name"] for it in slices[:2]] == ["program", "cudaLaunchKernel"]
 

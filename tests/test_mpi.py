@@ -47,7 +47,7 @@ def test_flows_join_every_kind_of_send_to_its_receive(mpi):
     assert "from 1         -         -      76 B" in job.stderr
 
 
-def test_collectives_files_and_windows_tell_their_bytes(mpi, thread_calls):
+def test_collectives_files_and_windows_tell_their_bytes(mpi):
     flags = ["--flat-profile", "--collapse-threads", "--memory-units", "B"]
     job = mpi.record(2, mpi.build(), "collectives", flags=flags, verb="instrument").succeeded()
     assert {row["LABEL"]: float(row["SUM"]) for row in job.rows("comm_data")} == {

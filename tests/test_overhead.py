@@ -6,11 +6,6 @@ from harness import ROCSYS, Outputs, build, instrument, output_of, record, rewri
 CALLS = 10_000_000
 
 
-@pytest.fixture(autouse=True)
-def default_limit(monkeypatch):
-    monkeypatch.delenv("ROCSYS_MAX_OVERHEAD")
-
-
 @pytest.fixture
 def program():
     return build("hot.c")

@@ -145,7 +145,7 @@ def test_lammps_on_four_ranks():
     assert len(job.flows()) == sent > 8000
 
 
-def test_gromacs_with_openmp(thread_calls):
+def test_gromacs_with_openmp():
     Path("topol.top").write_text(WATER)
     Path("grompp.mdp").write_text(
         "nsteps = 20\nnstcalcenergy = 5\nnstlog = 5\nconstraints = all-bonds\n"

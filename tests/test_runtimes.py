@@ -34,7 +34,7 @@ def blame(outputs, cause):
     return next(it for it in outputs.summary["waiting"]["for"] if it["cause"] == cause)
 
 
-def test_locks_are_traced_on_request_and_the_rest_always(thread_calls):
+def test_locks_are_traced_on_request_and_the_rest_always():
     program = build("parallel/pthreads.c", "-lnuma")
     always = {"pthread_create": 4, "pthread_join": 4, "pthread_barrier_wait": 4}
     always |= {"numa_alloc_local": 1, "mbind": 1, "numa_free": 1}
@@ -48,7 +48,7 @@ def test_locks_are_traced_on_request_and_the_rest_always(thread_calls):
     assert labels["pthread_mutex_lock", "1000"] == labels["pthread_mutex_unlock", "1000"] == 4
 
 
-def test_threads_have_their_names_and_waits_their_causes(thread_calls):
+def test_threads_have_their_names_and_waits_their_causes():
     flags = ["--trace-thread-rw-locks", "--trace-thread-spin-locks"]
     traced = trace(build("parallel/pthreads.c", "-lnuma"), flags=flags)
     (threads,) = traced.query("SELECT name, tid FROM thread WHERE name NOT LIKE 'Thread %'")

@@ -17,7 +17,7 @@ from harness import (
     run,
 )
 from pytest import approx  # noqa: PT013
-from sampling import ORDINARY, about, sample, sampled_threads, stacks, within
+from sampling import about, sample, sampled_threads, stacks, within
 
 TRACKS = """
     SELECT DISTINCT track.name FROM slice JOIN track ON track.id = track_id WHERE category = '{}'
@@ -175,9 +175,8 @@ def test_delay_duration_and_frequency(program, backend):
     assert "no sample was taken" in sample(program, "brief", flags=["-w", "100"]).stderr
 
 
-@pytest.mark.parametrize("launcher", [ORDINARY, []], ids=["ordinary", "as-is"])
-def test_time_in_the_kernel_goes_to_its_caller(program, launcher, perf):
-    amounts = stacks(sample(program, "half_in_kernel", launcher=launcher))
+def test_time_in_the_kernel_goes_to_its_caller(program, perf):
+    amounts = stacks(sample(program, "half_in_kernel"))
     assert amounts.total() - within(amounts, "work") == about(0.5)
     assert within(amounts, "reads_zeros", "[kernel]") > 0.1
     assert within(amounts, "work") == about(0.5)
@@ -265,7 +264,7 @@ def test_without_perf_the_timer_takes_over_and_says_so_once(program):
 
 
 def test_64_threads_with_no_locked_memory(program):
-    launcher = [*ORDINARY, "prlimit", "--memlock=0"]
+    launcher = ["prlimit", "--memlock=0"]
     sampled = sample(program, "many_threads", launcher=launcher, losses=["samples-lost"])
     assert sampled_threads(sampled) >= set(range(1, 65))
     assert sampled.stderr.count("ulimit -l") <= 1

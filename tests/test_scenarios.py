@@ -15,7 +15,6 @@ from harness import PROGRAMS, ROCSYS, Toolchain, build, build_linked, output_of,
 from parallel import OPEN_MPI, built
 from sampling import require_perf
 
-pytestmark = pytest.mark.usefixtures("thread_calls")
 FLAT = "FLAT_PROFILE = ON\nCOLLAPSE_THREADS = ON\n"
 UNSAMPLED = "USE_SAMPLING = OFF\n"
 KOKKOS = ("-I/usr/include/trilinos", "-ltrilinos_kokkoscore", "-ldl")
