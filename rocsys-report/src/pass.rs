@@ -36,7 +36,7 @@ pub struct Pass {
     timeline: Option<io::Result<Timeline>>,
     /// The timeline is given up if there are more calls than this.
     pub max_calls: u64,
-    tally: Tally,
+    pub tally: Tally,
     end: Option<End>,
     /// When the recording was written, if the program ran on.
     snapshot_ns: Option<u64>,

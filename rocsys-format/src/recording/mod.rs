@@ -26,7 +26,7 @@ pub use flight::{FlightRecorder, Folder, Limits, NewFolder};
 pub use metrics::{Metric, Metrics, Series};
 pub use records::{
     Calls, Column, Component, Counted, End, Function, Functions, Job, Module, Pair, Process,
-    Program, Record, Selection, Snapshot, Tally, past_limit,
+    Program, Record, Selection, Snapshot, Tally, ThreadUsage, past_limit,
 };
 pub use samples::{
     Frame, Location, Sample, SampledProcess, SampledThread, Samples, Sampling, Stack, Trigger,

@@ -336,6 +336,29 @@ pub struct Tally {
     /// How long the program's threads waited for the collector.
     #[prost(uint64, tag = "2")]
     pub stalled_ns: u64,
+    /// How much each traced thread has run. Only the tally before an end or a snapshot has them.
+    #[prost(message, repeated, tag = "60")]
+    pub threads: Vec<ThreadUsage>,
+}
+
+/// How much a thread had run when it was last polled.
+#[derive(Clone, Copy, PartialEq, prost::Message)]
+pub struct ThreadUsage {
+    /// The number of its [`Program`].
+    #[prost(uint32, tag = "1")]
+    pub program: u32,
+    /// The kernel's id for it.
+    #[prost(uint32, tag = "2")]
+    pub tid: u32,
+    /// When it was last polled.
+    #[prost(uint64, tag = "3")]
+    pub read_ns: u64,
+    /// How long it had run, or had waited only for a CPU.
+    #[prost(uint64, tag = "4")]
+    pub active_ns: u64,
+    /// About how long it had waited for child processes to end.
+    #[prost(uint64, tag = "5")]
+    pub child_wait_ns: u64,
 }
 
 /// How the run ended.

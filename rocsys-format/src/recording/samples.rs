@@ -200,6 +200,10 @@ pub mod stand_in {
     pub const CUT: &str = "[cut]";
     /// Code that is in no file and no perf map.
     pub const UNKNOWN: &str = "[unknown]";
+    /// It spun in a parallel runtime, waiting for other threads or ranks.
+    pub const SPINNING: &str = "[spinning]";
+    /// It is a worker that had nothing to do.
+    pub const IDLE: &str = "[idle]";
     /// The code that rocsys has put in the program.
     pub const INTERNAL: &str = "[rocsys]";
 }

@@ -85,7 +85,7 @@ impl Collector {
             gone_ns,
             notes,
         };
-        let last_records = [Record::Tally(self.tally()), Record::End(end)];
+        let last_records = [Record::Tally(self.tally(true)), Record::End(end)];
         last_records.iter().for_each(|record| _ = output.write(record.clone()));
         let write_error = output.close();
         self.observers.requests.note_collected();

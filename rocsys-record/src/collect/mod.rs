@@ -16,6 +16,7 @@ mod sink;
 mod stacks;
 mod steps;
 mod thread;
+mod usage;
 
 use std::io;
 use std::sync::Arc;
@@ -35,6 +36,7 @@ pub use sink::Sink;
 use self::lanes::Lanes;
 use self::overhead::Governor;
 use self::processes::Processes;
+use self::usage::Usages;
 use crate::instrument::Installer;
 use crate::launch::{Memory, Preloads, Requests, Subject};
 use crate::monitor::Monitor;
@@ -77,6 +79,7 @@ pub struct Collector {
     observers: Observers,
     lanes: Lanes,
     processes: Processes,
+    usages: Usages,
     governor: Option<Governor>,
     child_timeout_ns: u64,
     written_tally: Tally,
@@ -99,6 +102,7 @@ impl Collector {
                 control.clone(),
                 start_ns,
             ),
+            usages: Usages::new(matches!(subject, Subject::Attached(_)), start_ns),
             governor: limit.map(|limit| Governor::new(limit, observers.installer.clone())),
             subject,
             control,
@@ -125,6 +129,7 @@ impl Collector {
             let is_awaited = requested_flushes != self.control.flushes_done.load(SeqCst);
             let flush_is_due = wants_snapshot || is_awaited || now_ns >= flushed_ns + FLUSH_NS;
             self.sweep_rings(ended_ns, flush_is_due, now_ns);
+            self.usages.poll_if_due(&mut self.lanes);
             if let Some(ended_ns) = ended_ns
                 .filter(|&it| !self.awaits_children(now_ns.saturating_sub(it), is_expecting))
             {
@@ -193,7 +198,7 @@ impl Collector {
         lanes.retire(processes, sweep, asks_all, now_ns);
     }
 
-    fn tally(&self) -> Tally {
+    fn tally(&self, has_threads: bool) -> Tally {
         let Control { calls_without_ring, names_refused, texts_cut, .. } = &**self.control;
         let counts = [
             ("calls-without-ring", calls_without_ring),
@@ -208,6 +213,7 @@ impl Collector {
         Tally {
             losses: self.sweep.sink.output.losses(),
             stalled_ns: self.control.stalled_ns.load(Relaxed),
+            threads: if has_threads { self.usages.all() } else { Vec::new() },
         }
     }
 
@@ -221,7 +227,7 @@ impl Collector {
                 .iter_mut()
                 .for_each(|governor| governor.forget(image, &self.sweep.memory));
         }
-        let tally = self.tally();
+        let tally = self.tally(is_thorough);
         if tally != self.written_tally {
             self.sweep.sink.output.write(Record::Tally(tally.clone()));
             self.written_tally = tally;

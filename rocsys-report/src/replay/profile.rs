@@ -78,11 +78,18 @@ pub struct Root {
     pub counted: BTreeMap<u32, u64>,
     /// More than 1 if a flight recorder has merged others into it.
     pub threads: u64,
+    /// When it ended, or 0 if a flight recorder has dropped that.
+    pub end_ns: u64,
 }
 
 impl Root {
     pub fn new(tree: &mut CallTree<Cell>) -> Self {
-        Self { node: tree.add_child(tree.root(), 0), counted: BTreeMap::new(), threads: 1 }
+        Self {
+            node: tree.add_child(tree.root(), 0),
+            counted: BTreeMap::new(),
+            threads: 1,
+            end_ns: 0,
+        }
     }
 
     pub fn count(&mut self, label: u32, calls: u64) {

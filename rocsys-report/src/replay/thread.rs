@@ -291,6 +291,7 @@ impl Thread {
         let times = &mut outputs.profile.tree[self.node];
         times.inclusive.add((end_ns - self.begin_ns.unwrap_or(end_ns)) as f64);
         times.exclusive.add(self.own_ns as f64);
+        outputs.profile.threads.entry(self.id).and_modify(|root| root.end_ns = end_ns);
     }
 
     /// Moves the marks that are ready into `runs`.

@@ -76,7 +76,7 @@ impl Run {
             let calls = Calls { counted, ..encoder.take(&mut compressor).unwrap() };
             (0..THREADS)
                 .for_each(|thread| output.write_calls(Calls { thread, ..calls.clone() }, CALLS));
-            output.write(Record::Tally(Tally { losses: output.losses(), stalled_ns: 0 }));
+            output.write(Record::Tally(Tally { losses: output.losses(), ..Tally::default() }));
         }
         Self { output, directory }
     }

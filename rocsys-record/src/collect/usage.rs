@@ -1,0 +1,82 @@
+//! Polls how long each traced thread has run, so that reports can tell workers from idle threads.
+
+use std::collections::BTreeMap;
+
+use rocsys_format::recording::ThreadUsage;
+
+use super::lanes::Lanes;
+use crate::{procfs, sys};
+
+/// The time between two polls grows with the age of the run, within these bounds.
+const MIN_PERIOD_NS: u64 = 5_000_000;
+const MAX_PERIOD_NS: u64 = 50_000_000;
+/// The period is also at least so many times what the last poll took.
+const PERIOD_PER_COST: u64 = 200;
+/// The most that reading one thread is taken to cost.
+const MAX_READ_NS: u64 = 20_000;
+/// Later threads are not polled, and so count as workers.
+const MAX_THREADS: usize = 8192;
+
+pub struct Usages {
+    /// By program and thread id, each with the active time that it had before the recording.
+    threads: BTreeMap<(u32, u32), (ThreadUsage, u64)>,
+    is_attached: bool,
+    start_ns: u64,
+    due_ns: u64,
+}
+
+impl Usages {
+    pub fn new(is_attached: bool, start_ns: u64) -> Self {
+        Self { threads: BTreeMap::new(), is_attached, start_ns, due_ns: start_ns + MIN_PERIOD_NS }
+    }
+
+    fn read(&mut self, program: u32, pid: u32, tid: u32) -> Option<()> {
+        if self.threads.len() >= MAX_THREADS {
+            self.threads.get(&(program, tid))?;
+        }
+        let (active_ns, read_ns) = (active_ns(pid, tid)?, sys::monotonic_ns());
+        let first = ThreadUsage { program, tid, read_ns, ..ThreadUsage::default() };
+        let before_ns = if self.is_attached { active_ns } else { 0 };
+        let (usage, before_ns) = self.threads.entry((program, tid)).or_insert((first, before_ns));
+        let active_ns = active_ns.saturating_sub(*before_ns);
+        let has_slept = active_ns == usage.active_ns;
+        let place = || procfs::thread_file(pid, tid, "wchan");
+        if has_slept && tid == pid && place().is_some_and(|it| it == "do_wait") {
+            usage.child_wait_ns += read_ns - usage.read_ns;
+        }
+        (usage.active_ns, usage.read_ns) = (active_ns, read_ns);
+        Some(())
+    }
+
+    pub fn poll_if_due(&mut self, lanes: &mut Lanes) {
+        let begin_ns = sys::monotonic_ns();
+        // A single thread has none to be compared with.
+        if begin_ns < self.due_ns || lanes.threads().nth(1).is_none() {
+            return;
+        }
+        for (thread, _) in lanes.threads() {
+            self.read(thread.pending.seat.program, thread.owner.process.pid, thread.owner.tid);
+        }
+        let end_ns = sys::monotonic_ns();
+        let period_ns = ((end_ns - self.start_ns) / 16).clamp(MIN_PERIOD_NS, MAX_PERIOD_NS);
+        // On a busy machine a poll may seem dear only because it was preempted.
+        let cost_ns = (end_ns - begin_ns).min(lanes.threads().count() as u64 * MAX_READ_NS);
+        self.due_ns = end_ns + period_ns.max(PERIOD_PER_COST * cost_ns);
+    }
+
+    pub fn all(&self) -> Vec<ThreadUsage> {
+        self.threads.values().map(|&(usage, _)| usage).collect()
+    }
+}
+
+/// The time for which a thread has run or could have. Without the scheduler's statistics, it is the
+/// CPU time.
+fn active_ns(pid: u32, tid: u32) -> Option<u64> {
+    let scheduled = procfs::thread_file(pid, tid, "schedstat").and_then(|text| {
+        text.split(' ').take(2).map(|field| field.parse::<u64>().ok()).sum::<Option<u64>>()
+    });
+    scheduled.filter(|&ns| ns > 0).or_else(|| {
+        procfs::Stat::read(format!("/proc/{pid}/task/{tid}/stat"))
+            .map(|stat| stat.user_ns + stat.kernel_ns)
+    })
+}
