@@ -83,6 +83,35 @@ impl Statistics {
         Self { sum, min, max, first, squared_distances, ..self }
     }
 
+    /// The same extremes, mean and spread, for only `count` of the values.
+    pub fn part(self, count: u64) -> Self {
+        if count == 0 || self.count == 0 {
+            return Self::default();
+        }
+        let fraction = count as f64 / self.count as f64;
+        let [weight, sum, squared_distances] =
+            [self.weight, self.sum, self.squared_distances].map(|it| it * fraction);
+        Self { count, weight, sum, squared_distances, ..self }
+    }
+
+    /// With an estimate of the sum, which also covers `unmeasured` further values. Those count
+    /// towards the mean, but are not in the count or the extremes. No value may be negative.
+    pub fn with_sum(self, sum: f64, unmeasured: u64) -> Self {
+        let mut all = self;
+        if self.sum > 0.0 && (unmeasured == 0 || sum < self.sum) {
+            all = self.scaled(sum / self.sum);
+        }
+        if unmeasured > 0 {
+            all.add_weighted((sum - all.sum) / unmeasured as f64, unmeasured as f64);
+        }
+        let (min, max) = if unmeasured > 0 && sum >= self.sum && self.count > 0 {
+            (self.min, self.max)
+        } else {
+            (all.min, all.max)
+        };
+        Self { count: self.count, sum, min, max, ..all }
+    }
+
     fn distances(&self) -> f64 {
         self.sum - self.first * self.weight
     }
@@ -222,6 +251,14 @@ mod tests {
             ratios.add_weighted(above / below, below);
         }
         assert_eq!((ratios.count(), ratios.mean(), ratios.min()), (3, 3.0, 1.0));
+    }
+
+    #[test]
+    fn an_estimate_gives_the_sum_and_the_mean_and_leaves_the_count_and_the_extremes() {
+        let estimated = of(&[2.0, 4.0]).with_sum(100.0, 8);
+        assert_eq!(figures(estimated)[..5], [2.0, 100.0, 2.0, 4.0, 10.0]);
+        assert_eq!(figures(of(&[2.0, 4.0]).with_sum(3.0, 0)), figures(of(&[1.0, 2.0])));
+        assert_eq!(figures(of(&[2.0, 4.0, 2.0, 4.0]).part(2))[..5], [2.0, 6.0, 2.0, 4.0, 3.0]);
     }
 
     #[test]

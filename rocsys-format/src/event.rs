@@ -85,6 +85,11 @@ impl Note {
     pub const MARK: u32 = 6;
     /// The id of a [`Derived`](crate::runtimes::Derived) name, whose address becomes a text.
     pub const PLACE: u32 = 7;
+    /// What a front-end adds to each call of the name's category, in picoseconds: in the low half
+    /// the part inside the call, and in the high half the part around it.
+    pub const CALL_COST: u32 = 20;
+    /// The thread has just spent so many nanoseconds on rocsys. The name means nothing.
+    pub const OVERHEAD: u32 = 21;
 
     pub const ON_INNERMOST: u32 = u32::MAX;
     pub const ON_NEXT_MARK: u32 = u32::MAX - 1;

@@ -25,6 +25,7 @@ fn step() -> impl Strategy<Value = Step> {
         Just(Step::Unwind),
         any::<u32>().prop_map(Step::Pop),
         Just(Step::Closing),
+        any::<u32>().prop_map(Step::Overhead),
         any::<u32>().prop_map(Step::Switch),
     ]
 }

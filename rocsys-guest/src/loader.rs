@@ -11,6 +11,7 @@ use core::{iter, ptr};
 use rocsys_format::handshake::{Message, socket_name};
 
 use crate::process::{self, Process};
+use crate::record::Writer;
 use crate::sys::{Descriptor, Errno};
 use crate::{conversation, install, runtimes, wrap, x86_64};
 
@@ -82,6 +83,7 @@ extern "C" fn list_changes() {
         process.initial_modules.fetch_add((count - known) as u64, Relaxed);
     }
     process.control.stalled_ns.fetch_add(process.monotonic_ns().wrapping_sub(start_ns), Relaxed);
+    Writer::report_overhead(process, start_ns);
 }
 
 fn offer<'a>(process: &Process, mut links: impl Iterator<Item = &'a Link>) -> Result<(), Errno> {

@@ -6,7 +6,7 @@
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use rocsys_format::event::{Event, Kind, Tag};
+use rocsys_format::event::{Event, Kind, Note, Tag};
 use rocsys_format::ring::{BATCH, CAPACITY, Ring};
 
 use crate::measure::Caller;
@@ -113,6 +113,22 @@ impl Writer {
         self.with_room(count, &|| self.ring.push(slots.iter().copied().chain(pieces().map(slot))));
     }
 
+    /// The note that the thread has worked or waited for rocsys since `start_ns`.
+    fn overhead_since(self, start_ns: u64) -> [Event; 2] {
+        let value = self.process.monotonic_ns().saturating_sub(start_ns);
+        let header = Event::new(self.process.event_time(0), 0, Tag::new(Kind::Note, 0));
+        [header, Note { kind: Note::OVERHEAD, target: 0, value }.to_slot()]
+    }
+
+    /// Keeps the time since `start_ns` out of the calling thread's open calls, if it can have any.
+    pub fn report_overhead(process: &'static Process, start_ns: u64) {
+        let thread = x86_64::current_thread();
+        if let Some(ring) = thread.ring_in(process) {
+            let writer = Self { process, thread, ring };
+            writer.many(&writer.overhead_since(start_ns), &[]);
+        }
+    }
+
     #[inline]
     fn is_ready(self, slots: u64) -> bool {
         self.thread.is_restartable() && self.ring.has_room(slots)
@@ -121,6 +137,9 @@ impl Writer {
     /// Runs `push` with signals blocked, once the ring has the room.
     #[inline(never)]
     fn with_room(self, slots: u64, push: &dyn Fn()) {
+        // A new batch takes system calls, and may have to wait for the collector.
+        let is_new_batch = !self.ring.has_room(slots) && self.ring.head() > 0;
+        let start_ns = is_new_batch.then(|| self.process.monotonic_ns());
         loop {
             if !self.ring.has_room(slots) && !wait_for_room(self.process, self.ring) {
                 return self.process.stop_tracing();
@@ -134,6 +153,9 @@ impl Writer {
                 orders::obey(self.process, self.ring);
             }
             if self.ring.make_room(slots) {
+                if let Some(start_ns) = start_ns.filter(|_| self.ring.has_room(slots + 2)) {
+                    self.ring.push(self.overhead_since(start_ns));
+                }
                 return push();
             }
         }

@@ -106,6 +106,7 @@ impl Pass {
             Record::Metrics(metrics) => self.add_metrics(&metrics)?,
             Record::Module(module) => self.recording.process.modules.push(module),
             Record::Coverage(coverage) => self.covered.add(&coverage)?,
+            Record::Counting(_) | Record::AuxiliarySamples(_) => {}
             Record::Tally(tally) => self.tally = tally,
             Record::End(end) => self.end = Some(end),
         }

@@ -19,6 +19,8 @@ mod category;
 mod link;
 mod own;
 
+use std::time::Duration;
+
 pub use category::Category;
 pub use own::StartError;
 
@@ -100,6 +102,16 @@ pub enum Switch {
     NewThreadFunctions = 3,
 }
 
+/// What a front-end adds to each call that it records, beside its [`Recorder::push`] and
+/// [`Recorder::pop`].
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct CallCost {
+    /// The part between those two.
+    pub inside_ns: f64,
+    /// The part around them, which lies in the time of the caller.
+    pub outside_ns: f64,
+}
+
 /// The kinds of notes, by the guest's numbers.
 mod note {
     pub const SIGNED: u32 = 0;
@@ -109,6 +121,8 @@ mod note {
     pub const TEXT: u32 = 4;
     pub const COUNTER: u32 = 5;
     pub const MARK: u32 = 6;
+    pub const CALL_COST: u32 = 20;
+    pub const OVERHEAD: u32 = 21;
 
     pub const ON_INNERMOST: u32 = u32::MAX;
     pub const ON_NEXT_MARK: u32 = u32::MAX - 1;
@@ -208,6 +222,25 @@ impl Recorder {
     /// Marks this instant on the calling thread's track.
     pub fn mark(self, name: Name) {
         self.0.note_number(note::MARK, name.0, 0, 0);
+    }
+
+    /// Has the profile take this cost out of each later call of the category, in all threads.
+    pub fn set_call_cost(self, category: Category, cost: CallCost) {
+        let [inside, outside] =
+            [cost.inside_ns, cost.outside_ns].map(|ns| u64::from((ns * 1e3) as u32));
+        self.note_for_collector(note::CALL_COST, category, inside | outside << 32);
+    }
+
+    /// Has the profile take this time, which the calling thread has just spent on profiling, out
+    /// of its open calls.
+    pub fn add_overhead(self, time: Duration) {
+        self.note_for_collector(note::OVERHEAD, Category::USER, time.as_nanos() as u64);
+    }
+
+    fn note_for_collector(self, kind: u32, category: Category, bits: u64) {
+        let name = self.name(b"[rocsys]", category).0;
+        // A note that is aimed at a region gets through even while the thread is stopped.
+        self.0.note_number(kind, name, name, bits);
     }
 
     /// Switches part of the recording on or off.

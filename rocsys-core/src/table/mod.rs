@@ -16,6 +16,14 @@ pub const COUNTED_NOTE: &str = "functions marked * were too brief to time throug
     were only counted; their times cover only the timed calls, and the rest is in their callers' \
     own time; `--max-overhead 0` or `-I` times them all";
 
+/// Explains the mark of a value that is an estimate.
+pub const ESTIMATED_NOTE: &str = "times marked ~ are estimates from samples: functions marked * were \
+    too brief to time throughout, so their calls were only counted; `--max-overhead 0` or `-I` times \
+    them all";
+
+/// The label of the row that has what recording cost a thread, which is in no other row.
+pub const OVERHEAD_LABEL: &str = "[rocsys]";
+
 /// The values of one column, over the calls of a row.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -63,19 +71,36 @@ pub struct Row {
     pub label: Arc<str>,
     /// One for each column of the component.
     pub cells: Box<[Cell]>,
-    /// Further calls, which were only counted and so are not in the cells.
+    /// Further calls, which were only counted. The cells have their values only as an estimate.
     pub counted: u64,
+    /// Whether the sums of the cells are estimates. Such a row may have no measured call.
+    pub is_estimate: bool,
 }
 
 impl Row {
     /// A row. `cells` has one for each column of its table's component.
     pub fn new(thread: u32, depth: usize, label: Arc<str>, cells: &[Cell]) -> Self {
-        Self { thread, depth, label, cells: cells.into(), counted: 0 }
+        Self { thread, depth, label, cells: cells.into(), counted: 0, is_estimate: false }
     }
 
     /// The same row, with this many calls that were only counted.
     pub fn with_counted(self, counted: u64) -> Self {
         Self { counted, ..self }
+    }
+
+    /// The same row, with values that are estimates or not.
+    pub fn with_estimate(self, is_estimate: bool) -> Self {
+        Self { is_estimate, ..self }
+    }
+
+    /// False for a row that only holds others, or only has a count.
+    pub fn has_values(&self) -> bool {
+        self.calls() > 0 || self.is_estimate
+    }
+
+    /// Whether it is the row of [`OVERHEAD_LABEL`].
+    pub fn is_overhead(&self) -> bool {
+        self.is_estimate && &*self.label == OVERHEAD_LABEL
     }
 
     /// How many calls there were, measured or only counted.
@@ -113,7 +138,7 @@ impl Table {
         let mut next_kept_depth = 0;
         rows.reverse();
         rows.retain(|row| {
-            let is_kept = row.all_calls() > 0 || next_kept_depth > row.depth;
+            let is_kept = row.has_values() || row.counted > 0 || next_kept_depth > row.depth;
             next_kept_depth = if is_kept { row.depth } else { next_kept_depth };
             is_kept
         });
@@ -151,9 +176,13 @@ impl Table {
         self.description.columns.iter().filter_map(|column| column.caveat.as_deref())
     }
 
-    /// The caveats, and [`COUNTED_NOTE`] if it applies.
+    /// The caveats, and [`ESTIMATED_NOTE`] and [`COUNTED_NOTE`] if they apply.
     pub fn notes(&self) -> impl Iterator<Item = &str> {
-        self.caveats().chain(self.rows.iter().any(|row| row.counted > 0).then_some(COUNTED_NOTE))
+        let has_estimates = self.rows.iter().any(|row| row.is_estimate && !row.is_overhead());
+        let lacks_values = self.rows.iter().any(|row| row.counted > 0 && !row.is_estimate);
+        self.caveats()
+            .chain(has_estimates.then_some(ESTIMATED_NOTE))
+            .chain(lacks_values.then_some(COUNTED_NOTE))
     }
 
     /// Gives a function that tells whether some calls of a label were only counted.
@@ -219,7 +248,7 @@ impl Table {
         let mut labels = FxHashMap::<&str, (u32, u32)>::default();
         let mut path: Vec<(&Row, _)> = Vec::new();
         // A row without calls only holds others, whose values it does not include.
-        let encloses = |row: &Row| u32::from(row.calls() > 0);
+        let encloses = |row: &Row| u32::from(row.has_values());
         for row in &self.rows {
             for (left, _) in path.drain(row.depth.min(path.len())..) {
                 labels.entry(&left.label).and_modify(|(_, on_path)| *on_path -= encloses(left));
@@ -238,7 +267,9 @@ impl Table {
                 label: row.label.clone(),
                 cells: vec![Cell::default(); row.cells.len()].into(),
                 counted: 0,
+                is_estimate: false,
             });
+            merged.is_estimate |= row.is_estimate;
             merged.counted = merged.counted.saturating_add(row.counted);
             let columns = &self.description.columns;
             for ((sum, cell), column) in merged.cells.iter_mut().zip(&row.cells).zip(columns) {

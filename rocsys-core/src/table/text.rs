@@ -75,13 +75,21 @@ fn fields(rules: Rules, has_units: bool, has_counted: bool) -> Vec<(Field, &'sta
         .collect()
 }
 
+/// A row without measured calls has no extremes and no spread.
+fn has_figure(field: Field, row: &Row) -> bool {
+    match field {
+        Field::Sum | Field::SelfShare => row.has_values(),
+        Field::Mean => row.has_values() && row.all_calls() > 0,
+        _ => row.calls() > 0,
+    }
+}
+
 /// Appends one of the figures of a cell, or nothing if it has none.
 fn figure(field: Field, cell: &Cell, column: &Column, unit: &ShownUnit, text: &mut String) {
     let shown = cell.scaled(1.0 / unit.size as f64);
     // The mean of some counts is not a count.
     let fraction = if column.unit == Unit::Count { 1 } else { unit.precision };
     let (value, precision) = match field {
-        _ if cell.inclusive.count() == 0 => return,
         Field::Sum => (shown.total(column), unit.precision),
         Field::Mean => (shown.inclusive.mean(), fraction),
         Field::Min => (shown.inclusive.min(), unit.precision),
@@ -144,13 +152,16 @@ impl Table {
                             if index > 0 => {}
                         Field::Label => grid.text += &label(row),
                         Field::Count => grid.text += &row.all_calls().to_string(),
-                        Field::Counted if is_marked(&row.label) => {
-                            grid.text += &format!("{} *", row.counted)
+                        Field::Counted => {
+                            let count = is_marked(&row.label).then(|| format!("{} *", row.counted));
+                            let marks =
+                                count.into_iter().chain(row.is_estimate.then(|| "~".into()));
+                            grid.text += &Vec::from_iter(marks).join(" ");
                         }
-                        Field::Counted => {}
                         Field::Depth => grid.text += &row.depth.to_string(),
                         Field::Metric => grid.text += &printable(&column.name),
                         Field::Units => grid.text += &units[index].name,
+                        _ if !has_figure(field, row) => {}
                         _ => {
                             figure(field, &row.cells[index], column, &units[index], &mut grid.text)
                         }
@@ -168,8 +179,8 @@ impl Table {
         let units: Vec<_> =
             description.columns.iter().map(|column| settings.shown(column.unit)).collect();
         let has_units = units.iter().any(|unit| !unit.name.is_empty());
-        let fields =
-            fields(description.rules, has_units, self.rows.iter().any(|row| row.counted > 0));
+        let is_marked = |row: &Row| row.counted > 0 || row.is_estimate && !row.is_overhead();
+        let fields = fields(description.rules, has_units, self.rows.iter().any(is_marked));
         let grid = self.grid(&fields, &units, settings);
         let mut widths: Vec<_> = fields.iter().map(|(_, heading)| heading.len()).collect();
         for (index, text) in (0..fields.len()).cycle().zip(grid.fields()) {

@@ -147,6 +147,12 @@ pub struct ThreadTotals {
     /// Its calls that were only counted.
     #[prost(message, repeated, tag = "5")]
     pub counted: Vec<Counted>,
+    /// The time that was taken out of its calls, as that of rocsys.
+    #[prost(uint64, tag = "20")]
+    pub overhead_ns: u64,
+    /// The samples outside all its calls.
+    #[prost(message, optional, tag = "21")]
+    pub sampled: Option<SampledTime>,
 }
 
 /// A call path. A thread's paths are numbered from 1, and 0 is the thread itself.
@@ -161,6 +167,20 @@ pub struct PathTotals {
     /// The cells of the calls that have ended.
     #[prost(uint64, repeated, tag = "3")]
     pub cells: Vec<u64>,
+    /// The samples that were taken while it was the innermost.
+    #[prost(message, optional, tag = "20")]
+    pub sampled: Option<SampledTime>,
+}
+
+/// The own time of a path since calls began to be counted, and the samples that divide it.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct SampledTime {
+    /// That time.
+    #[prost(uint64, tag = "1")]
+    pub own_ns: u64,
+    /// Each has only its stack, its trigger and its time.
+    #[prost(message, repeated, tag = "2")]
+    pub samples: Vec<SampleTotals>,
 }
 
 /// The state of a thread that goes on.
@@ -202,12 +222,15 @@ pub struct OpenThread {
     /// Whether its last readings are from its end.
     #[prost(bool, tag = "12")]
     pub is_closing: bool,
+    /// The cost of recording that is yet to be taken from its time, in 256ths of a nanosecond.
+    #[prost(uint64, tag = "20")]
+    pub debt: u64,
 }
 
 /// A stack of an [`OpenThread`].
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct OpenStack {
-    /// How long others had run when it was last resumed.
+    /// How long other stacks and rocsys have run in its place.
     #[prost(uint64, tag = "1")]
     pub suspended_ns: u64,
     /// When it was last suspended.

@@ -49,11 +49,14 @@ pub struct FlightRecorder {
 
 /// Without its events. `None` if nothing else is in it.
 fn definitions(record: &Record) -> Option<Record> {
+    let of_samples = |samples: &Samples| {
+        Some(Samples { samples: Vec::new(), ..samples.clone() })
+            .filter(|rest| *rest != Samples::default())
+    };
     match record {
         Record::Calls(_) => None,
-        Record::Samples(samples) => Some(Samples { samples: Vec::new(), ..samples.clone() })
-            .filter(|rest| *rest != Samples::default())
-            .map(Record::Samples),
+        Record::Samples(samples) => of_samples(samples).map(Record::Samples),
+        Record::AuxiliarySamples(samples) => of_samples(samples).map(Record::AuxiliarySamples),
         Record::Metrics(Metrics { series, .. }) => (!series.is_empty())
             .then(|| Record::Metrics(Metrics { series: series.clone(), ..Metrics::default() })),
         other => Some(other.clone()),

@@ -15,6 +15,7 @@ mod details;
 mod file;
 mod flight;
 mod metrics;
+mod overhead;
 mod records;
 mod samples;
 mod steps;
@@ -24,15 +25,16 @@ pub use details::{Details, Note, NoteValue};
 pub use file::{Frozen, Reader, VERSION, Writer};
 pub use flight::{FlightRecorder, Folder, Limits, NewFolder};
 pub use metrics::{Metric, Metrics, Series};
+pub use overhead::{CallCost, Counting};
 pub use records::{
-    Calls, Column, Component, Counted, End, Function, Functions, Job, Module, Pair, Process,
-    Program, Record, Selection, Snapshot, Tally, ThreadUsage, past_limit,
+    Calls, Column, Component, Concerned, Counted, End, Function, Functions, Job, Module, Pair,
+    Process, Program, Record, Selection, Snapshot, Tally, ThreadUsage, past_limit,
 };
 pub use samples::{
     Frame, Location, Sample, SampledProcess, SampledThread, Samples, Sampling, Stack, Trigger,
     TriggerKind, stand_in,
 };
-pub use steps::{MAX_STEPS, Step, StepCompressor, StepEncoder};
+pub use steps::{MAX_STEPS, OVERHEAD_UNIT_NS, Step, StepCompressor, StepEncoder};
 
 /// Why a recording cannot be read, or read any further.
 #[derive(Debug, thiserror::Error)]

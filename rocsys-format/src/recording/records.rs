@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use super::checkpoint::Checkpoint;
-use super::{Coverage, Metrics, Samples, Sampling};
+use super::{CallCost, Counting, Coverage, Metrics, Samples, Sampling};
 
 /// The content of one chunk.
 #[derive(Clone, PartialEq, prost::Oneof)]
@@ -46,12 +46,18 @@ pub enum Record {
     /// Comes last in place of the [`End`], if the program ran on.
     #[prost(message, tag = "12")]
     Snapshot(Snapshot),
+    /// Overhead control has begun to count calls.
+    #[prost(message, tag = "20")]
+    Counting(Counting),
+    /// Samples that were taken only to estimate the time of counted calls.
+    #[prost(message, tag = "21")]
+    AuxiliarySamples(Samples),
 }
 
 /// A record of a kind that this release does not know decodes as `None`.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Chunk {
-    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
+    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 20, 21")]
     pub record: Option<Record>,
     /// In place of the record: a Zstandard frame of a chunk that has it.
     #[prost(bytes = "vec", tag = "15")]
@@ -115,6 +121,9 @@ pub struct Process {
     /// The parallel job of which it is a rank.
     #[prost(message, optional, tag = "18")]
     pub job: Option<Job>,
+    /// What the profile takes out of the time of each call. A category without one costs nothing.
+    #[prost(message, repeated, tag = "20")]
+    pub call_costs: Vec<CallCost>,
 }
 
 /// What a rank knows of its job.
@@ -302,6 +311,9 @@ pub struct Calls {
     /// The calls since its last record that were not timed, and so are not among the steps.
     #[prost(message, repeated, tag = "10")]
     pub counted: Vec<Counted>,
+    /// From these steps on, each replaces the one of its category in [`Process::call_costs`].
+    #[prost(message, repeated, tag = "20")]
+    pub call_costs: Vec<CallCost>,
 }
 
 /// Calls that were only counted.
@@ -336,6 +348,12 @@ pub struct Tally {
     /// How long the program's threads waited for the collector.
     #[prost(uint64, tag = "2")]
     pub stalled_ns: u64,
+    /// What a sample costs the thread that it interrupts, in nanoseconds, or 0.
+    #[prost(uint64, tag = "20")]
+    pub sample_ns: u64,
+    /// The functions and regions that the losses of each cause concern, as far as they are known.
+    #[prost(btree_map = "string, message", tag = "21")]
+    pub concerned: BTreeMap<String, Concerned>,
     /// How much each traced thread has run. Only the tally before an end or a snapshot has them.
     #[prost(message, repeated, tag = "60")]
     pub threads: Vec<ThreadUsage>,
@@ -359,6 +377,14 @@ pub struct ThreadUsage {
     /// About how long it had waited for child processes to end.
     #[prost(uint64, tag = "5")]
     pub child_wait_ns: u64,
+}
+
+/// The functions and regions that the losses of one cause concern.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Concerned {
+    /// The losses of each, by its label.
+    #[prost(btree_map = "string, uint64", tag = "1")]
+    pub counts: BTreeMap<String, u64>,
 }
 
 /// How the run ended.

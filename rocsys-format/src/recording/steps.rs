@@ -15,6 +15,8 @@ use crate::fact::Fact;
 
 /// The most steps in one [`Calls`] record.
 pub const MAX_STEPS: usize = 1 << 18;
+/// The unit of [`Step::Overhead`].
+pub const OVERHEAD_UNIT_NS: u64 = 100;
 /// The most that a step takes in either column.
 const MAX_STEP_BYTES: usize = 10;
 const MAX_COLUMN_BYTES: usize = MAX_STEPS * MAX_STEP_BYTES;
@@ -29,6 +31,7 @@ const READINGS: u64 = 4;
 const NOTE: u64 = 5;
 const CLOSING: u64 = 6;
 const FACT: u64 = 7;
+const OVERHEAD: u64 = 8;
 /// Operations below this one and above those are free for later use.
 const FIRST_ENTER: u64 = 16;
 
@@ -53,6 +56,8 @@ pub enum Step {
     Closing,
     /// A runtime's call has a [`Fact`].
     Fact,
+    /// Of the time since the last step, rocsys took so many of [`OVERHEAD_UNIT_NS`].
+    Overhead(u32),
 }
 
 /// Compresses the columns. It holds much memory, so threads' encoders share one.
@@ -124,6 +129,7 @@ fn put_varints<T>(column: &mut Vec<u8>, items: &[T], mut encode: impl FnMut(&T, 
 fn rare_operation(step: Step) -> [Option<u64>; 2] {
     match step {
         Step::Switch(stack) => [Some(SWITCH), Some(stack.into())],
+        Step::Overhead(time) => [Some(OVERHEAD), Some(time.into())],
         Step::Readings => [Some(READINGS), None],
         Step::Note => [Some(NOTE), None],
         Step::Closing => [Some(CLOSING), None],
@@ -268,6 +274,7 @@ impl Calls {
                 NOTE => Step::Note,
                 CLOSING => Step::Closing,
                 FACT => Step::Fact,
+                OVERHEAD => Step::Overhead(narrow(next(&mut operations)?)?),
                 code @ FIRST_ENTER.. => Step::Enter(narrow(code - FIRST_ENTER)?),
                 _ => return Err(malformed()),
             };

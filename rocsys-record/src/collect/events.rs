@@ -18,11 +18,15 @@ use crate::sys;
 
 /// More annotations than this that wait for a mark mean that it is not coming.
 const MAX_WAITING_NOTES: usize = 1024;
+/// The cost of so many probes that give no step is recorded at once.
+const IDLE_PROBES: u64 = 32;
 
 pub struct Interpreter {
     pub stacks: Stacks,
     pub gate: Gate,
     pub counts: Counts,
+    /// The events of counted functions whose code was not changed yet, since their cost was recorded.
+    idle_probes: u64,
     names: FxHashMap<u32, Named>,
     /// The latest readings, after a word that is 0 unless they were taken for the current event.
     readings: Vec<u64>,
@@ -47,6 +51,7 @@ impl Interpreter {
             stacks: Stacks::new(owner.stack_low..owner.stack_high),
             gate: Gate::default(),
             counts: Counts::new(start_ns),
+            idle_probes: 0,
             names: FxHashMap::default(),
             readings: vec![0; words],
             for_next_mark: Vec::new(),
@@ -176,6 +181,12 @@ impl Interpreter {
             unwritten.take().inspect(|readings| stage.put_readings(readings, time_ns));
         }
         let purpose = || sweep.sink.use_of(payload);
+        if matches!(kind, Kind::Enter | Kind::Exit) && matches!(purpose(), Some(Use::Counted(_))) {
+            self.idle_probes = (self.idle_probes + 1) % IDLE_PROBES;
+            if self.idle_probes == 0 {
+                stage.put_overhead(IDLE_PROBES * sweep.sink.costs.call_ps() / 2000, time_ns);
+            }
+        }
         if kind == Kind::Enter
             && let Some(Use::Counted(place)) = purpose()
         {
@@ -296,6 +307,15 @@ impl Interpreter {
         sweep: &Sweep,
     ) -> Option<()> {
         let value = match given.kind {
+            event::Note::OVERHEAD => {
+                stage.put_overhead(given.value, time_ns);
+                return Some(());
+            }
+            event::Note::CALL_COST => {
+                let category = Category::from_number(sweep.memory.names().read(id)?.0)?;
+                sweep.sink.costs.revise(category, [given.value as u32, (given.value >> 32) as u32]);
+                return Some(());
+            }
             event::Note::PLACE => {
                 Some(NoteValue::Text(sweep.sink.place(given.value as u32, sweep.memory.names())))
             }

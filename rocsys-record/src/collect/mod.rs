@@ -29,7 +29,7 @@ use rocsys_format::ring::Control;
 pub use clock::Clock;
 pub use finish::Outcome;
 pub use output::{Output, Retention};
-pub use overhead::{COUNTED_CALL_PS, Limit};
+pub use overhead::{COUNTED_CALL_PS, Costs, Limit};
 pub use policy::Policy;
 pub use sink::Sink;
 
@@ -214,6 +214,7 @@ impl Collector {
             losses: self.sweep.sink.output.losses(),
             stalled_ns: self.control.stalled_ns.load(Relaxed),
             threads: if has_threads { self.usages.all() } else { Vec::new() },
+            ..Tally::default()
         }
     }
 

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 use super::places::Places;
 use super::stacks::Call;
-use super::{Output, Retention};
+use super::{Costs, Output, Retention};
 use crate::instrument::{Installer, Library};
 use crate::lock;
 use crate::python;
@@ -98,6 +98,7 @@ pub struct Sink {
     settings: Settings,
     naming: Mutex<Naming>,
     pub output: Output,
+    pub costs: Costs,
     /// If there are samples.
     pub python: Option<Arc<python::Stacks>>,
 }
@@ -125,6 +126,7 @@ impl Sink {
         output: Output,
         installer: Arc<Installer>,
         listed: usize,
+        costs: Costs,
         settings: &Settings,
     ) -> Self {
         let (libraries, functions, uses, counted, visits, naming) = Default::default();
@@ -147,6 +149,7 @@ impl Sink {
             settings: settings.clone(),
             naming,
             output,
+            costs,
         }
     }
 

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use rocsys_format::fact::Fact;
 use rocsys_format::recording::{
-    Calls, Counted, MAX_STEPS, Note, Step, StepCompressor, StepEncoder,
+    Calls, Counted, MAX_STEPS, Note, OVERHEAD_UNIT_NS, Step, StepCompressor, StepEncoder,
 };
 
 use super::Sink;
@@ -103,6 +103,7 @@ impl Pending {
             program,
             own_number: Some(own_number),
             counted,
+            call_costs: sink.costs.revised(),
             ..calls
         });
         sink.write_calls(calls, std::mem::take(&mut self.entered));
@@ -153,6 +154,14 @@ impl<'a> Stage<'a> {
         let (steps, times_ns) = self.room();
         (steps[0], times_ns[0]) = (step, time_ns);
         self.count += 1;
+    }
+
+    /// Of the time since the last step, rocsys took `spent_ns`.
+    pub fn put_overhead(&mut self, spent_ns: u64, time_ns: u64) {
+        if !self.is_blank() {
+            let time = (spent_ns / OVERHEAD_UNIT_NS).try_into().unwrap_or(u32::MAX);
+            self.put(Step::Overhead(time), time_ns);
+        }
     }
 
     #[inline]

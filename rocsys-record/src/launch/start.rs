@@ -12,7 +12,7 @@ use rocsys_format::recording::Process;
 
 use super::{Equipment, Held, Hold, Subject, descriptors, no_thread};
 use crate::collect::{
-    COUNTED_CALL_PS, Collector, Limit, Observers, Output, Retention, Sink, Sweep,
+    COUNTED_CALL_PS, Collector, Costs, Limit, Observers, Output, Retention, Sink, Sweep,
 };
 use crate::instrument::{Image, Installer, Launched, Occasion, Stubs};
 use crate::sample::Sampler;
@@ -89,7 +89,8 @@ impl Held {
         let Some(Installed { installer, image, server }) = self.installed.take() else {
             return Err(self.subject.early_end());
         };
-        let timed_call_ps = self.equipment.clock.call_ps() + self.readings_ps;
+        let costs = Costs::new(self.equipment.clock.call_ps(), self.readings_ps);
+        let timed_call_ps = costs.call_ps();
         let limit = self.limit(timed_call_ps);
         let Self {
             mut subject, hold, equipment, settings, sampler, polling, process, modules, ..
@@ -114,6 +115,7 @@ impl Held {
             start_unix_ns: start.map_or(0, |time| time.as_nanos() as u64),
             lacks_root: !policy.admits(Category::HOST, start_ns),
             timed_call_ps,
+            call_costs: costs.initial(),
             counted_call_ps: COUNTED_CALL_PS,
             ..process
         };
@@ -125,7 +127,7 @@ impl Held {
         sampler.iter().for_each(|it| {
             it.release(start_ns, installer.stubs.clone().unwrap_or_default(), output.clone())
         });
-        let mut sink = Sink::new(output.clone(), installer.clone(), listed, &settings);
+        let mut sink = Sink::new(output.clone(), installer.clone(), listed, costs, &settings);
         sink.python = sampler.as_ref().map(|it| it.python());
         if let Subject::Child(child) = &subject {
             child.oversee(&settings).map_err(no_thread)?;

@@ -38,6 +38,7 @@ pub fn outline(
         };
         match step {
             Step::Readings => details.readings(words)?.clone_into(&mut latest),
+            Step::Overhead(_) => {}
             Step::Note => lacks_details |= details.note()?.region.is_some(),
             Step::Fact => lacks_details |= details.fact()?.is_some(),
             _ => match kept.pop_if(|open| closes(open)) {

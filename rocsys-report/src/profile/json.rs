@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 use std::io::{self, Write};
+use std::ops::Not;
 
 use rayon::prelude::*;
 use rocsys_core::component::{Column, Description};
@@ -77,6 +78,8 @@ struct FlatRow {
     /// Marks a function of which some calls were only counted, and says how many of this row's.
     #[serde(skip_serializing_if = "Option::is_none")]
     counted_calls: Option<u64>,
+    #[serde(skip_serializing_if = "Not::not")]
+    estimated: bool,
 }
 
 #[derive(Serialize)]
@@ -91,6 +94,8 @@ struct Node<'a> {
     exclusive: Measure,
     #[serde(skip_serializing_if = "Option::is_none")]
     counted_calls: Option<u64>,
+    #[serde(skip_serializing_if = "Not::not")]
+    estimated: bool,
 }
 
 /// Never 0, which Hatchet takes for a node to pass over, and exact in any JSON reader.
@@ -229,6 +234,7 @@ impl Writer<'_> {
                 stats,
                 rolling_hash: rolling_hashes[index],
                 counted_calls: self.counted_calls(row),
+                estimated: row.is_estimate,
             };
             bytes.extend(if index == 0 { "\n" } else { ",\n" }.as_bytes());
             Ok(serde_json::to_writer(bytes, &flat)?)
@@ -243,7 +249,8 @@ impl Writer<'_> {
             tid: [row.thread],
             pid: [self.process.pid],
             depth: row.depth,
-            is_dummy: row.all_calls() == 0,
+            is_dummy: row.all_calls() == 0 && !row.is_estimate,
+            estimated: row.is_estimate,
             counted_calls: self.counted_calls(row),
             inclusive: self.measure(row, INCLUSIVE),
             exclusive: self.measure(row, EXCLUSIVE),

@@ -105,6 +105,8 @@ impl Replay {
                 threads: root.threads,
                 cells: profile.saved_cells(root.node),
                 counted: root.counted.iter().map(counted).collect(),
+                overhead_ns: root.overhead_ns,
+                sampled: None,
             }));
             let mut paths = FxHashMap::from_iter([(root.node, 0)]);
             for (node, _) in profile.tree.walk(root.node).skip(1) {
@@ -112,6 +114,7 @@ impl Replay {
                     caller: paths[&profile.tree.parent(node)],
                     function: functions[profile.tree.label(node) as usize],
                     cells: profile.saved_cells(node),
+                    sampled: None,
                 }));
                 paths.insert(node, paths.len() as u32);
             }
@@ -163,7 +166,7 @@ impl Restorer {
                 (it.limit_ns, it.has_calls) = (limit_ns, has_calls);
             }
             Part::Thread(thread) => self.add_thread(&thread, profile)?,
-            Part::Path(PathTotals { caller, function, cells }) => {
+            Part::Path(PathTotals { caller, function, cells, .. }) => {
                 let label = profile.known.get(function as usize)?.label;
                 let node = profile.tree.child(*self.nodes.get(caller as usize)?, label);
                 self.nodes.push(node);
@@ -197,6 +200,7 @@ impl Restorer {
         let root =
             threads.entry(self.thread).or_insert_with(|| Root { threads: 0, ..Root::new(tree) });
         root.threads = root.threads.saturating_add(thread.threads).min(u32::MAX.into());
+        root.overhead_ns = root.overhead_ns.saturating_add(thread.overhead_ns);
         for counted in &thread.counted {
             root.count(known.get(counted.function as usize)?.label, counted.calls);
         }

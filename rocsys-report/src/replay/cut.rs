@@ -50,6 +50,7 @@ impl Cutter {
         if !*has_entered && time_ns >= self.cut.from_ns {
             *has_entered = self.entered.insert(thread.id);
             profile.forget_calls_below(thread.node);
+            profile.threads.entry(thread.id).and_modify(|root| root.overhead_ns = 0);
             thread.restart(self.cut.from_ns);
         }
         time_ns > self.cut.to_ns
@@ -116,6 +117,7 @@ impl Replay {
             let is_wanted = cutter.cut.threads.contains(id.number)
                 && (!is_window || cutter.entered.contains(id));
             root.counted.retain(|_, _| is_wanted && !is_window);
+            root.overhead_ns *= u64::from(is_wanted);
             unwanted.extend((!is_wanted).then_some(root.node));
         }
         unwanted.into_iter().for_each(|node| profile.forget_calls_below(node));

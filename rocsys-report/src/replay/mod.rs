@@ -1,6 +1,7 @@
 //! Plays the steps of a recording back into a call tree, and into slices for the timeline.
 
 mod checkpoint;
+mod costs;
 mod cut;
 mod extras;
 mod fact;
@@ -186,6 +187,7 @@ impl Replay {
     fn add_calls(&mut self, calls: &Calls) -> Result<(), Error> {
         let (id, before) = (ThreadId::of(calls), self.outputs.profile.tallies);
         let mut thread = self.thread(id, calls.tid)?;
+        self.outputs.profile.costs.update(&calls.call_costs);
         let runs_backwards = calls.base_ns < thread.recorded_ns && !calls.operations.is_empty();
         let result = match (runs_backwards, &mut self.supply) {
             (true, _) => Err(Error::Damaged("a thread's time runs backwards")),
@@ -215,7 +217,11 @@ impl Replay {
             self.supply.iter_mut().for_each(|supply| supply.give(&mut thread, end_ns));
             thread.end(end_ns, &mut self.outputs);
         }
-        let Profile { programs, last_ns, .. } = &mut self.outputs.profile;
+        let Profile { programs, last_ns, threads, .. } = &mut self.outputs.profile;
+        if let Some(root) = threads.get_mut(&id) {
+            root.overhead_ns =
+                root.overhead_ns.saturating_add(std::mem::take(&mut thread.overhead_ns));
+        }
         for last_ns in [last_ns, &mut programs.all[id.program as usize].last_ns] {
             *last_ns = thread.last_ns.max(*last_ns);
         }

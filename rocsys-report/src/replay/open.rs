@@ -7,6 +7,7 @@ use rocsys_core::component::{Lap, Readings};
 use rocsys_format::recording::checkpoint::{OpenCall, OpenStack, OpenThread, Part};
 use rustc_hash::FxHashMap;
 
+use super::costs::Debt;
 use super::extras::{Measuring, Ticket};
 use super::stack::{Frame, Stack};
 use super::thread::Thread;
@@ -30,6 +31,7 @@ impl Thread {
             recorded_ns: self.recorded_ns,
             floor_ns: self.floor_ns,
             own_ns: self.own_ns,
+            debt: self.debt.to_bits(),
             stacks: self.stacks.iter().map(stack).collect(),
             current: self.current as u32,
             readings: words(|it| Some(it.now.to_words())),
@@ -83,6 +85,7 @@ impl Thread {
             recorded_ns,
             floor_ns,
             own_ns,
+            debt: Debt::from_bits(open.debt),
             stacks,
             current,
             ..fresh

@@ -9,6 +9,7 @@ use rocsys_format::recording::{Counted, Error, Functions, Process, Program};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::costs::Costs;
 use super::latencies::Latencies;
 use super::{Lineage, Programs, ThreadId};
 use crate::components::Components;
@@ -69,6 +70,8 @@ pub struct Known {
     pub is_region: bool,
     /// Whether its slices have their times as annotations too. The calls of Python are too many.
     pub repeats_times: bool,
+    /// The place of its category among the costs.
+    pub(super) cost: u8,
 }
 
 /// What a thread has come to.
@@ -80,6 +83,8 @@ pub struct Root {
     pub threads: u64,
     /// When it ended, or 0 if a flight recorder has dropped that.
     pub end_ns: u64,
+    /// What recording cost it. That is in its span, and in the time of no call.
+    pub overhead_ns: u64,
 }
 
 impl Root {
@@ -89,6 +94,7 @@ impl Root {
             counted: BTreeMap::new(),
             threads: 1,
             end_ns: 0,
+            overhead_ns: 0,
         }
     }
 
@@ -119,6 +125,7 @@ pub struct Profile {
     pub labels: Vec<Arc<str>>,
     label_by_text: FxHashMap<Arc<str>, u32>,
     pub known: Vec<Known>,
+    pub(super) costs: Costs,
     pub names: Vec<Name>,
     pub threads: BTreeMap<ThreadId, Root>,
     /// Whether each call gets a node of its own.
@@ -145,6 +152,7 @@ impl Profile {
             labels: Vec::new(),
             label_by_text: FxHashMap::default(),
             known: Vec::new(),
+            costs: Costs::new(&process.call_costs),
             names: Vec::new(),
             threads: BTreeMap::new(),
             separates_calls,
@@ -168,7 +176,8 @@ impl Profile {
                 });
             let (is_region, repeats_times) =
                 (!function.category.is_empty(), function.category != "python");
-            self.known.push(Known { label, is_region, repeats_times });
+            let cost = self.costs.place_of(&function.category);
+            self.known.push(Known { label, is_region, repeats_times, cost });
             self.names.push(Name {
                 text: self.labels[label as usize].clone(),
                 category: function.category,

@@ -30,7 +30,8 @@ pub struct Frame {
 #[derive(Default)]
 pub struct Stack {
     pub frames: Vec<Frame>,
-    /// How long other stacks have run. The profile leaves that out, so that no time counts twice.
+    /// How long other stacks and rocsys have run in its place. The profile leaves that out, so
+    /// that no time counts twice.
     pub suspended_ns: u64,
     pub left_ns: u64,
     pub left_readings: Readings,

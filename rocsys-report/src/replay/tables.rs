@@ -4,13 +4,20 @@ use std::sync::Arc;
 
 use rocsys_core::NodeId;
 use rocsys_core::component::Quantity;
-use rocsys_core::table::{Cell, Row, Table};
+use rocsys_core::table::{Cell, OVERHEAD_LABEL, Row, Table};
 
 use super::{Lineage, Profile};
 use crate::components::Source;
 
 /// Upstream's name for the root of every thread but the first.
 const THREAD_ROOT: &str = "start_thread";
+
+fn overhead_row(thread: u32, depth: usize, ns: u64) -> Row {
+    let mut cell = Cell::default();
+    cell.inclusive = cell.inclusive.with_sum(ns as f64, 0);
+    cell.exclusive = cell.inclusive;
+    Row::new(thread, depth, OVERHEAD_LABEL.into(), &[cell]).with_estimate(true)
+}
 
 impl Profile {
     /// The calls of all processes, without rows for whole threads.
@@ -77,6 +84,9 @@ impl Profile {
             rows.extend(
                 root.counted.iter().map(|(&label, &calls)| counted_row(id.number, label, calls)),
             );
+            if source == Source::Clock && root.overhead_ns > 0 {
+                rows.push(overhead_row(id.number, usize::from(has_roots), root.overhead_ns));
+            }
         }
         Table::new(description, rows)
     }

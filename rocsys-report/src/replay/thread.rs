@@ -6,8 +6,9 @@ use rocsys_core::NodeId;
 use rocsys_core::component::Lap;
 use rocsys_format::fact::{Deed, Fact};
 use rocsys_format::gpu::Work;
-use rocsys_format::recording::{Details, Error, Note, NoteValue, Step};
+use rocsys_format::recording::{Details, Error, Note, NoteValue, OVERHEAD_UNIT_NS, Step};
 
+use super::costs::{Charge, Debt};
 use super::extras::{Extras, Measuring};
 use super::stack::{Context, Stack};
 use super::{Outputs, Profile, ThreadId};
@@ -28,6 +29,9 @@ pub struct Thread {
     pub floor_ns: u64,
     /// The time outside all calls.
     pub own_ns: u64,
+    pub debt: Debt,
+    /// The overhead that its root has not been given yet.
+    pub overhead_ns: u64,
     pub stacks: Vec<Stack>,
     pub current: usize,
     pub extras: Extras,
@@ -58,6 +62,8 @@ impl Thread {
             recorded_ns: profile.programs[0].begin_ns,
             floor_ns: start_ns,
             own_ns: 0,
+            debt: Debt::default(),
+            overhead_ns: 0,
             stacks: vec![Stack::default()],
             current: 0,
             extras: Extras::default(),
@@ -78,14 +84,18 @@ impl Thread {
     /// Returns the time to use. The slices of regions are not written in order, so the step of a
     /// region shares its nanosecond with no other.
     #[inline(always)]
-    fn advance(&mut self, recorded_ns: u64, is_of_region: bool) -> u64 {
+    fn advance(&mut self, recorded_ns: u64, is_of_region: bool, charge: Charge) -> u64 {
         let nudge = u64::from(is_of_region);
         let time_ns = recorded_ns.max(self.floor_ns).max(self.last_ns.saturating_add(nudge));
         if self.begin_ns.is_none() {
             (self.begin_ns, self.last_ns) = (Some(time_ns), time_ns);
         }
-        let innermost = self.stacks[self.current].frames.last_mut();
-        *innermost.map_or(&mut self.own_ns, |frame| &mut frame.own_ns) += time_ns - self.last_ns;
+        let (stack, interval_ns) = (&mut self.stacks[self.current], time_ns - self.last_ns);
+        let overhead_ns = self.debt.take(interval_ns, charge);
+        self.overhead_ns += overhead_ns;
+        stack.suspended_ns += overhead_ns;
+        *stack.frames.last_mut().map_or(&mut self.own_ns, |frame| &mut frame.own_ns) +=
+            interval_ns - overhead_ns;
         (self.recorded_ns, self.last_ns, self.floor_ns) =
             (recorded_ns, time_ns, time_ns.saturating_add(nudge));
         time_ns
@@ -102,14 +112,18 @@ impl Thread {
         let misfit = || Error::Damaged(MISFIT);
         match step {
             Step::Enter(number) => {
-                let is_region =
-                    outputs.profile.known.get(number as usize).ok_or_else(misfit)?.is_region;
-                let time_ns = self.advance(time_ns, is_region);
+                let known = outputs.profile.known.get(number as usize).ok_or_else(misfit)?;
+                let charge = Charge::of_entry(outputs.profile.costs.at(known.cost));
+                let time_ns = self.advance(time_ns, known.is_region, charge);
                 let (stack, context) = self.stack(self.current);
                 stack.open(number, time_ns, context, &mut outputs.profile);
             }
             Step::Return | Step::Unwind => {
-                let time_ns = self.advance(time_ns, false);
+                let charge = match step {
+                    Step::Return => Charge::of_exit(outputs.profile.costs.of_functions),
+                    _ => Charge::default(),
+                };
+                let time_ns = self.advance(time_ns, false, charge);
                 let (stack, context) = self.stack(self.current);
                 let index =
                     stack.frames.iter().rposition(|frame| !frame.is_region).ok_or_else(misfit)?;
@@ -130,8 +144,17 @@ impl Thread {
         details: &mut Details<'_>,
         outputs: &mut Outputs,
     ) -> Result<Option<()>, Error> {
-        let time_ns = self.advance(time_ns, matches!(step, Step::Pop(_)));
+        let Profile { known, costs, .. } = &outputs.profile;
+        let charge = match step {
+            Step::Pop(number) => known
+                .get(number as usize)
+                .map_or(Charge::default(), |it| Charge::of_exit(costs.at(it.cost))),
+            Step::Overhead(time) => Charge::of_time(u64::from(time) * OVERHEAD_UNIT_NS),
+            _ => Charge::default(),
+        };
+        let time_ns = self.advance(time_ns, matches!(step, Step::Pop(_)), charge);
         Ok(match step {
+            Step::Overhead(_) => Some(()),
             Step::Pop(number) => {
                 self.find_region(number).map(|(stack, index)| self.close(stack, index, outputs))
             }
@@ -254,8 +277,9 @@ impl Thread {
 
     /// Goes on as if the open calls began at this time.
     pub fn restart(&mut self, time_ns: u64) {
-        let (time_ns, readings) =
-            (self.advance(time_ns, false), self.measuring.as_ref().map(|it| &it.now));
+        let time_ns = self.advance(time_ns, false, Charge::default());
+        let readings = self.measuring.as_ref().map(|it| &it.now);
+        self.overhead_ns = 0;
         for stack in &mut self.stacks {
             stack.suspend(time_ns, readings);
             for frame in &mut stack.frames {
@@ -269,7 +293,7 @@ impl Thread {
     }
 
     pub fn end(&mut self, end_ns: u64, outputs: &mut Outputs) {
-        self.advance(end_ns, false);
+        self.advance(end_ns, false, Charge::default());
         if let Some(Measuring { now, last_valid, is_closing, lap, .. }) = &mut self.measuring {
             now.clone_from(last_valid);
             // Outside all calls, a thread's values end with its last readings.
@@ -281,13 +305,13 @@ impl Thread {
         }
         for stack in 0..self.stacks.len() {
             while let Some(&frame) = self.stacks[stack].frames.last() {
-                self.advance(end_ns, frame.is_region);
+                self.advance(end_ns, frame.is_region, Charge::default());
                 self.close(stack, self.stacks[stack].frames.len() - 1, outputs);
                 outputs.profile.tallies.unfinished += 1;
                 outputs.profile.tallies.unfinished_regions += u64::from(frame.is_region);
             }
         }
-        let end_ns = self.advance(end_ns, false);
+        let end_ns = self.advance(end_ns, false, Charge::default());
         let times = &mut outputs.profile.tree[self.node];
         times.inclusive.add((end_ns - self.begin_ns.unwrap_or(end_ns)) as f64);
         times.exclusive.add(self.own_ns as f64);

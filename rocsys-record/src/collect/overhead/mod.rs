@@ -5,6 +5,7 @@
 //! their probes for as long as a timed call is open.
 
 mod budget;
+mod costs;
 mod counts;
 mod orders;
 
@@ -15,6 +16,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::budget::{Budget, COUNTED_CALL_PS, Limit};
+pub use self::costs::Costs;
 pub use self::counts::Counts;
 use self::orders::Orders;
 use super::Sweep;
