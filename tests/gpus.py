@@ -24,6 +24,10 @@ def installed(path):
     return path
 
 
+def has_gpu():
+    return any(Path(it).exists() for it in ["/dev/kfd", "/dev/nvidiactl", "/dev/dxg"])
+
+
 def fake(*flags):
     """What goes before a command that is to see made-up GPUs of AMD."""
     launcher = [TESTS / "tools" / "fake-amdgpu", *flags, "--"]

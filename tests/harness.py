@@ -21,6 +21,8 @@ INCLUDE = ROOT / "rocsys-capi" / "include"
 WITH_LIBRARY = [f"-I{INCLUDE}", f"-L{ROCSYS.parent}", f"-Wl,-rpath,{ROCSYS.parent}", "-lrocsys"]
 # For a test of whole trees of many tiny calls, which lack the calls that were only counted.
 TIME_ALL = ["--max-overhead", "0"]
+# These are traced by default, wherever a program makes threads.
+THREAD_CALLS = ("pthread_create", "pthread_join")
 
 IMPORT_ERRORS = """
     SELECT name, value FROM stats WHERE value > 0
@@ -30,7 +32,7 @@ UNFINISHED_SLICES = "SELECT name FROM slice WHERE dur < 0"
 # Slices with one path of names share a stack id.
 CALL_PATHS = """
     SELECT stack_id, parent_stack_id, name, count() AS calls FROM slice
-    WHERE category IN ('host', 'user') AND track_id IN ({tracks})
+    WHERE category IN ('host', 'user', 'pthread') AND track_id IN ({tracks})
     GROUP BY stack_id ORDER BY min(depth)
 """
 TRACKS_OF_PROCESS = """
@@ -117,6 +119,23 @@ def by_name(calls):
     for path, count in calls.items():
         totals[path[-1]] += count
     return totals
+
+
+def stamps(name):
+    """The seconds of each stamp of this name that each thread or rank took, with `stamps.h`."""
+    times = {}
+    for path in Path().glob("stamps-*"):
+        for label, who, seconds in map(str.split, path.read_text().splitlines()):
+            if label == name:
+                times.setdefault(int(who), []).append(float(seconds))
+    return times
+
+
+def waited_for(late, name):
+    """The seconds by which the others took each of these stamps before `late` did."""
+    times = stamps(name)
+    pairs = [pair for own in times.values() for pair in zip(own, times[late], strict=True)]
+    return sum(max(last - own, 0) for own, last in pairs)
 
 
 @cache

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, ROCSYS, Outputs, build, output_of, record, rewrite, run, trace
+from ordinary_user import NOBODY
 from sampling import stacks, within
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
@@ -176,11 +177,9 @@ def test_a_program_whose_file_is_gone(program):
     assert outputs.totals["job"] == 1
 
 
-def test_root_attaches_to_another_users_program(program):
-    if os.geteuid() != 0:
-        pytest.skip("only root can start a program as another user")
+def test_root_attaches_to_another_users_program(program, as_root):
     with open(program, "rb") as file:
-        options = {"user": 65534, "group": 65534, "pass_fds": [file.fileno()], "cwd": "/"}
+        options = {"user": NOBODY.pw_uid, "group": NOBODY.pw_gid, "pass_fds": [file.fileno()]}
         with (
             serving(f"/proc/self/fd/{file.fileno()}", "jobs", **options) as server,
             attached(server) as outputs,

@@ -68,7 +68,7 @@ def test_a_stopwatch_is_not_passed_on_to_a_thread_with_the_same_id(program):
 
 def test_a_recording_outlasts_the_main_thread(program):
     outputs, _ = alone(program, "main_thread_ends_first")
-    assert outputs.totals == {"late": 10}
+    assert outputs.totals == {"pthread_create": 1, "late": 10}
 
 
 def test_a_stop_before_init_holds_and_allocations_need_a_launcher(program):

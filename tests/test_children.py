@@ -31,6 +31,8 @@ def test_two_hundred_children_beside_two_busy_threads(program, how):
     assert (traced.status, traced.stdout, traced.summary["losses"]) == (0, "200\n", {})
     assert traced.calls() == tree("""
         main 1
+          pthread_create 2
+          pthread_join 2
           start 200
           is_seven 200
         work 2

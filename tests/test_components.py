@@ -4,7 +4,16 @@ import os
 import time
 
 import pytest
-from harness import ROCSYS, Outputs, build, build_linked, instrument, output_of, record
+from harness import (
+    ROCSYS,
+    THREAD_CALLS,
+    Outputs,
+    build,
+    build_linked,
+    instrument,
+    output_of,
+    record,
+)
 from pytest import approx  # noqa: PT013
 
 PAGES, PAGE, MIB = 4000, 4096, 1 << 20
@@ -195,4 +204,4 @@ def test_a_component_that_is_lacking_warns_once_and_has_no_table(program):
     recorded = measure(program, "threads", "wall_clock network", "--network-interface", "absent0")
     assert recorded.stderr.count("absent0") == 1
     assert list(recorded.directory.rglob("network*")) == []
-    assert recorded.totals == {"waiter": 1, "worker": 2}
+    assert recorded.totals == {"waiter": 1, "worker": 2, **dict.fromkeys(THREAD_CALLS, 2)}

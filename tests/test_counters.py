@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import ROCSYS, ROOT, build, build_linked, instrument, output_of, record
+from kernel import perf_refusal, require_events
 from pytest import approx  # noqa: PT013
 
 PAGES = 4000
@@ -17,19 +18,13 @@ def listed_events(*launcher):
     return {row["HARDWARE COUNTER"]: row for row in csv.DictReader(table)}
 
 
-def require(*events):
-    for event in events:
-        if listed_events()[event]["AVAILABLE"] != "true":
-            pytest.skip(f"{event}: {listed_events()[event]['REASON']}")
-
-
 @pytest.fixture
 def program():
     return build_linked("known_work.c")
 
 
 def test_software_events_need_no_papi_and_keep_to_their_thread(program):
-    require("perf::PAGE-FAULTS")
+    require_events("page-faults")
     flags = ["-C", "perf::page-faults,perf::TASK-CLOCK", "--papi-library", "none"]
     recorded = record(program, "threads", flags=flags)
     assert recorded.values["waiter"]["perf::page-faults"] < 100
@@ -44,7 +39,7 @@ def test_software_events_need_no_papi_and_keep_to_their_thread(program):
 
 
 def test_traced_functions_get_counters(program):
-    require("perf::PAGE-FAULTS")
+    require_events("page-faults")
     flags = ["-R", "^(outer|touch)$", "--cpu-events", "perf::PAGE-FAULTS"]
     values = instrument(program, "functions", flags=flags).values
     assert [values[name]["perf::PAGE-FAULTS"] for name in ("outer", "touch")] == [350, 300]
@@ -52,7 +47,7 @@ def test_traced_functions_get_counters(program):
 
 def test_hardware_events_and_their_ratios(program):
     events = ["PAPI_TOT_INS", "PAPI_TOT_CYC", "PAPI_BR_INS", "PAPI_BR_MSP"]
-    require(*events)
+    require_events("instructions", "cycles", "branches", "branch-misses")
     flags = ["-C", *events, "--papi-library", "none"]
     loop = record(program, "instructions", flags=flags).values["loop"]
     tolerance = 0.25 if loop.get("multiplexed") else 0.01
@@ -82,7 +77,7 @@ def test_a_native_name_goes_through_papi(program, root, monkeypatch):
 
 
 def test_a_program_that_closes_the_counters_keeps_its_descriptors(program):
-    require("perf::PAGE-FAULTS")
+    require_events("page-faults")
     flags = ["-C", "perf::PAGE-FAULTS"]
     recorded = instrument(program, "closes_descriptors", flags=flags, verb="run")
     assert recorded.status == 0
@@ -109,6 +104,8 @@ def test_what_is_listed_as_available_is_counted_and_the_rest_has_a_reason(progra
     }
     assert {"PAPI_TOT_CYC", "PAPI_L1_DCM", "perf::TASK-CLOCK"} <= set(events)
     available = [name for name, row in events.items() if row["AVAILABLE"] == "true"]
+    for name, event in [("PAPI_TOT_CYC", "cycles"), ("perf::TASK-CLOCK", "task-clock")]:
+        assert (name in available) == (perf_refusal(event) is None)
     assert all(row["REASON"] for name, row in events.items() if name not in available)
     for name in available[:3] + available[-3:]:
         assert name in record(program, "memory", flags=["-C", name]).values["touch"]

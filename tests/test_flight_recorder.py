@@ -9,6 +9,8 @@ from harness import (
     PROGRAMS,
     ROCSYS,
     TESTS,
+    THREAD_CALLS,
+    TIME_ALL,
     Outputs,
     build,
     instrument,
@@ -41,7 +43,7 @@ def recording_bytes(outputs):
     ("how", "status"), [("_exit", 3), ("segfault", -signal.SIGSEGV), ("kill", -signal.SIGKILL)]
 )
 def test_the_profile_is_exact_and_the_timeline_has_the_end(how, status):
-    traced = trace(build("endings.c"), how, "2000000", flags=LAST_MEGABYTES)
+    traced = trace(build("endings.c"), how, "2000000", flags=[*LAST_MEGABYTES, *TIME_ALL])
     assert traced.status == status
     assert traced.profile_calls() == tree("main 1\n  leaf 2000000\n  end 1")
     assert recording_bytes(traced) < MEGABYTES * 1e6 + 50_000
@@ -99,7 +101,8 @@ def test_a_run_that_fits_is_kept_whole():
 def test_busy_threads_and_thousands_that_end_keep_their_counts():
     flags = ["--flight-recorder-mb", "0.01"]
     traced = trace(build("threads.c"), "500", "4", "500", flags=flags)
-    assert traced.totals == {"main": 1, "work": 2000, "leaf": 1_000_000}
+    of_threads = dict.fromkeys(["work", "pthread_barrier_wait", *THREAD_CALLS], 2000)
+    assert traced.totals == {"main": 1, "leaf": 1_000_000, **of_threads}
     assert traced.summary["processes"][0]["threads"] == 2001
     assert recording_bytes(traced) < 100_000
 
@@ -121,12 +124,14 @@ def test_samples_and_polled_values_are_folded_too():
 
 
 def test_under_a_size_cap_kept_plus_dropped_is_every_call():
-    flags = ["--recording-max-mb", str(MEGABYTES)]
+    flags = ["--recording-max-mb", str(MEGABYTES), *TIME_ALL]
     traced = instrument(build("threads.c"), "1", "4", "1000000", flags=[*flags, "-R", "^leaf$"])
     assert (traced.status, traced.stdout) == (0, "done\n")
     kept = slices(traced)["leaf"]["calls"]
     assert kept == traced.totals["leaf"] > 0
-    assert kept + traced.summary["losses"]["calls-past-size-limit"] == 4_000_000
+    # Each thread is also created and joined, and waits at a barrier.
+    dropped = traced.summary["losses"]["calls-past-size-limit"]
+    assert traced.totals.total() + dropped == 4 * (1_000_000 + 3)
     assert recording_bytes(traced) <= MEGABYTES * 1e6
     assert "reached RECORDING_MAX_MB" in traced.stderr
 

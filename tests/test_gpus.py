@@ -9,7 +9,19 @@ from pathlib import Path
 
 import pytest
 from gpus import CUDA_HEADERS, HIP, MOCKS, fake, installed, mock, program_for
-from harness import ROCSYS, TESTS, Outputs, build, instrument, output_of, record, run, trace, tree
+from harness import (
+    ROCSYS,
+    TESTS,
+    THREAD_CALLS,
+    Outputs,
+    build,
+    instrument,
+    output_of,
+    record,
+    run,
+    trace,
+    tree,
+)
 from pytest import approx  # noqa: PT013
 
 FUNCTIONS = ["-R", "^(main|prepare|step|helper)$"]
@@ -72,7 +84,7 @@ def test_work_is_on_its_track_and_below_the_call_that_launched_it(route):
         ("step", copy, upload): 3,
     }
     assert all(0 < it["delay"] < 1e9 for it in flows)
-    assert set(traced.totals) == {"main", "prepare", "step", "helper", launch, copy}
+    assert set(traced.totals) == {"main", "prepare", "step", "helper", launch, copy, *THREAD_CALLS}
 
     assert traced.summary["processes"][0]["threads"] == 2
 
@@ -192,7 +204,7 @@ def test_a_runtime_that_cannot_be_traced_gets_one_message(
 def test_rocm_is_offered_no_tool_without_its_sdk():
     flags = ["-shared", "-fPIC", "-DVERSION=500", "-DhipApiName=other"]
     recorded = record(build("gpu/program.c", build("gpu/mock_rocm.c", *flags, name="libother.so")))
-    assert recorded.totals == {}
+    assert set(recorded.totals) == set(THREAD_CALLS)
     assert recorded.stderr.count("has no librocprofiler-sdk.so") == 1
 
 
@@ -352,7 +364,13 @@ def test_avail_says_why_a_real_runtime_has_no_devices(prefix, monkeypatch):
 def test_nvtx_ranges_need_no_gpu():
     recorded = record(build("gpu/nvtx.c", f"-I{installed(CUDA_HEADERS)}"))
     assert "never stopped, and so are not recorded: 1" in recorded.stderr
-    assert recorded.profile_calls() == tree("outer 1\n  wide é 1\n    registered 1")
+    assert recorded.profile_calls() == tree("""
+        outer 1
+          wide é 1
+            registered 1
+        pthread_create 1
+        pthread_join 1
+    """)
     (slices,) = recorded.query("SELECT name FROM slice WHERE category = 'nvtx' ORDER BY ts")
     assert [it["name"] for it in slices] == [
         "across threads",

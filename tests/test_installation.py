@@ -12,10 +12,8 @@ from pathlib import Path
 import pytest
 from harness import PROGRAMS, ROCSYS, ROOT, TARGET, Outputs, build, by_name, output_of, run, tree
 
-IS_ROOT = os.geteuid() == 0
-NOBODY = 65534
-OWN_MOUNTS = ["unshare", "--mount", *([] if IS_ROOT else ["--map-current-user", "--keep-caps"])]
-GIVE_UP = f"--reuid={NOBODY} --regid={NOBODY} --clear-groups" if IS_ROOT else "--ambient-caps=-all"
+OWN_MOUNTS = ["unshare", "--mount", "--map-current-user", "--keep-caps"]
+NO_CAPABILITIES = "setpriv --ambient-caps=-all --inh-caps=-all"
 PATH = "/usr/bin:/bin"
 PYTHON = "/usr/bin/python3"
 UPSTREAM_VERBS = ["run", "sample", "instrument", "avail", "causal", "python", "attach"]
@@ -30,14 +28,10 @@ class User:
         self.directory = directory
         self.prefix = directory / "moved here" / "the tree"
 
-    def give(self, *paths):
-        for path in paths if IS_ROOT else []:
-            os.chown(path, NOBODY, NOBODY)
-
     def run(self, script, mounts=""):
         """`$tree` is the prefix, and the current directory is the home."""
         hide = 'for it in "$1" "$2"; do mount -t tmpfs hidden "$it"; done; shift 2'
-        confine = f'{hide}\n{mounts}\nexec setpriv {GIVE_UP} --inh-caps=-all bash -ec "$1"'
+        confine = f'{hide}\n{mounts}\nexec {NO_CAPABILITIES} bash -ec "$1"'
         variables = {"PATH": PATH, "HOME": Path.cwd(), "tree": self.prefix}
         words = [*OWN_MOUNTS, "sh", "-ec", confine, "sh", TARGET, ROOT, script]
         result = run(*words, env=variables)
@@ -53,11 +47,10 @@ def owner():
     """Has installed rocsys from a copy that is now gone, and has then moved the tree."""
     if (refusal := run(*OWN_MOUNTS, "true")).returncode != 0:
         pytest.skip(f"there are no mount namespaces: {refusal.stderr}")
-    # Those of pytest are closed to other users.
     with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
         user = User(Path(name).resolve())
         patch.chdir(name)
-        user.give(name, shutil.copy(ROCSYS, "download"))
+        shutil.copy(ROCSYS, "download")
         user.run("""
             ./download install --prefix "first place"
             rm download
@@ -72,7 +65,7 @@ def owner():
 def user(owner, monkeypatch):
     home = tempfile.mkdtemp(dir=owner.directory)
     monkeypatch.chdir(home)
-    owner.give(home, shutil.copy(PROGRAMS / "installed.c", home))
+    shutil.copy(PROGRAMS / "installed.c", home)
     return owner
 
 
@@ -248,7 +241,6 @@ def test_a_read_only_home_and_temporary_directories_that_run_nothing(user):
     shutil.copy(PROGRAMS / "python" / "plain.py", "plain.py")
     build("cold.c")
     Path("outputs").mkdir()
-    user.give("outputs")
     mounts = f"""
         mount --bind "{user.directory}" "{user.directory}"
         mount --bind "$HOME/outputs" "$HOME/outputs"

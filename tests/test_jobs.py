@@ -158,12 +158,15 @@ def test_the_tasks_of_srun_meet_without_mpi_and_a_batch_script_is_no_rank(monkey
 
 
 def test_ranks_with_different_clocks_and_equal_ids_get_one_timeline(mpi, perf):
+    # The ranks can share memory only within one user namespace.
+    allowed = ["unshare", "--map-current-user", "--keep-caps"]
     own = ["unshare", "--time", "--fork", "--monotonic"]
-    if run(*own, "1", "true").returncode != 0:
+    if run(*allowed, *own, "1", "true").returncode != 0:
         pytest.skip("this user may not make time namespaces")
     words, directory = instrument_command(mpi.build(), "ping-pong", "50", verb="sample")
+    words = ["setpriv", "--ambient-caps=-all", "--inh-caps=-all", *words]
     command = [*own, "7200", *words, ":", "-n", "1", *own, "5", *words]
-    job = Job(directory, mpi.alone(1, *command))
+    job = Job(directory, run(*allowed, *mpi.launcher(1), *command))
     assert job.status == 0, job.stderr
     assert len(job.flows()) == 100
     assert job.summary["job"]["messages"]["backwards"] == 0

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import Toolchain, build, instrument, trace
+from harness import THREAD_CALLS, Toolchain, build, instrument, trace
 from sampling import about, sample, stacks, within
 
 WORK = ["-R", "_work$"]
@@ -43,7 +43,7 @@ def test_a_plugin_that_is_overwritten_in_place_is_a_new_one(program):
 def test_two_threads_open_and_close_ten_thousand_times_each():
     traced = instrument(build("loads_plugins.c"), "at_once", flags=WORK)
     assert (traced.status, traced.summary["losses"]) == (0, {})
-    assert traced.totals == {"a_work": 10000, "b_work": 10000}
+    assert traced.totals == {"a_work": 10000, "b_work": 10000, **dict.fromkeys(THREAD_CALLS, 2)}
 
 
 def test_past_the_limit_of_addresses_the_loads_are_counted(program):
@@ -76,14 +76,7 @@ def test_the_program_goes_on_without_the_collector(program):
 
 def test_samples_pass_through_the_stubs_of_a_plugin():
     flags = ["-S", "cputime", *WORK]
-    sampled = sample(
-        build("loads_plugins.c"),
-        "in_turn",
-        flags=flags,
-        verb="instrument",
-        losses=["stacks-cut"],
-        launcher=(),
-    )
+    sampled = sample(build("loads_plugins.c"), "in_turn", flags=flags, verb="instrument")
     assert within(stacks(sampled), "phase_a", "a_work") == about(0.5)
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from harness import PROGRAMS, build, record
+from harness import PROGRAMS, THREAD_CALLS, build, record, stamps, waited_for
 from parallel import OPEN_MPI
 
 
@@ -80,8 +80,8 @@ def test_collectives_files_and_windows_tell_their_bytes(mpi):
 
 def test_waits_are_blamed_on_the_late_sender_and_the_late_receiver(mpi):
     job = mpi.record(2, mpi.build(), "late").succeeded()
-    assert job.waits("late_sender")[0] == pytest.approx(0.3, abs=0.15)
-    assert job.waits("late_receiver")[1] == pytest.approx(0.6, abs=0.15)
+    assert job.waits("late_sender")[0] == pytest.approx(waited_for(0, "send"), rel=0.05)
+    assert job.waits("late_receiver")[1] == pytest.approx(waited_for(1, "receive"), rel=0.05)
 
 
 def test_other_threads_than_the_one_that_started_mpi_have_flows_and_an_imbalance(mpi):
@@ -94,7 +94,7 @@ def test_other_threads_than_the_one_that_started_mpi_have_flows_and_an_imbalance
 def test_probes_truncation_and_copied_communicators_keep_their_pairs(mpi):
     job = mpi.record(2, mpi.build(), "awkward").succeeded()
     assert job.summary["job"]["messages"] == {"matched": 2, "unmatched": 0, "backwards": 0}
-    assert job.waits("late_sender")[0] == pytest.approx(0.3, abs=0.15)
+    assert job.waits("late_sender")[0] == pytest.approx(waited_for(0, "send"), rel=0.05)
 
 
 def test_a_planted_imbalance_is_named(mpi):
@@ -102,12 +102,14 @@ def test_a_planted_imbalance_is_named(mpi):
     imbalance = job.summary["job"]["imbalance"]
     assert (imbalance["rank"], imbalance["function"]) == (2, "work")
     assert "Imbalance rank 2 spent" in job.stderr
-    assert job.waits("collective")[2] == pytest.approx(9 * 0.28, rel=0.3)
+    assert job.waits("collective")[2] == pytest.approx(waited_for(2, "reduce"), rel=0.05)
     (work,) = [
         it["across"]["ranks"]["self"] for it in job.summary["totals"] if it["name"] == "work"
     ]
     assert (work["count"], work["max_at"]) == (4, {"rank": 2})
-    assert 0.06e9 <= work["min"] < 0.27e9 <= work["mean"] < 0.9e9 <= work["max"]
+    own = [1e9 * (sum(stamps("reduce")[rank]) - sum(stamps("work")[rank])) for rank in range(4)]
+    expected = pytest.approx([min(own), sum(own) / 4, max(own)], rel=0.05)
+    assert [work["min"], work["mean"], work["max"]] == expected
 
 
 def test_samples_show_no_wrapper_between_a_call_and_its_caller(mpi, perf):
@@ -131,5 +133,6 @@ def test_an_unknown_mpi_runs_unharmed_with_one_message():
 
 def test_mpi_can_be_left_out(mpi):
     job = mpi.record(2, mpi.build(), "counts", flags=["-E", "mpip"]).succeeded()
-    assert job.totals == {}
+    # The threads that MPI makes are left.
+    assert set(job.totals) == set(THREAD_CALLS)
     assert [it["rank"] for it in job.summary["processes"]] == [0, 1]

@@ -2,11 +2,13 @@
 
 import csv
 import os
+import statistics
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from gpus import fake
-from harness import ROCSYS, ROOT, build, build_linked, output_of, record
+from gpus import fake, has_gpu
+from harness import ROCSYS, ROOT, build, build_linked, output_of, record, stamps
 from pytest import approx  # noqa: PT013
 
 CONDA = ROOT / ".gpu"
@@ -24,9 +26,25 @@ def tracks(outputs):
     return values
 
 
+def poll_times(outputs, name):
+    """The seconds of the readings on a track."""
+    (rows,) = outputs.query(f"""
+        SELECT ts FROM counter JOIN counter_track AS track ON track.id = track_id
+        WHERE name = '{name} (S)' ORDER BY ts
+    """)
+    return [row["ts"] / 1e9 for row in rows]
+
+
 def require_conda():
     if not CONDA.exists():
         pytest.skip("scripts/test installs conda-forge's libraries only where there is micromamba")
+
+
+def drawn_in_steps(outputs):
+    """The joules and the seconds of the scenario `steps` since the first poll, by its own clock."""
+    low, high, end = stamps("step")[0]
+    low = max(low, poll_times(outputs, "GPU Power [0]")[0])
+    return 100 * (high - low) + 300 * (end - high), end - low
 
 
 @pytest.fixture
@@ -35,13 +53,15 @@ def program():
 
 
 def test_the_tracks_of_a_process_follow_known_work():
-    polled = tracks(record(build("sampled.c"), "faults", flags=["--cpus", "0"]))
+    recorded = record(build_linked("known_work.c"), "grows", flags=["--cpus", "0"])
+    polled = tracks(recorded)
     for name in ("Memory Usage", "Virtual Memory Usage", "Peak Memory"):
         values = polled[f"CPU {name} (S)"]
-        assert max(values) - values[0] == approx(50000 * 4096 / 1e6, rel=0.05)
-    assert polled["CPU Page Faults (S)"][-1] == approx(50000, rel=0.02)
-    assert polled["CPU User Time (S)"][-1] + polled["CPU Kernel Time (S)"][-1] > 0.2
-    assert polled["CPU User Time (S)"][-1] == approx(0.25, abs=0.15)
+        assert max(values) - values[0] == approx(48000 * 4096 / 1e6, rel=0.05)
+    assert polled["CPU Page Faults (S)"][-1] == approx(48000, rel=0.02)
+    # /proc has them in hundredths of a second.
+    own = approx([float(it) for it in recorded.stdout.split()], abs=0.02)
+    assert [polled[f"CPU {mode} Time (S)"][-1] for mode in ("User", "Kernel")] == own
     assert polled["CPU Context Switches (S)"][-1] >= 1
     assert [name for name in polled if "Frequency" in name] == ["CPU Frequency [0] (S)"]
     assert 100 < polled["CPU Frequency [0] (S)"][0] < 10000
@@ -54,18 +74,26 @@ def test_context_switches_include_those_of_threads():
 
 def test_the_rate_the_window_and_the_switches():
     def readings(*flags):
-        return tracks(record("sleep", "1", flags=flags))
+        return tracks(record("sleep", "0.2", flags=flags))
 
-    assert len(readings("--process-freq", "20")["CPU Page Faults (S)"]) == approx(21, abs=4)
-    window = readings("--process-freq", "20", "--process-wait", "0.2", "--process-duration", "0.3")
-    assert len(window["CPU Page Faults (S)"]) == approx(7, abs=2)
+    def seconds(*flags):
+        recorded = record("sleep", "1", flags=["--process-freq", "20", *flags])
+        ((start,),) = recorded.query("SELECT min(ts) / 1e9 AS seconds FROM slice")
+        return [it - start["seconds"] for it in poll_times(recorded, "CPU Page Faults")]
+
+    steps = [later - earlier for earlier, later in pairwise(seconds())]
+    assert statistics.median(steps) == approx(0.05, rel=0.1)
+    # A busy machine may delay a reading or drop one, but brings none forward and adds none.
+    window = seconds("--process-wait", "0.2", "--process-duration", "0.3")
+    assert window[0] >= 0.19
+    assert 2 <= len(window) <= 8
     assert not any("Frequency" in name for name in readings("--cpus", "none"))
     assert readings("--use-process-sampling", "off") == {}
 
 
 def test_a_missing_gpu_or_sensor_costs_one_line_and_only_if_asked_for():
-    listed = output_of(ROCSYS, "avail", "-C", "--csv", "-r", "sampling_gpu", "energy").splitlines()
-    if "true" in {row["AVAILABLE"] for row in csv.DictReader(listed)}:
+    counters = Path("/sys/class/powercap").glob("*/energy_uj")
+    if has_gpu() or any(os.access(it, os.R_OK) for it in counters):
         pytest.skip("this machine has a GPU or an energy counter")
     quiet = ["-v", "-1"]
     assert record("true", flags=quiet).stderr == ""
@@ -105,7 +133,9 @@ def test_gpu_values_change_during_the_run(program, library, tree, monkeypatch):
     first, _ = recorded.summary["devices"]["gpus"]
     assert first["busy"]["source"].endswith("sysfs" if library == "failing" else "ROCm SMI")
     row, _ = recorded.rows("sampling_gpu_power")
-    assert (float(row["MEAN"]), row["MAX"], "SUM" in row) == (approx(200, abs=40), "300.0", False)
+    joules, seconds = drawn_in_steps(recorded)
+    assert float(row["MEAN"]) == approx(joules / seconds, rel=0.05)
+    assert (row["MAX"], "SUM" in row) == ("300.0", False)
     assert "rocsys: leaving out" not in recorded.stderr
 
 
@@ -145,7 +175,8 @@ def test_nvidia_gpus_through_a_mock_of_nvml(monkeypatch):
     polled = tracks(recorded)
     names = ("Busy", "Memory Usage", "Power", "Temperature")
     assert [polled[f"GPU {name} [0] (S)"][-1] for name in names] == [40, 5, 150, 61]
-    assert recorded.summary["devices"]["energy"]["joules"] == approx(75, rel=0.2)
+    seconds = recorded.summary["processes"][0]["duration_ns"] / 1e9
+    assert recorded.summary["devices"]["energy"]["joules"] == approx(150 * seconds, rel=0.05)
 
 
 def seconds_of(outputs):
@@ -158,7 +189,9 @@ def test_the_energy_of_regions_is_power_by_time_and_short_ones_are_marked(progra
     assert values["idle"]["energy"] == approx(100 * seconds["idle"], rel=0.02)
     assert values["busy"]["energy"] == approx(300 * seconds["busy"], rel=0.02)
     assert [values[name]["too_short"] for name in ("idle", "busy", "instant")] == [0, 0, 1]
-    assert recorded.summary["devices"]["energy"]["joules"] == approx(210, rel=0.15)
+    assert recorded.summary["devices"]["energy"]["joules"] == approx(
+        drawn_in_steps(recorded)[0], rel=0.05
+    )
     assert "equal shares" in recorded.stderr
     frame = recorded.hatchet("energy").dataframe.set_index("name")
     assert frame.loc["busy", "sum.energy (inc)"] == approx(values["busy"]["energy"])

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import ROCSYS, Outputs, build, instrument, output_of, run, trace
+from harness import ROCSYS, TIME_ALL, Outputs, build, instrument, output_of, run, trace
 
 
 def assert_refused(result, status, *words):
@@ -83,12 +83,7 @@ def test_the_loader_or_a_library_as_the_program():
 
 
 def test_a_setuid_program():
-    program = Path("/usr/bin/su")
-    if os.geteuid() == 0:
-        program = build("cold.c")
-        os.chown(program, 65534, 65534)
-        program.chmod(0o4755)
-    assert_refused(instrument(program, "--help"), 1, "setuid", "a plain copy")
+    assert_refused(instrument("/usr/bin/su", "--help"), 1, "setuid", "a plain copy")
 
 
 @pytest.mark.parametrize("length", [10, 63, 200, 5000])
@@ -158,7 +153,9 @@ def test_a_disk_that_fills_up_does_not_harm_the_program_and_the_loss_is_counted(
         resource.setrlimit(resource.RLIMIT_FSIZE, (1_100_000, 1_100_000))
 
     calls = 10_000_000
-    traced = instrument(build("endings.c"), "_exit", str(calls), preexec_fn=limit_files)
+    traced = instrument(
+        build("endings.c"), "_exit", str(calls), flags=TIME_ALL, preexec_fn=limit_files
+    )
     assert traced.status == 3
     assert re.search(r"recording.*File too large.*ulimit -f", traced.stderr)
     lost = traced.summary["losses"]["calls-not-written"]

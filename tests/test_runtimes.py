@@ -9,6 +9,7 @@ import pytest
 from harness import (
     PROGRAMS,
     ROCSYS,
+    THREAD_CALLS,
     Outputs,
     Toolchain,
     build,
@@ -17,6 +18,7 @@ from harness import (
     rewrite,
     run,
     trace,
+    waited_for,
 )
 from parallel import built
 
@@ -56,7 +58,7 @@ def test_threads_have_their_names_and_waits_their_causes():
     assert {"pthreads", "slow", "first <&>"} <= set(tids)
     waited = [it.get("waited_for_tid") for it in traced.annotations("pthread_barrier_wait")]
     assert waited == [tids["slow"]] * 3 + [None]
-    assert blame(traced, "barrier")["ns"] == pytest.approx(1.2e9, rel=0.3)
+    assert blame(traced, "barrier")["ns"] / 1e9 == pytest.approx(waited_for(3, "barrier"), rel=0.05)
     assert f"Imbalance thread {blame(traced, 'barrier')['who']['thread']} kept" in traced.stderr
     assert blame(traced, "lock")["who"] == {"thread": 0}
     assert traced.totals["pthread_spin_lock"] == 4
@@ -92,7 +94,7 @@ def test_openmp_constructs_are_named_by_their_lines(compiler):
     ]
     late = blame(traced, "barrier")
     assert late["who"] == work["max_at"]
-    assert late["ns"] == pytest.approx(2 * 2 * 0.29e9, rel=0.3)
+    assert late["ns"] / 1e9 == pytest.approx(waited_for(2, "barrier"), rel=0.1)
     assert any(
         path[-2].startswith("ompt_implicit_task") for path in traced.profile_calls() if path[1:]
     )
@@ -122,7 +124,7 @@ def test_target_events_come_from_a_mock_device():
 def test_another_ompt_tool_keeps_its_place(monkeypatch):
     monkeypatch.setenv("OMP_TOOL_LIBRARIES", "libm.so.6")
     recorded = record(build("parallel/openmp.c", "-fopenmp", toolchain=Toolchain("clang")))
-    assert recorded.totals == {}
+    assert set(recorded.totals) == set(THREAD_CALLS)
     assert "an OMPT tool of its own" in recorded.stderr
 
 

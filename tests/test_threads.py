@@ -3,14 +3,28 @@
 import os
 
 import pytest
-from harness import build, by_name, trace, tree
+from harness import TIME_ALL, build, by_name, trace, tree
 
 TRACKS = "SELECT count(DISTINCT track_id) AS n FROM slice WHERE name = 'leaf'"
+
+
+def calls_of(threads, leaves):
+    """Those of threads.c."""
+    return tree(f"""
+        main 1
+          pthread_create {threads}
+          pthread_join {threads}
+        work {threads}
+          leaf {leaves}
+          pthread_barrier_wait {threads}
+    """)
 
 
 def test_threads_that_exit_or_are_cancelled(toolchain):
     assert trace(build("thread_exit.c", toolchain=toolchain)).calls() == tree("""
         main 1
+          pthread_create 2
+          pthread_join 2
           leave 1
         exits 1
           leave 1
@@ -25,18 +39,14 @@ def test_threads_that_exit_or_are_cancelled(toolchain):
 def test_five_thousand_threads(waves, size):
     traced = trace(build("threads.c"), str(waves), str(size), "1")
     # Hatchet would take most of a minute over so many threads.
-    calls = tree("main 1\nwork 5000\n  leaf 5000")
+    calls = calls_of(5000, 5000)
     assert (traced.timeline_calls(), traced.totals) == (calls, by_name(calls))
     assert traced.query(TRACKS) == [[{"n": 5000}]]
 
 
 def test_busy_threads_lose_nothing():
-    traced = trace(build("threads.c"), "1", "4", "250000")
-    assert traced.calls() == tree("""
-        main 1
-        work 4
-          leaf 1000000
-    """)
+    traced = trace(build("threads.c"), "1", "4", "250000", flags=TIME_ALL)
+    assert traced.calls() == calls_of(4, 1_000_000)
     frame = traced.hatchet().dataframe
     assert sorted(frame[frame["name"] == "leaf"]["count"]) == [0] + [250000] * 4
 
@@ -46,4 +56,4 @@ def test_one_processor_is_enough():
     traced = trace(
         build("threads.c"), "1", "3", "100000", preexec_fn=lambda: os.sched_setaffinity(0, one)
     )
-    assert traced.totals == {"main": 1, "work": 3, "leaf": 300000}
+    assert traced.totals == by_name(calls_of(3, 300_000))

@@ -4,6 +4,7 @@
 
 #include "rocsys.h"
 #include "scenarios.h"
+#include "stamps.h"
 
 #define CARD "/sys/class/drm/card0/device/"
 
@@ -23,13 +24,14 @@ static void set_gpu(long percent, long watts) {
 }
 
 static void steps(void) {
-    set_gpu(10, 100), usleep(100000);
+    set_gpu(10, 100), stamp("step", 0), usleep(100000);
     REGION("idle", usleep(400000));
     /* Or a late poll would spread the step back into the region. */
     usleep(100000);
-    set_gpu(90, 300), usleep(100000);
+    set_gpu(90, 300), stamp("step", 0), usleep(100000);
     REGION("busy", usleep(400000));
     REGION("instant", (void)0);
+    stamp("step", 0), save_stamps(0);
 }
 
 static void *beside(void *unused) { return REGION("second", usleep(400000)), NULL; }

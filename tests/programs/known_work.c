@@ -6,6 +6,7 @@
 #include <rocsys.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <netinet/in.h>
 #include <unistd.h>
@@ -50,6 +51,17 @@ static void memory(void) {
     REGION("touch", touch(pages, PAGES));
     REGION("release", munmap(pages, PAGES * PAGE));
     REGION("allocate", (kept = malloc(1000), kept = realloc(kept, 3000), kept = calloc(50, 100)));
+}
+
+/* It rests at both ends, so that polls see them, and prints its seconds in each mode. */
+static void grows(void) {
+    struct rusage usage;
+    usleep(100000);
+    for (int turn = 0; turn < 12; turn++) touch(reserve(), PAGES);
+    spin(0.2);
+    getrusage(RUSAGE_SELF, &usage);
+    printf("%ld.%06ld %ld.%06ld\n", usage.ru_utime.tv_sec, usage.ru_utime.tv_usec, usage.ru_stime.tv_sec, usage.ru_stime.tv_usec);
+    usleep(100000);
 }
 
 static void files(void) {
@@ -128,4 +140,4 @@ static void closes_descriptors(void) {
     REGION("after", touch(reserve(), 100));
 }
 
-SCENARIOS(timing, memory, files, network, threads, crowded, functions, instructions, closes_descriptors)
+SCENARIOS(timing, memory, grows, files, network, threads, crowded, functions, instructions, closes_descriptors)

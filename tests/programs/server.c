@@ -68,7 +68,7 @@ static void *rounds(void *in_new_threads) {
 static void busy(void) {
     pthread_t threads[3];
     /* Or its threads would leave rocsys little of a small machine. */
-    CHECK(nice(6) >= 0);
+    CHECK(nice(12) >= 0);
     for (long n = 0; n < 3; n++) pthread_create(&threads[n], NULL, rounds, (void *)(n / 2));
     while (next_request()) {}
     is_over = 1;

@@ -8,6 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../stamps.h"
+
 static int rank, size;
 static int data[1 << 16], other[1 << 16];
 #define WORLD MPI_COMM_WORLD
@@ -108,6 +110,7 @@ static void awkward(void) {
     for (int turn = 0; turn < 2; turn++) MPI_Comm_idup(parents[turn ^ rank], &copies[turn ^ rank], &requests[turn]);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
     work(rank == 0 ? 300 : 0);
+    stamp("send", rank);
     if (rank == 1) MPI_Probe(MPI_ANY_SOURCE, 1, copies[1], MPI_STATUS_IGNORE);
     int sizes[] = {1, 9, 2};
     for (int turn = 0; turn < 3; turn++) {
@@ -146,15 +149,19 @@ int main(int count, char **words) {
         for (int call = 0; call <= rank; call++) f();
     if (is(words, "imbalance"))
         for (int step = 0; step < 3; step++) {
+            stamp("work", rank);
             work(rank == 2 ? 300 : 20);
+            stamp("reduce", rank);
             MPI_Allreduce(MPI_IN_PLACE, data, 1, MPI_INT, MPI_SUM, WORLD);
         }
     if (is(words, "late")) {
         // First the sender is late, and then the receiver.
         MPI_Barrier(WORLD);
         work(rank == 0 ? 300 : 0);
+        stamp("send", rank);
         rank == 0 ? MPI_Send(data, 1, MPI_INT, 1, 0, WORLD) : MPI_Recv(data, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
         work(rank == 1 ? 600 : 0);
+        stamp("receive", rank);
         rank == 0 ? MPI_Ssend(data, 1, MPI_INT, 1, 0, WORLD) : MPI_Recv(data, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
     }
     if (is(words, "abort") || is(words, "crash")) {
@@ -166,5 +173,6 @@ int main(int count, char **words) {
     if (is(words, "finalize")) f();
     int status = MPI_Finalize();
     if (is(words, "finalize")) f();
+    save_stamps(rank);
     return status;
 }

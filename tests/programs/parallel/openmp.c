@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "../stamps.h"
+
 __attribute__((noinline)) void work(int milliseconds) {
     usleep(milliseconds * 1000);
     __asm__ volatile("");
@@ -25,6 +27,7 @@ int main(int count, char **words) {
 #pragma omp parallel num_threads(3) // uneven
         {
             work(omp_get_thread_num() == 2 ? 200 : 10);
+            stamp("barrier", omp_get_thread_num());
 #pragma omp barrier
             // In libomp, a thread that leaves the section clears the place of what thread 0 is entering.
             while (omp_get_thread_num() == 0 && left < 2 * (step + 1)) usleep(100);
@@ -37,6 +40,7 @@ int main(int count, char **words) {
 #pragma omp for schedule(dynamic) // loop
             for (int turn = 0; turn < 6; turn++) work(1);
             work(omp_get_thread_num() == 2 ? 100 : 0);
+            stamp("barrier", omp_get_thread_num());
         }
     }
     work(300);
@@ -50,4 +54,5 @@ int main(int count, char **words) {
 #pragma omp taskwait
     }
     printf("%d %d\n", sum, tasks);
+    save_stamps(0);
 }
