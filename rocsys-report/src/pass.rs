@@ -106,7 +106,8 @@ impl Pass {
             Record::Metrics(metrics) => self.add_metrics(&metrics)?,
             Record::Module(module) => self.recording.process.modules.push(module),
             Record::Coverage(coverage) => self.covered.add(&coverage)?,
-            Record::Counting(_) | Record::AuxiliarySamples(_) => {}
+            Record::Counting(counting) => self.replay.add_counting(counting),
+            Record::AuxiliarySamples(samples) => self.replay.add_auxiliary_samples(samples)?,
             Record::Tally(tally) => self.tally = tally,
             Record::End(end) => self.end = Some(end),
         }
@@ -130,6 +131,7 @@ impl Pass {
     fn add_samples(&mut self, samples: Samples) -> Result<(), recording::Error> {
         self.write(|_, timeline| Observed::name(timeline, &samples.processes, &samples.threads));
         let spans = self.sampled.add(samples)?;
+        self.replay.add_samples(&self.sampled, &spans);
         self.write(|pass, timeline| pass.observed.add_samples(timeline, &pass.sampled, &spans));
         Ok(())
     }
@@ -220,6 +222,7 @@ impl Pass {
             self.damage.is_none() && !self.tally.losses.contains_key("calls-not-written");
         let end_ns = self.end.as_ref().map(|end| end.end_ns).or(self.snapshot_ns);
         self.replay.finish(end_ns.filter(|_| is_whole).unwrap_or(0));
+        self.replay.estimate(&self.sampled);
     }
 
     /// The timeline with all but its notices, unless there is none.

@@ -190,7 +190,12 @@ impl Interpreter {
         if kind == Kind::Enter
             && let Some(Use::Counted(place)) = purpose()
         {
-            self.counts.add(place, self.gate.wants(Category::HOST, time_ns, &sweep.policy));
+            let is_wanted = self.gate.wants(Category::HOST, time_ns, &sweep.policy);
+            // A thread's span begins with its first step.
+            if is_wanted && stage.is_blank() {
+                stage.put(Step::Overhead(0), time_ns);
+            }
+            self.counts.add(place, is_wanted);
             return Some(());
         }
         let gate = &mut self.gate;

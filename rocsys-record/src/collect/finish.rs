@@ -38,6 +38,9 @@ impl Collector {
         self.sweep.sink.write_visits(true, now_ns);
         let gone_ns = self.processes.gone_ns.max(ended_ns);
         self.observers.sampler.iter().for_each(|sampler| sampler.stop(gone_ns));
+        if let Some(governor) = self.governor.take() {
+            governor.finish(gone_ns, &self.sweep.sink.output);
+        }
 
         let mut notes = self.observers.installer.instrumentation.unheeded_defaults();
         notes.extend(runtimes::troubles(&self.sweep.memory));

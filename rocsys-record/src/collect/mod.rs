@@ -29,12 +29,11 @@ use rocsys_format::ring::Control;
 pub use clock::Clock;
 pub use finish::Outcome;
 pub use output::{Output, Retention};
-pub use overhead::{COUNTED_CALL_PS, Costs, Limit};
+pub use overhead::{AuxiliarySampler, COUNTED_CALL_PS, Costs, Governor, Limit};
 pub use policy::Policy;
 pub use sink::Sink;
 
 use self::lanes::Lanes;
-use self::overhead::Governor;
 use self::processes::Processes;
 use self::usage::Usages;
 use crate::instrument::Installer;
@@ -90,7 +89,7 @@ impl Collector {
         subject: Subject,
         sweep: Sweep,
         observers: Observers,
-        limit: Option<Limit>,
+        governor: Option<Governor>,
         start_ns: u64,
         child_timeout_ns: u64,
     ) -> Self {
@@ -103,7 +102,7 @@ impl Collector {
                 start_ns,
             ),
             usages: Usages::new(matches!(subject, Subject::Attached(_)), start_ns),
-            governor: limit.map(|limit| Governor::new(limit, observers.installer.clone())),
+            governor,
             subject,
             control,
             sweep,
@@ -136,7 +135,7 @@ impl Collector {
                 return self.finish(ended_ns, now_ns);
             }
             if let Some(governor) = &mut self.governor {
-                governor.review(&mut self.lanes, &mut self.sweep, now_ns);
+                governor.review(&mut self.lanes, &self.processes, &mut self.sweep, now_ns);
             }
             if flush_is_due {
                 self.flush(wants_snapshot, now_ns);

@@ -78,6 +78,14 @@ impl Pending {
         }
     }
 
+    /// Also tells the recording that the thread has had no other step up to this time.
+    pub fn flush_until(&mut self, time_ns: u64, sink: &Sink) {
+        if self.has_calls {
+            self.encoder.extend(&[Step::Overhead(0)], &[time_ns]);
+        }
+        self.flush(sink);
+    }
+
     /// With `is_closing`, the thread's last readings are from its end.
     pub fn finish(mut self, end_ns: u64, is_closing: bool, is_needed: bool, sink: &Sink) {
         if is_closing {

@@ -46,7 +46,7 @@ pub struct Outcome {
 /// What all guests of a run share.
 pub struct Installer {
     pub instrumentation: &'static Instrumentation,
-    /// Kept only if the programs are sampled.
+    /// Kept only if the programs may be sampled.
     pub stubs: Option<Stubs>,
     has_areas: bool,
     keeps_journals: bool,

@@ -12,7 +12,8 @@ use rocsys_format::recording::Process;
 
 use super::{Equipment, Held, Hold, Subject, descriptors, no_thread};
 use crate::collect::{
-    COUNTED_CALL_PS, Collector, Costs, Limit, Observers, Output, Retention, Sink, Sweep,
+    AuxiliarySampler, COUNTED_CALL_PS, Collector, Costs, Governor, Limit, Observers, Output,
+    Retention, Sink, Sweep,
 };
 use crate::instrument::{Image, Installer, Launched, Occasion, Stubs};
 use crate::sample::Sampler;
@@ -40,8 +41,8 @@ impl Held {
         instrumentation: &'static Instrumentation,
         progress: &dyn Progress,
     ) -> Result<(), Error> {
-        let (stubs, has_areas) =
-            (self.sampler.as_ref().map(|_| Stubs::default()), self.limit(1).is_some());
+        let has_areas = self.limit(1).is_some();
+        let stubs = (self.sampler.is_some() || has_areas).then(Stubs::default);
         let installer =
             Arc::new(Installer::new(instrumentation, stubs, has_areas, self.process.was_attached));
         let Equipment { memory, preloads, relaunch, .. } = &self.equipment;
@@ -154,13 +155,15 @@ impl Held {
             descriptors::let_go_except(&[STDERR_FILENO]);
         }
         let sweep = Sweep { memory, clock, policy, sink, words };
+        let auxiliary = AuxiliarySampler::new(sampler.is_none(), None);
+        let governor = limit.map(|limit| Governor::new(limit, installer.clone(), auxiliary));
         let observers =
             Observers { sampler, monitor, server, installer, requests, _preloads: preloads };
         Ok(Collector::new(
             subject,
             sweep,
             observers,
-            limit,
+            governor,
             start_ns,
             settings.child_timeout.nanoseconds(),
         ))

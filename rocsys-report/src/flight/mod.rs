@@ -46,7 +46,18 @@ pub fn folder(process: &Process) -> io::Result<Box<dyn Folder>> {
 impl Totals {
     fn add(&mut self, record: Record) -> Result<(), Error> {
         let latest_ns = match record {
-            Record::Samples(samples) => self.sampled.add(samples)?.iter().map(|it| it.end_ns).max(),
+            Record::Samples(samples) => {
+                let spans = self.sampled.add(samples)?;
+                self.replay.add_samples(&self.sampled, &spans);
+                spans.iter().map(|it| it.end_ns).max()
+            }
+            Record::Counting(counting) => {
+                self.replay.add_counting(counting);
+                None
+            }
+            Record::AuxiliarySamples(samples) => {
+                self.replay.add_auxiliary_samples(samples).map(|()| None)?
+            }
             Record::Metrics(metrics) => {
                 self.polled.add(&metrics)?.iter().map(|it| it.time_ns).max()
             }

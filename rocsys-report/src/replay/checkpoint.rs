@@ -44,7 +44,8 @@ impl Profile {
 
 impl Replay {
     /// `observed_ns` is the latest time in the other parts.
-    pub fn save(&self, observed_ns: u64, refused_records: u64, put: &mut dyn FnMut(Part)) {
+    pub fn save(&mut self, observed_ns: u64, refused_records: u64, put: &mut dyn FnMut(Part)) {
+        self.estimator.settle(u64::MAX, &mut self.outputs.profile.evidence);
         let profile = &self.outputs.profile;
         let Tallies {
             calls,
@@ -106,7 +107,7 @@ impl Replay {
                 cells: profile.saved_cells(root.node),
                 counted: root.counted.iter().map(counted).collect(),
                 overhead_ns: root.overhead_ns,
-                sampled: None,
+                sampled: profile.evidence.saved(root.node),
             }));
             let mut paths = FxHashMap::from_iter([(root.node, 0)]);
             for (node, _) in profile.tree.walk(root.node).skip(1) {
@@ -114,7 +115,7 @@ impl Replay {
                     caller: paths[&profile.tree.parent(node)],
                     function: functions[profile.tree.label(node) as usize],
                     cells: profile.saved_cells(node),
-                    sampled: None,
+                    sampled: profile.evidence.saved(node),
                 }));
                 paths.insert(node, paths.len() as u32);
             }
@@ -134,7 +135,10 @@ impl Replay {
         let rename = |id: ThreadId| {
             if is_merged(&id) { *firsts.entry(id.program).or_insert(id) } else { id }
         };
+        self.estimator.settle(u64::MAX, &mut self.outputs.profile.evidence);
         self.save_threads(rename, &mut |part| parts.push(part));
+        self.estimator.forget_nodes();
+        self.outputs.profile.evidence.forget_nodes();
 
         let profile = &mut self.outputs.profile;
         (profile.tree, profile.measured) = (CallTree::new(), Vec::new());
@@ -158,6 +162,8 @@ impl Restorer {
     /// `None` if the part makes no sense.
     pub fn add(&mut self, part: Part, replay: &mut Replay) -> Option<()> {
         let profile = &mut replay.outputs.profile;
+        // The samples of a checkpoint lie before any window that can be asked for.
+        let wants_samples = replay.cutter.as_ref().is_none_or(|it| !it.cut().is_window());
         match part {
             Part::Run(run) => restore_run(&run, profile)?,
             Part::Program(ProgramTotals { program, begin_ns, last_ns, limit_ns, has_calls }) => {
@@ -165,22 +171,33 @@ impl Restorer {
                 (it.begin_ns, it.last_ns) = (begin_ns.max(it.begin_ns), last_ns);
                 (it.limit_ns, it.has_calls) = (limit_ns, has_calls);
             }
-            Part::Thread(thread) => self.add_thread(&thread, profile)?,
-            Part::Path(PathTotals { caller, function, cells, .. }) => {
+            Part::Thread(thread) => {
+                self.add_thread(&thread, profile)?;
+                if let Some(sampled) = thread.sampled.filter(|_| wants_samples) {
+                    profile.evidence.restore(self.nodes[0], &sampled);
+                }
+            }
+            Part::Path(PathTotals { caller, function, cells, sampled }) => {
                 let label = profile.known.get(function as usize)?.label;
                 let node = profile.tree.child(*self.nodes.get(caller as usize)?, label);
                 self.nodes.push(node);
                 profile.merge_cells(node, &cells)?;
+                if let Some(sampled) = sampled.filter(|_| wants_samples) {
+                    profile.evidence.restore(node, &sampled);
+                }
             }
             Part::OpenThread(open) => {
                 let thread = Thread::restore(&open, *self.nodes.first()?, self.thread, profile)?;
                 profile.last_ns = profile.last_ns.max(thread.last_ns);
                 profile.facts.threads.insert((self.thread.program, thread.tid), self.thread.number);
+                replay.estimator.resume(&thread, profile);
                 replay.running.insert(self.thread, thread);
             }
             Part::OpenCall(call) => {
                 let node = *self.nodes.get(call.path as usize)?;
-                replay.running.get_mut(&self.thread)?.restore_call(&call, node, profile)?;
+                let thread = replay.running.get_mut(&self.thread)?;
+                thread.restore_call(&call, node, profile)?;
+                replay.estimator.resume(thread, profile);
                 if let Some(tail) = &mut profile.tail {
                     tail.calls_before = tail.calls_before.saturating_sub(1);
                 }

@@ -17,6 +17,11 @@ pub struct Cut {
 }
 
 impl Cut {
+    /// The same window, for all threads.
+    pub fn of_all_threads(&self) -> Self {
+        Self { threads: Ids::All, ..*self }
+    }
+
     pub fn is_window(&self) -> bool {
         (self.from_ns, self.to_ns) != (0, u64::MAX)
     }
@@ -33,12 +38,17 @@ impl Profile {
     fn forget_calls_below(&mut self, top: NodeId) {
         for (node, _) in Vec::from_iter(self.tree.walk(top)) {
             self.tree[node] = Cell::default();
+            self.evidence.uncover(node);
             self.cells_of(node).1.fill(Cell::default());
         }
     }
 }
 
 impl Cutter {
+    pub fn cut(&self) -> &Cut {
+        &self.cut
+    }
+
     /// For each time at which the thread does something. Returns whether that is past the window.
     fn passes(
         &mut self,
@@ -95,7 +105,7 @@ impl Replay {
         });
         let profile = &mut self.outputs.profile;
         profile.programs.all[id.program as usize].has_calls = true;
-        profile.tallies.counted |= u64::from(!calls.counted.is_empty());
+        let result = result.and_then(|()| profile.add_counted(id, &calls.counted));
         match if is_past { Some(u64::MAX) } else { calls.end_ns } {
             Some(end_ns) => self.end_cut(cutter, thread, end_ns),
             None => self.set_aside(id, thread, None),
@@ -116,7 +126,9 @@ impl Replay {
         for (id, root) in &mut profile.threads {
             let is_wanted = cutter.cut.threads.contains(id.number)
                 && (!is_window || cutter.entered.contains(id));
-            root.counted.retain(|_, _| is_wanted && !is_window);
+            root.counted.retain(|_, _| is_wanted);
+            // Counted calls have no timestamps, but their functions may have samples in the window.
+            root.counted.values_mut().for_each(|calls| *calls *= u64::from(!is_window));
             root.overhead_ns *= u64::from(is_wanted);
             unwanted.extend((!is_wanted).then_some(root.node));
         }

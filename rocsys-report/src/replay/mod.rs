@@ -3,6 +3,7 @@
 mod checkpoint;
 mod costs;
 mod cut;
+mod estimate;
 mod extras;
 mod fact;
 mod lanes;
@@ -113,6 +114,7 @@ pub struct Replay {
     running: BTreeMap<ThreadId, Thread>,
     supply: Option<Supply>,
     cutter: Option<cut::Cutter>,
+    estimator: estimate::Estimator,
 }
 
 impl Replay {
@@ -139,6 +141,7 @@ impl Replay {
             running: BTreeMap::new(),
             supply: None,
             cutter: None,
+            estimator: estimate::Estimator::default(),
         }
     }
 
@@ -152,9 +155,12 @@ impl Replay {
     }
 
     fn thread(&mut self, id: ThreadId, tid: u32) -> Result<Thread, Error> {
-        if let Some(thread) = self.running.remove(&id) {
-            return Ok(thread);
-        }
+        let mut thread = self.running.remove(&id).map_or_else(|| self.new_thread(id, tid), Ok)?;
+        thread.keep_stretches(self.estimator.is_on);
+        Ok(thread)
+    }
+
+    fn new_thread(&mut self, id: ThreadId, tid: u32) -> Result<Thread, Error> {
         let Profile { tree, threads, programs, facts, .. } = &mut self.outputs.profile;
         if id.program as usize >= programs.all.len() {
             return Err(Error::Damaged("it has calls of a program that it does not name"));
@@ -213,10 +219,12 @@ impl Replay {
 
     fn set_aside(&mut self, id: ThreadId, mut thread: Thread, end_ns: Option<u64>) {
         if let Some(end_ns) = end_ns {
+            thread.keep_stretches(self.estimator.is_on);
             let end_ns = end_ns.min(self.outputs.profile.programs[id.program].limit_ns);
             self.supply.iter_mut().for_each(|supply| supply.give(&mut thread, end_ns));
             thread.end(end_ns, &mut self.outputs);
         }
+        self.estimator.follow(&mut thread, end_ns.is_some(), &mut self.outputs.profile);
         let Profile { programs, last_ns, threads, .. } = &mut self.outputs.profile;
         if let Some(root) = threads.get_mut(&id) {
             root.overhead_ns =

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rocsys_core::table::Cell;
+use rocsys_core::table::{COUNTED_NOTE, Cell, ESTIMATED_NOTE};
 use rocsys_core::{CallTree, NodeId};
 use rocsys_format::recording::{Counted, Error, Functions, Process, Program};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::costs::Costs;
+use super::estimate::{EstimatedPath, Evidence};
 use super::latencies::Latencies;
 use super::{Lineage, Programs, ThreadId};
 use crate::components::Components;
@@ -72,13 +73,17 @@ pub struct Known {
     pub repeats_times: bool,
     /// The place of its category among the costs.
     pub(super) cost: u8,
+    /// That of a function in its file.
+    pub(super) address: u64,
 }
 
 /// What a thread has come to.
 pub struct Root {
     pub node: NodeId,
-    /// The calls that were only counted, by label. Their callers are not known.
+    /// The calls that were only counted, by label.
     pub counted: BTreeMap<u32, u64>,
+    /// Its paths with those calls and their times, if samples tell of them.
+    pub estimated: Vec<EstimatedPath>,
     /// More than 1 if a flight recorder has merged others into it.
     pub threads: u64,
     /// When it ended, or 0 if a flight recorder has dropped that.
@@ -92,6 +97,7 @@ impl Root {
         Self {
             node: tree.add_child(tree.root(), 0),
             counted: BTreeMap::new(),
+            estimated: Vec::new(),
             threads: 1,
             end_ns: 0,
             overhead_ns: 0,
@@ -131,6 +137,7 @@ pub struct Profile {
     /// Whether each call gets a node of its own.
     pub separates_calls: bool,
     pub tallies: Tallies,
+    pub evidence: Evidence,
     pub facts: Facts,
     pub activity: Activity,
     pub durations: Durations,
@@ -157,6 +164,7 @@ impl Profile {
             threads: BTreeMap::new(),
             separates_calls,
             tallies: Tallies::default(),
+            evidence: Evidence::default(),
             facts: Facts::default(),
             activity: Activity::default(),
             durations: Durations::default(),
@@ -177,7 +185,13 @@ impl Profile {
             let (is_region, repeats_times) =
                 (!function.category.is_empty(), function.category != "python");
             let cost = self.costs.place_of(&function.category);
-            self.known.push(Known { label, is_region, repeats_times, cost });
+            self.known.push(Known {
+                label,
+                is_region,
+                repeats_times,
+                cost,
+                address: function.address,
+            });
             self.names.push(Name {
                 text: self.labels[label as usize].clone(),
                 category: function.category,
@@ -199,6 +213,21 @@ impl Profile {
             self.tallies.counted = self.tallies.counted.saturating_add(calls);
         }
         Ok(())
+    }
+
+    /// What a reader must know of the times of the calls that were only counted.
+    pub fn counting_notes(&self) -> Vec<String> {
+        let roots = || self.threads.values().filter(|root| !root.counted.is_empty());
+        let estimated =
+            roots().any(|root| !root.estimated.is_empty()).then(|| ESTIMATED_NOTE.into());
+        let timeless = roots().any(|root| root.estimated.is_empty()).then(|| {
+            match (&self.evidence.refusal, &estimated) {
+                (Some(reason), _) => format!("{COUNTED_NOTE}; no samples could be taken: {reason}"),
+                (None, Some(_)) => format!("in the threads without samples, {COUNTED_NOTE}"),
+                (None, None) => COUNTED_NOTE.into(),
+            }
+        });
+        estimated.into_iter().chain(timeless).collect()
     }
 
     /// The node for a new call.

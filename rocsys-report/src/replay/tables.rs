@@ -70,20 +70,31 @@ impl Profile {
         threads.sort_by_key(|(id, _)| id.number);
         let (mut rows, thread_root) = (Vec::new(), Arc::<str>::from(THREAD_ROOT));
         for (id, root) in threads {
-            rows.extend(has_roots.then(|| {
-                let label = match id.number {
-                    0 => self.programs[id.program].record.name.as_str().into(),
-                    _ => thread_root.clone(),
-                };
-                Row::new(id.number, 0, label, cells(root.node))
-            }));
-            rows.extend(self.tree.walk(root.node).skip(1).map(|(node, depth)| {
-                let label = self.labels[self.tree.label(node) as usize].clone();
-                Row::new(id.number, depth - usize::from(!has_roots), label, cells(node))
-            }));
-            rows.extend(
-                root.counted.iter().map(|(&label, &calls)| counted_row(id.number, label, calls)),
-            );
+            let root_label = match id.number {
+                0 => self.programs[id.program].record.name.as_str().into(),
+                _ => thread_root.clone(),
+            };
+            let row = |depth: usize, label: u32, cells: &[Cell]| {
+                let label = if depth == 0 { &root_label } else { &self.labels[label as usize] };
+                Row::new(id.number, depth - usize::from(!has_roots), label.clone(), cells)
+            };
+            let skipped = usize::from(!has_roots);
+            if source == Source::Clock && !root.estimated.is_empty() {
+                rows.extend(root.estimated.iter().skip(skipped).map(|path| {
+                    let row = row(path.depth, path.label, &[path.cell]);
+                    row.with_counted(path.counted).with_estimate(path.is_estimate)
+                }));
+            } else {
+                let nodes = self.tree.walk(root.node).skip(skipped);
+                rows.extend(
+                    nodes.map(|(node, depth)| row(depth, self.tree.label(node), cells(node))),
+                );
+                rows.extend(
+                    root.counted
+                        .iter()
+                        .map(|(&label, &calls)| counted_row(id.number, label, calls)),
+                );
+            }
             if source == Source::Clock && root.overhead_ns > 0 {
                 rows.push(overhead_row(id.number, usize::from(has_roots), root.overhead_ns));
             }

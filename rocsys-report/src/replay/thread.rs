@@ -9,6 +9,7 @@ use rocsys_format::gpu::Work;
 use rocsys_format::recording::{Details, Error, Note, NoteValue, OVERHEAD_UNIT_NS, Step};
 
 use super::costs::{Charge, Debt};
+use super::estimate::Stretch;
 use super::extras::{Extras, Measuring};
 use super::stack::{Context, Stack};
 use super::{Outputs, Profile, ThreadId};
@@ -32,6 +33,8 @@ pub struct Thread {
     pub debt: Debt,
     /// The overhead that its root has not been given yet.
     pub overhead_ns: u64,
+    /// What it has done since it was last asked, while the time of counted calls is estimated.
+    pub stretches: Option<Vec<Stretch>>,
     pub stacks: Vec<Stack>,
     pub current: usize,
     pub extras: Extras,
@@ -64,6 +67,7 @@ impl Thread {
             own_ns: 0,
             debt: Debt::default(),
             overhead_ns: 0,
+            stretches: None,
             stacks: vec![Stack::default()],
             current: 0,
             extras: Extras::default(),
@@ -81,6 +85,24 @@ impl Thread {
         (&mut self.stacks[index], Context { root: self.node, extras: &mut self.extras, readings })
     }
 
+    pub fn keep_stretches(&mut self, is_wanted: bool) {
+        self.stretches = is_wanted.then(|| self.stretches.take().unwrap_or_default());
+    }
+
+    /// That of its innermost call, or its root.
+    pub fn innermost_node(&self) -> NodeId {
+        self.stacks[self.current].frames.last().map_or(self.node, |frame| frame.node)
+    }
+
+    #[inline(never)]
+    fn add_stretch(&mut self, end_ns: u64, own_ns: u64) {
+        let stretch =
+            Stretch { begin_ns: self.last_ns, end_ns, own_ns, node: self.innermost_node() };
+        if let Some(stretches) = &mut self.stretches {
+            stretches.push(stretch);
+        }
+    }
+
     /// Returns the time to use. The slices of regions are not written in order, so the step of a
     /// region shares its nanosecond with no other.
     #[inline(always)]
@@ -96,6 +118,9 @@ impl Thread {
         stack.suspended_ns += overhead_ns;
         *stack.frames.last_mut().map_or(&mut self.own_ns, |frame| &mut frame.own_ns) +=
             interval_ns - overhead_ns;
+        if self.stretches.is_some() {
+            self.add_stretch(time_ns, interval_ns - overhead_ns);
+        }
         (self.recorded_ns, self.last_ns, self.floor_ns) =
             (recorded_ns, time_ns, time_ns.saturating_add(nudge));
         time_ns
@@ -280,6 +305,7 @@ impl Thread {
         let time_ns = self.advance(time_ns, false, Charge::default());
         let readings = self.measuring.as_ref().map(|it| &it.now);
         self.overhead_ns = 0;
+        self.stretches.iter_mut().for_each(Vec::clear);
         for stack in &mut self.stacks {
             stack.suspend(time_ns, readings);
             for frame in &mut stack.frames {

@@ -176,6 +176,11 @@ impl Sampled {
         tallies
     }
 
+    /// Whether a stack and a trigger have these numbers.
+    pub fn has(&self, stack: u32, trigger: u32) -> bool {
+        (stack as usize) < self.stacks.len() && (trigger as usize) < self.sampling.triggers.len()
+    }
+
     pub fn kind(&self, key: Key) -> TriggerKind {
         self.sampling.triggers[key.trigger as usize].kind()
     }

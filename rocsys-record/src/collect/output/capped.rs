@@ -90,7 +90,7 @@ impl Capped {
                 losses.add(past_limit::READINGS, dropped.values.len() as u64)
             }
             Record::Program(_) => losses.add(past_limit::PROGRAMS, 1),
-            Record::Functions(_) => {}
+            Record::Functions(_) | Record::AuxiliarySamples(_) => {}
             Record::Tally(_) => {
                 if self.tally.replace(record.clone()).is_none() {
                     self.writer.append(record)?;

@@ -67,7 +67,11 @@ struct Shared {
 
 /// A recording in the making. Its clones are handles of the same one.
 #[derive(Clone)]
-pub struct Output(Arc<Shared>);
+pub struct Output {
+    shared: Arc<Shared>,
+    /// Whether this handle is for the samples that only tell the time of counted calls.
+    is_auxiliary: bool,
+}
 
 /// A reader finds either the earlier file or the whole new one.
 fn replace(path: &Path, records: &[Frozen]) -> io::Result<()> {
@@ -99,15 +103,26 @@ impl Output {
             }
         };
         let state = Mutex::new(State { store, error: None, losses: Losses::default() });
-        Ok(Self(Arc::new(Shared { state, path: Mutex::new(path.to_owned()) })))
+        let shared = Arc::new(Shared { state, path: Mutex::new(path.to_owned()) });
+        Ok(Self { shared, is_auxiliary: false })
+    }
+
+    /// A handle whose samples become auxiliary ones. Estimates go by the samples that there are, so
+    /// those that are missing are no loss.
+    pub fn for_auxiliary_samples(&self) -> Self {
+        Self { shared: self.shared.clone(), is_auxiliary: true }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.0.state)
+        lock(&self.shared.state)
     }
 
     /// False if the writing has failed. What a limit on the size leaves out is counted here.
     pub fn write(&self, record: Record) -> bool {
+        let record = match record {
+            Record::Samples(samples) if self.is_auxiliary => Record::AuxiliarySamples(samples),
+            other => other,
+        };
         self.state().write(record, 0)
     }
 
@@ -127,7 +142,7 @@ impl Output {
 
     /// Counts something that the recording lacks.
     pub fn lose(&self, cause: &str, count: u64) {
-        if count > 0 {
+        if count > 0 && !self.is_auxiliary {
             self.state().losses.add(cause, count);
         }
     }
@@ -140,7 +155,7 @@ impl Output {
     /// Has a flight recorder write what it has. Any other recording is in its file already.
     /// After an error the earlier file stays, and the recording goes on.
     pub fn snapshot(&self) -> io::Result<()> {
-        let path = lock(&self.0.path);
+        let path = lock(&self.shared.path);
         // Other threads go on recording while the file is written.
         let records = match &mut self.state().store {
             Store::Flight(recorder) => recorder.records(sys::monotonic_ns())?,

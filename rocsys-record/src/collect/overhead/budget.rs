@@ -32,6 +32,11 @@ impl Limit {
             allowance_ns: ALLOWANCE_NS,
         })
     }
+
+    /// Whether enough of the allowance is gone that calls are likely to be counted soon.
+    pub fn is_near(&self) -> bool {
+        self.allowance_ns < 0.8 * ALLOWANCE_NS
+    }
 }
 
 /// The timed calls of one thread since it was last within the limit.

@@ -8,20 +8,24 @@ mod budget;
 mod costs;
 mod counts;
 mod orders;
+mod sampler;
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+use rocsys_format::recording::{Counting, Record};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::budget::{Budget, COUNTED_CALL_PS, Limit};
 pub use self::costs::Costs;
 pub use self::counts::Counts;
 use self::orders::Orders;
-use super::Sweep;
+pub use self::sampler::AuxiliarySampler;
 use super::lanes::Lanes;
+use super::processes::Processes;
 use super::sink::Use;
+use super::{Output, Sweep};
 use crate::instrument::Installer;
 use crate::launch::Memory;
 
@@ -34,15 +38,45 @@ pub struct Governor {
     /// By the number of the image.
     orders: FxHashMap<u32, Orders>,
     reviewed_ns: u64,
+    is_counting: bool,
+    sampler: AuxiliarySampler,
 }
 
 impl Governor {
-    pub fn new(limit: Limit, installer: Arc<Installer>) -> Self {
-        Self { limit, installer, orders: FxHashMap::default(), reviewed_ns: 0 }
+    pub fn new(limit: Limit, installer: Arc<Installer>, sampler: AuxiliarySampler) -> Self {
+        let orders = FxHashMap::default();
+        Self { limit, installer, orders, reviewed_ns: 0, is_counting: false, sampler }
+    }
+
+    /// Sees to it that there are samples from when the first function is counted.
+    fn sample(&mut self, lanes: &mut Lanes, processes: &Processes, sweep: &Sweep, now_ns: u64) {
+        if sweep.sink.counted().is_empty() {
+            if self.limit.is_near() {
+                self.sampler.warm_up();
+            }
+            return;
+        }
+        if !std::mem::replace(&mut self.is_counting, true) {
+            lanes.threads().for_each(|(thread, _)| thread.pending.flush_until(now_ns, &sweep.sink));
+            sweep.sink.output.write(Record::Counting(Counting::default()));
+        }
+        let living = processes.living().map(|it| it.identity.pid);
+        self.sampler.run(living, self.installer.stubs.as_ref(), &sweep.sink.output);
+    }
+
+    /// The program ended at `end_ns`.
+    pub fn finish(self, end_ns: u64, output: &Output) {
+        self.sampler.finish(end_ns, output);
     }
 
     /// For after the rings are drained.
-    pub fn review(&mut self, lanes: &mut Lanes, sweep: &mut Sweep, now_ns: u64) {
+    pub fn review(
+        &mut self,
+        lanes: &mut Lanes,
+        processes: &Processes,
+        sweep: &mut Sweep,
+        now_ns: u64,
+    ) {
         if now_ns < self.reviewed_ns + REVIEW_NS {
             return;
         }
@@ -63,6 +97,7 @@ impl Governor {
                 wanted.entry(thread.owner.process.image).or_default().extend(places);
             }
         }
+        self.sample(lanes, processes, sweep, now_ns);
         for (image, places) in wanted {
             if let Some(orders) = self.orders_of(image, lanes, &sweep.memory) {
                 orders.count(&places, &sweep.sink, now_ns);

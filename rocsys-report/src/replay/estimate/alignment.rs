@@ -1,0 +1,153 @@
+//! Joins the path of the timed calls that were open at a sample with the sample's stack.
+
+use std::collections::BTreeMap;
+
+use rocsys_core::NodeId;
+use rocsys_format::recording::{TriggerKind, stand_in};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::replay::Profile;
+use crate::sampled::{Key, Sampled};
+
+/// The categories of the regions that stand for a call into a runtime. A counted function on the
+/// stack has made that call, whereas it lies within any other region.
+const OF_CALLS: [&str; 7] = ["mpi", "pthread", "numa", "rccl", "rocm_hip", "rocm_hsa", "cuda"];
+
+/// One call on a thread's real path.
+#[derive(Clone, Copy)]
+pub enum Link {
+    Timed(NodeId),
+    /// With its label.
+    Counted(u32),
+}
+
+/// What a sample tells of the own time of the timed call in which it was taken.
+pub enum Finding {
+    /// The thread ran on this path.
+    Running(Vec<Link>),
+    /// It was blocked on this path.
+    Blocked(Vec<Link>),
+    /// It ran the code that counts a call.
+    Counting,
+    /// Nothing is known of where it was.
+    Unknown,
+    /// The sample stands for none of that time.
+    Irrelevant,
+}
+
+pub struct Aligner<'a> {
+    profile: &'a Profile,
+    sampled: &'a Sampled,
+    /// The label of the traced function with each name of the samples.
+    labels: Vec<Option<u32>>,
+    /// The traced functions that are on some sample's stack.
+    sampled_labels: FxHashSet<u32>,
+    runtime_calls: FxHashSet<u32>,
+    /// The label and the address of each traced function.
+    entries: FxHashSet<(u32, u64)>,
+}
+
+impl<'a> Aligner<'a> {
+    pub fn new(profile: &'a Profile, sampled: &'a Sampled) -> Self {
+        let all = || profile.known.iter().zip(&profile.names);
+        let functions = || all().filter(|(known, _)| !known.is_region);
+        let by_name = FxHashMap::from_iter(functions().map(|(known, name)| (&name.text, known)));
+        let labels = Vec::from_iter(sampled.texts.iter().map(|it| Some(by_name.get(it)?.label)));
+        let runtime_calls = all().filter(|(_, name)| OF_CALLS.contains(&name.category.as_str()));
+        Self {
+            profile,
+            sampled,
+            sampled_labels: labels.iter().flatten().copied().collect(),
+            labels,
+            runtime_calls: runtime_calls.map(|(known, _)| known.label).collect(),
+            entries: functions().map(|(known, _)| (known.label, known.address)).collect(),
+        }
+    }
+
+    /// Whether the samples tell when threads were blocked.
+    pub fn sees_waits(&self) -> bool {
+        self.sampled.sampling.triggers.iter().any(|it| it.kind() == TriggerKind::Waiting)
+    }
+
+    /// `timed` is the path from below the thread's root, and `counted` has the functions of which
+    /// the thread has counted calls.
+    pub fn align(
+        &self,
+        timed: &[NodeId],
+        (stack, trigger): (u32, u32),
+        counted: &BTreeMap<u32, u64>,
+    ) -> Finding {
+        let (sampled, key) = (self.sampled, Key { thread: 0, stack, trigger });
+        if !sampled.has(stack, trigger) {
+            return Finding::Irrelevant;
+        }
+        let is_waiting = sampled.kind(key) == TriggerKind::Waiting;
+        let locations = || sampled.locations_of(stack).map(|it| &sampled.locations[it as usize]);
+        let names = || locations().map(|it| it.frames[0].function);
+        let is_named = |name: u32, labels: &[&str]| labels.contains(&&**sampled.text(name));
+        if names().take(1).any(|it| is_named(it, &[stand_in::RUNNABLE, stand_in::UNSAMPLED])) {
+            return Finding::Unknown;
+        }
+        // The cost of probes and of waits for the collector has been taken out already.
+        let mut untraced = names().take_while(|&it| self.labels[it as usize].is_none());
+        let is_in_wrapper = timed.last().is_some_and(|&it| self.is_runtime_call(it));
+        if !is_waiting && !sampled.tells_of_running(key)
+            || !is_in_wrapper && untraced.any(|it| is_named(it, &[stand_in::INTERNAL]))
+        {
+            return Finding::Irrelevant;
+        }
+        // A sample in a counter has the address of the function's first instruction.
+        let is_in_counter = locations().take(1).any(|it| {
+            self.labels[it.frames[0].function as usize].is_some_and(|label| {
+                counted.contains_key(&label) && self.entries.contains(&(label, it.address))
+            })
+        });
+        let mut functions = Vec::from_iter(names().filter_map(|it| self.labels[it as usize]));
+        functions.reverse();
+        match self.merge(timed, &functions, counted) {
+            None => Finding::Unknown,
+            Some(_) if is_in_counter => Finding::Counting,
+            Some(path) if is_waiting => Finding::Blocked(path),
+            Some(path) => Finding::Running(path),
+        }
+    }
+
+    fn is_runtime_call(&self, node: NodeId) -> bool {
+        self.runtime_calls.contains(&self.profile.tree.label(node))
+    }
+
+    /// A timed call began before any counted call of its function, so it is the outermost frame
+    /// that fits. `None` if the stack does not reach the innermost timed function.
+    fn merge(
+        &self,
+        timed: &[NodeId],
+        mut functions: &[u32],
+        counted: &BTreeMap<u32, u64>,
+    ) -> Option<Vec<Link>> {
+        let (mut path, mut fits) = (Vec::with_capacity(timed.len()), true);
+        let add_counted = |path: &mut Vec<Link>, labels: &[u32]| {
+            path.extend(
+                labels.iter().filter(|it| counted.contains_key(it)).map(|&it| Link::Counted(it)),
+            );
+        };
+        let label_of = |node: &NodeId| self.profile.tree.label(*node);
+        let last_function =
+            timed.iter().rposition(|it| self.sampled_labels.contains(&label_of(it)));
+        for (depth, node) in timed.iter().enumerate() {
+            let label = label_of(node);
+            if self.sampled_labels.contains(&label) {
+                let place = functions.iter().position(|&it| it == label);
+                fits = place.is_some();
+                if let Some(place) = place {
+                    add_counted(&mut path, &functions[..place]);
+                    functions = &functions[place + 1..];
+                }
+            } else if self.is_runtime_call(*node) && last_function < Some(depth) {
+                add_counted(&mut path, std::mem::take(&mut functions));
+            }
+            path.push(Link::Timed(*node));
+        }
+        add_counted(&mut path, functions);
+        fits.then_some(path)
+    }
+}

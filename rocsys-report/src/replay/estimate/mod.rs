@@ -1,0 +1,111 @@
+//! Estimates the time of the calls that were only counted, from samples.
+//!
+//! A counted call has no step, so its time is in the own time of the innermost timed call. Each
+//! sample is matched by its timestamp to that call's path, and the samples of a path divide its own
+//! time among the counted functions on their stacks. So the timed calls keep their measured totals.
+
+mod alignment;
+mod edges;
+mod evidence;
+mod trail;
+mod tree;
+
+use rocsys_format::recording::{Counting, Error, Samples};
+use rustc_hash::FxHashMap;
+
+pub use self::evidence::Evidence;
+pub use self::trail::Stretch;
+use self::trail::Trail;
+pub use self::tree::EstimatedPath;
+use super::thread::Thread;
+use super::{Cut, Profile, Replay};
+use crate::sampled::{Sampled, Span};
+
+/// Steps and samples reach the recording within this time of each other.
+const MAX_LAG_NS: u64 = 2_000_000_000;
+
+#[derive(Default)]
+pub struct Estimator {
+    /// Whether calls are counted, and samples may come.
+    pub(super) is_on: bool,
+    /// The samples that were taken for no other purpose.
+    auxiliary: Option<Sampled>,
+    /// By the ids of the process and the thread.
+    trails: FxHashMap<(u32, u32), Trail>,
+    latest_sample_ns: u64,
+}
+
+impl Estimator {
+    /// Takes in what a thread has done since the last time.
+    pub(super) fn follow(&mut self, thread: &mut Thread, has_ended: bool, profile: &mut Profile) {
+        let open = (!has_ended).then(|| thread.innermost_node());
+        let Some(stretches) = &mut thread.stretches else { return };
+        let pid = profile.programs[thread.id.program].record.pid;
+        let trail = self.trails.entry((pid, thread.tid)).or_default();
+        trail.extend(stretches.drain(..), open, &mut profile.evidence);
+    }
+
+    /// Gives the samples up to this time that still wait for their steps to the calls that are open.
+    pub(super) fn settle(&mut self, until_ns: u64, evidence: &mut Evidence) {
+        self.trails.values_mut().for_each(|trail| trail.settle(until_ns, evidence));
+    }
+
+    /// For when the nodes of the call tree have been numbered anew.
+    pub(super) fn forget_nodes(&mut self) {
+        self.trails.clear();
+    }
+
+    /// For a thread that a checkpoint has brought.
+    pub(super) fn resume(&mut self, thread: &Thread, profile: &Profile) {
+        let pid = profile.programs[thread.id.program].record.pid;
+        self.trails
+            .insert((pid, thread.tid), Trail::resumed(thread.innermost_node(), thread.last_ns));
+    }
+}
+
+impl Replay {
+    pub fn add_counting(&mut self, Counting { sampling, refusal }: Counting) {
+        let Self { estimator, cutter, outputs, .. } = self;
+        estimator.is_on = refusal.is_none();
+        if let Some(sampling) = sampling {
+            let sampled = estimator.auxiliary.insert(Sampled::new(Some(&sampling), false));
+            sampled.cut = cutter.as_ref().map(|it| Cut::of_all_threads(it.cut()));
+        }
+        outputs.profile.evidence.refusal = refusal;
+    }
+
+    /// `spans` are the latest of `sampled`.
+    pub fn add_samples(&mut self, sampled: &Sampled, spans: &[Span]) {
+        let (estimator, evidence) = (&mut self.estimator, &mut self.outputs.profile.evidence);
+        if !estimator.is_on {
+            return;
+        }
+        for span in spans {
+            let thread = &sampled.threads[span.key.thread as usize];
+            estimator.trails.entry((thread.pid, thread.tid)).or_default().add(span, evidence);
+            estimator.latest_sample_ns = estimator.latest_sample_ns.max(span.end_ns);
+        }
+        let until_ns = estimator.latest_sample_ns.saturating_sub(MAX_LAG_NS);
+        estimator.settle(until_ns, evidence);
+        estimator.trails.retain(|_, trail| trail.trim(until_ns));
+    }
+
+    pub fn add_auxiliary_samples(&mut self, samples: Samples) -> Result<(), Error> {
+        let mut sampled = (self.estimator.auxiliary.take())
+            .ok_or(Error::Damaged("it has samples, but does not say how they were taken"))?;
+        let result = sampled.add(samples).map(|spans| {
+            let of_time = spans.iter().filter(|span| sampled.tells_of_running(span.key));
+            let count = &mut self.outputs.profile.evidence.auxiliary_samples;
+            *count = of_time.map(|span| span.tally.count).fold(*count, u64::saturating_add);
+            self.add_samples(&sampled, &spans);
+        });
+        self.estimator.auxiliary = Some(sampled);
+        result
+    }
+
+    /// For after [`Replay::finish`]. `sampled` are the samples that the user asked for.
+    pub fn estimate(&mut self, sampled: &Sampled) {
+        let Estimator { auxiliary, .. } = std::mem::take(&mut self.estimator);
+        tree::estimate(&mut self.outputs.profile, auxiliary.as_ref().unwrap_or(sampled));
+    }
+}

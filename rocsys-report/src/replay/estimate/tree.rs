@@ -1,0 +1,351 @@
+//! Builds the call tree that has the counted calls below their callers.
+//!
+//! A timed path lacks the counted calls on it, so it may stand for several real paths. Its own time
+//! and its calls are divided among those as its samples are.
+
+use std::collections::BTreeMap;
+
+use rocsys_core::table::Cell;
+use rocsys_core::{CallTree, NodeId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::alignment::{Aligner, Finding, Link};
+use super::edges::{Edges, MAX_CHAIN};
+use crate::replay::Profile;
+use crate::replay::profile::Root;
+use crate::sampled::Sampled;
+
+/// Samples speak for at most twice their time and this much more, which covers the start of the
+/// sampler. Past that, the thread was evidently not sampled throughout.
+const SLACK_NS: f64 = 50e6;
+/// A flight recorder loses the samples that come just after its checkpoint.
+const FLIGHT_SLACK_NS: f64 = 500e6;
+/// Stands for the label of a thread's root.
+const THREAD: u32 = u32::MAX;
+
+/// A row of a thread whose counted calls have estimates.
+pub struct EstimatedPath {
+    /// Below the thread's root, which has 0 and no label.
+    pub depth: usize,
+    pub label: u32,
+    pub cell: Cell,
+    pub counted: u64,
+    pub is_estimate: bool,
+}
+
+/// A real path.
+#[derive(Default)]
+struct Path {
+    label: u32,
+    /// The timed calls that it was given.
+    timed: Cell,
+    counted: u64,
+    own_ns: f64,
+    /// Whether some of its calls were counted ones, and the own time of those.
+    has_counted: bool,
+    counted_ns: f64,
+}
+
+struct Builder<'a> {
+    profile: &'a Profile,
+    aligner: Aligner<'a>,
+    paths: CallTree<Path>,
+    edges: Edges,
+    /// The real paths of each timed one, with the sampled time in and below them.
+    placements: FxHashMap<NodeId, Vec<(NodeId, f64)>>,
+    /// The part of each timed path's own time that its samples have divided.
+    divided_ns: FxHashMap<NodeId, f64>,
+    /// The time in and below each timed path before any call was counted. That path was real then.
+    early_ns: Vec<f64>,
+}
+
+/// Whole numbers that add up to `count`, in proportion to the weights. None is 0 unless it must be.
+fn apportion(count: u64, weights: &[f64]) -> Vec<u64> {
+    let least = u64::from(count >= weights.len() as u64);
+    let (mut rest, mut weight_left) =
+        (count - least * weights.len() as u64, weights.iter().sum::<f64>());
+    let share = |(place, weight): (usize, &f64)| {
+        let is_last = place + 1 == weights.len();
+        let part = (rest as f64 * weight / weight_left).round() as u64;
+        let part = if is_last { rest } else { part.min(rest) };
+        (rest, weight_left) = (rest - part, weight_left - weight);
+        least + part
+    };
+    weights.iter().enumerate().map(share).collect()
+}
+
+impl Builder<'_> {
+    fn child(&mut self, parent: NodeId, link: Link) -> NodeId {
+        let Profile { tree, labels, separates_calls, .. } = self.profile;
+        let (label, key) = match link {
+            Link::Counted(label) => (label, label),
+            Link::Timed(node) if *separates_calls => {
+                (tree.label(node), (labels.len() + node.index()) as u32)
+            }
+            Link::Timed(node) => (tree.label(node), tree.label(node)),
+        };
+        let child = self.paths.child(parent, key);
+        self.paths[child].label = label;
+        self.paths[child].has_counted |= matches!(link, Link::Counted(_));
+        child
+    }
+
+    /// Learns the calls of the time before any was counted, and those that counted functions made
+    /// while they were still timed.
+    fn learn_edges(&mut self, root: &Root, counted: &FxHashSet<u32>) {
+        let Profile { tree, evidence, .. } = self.profile;
+        let nodes = Vec::from_iter(tree.walk(root.node));
+        for &(node, _) in nodes.iter().rev() {
+            let early_ns = tree[node].exclusive.sum() - evidence.covered_ns(node) as f64;
+            self.early_ns[node.index()] += early_ns.max(0.0);
+            self.early_ns[tree.parent(node).index()] += self.early_ns[node.index()];
+        }
+        let mut labels = vec![THREAD];
+        for &(node, depth) in &nodes[1..] {
+            labels.truncate(depth);
+            let chain = labels.iter().rev().take(MAX_CHAIN).take_while(|it| counted.contains(it));
+            let is_direct =
+                self.early_ns[node.index()] > 0.0 || counted.contains(&tree.label(node));
+            for length in usize::from(!is_direct)..=chain.count() {
+                let (caller, chain) = (labels[depth - 1 - length], &labels[depth - length..]);
+                self.edges.add(caller, chain, tree.label(node));
+            }
+            labels.push(tree.label(node));
+        }
+    }
+
+    /// Gives time to a real path.
+    fn add_sampled(&mut self, top: NodeId, links: &[Link], ns: f64) {
+        let (mut path, mut caller, mut chain) = (top, THREAD, Vec::new());
+        for &link in links {
+            path = self.child(path, link);
+            let Link::Timed(node) = link else {
+                chain.push(self.paths[path].label);
+                continue;
+            };
+            if chain.len() <= MAX_CHAIN {
+                self.edges.add(caller, &chain, self.paths[path].label);
+            }
+            caller = self.paths[path].label;
+            chain.clear();
+            self.place(node, path, ns);
+        }
+        self.paths[path].own_ns += ns;
+        self.paths[path].counted_ns += if chain.is_empty() { 0.0 } else { ns };
+    }
+
+    fn place(&mut self, node: NodeId, path: NodeId, ns: f64) {
+        let placements = self.placements.entry(node).or_default();
+        match placements.iter_mut().rfind(|it| it.0 == path) {
+            Some((_, sum)) => *sum += ns,
+            None => placements.push((path, ns)),
+        }
+    }
+
+    /// Divides the own time of a timed path. Waits get the time that was sampled, and the running
+    /// samples share the rest, which includes any time without a CPU. Returns the time of counters.
+    fn divide(&mut self, node: NodeId, timed: &[NodeId], root: &Root, top: NodeId) -> f64 {
+        let Profile { tree, evidence, tail, .. } = self.profile;
+        let samples = evidence.samples_of(node).into_iter().flatten();
+        let findings = Vec::from_iter(
+            samples.map(|(&key, &ns)| (self.aligner.align(timed, key, &root.counted), ns as f64)),
+        );
+        let time_of = |is_meant: fn(&Finding) -> bool| -> f64 {
+            findings.iter().filter(|it| is_meant(&it.0)).map(|it| it.1).sum()
+        };
+        let sampled_ns = time_of(|it| !matches!(it, Finding::Irrelevant));
+        let most_ns = match self.aligner.sees_waits() {
+            true => 2.0 * sampled_ns + if tail.is_some() { FLIGHT_SLACK_NS } else { SLACK_NS },
+            false => sampled_ns,
+        };
+        let own_ns = tree[node].exclusive.sum().min(evidence.covered_ns(node) as f64).min(most_ns);
+        let blocked_ns = time_of(|it| matches!(it, Finding::Blocked(_)));
+        let running_ns = time_of(|it| matches!(it, Finding::Running(_) | Finding::Counting));
+        let per_blocked = (own_ns / (blocked_ns + running_ns)).min(1.0);
+        let per_running = (own_ns - per_blocked * blocked_ns) / running_ns;
+        let (mut divided_ns, mut counting_ns) = (0.0, 0.0);
+        for (finding, ns) in findings.iter().filter(|it| it.1 > 0.0 && own_ns > 0.0) {
+            let (links, ns) = match finding {
+                Finding::Running(links) => (Some(links), ns * per_running),
+                Finding::Blocked(links) => (Some(links), ns * per_blocked),
+                Finding::Counting => (None, ns * per_running),
+                Finding::Unknown | Finding::Irrelevant => continue,
+            };
+            match links {
+                Some(links) => self.add_sampled(top, links, ns),
+                None => counting_ns += ns,
+            }
+            divided_ns += ns;
+        }
+        self.divided_ns.insert(node, divided_ns);
+        counting_ns
+    }
+
+    /// Adds the paths that are known to be real. Returns the time of counters.
+    fn add_known(&mut self, root: &Root, top: NodeId) -> f64 {
+        let (tree, mut above) = (&self.profile.tree, vec![top]);
+        for (node, depth) in tree.walk(root.node).skip(1) {
+            if self.early_ns[node.index()] > 0.0 {
+                above.truncate(depth);
+                let path = self.child(above[depth - 1], Link::Timed(node));
+                self.place(node, path, self.early_ns[node.index()]);
+                above.push(path);
+            }
+        }
+        let (mut timed, mut counting_ns) = (Vec::new(), 0.0);
+        for (node, depth) in tree.walk(root.node) {
+            timed.truncate(depth.saturating_sub(1));
+            timed.extend((depth > 0).then_some(node));
+            if self.profile.evidence.samples_of(node).is_some() {
+                counting_ns += self.divide(node, &timed, root, top);
+            }
+        }
+        counting_ns
+    }
+
+    /// Gives the timed calls, and the time that no sample has divided, to real paths.
+    fn add_timed(&mut self, root: &Root, top: NodeId) {
+        let Profile { tree, evidence, .. } = self.profile;
+        let mut above = Vec::<NodeId>::new();
+        for (node, depth) in tree.walk(root.node) {
+            above.truncate(depth);
+            let placements = match (self.placements.remove(&node), above.last()) {
+                (_, None) => vec![(top, 1.0)],
+                (Some(placements), _) => placements,
+                (None, Some(&caller)) => vec![(self.guess(caller, node, root), 1.0)],
+            };
+            let (cell, weights) = (tree[node], Vec::from_iter(placements.iter().map(|it| it.1)));
+            let counts = apportion(cell.inclusive.count(), &weights);
+            for (&(path, _), calls) in placements.iter().zip(counts) {
+                let timed = &mut self.paths[path].timed;
+                timed.inclusive.merge(&cell.inclusive.part(calls));
+                timed.exclusive.merge(&cell.exclusive.part(calls));
+            }
+            let largest = placements.iter().max_by(|a, b| a.1.total_cmp(&b.1));
+            let (first, largest) = (placements[0].0, largest.map_or(top, |it| it.0));
+            let early_ns = (cell.exclusive.sum() - evidence.covered_ns(node) as f64).max(0.0);
+            let divided_ns = self.divided_ns.get(&node).copied().unwrap_or(0.0);
+            self.paths[first].own_ns += early_ns;
+            self.paths[largest].own_ns += (cell.exclusive.sum() - early_ns - divided_ns).max(0.0);
+            above.push(largest);
+        }
+    }
+
+    /// The real path of a timed call that no sample has met.
+    fn guess(&mut self, caller: NodeId, node: NodeId, root: &Root) -> NodeId {
+        let chain = self.edges.chain(self.paths[caller].label, self.profile.tree.label(node));
+        let has_run = chain.iter().all(|label| root.counted.contains_key(label));
+        let chain = chain.iter().filter(|_| has_run).map(|&label| Link::Counted(label));
+        let links = Vec::from_iter(chain.chain([Link::Timed(node)]));
+        links.into_iter().fold(caller, |path, link| self.child(path, link))
+    }
+
+    /// Divides the exact count of each function among its paths.
+    fn add_counts(&mut self, counted: &BTreeMap<u32, u64>, top: NodeId) {
+        let mut by_label = FxHashMap::<u32, Vec<NodeId>>::default();
+        for (path, _) in self.paths.walk(top) {
+            by_label.entry(self.paths[path].label).or_default().push(path);
+        }
+        for (&label, &calls) in counted.iter().filter(|it| *it.1 > 0) {
+            let callers = std::iter::successors(Some(label), |&it| self.edges.caller(it));
+            let is_missing = |it: &u32| !by_label.contains_key(it) && counted.contains_key(it);
+            let missing = Vec::from_iter(callers.take(MAX_CHAIN).take_while(is_missing));
+            let caller = missing.last().and_then(|&it| by_label.get(&self.edges.caller(it)?));
+            let mut path = caller.map_or(top, |paths| paths[0]);
+            for label in missing.into_iter().rev() {
+                path = self.child(path, Link::Counted(label));
+                by_label.entry(label).or_default().push(path);
+            }
+            let mut paths = by_label[&label].clone();
+            if paths.iter().any(|&it| self.paths[it].has_counted) {
+                paths.retain(|&it| self.paths[it].has_counted);
+            }
+            let weight = |path: &Path| match path.has_counted {
+                true => path.counted_ns + 1.0,
+                false => path.timed.inclusive.count() as f64,
+            };
+            let weights = Vec::from_iter(paths.iter().map(|&it| weight(&self.paths[it])));
+            for (path, calls) in paths.into_iter().zip(apportion(calls, &weights)) {
+                (self.paths[path].counted, self.paths[path].has_counted) = (calls, true);
+            }
+        }
+    }
+
+    fn rows(&self, top: NodeId) -> Vec<EstimatedPath> {
+        let (walk, mut below_ns) = (Vec::from_iter(self.paths.walk(top)), Vec::<f64>::new());
+        let mut rows = Vec::from_iter(walk.into_iter().rev().map(|(path, depth)| {
+            let Path { label, timed: mut cell, counted, own_ns, has_counted, .. } =
+                self.paths[path];
+            below_ns.resize(depth + 2, 0.0);
+            let own_ns = own_ns.round();
+            let total_ns = own_ns + std::mem::take(&mut below_ns[depth + 1]);
+            below_ns[depth] += total_ns;
+            // Rounding alone does not make a value an estimate.
+            let is_estimate = has_counted || (own_ns - cell.exclusive.sum()).abs() > 2.0;
+            let has_values = is_estimate || cell.inclusive.count() > 0;
+            if has_values {
+                cell.exclusive = cell.exclusive.with_sum(own_ns, counted);
+            }
+            if has_values && depth > 0 {
+                cell.inclusive = cell.inclusive.with_sum(total_ns, counted);
+            }
+            EstimatedPath { depth, label, cell, counted, is_estimate }
+        }));
+        rows.reverse();
+        rows
+    }
+}
+
+/// Gives estimated rows to each thread that has counted calls and samples.
+pub fn estimate(profile: &mut Profile, sampled: &Sampled) {
+    if !profile.evidence.has_samples() {
+        return;
+    }
+    let mut builder = Builder {
+        profile,
+        aligner: Aligner::new(profile, sampled),
+        paths: CallTree::new(),
+        edges: Edges::default(),
+        placements: FxHashMap::default(),
+        divided_ns: FxHashMap::default(),
+        early_ns: vec![0.0; profile.tree.paths() + 1],
+    };
+    let counted = profile.threads.values().flat_map(|root| root.counted.keys().copied()).collect();
+    profile.threads.values().for_each(|root| builder.learn_edges(root, &counted));
+    let mut threads = Vec::new();
+    for (&id, root) in profile.threads.iter().filter(|(_, root)| !root.counted.is_empty()) {
+        let is_sampled = |(node, _)| profile.evidence.samples_of(node).is_some();
+        let covered = profile.tree.walk(root.node).map(|it| profile.evidence.covered_ns(it.0));
+        // A brief thread has no samples by chance, and its counted calls are then as brief.
+        let is_brief = (covered.fold(0, u64::saturating_add) as f64) < SLACK_NS / 10.0;
+        if is_brief || profile.tree.walk(root.node).any(is_sampled) {
+            let top = builder.paths.add_child(builder.paths.root(), THREAD);
+            builder.paths[top].label = THREAD;
+            threads.push((id, top, builder.add_known(root, top)));
+        }
+    }
+    let results = Vec::from_iter(threads.into_iter().map(|(id, top, counting_ns)| {
+        builder.add_timed(&profile.threads[&id], top);
+        builder.add_counts(&profile.threads[&id].counted, top);
+        (id, builder.rows(top), counting_ns.round() as u64)
+    }));
+    for (id, rows, counting_ns) in results {
+        if let Some(root) = profile.threads.get_mut(&id) {
+            (root.estimated, root.overhead_ns) =
+                (rows, root.overhead_ns.saturating_add(counting_ns));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn apportioned_counts_add_up_exactly() {
+        assert_eq!(apportion(102, &[3.0, 1.0]), [76, 26]);
+        assert_eq!(apportion(1, &[1.0, 9.0, 2.0]), [0, 1, 0]);
+        assert_eq!(apportion(5, &[0.0, 0.0]), [1, 4]);
+        assert_eq!(apportion(u64::MAX, &[1.0, 1e-30]), [u64::MAX - 1, 1]);
+    }
+}
