@@ -35,12 +35,6 @@ pub fn thread_cpu_ns() -> u64 {
 pub fn read_tsc() -> u64 {
     // SAFETY: every x86-64 processor has the instruction.
     unsafe { std::arch::x86_64::_mm_lfence() };
-    read_tsc_at_once()
-}
-
-/// As a probe does, without waiting for earlier instructions.
-#[inline]
-pub fn read_tsc_at_once() -> u64 {
     // SAFETY: every x86-64 processor has the instruction.
     unsafe { std::arch::x86_64::_rdtsc() }
 }

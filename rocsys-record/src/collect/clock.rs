@@ -95,18 +95,20 @@ impl Clock {
         sys::monotonic_ns()
     }
 
-    /// About what two probes add to a call, in picoseconds. Most of that is reading the clock.
+    /// What two probes add to a call, in picoseconds. Most of that is reading the clock.
     pub fn call_ps(&self) -> u64 {
         const READINGS: u64 = 64;
-        let (read, rest_percent): (fn() -> u64, _) =
-            if self.uses_tsc { (sys::read_tsc_at_once, 25) } else { (sys::monotonic_ns, 100) };
+        if self.uses_tsc {
+            return super::overhead::probes_ps().max(1);
+        }
         let attempt = |_| {
             let start_ns = sys::monotonic_ns();
-            (0..READINGS).for_each(|_| _ = std::hint::black_box(read()));
+            (0..READINGS).for_each(|_| _ = std::hint::black_box(sys::monotonic_ns()));
             sys::monotonic_ns() - start_ns
         };
+        // Each event then takes the slow path, which costs about as much again as the clock.
         let best_ns = (0..8).map(attempt).min().unwrap_or(0);
-        (2 * best_ns * 10 * (100 + rest_percent) / READINGS).max(1)
+        (4 * best_ns * 1000 / READINGS).max(1)
     }
 
     /// Starts a new piece, if one is due.

@@ -14,6 +14,7 @@ use super::overhead::Counts;
 use super::sink::{Named, Use};
 use super::stacks::Stacks;
 use super::steps::Stage;
+use super::unmatched::UnmatchedEvents;
 use crate::sys;
 
 /// More annotations than this that wait for a mark mean that it is not coming.
@@ -31,8 +32,8 @@ pub struct Interpreter {
     /// The latest readings, after a word that is 0 unless they were taken for the current event.
     readings: Vec<u64>,
     for_next_mark: Vec<Note>,
-    pub unmatched_pops: u64,
-    pub stray_annotations: u64,
+    pub unmatched_pops: UnmatchedEvents,
+    pub stray_annotations: UnmatchedEvents,
     /// When the thread began to run its destructors.
     pub ending_ns: Option<u64>,
     /// Whether it has taken readings at its end.
@@ -55,8 +56,8 @@ impl Interpreter {
             names: FxHashMap::default(),
             readings: vec![0; words],
             for_next_mark: Vec::new(),
-            unmatched_pops: 0,
-            stray_annotations: 0,
+            unmatched_pops: UnmatchedEvents::default(),
+            stray_annotations: UnmatchedEvents::default(),
             ending_ns: None,
             is_closing: false,
             exec_ns: None,
@@ -147,7 +148,8 @@ impl Interpreter {
                 is_wanted.then_some(Step::Enter(number))
             }
             Kind::Pop => {
-                let number = self.gate.pop(payload).map_err(|Unmatched| self.unmatched_pops += 1);
+                let number =
+                    self.gate.pop(payload).map_err(|Unmatched| self.unmatched_pops.add(payload));
                 if self.selected_depth.is_some_and(|depth| self.gate.depth() <= depth) {
                     self.leave_selection(time_ns, sweep);
                 }
@@ -346,7 +348,10 @@ impl Interpreter {
                         note.region = region;
                         stage.put_note(&note, time_ns);
                     }
-                    Err(Unmatched) => self.stray_annotations += 1,
+                    Err(Unmatched) if target == event::Note::ON_INNERMOST => {
+                        self.stray_annotations.add(id)
+                    }
+                    Err(Unmatched) => self.stray_annotations.add(target),
                 }
             }
         }

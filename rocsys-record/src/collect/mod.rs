@@ -16,6 +16,7 @@ mod sink;
 mod stacks;
 mod steps;
 mod thread;
+mod unmatched;
 mod usage;
 
 use std::io;
@@ -213,6 +214,7 @@ impl Collector {
             losses: self.sweep.sink.output.losses(),
             stalled_ns: self.control.stalled_ns.load(Relaxed),
             threads: if has_threads { self.usages.all() } else { Vec::new() },
+            concerned: self.sweep.sink.output.concerned(),
             ..Tally::default()
         }
     }

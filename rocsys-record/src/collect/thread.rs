@@ -5,6 +5,7 @@ use rocsys_format::ring::{BATCH, Overwritten, Owner, Ring};
 
 use super::events::Interpreter;
 use super::steps::{Pending, Seat, Stage};
+use super::unmatched::{function_label, region_label};
 use super::{Sink, Sweep};
 use crate::sys;
 
@@ -119,14 +120,11 @@ impl Thread {
         self.tail = cursor.tail;
         stage.pass_on();
         sink.lose("events-overwritten", unreadable);
-        let unmatched = [
-            ("exits-without-entry", &mut interpreter.stacks.unmatched_exits),
-            ("pops-without-push", &mut interpreter.unmatched_pops),
-            ("annotations-without-region", &mut interpreter.stray_annotations),
-        ];
-        for (cause, count) in unmatched.into_iter().filter(|_| !self.pending.seat.has_unseen_calls)
-        {
-            sink.lose(cause, std::mem::take(count));
+        if !self.pending.seat.has_unseen_calls {
+            let (function, region) = (|id| function_label(id, sink), |id| region_label(id, sweep));
+            interpreter.stacks.unmatched_exits.lose("exits-without-entry", function, sink);
+            interpreter.unmatched_pops.lose("pops-without-push", region, sink);
+            interpreter.stray_annotations.lose("annotations-without-region", region, sink);
         }
     }
 

@@ -11,12 +11,17 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use rocsys_format::recording::{Calls, FlightRecorder, Frozen, Process, Record, Writer};
+use rocsys_core::text::shortened;
+use rocsys_format::recording::{Calls, Concerned, FlightRecorder, Frozen, Process, Record, Writer};
 
 pub use retention::Retention;
 
 use self::capped::Capped;
 use crate::{lock, sys};
+
+/// The losses of one cause name at most so many functions, with so many characters each.
+const MAX_CONCERNED: usize = 32;
+const MAX_LABEL_WIDTH: usize = 200;
 
 #[derive(Default)]
 struct Losses(BTreeMap<String, u64>);
@@ -42,6 +47,7 @@ struct State {
     /// Once a write has failed, no other is tried: the recording must not have a gap.
     error: Option<io::Error>,
     losses: Losses,
+    concerned: BTreeMap<String, Concerned>,
 }
 
 impl State {
@@ -102,7 +108,8 @@ impl Output {
                 Store::Flight(FlightRecorder::new(process, limits, folder)?)
             }
         };
-        let state = Mutex::new(State { store, error: None, losses: Losses::default() });
+        let (losses, concerned) = Default::default();
+        let state = Mutex::new(State { store, error: None, losses, concerned });
         let shared = Arc::new(Shared { state, path: Mutex::new(path.to_owned()) });
         Ok(Self { shared, is_auxiliary: false })
     }
@@ -145,6 +152,28 @@ impl Output {
         if count > 0 && !self.is_auxiliary {
             self.state().losses.add(cause, count);
         }
+    }
+
+    /// Counts something that the recording lacks of one function or region.
+    pub fn lose_in(&self, cause: &str, label: Option<String>, count: u64) {
+        let state = &mut *self.state();
+        state.losses.add(cause, count);
+        let Some(label) = label.map(|it| shortened(&it, MAX_LABEL_WIDTH).into_owned()) else {
+            return;
+        };
+        let counts = &mut state.concerned.entry(cause.into()).or_default().counts;
+        let sum = counts.entry(label).or_default();
+        *sum = sum.saturating_add(count);
+        if counts.len() > MAX_CONCERNED
+            && let Some(rarest) = counts.iter().min_by_key(|it| it.1).map(|it| it.0.clone())
+        {
+            counts.remove(&rarest);
+        }
+    }
+
+    /// The functions and regions that the losses so far concern, by cause.
+    pub fn concerned(&self) -> BTreeMap<String, Concerned> {
+        self.state().concerned.clone()
     }
 
     /// All that it lacks so far, by cause.

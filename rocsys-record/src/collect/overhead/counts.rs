@@ -7,6 +7,7 @@ use rocsys_format::ring;
 
 use super::budget::MIN_CALLS;
 use crate::collect::Sink;
+use crate::collect::unmatched::function_label;
 
 /// No processor makes more calls in a nanosecond, so a higher count was overwritten.
 const MAX_CALLS_PER_NS: u64 = 16;
@@ -51,14 +52,16 @@ impl Counts {
     pub fn take(&mut self, ring: &ring::Counts, sink: &Sink, now_ns: u64) -> Vec<Counted> {
         let most = now_ns.saturating_sub(self.start_ns).saturating_mul(MAX_CALLS_PER_NS);
         self.counts.resize(sink.counted().len(), Count::default());
-        let take = |((count, shared), &(_, function)): (
+        let take = |((count, shared), &(id, function)): (
             (&mut Count, &std::sync::atomic::AtomicU64),
             _,
         )| {
             let now = shared.load(Relaxed);
             let added = Some(now.wrapping_sub(std::mem::replace(&mut count.seen, now)))
                 .filter(|&it| it <= most);
-            sink.lose("counts-overwritten", added.is_none().into());
+            if added.is_none() {
+                sink.output.lose_in("counts-overwritten", function_label(id, sink), 1);
+            }
             let calls = added.unwrap_or(0) + std::mem::take(&mut count.unwritten);
             (calls > 0).then_some(Counted { function, calls })
         };

@@ -9,6 +9,7 @@ mod costs;
 mod counts;
 mod orders;
 mod sampler;
+mod x86_64;
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ pub use self::costs::Costs;
 pub use self::counts::Counts;
 use self::orders::Orders;
 pub use self::sampler::AuxiliarySampler;
+pub use self::x86_64::probes_ps;
 use super::lanes::Lanes;
 use super::processes::Processes;
 use super::sink::Use;

@@ -9,6 +9,8 @@ use std::ops::Range;
 use rocsys_format::event::{Event, Kind, Tag};
 use rocsys_format::recording::Step;
 
+use super::unmatched::UnmatchedEvents;
+
 /// On a stack of unknown bounds, a call this far below the caller's frame is still its callee:
 /// untraced functions may lie between. Fiber stacks are rarely as small as twice this.
 const UNTRACED_BYTES: u32 = 6 << 10;
@@ -69,7 +71,7 @@ pub struct Stacks {
     own: Range<u64>,
     signal: Range<u64>,
     /// Exits from calls whose entry this thread did not see.
-    pub unmatched_exits: u64,
+    pub unmatched_exits: UnmatchedEvents,
 }
 
 impl Stacks {
@@ -84,7 +86,7 @@ impl Stacks {
             areas: BTreeMap::new(),
             own,
             signal: 0..0,
-            unmatched_exits: 0,
+            unmatched_exits: UnmatchedEvents::default(),
         }
     }
 
@@ -145,7 +147,9 @@ impl Stacks {
     pub fn exit(&mut self, address: u64, id: u32, emit: &mut impl FnMut(Step)) {
         let Some(place) = self.place(address, emit) else {
             // A function that switches stacks is entered on one and returns on a new one.
-            self.unmatched_exits += u64::from(self.frames.last().is_none_or(|top| top.id != id));
+            if self.frames.last().is_none_or(|top| top.id != id) {
+                self.unmatched_exits.add(id);
+            }
             return;
         };
         // A function that takes its arguments off the stack, or adds some, moves its return address.
@@ -158,7 +162,7 @@ impl Stacks {
         self.unwind_below(place, emit);
         match self.frames.pop_if(|top| top.place == place && top.id == id) {
             Some(_) => emit(Step::Return),
-            None => self.unmatched_exits += 1,
+            None => self.unmatched_exits.add(id),
         }
     }
 
