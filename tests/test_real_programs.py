@@ -73,9 +73,9 @@ def check(*command, **options):
     assert len(traced.stdout) > 100
     assert len(traced.totals) > 100
     check_coverage(traced)
-    assert traced.query("SELECT count(*) AS n FROM slice WHERE category = 'host'") == [
-        [{"n": traced.summary["slices"]}]
-    ]
+    assert traced.query(
+        "SELECT count(*) AS n FROM slice WHERE category IN ('host', 'pthread')"
+    ) == [[{"n": traced.summary["slices"]}]]
     copy = rewritten_whole(command[0])
     assert output_of(copy, *command[1:], **options) == traced.stdout
     recorded = record(copy, *command[1:], flags=["--trace", "off"], **options)

@@ -10,6 +10,7 @@ import pytest
 from harness import (
     INCLUDE,
     ROCSYS,
+    THREAD_CALLS,
     Outputs,
     build_linked,
     instrument,
@@ -18,6 +19,8 @@ from harness import (
     run,
     tree,
 )
+
+ONE_THREAD = dict.fromkeys(THREAD_CALLS, 1)
 
 
 @pytest.fixture
@@ -122,24 +125,26 @@ def test_annotations_counters_and_marks(program):
 @pytest.mark.parametrize("components", ["wall_clock", "wall_clock,thread_cpu_clock"])
 def test_stopping_the_process_and_a_thread(program, components):
     recorded = record(program, "switches", flags=["--timemory-components", components])
-    assert recorded.calls() == tree("open 1\nstarted 2\nother 2")
+    assert recorded.calls() == tree(
+        "open 1\nstarted 2\n  pthread_create 1\n  pthread_join 1\nother 2"
+    )
 
 
 def test_regions_before_and_after_main(program, monkeypatch):
     monkeypatch.setenv("EARLY_AND_LATE", "1")
     names = ["constructor", "before", "during", "other", "destructor"]
-    assert record(program, "lifetime").totals == dict.fromkeys(names, 1)
+    assert record(program, "lifetime").totals == dict.fromkeys(names, 1) | ONE_THREAD
 
 
 def test_finalizing_under_a_launcher_stops_the_recording(program):
-    assert record(program, "lifetime").totals == {"before": 1, "during": 1, "other": 1}
+    assert record(program, "lifetime").totals == {"before": 1, "during": 1, "other": 1} | ONE_THREAD
 
 
 def test_a_program_starts_its_own_recording(program, monkeypatch):
     monkeypatch.setenv("ROCSYS_TIMEMORY_COMPONENTS", "wall_clock thread_cpu_clock")
     assert output_of(program, "lifetime") == "written\n"
     outputs = Outputs("rocsys-regions-output")
-    assert outputs.calls() == tree("during 1\nother 1")
+    assert outputs.calls() == tree("during 1\n  pthread_create 1\n  pthread_join 1\nother 1")
     assert outputs.summary["losses"] == {}
     assert outputs.values["during"]["thread_cpu_clock"] > 0
 
@@ -147,14 +152,15 @@ def test_a_program_starts_its_own_recording(program, monkeypatch):
 def test_its_own_recording_is_written_at_exit(program, monkeypatch):
     monkeypatch.setenv("EARLY_AND_LATE", "1")
     output_of(program, "lifetime")
-    assert Outputs("rocsys-regions-output").totals == {"during": 1, "other": 1, "destructor": 1}
+    regions = {"during": 1, "other": 1, "destructor": 1}
+    assert Outputs("rocsys-regions-output").totals == regions | ONE_THREAD
 
 
 def test_its_own_recording_survives_a_crash(program, monkeypatch):
     monkeypatch.setenv("CRASH", "1")
     # The collector holds the pipe of standard error until it has written all.
     assert run(program, "lifetime").returncode == -signal.SIGABRT
-    assert Outputs("rocsys-regions-output").totals == {"during": 1, "other": 1}
+    assert Outputs("rocsys-regions-output").totals == {"during": 1, "other": 1} | ONE_THREAD
 
 
 def test_a_recording_that_cannot_start_leaves_the_program_running(program):
@@ -246,7 +252,7 @@ def test_rust_has_its_own_results_and_joins_a_recording():
     assert all(0.02 <= float(cells[5]) < time.monotonic() - started for cells in steps)
 
     recorded = record(program)
-    assert recorded.calls() == tree("fill 1\nsolve 2\n  step 5")
+    assert recorded.calls() == tree("fill 1\npthread_create 1\nsolve 2\n  step 5")
     assert sorted(keys["steps"] for keys in recorded.annotations("solve")) == [2, 3]
     (fill,) = recorded.annotations("fill")
     assert fill["minor_page_faults"] == int(recorded.stdout.split()[0]) >= 32

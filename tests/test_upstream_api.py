@@ -1,7 +1,7 @@
 """Upstream's user API and the functions of its dl.hpp, under both prefixes."""
 
 import pytest
-from harness import Outputs, build_linked, instrument, output_of, record, tree
+from harness import THREAD_CALLS, Outputs, build_linked, instrument, output_of, record, tree
 
 CATEGORIES = "SELECT name, category FROM slice WHERE name != 'upstream' ORDER BY ts"
 
@@ -34,6 +34,7 @@ def test_a_program_that_switches_tracing_starts_with_it_off(program):
     assert instrument(program, "switches", flags=selection).totals == {
         "traced": 4,
         "while stopped": 1,
+        **dict.fromkeys(THREAD_CALLS, 4),
     }
     from_start = instrument(program, "switches", flags=[*selection, "--init-enabled", "on"])
     assert from_start.totals["untraced"] == 2
