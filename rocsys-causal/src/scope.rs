@@ -98,7 +98,7 @@ impl Scope {
     }
 
     /// For code in a file that is in scope.
-    pub fn has_code(&self, Code { file, line, dfunc, .. }: &Code, is_inlined: bool) -> bool {
+    pub fn has_code(&self, Code { file, line, func, dfunc, .. }: &Code, is_inlined: bool) -> bool {
         let is_internal = self.functions.scope.is_empty()
             && (dfunc.starts_with('_') && !dfunc.contains("_MOD_") || dfunc.contains("::_M"));
         let is_foreign = is_inlined
@@ -106,7 +106,7 @@ impl Scope {
             && self.functions.scope.is_empty()
             && SYSTEM_SOURCES.iter().any(|part| file.contains(part));
         !(self.excludes_defaults && (is_internal || is_foreign))
-            && self.functions.admits(&[dfunc], false)
+            && self.functions.admits(&[dfunc, func], false)
             && self.sources.admits(&[file, &format!("{file}:{line}")], false)
     }
 

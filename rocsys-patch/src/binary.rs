@@ -1,19 +1,33 @@
 //! A file with its plan, and the questions that can be asked about its functions.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian as LE, Object, elf};
 use rustc_hash::FxHashMap;
 
 use crate::elf::{Elf, Linkage, Pointers, Symbol, Symbols, Visibility, is_executable};
-use crate::names::{self, CoveragePoint, Description, Source, SourceRange};
+use crate::names::{
+    self, CoveragePoint, DebugInfo, Description, FunctionSymbol, Label, Labels, Source,
+    SourceRange, SymbolSource,
+};
 use crate::x86_64;
-use crate::{Error, Function, LabelParts, Options, Plan};
+use crate::{Error, Function, Options, Plan, Selector};
 
 /// The contents of a file.
 pub type Bytes = Box<dyn AsRef<[u8]> + Send + Sync>;
+
+/// The contents of a file, for several readers.
+pub type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+/// Finds what is known of a file beside what it holds in plain sections.
+pub trait DebugFiles: Send + Sync {
+    /// The entries and the strings of the symbol table that was stripped from it.
+    fn stripped_symbols(&self) -> Option<(&[elf::Sym64<LE>], &[u8])>;
+    /// Reads its debug information, wherever that lies.
+    fn read_debug_info(&self) -> Option<DebugInfo>;
+}
 
 /// Remembers the plan of one file.
 pub trait PlanCache {
@@ -61,11 +75,17 @@ pub(crate) enum Callee<'a> {
 /// An executable or shared library, ready to be patched.
 pub struct Binary {
     path: String,
-    bytes: Bytes,
+    /// What stands for it in the label of a function without a name.
+    stem: String,
+    bytes: SharedBytes,
+    debug_files: Option<Box<dyn DebugFiles>>,
     layout: Layout,
     pub(crate) symbols: Symbols,
     plan: Plan,
     plan_is_new: bool,
+    labels: Labels,
+    /// For the few labels that need it.
+    debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
     /// For each function, or empty if there is no debug information.
     sources: OnceLock<Vec<Source>>,
     /// By the index of their site.
@@ -85,13 +105,54 @@ impl Binary {
         cache: &dyn PlanCache,
         options: Options,
     ) -> Result<Self, Error> {
+        Self::with_debug_files(path, bytes, cache, options, |_| None)
+    }
+
+    /// As [`Binary::with_options`], with the names that `find` gives. They never change the plan.
+    pub fn with_debug_files(
+        path: String,
+        bytes: Bytes,
+        cache: &dyn PlanCache,
+        options: Options,
+        find: impl FnOnce(SharedBytes) -> Option<Box<dyn DebugFiles>>,
+    ) -> Result<Self, Error> {
+        let bytes = SharedBytes::from(bytes);
         let elf = Elf::parse((*bytes).as_ref())?;
-        let (layout, symbols) = (layout(&elf), Symbols::read(&elf)?);
+        let (layout, mut symbols) = (layout(&elf), Symbols::read(&elf)?);
         let cached = cache.load(&layout.build_id);
         let plan_is_new = cached.is_none();
         let plan = cached.map_or_else(|| Plan::make(&elf, &symbols, options), Ok)?;
-        let (sources, loop_ranges) = Default::default();
-        Ok(Self { path, bytes, layout, symbols, plan, plan_is_new, sources, loop_ranges })
+
+        let debug_files = find(bytes.clone());
+        if let Some((entries, strings)) = debug_files.as_ref().and_then(|it| it.stripped_symbols())
+        {
+            symbols.add_stripped(&elf, entries, strings);
+        }
+        let start = elf.loaded_from(layout.entry).unwrap_or_default();
+        if let Some(main) = x86_64::main_of_start(start, layout.entry) {
+            for (address, name) in [(layout.entry, "_start"), (main, "main")] {
+                if let Ok(address) = u32::try_from(address) {
+                    symbols.add_inferred(address, name);
+                }
+            }
+        }
+        let stem = names::nameless_stem(path.rsplit('/').next().unwrap_or_default(), elf.soname());
+        let labels = Labels::new(elf.file.section_by_name(".gnu.version_d").is_some());
+        let (debug_info, sources, loop_ranges) = Default::default();
+        Ok(Self {
+            path,
+            stem,
+            bytes,
+            debug_files,
+            layout,
+            symbols,
+            plan,
+            plan_is_new,
+            labels,
+            debug_info,
+            sources,
+            loop_ranges,
+        })
     }
 
     pub(crate) fn elf(&self) -> Option<Elf<'_>> {
@@ -150,38 +211,49 @@ impl Binary {
     pub fn function_name(&self, function: &Function) -> String {
         match self.symbol(function) {
             Some(symbol) => names::plain(self.symbols.name(symbol)),
-            None => names::nameless_label(self.name(), function.address.into()),
+            None => names::nameless_label(&self.stem, function.address.into()),
+        }
+    }
+
+    /// With `lengthens`, no other function of the file has the same label.
+    pub(crate) fn label(&self, function: &Function, lengthens: bool) -> Label {
+        let lengthened = lengthens.then(|| self.labels.of(self, function.address.into())).flatten();
+        lengthened.unwrap_or_else(|| self.function_name(function).into())
+    }
+
+    pub(crate) fn read_debug_info(&self) -> Option<DebugInfo> {
+        match &self.debug_files {
+            Some(files) => files.read_debug_info(),
+            None => DebugInfo::within(&self.elf()?),
         }
     }
 
     /// What the debug information says of the function with this index. The first call reads it all.
     pub(crate) fn source(&self, index: usize) -> Option<&Source> {
-        let read =
-            || self.elf().map_or(Vec::new(), |elf| names::sources(&elf, self.plan.functions()));
-        self.sources.get_or_init(read).get(index)
+        let read = || Some(names::sources(&self.read_debug_info()?, self.plan.functions()));
+        self.sources.get_or_init(|| read().unwrap_or_default()).get(index)
     }
 
     /// All that is known about the name of the function with this index.
-    pub fn describe(&self, index: usize) -> Description<'_> {
+    pub(crate) fn describe(&self, index: usize, lengthens: bool) -> Description<'_> {
         let function = &self.plan.functions()[index];
-        let symbol = self.symbol_name(function);
-        Description::new(self.function_name(function), symbol, self.source(index), self.name())
+        let (symbol, source) = (self.symbol_name(function), self.source(index));
+        Description::new(self.label(function, lengthens), symbol, source, self.name())
     }
 
     /// Where the loop with this index among the sites is in its source. The first call finds all.
     pub(crate) fn loop_range(&self, site: usize) -> Option<SourceRange> {
-        let read = || self.elf().and_then(|elf| names::loop_ranges(&elf, &self.plan));
+        let read = || Some(names::loop_ranges(&self.read_debug_info()?, &self.plan));
         self.loop_ranges.get_or_init(|| read().unwrap_or_default()).get(&site).copied()
     }
 
     /// Describes the coverage sites of the functions whose indices are wanted, in their order.
     pub fn coverage_points(
         &self,
-        label: LabelParts,
+        selector: &Selector,
         is_wanted: impl Fn(usize) -> bool,
     ) -> Vec<CoveragePoint> {
-        let points = |elf| names::coverage_points(self, &elf, label, &is_wanted);
-        self.elf().map(points).unwrap_or_default()
+        names::coverage_points(self, selector, &is_wanted)
     }
 
     /// Gives a function that lists the instructions of a function, each with its address.
@@ -219,6 +291,28 @@ impl Binary {
                 .filter_map(callee)
                 .collect()
         }
+    }
+}
+
+impl SymbolSource for Binary {
+    fn functions(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        self.symbols.groups().flatten().map(|it| (it.address.into(), self.symbols.name(it)))
+    }
+
+    fn aliases(&self, address: u64) -> Vec<FunctionSymbol<'_>> {
+        let symbols = u32::try_from(address).map_or(&[][..], |address| self.symbols.at(address));
+        symbols.iter().map(|symbol| self.symbols.described(symbol)).collect()
+    }
+
+    fn definition(&self, address: u64) -> Option<(String, u32)> {
+        // The lists have read all sources. Their thread has idle priority, so it must take no lock.
+        let index = self.plan.functions().binary_search_by_key(&address, |it| it.address.into());
+        if let Some((sources, index)) = self.sources.get().zip(index.ok()) {
+            let source = sources.get(index).filter(|source| !source.file.is_empty())?;
+            return Some((source.file.clone(), source.line));
+        }
+        let debug_info = self.debug_info.get_or_init(|| self.read_debug_info().map(Mutex::new));
+        debug_info.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner).definition(address)
     }
 }
 

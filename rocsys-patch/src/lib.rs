@@ -24,16 +24,19 @@ mod select;
 mod survey;
 mod x86_64;
 
-pub use binary::{Binary, Bytes, Layout, PlanCache};
+pub use binary::{Binary, Bytes, DebugFiles, Layout, PlanCache, SharedBytes};
 pub use elf::{
     Linkage, Visibility, alias_rank, cold_part_parent, imported_symbols, needed_libraries,
 };
 pub use link::{Linked, Linker};
-pub use names::{CoveragePoint, Description, LabelParts, nameless_label, plain as plain_name};
+pub use names::{
+    CoveragePoint, DebugInfo, Description, DwarfSlice, FunctionSymbol, Label, LabelParts, Labels,
+    SymbolSource, load_dwarf, nameless_label, nameless_stem, plain as plain_name,
+};
 pub use plan::{Function, Granularity, Options, Plan, Site, SiteKind};
 pub use reason::Reason;
 pub use select::{Selector, Verdict};
-pub use x86_64::linkage_slot;
+pub use x86_64::{linkage_slot, main_of_start};
 
 /// Why no function of a file can be patched.
 #[derive(Debug, thiserror::Error)]

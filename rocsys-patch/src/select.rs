@@ -7,7 +7,9 @@ use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::binary::Callee;
-use crate::{Binary, Function, LabelParts, Linkage, Options, Reason, Visibility, names};
+use crate::{
+    Binary, Description, Function, LabelParts, Linkage, Options, Reason, Visibility, names,
+};
 
 const STARTUP_CODE: [&[u8]; 10] = [
     b"_start",
@@ -84,6 +86,8 @@ pub struct Selector {
     pub options: Options,
     /// What labels show. Patterns are tried on them too.
     pub label: LabelParts,
+    /// Whether functions of one name share a label, as they do upstream.
+    pub merges_namesakes: bool,
 }
 
 /// `texts` is evaluated only if there is a pattern, since demangling takes time.
@@ -99,12 +103,21 @@ fn spellings(symbol: &[u8]) -> [String; 3] {
 }
 
 impl Selector {
+    pub(crate) fn lengthens_labels(&self) -> bool {
+        !self.merges_namesakes
+    }
+
+    /// All that is known about the name of the function with this index.
+    pub fn describe<'a>(&self, binary: &'a Binary, index: usize) -> Description<'a> {
+        binary.describe(index, self.lengthens_labels())
+    }
+
     /// What reports call the function with this index.
     pub fn label(&self, binary: &Binary, index: usize) -> String {
         if self.label == LabelParts::default() {
-            binary.function_name(&binary.plan().functions()[index])
+            binary.label(&binary.plan().functions()[index], self.lengthens_labels()).to_string()
         } else {
-            binary.describe(index).label(self.label)
+            self.describe(binary, index).label(self.label)
         }
     }
 
@@ -120,7 +133,7 @@ impl Selector {
         if self.label == LabelParts::default() {
             self.label(binary, function) + &place
         } else {
-            binary.describe(function).label_of_part(self.label, &place)
+            self.describe(binary, function).label_of_part(self.label, &place)
         }
     }
 

@@ -16,6 +16,7 @@ mod gpu;
 mod index;
 mod job;
 mod metadata;
+mod namesakes;
 mod output;
 mod page;
 mod pass;

@@ -47,11 +47,12 @@ pub struct Pass {
 
 impl Pass {
     pub fn new(
-        recording: Recording,
+        mut recording: Recording,
         timeline: Option<(&Path, Placement)>,
         filter: Filter,
         settings: &Settings,
     ) -> Self {
+        recording.renamer.is_off = settings.defaults.are_upstreams();
         let profile = Profile::new(
             recording.components.clone(),
             settings.timeline_profile,
@@ -88,7 +89,14 @@ impl Pass {
     fn apply(&mut self, record: Record) -> Result<(), recording::Error> {
         match record {
             Record::Process(_) => return Err(recording::Error::Damaged("it has a second process")),
-            Record::Functions(_) => self.replay.add(record)?,
+            Record::Functions(functions) => {
+                let Recording { renamer, process, .. } = &mut self.recording;
+                renamer.add_functions(
+                    functions,
+                    &process.modules,
+                    &mut self.replay.outputs.profile,
+                );
+            }
             Record::Calls(_) => {
                 self.restorer = None;
                 self.replay.add(record)?;
@@ -107,7 +115,10 @@ impl Pass {
             Record::Module(module) => self.recording.process.modules.push(module),
             Record::Coverage(coverage) => self.covered.add(&coverage)?,
             Record::Counting(counting) => self.replay.add_counting(counting),
-            Record::AuxiliarySamples(samples) => self.replay.add_auxiliary_samples(samples)?,
+            Record::AuxiliarySamples(mut samples) => {
+                self.recording.renamer.rename_auxiliary_samples(&mut samples);
+                self.replay.add_auxiliary_samples(samples)?;
+            }
             Record::Tally(tally) => self.tally = tally,
             Record::End(end) => self.end = Some(end),
         }
@@ -128,7 +139,8 @@ impl Pass {
         }
     }
 
-    fn add_samples(&mut self, samples: Samples) -> Result<(), recording::Error> {
+    fn add_samples(&mut self, mut samples: Samples) -> Result<(), recording::Error> {
+        self.recording.renamer.rename_samples(&mut samples);
         self.write(|_, timeline| Observed::name(timeline, &samples.processes, &samples.threads));
         let spans = self.sampled.add(samples)?;
         self.replay.add_samples(&self.sampled, &spans);
@@ -217,6 +229,7 @@ impl Pass {
     }
 
     pub fn end_threads(&mut self) {
+        self.recording.renamer.settle(&mut self.replay, &mut self.sampled);
         // Where calls are missing, nothing is known of the time after the last that are there.
         let is_whole =
             self.damage.is_none() && !self.tally.losses.contains_key("calls-not-written");

@@ -8,6 +8,7 @@ use rocsys_format::recording::{self, Process, Reader, Record};
 
 use crate::Error;
 use crate::components::Components;
+use crate::namesakes::Renamer;
 
 /// An open recording.
 pub struct Recording {
@@ -15,6 +16,7 @@ pub struct Recording {
     pub(crate) reader: Reader<BufReader<File>>,
     pub(crate) process: Process,
     pub(crate) components: Components,
+    pub(crate) renamer: Renamer,
 }
 
 impl Recording {
@@ -25,7 +27,8 @@ impl Recording {
             match reader.next_record()? {
                 Some(Record::Process(process)) => {
                     let components = Components::of(&process)?;
-                    Ok(Self { path: path.to_owned(), reader, process: *process, components })
+                    let (path, renamer) = (path.to_owned(), Renamer::default());
+                    Ok(Self { path, reader, process: *process, components, renamer })
                 }
                 _ => Err(recording::Error::Damaged("it ends before it says what ran")),
             }
@@ -39,7 +42,7 @@ impl Recording {
     }
 
     pub(crate) fn reopen(&self) -> Result<Self, Error> {
-        Self::open(&self.path)
+        Ok(Self { renamer: self.renamer.restarted(), ..Self::open(&self.path)? })
     }
 
     /// The words of the readings that come with its steps.
@@ -52,11 +55,16 @@ impl Recording {
         mut self,
         mut visit: impl FnMut(Record) -> Result<(), recording::Error>,
     ) {
-        while self
-            .reader
-            .next_record()
-            .is_ok_and(|next| next.is_some_and(|record| visit(record).is_ok()))
-        {}
+        while let Ok(Some(mut record)) = self.reader.next_record() {
+            match &mut record {
+                Record::Module(module) => self.process.modules.push(module.clone()),
+                Record::Functions(new) => self.renamer.rename(new, &self.process.modules),
+                _ => {}
+            }
+            if visit(record).is_err() {
+                return;
+            }
+        }
     }
 
     pub(crate) fn unread_bytes(&self) -> u64 {

@@ -16,6 +16,10 @@ use crate::pass::Pass;
 use crate::timeline::{Filter, Placement};
 use crate::{Board, Error, Recording, Study, Summary, gpu, job, metadata, page, profile};
 
+/// A recording below this size is read again if its timeline has labels that have grown since. On
+/// a larger one's, the first of several namesakes keeps its short label.
+const SMALL_BYTES: u64 = 1 << 20;
+
 /// A stretch of a run, in nanoseconds after its start.
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
@@ -120,9 +124,10 @@ impl Report {
             Err(error) => summary.errors.push(error),
         }
         let profiles = settings.profile.then(|| {
-            let mut written = profile::write(profile, process, settings, names);
+            let namesakes = &recording.renamer.namesakes;
+            let mut written = profile::write(profile, namesakes, process, settings, names);
             if process.sampling.is_some() {
-                written.add_sampled(sampled, process, settings, names);
+                written.add_sampled(sampled, namesakes, process, settings, names);
             }
             polled
                 .gpu_tables()
@@ -151,6 +156,10 @@ impl Report {
     pub fn finish(mut self, last_records: &[Record], progress: &dyn Progress) -> Summary {
         self.read_rest(last_records, progress);
         let mut summary = self.pass.summary();
+        let recording = &self.pass.recording;
+        if recording.renamer.is_timeline_outdated() && recording.reader.position() < SMALL_BYTES {
+            self.pass.take_timeline();
+        }
         let mut timeline = self.pass.finish_timeline(&mut summary);
         let mut study = self.study();
         let files = self.write_profiles(&mut summary, study.as_mut(), progress);

@@ -2,8 +2,10 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use rocsys_patch::SharedBytes;
 
 use crate::Error;
 use crate::elf::debug_files::{self, DebugFile};
@@ -27,26 +29,36 @@ pub struct Image {
 impl Image {
     /// Reads the headers of `file`. `path` gives the name, and where to look for debug files.
     pub fn open(file: File, path: &Path) -> Result<Self, Error> {
+        Self::at(path, Contents::of(file)?)
+    }
+
+    /// As [`Image::open`], for a file whose contents are in memory already.
+    pub fn with_contents(bytes: SharedBytes, path: &Path) -> Result<Self, Error> {
+        Self::at(path, Contents::Memory(bytes))
+    }
+
+    fn at(path: &Path, contents: Contents) -> Result<Self, Error> {
         let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
-        Self::new(&name, Some(path), Contents::of(file)?)
+        Self::new(&name, Some(path), contents)
     }
 
     /// An image that has no file, such as the vDSO.
     pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self, Error> {
-        Self::new(name, None, Contents::Memory(bytes))
+        Self::new(name, None, Contents::Memory(Arc::new(bytes)))
     }
 
     fn new(name: &str, path: Option<&Path>, contents: Contents) -> Result<Self, Error> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let elf = Elf::parse(contents)?;
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             name: name.to_owned(),
             path: path.map(Path::to_owned),
             debug_directory: debug_files::SYSTEM_DIRECTORY.into(),
-            elf: Elf::parse(contents)?,
             debug_file: OnceLock::new(),
             tables: Tables::default(),
-            names: Names::default(),
+            names: Names::new(&elf),
+            elf,
         })
     }
 
@@ -56,7 +68,7 @@ impl Image {
         Self { debug_directory: directory.into(), ..self }
     }
 
-    /// The name of the file, as in `library+0xstart`.
+    /// The name of the file.
     pub fn name(&self) -> &str {
         &self.name
     }

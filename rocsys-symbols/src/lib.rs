@@ -4,7 +4,7 @@
 //! are read at the first [`Image::step`], the symbols at the first [`Image::function`], and DWARF
 //! at the first [`Image::source`]. Addresses are those in the file, except in [`Registers`].
 //!
-//! - `elf` reads the parts of a file, and finds its separate debug file.
+//! - `elf` reads the parts of a file, and finds its separate debug files.
 //! - `unwind` steps from a frame to its caller. framehop takes the frames that are based on the
 //!   stack or frame pointer, and gimli the rest. Code that has no unwind table is followed to its
 //!   return.

@@ -297,6 +297,7 @@ impl Arguments {
                 return_type: shows(LabelPart::Return),
                 parameters: shows(LabelPart::Args),
             },
+            merges_namesakes: is_upstreams,
             min_instructions_loop: self.min_instructions_loop.or(other_loop_floor),
             min_address_range_loop: self.min_address_range_loop.or(other_loop_floor),
             options: Options::default(),

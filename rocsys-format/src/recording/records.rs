@@ -275,6 +275,10 @@ pub struct Function {
     /// Empty for a function. The others have no module or address.
     #[prost(string, tag = "4")]
     pub category: String,
+    /// For a function of a script: ever longer labels, for when others have its own too. No other
+    /// function has the last.
+    #[prost(string, repeated, tag = "30")]
+    pub longer_labels: Vec<String>,
 }
 
 /// The next [`Step`](super::Step)s of one thread.

@@ -126,6 +126,9 @@ pub struct Location {
     /// Its function, and then those that are inlined there, from the outermost.
     #[prost(message, repeated, tag = "3")]
     pub frames: Vec<Frame>,
+    /// See [`Function::longer_labels`](super::Function::longer_labels).
+    #[prost(string, repeated, tag = "30")]
+    pub longer_labels: Vec<String>,
 }
 
 /// A place in the source of a function.

@@ -143,6 +143,12 @@ impl<'a> Elf<'a> {
         table.is_ok_and(|table| table.iter().any(|entry| entry.tag == elf::DT_TEXTREL))
     }
 
+    /// The name by which the loader knows a library.
+    pub fn soname(&self) -> Option<&'a [u8]> {
+        let table = self.file.elf_dynamic_table().ok()?;
+        table.string(table.iter().find(|entry| entry.tag == elf::DT_SONAME)?).ok()
+    }
+
     /// The program headers of one type.
     pub fn segments(
         &self,

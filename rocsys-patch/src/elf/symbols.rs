@@ -8,7 +8,7 @@ use object::read::elf::Sym;
 use object::{LittleEndian as LE, elf};
 
 use super::{Budget, Elf};
-use crate::Error;
+use crate::{Error, FunctionSymbol};
 
 macro_rules! named_enum {
     (#[doc = $doc:literal] $type:ident { $($variant:ident = $name:literal,)* }) => {
@@ -51,6 +51,8 @@ pub struct Symbol {
     pub visibility: Visibility,
     pub is_resolver: bool,
     name: Range<usize>,
+    /// See [`FunctionSymbol::unit`].
+    unit: Option<(u32, Range<usize>)>,
 }
 
 /// The function symbols by address. Of several at one address, the best name comes first.
@@ -69,33 +71,80 @@ impl Symbols {
             let strings = section.and_then(|section| {
                 object::read::elf::SectionHeader::data(section, LE, elf.file.data())
             });
-            let (base, strings) = (all.strings.len(), strings.unwrap_or_default());
-            all.strings.extend_from_slice(strings);
-            // Each search for the end of a name then succeeds, and is paid for.
-            let names: StringTable<'_> = StringTable::new(&strings[..terminated_length(strings)]);
-            for symbol in table.iter() {
-                let is_resolver = symbol.st_type() == elf::STT_GNU_IFUNC;
-                if !(is_resolver || symbol.st_type() == elf::STT_FUNC) || symbol.is_undefined(LE) {
-                    continue;
-                }
-                let Ok(address) = u32::try_from(symbol.st_value(LE)) else { continue };
-                let room = elf.code_from(address).len() as u64;
-                let name_length = symbol.name(LE, names).map_or(0, <[u8]>::len);
-                budget.spend(name_length as u64)?;
-                if room > 0 && name_length > 0 {
-                    let name_start = base + symbol.st_name(LE) as usize;
-                    all.symbols.push(Symbol {
-                        address,
-                        size: symbol.st_size(LE).min(room) as u32,
-                        linkage: Linkage::of(symbol),
-                        visibility: visibility(symbol),
-                        is_resolver,
-                        name: name_start..name_start + name_length,
-                    });
-                }
+            all.add_table(elf, table.symbols(), strings.unwrap_or_default(), &mut budget)?;
+        }
+        all.sort();
+        Ok(all)
+    }
+
+    /// Adds the table that was stripped from the file, or as much of it as is sound.
+    pub fn add_stripped(&mut self, elf: &Elf<'_>, entries: &[elf::Sym64<LE>], strings: &[u8]) {
+        _ = self.add_table(elf, entries, strings, &mut Budget::for_names(strings));
+        self.sort();
+    }
+
+    /// Names the function at `address`, unless it has a name or another function has that one.
+    pub fn add_inferred(&mut self, address: u32, name: &str) {
+        let is_taken = || self.symbols.iter().any(|symbol| self.name(symbol) == name.as_bytes());
+        if self.at(address).is_empty() && !is_taken() {
+            let start = self.strings.len();
+            self.strings.extend(name.bytes());
+            let symbol = Symbol {
+                address,
+                size: 0,
+                linkage: Linkage::Unknown,
+                visibility: Visibility::Unknown,
+                is_resolver: false,
+                name: start..self.strings.len(),
+                unit: None,
+            };
+            self.symbols.insert(self.symbols.partition_point(|it| it.address < address), symbol);
+        }
+    }
+
+    fn add_table(
+        &mut self,
+        elf: &Elf<'_>,
+        entries: &[elf::Sym64<LE>],
+        strings: &[u8],
+        budget: &mut Budget,
+    ) -> Result<(), Error> {
+        let (base, mut unit) = (self.strings.len(), None);
+        self.strings.extend_from_slice(strings);
+        // Each search for the end of a name then succeeds, and is paid for.
+        let names: StringTable<'_> = StringTable::new(&strings[..terminated_length(strings)]);
+        let mut name_of = |symbol: &elf::Sym64<LE>| {
+            let start = base + symbol.st_name(LE) as usize;
+            let length = symbol.name(LE, names).map_or(0, <[u8]>::len);
+            budget.spend(length as u64).map(|()| (length > 0).then_some(start..start + length))
+        };
+        for (index, symbol) in entries.iter().enumerate() {
+            if symbol.st_type() == elf::STT_FILE {
+                unit = name_of(symbol)?.map(|name| (index as u32, name));
+            }
+            let is_resolver = symbol.st_type() == elf::STT_GNU_IFUNC;
+            if !(is_resolver || symbol.st_type() == elf::STT_FUNC) || symbol.is_undefined(LE) {
+                continue;
+            }
+            let Ok(address) = u32::try_from(symbol.st_value(LE)) else { continue };
+            let (room, linkage) = (elf.code_from(address).len() as u64, Linkage::of(symbol));
+            if let Some(name) = name_of(symbol)?.filter(|_| room > 0) {
+                self.symbols.push(Symbol {
+                    address,
+                    size: symbol.st_size(LE).min(room) as u32,
+                    linkage,
+                    visibility: visibility(symbol),
+                    is_resolver,
+                    name,
+                    unit: unit.clone().filter(|_| linkage == Linkage::Local),
+                });
             }
         }
-        let Self { symbols, strings } = &mut all;
+        Ok(())
+    }
+
+    fn sort(&mut self) {
+        let Self { symbols, strings } = self;
         let name = |symbol: &Symbol| &strings[symbol.name.clone()];
         symbols.sort_unstable_by(|a, b| {
             let rank =
@@ -103,7 +152,17 @@ impl Symbols {
             a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b)))
         });
         symbols.dedup_by(|a, b| a.address == b.address && name(a) == name(b));
-        Ok(all)
+    }
+
+    /// A symbol as labels are made from it.
+    pub fn described(&self, symbol: &Symbol) -> FunctionSymbol<'_> {
+        FunctionSymbol {
+            name: self.name(symbol),
+            address: symbol.address.into(),
+            size: symbol.size.into(),
+            linkage: symbol.linkage,
+            unit: symbol.unit.clone().map(|(index, name)| (index, &self.strings[name])),
+        }
     }
 
     /// The symbols of each address, in order.

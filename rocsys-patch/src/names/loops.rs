@@ -4,8 +4,7 @@ use std::fmt;
 
 use rustc_hash::FxHashMap;
 
-use super::dwarf::{self, Context};
-use crate::elf::Elf;
+use super::DebugInfo;
 use crate::{Plan, SiteKind};
 
 /// The first and the last line and column of some code.
@@ -23,23 +22,21 @@ impl fmt::Display for SourceRange {
 }
 
 /// The range of each loop that has one, by the index of its site.
-pub fn loop_ranges(elf: &Elf<'_>, plan: &Plan) -> Option<FxHashMap<usize, SourceRange>> {
-    dwarf::with_context(elf, |context| {
-        (plan.sites().iter().enumerate())
-            .filter(|(_, site)| site.kind() == SiteKind::Loop)
-            .filter_map(|(index, _)| Some((index, range(context, plan, index)?)))
-            .collect()
-    })
+pub fn loop_ranges(debug_info: &DebugInfo, plan: &Plan) -> FxHashMap<usize, SourceRange> {
+    (plan.sites().iter().enumerate())
+        .filter(|(_, site)| site.kind() == SiteKind::Loop)
+        .filter_map(|(index, _)| Some((index, range(debug_info, plan, index)?)))
+        .collect()
 }
 
 /// Inlined code counts for the place of its call, so that the range lies within the function.
-fn range(context: &Context<'_>, plan: &Plan, site: usize) -> Option<SourceRange> {
-    let location = |address| dwarf::outermost_frame(context, address)?.location;
+fn range(debug_info: &DebugInfo, plan: &Plan, site: usize) -> Option<SourceRange> {
+    let location = |address| debug_info.outermost_frame(address)?.location;
     let function = &plan.functions()[plan.sites()[site].function as usize];
     let file = location(function.address.into())?.file;
     let rows = plan.site_extents(site).flat_map(|extent| {
         let (start, end) = (u64::from(extent.start), u64::from(extent.end));
-        let rows = context.find_location_range(start, end).into_iter().flatten();
+        let rows = debug_info.lines().find_location_range(start, end).into_iter().flatten();
         rows.map(move |(address, ..)| address.max(start))
     });
     rows.filter_map(location)

@@ -2,17 +2,28 @@
 
 mod demangle;
 mod dwarf;
+mod itanium;
+mod labels;
 mod loops;
+mod namesakes;
 mod points;
 
 pub use demangle::{full, plain};
-pub use dwarf::{Source, sources};
+pub use dwarf::{DebugInfo, DwarfSlice, Source, load_dwarf, sources};
+pub use labels::{FunctionSymbol, Label, Labels, SymbolSource};
 pub use loops::{SourceRange, loop_ranges};
 pub use points::{CoveragePoint, coverage_points};
 
 /// The label of a function that has no symbol and starts at `address` in the file `binary`.
 pub fn nameless_label(binary: &str, address: u64) -> String {
     format!("{binary}+{address:#x}")
+}
+
+/// What stands for a file in such labels. The loader knows a library by its `soname`, and the kernel
+/// by the name of the file to which that links.
+pub fn nameless_stem(file_name: &str, soname: Option<&[u8]>) -> String {
+    let soname = soname.filter(|name| !name.is_empty() && !name.contains(&b'/'));
+    soname.map_or(file_name.into(), |name| String::from_utf8_lossy(name).into())
 }
 
 /// What a label shows beside the name.
@@ -48,15 +59,18 @@ pub struct Description<'a> {
     pub line: u32,
     /// The base name of the source file, or else of the binary.
     pub module: &'a str,
+    /// What tells it from the file's other functions of that name.
+    distinction: Label,
 }
 
 impl<'a> Description<'a> {
     pub(crate) fn new(
-        name: String,
+        label: Label,
         symbol: Option<&[u8]>,
         source: Option<&'a Source>,
         binary: &'a str,
     ) -> Self {
+        let name = label.name.clone();
         let file = source.map_or("", |source| &source.file);
         let from_symbol = symbol.and_then(|symbol| demangle::parameters(symbol, &name));
         Self {
@@ -68,6 +82,7 @@ impl<'a> Description<'a> {
             module: file.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or(binary),
             name,
             file,
+            distinction: label,
         }
     }
 
@@ -83,9 +98,13 @@ impl<'a> Description<'a> {
             label.extend([self.return_type, " "]);
         }
         label += &self.name;
-        if parts.parameters {
-            label += &self.parameters;
+        label += if parts.parameters { &self.parameters } else { &self.distinction.parameters };
+        let shows_file = parts.file || parts.line && self.line != 0;
+        let own_place = self.distinction.place.as_deref();
+        if let Some(own) = own_place.filter(|&own| !shows_file || own != self.module) {
+            label.extend([" [", own, "]"]);
         }
+        label += &self.distinction.folded;
         label += place;
         if parts.line && self.line != 0 {
             label += &format!(" [{}:{}]", self.module, self.line);

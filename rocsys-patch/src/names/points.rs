@@ -5,10 +5,8 @@ use std::ops::Range;
 
 use rocsys_format::recording::{Lines, Point};
 
-use super::dwarf::{self, Context};
-use super::{Description, LabelParts};
-use crate::elf::Elf;
-use crate::{Binary, SiteKind};
+use super::{DebugInfo, Description};
+use crate::{Binary, Selector, SiteKind};
 
 /// A function or a basic block whose visits are counted. What is not known is empty, or 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -62,59 +60,58 @@ impl From<CoveragePoint> for Point {
 
 pub fn coverage_points(
     binary: &Binary,
-    elf: &Elf<'_>,
-    label: LabelParts,
+    selector: &Selector,
     is_wanted: &dyn Fn(usize) -> bool,
 ) -> Vec<CoveragePoint> {
-    let describe = |context: Option<&Context<'_>>| {
-        let sites: Vec<_> = (binary.plan().sites().iter().enumerate())
-            .filter(|(_, site)| {
-                site.kind() == SiteKind::Coverage && is_wanted(site.function as usize)
-            })
-            .collect();
-        let mut points = Vec::with_capacity(sites.len());
-        for sites in sites.chunk_by(|a, b| a.1.function == b.1.function) {
-            let common = of_function(binary, context, sites[0].1.function as usize, label);
-            points.extend(sites.iter().map(|&(index, site)| {
-                let first_line = || {
-                    let location =
-                        dwarf::outermost_frame(context?, site.address.into())?.location?;
-                    location.line.filter(|_| location.file == Some(&common.file))
-                };
-                let extents = binary.plan().site_extents(index);
-                CoveragePoint {
-                    site: index,
-                    address: site.address,
-                    is_probed: site.is_probed(),
-                    counts_calls: site.counts_calls(),
-                    line: if site.counts_calls() { common.line } else { first_line().unwrap_or(0) },
-                    lines: context.map(|context| lines(context, extents)).unwrap_or_default(),
-                    ..common.clone()
-                }
-            }));
-        }
-        points
-    };
-    dwarf::with_context(elf, |context| describe(Some(context))).unwrap_or_else(|| describe(None))
+    let debug_info = binary.read_debug_info();
+    let debug_info = debug_info.as_ref();
+    let sites: Vec<_> = (binary.plan().sites().iter().enumerate())
+        .filter(|(_, site)| site.kind() == SiteKind::Coverage && is_wanted(site.function as usize))
+        .collect();
+    let mut points = Vec::with_capacity(sites.len());
+    for sites in sites.chunk_by(|a, b| a.1.function == b.1.function) {
+        let common = of_function(binary, debug_info, sites[0].1.function as usize, selector);
+        points.extend(sites.iter().map(|&(index, site)| {
+            let first_line = || {
+                let location = debug_info?.outermost_frame(site.address.into())?.location?;
+                location.line.filter(|_| location.file == Some(&common.file))
+            };
+            let extents = binary.plan().site_extents(index);
+            CoveragePoint {
+                site: index,
+                address: site.address,
+                is_probed: site.is_probed(),
+                counts_calls: site.counts_calls(),
+                line: if site.counts_calls() { common.line } else { first_line().unwrap_or(0) },
+                lines: debug_info.map(|debug_info| lines(debug_info, extents)).unwrap_or_default(),
+                ..common.clone()
+            }
+        }));
+    }
+    points
 }
 
 /// What the points of a function have in common.
 fn of_function(
     binary: &Binary,
-    context: Option<&Context<'_>>,
+    debug_info: Option<&DebugInfo>,
     index: usize,
-    label: LabelParts,
+    selector: &Selector,
 ) -> CoveragePoint {
     let function = &binary.plan().functions()[index];
-    let source = context.and_then(|context| dwarf::source(context, function.address.into()));
+    let source = debug_info.and_then(|debug_info| debug_info.source(function.address.into()));
     let symbol = binary.symbol_name(function);
-    let description =
-        Description::new(binary.function_name(function), symbol, source.as_ref(), binary.name());
+    let description = Description::new(
+        binary.label(function, selector.lengthens_labels()),
+        symbol,
+        source.as_ref(),
+        binary.name(),
+    );
     CoveragePoint {
         binary: binary.path().to_owned(),
         function_address: function.address,
         symbol: String::from_utf8_lossy(symbol.unwrap_or_default()).into_owned(),
-        label: description.label(label),
+        label: description.label(selector.label),
         module: description.module.to_owned(),
         file: description.file.to_owned(),
         line: description.line,
@@ -124,12 +121,12 @@ fn of_function(
 }
 
 fn lines(
-    context: &Context<'_>,
+    debug_info: &DebugInfo,
     extents: impl Iterator<Item = Range<u32>>,
 ) -> Vec<(String, Vec<u32>)> {
     let mut files = BTreeMap::<&str, BTreeSet<u32>>::new();
     for extent in extents {
-        let rows = context.find_location_range(extent.start.into(), extent.end.into());
+        let rows = debug_info.lines().find_location_range(extent.start.into(), extent.end.into());
         // A row without bytes stands for a statement that has no code here.
         for (.., location) in rows.into_iter().flatten().filter(|&(_, size, _)| size > 0) {
             if let Some((file, line @ 1..)) = location.file.zip(location.line) {

@@ -1,7 +1,8 @@
 //! Closer looks at a few instructions.
 
 use iced_x86::{
-    Code, FlowControl, Formatter, GasFormatter, Instruction, Mnemonic, OpKind, Register,
+    Code, Decoder, DecoderOptions, FlowControl, Formatter, GasFormatter, Instruction, Mnemonic,
+    OpKind, Register,
 };
 
 use super::decoder;
@@ -108,6 +109,35 @@ pub fn linkage_slot(entry: &[u8], address: u32) -> Option<u64> {
     })?;
     (jump.code() == Code::Jmp_rm64 && jump.is_ip_rel_memory_operand())
         .then(|| jump.memory_displacement64())
+}
+
+/// The address of `main`, if `code` is the C library's `_start`. That clears the frame pointer, and
+/// passes `main` as the first argument of its only call.
+pub fn main_of_start(code: &[u8], address: u64) -> Option<u64> {
+    let decoder = Decoder::with_ip(64, code, address, DecoderOptions::NONE);
+    let mut instructions = decoder.into_iter().skip_while(|it| it.code() == Code::Endbr64).take(24);
+    let first = instructions.next()?;
+    let mut main = None;
+    if (first.mnemonic(), first.op0_register().full_register()) != (Mnemonic::Xor, Register::RBP) {
+        return None;
+    }
+    for instruction in instructions {
+        match instruction.flow_control() {
+            FlowControl::Call | FlowControl::IndirectCall => return main,
+            FlowControl::Next if instruction.op0_register().full_register() == Register::RDI => {
+                main = match instruction.mnemonic() {
+                    Mnemonic::Lea if instruction.is_ip_rel_memory_operand() => {
+                        Some(instruction.memory_displacement64())
+                    }
+                    Mnemonic::Mov => instruction.try_immediate(1).ok(),
+                    _ => None,
+                };
+            }
+            FlowControl::Next => {}
+            _ => return None,
+        }
+    }
+    None
 }
 
 /// Each instruction of `code` with its address, as objdump would show it.

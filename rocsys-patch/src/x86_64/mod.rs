@@ -8,7 +8,7 @@ mod switches;
 pub use decode::{Kind, Op, Reference, Scan, padding, scan, target};
 pub use inspect::{
     Called, Through, callees, constants, disassemble, displacement_offset, fixed_branch_target,
-    indirect_jumps, linkage_slot, stack_growth,
+    indirect_jumps, linkage_slot, main_of_start, stack_growth,
 };
 pub use switches::{Table, switches};
 

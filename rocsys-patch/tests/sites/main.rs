@@ -92,8 +92,7 @@ fn visited_points(options: Options) -> Vec<(Point, u64)> {
     assert!(events.iter().all(|event| event.kind == Kind::Site));
     let (visits, verdicts) =
         (visits::counts(&events, Kind::Site), Selector::default().judge(&binary));
-    let points =
-        binary.coverage_points(LabelParts::default(), |index| verdicts[index].is_patched());
+    let points = binary.coverage_points(&Selector::default(), |index| verdicts[index].is_patched());
     points
         .into_iter()
         .map(|point| (visits(point.site), point))

@@ -8,6 +8,7 @@ use rocsys_causal::{Code, Run, Scope, Selection};
 use rocsys_core::Settings;
 use rocsys_core::settings::CausalMode;
 use rocsys_format::causal::{MAX_CANDIDATES, Map, Verdict};
+use rocsys_symbols::SourceFrame;
 use rocsys_symbols::{Image, SimpleRule};
 use rustc_hash::FxHashMap;
 
@@ -114,25 +115,24 @@ impl Candidates {
         };
         let frames = image.source(place);
         self.has_lines |= frames.iter().any(|frame| frame.line.is_some());
-        let code = |label: Option<&String>, file: Option<&String>, line: Option<u32>| {
-            let dfunc = label.unwrap_or(&function.label).clone();
+        let code = |frame: Option<&SourceFrame>| {
+            let names = frame.and_then(|it| it.name.as_ref().zip(it.label.as_ref()));
+            let (name, label) = names.unwrap_or((&function.name, &function.label));
             let (file, address) = (
-                file.cloned().unwrap_or_default(),
+                frame.and_then(|it| it.file.clone()).unwrap_or_default(),
                 if self.is_by_line { address } else { function.start },
             );
             Code {
                 address,
-                line: line.unwrap_or(0),
+                line: frame.and_then(|it| it.line).unwrap_or(0),
                 file,
-                func: dfunc.clone(),
-                dfunc,
+                func: name.clone(),
+                dfunc: label.clone(),
                 binary: binary.into(),
             }
         };
-        let mut codes = Vec::from_iter(
-            frames.iter().map(|it| code(it.label.as_ref(), it.file.as_ref(), it.line)),
-        );
-        let real = codes.pop().unwrap_or_else(|| code(None, None, None));
+        let mut codes = Vec::from_iter(frames.iter().map(|it| code(Some(it))));
+        let real = codes.pop().unwrap_or_else(|| code(None));
         codes.retain(|_| self.is_by_line || self.scope.names_functions());
         let mut all = codes.into_iter().map(|it| (it, true)).chain([(real, false)]);
         let (info, _) = all.find(|(code, is_inlined)| {

@@ -264,7 +264,7 @@ impl Sink {
             label: library.label(index),
             module: library.number,
             address: address.into(),
-            category: String::new(),
+            ..Function::default()
         };
         let mut naming = lock(&self.naming);
         if known.number.load(Acquire) == UNNAMED {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use rocsys_core::Settings;
 use rocsys_format::manifest::{Manifest, Probe, Role};
 use rocsys_format::recording::Selection;
-use rocsys_patch::{Binary, Bytes, Reason, Selector, SiteKind, Verdict};
+use rocsys_patch::{Binary, Bytes, LabelParts, Reason, Selector, SiteKind, Verdict};
 use rustc_hash::FxHashSet;
 
 use super::cache::CacheEntry;
@@ -38,11 +38,12 @@ impl Module {
     ) -> Result<(Self, Manifest), String> {
         let selector = choice.selector.clone();
         let cache = CacheEntry::new(file, selector.options, settings);
-        let binary = Binary::with_options(
+        let binary = Binary::with_debug_files(
             loaded.path.display().to_string(),
             bytes,
             &cache,
             selector.options,
+            |bytes| Some(Box::new(rocsys_symbols::Image::with_contents(bytes, &loaded.path).ok()?)),
         )
         .map_err(|error| error.to_string())?;
         let mut judged = selector.judge(&binary);
@@ -66,8 +67,10 @@ impl Module {
         if !choice.is_only_coverage {
             module.add_timed(&mut manifest);
             // Labels may need the debug information. Reading it later would keep the program waiting.
-            for probe in [0, module.places.len().saturating_sub(1)] {
-                module.label(probe);
+            if module.selector.label != LabelParts::default() || module.selector.options.loops {
+                for probe in [0, module.places.len().saturating_sub(1)] {
+                    module.label(probe);
+                }
             }
         }
         if module.selector.options.coverage.is_some() {
@@ -113,7 +116,7 @@ impl Module {
 
     fn add_points(&mut self, manifest: &mut Manifest) {
         let is_selected = |index: usize| !matches!(self.judged[index], Verdict::Excluded(_));
-        for point in self.binary.coverage_points(self.selector.label, is_selected) {
+        for point in self.binary.coverage_points(&self.selector, is_selected) {
             if point.is_probed {
                 self.covered.insert(self.binary.plan().sites()[point.site].function as usize);
                 self.places.push((self.judged.len() + point.site) as u32);

@@ -34,9 +34,10 @@ pub fn apply(
         return;
     }
     let is_banned = |index| {
-        let (description, matches) = (binary.describe(index), |pattern: &Option<Regex>, text| {
-            pattern.as_ref().is_some_and(|it| it.is_match(text))
-        });
+        let (description, matches) =
+            (selector.describe(binary, index), |pattern: &Option<Regex>, text| {
+                pattern.as_ref().is_some_and(|it| it.is_match(text))
+            });
         matches(&BANNED_NAMES, &description.name)
             && !selector.internal_function_include.iter().any(|it| it.is_match(&description.name))
             || matches(&BANNED_SOURCES, description.file)

@@ -75,7 +75,8 @@ pub fn text_heading() -> String {
 impl<'a> Entry<'a> {
     pub fn new(module: &'a Module, index: usize, instructions: Option<Vec<(u32, String)>>) -> Self {
         let (binary, verdict) = (&module.binary, module.verdicts()[index]);
-        let (function, description) = (&binary.plan().functions()[index], binary.describe(index));
+        let (function, description) =
+            (&binary.plan().functions()[index], module.selector.describe(binary, index));
         let line = |(address, text)| format!("{address:#x}: {text}");
         Self {
             start_address: format!("{:#x}", function.address),

@@ -42,7 +42,7 @@ pub fn print(
         for (index, (function, verdict)) in
             functions.filter(|&(index, _)| list.holds(module, index))
         {
-            let description = module.binary.describe(index);
+            let description = module.selector.describe(&module.binary, index);
             let reason = if list == List::Excluded {
                 format!(" {}", verdict.reason().name())
             } else {

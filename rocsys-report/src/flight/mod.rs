@@ -44,7 +44,10 @@ pub fn folder(process: &Process) -> io::Result<Box<dyn Folder>> {
 }
 
 impl Totals {
-    fn add(&mut self, record: Record) -> Result<(), Error> {
+    fn add(&mut self, mut record: Record) -> Result<(), Error> {
+        if let Record::Functions(functions) = &mut record {
+            crate::namesakes::separate_for_totals(functions);
+        }
         let latest_ns = match record {
             Record::Samples(samples) => {
                 let spans = self.sampled.add(samples)?;

@@ -40,6 +40,11 @@ pub fn study(rank: u32) -> String {
     format!("{rank}.study")
 }
 
+/// The name of the file with the functions that ran in a rank.
+pub fn census(rank: u32) -> String {
+    format!("{rank}.census")
+}
+
 pub fn leave(
     pass: Pass,
     summary: Summary,
@@ -66,6 +71,7 @@ pub fn leave(
             && facts.sums().any(|(key, _)| key.deed <= Deed::Collective),
     };
     study.map(|it| board.post_note(&self::study(process.rank), &Stored::from(it))).transpose()?;
+    board.post_note(&census(process.rank), &pass.recording.renamer.namesakes.census())?;
     board.post_note(&figures(process.rank), &summary.into_figures(profile))?;
     board.store(
         &Task::Digest.result(process.rank),

@@ -11,6 +11,7 @@ mod board;
 mod clocks;
 mod collapsed;
 mod digest;
+mod labels;
 mod matching;
 mod part;
 mod plan;
@@ -84,17 +85,17 @@ impl Merge<'_> {
             .of_rank(process.rank, process.pid)
     }
 
-    fn make_digest(&self, member: &Member) -> Vec<Error> {
+    fn make_digest(&self, member: &Member, profiles: Profiles) -> Vec<Error> {
         let report = |recording| {
             let names = self.names_of(&recording);
             let is_missing = || !names.file("metadata", "json").exists();
             let writes_profiles =
-                self.window.is_none() && (self.profiles == Profiles::All || is_missing());
+                self.window.is_none() && (profiles == Profiles::All || is_missing());
             let mut report = Report::of_rank(recording, self.settings, &names);
             report.read_rest(&[], &());
             report.finish_rank(writes_profiles, self.board, &())
         };
-        Recording::open(&member.path).map_or_else(|error| vec![error], report)
+        labels::open(member, self.board).map_or_else(|error| vec![error], report)
     }
 
     /// Does on all processors those of the tasks that nobody has taken. If `awaits`, all are done then.
@@ -108,7 +109,7 @@ impl Merge<'_> {
         let errors = Mutex::new(Vec::new());
         self.board.work_through(task, members, awaits, progress, &|member| {
             let own = match task {
-                Task::Digest => self.make_digest(member),
+                Task::Digest => self.make_digest(member, self.profiles),
                 Task::Part => Vec::from_iter(part::write(member, self.board, self.settings).err()),
             };
             errors.lock().unwrap_or_else(PoisonError::into_inner).extend(own);
@@ -148,6 +149,7 @@ impl Merge<'_> {
                 .unwrap_or_else(|| self.board.failure(io::ErrorKind::NotFound.into())));
         }
         self.members = members;
+        errors.extend(self.align_labels());
 
         progress.begin("Matching messages", 1);
         let has_timeline = has_timeline && (self.settings.trace || self.window.is_some());

@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::board::Task;
 use super::plan::{self, Plan};
-use super::{Board, Member};
+use super::{Board, Member, labels};
+use crate::Error;
 use crate::output::written;
 use crate::pass::Pass;
 use crate::summary::Slices;
-use crate::{Error, Recording};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Outcome {
@@ -36,7 +36,7 @@ pub fn write(member: &Member, board: &Board, settings: &Settings) -> Result<(), 
     let (path, mut settings) = (board.path(&bytes(member.rank)), settings.clone());
     settings.trace_max_slices = max_points;
     let mut pass =
-        Pass::new(Recording::open(&member.path)?, Some((&path, placement)), filter, &settings);
+        Pass::new(labels::open(member, board)?, Some((&path, placement)), filter, &settings);
     pass.replay.outputs.profile.facts.log.flows = flows;
     pass.read_rest("", &[], &());
     let mut slices = Slices::default();

@@ -18,6 +18,7 @@ use rocsys_format::recording::Process;
 
 use self::hatchet::Tree;
 use crate::components::Source;
+use crate::namesakes::Namesakes;
 use crate::replay::{MAX_SEPARATE_ROWS, Profile};
 use crate::sampled::Sampled;
 use crate::summary::counted;
@@ -40,6 +41,7 @@ pub struct Written {
 
 pub fn write(
     profile: &Profile,
+    namesakes: &Namesakes,
     process: &Process,
     settings: &Settings,
     names: &OutputNames,
@@ -60,7 +62,8 @@ pub fn write(
             most_cut = cut.map(Row::all_calls).fold(0, u64::saturating_add).max(most_cut);
             // A component that could never be read is among the losses.
             if source == Source::Clock || table.has_values() {
-                written.add_of(lineage.pid, table.shaped(settings), process, settings, names);
+                let table = namesakes.within_process(table.shaped(settings), settings);
+                written.add_of(lineage.pid, table, process, settings, names);
             }
         }
         too_deep.fetch_add(most_cut, Relaxed);
@@ -88,6 +91,7 @@ impl Written {
     pub fn add_sampled(
         &mut self,
         sampled: &Sampled,
+        namesakes: &Namesakes,
         main: &Process,
         settings: &Settings,
         names: &OutputNames,
@@ -100,7 +104,13 @@ impl Written {
             let table = sampled.table_of(component, tallies, settings);
             let is_expected = *pid == main.pid && component != built_in::Sampled::Counters;
             if is_expected || !table.rows().is_empty() {
-                written.add_of(*pid, table, main, settings, names);
+                written.add_of(
+                    *pid,
+                    namesakes.within_process(table, settings),
+                    main,
+                    settings,
+                    names,
+                );
             }
         });
     }

@@ -4,11 +4,13 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
+use rocsys_patch::SharedBytes;
+
 use crate::Error;
 
 pub enum Contents {
     File { file: File, len: u64 },
-    Memory(Vec<u8>),
+    Memory(SharedBytes),
 }
 
 /// Opens a regular file, without waiting if the path turns out to be a pipe.
@@ -27,7 +29,7 @@ impl Contents {
     pub fn len(&self) -> u64 {
         match self {
             Self::File { len, .. } => *len,
-            Self::Memory(bytes) => bytes.len() as u64,
+            Self::Memory(bytes) => (**bytes).as_ref().len() as u64,
         }
     }
 
@@ -35,7 +37,7 @@ impl Contents {
     pub fn read(&self, offset: u64, size: u64) -> Option<Vec<u8>> {
         let end = offset.checked_add(size).filter(|&end| end <= self.len())?;
         match self {
-            Self::Memory(bytes) => Some(bytes[offset as usize..end as usize].to_vec()),
+            Self::Memory(bytes) => Some((**bytes).as_ref()[offset as usize..end as usize].to_vec()),
             Self::File { file, .. } => {
                 let mut bytes = Vec::new();
                 bytes.try_reserve_exact(size as usize).ok()?;

@@ -1,8 +1,12 @@
 //! Finds the files that hold the debug information of another, where GDB would look.
 
 use std::ffi::OsStr;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lzma_rust2::XzReader;
 
 use super::{Contents, Elf, open_regular, string_at};
 
@@ -14,7 +18,7 @@ pub struct DebugFile {
     pub path: PathBuf,
 }
 
-fn open(path: PathBuf) -> Option<DebugFile> {
+pub fn open(path: PathBuf) -> Option<DebugFile> {
     Some(DebugFile { elf: Elf::parse(Contents::of(open_regular(&path)?).ok()?).ok()?, path })
 }
 
@@ -26,7 +30,7 @@ fn by_build_id(id: &[u8], root: &Path) -> Option<DebugFile> {
 }
 
 /// The directory in which a file really lies, if it still exists.
-fn directory_of(path: &Path) -> Option<PathBuf> {
+pub fn directory_of(path: &Path) -> Option<PathBuf> {
     Some(path.canonicalize().as_deref().unwrap_or(path).parent()?.to_owned())
 }
 
@@ -52,6 +56,16 @@ fn by_link(elf: &Elf, path: &Path, root: &Path) -> Option<DebugFile> {
 pub fn separate(elf: &Elf, path: Option<&Path>, root: &Path) -> Option<DebugFile> {
     (elf.build_id.as_deref().and_then(|id| by_build_id(id, root)))
         .or_else(|| by_link(elf, path?, root))
+}
+
+/// MiniDebugInfo: the function symbols that Fedora and RHEL keep in a stripped file, compressed.
+pub fn embedded(elf: &Elf) -> Option<Elf> {
+    const MAX_BYTES: u32 = 256 << 20;
+    let compressed = elf.named_section_data(".gnu_debugdata")?;
+    let mut bytes = Vec::new();
+    let reader = XzReader::new_mem_limit(&compressed[..], false, MAX_BYTES >> 10);
+    reader.take(MAX_BYTES.into()).read_to_end(&mut bytes).ok()?;
+    Elf::parse(Contents::Memory(Arc::new(bytes))).ok()
 }
 
 /// The file into which `dwz` moved the DWARF that `elf` shares with others.

@@ -2,6 +2,7 @@
 
 mod contents;
 pub mod debug_files;
+pub mod split_dwarf;
 mod symbol_table;
 
 use std::ops::Range;
@@ -139,6 +140,14 @@ impl Elf {
         let bytes = self.loaded(segment.p_vaddr(LE), segment.p_filesz(LE))?;
         let mut entries = records::<elf::Dyn64<LE>>(&bytes).iter();
         Some(entries.find(|entry| entry.d_tag.get(LE) == tag)?.d_val.get(LE))
+    }
+
+    /// The name by which the loader knows a library.
+    pub fn soname(&self) -> Option<Vec<u8>> {
+        const MAX_NAME_BYTES: u64 = 256;
+        let offset = self.dynamic_value(elf::DT_SONAME)?;
+        let address = self.dynamic_value(elf::DT_STRTAB)?.checked_add(offset)?;
+        Some(string_at(&self.loaded(address, MAX_NAME_BYTES)?, 0).to_vec())
     }
 
     pub fn section_name(&self, section: &Section) -> &[u8] {

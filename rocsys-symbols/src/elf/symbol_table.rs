@@ -51,6 +51,10 @@ impl SymbolTable {
         records(&self.entries)
     }
 
+    pub fn strings(&self) -> &[u8] {
+        &self.strings
+    }
+
     pub fn name(&self, entry: &Sym64<LE>) -> &[u8] {
         string_at(&self.strings, entry.st_name(LE))
     }

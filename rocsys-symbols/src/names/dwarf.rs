@@ -1,73 +1,81 @@
 //! Source lines and inlined functions.
 
-use std::convert::Infallible;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use gimli::{EndianArcSlice, LittleEndian, Reader, SectionId};
+use gimli::Reader;
+use rocsys_patch::{DebugInfo, load_dwarf};
 
-use super::SourceFrame;
 use crate::Image;
+use crate::elf::split_dwarf::SplitUnits;
 use crate::elf::{Elf, debug_files};
 
-type Slice = EndianArcSlice<LittleEndian>;
-
 /// Behind a lock, because it parses each unit when that is first needed.
-pub struct Dwarf(Mutex<addr2line::Context<Slice>>);
+pub struct Dwarf(Mutex<DebugInfo>);
 
-fn load(elf: &Elf) -> gimli::Dwarf<Slice> {
-    let Ok(dwarf) = gimli::Dwarf::load(|id| {
-        use SectionId::*;
-        // These describe variables, macros and types, and are costly to uncompress.
-        let is_needless =
-            matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes);
-        let bytes = if is_needless { None } else { elf.named_section_data(id.name()) };
-        Ok::<_, Infallible>(Slice::new(Arc::from(bytes.unwrap_or_default()), LittleEndian))
-    });
-    dwarf
+/// A function that is active at an address, and how far it has come.
+pub struct Frame {
+    /// Its name, mangled if the compiler has recorded that.
+    pub symbol: Option<Vec<u8>>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+/// From the file itself or its debug file, and from those to which that refers.
+pub fn read(image: &Image) -> Option<DebugInfo> {
+    let (elf, path) = match image.elf.section(".debug_info") {
+        Some(_) => (&image.elf, image.path.as_deref()),
+        None => image.debug_file().map(|file| (&file.elf, Some(&*file.path)))?,
+    };
+    let load = |elf: &Elf| load_dwarf(|id| elf.named_section_data(id.name()).map(Arc::from));
+    let mut dwarf = load(elf);
+    if let Some(shared) = debug_files::supplementary(elf, path, &image.debug_directory) {
+        dwarf.set_sup(load(&shared));
+    }
+    let split_units = SplitUnits::beside(image.path.as_deref().into_iter().chain(path));
+    DebugInfo::new(dwarf, move |wanted| split_units.load(&wanted))
 }
 
 impl Dwarf {
-    pub fn read(image: &Image) -> Option<Self> {
-        let (elf, path) = match image.elf.section(".debug_info") {
-            Some(_) => (&image.elf, image.path.as_deref()),
-            None => image.debug_file().map(|file| (&file.elf, Some(&*file.path)))?,
-        };
-        let mut dwarf = load(elf);
-        if let Some(shared) = debug_files::supplementary(elf, path, &image.debug_directory) {
-            dwarf.set_sup(load(&shared));
-        }
-        Some(Self(Mutex::new(addr2line::Context::from_dwarf(dwarf).ok()?)))
+    pub fn new(debug_info: DebugInfo) -> Self {
+        Self(Mutex::new(debug_info))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, DebugInfo> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn definition(&self, address: u64) -> Option<(String, u32)> {
+        self.lock().definition(address)
     }
 
     pub fn line_starts(&self, code: Range<u64>) -> Vec<u64> {
-        let context = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let lines = context.find_location_range(code.start, code.end).into_iter().flatten();
-        lines.map(|(start, ..)| start).collect()
+        let debug_info = self.lock();
+        let lines = debug_info.lines().find_location_range(code.start, code.end);
+        lines.into_iter().flatten().map(|(start, ..)| start).collect()
     }
 
     /// The innermost inlined function first.
-    pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
+    pub fn frames(&self, address: u64) -> Vec<Frame> {
         // addr2line looks up a range that ends one past the address.
         if address == u64::MAX {
             return Vec::new();
         }
-        let context = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let describe = |label, location: Option<addr2line::Location<'_>>| SourceFrame {
-            label,
+        let debug_info = self.lock();
+        let describe = |symbol, location: Option<addr2line::Location<'_>>| Frame {
+            symbol,
             file: location.as_ref().and_then(|location| location.file).map(str::to_owned),
             line: location.and_then(|location| location.line).filter(|&line| line != 0),
         };
-        let Ok(mut frames) = context.find_frames(address).skip_all_loads() else {
+        let Some(mut frames) = debug_info.frames(address) else {
             // The lines may be readable though the names are not, as without a supplementary file.
-            let location = context.find_location(address).ok().flatten();
+            let location = debug_info.lines().find_location(address).ok().flatten();
             return location.map(|it| describe(None, Some(it))).into_iter().collect();
         };
         std::iter::from_fn(|| frames.next().ok()?)
             .map(|frame| {
-                let label = (frame.function)
-                    .and_then(|it| Some(rocsys_patch::plain_name(&it.name.to_slice().ok()?)));
-                describe(label, frame.location)
+                let symbol = frame.function.and_then(|it| Some(it.name.to_slice().ok()?.to_vec()));
+                describe(symbol, frame.location)
             })
             .collect()
     }

@@ -36,7 +36,7 @@ fn parse(line: &[u8]) -> Option<(u64, Function)> {
     let (start, rest) = number(&line)?;
     let (size, name) = number(rest)?;
     let label = Some(name.trim()).filter(|name| !name.is_empty() && size > 0)?.to_owned();
-    Some((start.checked_add(size)?, Function { label, start }))
+    Some((start.checked_add(size)?, Function::named(label, start)))
 }
 
 impl PerfMap {

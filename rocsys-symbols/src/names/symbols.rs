@@ -3,7 +3,7 @@
 use object::LittleEndian as LE;
 use object::elf::{self, Sym64};
 use object::read::elf::Sym;
-use rocsys_patch::{Linkage, alias_rank, cold_part_parent};
+use rocsys_patch::{FunctionSymbol as Symbol, Linkage, alias_rank, cold_part_parent};
 
 use crate::elf::{Elf, SymbolTable};
 
@@ -11,19 +11,12 @@ use crate::elf::{Elf, SymbolTable};
 const MAX_NESTED: usize = 32;
 
 #[derive(Clone, Copy)]
-pub struct Symbol<'a> {
-    pub name: &'a [u8],
-    pub start: u64,
-    /// 0 if the assembly does not state it.
-    pub size: u64,
-    linkage: Linkage,
-}
-
-#[derive(Clone, Copy)]
 struct Place {
     address: u64,
     table: u32,
     index: u32,
+    /// The index of the last file symbol before it, or 0.
+    unit: u32,
 }
 
 pub struct Symbols {
@@ -41,22 +34,26 @@ impl Symbols {
     }
 
     /// A debug file has headers for the dynamic table, but not its bytes.
-    pub fn read_full_table(elf: &Elf) -> Self {
-        Self::of([None, SymbolTable::full(elf)])
+    pub fn read_full_table(elf: &Elf) -> Option<Self> {
+        Some(Self::of([None, Some(SymbolTable::full(elf)?)]))
     }
 
     fn of(tables: [Option<SymbolTable>; 2]) -> Self {
         let (mut functions, mut labels) = (Vec::new(), Vec::new());
         for (table, symbols) in (0..).zip(&tables) {
             let entries = symbols.as_ref().map_or(&[][..], SymbolTable::entries);
+            let mut unit = 0;
             for (index, entry) in (0..=u32::MAX).zip(entries) {
+                if entry.st_type() == elf::STT_FILE {
+                    unit = index;
+                }
                 let list = match entry.st_type() {
                     _ if entry.is_undefined(LE) || entry.st_name(LE) == 0 => continue,
                     elf::STT_FUNC | elf::STT_GNU_IFUNC => &mut functions,
                     elf::STT_NOTYPE if !entry.is_absolute(LE) => &mut labels,
                     _ => continue,
                 };
-                list.push(Place { address: entry.st_value(LE), table, index });
+                list.push(Place { address: entry.st_value(LE), table, index, unit });
             }
         }
         functions.sort_unstable_by_key(|place| place.address);
@@ -64,8 +61,8 @@ impl Symbols {
         Self { tables, functions, labels }
     }
 
-    pub fn has_full_table(&self) -> bool {
-        self.tables[1].is_some()
+    pub fn full_table(&self) -> Option<&SymbolTable> {
+        self.tables[1].as_ref()
     }
 
     /// The name that a dynamic relocation refers to.
@@ -89,26 +86,42 @@ impl Symbols {
         Some((table, table.entries().get(place.index as usize)?))
     }
 
+    fn symbol(&self, place: &Place) -> Option<Symbol<'_>> {
+        let (table, entry) = self.entry(place)?;
+        let name = Some(table.name(entry)).filter(|name| !name.is_empty())?;
+        let (size, linkage) = (entry.st_size(LE), Linkage::of(entry));
+        let file = table.entries().get(place.unit as usize).map(|file| table.name(file));
+        let file = file.filter(|file| linkage == Linkage::Local && !file.is_empty());
+        Some(Symbol {
+            name,
+            address: place.address,
+            size,
+            linkage,
+            unit: Some(place.unit).zip(file),
+        })
+    }
+
+    /// The address and name of each function symbol.
+    pub fn functions(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        let named = |place| self.entry(place).map(|(table, it)| (place.address, table.name(it)));
+        self.functions.iter().filter_map(named)
+    }
+
+    /// The function symbols at `address`.
+    pub fn aliases(&self, address: u64) -> impl Iterator<Item = Symbol<'_>> {
+        let places = groups_down_from(&self.functions, address).next().unwrap_or_default();
+        places.iter().filter(move |it| it.address == address).filter_map(|it| self.symbol(it))
+    }
+
     /// The best name among `aliases`, with the largest of their sizes.
     fn best(&self, aliases: &[Place]) -> Option<Symbol<'_>> {
-        let symbols = aliases.iter().filter_map(|place| {
-            let (table, entry) = self.entry(place)?;
-            let name = Some(table.name(entry)).filter(|name| !name.is_empty())?;
-            let (size, linkage) = (entry.st_size(LE), Linkage::of(entry));
-            Some(Symbol { name, start: place.address, size, linkage })
-        });
+        let symbols = aliases.iter().filter_map(|place| self.symbol(place));
         let best = symbols.min_by_key(|it| alias_rank(it.name, it.linkage, it.size))?;
         Some(Symbol { size: self.size(aliases), ..best })
     }
 
     fn size(&self, aliases: &[Place]) -> u64 {
         aliases.iter().filter_map(|place| Some(self.entry(place)?.1.st_size(LE))).max().unwrap_or(0)
-    }
-
-    /// The function that starts at `address`.
-    pub fn at(&self, address: u64) -> Option<Symbol<'_>> {
-        self.best(groups_down_from(&self.functions, address).next()?)
-            .filter(|symbol| symbol.start == address)
     }
 
     /// The function whose stated size covers `address`.
@@ -122,18 +135,22 @@ impl Symbols {
         [&self.labels, &self.functions]
             .into_iter()
             .filter_map(|places| self.best(groups_down_from(places, address).next()?))
-            .max_by_key(|symbol| symbol.start)
+            .max_by_key(|symbol| symbol.address)
     }
 
     /// Where the function starts that `part` was split off, if it is a cold part.
     pub fn parent_of(&self, part: &Symbol<'_>) -> Option<u64> {
         let name = cold_part_parent(part.name, part.linkage)?;
-        let own = groups_down_from(&self.functions, part.start).next()?.first()?;
+        let own = groups_down_from(&self.functions, part.address).next()?.first()?;
         let is_parent = |place: &&Place| {
             self.entry(place).is_some_and(|(table, entry)| table.is_named(entry, name))
         };
         // Static functions may share a name. The symbols of one source file lie together.
-        let distance = |place: &&Place| (place.table != own.table, place.index.abs_diff(own.index));
+        let distance = |place: &&Place| {
+            let is_local = self.symbol(place).is_some_and(|it| it.linkage == Linkage::Local);
+            let is_foreign = is_local && place.unit != own.unit;
+            (place.table != own.table, is_foreign, place.index.abs_diff(own.index))
+        };
         Some(self.functions.iter().filter(is_parent).min_by_key(distance)?.address)
     }
 

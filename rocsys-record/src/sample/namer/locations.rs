@@ -23,9 +23,15 @@ pub struct Locations {
     of_python: FxHashMap<u32, u32>,
     /// The name of each location's function.
     functions: Vec<u32>,
+    /// Whether functions of one name share a label, as they do upstream.
+    merges_namesakes: bool,
 }
 
 impl Locations {
+    pub fn new(merges_namesakes: bool) -> Self {
+        Self { merges_namesakes, ..Self::default() }
+    }
+
     pub fn add_module(&mut self, module: Arc<Module>) {
         self.modules.push((module, None));
     }
@@ -70,7 +76,7 @@ impl Locations {
 
     fn labelled(&mut self, label: String, unwritten: &mut Samples) -> Location {
         let frame = recording::Frame { function: self.text(label, unwritten), file: None, line: 0 };
-        Location { module: None, address: 0, frames: vec![frame] }
+        Location { frames: vec![frame], ..Location::default() }
     }
 
     /// Defines in `unwritten` whatever is new.
@@ -131,7 +137,7 @@ impl Locations {
                 self.labelled(label, unwritten).frames
             }
         };
-        Location { module: Some(number), address, frames }
+        Location { module: Some(number), address, frames, ..Location::default() }
     }
 
     /// The C library's debug information takes over 100 ms to read, and tells its users little.
@@ -142,11 +148,13 @@ impl Locations {
         address: u64,
         unwritten: &mut Samples,
     ) -> Vec<recording::Frame> {
-        let function = self.text(image.function(address).label, unwritten);
+        let (function, is_short) = (image.function(address), self.merges_namesakes);
+        let function = self.text(if is_short { function.name } else { function.label }, unwritten);
         let mut frames = Vec::new();
         for source in wants_source.then(|| image.source(address)).into_iter().flatten().rev() {
             // The symbol's name is the one that tracing gives the function.
-            let inlined = source.label.filter(|_| !frames.is_empty());
+            let inlined =
+                if is_short { source.name } else { source.label }.filter(|_| !frames.is_empty());
             frames.push(recording::Frame {
                 function: inlined.map_or(function, |label| self.text(label, unwritten)),
                 file: source.file.map(|file| self.text(file, unwritten)),

@@ -6,12 +6,9 @@ use rocsys_core::NodeId;
 use rocsys_format::recording::{TriggerKind, stand_in};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::namesakes::RUNTIME_CALLS;
 use crate::replay::Profile;
 use crate::sampled::{Key, Sampled};
-
-/// The categories of the regions that stand for a call into a runtime. A counted function on the
-/// stack has made that call, whereas it lies within any other region.
-const OF_CALLS: [&str; 7] = ["mpi", "pthread", "numa", "rccl", "rocm_hip", "rocm_hsa", "cuda"];
 
 /// One call on a thread's real path.
 #[derive(Clone, Copy)]
@@ -42,6 +39,7 @@ pub struct Aligner<'a> {
     labels: Vec<Option<u32>>,
     /// The traced functions that are on some sample's stack.
     sampled_labels: FxHashSet<u32>,
+    /// A counted function on the stack has made such a call, whereas it lies within any other region.
     runtime_calls: FxHashSet<u32>,
     /// The label and the address of each traced function.
     entries: FxHashSet<(u32, u64)>,
@@ -51,9 +49,11 @@ impl<'a> Aligner<'a> {
     pub fn new(profile: &'a Profile, sampled: &'a Sampled) -> Self {
         let all = || profile.known.iter().zip(&profile.names);
         let functions = || all().filter(|(known, _)| !known.is_region);
-        let by_name = FxHashMap::from_iter(functions().map(|(known, name)| (&name.text, known)));
+        let by_name = functions().map(|(known, _)| (&profile.labels[known.label as usize], known));
+        let by_name = FxHashMap::from_iter(by_name);
         let labels = Vec::from_iter(sampled.texts.iter().map(|it| Some(by_name.get(it)?.label)));
-        let runtime_calls = all().filter(|(_, name)| OF_CALLS.contains(&name.category.as_str()));
+        let runtime_calls =
+            all().filter(|(_, name)| RUNTIME_CALLS.contains(&name.category.as_str()));
         Self {
             profile,
             sampled,

@@ -103,6 +103,10 @@ impl Replay {
         result
     }
 
+    pub fn auxiliary_samples(&mut self) -> Option<&mut Sampled> {
+        self.estimator.auxiliary.as_mut()
+    }
+
     /// For after [`Replay::finish`]. `sampled` are the samples that the user asked for.
     pub fn estimate(&mut self, sampled: &Sampled) {
         let Estimator { auxiliary, .. } = std::mem::take(&mut self.estimator);
