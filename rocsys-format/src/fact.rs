@@ -81,6 +81,8 @@ deeds! {
     Work = 24,
     /// The device `peer` has the PCI address that is the `name`.
     Device = 25,
+    /// A coroutine with the `name` has finished, the time `amount` after it began.
+    CoroutineEnd = 30,
 }
 
 impl Deed {

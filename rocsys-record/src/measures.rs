@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use rocsys_core::component::built_in::{MallocGotcha, OfDevice, Sampled, WallClock};
+use rocsys_core::component::built_in::{
+    CoroutineLatency, MallocGotcha, OfDevice, Sampled, WallClock,
+};
 use rocsys_core::component::{Column, Description, Selection, Unavailable};
 use rocsys_core::{Component, Settings, Stopwatch};
 use rocsys_format::meter::MAX_WORDS;
@@ -18,6 +20,11 @@ fn is_clock(description: &Description) -> bool {
     description.name == WallClock.describe().name
 }
 
+/// It is written whenever Python is traced, and needs no readings.
+fn is_of_coroutines(description: &Description) -> bool {
+    description.name == CoroutineLatency.describe().name
+}
+
 fn counts_allocations(description: &Description) -> bool {
     description.name == MallocGotcha.describe().name
 }
@@ -29,7 +36,7 @@ pub fn availability(component: &dyn Component) -> Result<(), Unavailable> {
         Some(Sampled::Counters) => sample::perf_availability(),
         Some(sampled) => monitor::availability(sampled).unwrap_or(Ok(())),
         None if OfDevice::of(&description).is_some() => rocsys_hw::sensors::gpus().map(drop),
-        None if counts_allocations(&description) => Ok(()),
+        None if counts_allocations(&description) || is_of_coroutines(&description) => Ok(()),
         None => component.availability(),
     }
 }
@@ -50,6 +57,7 @@ impl Needs {
             meter: !settings.papi_events.0.is_empty()
                 || named
                     .iter()
+                    .filter(|it| !is_of_coroutines(it))
                     .any(|it| !is_clock(it) && it.readings() > 0 && Sampled::of(it).is_none()),
             allocation_counting: named.iter().any(counts_allocations),
         })
@@ -78,6 +86,7 @@ impl Measures {
         }
         lacking.retain(|_| !settings.papi_quiet);
         let mut sampled = Vec::new();
+        let selection = selection.filtered(|description, _| !is_of_coroutines(description));
         let available = selection.filtered(|description, component| {
             let named = Sampled::of(description).inspect(|&named| sampled.push(named));
             let is_too_late = match subject {

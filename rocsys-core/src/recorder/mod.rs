@@ -102,11 +102,11 @@ pub enum Switch {
     NewThreadFunctions = 3,
 }
 
-/// What a front-end adds to each call that it records, beside its [`Recorder::push`] and
+/// What a front-end adds to each call that it records, including its [`Recorder::push`] and
 /// [`Recorder::pop`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CallCost {
-    /// The part between those two.
+    /// The part between the times of those two.
     pub inside_ns: f64,
     /// The part around them, which lies in the time of the caller.
     pub outside_ns: f64,
@@ -228,17 +228,20 @@ impl Recorder {
     pub fn set_call_cost(self, category: Category, cost: CallCost) {
         let [inside, outside] =
             [cost.inside_ns, cost.outside_ns].map(|ns| u64::from((ns * 1e3) as u32));
-        self.note_for_collector(note::CALL_COST, category, inside | outside << 32);
+        let name = self.name(b"[rocsys]", category);
+        self.note_for_collector(note::CALL_COST, name, inside | outside << 32);
     }
 
     /// Has the profile take this time, which the calling thread has just spent on profiling, out
     /// of its open calls.
     pub fn add_overhead(self, time: Duration) {
-        self.note_for_collector(note::OVERHEAD, Category::USER, time.as_nanos() as u64);
+        let name = self.name(b"[rocsys]", Category::USER);
+        self.note_for_collector(note::OVERHEAD, name, time.as_nanos() as u64);
     }
 
-    fn note_for_collector(self, kind: u32, category: Category, bits: u64) {
-        let name = self.name(b"[rocsys]", category).0;
+    /// For rocsys's own front-ends, which agree with the collector on the kind.
+    #[doc(hidden)]
+    pub fn note_for_collector(self, kind: u32, Name(name): Name, bits: u64) {
         // A note that is aimed at a region gets through even while the thread is stopped.
         self.0.note_number(kind, name, name, bits);
     }

@@ -1,8 +1,10 @@
-//! The profiles `comm_data` and `kokkos_memory`.
+//! The profiles `comm_data`, `kokkos_memory` and `coroutine_latency`.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use rocsys_core::Component;
+use rocsys_core::component::built_in::CoroutineLatency;
 use rocsys_core::component::{Description, Unit};
 use rocsys_core::table::{Cell, Row, Table};
 use rocsys_format::fact::Deed;
@@ -10,6 +12,7 @@ use rocsys_format::fact::Deed;
 use super::{IN_USE, Key, is_outgoing};
 use crate::replay::Profile;
 
+/// That of coroutines follows these.
 const TABLES: [(&str, &str); 2] = [
     ("comm_data", "Bytes that calls of MPI and RCCL moved"),
     ("kokkos_memory", "Bytes that Kokkos allocated and copied"),
@@ -21,6 +24,7 @@ impl Profile {
         let name = self.names.get(key.subject as usize)?;
         let table = match key.deed {
             Deed::Allocate | Deed::Deallocate if key.peer != IN_USE => 1,
+            Deed::CoroutineEnd => TABLES.len(),
             Deed::Transfer => {
                 ["mpi", "kokkos", "rccl"].iter().position(|&it| it == name.category)? % 2
             }
@@ -51,8 +55,10 @@ impl Profile {
             cell.exclusive = cell.inclusive;
         }
         tables.into_iter().map(|((pid, table), rows)| {
-            let (name, summary) = TABLES[table];
-            let description = Description::new(name, summary, Unit::Bytes);
+            let description = match TABLES.get(table) {
+                Some(&(name, summary)) => Description::new(name, summary, Unit::Bytes),
+                None => CoroutineLatency.describe(),
+            };
             let row = |((thread, label), cell): ((u32, String), _)| {
                 Row::new(thread, 0, label.into(), &[cell])
             };

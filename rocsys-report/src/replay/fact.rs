@@ -27,7 +27,7 @@ fn annotate(fact: &Fact, earlier: u32, fields: &mut Vec<u8>) {
         Deed::Transfer | Deed::Allocate | Deed::Deallocate => &[bytes],
         Deed::Barrier | Deed::Lock | Deed::Join => &[("waited_for_tid", peer)],
         Deed::Launch => &[("corr_id", fact.order as i64)],
-        Deed::Span | Deed::Work | Deed::Device => &[],
+        Deed::Span | Deed::Work | Deed::Device | Deed::CoroutineEnd => &[],
         Deed::Cancel | Deed::BarrierOfOther | Deed::ThreadName | Deed::Metadata => &[],
     };
     for &(key, value) in values {
@@ -53,6 +53,10 @@ impl Thread {
         match deed {
             Deed::Init | Deed::Abort | Deed::ThreadName | Deed::Metadata | Deed::Device => {
                 facts.keep(thread, fact)
+            }
+            Deed::CoroutineEnd => {
+                facts.add(Key { thread, deed, subject: fact.name, peer, tag }, amount);
+                return Some(());
             }
             _ if deed.is_lasting() => {
                 flow = facts.log.add(

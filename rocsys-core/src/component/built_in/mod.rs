@@ -16,7 +16,7 @@ pub use clocks::*;
 pub use files::*;
 pub use memory::*;
 pub use network::NetworkStats;
-pub use produced::{OfDevice, Sampled};
+pub use produced::{CoroutineLatency, OfDevice, Sampled};
 pub use resources::*;
 
 use super::Component;

@@ -165,6 +165,21 @@ impl Component for OfDevice {
     }
 }
 
+/// `coroutine_latency`, whose values come from the hook in Python.
+#[derive(Clone, Copy, Debug)]
+pub struct CoroutineLatency;
+
+impl Component for CoroutineLatency {
+    fn describe(&self) -> Description {
+        let summary = "Time of each Python coroutine from its start to its finish";
+        Description::new("coroutine_latency", summary, Unit::Nanoseconds).categories(&[Timing])
+    }
+
+    fn open(&self) -> Result<Box<dyn Reader>, Unavailable> {
+        Err(Unavailable("it is measured in Python's hook; use `rocsys python`".into()))
+    }
+}
+
 /// One of upstream's that rocsys lacks, and what to use instead.
 struct Replaced(Description, &'static str);
 
@@ -197,6 +212,7 @@ pub(super) fn family() -> Vec<Arc<dyn Component>> {
     let sampled = Sampled::ALL.into_iter().map(|it| Arc::new(it) as _);
     sampled
         .chain(OfDevice::ALL.map(|it| Arc::new(it) as _))
+        .chain([Arc::new(CoroutineLatency) as _])
         .chain(replaced.map(|it| Arc::new(it) as _))
         .collect()
 }

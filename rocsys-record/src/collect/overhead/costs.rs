@@ -21,7 +21,7 @@ pub struct Costs {
     probes_ps: u64,
     /// What the readings of the components add.
     readings_ps: u64,
-    /// Those to which a front-end has added a cost of its own.
+    /// Those that a front-end has measured.
     revised: Mutex<Vec<CallCost>>,
 }
 
@@ -35,25 +35,26 @@ impl Costs {
         self.probes_ps + self.readings_ps
     }
 
-    /// `added` are a front-end's parts, inside the call and around it.
-    fn record(&self, category: &str, percent: u64, added: [u32; 2]) -> CallCost {
+    fn record(&self, category: &str, percent: u64) -> CallCost {
         let half_ps = (self.probes_ps * percent / 100 + self.readings_ps) / 2;
-        let [inside_ps, outside_ps] =
-            added.map(|ps| u32::try_from(half_ps + u64::from(ps)).unwrap_or(u32::MAX));
-        CallCost { category: category.into(), inside_ps, outside_ps }
+        let half_ps = u32::try_from(half_ps).unwrap_or(u32::MAX);
+        CallCost { category: category.into(), inside_ps: half_ps, outside_ps: half_ps }
     }
 
     /// Those of functions, and of every category of regions.
     pub fn initial(&self) -> Vec<CallCost> {
-        let regions = Category::all().map(|it| self.record(it.name(), relative_cost(it), [0; 2]));
-        [self.record("", 100, [0; 2])].into_iter().chain(regions).collect()
+        let regions = Category::all().map(|it| self.record(it.name(), relative_cost(it)));
+        [self.record("", 100)].into_iter().chain(regions).collect()
     }
 
-    /// `added` are a front-end's parts, inside the call and around it.
-    pub fn revise(&self, category: Category, added: [u32; 2]) {
+    /// For the whole cost that a front-end has measured, inside the call and around it. It finds
+    /// all of the readings around the call, though half of them lie inside.
+    pub fn revise(&self, category: Category, [inside_ps, outside_ps]: [u32; 2]) {
+        let moved_ps = (self.readings_ps / 2).min(outside_ps.into()) as u32;
+        let (inside_ps, outside_ps) = (inside_ps.saturating_add(moved_ps), outside_ps - moved_ps);
         let mut revised = lock(&self.revised);
         revised.retain(|it| it.category != category.name());
-        revised.push(self.record(category.name(), relative_cost(category), added));
+        revised.push(CallCost { category: category.name().into(), inside_ps, outside_ps });
     }
 
     /// The costs that are no longer the initial ones.
