@@ -80,9 +80,9 @@ def perf():
     require_perf()
 
 
-@pytest.fixture(params=["perf", "timer"])
+@pytest.fixture(params=["auto", "timer"])
 def backend(request, monkeypatch):
-    if request.param == "perf":
+    if request.param == "auto":
         require_perf()
     monkeypatch.setenv("ROCSYS_SAMPLING_BACKEND", request.param)
     return request.param

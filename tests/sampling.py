@@ -32,6 +32,12 @@ def stacks(outputs, stem="sampling_cpu_clock", pid=None, threads=None):
     return +amounts
 
 
+def own_timers(outputs):
+    """The seconds that the program has printed for each name, one on a line."""
+    lines = map(str.split, outputs.stdout.splitlines())
+    return {name: float(seconds) for name, seconds in lines}
+
+
 def within(amounts, *names):
     """The amount of the stacks that have all these frames."""
     return sum(amount for path, amount in amounts.items() if set(names) <= set(path))

@@ -309,7 +309,7 @@ def test_the_libraries_that_are_loaded_on_demand_export_only_their_entries():
     guest, counting = having("rocsys_guest_1")
     aligning = {"aligned_alloc", "memalign", "posix_memalign", "pvalloc", "valloc"}
     assert counting == guest | aligning | {"malloc", "calloc", "realloc"}
-    timer, causal = having("pthread_create")
+    (timer,), (causal,) = having("rocsys_timer_call_path"), having("rocsys_causal_visit")
     libc = ctypes.CDLL("libc.so.6")
     assert {name for name in causal - timer if not hasattr(libc, name)} == {"rocsys_causal_visit"}
 

@@ -1,6 +1,7 @@
 """Where the time goes, by perf and by the timer."""
 
 import os
+import signal
 from collections import Counter
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from harness import (
     PROGRAMS,
     ROCSYS,
+    TIME_ALL,
     Outputs,
     Toolchain,
     build,
@@ -17,7 +19,7 @@ from harness import (
     run,
 )
 from pytest import approx  # noqa: PT013
-from sampling import about, sample, sampled_threads, stacks, within
+from sampling import about, own_timers, sample, sampled_threads, stacks, within
 
 TRACKS = """
     SELECT DISTINCT track.name FROM slice JOIN track ON track.id = track_id WHERE category = '{}'
@@ -32,7 +34,9 @@ def program():
 
 def test_a_known_split_comes_out_in_every_output(program, backend):
     sampled = sample(program, "split")
-    assert sampled.summary["samples"]["backend"] == backend
+    assert (
+        sampled.summary["samples"]["backend"] == {"auto": "perf+timer", "timer": "timer"}[backend]
+    )
     expected = approx({"sixty": 60, "thirty": 30, "ten": 10}, abs=3)
 
     def shares(amount_of):
@@ -79,9 +83,9 @@ def test_the_first_thing_that_a_user_types(program):
 @pytest.mark.parametrize("flags", [["-O2"], ["-O0"], ["-O2", "-fno-omit-frame-pointer"]], ids=str)
 def test_waits_have_their_stacks_and_are_never_cut_short(flags, backend):
     sampled = sample(build("sampled.c", *flags), "waits", flags=["--realtime", "1000"])
-    wall = stacks(sampled, "sampling_wall_clock")
+    wall, waited = stacks(sampled, "sampling_wall_clock"), own_timers(sampled)
     for call in ("poll", "ppoll", "select", "pselect"):
-        assert within(wall, "main", "waits", f"in_{call}") == approx(0.3, abs=0.06)
+        assert within(wall, "main", "waits", f"in_{call}") == about(waited[f"in_{call}"])
         assert within(stacks(sampled), f"in_{call}") < 0.02
         assert f"{call} < in_{call} < waits" in sampled.stderr
     percent = {
@@ -93,7 +97,8 @@ def test_waits_have_their_stacks_and_are_never_cut_short(flags, backend):
 
 def test_waits_are_shown_by_default_but_count_in_shares_only_in_real_time(program):
     default = sample(program, "waits")
-    assert within(stacks(default, "sampling_wall_clock"), "in_poll") == approx(0.3, abs=0.06)
+    waited = own_timers(default)["in_poll"]
+    assert within(stacks(default, "sampling_wall_clock"), "in_poll") == about(waited)
     assert (
         float(
             next(row for row in default.rows("sampling_percent") if "work" in row["LABEL"])["SUM"]
@@ -114,10 +119,10 @@ def test_a_stack_much_larger_than_a_sample_is_whole(pointers, backend):
 def test_a_stack_past_the_limit_is_cut_and_counted(program):
     sampled = sample(program, "bottomless", flags=["--cputime"], losses=["stacks-cut"])
     amounts = stacks(sampled)
-    assert sampled.summary["losses"]["stacks-cut"] == round(300 * within(amounts, "[cut]"))
-    # The rest is time in the kernel, which has no callers for an ordinary user.
-    assert amounts.total() == about(0.2)
-    assert within(amounts, "[cut]", "descend") > 0.5 * amounts.total()
+    assert sampled.summary["losses"]["stacks-cut"] == approx(
+        300 * within(amounts, "[cut]"), rel=0.04
+    )
+    assert within(amounts, "[cut]", "descend") == about(0.2)
 
 
 def test_threads_are_numbered_by_creation_and_can_be_chosen(program, backend):
@@ -134,8 +139,8 @@ def test_threads_are_numbered_by_creation_and_can_be_chosen(program, backend):
 
 
 def test_threads_that_end_within_a_period_still_count(program, perf):
-    sampled = sample(program, "short_threads", losses=["stacks-cut"])
-    assert sampled.summary["samples"]["running"] / 1e9 == approx(float(sampled.stdout), rel=0.3)
+    sampled = sample(program, "short_threads")
+    assert sampled.summary["samples"]["running"] / 1e9 == about(float(sampled.stdout))
 
 
 def test_a_thread_that_outlives_main_has_samples(program, backend):
@@ -145,7 +150,7 @@ def test_a_thread_that_outlives_main_has_samples(program, backend):
 
 
 def test_children_have_profiles_of_their_own_on_one_timeline(program, backend):
-    sampled = sample("sh", "-c", f"{program} children; true", losses=["stacks-cut"])
+    sampled = sample("sh", "-c", f"{program} children; true")
     shell, parent, forked, second = sampled.summary["processes"]
     assert [parent["command"], second["command"]] == [
         [str(program), "children"],
@@ -168,10 +173,11 @@ def test_delay_duration_and_frequency(program, backend):
     first = stacks(sample(program, "phases", flags=["--sampling-duration", "0.2"]))
     assert (within(first, "early") > 0.03, within(first, "late")) == (True, 0)
     assert within(first, "early") < 0.25
-    rest = stacks(sample(program, "waits", flags=["-w", "0.75"]), "sampling_wall_clock")
-    assert [within(rest, f"in_{call}") for call in ("poll", "ppoll", "select")] == approx(
-        [0, 0, 0.15], abs=0.05
-    )
+    delayed = sample(program, "waits", flags=["-w", "0.75"])
+    rest, waited = stacks(delayed, "sampling_wall_clock"), own_timers(delayed)
+    assert within(rest, "in_poll") + within(rest, "in_ppoll") == 0
+    assert 0 < within(rest, "in_select") < waited["in_select"] - 0.1
+    assert within(rest, "in_pselect") == about(waited["in_pselect"])
     assert "no sample was taken" in sample(program, "brief", flags=["-w", "100"]).stderr
 
 
@@ -186,9 +192,8 @@ def test_kernel_time_never_goes_to_a_function_that_makes_no_system_call(program,
     sampled = sample(program, "loads_and_computes")
     amounts, (loading, computing) = stacks(sampled), map(float, sampled.stdout.split())
     share = within(amounts, "compute") / amounts.total()
-    assert share == approx(computing / (loading + computing), abs=0.08)
-    if backend == "timer":
-        assert within(amounts, "load") / amounts.total() == approx(1 - share, abs=0.05)
+    assert share == approx(computing / (loading + computing), abs=0.05)
+    assert within(amounts, "load") / amounts.total() == approx(1 - share, abs=0.05)
 
 
 def test_a_split_among_functions_that_are_mostly_in_the_kernel(program, perf):
@@ -198,7 +203,9 @@ def test_a_split_among_functions_that_are_mostly_in_the_kernel(program, perf):
 
 
 def test_overflow_of_an_event_and_counters_go_to_their_stacks(program, perf):
-    overflow = sample(program, "faults", flags=["--sample-overflow", "perf::PAGE-FAULTS", "500"])
+    # The page of a fault may be the stack's own, of which perf then copies nothing.
+    flags, losses = ["--sample-overflow", "perf::PAGE-FAULTS", "500"], ["stacks-cut"]
+    overflow = sample(program, "faults", flags=flags, losses=losses)
     counts = stacks(overflow, "sampling_counters")
     assert within(counts, "faults", "touch") == approx(50000, abs=1500)
     assert within(counts, "work") <= 500
@@ -206,9 +213,9 @@ def test_overflow_of_an_event_and_counters_go_to_their_stacks(program, perf):
     assert tracks[0]["name"].startswith("Thread 0 Overflow (S) ")
 
     clock = sample(program, "brief", flags=["--sample-overflow", "PERF_COUNT_SW_CPU_CLOCK", "2000"])
-    assert within(stacks(clock, "sampling_wall_clock"), "work") == approx(0.3, rel=0.3)
+    assert within(stacks(clock), "work") == about(0.3)
 
-    counted = sample(program, "faults", flags=["-C", "perf::PAGE-FAULTS"])
+    counted = sample(program, "faults", flags=["-C", "perf::PAGE-FAULTS"], losses=losses)
     assert within(stacks(counted, "sampling_counters"), "faults", "touch") == approx(50000, rel=0.1)
     assert within(stacks(counted), "work") == about(0.2)
 
@@ -229,7 +236,7 @@ def test_samples_survive_sigkill(program, backend):
 
 
 def test_stacks_pass_through_stubs_to_the_original_addresses(program, backend):
-    flags = ["-S", "cputime", "--sampling-freq", "1000", "--trace", "off"]
+    flags = ["-S", "cputime", "--sampling-freq", "1000", "--trace", "off", *TIME_ALL]
     sampled = sample(program, "many_calls", flags=flags, verb="instrument", losses=["stacks-cut"])
     assert sampled.totals["tiny"] == 10_000_000
     amounts = stacks(sampled)
@@ -306,8 +313,11 @@ def test_a_bad_value_is_refused_by_name_before_the_program_starts(flags, named):
 def test_the_program_finds_its_surroundings_as_they_were(perf):
     script = "env | grep -v '^_='; ulimit -n; ls /proc/self/fd; grep Sig[BIC] /proc/self/status"
     launcher = ["prlimit", "--nofile=512:"]
-    sampled = sample("sh", "-c", script, launcher=launcher, losses=["stacks-cut"])
-    assert sampled.stdout == output_of(*launcher, "sh", "-c", script)
+    *alone, caught = output_of(*launcher, "sh", "-c", script).split()
+    for backend, handlers in [("auto", 1 << (signal.SIGURG - 1)), ("perf", 0)]:
+        flags = ["--sampling-backend", backend]
+        *seen, own = sample("sh", "-c", script, flags=flags, launcher=launcher).stdout.split()
+        assert (seen, int(own, 16)) == (alone, int(caught, 16) | handlers)
 
 
 def test_a_program_that_starts_its_own_collector_can_be_sampled(perf):
@@ -331,12 +341,6 @@ def test_stacks_of_real_programs_reach_their_roots(command, backend):
     sampled = sample(*command, flags=["-f", "1000"], losses=["stacks-cut"])
     summary = sampled.summary
     cut = summary["losses"].get("stacks-cut", 0)
-    if backend == "timer":
-        # Open MPI unloads its plug-ins at once, so the timer may find them gone.
-        for process in summary["processes"]:
-            amounts = stacks(sampled, "sampling_wall_clock", process["pid"])
-            gone = [it for it in amounts if "[cut]" in it and any("mca_" in name for name in it)]
-            cut -= round(1000 * sum(amounts[it] for it in gone))
     assert cut <= 0.01 * summary["samples"]["count"]
     assert summary["samples"]["count"] > 300
 

@@ -137,7 +137,9 @@ pub enum Message {
         /// The guest.
         guest: u64,
         /// The meter, or 0.
-        meter: u64,
+        meter: u32,
+        /// The timer's library, or 0.
+        timer: u32,
         /// The length of the name, or 0.
         first_len: u64,
     },
@@ -167,8 +169,8 @@ impl Message {
             Self::Hooks([[a, b], [c, d]]) => [8, a, b, c, d],
             Self::Opened { token, image } => [9, token, image, 0, 0],
             Self::Exec { token, parent, path_len } => [10, token, parent, path_len, 0],
-            Self::Preload { memory, guest, meter, first_len } => {
-                [11, memory, guest, meter, first_len]
+            Self::Preload { memory, guest, meter, timer, first_len } => {
+                [11, memory, guest, u64::from(meter) | u64::from(timer) << 32, first_len]
             }
             Self::ExecFailed => [12, 0, 0, 0, 0],
             Self::Delegate { len } => [13, len, 0, 0, 0],
@@ -195,7 +197,13 @@ impl Message {
             8 => Self::Hooks([[a, b], [c, d]]),
             9 => Self::Opened { token: a, image: b },
             10 => Self::Exec { token: a, parent: b, path_len: c },
-            11 => Self::Preload { memory: a, guest: b, meter: c, first_len: d },
+            11 => Self::Preload {
+                memory: a,
+                guest: b,
+                meter: c as u32,
+                timer: (c >> 32) as u32,
+                first_len: d,
+            },
             12 => Self::ExecFailed,
             13 => Self::Delegate { len: a },
             _ => return None,

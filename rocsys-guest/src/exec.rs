@@ -145,7 +145,7 @@ fn run_preloaded(
     environment: Environment<'_>,
     run: &dyn Fn(Strings) -> isize,
 ) -> Result<isize, Errno> {
-    let Message::Preload { memory, guest, meter, first_len } = order else {
+    let Message::Preload { memory, guest, meter, timer, first_len } = order else {
         return Err(sys::EPIPE);
     };
     let mut first_library = [0; 128];
@@ -154,8 +154,9 @@ fn run_preloaded(
     // The loader would complain of a path that went away with the collector.
     let open = |number, access| Descriptor::open_others(process.holder_pid, number, access);
     let (memory, guest) = (open(memory, sys::READ_WRITE)?, open(guest, sys::READ_ONLY)?);
-    let meter = (meter != 0).then(|| open(meter, sys::READ_ONLY)).transpose()?;
-    let descriptors = [socket, &memory, &guest].into_iter().chain(&meter);
+    let optional = |it: u32| (it != 0).then(|| open(it.into(), sys::READ_ONLY)).transpose();
+    let (meter, timer) = (optional(meter)?, optional(timer)?);
+    let descriptors = [socket, &memory, &guest].into_iter().chain(&meter).chain(&timer);
 
     // SAFETY: only a signal handler that calls `exec` could use it meanwhile.
     let room = unsafe {

@@ -37,7 +37,8 @@ APART void phases(void) { early(), late(); }
 static const struct timespec A_WHILE = {0, 300000000};
 #define WAITS(call) \
     double start = seconds(CLOCK_MONOTONIC); \
-    CHECK((call) == 0 && seconds(CLOCK_MONOTONIC) - start >= 0.3)
+    CHECK((call) == 0 && seconds(CLOCK_MONOTONIC) - start >= 0.3); \
+    printf("%s %f\n", __func__, seconds(CLOCK_MONOTONIC) - start)
 APART void in_poll(void) { WAITS(poll(0, 0, 300)); }
 APART void in_ppoll(void) { WAITS(ppoll(0, 0, &A_WHILE, 0)); }
 APART void in_select(void) { WAITS(select(0, 0, 0, 0, &(struct timeval){0, 300000})); }

@@ -1,10 +1,14 @@
 /* Programs that a timer's signal could harm, or that could stop it. */
 #define _GNU_SOURCE
 #include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <threads.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -83,5 +87,32 @@ static void exec_from_a_thread(void) {
     pthread_create(&thread, 0, replace, 0), pause();
 }
 
+static void waits_for_the_signal(void) {
+    sigset_t urgent, pending;
+    sigemptyset(&urgent), sigaddset(&urgent, SIGURG), sigprocmask(SIG_BLOCK, &urgent, 0);
+    work();
+    CHECK(!sigpending(&pending) && !sigismember(&pending, SIGURG));
+    kill(getpid(), SIGURG);
+    CHECK(sigtimedwait(&urgent, 0, &(struct timespec){0}) == SIGURG);
+}
+
+/* Any signal handler that returns ends this process. */
+static void filters_its_calls(void) {
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_rt_sigreturn, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    CHECK(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &(struct sock_fprog){4, code}));
+    work();
+}
+
+static void shows_its_timers(void) {
+    FILE *timers = fopen("/proc/self/timers", "r");
+    for (int byte; (byte = getc(timers)) != EOF;) putchar(byte);
+}
+
 SCENARIOS(work, tiny_signal_stack, tiny_fiber, jumps, iso_signal, interrupts_itself, main_ends_first,
-          c11_thread, exec_from_a_thread)
+          c11_thread, exec_from_a_thread, waits_for_the_signal, filters_its_calls, shows_its_timers)

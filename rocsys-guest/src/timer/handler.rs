@@ -2,32 +2,90 @@
 
 use core::ffi::c_int;
 use core::ptr;
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use rocsys_format::timer::{STACK_WORDS, Slot, kind};
+use rocsys_format::timer::{Board, MAX_STACK_WORDS, SLOT_WORDS, Slot, kind};
 
 use super::causal::{self, Alarm};
 use super::libc::{self, Context, SignalInfo};
 use super::threads::{MARK, Thread};
-use super::{board, post, signals};
+use super::{board, signals};
 
 const SI_TIMER: c_int = -2;
 const PAGE: u64 = 4096;
 
-/// Copies as much as is sure to be there: the thread's own stack up to its top, but of a fiber's or
-/// a signal handler's only the rest of the page.
-fn copy_stack(stack_pointer: u64, slot: &Slot) {
-    let own = Thread::current().filter(|thread| thread.stack.contains(&stack_pointer));
-    let top = own.map_or(stack_pointer.next_multiple_of(PAGE), |thread| thread.stack.end);
-    let words = ((top - stack_pointer) as usize / 8).min(STACK_WORDS);
-    for (index, word) in slot.stack.iter().take(words).enumerate() {
-        // SAFETY: the memory is mapped. This is no `memcpy`, which a sanitizer would check.
-        word.store(
-            unsafe { ptr::read_volatile((stack_pointer as *const u64).add(index)) },
-            Relaxed,
-        );
+/// # Safety
+/// `address` must be mapped.
+unsafe fn read_word(address: u64) -> u64 {
+    // SAFETY: passed on to the caller. This is no `memcpy`, which a sanitizer would check.
+    unsafe { ptr::read_volatile(address as *const u64) }
+}
+
+/// The kernel delivers the timer's signal as the thread leaves it, so the registers tell whether
+/// the timer expired in there.
+fn was_in_kernel(context: &Context, thread: &Thread) -> bool {
+    // An interrupt in the middle of a string instruction looks like a fault too.
+    let has_faulted = || {
+        let faults = libc::page_faults();
+        thread.page_faults.replace(faults) != faults
+    };
+    context.follows_system_call() || context.resumes_instruction() && has_faulted()
+}
+
+/// Posts the stack from `low` upwards. Without its `top`, as on a fiber, the copy may end early.
+fn post_stack(board: &Board, low: u64, top: Option<u64>, describe: impl FnOnce(&Slot)) -> bool {
+    let words = top.map_or(SLOT_WORDS, |top| (top - low) as usize / 8);
+    let fill = |slot: &Slot, copy: &[AtomicU64]| {
+        describe(slot);
+        if top.is_some() {
+            for (word, address) in copy.iter().zip((low..).step_by(8)) {
+                // SAFETY: a thread's own stack is mapped above its stack pointer.
+                word.store(unsafe { read_word(address) }, Relaxed);
+            }
+        } else {
+            let copied = libc::read_own_memory(low, copy);
+            // An earlier sample's return addresses must not pass for this one's.
+            copy[copied..].iter().for_each(|word| word.store(0, Relaxed));
+        }
+    };
+    words <= MAX_STACK_WORDS && board.post(words, fill)
+}
+
+fn sample(board: &Board, thread: &Thread, context: &Context, periods: u32) {
+    let (registers, is_in_kernel) = (context.registers(), was_in_kernel(context, thread));
+    let low = registers[Context::STACK_POINTER] & !7;
+    let top = thread.stack.contains(&low).then_some(thread.stack.end);
+    let may_be_large = top.is_none() && board.has_large_stacks.load(Relaxed) != 0;
+    thread.allowance.earn(u64::from(periods) * board.period_ns.load(Relaxed));
+
+    if let perf_bytes @ 1.. = u64::from(board.perf_stack_bytes.load(Relaxed)) {
+        // perf's copy ends at the first page that has never been touched.
+        for address in (low..top.unwrap_or(low).min(low + perf_bytes)).step_by(PAGE as usize) {
+            // SAFETY: a thread's own stack is mapped above its stack pointer.
+            unsafe { read_word(address) };
+        }
+        let is_seen = !is_in_kernel || board.perf_sees_kernel.load(Relaxed) != 0;
+        if is_seen && top.map_or(!may_be_large, |top| top - low <= perf_bytes) {
+            return;
+        }
     }
-    slot.stack_bytes.store(8 * words as u32, Relaxed);
+
+    let describe = |slot: &Slot, periods| {
+        let kind = if is_in_kernel { kind::KERNEL_SAMPLE } else { kind::SAMPLE };
+        thread.describe(slot, kind, periods, registers);
+    };
+    if !may_be_large && post_stack(board, low, top, |slot| describe(slot, periods)) {
+        return;
+    }
+    if !may_be_large && top.is_none_or(|top| top - low <= 8 * SLOT_WORDS as u64) {
+        board.lost.fetch_add(periods.into(), Relaxed);
+        return;
+    }
+    // A sample for which the thread cannot afford to wait adds its weight to the next.
+    let periods = periods.saturating_add(thread.skipped_periods.get());
+    let answer = thread.allowance.request(board, |slot| describe(slot, periods), |_| ());
+    thread.skipped_periods.set(if answer.is_some() { 0 } else { periods });
 }
 
 /// # Safety
@@ -51,13 +109,10 @@ pub unsafe extern "C" fn handle(number: c_int, info: &SignalInfo, context: &Cont
         return;
     }
     // The kernel looks at these timers only at its own ticks, so one signal may stand for several.
-    let (periods, registers) = (info.overruns.saturating_add(1), context.registers());
+    let periods = info.overruns.saturating_add(1);
     if causal::IS_BUILT {
-        return causal::take_sample(context, periods, board.period_ns.load(Relaxed));
+        causal::take_sample(context, periods, board.period_ns.load(Relaxed));
+    } else if let Some(thread) = Thread::current() {
+        sample(board, thread, context, periods);
     }
-    let is_posted = post(kind::SAMPLE, periods, |slot| {
-        slot.registers.iter().zip(registers).for_each(|(place, value)| place.store(value, Relaxed));
-        copy_stack(registers[Context::STACK_POINTER] & !7, slot);
-    });
-    board.lost.fetch_add(if is_posted { 0 } else { periods.into() }, Relaxed);
 }

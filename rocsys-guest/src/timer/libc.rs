@@ -3,8 +3,8 @@
 use core::ffi::{CStr, c_char, c_int, c_long, c_uint, c_void};
 use core::marker::PhantomData;
 use core::ptr;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 pub const OPEN: c_long = 2;
 pub const CLOSE: c_long = 3;
@@ -19,21 +19,24 @@ const GETPID: c_long = 39;
 pub const FCNTL: c_long = 72;
 pub const READLINK: c_long = 89;
 pub const GETRLIMIT: c_long = 97;
+const GETRUSAGE: c_long = 98;
 const GETTID: c_long = 186;
+const FUTEX: isize = 202;
 pub const TIMER_CREATE: c_long = 222;
 pub const TIMER_SETTIME: c_long = 223;
 pub const TIMER_DELETE: c_long = 226;
 const CLOCK_GETTIME: c_long = 228;
 pub const PERF_EVENT_OPEN: c_long = 298;
+const PROCESS_VM_READV: c_long = 310;
 
-pub const THREAD_CPU_CLOCK: usize = 3;
+const THREAD_CPU_CLOCK: usize = 3;
 /// `O_RDWR | O_CLOEXEC`
 pub const READ_WRITE_FILE: usize = 0x8_0002;
 /// `PROT_READ | PROT_WRITE`
 pub const READ_WRITE: usize = 3;
 pub const MAP_SHARED: usize = 1;
 /// `MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE`
-pub const MAP_FRESH: usize = 0x4022;
+const MAP_FRESH: usize = 0x4022;
 
 /// `sigset_t`
 pub type SignalSet = [u64; 16];
@@ -64,7 +67,8 @@ pub struct SignalInfo {
 pub struct Context {
     before: [u64; 5],
     registers: [u64; 17],
-    between: [u64; 15],
+    flags: u64,
+    between: [u64; 14],
     /// The signals that were blocked.
     pub mask: u64,
 }
@@ -79,6 +83,42 @@ impl Context {
         [13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16]
             .map(|place| self.registers[place])
     }
+
+    /// `syscall` leaves the address after it in `rcx`, and the flags in `r11`.
+    pub fn follows_system_call(&self) -> bool {
+        let [_, _, _, r11, .., rcx, _, rip] = self.registers;
+        rcx == rip && r11 == self.flags
+    }
+
+    /// Whether an instruction was begun and will be run again, as after a page fault.
+    pub fn resumes_instruction(&self) -> bool {
+        const RESUME_FLAG: u64 = 1 << 16;
+        self.flags & RESUME_FLAG != 0
+    }
+}
+
+/// Those that an unwinder needs of the calling function, in the order of their DWARF numbers.
+#[inline(always)]
+pub fn own_registers() -> [u64; 17] {
+    let mut registers = [0; 17];
+    // SAFETY: this only writes to the array.
+    unsafe {
+        core::arch::asm!(
+            "mov [rdi + 8 * 3], rbx",
+            "mov [rdi + 8 * 6], rbp",
+            "mov [rdi + 8 * 7], rsp",
+            "mov [rdi + 8 * 12], r12",
+            "mov [rdi + 8 * 13], r13",
+            "mov [rdi + 8 * 14], r14",
+            "mov [rdi + 8 * 15], r15",
+            "2: lea rax, [rip + 2b]",
+            "mov [rdi + 8 * 16], rax",
+            in("rdi") registers.as_mut_ptr(),
+            out("rax") _,
+            options(nostack, preserves_flags),
+        );
+    }
+    registers
 }
 
 unsafe extern "C" {
@@ -89,6 +129,7 @@ unsafe extern "C" {
     pub fn free(memory: *mut c_void);
     pub safe fn pthread_self() -> usize;
     safe fn __errno_location() -> *mut c_int;
+    fn dlopen(name: *const c_char, flags: c_int) -> Option<ptr::NonNull<c_void>>;
     fn dlsym(handle: *mut c_void, name: *const c_char) -> usize;
     fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> usize;
 }
@@ -147,12 +188,18 @@ impl<T: Copy> Next<T> {
     /// The first call is not safe in a signal handler.
     pub fn get(&self) -> Option<T> {
         const RTLD_NEXT: *mut c_void = ptr::without_provenance_mut(usize::MAX);
+        const RTLD_LAZY: c_int = 1;
         if self.address.load(Relaxed) == 0 {
             // SAFETY: both are C strings.
             let found = unsafe {
                 match self.version {
                     Some(version) => dlvsym(RTLD_NEXT, self.name.as_ptr(), version.as_ptr()),
-                    None => dlsym(RTLD_NEXT, self.name.as_ptr()),
+                    None => match dlsym(RTLD_NEXT, self.name.as_ptr()) {
+                        // Before glibc 2.34 the program may lack it, or have it only in a plug-in.
+                        0 => dlopen(c"libpthread.so.0".as_ptr(), RTLD_LAZY)
+                            .map_or(0, |library| dlsym(library.as_ptr(), self.name.as_ptr())),
+                        found => found,
+                    },
                 }
             };
             self.address.store(found, Relaxed);
@@ -183,6 +230,49 @@ impl Drop for KeptErrno {
 pub fn ids() -> (u32, u32) {
     // SAFETY: the calls take no arguments.
     unsafe { (syscall(GETPID) as u32, syscall(GETTID) as u32) }
+}
+
+/// Those of the calling thread so far.
+pub fn page_faults() -> u64 {
+    const RUSAGE_THREAD: usize = 1;
+    let mut usage = [0_u64; 18];
+    // SAFETY: `usage` has the size of `struct rusage`.
+    unsafe { syscall(GETRUSAGE, RUSAGE_THREAD, &mut usage) };
+    usage[8].wrapping_add(usage[9])
+}
+
+/// The address of zeroed memory, which takes room only as it is used.
+pub fn map_fresh(bytes: usize) -> Option<usize> {
+    // SAFETY: a new mapping replaces nothing.
+    let address =
+        unsafe { syscall(MMAP, 0_usize, bytes, READ_WRITE, MAP_FRESH, -1_isize, 0_usize) };
+    usize::try_from(address).ok()
+}
+
+/// Copies up to the first page that is not mapped. Returns how many words that were.
+pub fn read_own_memory(address: u64, copy: &[AtomicU64]) -> usize {
+    let bytes = size_of_val(copy);
+    let (to, from) = ([copy.as_ptr() as usize, bytes], [address as usize, bytes]);
+    // SAFETY: both have the layout of `struct iovec`, and atomics may be written at any time.
+    let copied = unsafe {
+        syscall(PROCESS_VM_READV, ids().1 as usize, &to, 1_usize, &from, 1_usize, 0_usize)
+    };
+    usize::try_from(copied).map_or(0, |bytes| bytes / 8)
+}
+
+/// Sleeps while `word` is `value`, for less than a second.
+pub fn futex_wait(word: &AtomicU32, value: u32, nanoseconds: u64) {
+    const WAIT: usize = 0;
+    let timeout = [0, nanoseconds];
+    let arguments = [word.as_ptr() as usize, WAIT, value as usize, timeout.as_ptr() as usize, 0, 0];
+    // SAFETY: the array has the layout of `struct timespec`.
+    unsafe { system_call(FUTEX, arguments) };
+}
+
+pub fn futex_wake(word: &AtomicU32) {
+    const WAKE: usize = 1;
+    // SAFETY: the pointer is valid.
+    unsafe { system_call(FUTEX, [word.as_ptr() as usize, WAKE, 1, 0, 0, 0]) };
 }
 
 const CLOCK_MONOTONIC: usize = 1;

@@ -1,24 +1,27 @@
-//! The library that samples a program where perf is refused. It is built as an image of its own,
-//! since it stays preloaded in all the program's descendants.
+//! The library that takes the samples which perf cannot: those in the kernel and on large stacks,
+//! or all where perf is refused. It is an image of its own, since it wraps functions of the C library.
 //!
 //! Each thread gets a timer on its own CPU time. That expires only while the thread runs, so its
 //! signal does not cut waits short.
 
 #![cfg_attr(guest_image, no_std)]
 
+mod call_paths;
 mod causal;
 mod handler;
 mod libc;
+mod request;
 mod signals;
 mod stacks;
 mod threads;
+mod withdrawal;
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ptr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
-use rocsys_format::timer::{BOARD_NAME, BOARD_VARIABLE, Board, Slot, kind};
+use rocsys_format::timer::{BOARD_NAME, BOARD_PLACEHOLDER, BOARD_VARIABLE, Board, Slot, kind};
 
 use self::libc::Next;
 
@@ -46,17 +49,22 @@ core::arch::global_asm!(
     "rust_eh_personality: ud2"
 );
 
-/// The board, if this process has one.
+/// The board, if this process has one and is still sampled.
 fn board() -> Option<&'static Board> {
     // SAFETY: it is null or stays mapped, and any contents are valid.
-    unsafe { BOARD.load(Acquire).as_ref() }
+    unsafe { BOARD.load(Acquire).as_ref() }.filter(|_| !withdrawal::has_withdrawn())
 }
 
 fn map_board() -> Option<*mut Board> {
+    static PATH: [u8; BOARD_PLACEHOLDER.len()] = BOARD_PLACEHOLDER;
     // SAFETY: the strings end with a null byte, and the buffer has the stated length.
     unsafe {
-        let path =
-            libc::getenv(BOARD_VARIABLE.as_ptr()).as_ref().map(|path| CStr::from_ptr(path))?;
+        // The compiler must not assume the bytes, which the collector may have replaced in the file.
+        let own = CStr::from_bytes_until_nul(core::hint::black_box(&PATH)).ok()?;
+        let path = match own.is_empty() {
+            true => CStr::from_ptr(libc::getenv(BOARD_VARIABLE.as_ptr()).as_ref()?),
+            false => own,
+        };
         // The collector may be long gone, and its id be that of another process.
         let mut target = [0; 64];
         libc::syscall(libc::READLINK, path.as_ptr(), target.as_mut_ptr(), target.len());
@@ -97,6 +105,8 @@ extern "C" fn start() {
     }
     let _errno = libc::KeptErrno::new();
     signals::resolve();
+    withdrawal::PRCTL.get();
+    libc::fast_monotonic_ns();
     let Some(mapped) = map_board() else { return };
     // SAFETY: it stays mapped, and any contents are valid.
     let board = unsafe { &*mapped };
@@ -115,17 +125,24 @@ extern "C" fn start() {
 
 /// Safe in a signal handler. False if there was no room.
 fn post(kind: u32, detail: u32, fill: impl FnOnce(&Slot)) -> bool {
-    let (pid, tid) = libc::ids();
-    let write = |slot: &Slot| {
-        slot.kind.store(kind, Relaxed);
-        slot.pid.store(pid, Relaxed);
-        slot.tid.store(tid, Relaxed);
-        slot.detail.store(detail, Relaxed);
-        slot.unloads.store(UNLOADS.load(Relaxed), Relaxed);
-        slot.time_ns.store(libc::monotonic_ns(), Relaxed);
+    let write = |slot: &Slot, _: &_| {
+        describe(slot, kind, libc::ids().1, detail);
         fill(slot);
     };
-    pid == PID.load(Relaxed) && board().is_some_and(|board| board.post(write))
+    is_own_process() && board().is_some_and(|board| board.post(0, write))
+}
+
+fn is_own_process() -> bool {
+    libc::ids().0 == PID.load(Relaxed)
+}
+
+fn describe(slot: &Slot, kind: u32, tid: u32, detail: u32) {
+    slot.kind.store(kind, Relaxed);
+    slot.pid.store(PID.load(Relaxed), Relaxed);
+    slot.tid.store(tid, Relaxed);
+    slot.detail.store(detail, Relaxed);
+    slot.unloads.store(UNLOADS.load(Relaxed), Relaxed);
+    slot.time_ns.store(libc::fast_monotonic_ns(), Relaxed);
 }
 
 /// Another library may take the place of this one, and the collector must then look again.

@@ -8,8 +8,10 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicI32, AtomicU32, AtomicUsize};
 
 use super::libc::{self, Action, Context, Next, SignalInfo, SignalSet};
-use super::{handler, stacks};
+use super::{handler, stacks, withdrawal};
 
+/// A set with fewer signals than this was made by naming them.
+const FEW: u32 = 20;
 const SIG_UNBLOCK: c_int = 1;
 const SIG_SETMASK: c_int = 2;
 const SA_SIGINFO: c_uint = 4;
@@ -151,13 +153,17 @@ unsafe fn change_mask(
     new: *const SignalSet,
     old: *mut SignalSet,
 ) -> c_int {
-    // The kernel reads only the first word, and so a caller may pass no more.
-    let mut spared = [0; 16];
-    // SAFETY: passed on to the caller.
-    unsafe {
-        let given = new.cast::<u64>().as_ref().inspect(|&given| spared[0] = given & !bit());
-        real.get().map_or(-1, |real| real(how, given.map_or(ptr::null(), |_| &spared), old))
+    // SAFETY: passed on to the caller. The kernel reads only the first word, and so a caller may
+    // pass no more.
+    let given = unsafe { new.cast::<u64>().as_ref() }.copied();
+    // A program that blocks this signal among only a few may mean to wait for it.
+    if how != SIG_UNBLOCK && given.is_some_and(|it| it & bit() != 0 && it.count_ones() < FEW) {
+        withdrawal::withdraw();
     }
+    let mut spared = [0; 16];
+    spared[0] = given.unwrap_or(0) & if withdrawal::has_withdrawn() { u64::MAX } else { !bit() };
+    // SAFETY: passed on to the caller.
+    real.get().map_or(-1, |real| unsafe { real(how, given.map_or(ptr::null(), |_| &spared), old) })
 }
 
 #[cfg_attr(guest_image, unsafe(no_mangle))]

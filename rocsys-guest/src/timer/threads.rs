@@ -8,11 +8,14 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_format::causal::{Account, Exchange};
-use rocsys_format::timer::kind;
+use rocsys_format::timer::{Slot, kind};
 
+use super::call_paths::CallPaths;
 use super::causal::{self, Alarm, Pace};
 use super::libc::{self, Next};
+use super::request::Allowance;
 use super::stacks::SignalStack;
+use super::withdrawal::{self, Timer};
 use super::{announce_child, board, post, signals};
 
 type Routine = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
@@ -37,7 +40,14 @@ pub struct Thread {
     /// The part of its own stack that is sure to be mapped above the stack pointer.
     pub stack: Range<u64>,
     pub signal_stack: SignalStack,
-    timer: Cell<Option<c_int>>,
+    tid: Cell<u32>,
+    timer: Cell<Option<Timer>>,
+    /// How many it had when the handler last asked.
+    pub page_faults: Cell<u64>,
+    pub allowance: Allowance,
+    /// The periods that its next request stands for too.
+    pub skipped_periods: Cell<u32>,
+    pub call_paths: CallPaths,
     /// What a causal run has in place of the timer, if it may use perf.
     pub alarm: Cell<Option<Alarm>>,
     pub pace: Pace,
@@ -51,6 +61,12 @@ impl Thread {
         unsafe { GET_SPECIFIC.get()?(key).as_ref() }
     }
 
+    /// Fills in a message of this thread, without a system call.
+    pub fn describe(&self, slot: &Slot, kind: u32, detail: u32, registers: [u64; 17]) {
+        super::describe(slot, kind, self.tid.get(), detail);
+        slot.registers.iter().zip(registers).for_each(|(place, value)| place.store(value, Relaxed));
+    }
+
     /// `top` is near that of a stack of `size` bytes.
     fn begin(top: usize, size: usize, account: Account) -> Option<()> {
         // The C library's data above `top` may count towards the size.
@@ -58,24 +74,25 @@ impl Thread {
         let (key, set_specific) = (KEY.load(Relaxed).checked_sub(1)?, SET_SPECIFIC.get()?);
         // SAFETY: the mapping is new, and stays until `end`.
         let thread = unsafe {
-            let (access, none) = (libc::READ_WRITE, 0_usize);
-            let mapped = libc::syscall(
-                libc::MMAP,
-                none,
-                MAPPING_BYTES,
-                access,
-                libc::MAP_FRESH,
-                -1_isize,
-                none,
-            );
-            let guard = usize::try_from(mapped).ok()?;
-            libc::syscall(libc::MPROTECT, guard, PAGE, none);
+            let guard = libc::map_fresh(MAPPING_BYTES)?;
+            libc::syscall(libc::MPROTECT, guard, PAGE, 0_usize);
             let (place, signal_stack) = (
                 (guard + MAPPING_BYTES - PAGE) as *mut Self,
                 SignalStack::new(guard + PAGE, SIGNAL_STACK_BYTES),
             );
-            let (timer, alarm) = Default::default();
-            place.write(Self { stack, signal_stack, timer, alarm, pace: Pace::new(account) });
+            let (tid, timer, page_faults, skipped_periods, alarm) = Default::default();
+            place.write(Self {
+                stack,
+                signal_stack,
+                tid,
+                timer,
+                page_faults,
+                allowance: Allowance::new(),
+                skipped_periods,
+                call_paths: CallPaths::new(),
+                alarm,
+                pace: Pace::new(account),
+            });
             set_specific(key, place);
             &*place
         };
@@ -88,6 +105,7 @@ impl Thread {
         const SIGEV_THREAD_ID: u64 = 4;
         let Some(board) = board() else { return };
         let (mut event, mut timer, tid) = ([0_u64; 8], 0, libc::ids().1);
+        self.tid.set(tid);
         event[..3].copy_from_slice(&[
             MARK as u64,
             SIGEV_THREAD_ID << 32 | signals::number() as u64,
@@ -104,11 +122,14 @@ impl Thread {
                 Err(errno) => lab.perf_errno.store(errno as u32, Relaxed),
             }
         }
+        let clock = board.clock.load(Relaxed) as isize;
         // SAFETY: these have the layouts of `struct sigevent` and `struct itimerspec`.
         unsafe {
-            if libc::syscall(libc::TIMER_CREATE, libc::THREAD_CPU_CLOCK, &event, &mut timer) == 0 {
-                self.timer.set(Some(timer));
-                libc::syscall(libc::TIMER_SETTIME, timer as usize, 0_usize, &times, 0_usize);
+            if libc::syscall(libc::TIMER_CREATE, clock, &event, &mut timer) == 0 {
+                self.timer.set(Timer::adopt(timer));
+                if self.timer.get().is_some() {
+                    libc::syscall(libc::TIMER_SETTIME, timer as usize, 0_usize, &times, 0_usize);
+                }
             } else if let Some(lab) = causal::lab() {
                 lab.unsampled_threads.fetch_add(1, Relaxed);
             }
@@ -122,6 +143,10 @@ pub const MARK: usize = usize::from_le_bytes(*b"rocsys\0\x80");
 /// # Safety
 /// For the C library to call, with the value of the key.
 unsafe extern "C" fn end(thread: *const Thread) {
+    // A seccomp filter may forbid the calls that would tidy up.
+    if withdrawal::has_withdrawn() {
+        return;
+    }
     let _errno = libc::KeptErrno::new();
     // SAFETY: passed on to the caller. The key is null by now, so nothing uses the mapping again.
     unsafe {
@@ -130,7 +155,10 @@ unsafe extern "C" fn end(thread: *const Thread) {
             pace.pay(lab);
             pace.account.enter(&lab.delays, Exchange::give(libc::pthread_self()));
         }
-        (*thread).timer.take().map(|timer| libc::syscall(libc::TIMER_DELETE, timer as usize));
+        if let Some(timer) = (*thread).timer.take() {
+            timer.delete();
+        }
+        (*thread).call_paths.free();
         if (*thread).signal_stack.withdraw() {
             libc::syscall(libc::MUNMAP, thread as usize + PAGE - MAPPING_BYTES, MAPPING_BYTES);
         }
@@ -145,6 +173,7 @@ extern "C" fn after_fork() {
         thread.alarm.set(None);
         causal::lab().inspect(|_| thread.pace.has_waited());
     }
+    withdrawal::forget_timers();
     if announce_child() {
         thread.inspect(|thread| thread.arm());
     }

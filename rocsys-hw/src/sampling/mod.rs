@@ -96,17 +96,19 @@ impl Rings {
         self.stack_bytes
     }
 
-    /// Waits until some ring is filling up, or for this long.
-    pub fn wait(&mut self, timeout: Duration) {
+    /// Waits until some ring is filling up, or for this long. True if `other` became readable.
+    pub fn wait(&mut self, timeout: Duration, other: Option<BorrowedFd<'_>>) -> bool {
         let mut rings: Vec<_> = self.rings.iter_mut().filter(|ring| ring.is_pollable).collect();
         // SAFETY: the rings, which own the descriptors, outlive this function.
         let borrow = |ring: &&mut Ring| unsafe { BorrowedFd::borrow_raw(ring.sampler.as_raw_fd()) };
-        let mut polled: Vec<_> =
-            rings.iter().map(|ring| PollFd::new(borrow(ring), PollFlags::POLLIN)).collect();
+        let all = rings.iter().map(borrow).chain(other);
+        let mut polled = Vec::from_iter(all.map(|it| PollFd::new(it, PollFlags::POLLIN)));
         let _ = ppoll(&mut polled, Some(timeout.into()), None);
+        let is_readable = polled.get(rings.len()).is_some_and(|it| it.any() == Some(true));
         for (ring, polled) in rings.iter_mut().zip(polled) {
             ring.is_pollable = polled.revents().is_some_and(|it| !it.contains(PollFlags::POLLHUP));
         }
+        is_readable
     }
 
     /// Takes the records that have arrived. Those of one ring are in the order of their times.

@@ -104,6 +104,11 @@ impl Snapshot {
         const NEAR: u64 = 32;
         self.registers.is_some_and(|[_, _, rcx, .., rip]| rip.wrapping_sub(rcx) < NEAR)
     }
+
+    /// Whether the thread has run no instruction since a system call.
+    pub fn follows_system_call(&self) -> bool {
+        self.registers.is_some_and(|[_, _, rcx, .., rip]| rip == rcx)
+    }
 }
 
 /// Executable memory.

@@ -22,7 +22,7 @@ impl Holder {
     }
 
     pub fn descriptors(&self) -> Descriptors {
-        Descriptors { holder: self.0.id(), memory: 1, guest: 2, meter: 0 }
+        Descriptors { holder: self.0.id(), memory: 1, guest: 2, meter: 0, timer: 0 }
     }
 }
 

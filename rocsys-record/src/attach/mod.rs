@@ -107,7 +107,7 @@ impl Attachment {
         let Some(user) = first.filter(|_| !self.targets.is_empty() && first != own) else {
             return Ok(None);
         };
-        let holder = Holder::start(user, memory.file(), &preloads.files()[0]);
+        let holder = Holder::start(user, memory.file(), &preloads.guest);
         Ok(Some(
             self.holder
                 .insert(holder.map_err(limited("start `cat` as the program's user"))?)

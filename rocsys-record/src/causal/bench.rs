@@ -56,7 +56,7 @@ pub struct Bench {
 impl Bench {
     pub fn attend(&mut self) {
         let mut questions = BTreeSet::new();
-        self.board.drain(|slot| {
+        self.board.drain(|slot, _| {
             let (pid, space, kind) =
                 (slot.pid.load(Relaxed), slot.detail.load(Relaxed), slot.kind.load(Relaxed));
             let address = (kind == kind::QUESTION).then(|| slot.registers[0].load(Relaxed));

@@ -40,10 +40,12 @@ impl Equipment {
         let (policy, needs, clock) =
             (Policy::new(settings)?, Needs::of(settings)?, Clock::new(settings.event_clock));
         let memory = Memory::create(clock.uses_tsc()).map_err(limited("create shared memory"))?;
-        let preloads = Preloads::unpack(&needs).map_err(limited("unpack the guest library"))?;
-        let preload_paths = preloads.paths().map_err(no_proc)?;
+        let mut preloads = Preloads::unpack(&needs).map_err(limited("unpack the guest library"))?;
         let sampler =
             settings.use_sampling.then(|| Prepared::new(settings, running)).transpose()?;
+        let timer = sampler.as_ref().map_or(Ok(None), Prepared::library);
+        preloads.timer = timer.map_err(limited("unpack the timer"))?;
+        let preload_paths = preloads.paths().map_err(no_proc)?;
         let requests = Requests::new(memory.control(), settings);
         Ok(Self {
             policy,

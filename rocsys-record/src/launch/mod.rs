@@ -114,11 +114,10 @@ impl Held {
             has_guest.then_some(WithGuest { images: &equipment.preload_paths, descriptors });
         equipment.lab = settings.use_causal.then(|| Lab::new(settings)).transpose()?;
         let mut timer = equipment.lab.as_ref().map(Lab::preload).transpose().map_err(no_proc)?;
-        if let Some(sampler) = &mut equipment.sampler {
-            timer = sampler.preload().map_err(no_proc)?;
-            sampler.warnings.extend(timer.take_if(|_| !has_guest).map(|_| {
-                "the timer cannot be loaded into this program, so only its waits have stacks".into()
-            }));
+        match &mut equipment.sampler {
+            Some(sampler) if has_guest => timer = sampler.preload().map_err(no_proc)?,
+            Some(sampler) => sampler.do_without_library(),
+            None => {}
         }
         let cannot_run = |source| Error::CannotRun { path: program.path.clone(), source };
         let (pid, gate) =

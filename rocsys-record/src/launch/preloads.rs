@@ -10,7 +10,10 @@ use crate::measures::Needs;
 
 /// The loader opens them through these descriptors, and a debugger may want to.
 pub struct Preloads {
-    files: Vec<File>,
+    pub guest: File,
+    pub meter: Option<File>,
+    /// The timer's library, if it samples beside perf.
+    pub timer: Option<File>,
     /// Those that the program loads by itself, if it has a use for them.
     pub offered: Vec<File>,
 }
@@ -36,20 +39,17 @@ impl Preloads {
         let unpack = |(label, bytes)| {
             anonymous_file(label).and_then(|mut file| file.write_all(bytes).map(|()| file))
         };
-        [(c"rocsys-guest", guest)]
-            .into_iter()
-            .chain(meter)
-            .map(unpack)
-            .collect::<Result<_, _>>()
-            .map(|files| Self { files, offered: Vec::new() })
+        Ok(Self {
+            guest: unpack((c"rocsys-guest", guest))?,
+            meter: meter.map(unpack).transpose()?,
+            timer: None,
+            offered: Vec::new(),
+        })
     }
 
     /// The guest comes first.
-    pub fn files(&self) -> &[File] {
-        &self.files
-    }
-
     pub fn paths(&self) -> io::Result<Vec<PathBuf>> {
-        self.files.iter().map(|file| path_to(file.as_raw_fd())).collect()
+        let files = [&self.guest].into_iter().chain(&self.meter).chain(&self.timer);
+        files.map(|file| path_to(file.as_raw_fd())).collect()
     }
 }

@@ -9,6 +9,7 @@
 
 mod modules;
 mod namer;
+mod pacing;
 mod plan;
 mod remote;
 mod source;
@@ -19,6 +20,7 @@ mod tracker;
 mod unwind;
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -35,11 +37,12 @@ use rocsys_hw::sampling::{Event, Pace, Rings, Target};
 
 pub use self::modules::{Modules, Owner};
 use self::namer::{Finding, Namer};
+use self::pacing::Grid;
 use self::plan::Plan;
 use self::source::{Perf, Source};
 pub use self::space::{Region, Space};
-use self::timer::Timer;
 pub use self::timer::{Preload, SharedBoard, is_library as is_timer};
+use self::timer::{Supplement, Timer};
 use self::tracker::Tracker;
 use crate::collect::{FLUSH_NS, Output};
 use crate::instrument::Stubs;
@@ -56,8 +59,8 @@ const CALM_NS: u64 = 200_000_000;
 const LONG_WAIT_NS: u64 = 1_000_000_000;
 
 const TIMER: &str = "timer";
-const UNSEEN_KERNEL: &str = "perf shows this user no stacks in the kernel, so [kernel] has only the \
-                             callers that are likely; --sampling-backend timer finds them all";
+const UNSEEN_KERNEL: &str = "part of [kernel] lacks its innermost callers: the time in which processes \
+                             start and end, and that of processes without rocsys's timer";
 const UNSAMPLED: &str = "[unsampled] is the time of threads that lived for less than a period, of \
                          lost samples, or what a hypervisor took; a higher -f shows more of the first";
 const UNSAMPLED_BY_TIMER: &str = "[unsampled] is the time of very short threads and processes, and of \
@@ -75,6 +78,12 @@ struct Release {
 
 struct Shared {
     plan: Plan,
+    /// The ticks at which waiting threads are sampled, and the rounds begin.
+    grid: Grid,
+    /// If the timer adds to perf's samples, the stack that those have.
+    perf_stack_bytes: Option<u64>,
+    /// Whether the timer takes those in the kernel in perf's place.
+    timer_samples_kernel: bool,
     living: Living,
     python: Arc<python::Stacks>,
     /// When the program began to wait for rocsys.
@@ -86,7 +95,7 @@ struct Shared {
 }
 
 enum Opened {
-    Perf(Rings),
+    Perf(Rings, Option<Supplement>),
     Timer(Box<Timer>),
 }
 
@@ -121,7 +130,11 @@ impl Prepared {
                         rings.stack_bytes() >> 10
                     )
                 }));
-                Opened::Perf(rings)
+                // Without the timer, samples only lack some callers, and the summary says so.
+                let signal = settings.sampling_cputime_signal.0;
+                let supplement = (backend == Backend::Auto && !has_begun)
+                    .then(|| Supplement::new(&plan, &rings, signal).ok());
+                Opened::Perf(rings, supplement.flatten())
             }
             Some(Err(reason)) if backend == Backend::Perf || has_begun => {
                 return Err(Error::CannotSample(reason.0));
@@ -148,16 +161,47 @@ impl Prepared {
         if let Opened::Timer(timer) = &self.opened { timer.preload().map(Some) } else { Ok(None) }
     }
 
+    /// The library that the guest takes along, if the timer samples beside perf.
+    pub fn library(&self) -> io::Result<Option<File>> {
+        match &self.opened {
+            Opened::Perf(_, Some(supplement)) => supplement.library().map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// For a program into which nothing can be loaded.
+    pub fn do_without_library(&mut self) {
+        match &mut self.opened {
+            Opened::Perf(_, supplement) => *supplement = None,
+            Opened::Timer(_) => self.warnings.push(
+                "the timer cannot be loaded into this program, so only its waits have stacks"
+                    .into(),
+            ),
+        }
+    }
+
     pub fn begin(self, main: SampledProcess) -> io::Result<Sampler> {
+        let (mut perf_stack_bytes, mut timer_samples_kernel) = (None, false);
         let (backend, source): (_, Box<dyn Source>) = match self.opened {
-            Opened::Perf(rings) => ("perf", Box::new(Perf::new(rings, &self.plan))),
+            Opened::Perf(rings, None) => ("perf", Box::new(Perf::new(rings, None, &self.plan))),
+            Opened::Perf(rings, Some(supplement)) => {
+                supplement.listen()?;
+                perf_stack_bytes = Some(rings.stack_bytes() as u64);
+                timer_samples_kernel = supplement.sees_kernel() && !rings.sees_kernel();
+                ("perf+timer", Box::new(Perf::new(rings, Some(supplement), &self.plan)))
+            }
             Opened::Timer(mut timer) => {
                 timer.follow(main.pid);
                 (TIMER, timer)
             }
         };
+        let timed = self.plan.find(TriggerKind::Waiting).or(self.plan.find(TriggerKind::Running));
+        let period_ns = timed.map_or(*ROUND_NS.start() * 4, |(_, period_ns)| period_ns);
         let shared = Arc::new(Shared {
             plan: self.plan,
+            grid: Grid::new(period_ns, &mut fastrand::Rng::new()),
+            perf_stack_bytes,
+            timer_samples_kernel,
             living: Living::default(),
             python: Arc::default(),
             held_ns: u64::MAX.into(),
@@ -248,9 +292,9 @@ fn follow(
     sender: SyncSender<Vec<Finding>>,
 ) {
     sys::ask_for_short_turns();
-    let (pid, plan) = (main.pid, &shared.plan);
-    let timed = plan.find(TriggerKind::Waiting).or(plan.find(TriggerKind::Running));
-    let period_ns = timed.map_or(*ROUND_NS.start() * 4, |(_, period_ns)| period_ns);
+    // Each microsecond that a round comes late lets a short wait end before its stack is read.
+    let _ = nix::sys::prctl::set_timerslack(1);
+    let (pid, grid) = (main.pid, shared.grid);
     let mut tracker = Tracker::new(shared.clone(), main, running, source.follows_mappings());
     let (mut happenings, mut sent_ns, mut passed_on_ns) = (Vec::new(), 0, 0);
     loop {
@@ -264,11 +308,14 @@ fn follow(
             // Closing the events is slow, and nobody has to wait for it.
             return drop(sender);
         }
+        if std::mem::take(&mut tracker.has_large_stacks) {
+            source.expect_large_stacks();
+        }
         if now_ns >= passed_on_ns + LONG_WAIT_NS {
             tracker.pass_on_long_waits(now_ns);
             passed_on_ns = now_ns;
         }
-        let round_ns = period_ns.clamp(*ROUND_NS.start(), *ROUND_NS.end());
+        let round_ns = grid.period_ns.clamp(*ROUND_NS.start(), *ROUND_NS.end());
         tracker.catch_waits(now_ns, sys::monotonic_ns() + round_ns / 4, &mut happenings);
         if now_ns >= sent_ns + BATCH_NS {
             let _ = sender.send(tracker.findings());
@@ -276,14 +323,16 @@ fn follow(
         }
         // Just after a tick, a wait that has it is most likely to be caught.
         let is_calm = now_ns > tracker.hurried_ns + CALM_NS;
-        let rest_ns = if is_calm { ROUND_NS.end() - round_ns } else { 0 }.max(ROUND_NS.start() / 2);
-        let next_ns = (now_ns + rest_ns).next_multiple_of(period_ns).min(now_ns + ROUND_NS.end());
+        let rest_ns = if is_calm { ROUND_NS.end() - round_ns } else { 0 };
+        let rest_ns = rest_ns.max((ROUND_NS.start() / 2).saturating_sub(grid.period_ns / 2));
+        let next_ns = grid.next_ns(now_ns + rest_ns).min(now_ns + ROUND_NS.end());
         source.wait(Duration::from_nanos(next_ns.saturating_sub(sys::monotonic_ns())));
     }
 }
 
 fn name(batches: &Receiver<Vec<Finding>>, shared: &Shared) -> Namer {
-    let (mut namer, mut written_ns) = (Namer::new(shared.python.clone()), 0);
+    let (mut namer, mut written_ns) =
+        (Namer::new(shared.python.clone(), shared.plan.merges_namesakes), 0);
     let write =
         |namer: &mut Namer| shared.release.get().map(|release| namer.write(&release.output));
     for batch in batches {

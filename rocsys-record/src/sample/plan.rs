@@ -7,6 +7,7 @@ use rocsys_core::settings::{self, Hertz, Ids, Own, Seconds};
 use rocsys_format::recording::{self, TriggerKind};
 use rocsys_hw::sampling::{Event, Pace};
 
+use super::pacing::detuned;
 use crate::Error;
 
 pub struct Trigger {
@@ -27,11 +28,15 @@ impl Trigger {
     ) -> Self {
         let (rate, delay, tids) = own;
         let delay = delay.0.filter(|delay| delay.nanoseconds() > 0);
+        let mut period_ns = rate.0.unwrap_or(settings.sampling_freq).period_ns();
+        if kind == TriggerKind::Running {
+            period_ns = detuned(period_ns, &mut fastrand::Rng::new());
+        }
         Self {
             kind,
             event_name: String::new(),
             event: (kind == TriggerKind::Running).then_some(Event::CPU_CLOCK),
-            pace: Pace::Period(rate.0.unwrap_or(settings.sampling_freq).period_ns()),
+            pace: Pace::Period(period_ns),
             delay_ns: delay.unwrap_or(settings.sampling_delay).nanoseconds(),
             tids: own_or_general(tids, settings),
         }
@@ -44,7 +49,7 @@ impl Trigger {
             event_name: name.trim().into(),
             event: Some(event),
             pace: match event.is_clock() {
-                true => Pace::Period(rate.period_ns()),
+                true => Pace::Period(detuned(rate.period_ns(), &mut fastrand::Rng::new())),
                 false => Pace::Frequency(rate.get().ceil() as u64),
             },
             delay_ns: settings.sampling_delay.nanoseconds(),
@@ -98,6 +103,8 @@ pub struct Plan {
     pub triggers: Vec<Trigger>,
     duration_ns: u64,
     pub keeps_internal: bool,
+    /// Whether different functions of one name share a label, as upstream's do.
+    pub merges_namesakes: bool,
     is_real_time: bool,
     pub warnings: Vec<String>,
 }
@@ -145,6 +152,7 @@ impl Plan {
             triggers,
             duration_ns: settings.sampling_duration.nanoseconds(),
             keeps_internal: settings.sampling_keep_internal,
+            merges_namesakes: settings.defaults.are_upstreams(),
             is_real_time: settings.sampling_realtime,
             warnings,
         })

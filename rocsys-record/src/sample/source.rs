@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::plan::Plan;
 use super::ticks::Ticks;
+use super::timer::{StoppedThread, Supplement, TimerSample};
 use super::unwind::Stack;
 
 /// Something that a thread did.
@@ -20,6 +21,11 @@ pub struct Happening {
 
 pub enum What {
     Seen(Body),
+    Timer(Box<TimerSample>),
+    /// It has got a timer beside perf.
+    Timed,
+    /// It wants an id for the call path of these registers.
+    CallPath(Box<[u64; 17]>, StoppedThread),
     /// Ticks of CPU time that have no sample, with the stand-in for the cause.
     Missed(u64, &'static str),
     /// Its process may have other code than it had.
@@ -37,10 +43,14 @@ pub trait Source: Send {
 
     /// Whether it tells of every new mapping.
     fn follows_mappings(&self) -> bool;
+
+    /// For when a stack has gone on beyond its copy.
+    fn expect_large_stacks(&self);
 }
 
 pub struct Perf {
     rings: Rings,
+    supplement: Option<Supplement>,
     /// The place of the trigger for CPU time, and its accounts.
     running: Option<(usize, Ticks)>,
     /// Those that came too late for the last round, since earlier ones might not have.
@@ -52,11 +62,18 @@ pub struct Perf {
 }
 
 impl Perf {
-    pub fn new(rings: Rings, plan: &Plan) -> Self {
+    pub fn new(rings: Rings, supplement: Option<Supplement>, plan: &Plan) -> Self {
         let running =
             plan.find(TriggerKind::Running).map(|(place, period)| (place, Ticks::new(period)));
         let clock_offset_ns = crate::procfs::clock_offset_ns();
-        Self { rings, running, records: Vec::new(), full: FxHashMap::default(), clock_offset_ns }
+        Self {
+            rings,
+            supplement,
+            running,
+            records: Vec::new(),
+            full: FxHashMap::default(),
+            clock_offset_ns,
+        }
     }
 
     /// The ticks that this record shows to have been missed, and then those that it leaves over.
@@ -78,7 +95,11 @@ impl Perf {
 
 impl Source for Perf {
     fn wait(&mut self, timeout: Duration) {
-        self.rings.wait(timeout);
+        let supplement = self.supplement.as_ref();
+        let has_rung = self.rings.wait(timeout, supplement.map(Supplement::doorbell));
+        if let Some(supplement) = supplement.filter(|_| has_rung) {
+            supplement.clear_doorbell();
+        }
     }
 
     fn take(&mut self, now_ns: u64, is_last: bool, happenings: &mut Vec<Happening>) {
@@ -107,6 +128,9 @@ impl Source for Perf {
             happenings.extend(all.map(|what| Happening { time_ns, pid, tid, what }));
         }
         self.records = records;
+        if let Some(supplement) = &self.supplement {
+            supplement.take(now_ns, is_last, happenings);
+        }
         if is_last {
             let what = What::Seen(Body::SamplesLost(self.full.values().sum()));
             happenings.push(Happening { time_ns: now_ns, pid: 0, tid: 0, what });
@@ -115,5 +139,11 @@ impl Source for Perf {
 
     fn follows_mappings(&self) -> bool {
         true
+    }
+
+    fn expect_large_stacks(&self) {
+        if let Some(supplement) = &self.supplement {
+            supplement.expect_large_stacks();
+        }
     }
 }

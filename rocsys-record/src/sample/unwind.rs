@@ -1,8 +1,7 @@
-//! From a thread's registers and stack to its frames.
+//! From a thread's registers and stack to its frames. All that is read is from one moment.
 
 use rocsys_format::recording::stand_in;
 use rocsys_symbols::{Cache, Registers, Step, step_by_frame_pointer};
-use rustc_hash::FxHashMap;
 
 use super::modules::Owner;
 use super::remote::{Memory, word_in};
@@ -11,9 +10,7 @@ use crate::instrument::{InStub, Stubs};
 
 /// The callers of more frames than this are cut off.
 const MAX_FRAMES: usize = 4096;
-/// This many of the outermost return addresses in a copy must still be on the thread's stack.
-const ANCHORS: usize = 4;
-const MAX_TAILS: usize = 256;
+const RED_ZONE: u64 = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Frame {
@@ -38,6 +35,10 @@ pub struct Stack {
     pub leaves_known_code: bool,
     /// Whether the copy in its sample was too short.
     pub outgrew_copy: bool,
+    /// The bytes above the stack pointer that a copy would need to hold.
+    pub reach: u64,
+    /// Whether the thread was in the timer's signal handler, whose frames are left out.
+    pub is_in_timer: bool,
     /// Whether the thread was in a system call, or had just come back from one.
     pub is_at_system_call: bool,
 }
@@ -53,25 +54,22 @@ pub struct Code<'a> {
 struct Walk {
     registers: Registers,
     stack: Stack,
-    /// The frames that there were before the last step.
-    settled: usize,
-    /// The return addresses so far, each with its place.
-    returns: Vec<(u64, u64)>,
     /// Whether the last frame is that of a wrapper which only waits for the real function.
     is_in_wrapper: bool,
+    /// Whether the last frame is in the timer's library.
+    is_in_timer: bool,
 }
 
 pub struct Unwinder {
     cache: Cache,
     keeps_internal: bool,
-    /// The rest of a stack that went on beyond its copy, by the thread and the registers where the
-    /// copy ended. `None` once two such stacks have differed.
-    tails: FxHashMap<(u32, u64, u64), Option<Vec<Frame>>>,
+    /// The return addresses of the last stack, each after its place.
+    returns: Vec<(u64, u64)>,
 }
 
 impl Unwinder {
     pub fn new(keeps_internal: bool) -> Self {
-        Self { cache: Cache::default(), keeps_internal, tails: FxHashMap::default() }
+        Self { cache: Cache::default(), keeps_internal, returns: Vec::new() }
     }
 
     /// Adds the frame of the registers, and turns them into those of its caller.
@@ -81,7 +79,7 @@ impl Unwinder {
         code: Code<'_>,
         read: &mut dyn FnMut(u64) -> Option<u64>,
     ) -> Step {
-        let Walk { registers, stack, is_in_wrapper, .. } = walk;
+        let Walk { registers, stack, is_in_wrapper, is_in_timer } = walk;
         let (space, before) = (code.space, u64::from(!registers.interrupted));
         let inside = registers.ip.wrapping_sub(before);
         let inherited =
@@ -118,11 +116,12 @@ impl Unwinder {
             (Owner::Timer, Some(_)) => None,
             (_, last) => (self.keeps_internal && last != Some(&internal)).then_some(internal),
         });
+        let follows_timer = std::mem::replace(is_in_timer, module.owner == Owner::Timer);
         let locate = |address: u64| {
             let region = space.find(address)?;
             Some((region.module.as_ref()?.image.as_ref()?, address.wrapping_sub(region.bias)))
         };
-        module.image.as_ref().map_or_else(
+        let step = module.image.as_ref().map_or_else(
             || Step::Unknown,
             |image| {
                 image.step_among(
@@ -133,91 +132,64 @@ impl Unwinder {
                     &locate,
                 )
             },
-        )
+        );
+        if follows_timer && step == Step::Caller && registers.interrupted {
+            stack.is_in_timer = true;
+            stack.frames.clear();
+            stack.frames.extend(self.keeps_internal.then_some(internal));
+        }
+        step
     }
 
     fn walk(
         &mut self,
-        walk: &mut Walk,
         code: Code<'_>,
+        registers: Registers,
         read: &mut dyn FnMut(u64) -> Option<u64>,
-    ) -> Step {
-        walk.stack.frames.truncate(walk.settled);
-        for _ in walk.settled..MAX_FRAMES {
-            walk.settled = walk.stack.frames.len();
-            match self.step(walk, code, read) {
+    ) -> Stack {
+        let mut walk =
+            Walk { registers, stack: Stack::default(), is_in_wrapper: false, is_in_timer: false };
+        let (mut reach, mut end) = (0, Step::Unknown);
+        let read = &mut |address: u64| {
+            // What lies just below the stack pointer has been popped, and is not needed.
+            let offset = address.wrapping_sub(registers.sp).wrapping_add(RED_ZONE);
+            reach = reach.max(offset.saturating_sub(RED_ZONE - 8));
+            read(address)
+        };
+        self.returns.clear();
+        for _ in 0..MAX_FRAMES {
+            match self.step(&mut walk, code, read) {
                 Step::Caller if walk.registers.interrupted => {}
                 Step::Caller => {
-                    walk.returns.push((walk.registers.sp.wrapping_sub(8), walk.registers.ip))
+                    self.returns.push((walk.registers.sp.wrapping_sub(8), walk.registers.ip))
                 }
-                end => return end,
+                last => {
+                    end = last;
+                    break;
+                }
             }
         }
-        Step::Unknown
+        Stack {
+            is_cut: end != Step::Root,
+            outgrew_copy: end == Step::NeedsStack,
+            reach,
+            ..walk.stack
+        }
     }
 
     /// For a sample, which has a copy of the top of the stack.
-    pub fn of_copy(
-        &mut self,
-        code: Code<'_>,
-        tid: u32,
-        registers: Registers,
-        copy: &[u8],
-    ) -> Stack {
-        let mut walk = Walk::new(registers);
-        let mut copied = |address| word_in(copy, registers.sp, address);
-        let end = self.walk(&mut walk, code, &mut copied);
-        if end != Step::NeedsStack {
-            return walk.finish(end);
-        }
-        walk.stack.outgrew_copy = true;
-        // Frames this far out change rarely, so the thread itself probably still has the rest.
-        let (mut memory, partial) = (Memory::of(tid), walk.stack.clone());
-        let (key, known) = ((tid, walk.registers.sp, walk.registers.ip), walk.settled);
-        let mut anchors = walk.returns.iter().rev().take(ANCHORS);
-        if anchors.all(|&(place, address)| memory.word(place) == Some(address))
-            && self.walk(&mut walk, code, &mut |at| copied(at).or_else(|| memory.word(at)))
-                == Step::Root
-        {
-            self.remember(key, &walk.stack.frames[known..]);
-            return walk.finish(Step::Root);
-        }
-        match self.tails.get(&key) {
-            Some(Some(tail)) => {
-                Stack { frames: [&partial.frames[..known], tail].concat(), ..partial }
-            }
-            _ => Walk { stack: partial, ..walk }.finish(end),
-        }
-    }
-
-    fn remember(&mut self, key: (u32, u64, u64), tail: &[Frame]) {
-        if self.tails.len() >= MAX_TAILS && !self.tails.contains_key(&key) {
-            self.tails.clear();
-        }
-        let known = self.tails.entry(key).or_insert_with(|| Some(tail.to_vec()));
-        known.take_if(|known| known != tail);
+    pub fn of_copy(&mut self, code: Code<'_>, registers: Registers, copy: &[u8]) -> Stack {
+        self.walk(code, registers, &mut |address| word_in(copy, registers.sp, address))
     }
 
     /// For a thread that stands still.
-    pub fn of_blocked(&mut self, code: Code<'_>, tid: u32, ip: u64, sp: u64) -> Stack {
-        let (mut walk, mut memory) = (Walk::new(Registers::new(ip, sp, None)), Memory::of(tid));
-        let end = self.walk(&mut walk, code, &mut |address| memory.word(address));
-        Stack { is_at_system_call: true, ..walk.finish(end) }
-    }
-}
-
-impl Walk {
-    fn new(registers: Registers) -> Self {
-        Self {
-            registers,
-            stack: Stack::default(),
-            settled: 0,
-            returns: Vec::new(),
-            is_in_wrapper: false,
-        }
+    pub fn of_stopped(&mut self, code: Code<'_>, tid: u32, registers: Registers) -> Stack {
+        let mut memory = Memory::of(tid);
+        self.walk(code, registers, &mut |address| memory.word(address))
     }
 
-    fn finish(self, end: Step) -> Stack {
-        Stack { is_cut: end != Step::Root, ..self.stack }
+    /// Those of the last stack, from the innermost, each after its place.
+    pub fn returns(&self) -> &[(u64, u64)] {
+        &self.returns
     }
 }

@@ -26,7 +26,7 @@ impl Desk {
         let file = as_seen_by(pid, path);
         let program = Program::find(vec![file.clone().into()])
             .and_then(|it| it.check_preloadable().map(|()| it));
-        let (start_ns, Descriptors { memory, guest: library, meter, .. }) =
+        let (start_ns, Descriptors { memory, guest: library, meter, timer, .. }) =
             (sys::monotonic_ns(), self.descriptors);
         let mut obstacle = match program {
             _ if !self.relaunch.is_empty() && Launcher::of(&[path.into()]).is_some() => {
@@ -45,6 +45,7 @@ impl Desk {
                         memory,
                         guest: library,
                         meter,
+                        timer,
                         first_len: first.len() as u64,
                     },
                     first,

@@ -5,6 +5,7 @@ mod exec;
 mod listener;
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicUsize;
@@ -33,19 +34,20 @@ pub struct Descriptors {
     pub holder: u32,
     pub memory: u64,
     pub guest: u64,
-    /// 0 if there is none.
-    pub meter: u64,
+    /// These are 0 if there is none.
+    pub meter: u32,
+    pub timer: u32,
 }
 
 impl Descriptors {
     pub fn own(memory: &Memory, preloads: &Preloads) -> Self {
-        let number =
-            |index: usize| preloads.files().get(index).map_or(0, |it| it.as_raw_fd() as u64);
+        let number = |file: &Option<File>| file.as_ref().map_or(0, |it| it.as_raw_fd() as u32);
         Self {
             holder: std::process::id(),
             memory: memory.descriptor() as u64,
-            guest: number(0),
-            meter: number(1),
+            guest: preloads.guest.as_raw_fd() as u64,
+            meter: number(&preloads.meter),
+            timer: number(&preloads.timer),
         }
     }
 }

@@ -2,7 +2,9 @@
 //! has a thread apart from the one that empties the rings.
 
 mod callers;
+mod ledger;
 mod locations;
+mod pending;
 mod python_frames;
 
 use std::sync::Arc;
@@ -13,14 +15,13 @@ use rocsys_format::recording::{
 use rustc_hash::FxHashMap;
 
 use self::callers::Callers;
+use self::ledger::Ledger;
 use self::locations::Locations;
+use self::pending::{Pending, Resolved, Role};
 use super::modules::Module;
 use super::unwind::{Frame, Stack};
 use crate::collect::Output;
 use crate::python;
-
-/// More ticks without a stack than this in a row do not wait for the next sample.
-const MAX_MISSED: usize = 256;
 
 /// Ticks of one trigger for one thread.
 #[derive(Clone, Copy)]
@@ -30,6 +31,20 @@ pub struct Ticked {
     pub time_ns: u64,
     pub count: u64,
     pub value: u64,
+}
+
+impl Ticked {
+    /// More or fewer ticks of a fixed period.
+    fn with_count(self, count: u64) -> Self {
+        Self { count, value: (self.value / self.count.max(1)).saturating_mul(count), ..self }
+    }
+}
+
+/// Where perf cannot see, and the timer's samples stand in for its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Blind {
+    Kernel,
+    LargeStack,
 }
 
 pub enum Finding {
@@ -42,6 +57,12 @@ pub enum Finding {
     Sample(Ticked, Stack, Option<&'static str>),
     /// Ticks without a stack. They get a stand-in, on as much of the next one as can be trusted.
     Missed(Ticked, &'static str),
+    /// Ticks of perf, whose stack counts only if no sample of the timer stands in for them.
+    Unseen(Blind, Ticked, Option<Stack>, Option<&'static str>),
+    /// A sample of the timer.
+    StandsIn(Blind, Ticked, Stack, Option<&'static str>),
+    /// The call path with the next id, from 1 on, in this process.
+    CallPath(u32, Stack),
     Lost(&'static str, u64),
 }
 
@@ -50,7 +71,10 @@ struct Thread {
     is_recorded: bool,
     /// The locations of its last sample, from the outermost.
     path: Vec<u32>,
-    missed: Vec<(Ticked, &'static str)>,
+    /// What has come since.
+    pending: Vec<Pending>,
+    /// By [`Blind`].
+    ledgers: [Ledger; 2],
 }
 
 #[derive(Default)]
@@ -58,6 +82,10 @@ pub struct Namer {
     python: Arc<python::Stacks>,
     locations: Locations,
     callers: Callers,
+    /// By [`Blind`], the ticks that ended threads had from the timer beyond those of perf.
+    leads: [u64; 2],
+    /// By their ids, from 1.
+    call_paths: Vec<Vec<u32>>,
     stacks: FxHashMap<recording::Stack, u32>,
     threads: FxHashMap<u32, Thread>,
     threads_recorded: u32,
@@ -69,8 +97,8 @@ pub struct Namer {
 }
 
 impl Namer {
-    pub fn new(python: Arc<python::Stacks>) -> Self {
-        Self { python, ..Self::default() }
+    pub fn new(python: Arc<python::Stacks>, merges_namesakes: bool) -> Self {
+        Self { python, locations: Locations::new(merges_namesakes), ..Self::default() }
     }
 
     pub fn take_in(&mut self, finding: Finding) {
@@ -81,27 +109,34 @@ impl Namer {
                 self.unwritten.processes.push(process);
             }
             Finding::Thread(record) => {
-                let (path, missed) = Default::default();
-                self.threads
-                    .insert(record.tid, Thread { record, is_recorded: false, path, missed });
+                let (path, pending, ledgers) = Default::default();
+                self.threads.insert(
+                    record.tid,
+                    Thread { record, is_recorded: false, path, pending, ledgers },
+                );
             }
             Finding::Renamed(tid, name) => self.with_thread(tid, |namer, thread| {
                 thread.record.name = name;
                 namer.unwritten.threads.extend(thread.is_recorded.then(|| thread.record.clone()));
             }),
             Finding::Ended(tid) => {
-                self.with_thread(tid, |namer, thread| namer.settle(thread, &[]));
+                self.with_thread(tid, Self::settle_all);
                 self.threads.remove(&tid);
                 self.python.forget(tid);
             }
             Finding::Sample(ticked, stack, top) => self
                 .with_thread(ticked.tid, |namer, thread| namer.sample(thread, ticked, &stack, top)),
-            Finding::Missed(ticked, cause) => self.with_thread(ticked.tid, |namer, thread| {
-                thread.missed.push((ticked, cause));
-                if thread.missed.len() > MAX_MISSED {
-                    namer.settle(thread, &[]);
-                }
-            }),
+            Finding::Missed(ticked, cause) => self.hold(ticked, None, Some(cause), Role::Plain),
+            Finding::Unseen(blind, ticked, stack, top) => {
+                self.hold(ticked, stack, top, Role::Unseen(blind))
+            }
+            Finding::StandsIn(blind, ticked, stack, top) => {
+                self.hold(ticked, Some(stack), top, Role::StandsIn(blind))
+            }
+            Finding::CallPath(pid, stack) => {
+                let path = self.locations_of(pid, &stack);
+                self.call_paths.push(path);
+            }
             Finding::Lost(cause, count) => *self.losses.entry(cause).or_default() += count,
         }
     }
@@ -113,6 +148,23 @@ impl Namer {
         }
     }
 
+    /// From the outermost.
+    fn locations_of(&mut self, pid: u32, stack: &Stack) -> Vec<u32> {
+        let cut = stack.is_cut.then_some(Frame::StandIn(stand_in::CUT));
+        let frames = cut.into_iter().chain(stack.frames.iter().rev().copied());
+        frames.map(|frame| self.locations.number(pid, frame, &mut self.unwritten)).collect()
+    }
+
+    /// The same with what the runtimes add.
+    fn path_of(&mut self, pid: u32, ticked: Ticked, stack: &Stack) -> Vec<u32> {
+        let mut path = self.locations_of(pid, stack);
+        self.add_python_frames(ticked, &mut path);
+        if stack.is_at_system_call {
+            self.callers.sight(self.locations.functions(&path));
+        }
+        path
+    }
+
     fn sample(
         &mut self,
         thread: &mut Thread,
@@ -120,35 +172,11 @@ impl Namer {
         stack: &Stack,
         top: Option<&'static str>,
     ) {
-        let cut = stack.is_cut.then_some(Frame::StandIn(stand_in::CUT));
-        let frames = cut.into_iter().chain(stack.frames.iter().rev().copied());
-        let number = |frame| self.locations.number(thread.record.pid, frame, &mut self.unwritten);
-        let mut path: Vec<_> = frames.map(number).collect();
-        self.add_python_frames(ticked, &mut path);
-        if stack.is_at_system_call {
-            self.callers.sight(self.locations.functions(&path));
-        }
+        let path = self.path_of(thread.record.pid, ticked, stack);
         *self.ticks.entry((ticked.trigger, None)).or_default() += ticked.count;
         self.settle(thread, &path);
         self.add(thread, ticked, &path, top);
         thread.path = path;
-    }
-
-    fn settle(&mut self, thread: &mut Thread, next_path: &[u32]) {
-        let pairs = self.locations.functions(&thread.path).zip(self.locations.functions(next_path));
-        let shared = pairs.take_while(|(last, next)| last == next).count();
-        let is_kernels = |cause| [stand_in::KERNEL, stand_in::WAITING].contains(&cause);
-        let was_in_kernel = thread.missed.iter().any(|&(_, cause)| is_kernels(cause));
-        for (ticked, cause) in std::mem::take(&mut thread.missed) {
-            let charged = if is_kernels(cause) { ticked.count } else { 1 };
-            let depth = match was_in_kernel {
-                true => self.callers.charge(self.locations.functions(next_path), charged),
-                // A thread can lose its processor anywhere.
-                false => shared,
-            };
-            *self.ticks.entry((ticked.trigger, Some(cause))).or_default() += ticked.count;
-            self.add(thread, ticked, &next_path[..depth], Some(cause));
-        }
     }
 
     /// Whether this stand-in has over a tenth of a trigger's ticks, and not just a few.

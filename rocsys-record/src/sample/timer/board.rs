@@ -10,7 +10,8 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use rocsys_format::timer::{BOARD_NAME, BOARD_VARIABLE, Board};
+use nix::sys::resource::{Resource, getrlimit};
+use rocsys_format::timer::{BOARD_NAME, BOARD_VARIABLE, Board, clock};
 
 use super::library::Library;
 use crate::launch::{anonymous_file, path_to};
@@ -25,28 +26,43 @@ pub struct Preload {
 pub struct SharedBoard {
     board: Shared<Board>,
     file: File,
-    library: Library,
+    /// The library that stays in the environment, unless the guest takes it along.
+    library: Option<Library>,
 }
 
 impl SharedBoard {
     /// `image` is a build of the timer's library.
     pub fn new(image: &[u8], period_ns: u64, signal: i32) -> io::Result<Self> {
-        let file = anonymous_file(BOARD_NAME)?;
-        file.set_len(size_of::<Board>() as u64)?;
+        let board = Self::without_library(period_ns, signal)?;
+        Ok(Self { library: Some(Library::store(image)?), ..board })
+    }
+
+    pub fn without_library(period_ns: u64, signal: i32) -> io::Result<Self> {
+        let (file, bytes) = (anonymous_file(BOARD_NAME)?, size_of::<Board>() as u64);
+        if getrlimit(Resource::RLIMIT_FSIZE)?.0 < bytes {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        file.set_len(bytes)?;
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
         let board = Shared::<Board>::map(&file, 0)?;
         board.period_ns.store(period_ns, Relaxed);
+        board.clock.store(clock::EXACT, Relaxed);
         board
             .pid_namespace
             .store(fs::metadata("/proc/self/ns/pid").map_or(0, |it| it.ino()), Relaxed);
         board.signal.store(signal as u32, Relaxed);
-        Ok(Self { board, file, library: Library::store(image)? })
+        Ok(Self { board, file, library: None })
+    }
+
+    /// Where other processes find it.
+    pub fn path(&self) -> io::Result<PathBuf> {
+        path_to(self.file.as_raw_fd())
     }
 
     pub fn preload(&self) -> io::Result<Preload> {
+        let library = self.library.as_ref().ok_or(io::ErrorKind::NotFound)?.path.clone();
         let name = BOARD_VARIABLE.to_string_lossy().into_owned();
-        let variable = (name.into(), path_to(self.file.as_raw_fd())?.into());
-        Ok(Preload { library: self.library.path.clone(), variable })
+        Ok(Preload { library, variable: (name.into(), self.path()?.into()) })
     }
 }
 

@@ -1,6 +1,7 @@
-//! Where the timer's library lies. It stays in `LD_PRELOAD`, so that children are sampled too, and
+//! Where the timer's library lies if it takes all samples. It stays in `LD_PRELOAD`, so that children are sampled too, and
 //! those may outlive rocsys: the loader would then complain of a path that is gone.
 
+use std::ffi::CStr;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
@@ -14,6 +15,7 @@ use crate::instrument::{cache_directory, is_private};
 use crate::launch::{anonymous_file, path_to};
 
 const STEM: &str = "librocsys-timer";
+pub const ANONYMOUS_NAME: &CStr = c"librocsys-timer";
 
 pub fn is_library(path: &Path) -> bool {
     let path = fs::read_link(path).unwrap_or_else(|_| path.into());
@@ -50,7 +52,7 @@ impl Library {
         if let Some(path) = cached(image) {
             return Ok(Self { path, _anonymous: None });
         }
-        let mut file = anonymous_file(&std::ffi::CString::new(STEM)?)?;
+        let mut file = anonymous_file(ANONYMOUS_NAME)?;
         file.write_all(image)?;
         Ok(Self { path: path_to(file.as_raw_fd())?, _anonymous: Some(file) })
     }

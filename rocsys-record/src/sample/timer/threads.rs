@@ -103,9 +103,9 @@ impl Threads {
                 thread.sampled_ns = kins_ns.unwrap_or(0);
                 happenings.extend([message, remapped]);
             }
-            What::Seen(Body::Sample(snapshot)) => {
-                thread.sampled_ns = thread.sampled_ns.saturating_add(snapshot.value);
-                self.told_ns = self.told_ns.saturating_add(snapshot.value);
+            What::Timer(sample) => {
+                thread.sampled_ns = thread.sampled_ns.saturating_add(sample.snapshot.value);
+                self.told_ns = self.told_ns.saturating_add(sample.snapshot.value);
                 happenings.extend(
                     (std::mem::replace(&mut thread.unloads, unloads) != unloads)
                         .then_some(remapped),

@@ -1,5 +1,6 @@
 //! Follows the processes and their threads, and unwinds each sample against the code of its time.
 
+mod samples;
 mod waits;
 
 use std::ops::Range;
@@ -8,14 +9,13 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, PoisonError};
 
 use rocsys_format::recording::{SampledProcess, SampledThread, TriggerKind, stand_in};
-use rocsys_hw::sampling::{Body, Snapshot};
-use rocsys_symbols::Registers;
+use rocsys_hw::sampling::Body;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::waits::Wait;
 use super::Shared;
 use super::modules::Modules;
-use super::namer::{Finding, Ticked};
+use super::namer::{Blind, Finding, Ticked};
 use super::source::{Happening, What};
 use super::space::Space;
 use super::unwind::{Code, Stack, Unwinder};
@@ -42,6 +42,8 @@ struct Thread {
     number: u32,
     name: String,
     wait: Option<Wait>,
+    /// Whether the timer samples it beside perf.
+    has_timer: bool,
 }
 
 pub struct Tracker {
@@ -54,8 +56,12 @@ pub struct Tracker {
     uncaught: FxHashSet<u32>,
     knows_all_mappings: bool,
     findings: Vec<Finding>,
-    /// When there last was a new process, new code, a wait or a stack beyond its copy.
+    /// When there last was a new process, new code, a wait or a large copy of a stack.
     pub hurried_ns: u64,
+    /// Whether a stack has gone on beyond its copy.
+    pub has_large_stacks: bool,
+    /// How many call paths have been given an id.
+    call_paths: u32,
 }
 
 impl Tracker {
@@ -76,6 +82,8 @@ impl Tracker {
             knows_all_mappings,
             findings: Vec::new(),
             hurried_ns: 0,
+            has_large_stacks: false,
+            call_paths: 0,
         };
         let pid = main.pid;
         tracker.add_process(main, Space::new(pid)).awaits_exec = running.is_empty();
@@ -134,7 +142,7 @@ impl Tracker {
             }
             let record = SampledThread { index: 0, pid, tid, number, name: name.clone() };
             self.findings.push(Finding::Thread(record));
-            Thread { pid, number, name, wait: None }
+            Thread { pid, number, name, wait: None, has_timer: false }
         })
     }
 
@@ -186,7 +194,7 @@ impl Tracker {
     }
 
     fn exec(&mut self, pid: u32, name: &str, time_ns: u64) {
-        self.thread(pid, pid);
+        self.thread(pid, pid).has_timer = false;
         self.end_threads(|thread, tid| thread.pid == pid && tid != pid, time_ns);
         let Some(process) = self.processes.get_mut(&pid) else { return };
         process.space = Space::new(pid);
@@ -207,9 +215,22 @@ impl Tracker {
                     && self.wants(trigger, pid, tid, time_ns)
                 {
                     let ticked = Ticked { tid, trigger, time_ns, count, value: count * period_ns };
-                    self.findings.push(Finding::Missed(ticked, cause));
+                    let is_blind = self.shared.timer_samples_kernel && cause == stand_in::KERNEL;
+                    let finding = match is_blind && self.thread(pid, tid).has_timer {
+                        true => Finding::Unseen(Blind::Kernel, ticked, None, Some(cause)),
+                        false => Finding::Missed(ticked, cause),
+                    };
+                    self.findings.push(finding);
                 }
                 return;
+            }
+            What::Timed => {
+                self.note_timer(pid, tid);
+                return;
+            }
+            What::Timer(sample) => return self.timer_sample(pid, tid, time_ns, *sample),
+            What::CallPath(registers, stopped) => {
+                return self.call_path(pid, tid, *registers, &stopped);
             }
             What::Remapped => return self.scan(pid),
             What::Caught(stack) => return self.caught(tid, stack),
@@ -221,7 +242,7 @@ impl Tracker {
             self.hurried_ns = time_ns;
         }
         match body {
-            Body::Sample(snapshot) => self.sample(pid, tid, time_ns, &snapshot),
+            Body::Sample(snapshot) => self.perf_sample(pid, tid, time_ns, &snapshot),
             Body::Born { parent_pid, parent_tid } => self.birth(pid, tid, (parent_pid, parent_tid)),
             Body::Exec(name) => self.exec(pid, &name, time_ns),
             Body::Named(name) => self.rename(pid, tid, name),
@@ -274,31 +295,6 @@ impl Tracker {
             self.scan(pid);
         }
         stack
-    }
-
-    fn sample(&mut self, pid: u32, tid: u32, time_ns: u64, snapshot: &Snapshot) {
-        let &Snapshot { trigger, value, is_in_kernel, registers, .. } = snapshot;
-        if !self.wants(trigger, pid, tid, time_ns) {
-            return;
-        }
-        let count = value.checked_div(self.shared.plan.triggers[trigger].period()).unwrap_or(1);
-        let ticked = Ticked { tid, trigger, time_ns, count, value };
-        let mut stack = registers.map_or_else(Stack::default, |registers| {
-            let registers = Registers::all(registers);
-            self.unwind(pid, |unwinder, code| {
-                unwinder.of_copy(code, tid, registers, &snapshot.stack)
-            })
-        });
-        stack.is_at_system_call = snapshot.is_at_system_call();
-        if stack.outgrew_copy {
-            self.hurried_ns = time_ns;
-        }
-        self.findings.push(match (stack.frames.is_empty(), is_in_kernel) {
-            // It is in `exec`, between two programs.
-            (true, true) => Finding::Missed(ticked, stand_in::KERNEL),
-            (true, false) => Finding::Sample(ticked, stack, Some(stand_in::UNKNOWN)),
-            (false, _) => Finding::Sample(ticked, stack, is_in_kernel.then_some(stand_in::KERNEL)),
-        });
     }
 }
 

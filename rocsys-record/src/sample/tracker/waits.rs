@@ -1,10 +1,11 @@
 //! Samples of the threads that do not run.
 //!
-//! Their ticks lie at the multiples of the period, and context switches tell exactly which of those
+//! Their ticks lie on one grid of random moments, and context switches tell exactly which of those
 //! a thread spent off the processor. So nothing interrupts it, and the result does not depend on
 //! when the collector happens to run. Only the stack must be caught while the wait lasts.
 
 use rocsys_format::recording::{TriggerKind, stand_in};
+use rocsys_symbols::Registers;
 
 use super::Tracker;
 use crate::procfs::Stat;
@@ -66,7 +67,10 @@ impl Tracker {
         let (mut count, mut last_ns) = (0, 0);
         for span in self.spans(trigger) {
             let (from_ns, to_ns) = (since_ns.max(span.start), time_ns.min(span.end));
-            if let ticks @ 1.. = (to_ns / period_ns).saturating_sub(from_ns / period_ns) {
+            let grid = self.shared.grid;
+            if from_ns < to_ns
+                && let ticks @ 1.. = grid.count(to_ns) - grid.count(from_ns)
+            {
                 (count, last_ns) = (count + ticks, to_ns);
             }
         }
@@ -115,8 +119,10 @@ impl Tracker {
             }
             self.uncaught.remove(&tid);
             let Some(place) = Blocked::find(pid, tid) else { continue };
-            let stack = self
-                .unwind(pid, |unwinder, code| unwinder.of_blocked(code, tid, place.ip, place.sp));
+            let registers = Registers::new(place.ip, place.sp, None);
+            let mut stack =
+                self.unwind(pid, |unwinder, code| unwinder.of_stopped(code, tid, registers));
+            stack.is_at_system_call = true;
             if stack.leaves_known_code && self.may_lack_mappings(pid, tid) {
                 // A cut stack would stand for the whole wait.
                 self.uncaught.insert(tid);

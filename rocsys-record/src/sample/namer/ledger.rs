@@ -1,0 +1,110 @@
+//! Gives the ticks at which perf could not see the stack to the timer's samples of that thread.
+//!
+//! perf knows how much time that was, and the timer where it went. Giving each tick to the next
+//! sample would favour whatever follows a short phase. So a sample keeps its own weight, and takes
+//! over only a part of the difference between the two, which chance makes as often positive as not.
+
+use std::collections::VecDeque;
+
+use super::Resolved;
+
+/// A difference is spread over about this many ticks of the timer.
+const SPREAD: i64 = 8;
+
+#[derive(Default)]
+pub struct Ledger {
+    /// What perf has had since the timer's last sample, as far as it could tell the stacks.
+    unmatched: VecDeque<Resolved>,
+    unmatched_ticks: u64,
+    /// The ticks that perf had beyond the timer before that.
+    owed: i64,
+    last: Option<Resolved>,
+}
+
+impl Ledger {
+    pub fn add_ticks_of_perf(&mut self, ticks: Resolved) {
+        self.unmatched_ticks += ticks.ticked.count;
+        self.unmatched.push_back(ticks);
+    }
+
+    fn match_all(&mut self) {
+        self.unmatched.clear();
+        self.owed = self.owed.saturating_add_unsigned(std::mem::take(&mut self.unmatched_ticks));
+    }
+
+    /// Corrects the weights of these samples, whose ticks of perf must have been added.
+    pub fn weigh(&mut self, samples: &mut [Resolved]) {
+        let Some(last) = samples.last() else { return };
+        self.last = Some(last.clone());
+        self.match_all();
+        self.owed = samples.iter().fold(self.owed, |owed, it| owed - it.ticked.count as i64);
+        for Resolved { ticked, .. } in samples {
+            let own = ticked.count as i64;
+            let part = self.owed as f64 * own.min(SPREAD) as f64 / SPREAD as f64;
+            let correction = (part.round() as i64).max(-own);
+            self.owed -= correction;
+            *ticked = ticked.with_count((own + correction) as u64);
+        }
+    }
+
+    /// The oldest ticks of perf, if more than `patience` have come without a sample of the timer.
+    pub fn take_overdue(&mut self, patience: u64) -> Option<Resolved> {
+        let oldest = (self.unmatched_ticks > patience).then(|| self.unmatched.pop_front())??;
+        self.unmatched_ticks -= oldest.ticked.count;
+        Some(oldest)
+    }
+
+    /// For the end of the thread. Returns the ticks that are still due, and the timer's lead.
+    pub fn close(mut self) -> (Vec<Resolved>, u64) {
+        let Some(mut last) = self.last.take() else { return (self.unmatched.into(), 0) };
+        self.match_all();
+        last.ticked = last.ticked.with_count(self.owed.max(0) as u64);
+        (vec![last], self.owed.min(0).unsigned_abs())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Ticked;
+    use super::*;
+
+    const UNKNOWN: u32 = 9;
+
+    fn ticks(count: u64, place: u32) -> Resolved {
+        let ticked = Ticked { tid: 1, trigger: 0, time_ns: 0, count, value: 10 * count };
+        Resolved { ticked, path: vec![place], top: None }
+    }
+
+    /// Each stretch has the ticks of perf, those of the timer, and its place.
+    fn ticks_by_place(stretches: impl Iterator<Item = (u64, u64, u32)>) -> [u64; 10] {
+        let (mut ledger, mut written) = (Ledger::default(), Vec::new());
+        for (of_perf, of_timer, place) in stretches {
+            ledger.add_ticks_of_perf(ticks(of_perf, UNKNOWN));
+            let mut samples = Vec::from_iter((of_timer > 0).then(|| ticks(of_timer, place)));
+            ledger.weigh(&mut samples);
+            written.extend(samples.into_iter().chain(ledger.take_overdue(20)));
+        }
+        let mut sums = [0; 10];
+        for Resolved { ticked, path, .. } in written.into_iter().chain(ledger.close().0) {
+            assert_eq!(ticked.value, 10 * ticked.count);
+            sums[path[0] as usize] += ticked.count;
+        }
+        sums
+    }
+
+    #[test]
+    fn a_short_phase_before_a_long_call_keeps_its_time() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let round = |_| [(1, random.u64(0..=1), 0), (1, random.u64(0..=3), 0), (12, 12, 1)];
+        let sums = ticks_by_place((0..1000).flat_map(round));
+        assert!(sums[0].abs_diff(2000) < 100 && sums[1].abs_diff(12_000) < 100, "{sums:?}");
+    }
+
+    #[test]
+    fn perf_decides_the_sum() {
+        let missing_most = (0..400).map(|turn| (1, u64::from(turn % 4 == 0), 0));
+        assert_eq!(ticks_by_place(missing_most)[0], 400);
+        assert!(ticks_by_place(std::iter::repeat_n((1, 4, 0), 400))[0].abs_diff(400) < 8);
+        assert_eq!(ticks_by_place(std::iter::repeat_n((1, 0, 0), 400))[UNKNOWN as usize], 400);
+    }
+}

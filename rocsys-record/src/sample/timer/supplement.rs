@@ -1,0 +1,120 @@
+//! The timer beside perf. perf takes no sample in the kernel for an ordinary user, and copies only
+//! the top of a stack. The timer's signal comes as the thread leaves the kernel, and its handler can
+//! copy any stack. But it comes only at the kernel's ticks, with which a program may be in step, so
+//! it is used for no other samples.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::thread;
+use std::time::Duration;
+
+use nix::sys::eventfd::{EfdFlags, EventFd};
+use rocsys_format::recording::TriggerKind;
+use rocsys_format::timer::{BOARD_PLACEHOLDER, clock};
+use rocsys_hw::sampling::Rings;
+
+use super::SharedBoard;
+use super::library::ANONYMOUS_NAME;
+use super::messages::Messages;
+use crate::launch::anonymous_file;
+use crate::sample::plan::Plan;
+use crate::sample::source::{Happening, What};
+use crate::sys;
+
+/// Before Linux 5.9 the tick itself sends the signal, which then interrupts a system call that goes
+/// on to block. Since then it is sent on the way back to user mode.
+fn signals_after_system_calls() -> bool {
+    let release = nix::sys::utsname::uname().map(|it| it.release().to_string_lossy().into_owned());
+    let release = release.unwrap_or_default();
+    let numbers =
+        release.split(|it: char| !it.is_ascii_digit()).map_while(|it| it.parse::<u32>().ok());
+    numbers.take(2).ge([5, 9])
+}
+
+pub struct Supplement {
+    messages: Messages,
+    /// Readable while a thread waits for its stack to be read.
+    requests: Arc<EventFd>,
+    sees_kernel: bool,
+}
+
+impl Supplement {
+    pub fn new(plan: &Plan, rings: &Rings, signal: i32) -> io::Result<Self> {
+        let (trigger, period_ns) =
+            plan.find(TriggerKind::Running).ok_or(io::ErrorKind::InvalidInput)?;
+        let (board, sees_kernel) =
+            (SharedBoard::without_library(period_ns, signal)?, signals_after_system_calls());
+        // A count of ticks gives a long call just the ticks that fell into it. The exact time would
+        // add the part of a tick before the call.
+        board.clock.store(if sees_kernel { clock::ALL_TICKS } else { clock::USER_TICKS }, Relaxed);
+        board.perf_stack_bytes.store(rings.stack_bytes() as u32, Relaxed);
+        board.perf_sees_kernel.store(rings.sees_kernel().into(), Relaxed);
+        let requests = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?.into();
+        let messages = Messages { board: board.into(), trigger, period_ns };
+        Ok(Self { messages, requests, sees_kernel })
+    }
+
+    /// Whether it takes samples in the kernel.
+    pub fn sees_kernel(&self) -> bool {
+        self.sees_kernel
+    }
+
+    /// The library for the guest to take along. It holds the path of the board, so that nothing has
+    /// to stay in the environment.
+    pub fn library(&self) -> io::Result<File> {
+        let (image, mut path) = (rocsys_guest::TIMER_IMAGE, [0; BOARD_PLACEHOLDER.len()]);
+        (&mut path[1..]).write_all(self.messages.board.path()?.as_os_str().as_bytes())?;
+        path.rotate_left(1);
+        let place = image.windows(path.len()).position(|bytes| bytes == BOARD_PLACEHOLDER);
+        let (before, rest) = image.split_at(place.ok_or(io::ErrorKind::InvalidData)?);
+        let mut file = anonymous_file(ANONYMOUS_NAME)?;
+        file.write_all(&[before, &path, &rest[path.len()..]].concat())?;
+        Ok(file)
+    }
+
+    /// No call waits for a futex and for perf's rings at once, so a thread passes the doorbell on.
+    pub fn listen(&self) -> io::Result<()> {
+        let (board, requests) = (self.messages.board.clone(), Arc::downgrade(&self.requests));
+        let listen = move || {
+            sys::ask_for_short_turns();
+            let mut heard = 0;
+            loop {
+                sys::futex_wait(&board.doorbell, heard, Duration::from_millis(999));
+                let Some(requests) = requests.upgrade() else { return };
+                let rung = board.doorbell.load(Acquire);
+                if std::mem::replace(&mut heard, rung) != rung {
+                    let _ = requests.write(1);
+                }
+            }
+        };
+        thread::Builder::new().name("doorbell".into()).spawn(listen).map(drop)
+    }
+
+    pub fn doorbell(&self) -> BorrowedFd<'_> {
+        self.requests.as_fd()
+    }
+
+    /// For when [`Supplement::doorbell`] is readable.
+    pub fn clear_doorbell(&self) {
+        let _ = self.requests.read();
+    }
+
+    pub fn take(&self, now_ns: u64, is_last: bool, happenings: &mut Vec<Happening>) {
+        for (mut happening, _) in self.messages.take(now_ns) {
+            // perf has told of the new thread or program itself.
+            if let What::Seen(_) = happening.what {
+                happening.what = What::Timed;
+            }
+            happenings.push(happening);
+        }
+        self.messages.board.closed.store(is_last.into(), Release);
+    }
+
+    pub fn expect_large_stacks(&self) {
+        self.messages.board.has_large_stacks.store(1, Relaxed);
+    }
+}
