@@ -15,8 +15,9 @@ def first_column(*flags, **options):
 
 
 def test_one_available_component_is_a_box_of_one_column():
-    lines = output_of(AVAIL, "-r", "wall_clock", "-C", "--available").splitlines()
+    lines = output_of(AVAIL, "-r", "^wall_clock", "-C", "--available").splitlines()
     assert [line.strip("|- ") for line in lines] == ["", "COMPONENT", "", "wall_clock", ""]
+    assert first_column("-r", "wall_clock", "-C", "-A") == ["wall_clock", "sampling_wall_clock"]
 
 
 def test_all_tables_come_in_upstreams_order():

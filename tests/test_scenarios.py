@@ -402,7 +402,8 @@ def test_avail():
     assert "wall_clock" in Path("a/b.txt").read_text()
     text = call("avail", "--all", "--csv", "--csv-separator", "#").stdout
     assert in_order(text, "COMPONENT#", "ENVIRONMENT VARIABLE#", "HARDWARE COUNTER#")
-    assert re.findall(r"\w+", avail("-r wall_clock -C --available")) == ["COMPONENT", "wall_clock"]
+    names = re.findall(r"\w+", avail("-r wall_clock -C --available"))
+    assert names == ["COMPONENT", "wall_clock", "sampling_wall_clock"]
     text = avail("--categories settings::rocprofsys --brief")
     assert ("ROCPROFSYS_OUTPUT_PREFIX" in text, "PRECISION" in text) == (True, False)
     text = avail("--categories settings::timemory --brief --advanced")

@@ -8,7 +8,6 @@ use rocsys_core::{Component, Registry, Settings};
 use rocsys_hw::{Counters, Listed};
 
 use super::Arguments;
-use super::arguments::Pattern;
 use super::filter::{Family, Filter};
 use super::sheet::Sheet;
 use crate::config_file::variable;
@@ -96,12 +95,6 @@ impl Tables<'_> {
             let categories: Vec<_> = it.categories.iter().map(|category| category.name()).collect();
             let is_kept =
                 self.keeps(Family::Components, &it.name, &it.aliases, &it.summary, &categories);
-            // Upstream's scripts expect one row when they ask whether a component is available.
-            let is_namesake = |pattern: &Pattern| {
-                it.name.strip_prefix("sampling_") == Some(pattern.regex(false).as_str())
-                    && it.name.ends_with("_clock")
-            };
-            let is_kept = is_kept && !(available && self.arguments.filter.iter().any(is_namesake));
             let availability = is_kept.then(|| rocsys_record::availability(component));
             let [is_available, reason] =
                 verdict(availability.filter(|it| it.is_ok() || !available)?);
