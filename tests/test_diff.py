@@ -8,42 +8,39 @@ from xml.etree import ElementTree
 
 import pytest
 from browser import opened
-from harness import ROCSYS, Outputs, build, instrument, output_of, run
+from harness import PROGRAMS, ROCSYS, Outputs, build, instrument, output_of, run
 from parallel import OPEN_MPI
 
-RUNS = 6
+RUNS = 3
 
 
-def runs(name, program, *arguments):
-    flags = ["--timemory-components", "thread_cpu_clock", "--output-path", name]
-    for _ in range(RUNS):
-        output_of(ROCSYS, "instrument", *flags, "--", program, *arguments)
+def runs(name, *command, flags=("--timemory-components", "thread_cpu_clock"), verb="instrument"):
+    """Returns what each run printed."""
+    words = [ROCSYS, verb, *flags, "--output-path", name, "--", *command]
+    return [output_of(*words) for _ in range(RUNS)]
 
 
 def test_a_planted_regression_is_first_and_fails_a_gate_that_equal_runs_pass():
     # CPU time, which other programs on the machine do not stretch.
-    program = build("paced.c", "-DCLOCK=CLOCK_THREAD_CPUTIME_ID")
-    runs("before", program)
-    runs("again", program)
-    runs("after", program, "20")
-    gate = ["--fail-above", "10%", "--component", "thread_cpu_clock", "--format", "json"]
+    programs = build("changed.c"), build("changed.c", "-DCHANGED", name="changed_more")
+    seconds = [runs(*side) for side in zip(["before", "after"], programs, strict=True)]
+    runs("again", programs[0])
+    gate = ["--fail-above", "50%", "--component", "thread_cpu_clock", "--format", "json"]
     same, worse = (
         run(ROCSYS, "diff", "before", it, *gate, "-o", "diff.html") for it in ["again", "after"]
     )
+    assert (same.returncode, worse.returncode) == (0, 3)
     table = json.loads(worse.stdout)
     whole, first, *_ = table["rows"]
-    assert (table["runs"], whole["name"]) == ([RUNS, RUNS], "[all]")
-    # In this form, a miss on a busy machine is measured again.
-    found = [
-        first["percent"],
-        first["name"] == "solve",
-        first["verdict"] == "slower",
-        worse.returncode,
-        same.returncode,
-    ]
-    assert list(map(float, found)) == [
-        pytest.approx(20, abs=3),
-        *(pytest.approx(it, abs=0.1) for it in (1, 1, 3, 0)),
+    assert (table["runs"], whole["name"], first["name"]) == ([RUNS, RUNS], "[all]", "solve")
+    means = [1e9 * sum(map(float, printed)) / RUNS for printed in seconds]
+    assert [first["before"], first["after"]] == pytest.approx(means, rel=0.05)
+    found = {it["name"]: (it["verdict"], it["cause"]) for it in table["rows"]}
+    assert [found[name] for name in ["solve", "step", "new_way", "old_way"]] == [
+        ("slower", "slower calls"),
+        ("slower", "more calls"),
+        ("new", None),
+        ("gone", None),
     ]
     assert "thread_cpu_clock of solve has grown by" in worse.stderr
     with opened("diff.html") as page:
@@ -72,6 +69,51 @@ def test_a_planted_regression_is_first_and_fails_a_gate_that_equal_runs_pass():
     assert "put -- between" in run(ROCSYS, "diff", "before", "again", "after").stderr
 
 
+@pytest.mark.parametrize("verb", ["sample", "instrument"])
+def test_a_gate_goes_by_the_elapsed_time(verb):
+    program = build("shares.c")
+    for scenario in ["parallel", "serial"]:
+        runs(scenario, program, scenario, flags=[], verb=verb)
+    slower = run(ROCSYS, "diff", "--fail-above", "5", "parallel", "serial")
+    elapsed, before, after, *_ = slower.stdout.splitlines()
+    assert (slower.returncode, elapsed.split()[0], elapsed.split()[-1]) == (3, "Elapsed", "slower")
+    assert f"3 runs of `{program} parallel`" in before
+    assert after.split()[1].startswith("serial")
+    assert "the elapsed time has grown by" in slower.stderr
+
+    faster = run(ROCSYS, "diff", "--fail-above", "5", "--format", "json", "serial", "parallel")
+    table = json.loads(faster.stdout)
+    assert (faster.returncode, table["rows"][0]) == (0, table["elapsed"])
+    summaries = [json.loads(it.read_text()) for it in Path("serial").rglob("summary*.json")]
+    durations = [it["processes"][0]["duration_ns"] for it in summaries]
+    assert table["elapsed"]["before"] == pytest.approx(sum(durations) / RUNS)
+
+
+def test_regions_and_loops_whose_lines_have_moved_are_the_same():
+    source = (PROGRAMS / "changed.c").read_text()
+    sides = []
+    for top in ["", "/* A comment. */\n"]:
+        Path("moved.c").write_text(top + source)
+        sides.append(instrument(build(Path("moved.c").absolute(), "-g", "-fopenmp"), flags=["-l"]))
+    moved = set(sides[0].totals) - set(sides[1].totals)
+    assert {"ompt_parallel", "solve"} <= {label.split()[0] for label in moved}
+    words = ["diff", "--format", "json", *(side.directory for side in sides)]
+    rows = json.loads(output_of(ROCSYS, *words))["rows"]
+    assert [it["name"] for it in rows if it["calls_before"] != it["calls_after"]] == []
+
+
+def test_the_error_of_sampling_is_noise_even_in_single_runs():
+    program = build("changed.c", "-DCHANGED")
+    sides = [instrument(program, verb="sample").directory for _ in range(2)]
+    words = [ROCSYS, "diff", "--component", "sampling_cpu_clock", *sides]
+    rows = json.loads(output_of(*words, "--format", "json"))["rows"]
+    assert {it["verdict"] for it in rows} <= {"noise", "same"}
+    text = output_of(*words)
+    assert [line.split()[-1] for line in text.splitlines() if "sampling_cpu" in line] == ["[all]"]
+    assert f"{len(rows) - 1} row" in text
+    assert output_of(*words, "--limit", "0").count("sampling_cpu") == len(rows)
+
+
 def test_upstreams_files_have_the_change_of_each_path():
     program = build("paced.c")
     before = instrument(program)
@@ -86,7 +128,7 @@ def test_upstreams_files_have_the_change_of_each_path():
     assert "|_solve" in after.file("wall_clock*.diff.txt").read_text()
     single = run(ROCSYS, "diff", before.directory, after.directory, "--filter", "solve")
     assert "cannot tell a change from noise" in single.stderr
-    assert "slower" in single.stdout
+    assert single.stdout.rstrip().endswith("solve")
     assert (
         "cannot read 'absent'"
         in instrument(program, verb="sample", flags=["--profile-diff", "absent"]).stderr

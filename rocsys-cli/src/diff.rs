@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use rocsys_core::Settings;
 use rocsys_core::settings::{Ids, OutputNames};
-use rocsys_report::{Comparison, Part, Recording, Side, Study};
+use rocsys_report::{Comparison, Part, Recording, Rows, Side, Study};
 
 use crate::settings::SettingFlags;
 use crate::view::{self, Selection, Table};
@@ -19,7 +19,7 @@ pub struct Arguments {
     /// For more than two paths, those after
     #[arg(last = true, value_name = "AFTER")]
     after: Vec<PathBuf>,
-    /// End with status 3 if the whole, or a function with 1% of it, has grown by more than this and than noise
+    /// End with status 3 if the elapsed time, or a function that matters, has grown by more than this and than noise
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     fail_above: Option<f64>,
     /// Write the table with differential flame graphs to this HTML file, or one graph to an SVG file
@@ -66,15 +66,15 @@ pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
     let [before, after] = paths.map(|paths| {
         let runs =
             paths.iter().map(|path| recordings::runs(path)).collect::<Result<Vec<_>, _>>()?;
-        side(&runs.concat(), &selection.part(None), &settings)
+        side(&runs.concat(), &selection.part(None), &selection.settings(&settings))
     });
-    let comparison = Comparison::new(before?, after?, selection.component.as_deref())?;
+    let comparison =
+        Comparison::new(before?, after?, selection.component.as_deref(), arguments.fail_above)?;
     comparison.notes().for_each(terminal::warn);
-    view::print_sheet(
-        &comparison.sheet(selection.limit(arguments.format), selection.filter.as_ref()),
-        arguments.format,
-        &settings,
-    )?;
+    let limit = selection.limit(arguments.format);
+    let has_noise = arguments.format != Table::Text || limit == usize::MAX;
+    let rows = Rows { limit, filter: selection.filter.as_ref(), has_noise };
+    view::print_sheet(&comparison.sheet(rows), arguments.format, &settings)?;
     if let Some(path) = &arguments.output {
         terminal::announce(&comparison.write_picture(path.clone())?);
     }
@@ -118,6 +118,7 @@ pub fn write_profiles(
     let comparison = Comparison::new(
         side(&[earlier], &part, settings)?,
         side(&[vec![path.into()]], &part, settings)?,
+        None,
         None,
     )?;
     Ok(comparison.write_profiles(settings, names))

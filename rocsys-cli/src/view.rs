@@ -21,8 +21,10 @@ enum Rows {
     Tree,
     /// Functions, with the percentiles of their calls
     Flat,
-    /// Lines of the source, from samples
+    /// Lines of the source with what they call, from samples
     Lines,
+    /// Libraries and executables
+    Modules,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -64,7 +66,7 @@ fn ids(text: &str) -> Result<Ids, &'static str> {
 #[derive(Args)]
 #[group(id = "selection")]
 pub struct Selection {
-    /// What is measured, such as wall_clock, sampling_cpu_clock or PAPI_TOT_CYC
+    /// What is measured, by any name that a run takes or writes: wall_clock, sampling_cpu_clock, PAPI_TOT_CYC
     #[arg(long, value_name = "NAME", help_heading = HEADING)]
     pub component: Option<String>,
     /// Only the functions that match
@@ -90,6 +92,13 @@ impl Selection {
         }
     }
 
+    /// The settings with which to read a run. Energy is worked out for a table only on request.
+    pub fn settings(&self, settings: &Settings) -> Settings {
+        let mut settings = settings.clone();
+        settings.timemory_components.0.extend(self.component.clone());
+        settings
+    }
+
     pub fn limit(&self, table: Table) -> usize {
         self.limit
             .or((table == Table::Text).then_some(TERMINAL_ROWS))
@@ -107,7 +116,7 @@ pub struct Arguments {
     /// Print the call paths to this function, from the bottom up
     #[arg(long, value_name = "FUNCTION", conflicts_with = "view", help_heading = HEADING)]
     callers: Option<String>,
-    /// The column to sort by [default: total in a tree, and otherwise self]
+    /// The column to sort by [default: total in a tree, self in a list, and for lines the time in no other line]
     #[arg(long, ignore_case = true, value_name = "COLUMN", help_heading = HEADING)]
     sort: Option<Key>,
     /// How to print it [default: text]
@@ -162,6 +171,7 @@ impl Arguments {
             (Some(name), _) => View::Callers(name.clone()),
             (_, Some(Rows::Tree)) => View::Tree,
             (_, Some(Rows::Lines)) => View::Lines,
+            (_, Some(Rows::Modules)) => View::Modules,
             (_, Some(Rows::Flat) | None) => View::Flat,
         };
         let order = self.sort.map(|key| match key {
@@ -209,8 +219,10 @@ impl Arguments {
         {
             return Err(Error::StacksHaveNoRows);
         }
-        let (study, query) =
-            (Study::read(paths, &self.selection.part(window), settings)?, self.query(table));
+        let (study, query) = (
+            Study::read(paths, &self.selection.part(window), &self.selection.settings(settings))?,
+            self.query(table),
+        );
         study.notes.iter().for_each(terminal::warn);
         match stacks {
             Some(format) => study

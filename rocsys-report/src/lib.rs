@@ -26,6 +26,7 @@ mod recording;
 mod replay;
 mod report;
 mod sampled;
+mod shares;
 mod sheet;
 mod stored;
 mod study;
@@ -37,7 +38,7 @@ mod views;
 use std::io;
 use std::path::PathBuf;
 
-pub use diff::{Comparison, Side};
+pub use diff::{Comparison, Rows, Side};
 pub use export::{Stacks, write_exports};
 pub use flight::folder;
 pub use job::{Board, Member, Merge, Profiles};
@@ -64,13 +65,16 @@ pub enum Error {
     /// Lines are asked of another component.
     #[error("only samples of running threads have lines; leave out --component")]
     NoLinesOfComponent,
+    /// Call paths or modules are asked of a ratio or a level.
+    #[error("{0} does not add up, so only --view flat can show it")]
+    NotAdditive(String),
     /// There is nothing to show.
     #[error(
         "the run has no calls or samples there; check --thread, --rank, --from and --to if you gave them, or record it with `rocsys sample` or `rocsys instrument`"
     )]
     Empty,
     /// A component was asked for that the run lacks.
-    #[error("the run has no component '{name}' that adds up; it has {known}")]
+    #[error("the run has no component '{name}'; it has {known}")]
     NoComponent {
         /// What was asked for.
         name: String,

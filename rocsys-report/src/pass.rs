@@ -12,6 +12,7 @@ use crate::index::{Indexer, Shortcuts};
 use crate::polled::Polled;
 use crate::replay::{Profile, Replay, Restorer, Tail};
 use crate::sampled::Sampled;
+use crate::shares::CallShares;
 use crate::summary::Slices;
 use crate::timeline::{Filter, Observed, Placement, Timeline};
 use crate::{Recording, Summary, flight};
@@ -37,7 +38,7 @@ pub struct Pass {
     /// The timeline is given up if there are more calls than this.
     pub max_calls: u64,
     pub tally: Tally,
-    end: Option<End>,
+    pub end: Option<End>,
     /// When the recording was written, if the program ran on.
     snapshot_ns: Option<u64>,
     /// Until the first calls.
@@ -294,6 +295,7 @@ impl Pass {
         let mut summary = Summary::new(
             process,
             &self.replay.outputs.profile,
+            CallShares::of(self),
             self.end.clone(),
             losses,
             self.tally.stalled_ns,

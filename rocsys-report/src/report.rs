@@ -113,7 +113,7 @@ impl Report {
         let energy = energy.map_err(|error| summary.errors.push(error)).ok().flatten();
         energy.iter().for_each(|energy| summary.add_energy(energy));
         if let Some((study, energy)) = study.zip(energy.as_ref()) {
-            study.add_table(&energy.calls, false);
+            study.add_table(&energy.calls);
         }
         match gpu::host_calls_while_idle(recording, profile, settings) {
             Ok(labels) => summary.gpu.idle_in = labels,

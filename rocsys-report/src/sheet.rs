@@ -37,6 +37,9 @@ pub(crate) enum Cell {
     Name(String, usize, bool),
     Count(u64),
     Amount(f64, Unit),
+    /// An amount that was not measured whole.
+    Estimate(f64, Unit),
+    Flag(bool),
     /// The same with its sign.
     Change(f64, Unit),
     Seconds(f64),
@@ -60,6 +63,8 @@ impl Cell {
             Self::Count(count) => grouped(count),
             Self::Change(value, unit) if value > 0.0 => format!("+{}", amount(value, unit)),
             Self::Amount(value, unit) | Self::Change(value, unit) => amount(value, unit),
+            Self::Estimate(value, unit) => format!("~{}", amount(value, unit)),
+            Self::Flag(flag) => flag.to_string(),
             Self::Seconds(seconds) => format!("{seconds:.6} s"),
         }
     }
@@ -69,6 +74,8 @@ impl Cell {
             Self::Blank => Value::Null,
             Self::Text(ref text) | Self::Name(ref text, ..) => json!(text),
             Self::Count(count) => json!(count),
+            Self::Flag(flag) => json!(flag),
+            Self::Estimate(value, unit) => Self::Amount(value, unit).value(),
             Self::Amount(value, _) | Self::Change(value, _)
                 if value.fract() == 0.0 && value.abs() < i64::MAX as f64 =>
             {
@@ -84,8 +91,11 @@ impl Cell {
 }
 
 /// Rows with the same columns.
+#[derive(Default)]
 pub struct Sheet {
-    pub(crate) title: String,
+    /// The lines that a text has above the table, and those below it.
+    pub(crate) preface: Vec<String>,
+    pub(crate) remarks: Vec<String>,
     /// What scripts need to know of the whole.
     pub(crate) about: Map<String, Value>,
     /// The key and the heading of each. One without a heading is only for scripts.
@@ -97,8 +107,12 @@ pub struct Sheet {
 
 fn colour_of(row: &[Cell]) -> Style {
     let colour = row.iter().find_map(|cell| match cell {
-        Cell::Text(verdict) if verdict == "slower" || verdict == "more" => Some(AnsiColor::Red),
-        Cell::Text(verdict) if verdict == "faster" || verdict == "less" => Some(AnsiColor::Green),
+        Cell::Text(verdict) if ["slower", "more", "new"].contains(&verdict.as_str()) => {
+            Some(AnsiColor::Red)
+        }
+        Cell::Text(verdict) if ["faster", "less", "gone"].contains(&verdict.as_str()) => {
+            Some(AnsiColor::Green)
+        }
         _ => None,
     });
     Style::new().fg_color(colour.map(Into::into))
@@ -106,7 +120,13 @@ fn colour_of(row: &[Cell]) -> Style {
 
 impl Sheet {
     fn shown(&self) -> Vec<usize> {
-        (0..self.columns.len()).filter(|&place| !self.columns[place].1.is_empty()).collect()
+        let mut shown = Vec::from_iter(0..self.columns.len());
+        shown.retain(|&place| !self.columns[place].1.is_empty());
+        // New columns come last for scripts, and the long texts come last for people.
+        shown.sort_by_key(|&place| {
+            ["line", "name"].iter().position(|&it| it == self.columns[place].0)
+        });
+        shown
     }
 
     fn write_text(&self, output: &mut dyn Write, is_coloured: bool) -> io::Result<()> {
@@ -123,7 +143,7 @@ impl Sheet {
         let is_left = Vec::from_iter(
             shown.iter().map(|&place| self.rows.iter().any(|row| row[place].is_text())),
         );
-        writeln!(output, "{}", printable(&self.title))?;
+        self.preface.iter().try_for_each(|line| writeln!(output, "{}", printable(line)))?;
         for (style, cells) in &lines {
             let pad = |((cell, width), is_left): ((&String, &usize), &bool)| {
                 if *is_left { format!("  {cell:width$}") } else { format!("  {cell:>width$}") }
@@ -137,7 +157,7 @@ impl Sheet {
         if self.omitted > 0 {
             writeln!(output, "  and {} more, which --limit 0 shows", grouped(self.omitted as u64))?;
         }
-        Ok(())
+        self.remarks.iter().try_for_each(|line| writeln!(output, "{}", printable(line)))
     }
 
     fn write_csv(&self, output: &mut dyn Write) -> io::Result<()> {
@@ -153,20 +173,16 @@ impl Sheet {
         output.write_all(writer.get_ref())
     }
 
+    pub(crate) fn row_json(&self, row: &[Cell]) -> Value {
+        let cells = self.columns.iter().zip(row);
+        Value::Object(cells.map(|(column, cell)| (column.0.into(), cell.value())).collect())
+    }
+
     fn write_json(&self, output: &mut dyn Write) -> io::Result<()> {
-        let row = |row: &Vec<Cell>| {
-            Value::Object(
-                self.columns
-                    .iter()
-                    .zip(row)
-                    .map(|(column, cell)| (column.0.into(), cell.value()))
-                    .collect(),
-            )
-        };
         let mut whole = self.about.clone();
         whole.extend([
             ("omitted".into(), json!(self.omitted)),
-            ("rows".into(), self.rows.iter().map(row).collect()),
+            ("rows".into(), self.rows.iter().map(|row| self.row_json(row)).collect()),
         ]);
         writeln!(output, "{}", Value::Object(whole))
     }
@@ -178,6 +194,12 @@ impl Sheet {
             Layout::Csv => self.write_csv(output),
             Layout::Json => self.write_json(output),
         }
+    }
+
+    /// The preface and the remarks, for above a page's graph and table.
+    pub(crate) fn html_preface(&self) -> String {
+        let lines = self.preface.iter().chain(&self.remarks).filter(|line| !line.is_empty());
+        lines.map(|line| format!("<p>{}</p>", crate::page::text(line))).collect()
     }
 
     /// With as many rows as fit into about `max_bytes`. Each number carries its exact value.

@@ -1,12 +1,16 @@
 //! The ways to look at a study.
 
+use std::cmp::Reverse;
+
 use regex::Regex;
 use rocsys_core::component::Unit;
 use rocsys_core::{CallTree, NodeId};
-use serde_json::{Map, json};
+use serde_json::json;
 
+use crate::sampled::{Line, LineAmounts};
+use crate::shares::percent;
 use crate::sheet::Cell;
-use crate::study::{Amount, Measure};
+use crate::study::{Amount, Labels, Lines, Measure};
 use crate::summary::amount;
 use crate::{Error, Sheet, Study};
 
@@ -24,6 +28,8 @@ pub enum View {
     Callers(String),
     /// Lines of the source.
     Lines,
+    /// Libraries and executables.
+    Modules,
 }
 
 /// What rows are sorted by: the largest first, and names in their order.
@@ -62,16 +68,25 @@ impl Query {
     }
 }
 
-/// The cells that every view has, and their columns.
-fn figures(measure: &Measure, sum: f64, it: Amount) -> Vec<Cell> {
-    let share = |value: f64| {
-        if sum > 0.0 { Cell::Amount(100.0 * value / sum, Unit::Percent) } else { Cell::Blank }
-    };
+/// Whether a label has been lengthened from `name`, as `f(int)`, `f [a.c]` and `f or g` are from `f`.
+fn is_label_of(label: &str, name: &str) -> bool {
+    let mut rests = label.split(" or ").filter_map(|part| part.strip_prefix(name));
+    rests.any(|rest| rest.is_empty() || rest.starts_with([' ', '(']) && !rest.contains(")::"))
+}
+
+fn share(value: f64, whole: f64) -> Cell {
+    if whole > 0.0 { Cell::Amount(percent(value, whole), Unit::Percent) } else { Cell::Blank }
+}
+
+/// The cells with which the rows of a measure begin.
+fn figures(measure: &Measure, whole: f64, it: Amount) -> Vec<Cell> {
+    let whole = if it.is_left_out() { 0.0 } else { whole };
+    let cell = if it.is_estimate { Cell::Estimate } else { Cell::Amount };
     vec![
-        Cell::Amount(it.total, measure.unit),
-        share(it.total),
-        Cell::Amount(it.own, measure.unit),
-        share(it.own),
+        cell(it.total, measure.unit),
+        share(it.kept_total(), whole),
+        cell(it.own, measure.unit),
+        share(it.kept_own(), whole),
         Cell::Count(it.all_calls()),
         Cell::Count(it.counted),
     ]
@@ -79,14 +94,50 @@ fn figures(measure: &Measure, sum: f64, it: Amount) -> Vec<Cell> {
 
 fn figure_columns(measure: &Measure) -> Vec<(&'static str, &'static str)> {
     let calls = if measure.is_sampled { ("samples", "Samples") } else { ("calls", "Calls") };
+    let share = if measure.adds_up { "%" } else { "" };
     vec![
         ("total", "Total"),
-        ("total_percent", "%"),
+        ("total_percent", share),
         ("self", "Self"),
-        ("self_percent", "%"),
+        ("self_percent", share),
         calls,
         ("counted_calls", ""),
     ]
+}
+
+/// A sheet of a measure's rows. Each row comes with its amount, for the columns that they all end with.
+fn sheet_of(
+    what: &str,
+    measure: &Measure,
+    mut columns: Vec<(&'static str, &'static str)>,
+    rows: Vec<(Vec<Cell>, Amount)>,
+) -> Sheet {
+    let needs_explaining = rows.iter().any(|(_, it)| it.left_out[1] > it.total.abs() / 100.0);
+    columns.extend([
+        ("left_out_total", if needs_explaining { "Left out" } else { "" }),
+        ("left_out_self", ""),
+        ("estimated", ""),
+    ]);
+    let complete = |(mut row, it): (Vec<Cell>, Amount)| {
+        row.extend([1, 0].map(|side| Cell::Amount(it.left_out[side], measure.unit)));
+        row.push(Cell::Flag(it.is_estimate));
+        row
+    };
+    let shares = measure.basis.as_ref().map_or(json!({"of": measure.whole()}), |it| json!(it));
+    let about = [
+        ("component", json!(measure.name())),
+        ("unit", json!(measure.unit.name())),
+        ("sum", json!(measure.adds_up.then(|| measure.sum()))),
+        ("shares", json!(measure.adds_up.then_some(shares))),
+    ];
+    Sheet {
+        preface: vec![format!("{what} by {}. {}", measure.name(), measure.statement())],
+        remarks: measure.left_out().into_iter().collect(),
+        about: about.into_iter().map(|(key, value)| (key.into(), value)).collect(),
+        columns,
+        rows: rows.into_iter().map(complete).collect(),
+        omitted: 0,
+    }
 }
 
 impl Study {
@@ -99,41 +150,47 @@ impl Study {
         }
     }
 
-    fn sort<T>(&self, rows: &mut [T], order: Order, describe: impl Fn(&T) -> (u32, Amount)) {
+    fn sort<T>(
+        &self,
+        rows: &mut [T],
+        labels: &Labels,
+        order: Order,
+        describe: impl Fn(&T) -> (u32, Amount),
+    ) {
         rows.sort_by_cached_key(|row| {
             let (label, amount) = describe(row);
             let size = match order {
-                Order::Own => amount.own,
-                Order::Total => amount.total,
+                Order::Own => amount.kept_own(),
+                Order::Total => amount.kept_total(),
                 Order::Calls => amount.all_calls() as f64,
                 Order::Name => 0.0,
                 Order::Percentile(percent) => self.percentile(label, percent).unwrap_or(0) as f64,
             };
-            (std::cmp::Reverse(size.abs().to_bits()), self.labels.text(label))
+            let is_last = amount.is_left_out() && order != Order::Name;
+            (is_last, Reverse(size.abs().to_bits()), labels.text(label))
         });
     }
 
-    fn blank_sheet(&self, what: &str, name: &str, unit: Unit, sum: f64) -> Sheet {
-        let about = Map::from_iter([
-            ("component".into(), json!(name)),
-            ("unit".into(), json!(unit.name())),
-            ("sum".into(), json!(sum)),
-            ("notes".into(), json!(self.notes)),
-        ]);
-        Sheet {
-            title: format!("{what} by {name}, of {} in all", amount(sum, unit)),
-            about,
-            columns: Vec::new(),
-            rows: Vec::new(),
-            omitted: 0,
-        }
+    pub(crate) fn flat(&self, measure: &Measure, query: &Query) -> Sheet {
+        self.list("Functions", &self.labels, measure, query, self.has_latencies(measure))
     }
 
-    pub(crate) fn flat(&self, measure: &Measure, query: &Query) -> Sheet {
-        let (mut flat, sum, has_latencies) =
-            (measure.flat(), measure.sum(), self.has_latencies(measure));
-        flat.retain(|it| query.admits(self.labels.text(it.0)));
-        self.sort(&mut flat, query.order.unwrap_or(Order::Own), |&it| it);
+    pub(crate) fn modules(&self, measure: &Measure, query: &Query) -> Sheet {
+        let (labels, measure) = self.by_module(measure);
+        self.list("Modules", &labels, &measure, query, false)
+    }
+
+    fn list(
+        &self,
+        what: &str,
+        labels: &Labels,
+        measure: &Measure,
+        query: &Query,
+        has_latencies: bool,
+    ) -> Sheet {
+        let (mut flat, whole) = (measure.flat(), measure.whole());
+        flat.retain(|it| query.admits(labels.text(it.0)));
+        self.sort(&mut flat, labels, query.order.unwrap_or(Order::Own), |&it| it);
         let mut columns = figure_columns(measure);
         if has_latencies {
             columns.extend([
@@ -147,7 +204,7 @@ impl Study {
         }
         columns.push(("name", "Name"));
         let row = |&(label, amount): &(u32, Amount)| {
-            let mut row = figures(measure, sum, amount);
+            let mut row = figures(measure, whole, amount);
             if has_latencies {
                 row.extend([50, 95, 99, 100].map(|it| {
                     self.percentile(label, it)
@@ -158,48 +215,40 @@ impl Study {
                     [Cell::Seconds(self.seconds(unix_ns)), Cell::Text(who.to_string())]
                 }));
             }
-            row.push(Cell::Name(self.labels.text(label).into(), 0, amount.counted > 0));
-            row
+            row.push(Cell::Name(labels.text(label).into(), 0, amount.counted > 0));
+            (row, amount)
         };
         let (rows, omitted) = (
             flat.iter().take(query.limit).map(row).collect(),
             flat.len().saturating_sub(query.limit),
         );
-        Sheet {
-            columns,
-            rows,
-            omitted,
-            ..self.blank_sheet("Functions", &measure.name, measure.unit, sum)
-        }
+        Sheet { omitted, ..sheet_of(what, measure, columns, rows) }
     }
 
-    /// Whether each path matches, lies below one that does, or leads to one.
-    pub(crate) fn matching_paths(&self, measure: &Measure, query: &Query) -> Vec<bool> {
+    /// Whether each path matches, or lies below one that does.
+    pub(crate) fn paths_within_matches(&self, measure: &Measure, query: &Query) -> Vec<bool> {
         let (tree, names) =
             (&measure.tree, Vec::from_iter(self.labels.all().iter().map(|it| query.admits(it))));
-        let (mut is_kept, paths) =
-            (vec![false; tree.paths() + 1], Vec::from_iter(measure.paths().map(|it| it.0)));
-        paths.iter().for_each(|&node| {
+        let mut is_kept = vec![false; tree.paths() + 1];
+        for (node, _) in measure.paths() {
             is_kept[node.index()] =
-                is_kept[tree.parent(node).index()] || names[tree.label(node) as usize]
-        });
-        paths
-            .iter()
-            .rev()
-            .for_each(|&node| is_kept[tree.parent(node).index()] |= is_kept[node.index()]);
+                is_kept[tree.parent(node).index()] || names[tree.label(node) as usize];
+        }
         is_kept
     }
 
-    fn tree(&self, what: &str, measure: &Measure, sum: f64, query: &Query) -> Sheet {
-        let (tree, is_wanted, mut wanted) = (&measure.tree, self.matching_paths(measure, query), 0);
-        let mut widths = measure.widths(|it| it.own.abs());
-        measure.paths().for_each(|(node, _)| {
-            widths[node.index()] = tree[node].total.abs().max(if tree[node].calls == 0 {
-                widths[node.index()]
-            } else {
-                0.0
-            })
-        });
+    /// `measure` has the paths, and `of_whole` is what their shares are of.
+    fn tree(&self, what: &str, measure: &Measure, of_whole: &Measure, query: &Query) -> Sheet {
+        let whole = of_whole.whole();
+        let (tree, mut is_wanted, mut wanted) =
+            (&measure.tree, self.paths_within_matches(measure, query), 0);
+        for (node, _) in Vec::from_iter(measure.paths()).into_iter().rev() {
+            is_wanted[tree.parent(node).index()] |= is_wanted[node.index()];
+        }
+        let mut widths = measure.widths(|it| it.kept_own().abs());
+        for (node, _) in measure.paths().filter(|it| tree[it.0].has_values()) {
+            widths[node.index()] = tree[node].kept_total().abs();
+        }
         let is_shown = measure.widest(&widths, |node, _| {
             wanted += usize::from(is_wanted[node.index()]);
             is_wanted[node.index()] && wanted <= query.limit
@@ -208,7 +257,7 @@ impl Study {
         let mut below = |node: NodeId, depth: usize| {
             let mut nodes = std::mem::take(&mut callees[node.index()]);
             nodes.retain(|it| is_shown[it.index()]);
-            self.sort(&mut nodes, query.order.unwrap_or(Order::Total), |&it| {
+            self.sort(&mut nodes, &self.labels, query.order.unwrap_or(Order::Total), |&it| {
                 (tree.label(it), tree[it])
             });
             nodes.into_iter().rev().map(move |it| (it, depth))
@@ -220,22 +269,25 @@ impl Study {
                 depth,
                 tree[node].counted > 0,
             );
-            rows.push(
-                [figures(measure, sum, tree[node]), vec![Cell::Count(depth as u64), name]].concat(),
-            );
+            let row = [figures(measure, whole, tree[node]), vec![Cell::Count(depth as u64), name]];
+            rows.push((row.concat(), tree[node]));
             pending.extend(below(node, depth + 1));
         }
         let omitted = measure.paths().filter(|it| is_wanted[it.0.index()]).count() - rows.len();
         let columns = [figure_columns(measure), vec![("depth", ""), ("name", "Name")]].concat();
-        Sheet { columns, rows, omitted, ..self.blank_sheet(what, &measure.name, measure.unit, sum) }
+        Sheet { omitted, ..sheet_of(what, of_whole, columns, rows) }
     }
 
     /// Each caller has the part of the function's amounts that came through it.
     fn callers(&self, measure: &Measure, name: &str) -> Result<Measure, Error> {
-        let (tree, exact, mut callers) =
-            (&measure.tree, self.labels.find(name), CallTree::<Amount>::new());
-        let is_meant = |label| {
-            exact.map_or_else(|| self.labels.text(label).contains(name), |exact| exact == label)
+        let (tree, mut callers) = (&measure.tree, CallTree::<Amount>::new());
+        let is_named = |label| is_label_of(self.labels.text(label), name);
+        let exact = self.labels.find(name);
+        let is_any_named = measure.without_recursion().any(|it| is_named(tree.label(it.0)));
+        let is_meant = |label| match exact {
+            Some(exact) => exact == label,
+            None if is_any_named => is_named(label),
+            None => self.labels.text(label).contains(name),
         };
         for (node, amount) in measure.without_recursion().filter(|it| is_meant(tree.label(it.0))) {
             let upwards = std::iter::successors(Some(node), |&it| {
@@ -255,46 +307,58 @@ impl Study {
     }
 
     pub(crate) fn lines(&self, query: &Query) -> Result<Sheet, Error> {
-        self.lines.first_key_value().ok_or(Error::NoLines)?;
-        let sum = self
-            .measures
-            .iter()
-            .find(|it| it.name == "sampling_cpu_clock")
-            .map_or(0.0, Measure::sum);
-        let mut lines = Vec::from_iter(
-            self.lines
-                .iter()
-                .filter(|((file, _, name), _)| query.admits(name) || query.admits(file)),
-        );
-        if query.order != Some(Order::Name) {
-            lines.sort_by_key(|(_, (_, ns))| std::cmp::Reverse(*ns));
+        let Lines { event, basis, amounts } = &self.lines;
+        amounts.first_key_value().ok_or(Error::NoLines)?;
+        let is_wanted = |(file, _, name): &Line| query.admits(name) || query.admits(file);
+        let mut lines = Vec::from_iter(amounts.iter().filter(|it| is_wanted(it.0)));
+        match query.order {
+            Some(Order::Name) => {}
+            Some(Order::Total) => lines.sort_by_key(|it| Reverse(it.1.total)),
+            Some(_) => lines.sort_by_key(|it| Reverse(it.1.own)),
+            None => lines.sort_by_key(|it| it.1.order()),
         }
-        let rows = lines.iter().take(query.limit).map(|&((file, line, name), &(samples, ns))| {
-            let share = if sum > 0.0 {
-                Cell::Amount(100.0 * ns as f64 / sum, Unit::Percent)
-            } else {
-                Cell::Blank
-            };
+        let (unit, whole) =
+            (if event.is_some() { Unit::Count } else { Unit::Nanoseconds }, basis.whole as f64);
+        let row = |&((file, line, name), it): &(&Line, &LineAmounts)| {
+            let [own, total, innermost] = [it.own, it.total, it.innermost].map(|it| it as f64);
             vec![
-                Cell::Amount(ns as f64, Unit::Nanoseconds),
-                share,
-                Cell::Count(samples),
+                Cell::Amount(own, unit),
+                share(own, whole),
+                Cell::Count(it.samples),
                 Cell::Text(format!("{file}:{line}")),
                 Cell::Name(name.clone(), 0, false),
+                Cell::Amount(total, unit),
+                share(total, whole),
+                Cell::Amount(innermost, unit),
             ]
-        });
-        let columns = vec![
-            ("self", "Self"),
-            ("self_percent", "%"),
-            ("samples", "Samples"),
-            ("line", "Line"),
-            ("name", "Name"),
+        };
+        let (name, in_words) =
+            (event.as_deref().unwrap_or("sampling_cpu_clock"), |it| amount(it as f64, unit));
+        let statement = basis.statement(event.as_deref().unwrap_or("CPU time"), in_words);
+        let about = [
+            ("component", json!(name)),
+            ("unit", json!(unit.name())),
+            ("sum", json!(basis.whole)),
+            ("shares", json!(basis)),
         ];
         Ok(Sheet {
-            columns,
-            rows: rows.collect(),
+            preface: vec![format!("Lines by {name}. {statement}")],
+            remarks: Vec::from_iter(
+                basis.left_out(in_words).map(|it| format!("Left out of the shares: {it}")),
+            ),
+            about: about.into_iter().map(|(key, value)| (key.into(), value)).collect(),
+            columns: vec![
+                ("self", "Self"),
+                ("self_percent", "%"),
+                ("samples", ""),
+                ("line", "Line"),
+                ("name", "Name"),
+                ("total", "Total"),
+                ("total_percent", "%"),
+                ("innermost", ""),
+            ],
+            rows: lines.iter().take(query.limit).map(row).collect(),
             omitted: lines.len().saturating_sub(query.limit),
-            ..self.blank_sheet("Lines", "sampling_cpu_clock", Unit::Nanoseconds, sum)
         })
     }
 
@@ -302,26 +366,33 @@ impl Study {
     pub fn sheet(&self, query: &Query) -> Result<Sheet, Error> {
         let measure = self.measure(query.component.as_deref())?;
         if matches!(query.order, Some(Order::Percentile(_)))
-            && (query.view == View::Lines || !self.has_latencies(measure))
+            && (matches!(query.view, View::Lines | View::Modules) || !self.has_latencies(measure))
         {
             return Err(Error::NoPercentiles);
         }
-        Ok(match &query.view {
+        let of_lines = self.lines.event.as_deref().unwrap_or("sampling_cpu_clock");
+        let mut sheet = match &query.view {
             View::Flat => self.flat(measure, query),
-            View::Tree => self.tree("Call paths", measure, measure.sum(), query),
-            View::Callers(name) => self.tree(
-                &format!("Callers of {name}"),
-                &self.callers(measure, name)?,
-                measure.sum(),
-                query,
-            ),
-            View::Lines
-                if query.component.is_some()
-                    && (!measure.is_sampled || measure.name == "sampling_wall_clock") =>
-            {
+            View::Lines if query.component.is_some() && !measure.name().ends_with(of_lines) => {
                 return Err(Error::NoLinesOfComponent);
             }
             View::Lines => self.lines(query)?,
-        })
+            _ if !measure.adds_up => return Err(Error::NotAdditive(measure.name().into())),
+            View::Modules => self.modules(measure, query),
+            View::Tree => self.tree("Call paths", measure, measure, query),
+            View::Callers(name) => self.tree(
+                &format!("Callers of {name}"),
+                &self.callers(measure, name)?,
+                measure,
+                query,
+            ),
+        };
+        let columns = query.component.iter().flat_map(|name| self.measures_called(name));
+        let others = Vec::from_iter(columns.skip(1).map(Measure::name));
+        if !others.is_empty() {
+            sheet.remarks.push(format!("--component also takes its {}", others.join(", ")));
+        }
+        sheet.about.insert("notes".into(), json!(self.notes));
+        Ok(sheet)
     }
 }

@@ -36,3 +36,9 @@ impl Change {
 pub fn standard_errors(runs: [usize; 2], tests: usize) -> f64 {
     student((runs[0] + runs[1]).saturating_sub(2), 1.0 - 0.05 / tests.max(1) as f64)
 }
+
+/// Like [`standard_errors`], for an error whose variance is known.
+pub fn normal_errors(tests: usize) -> f64 {
+    // With so many runs, Student's distribution is the normal one.
+    standard_errors([500, 500], tests)
+}

@@ -8,10 +8,10 @@ use rocsys_core::settings::OutputNames;
 use rocsys_core::table::Table;
 use rocsys_core::{CallTree, Settings};
 
-use super::Comparison;
+use super::{Comparison, Rows};
 use crate::page::{self, flame};
 use crate::study::{Amount, Labels, Measure};
-use crate::{Error, output, profile};
+use crate::{Error, Sheet, output, profile};
 
 const FLAME_BYTES: usize = 3_000_000;
 const TABLE_BYTES: usize = 1_200_000;
@@ -28,18 +28,19 @@ impl Comparison {
             Labels::default(),
             self.sides[1].sum.measure(Some(name)).ok()?.with_tree(CallTree::new()),
         );
+        both.adds_up.then_some(())?;
         for (place, side) in self.sides.iter().enumerate().rev() {
             let (measure, runs) = (side.sum.measure(Some(name)).ok()?, side.runs.len());
             both.add_rows(measure.paths().map(|(node, depth)| {
-                let (it, label) = (
-                    measure.tree[node],
-                    labels.number(&side.sum.labels.all()[measure.tree.label(node) as usize]),
-                );
+                let text = &side.sum.labels.all()[measure.tree.label(node) as usize];
+                let (it, label) =
+                    (measure.tree[node], labels.number(side.renames.get(text).unwrap_or(text)));
                 let mean = Amount {
                     calls: it.all_calls() / runs as u64,
-                    counted: 0,
                     own: it.own / runs as f64,
                     total: it.total / runs as f64,
+                    left_out: it.left_out.map(|it| it / runs as f64),
+                    ..Amount::default()
                 };
                 (depth, label, combine(place, mean))
             }));
@@ -51,9 +52,9 @@ impl Comparison {
         // The total holds the own amount of the runs before.
         let (labels, both) = self.overlay(name, |side, it| {
             if side == 0 {
-                Amount { total: it.own, ..Amount::default() }
+                Amount { total: it.kept_own(), ..Amount::default() }
             } else {
-                Amount { total: 0.0, ..it }
+                Amount { own: it.kept_own(), ..Amount::default() }
             }
         })?;
         flame::svg(&labels, &both, &[|it| it.total, |it| it.own], title, max_bytes)
@@ -62,30 +63,28 @@ impl Comparison {
     /// Writes a page with all components, or to a path that ends with `.svg` the flame graph of the first.
     pub fn write_picture(&self, path: PathBuf) -> Result<PathBuf, Error> {
         if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("svg")) {
-            let name = &self.components[0].name;
+            let name = &self.components.first().ok_or(Error::Empty)?.name;
             let svg =
                 self.flame(name, &format!("{name}. {KEY}"), FLAME_BYTES).ok_or(Error::Empty)?;
             return output::write(path, |file| file.write_all(svg.as_bytes()));
         }
         let share = |bytes, place| page::share(bytes, place, self.components.len());
         let components = self.components.chunks(1).enumerate().map(|(place, changes)| {
-            let (name, table) = (
-                &changes[0].name,
-                self.sheet_of(changes, 2000, None).html(share(TABLE_BYTES, place)),
-            );
+            let rows = Rows { limit: 2000, filter: None, has_noise: false };
+            let (name, sheet) = (&changes[0].name, self.sheet_of(changes, rows));
             page::component(
                 name,
                 "",
                 place == 0,
+                &sheet.html_preface(),
                 self.flame(name, " ", share(FLAME_BYTES, place)).as_deref(),
-                &table,
+                &sheet.html(share(TABLE_BYTES, place)),
             )
         });
-        let notes = String::from_iter(self.notes().map(|note| format!("<li>{}", page::text(note))));
-        let head = format!(
-            "<p>{}. {KEY}</p><ul class=aside>{notes}</ul>",
-            self.sheet_of(&[], 0, None).title
-        );
+        let notes =
+            String::from_iter(self.notes().map(|note| format!("<li>{}", page::text(&note))));
+        let preface = Sheet { preface: self.preface(), ..Sheet::default() }.html_preface();
+        let head = format!("{preface}<p>{KEY}</p><ul class=aside>{notes}</ul>");
         page::write(path, "Before and after", &head, &[("Changes", components.collect())])
     }
 

@@ -1,275 +1,208 @@
 //! What differs between two sets of runs.
 
 mod change;
+mod changes;
 mod files;
-
-use std::collections::BTreeMap;
-use std::sync::Arc;
+mod matching;
+mod side;
 
 use regex::Regex;
-use rocsys_core::component::Unit;
 use rocsys_core::text::printable;
 use serde_json::{Map, json};
 
-use self::change::{Change, standard_errors};
-use crate::sheet::Cell;
-use crate::study::{Amount, Measure};
+use self::changes::{COLUMNS, Changes, ELAPSED, Row};
+pub use self::side::Side;
+use crate::study::Measure;
 use crate::summary::{amount, counted};
-use crate::{Error, Sheet, Study};
+use crate::{Error, Sheet};
 
-/// A function with less than this share of its component, on both sides, fails no gate.
-const MIN_SHARE: f64 = 0.01;
 const WHOLE: &str = "[all]";
+const OF_THE_RUN: &str = "[elapsed]";
+/// With one run on each side, a time that changes by less than this part of it is taken for noise.
+const ASSUMED_NOISE: f64 = 0.1;
 
-/// The own amounts and the calls of one function, or of all.
-#[derive(Default)]
-struct Row {
-    own: Change,
-    calls: Change,
-}
-
-/// One component, with its rows from the worst change to the best.
-struct Changes {
-    name: String,
-    unit: Unit,
-    whole: Row,
-    functions: Vec<(Arc<str>, Row)>,
-    standard_errors: f64,
-}
-
-impl Changes {
-    fn matters(&self, row: &Row) -> bool {
-        row.own
-            .means()
-            .into_iter()
-            .zip(self.whole.own.means())
-            .any(|(own, whole)| own != 0.0 && own.abs() >= MIN_SHARE * whole.abs())
-    }
-
-    fn is_real(&self, row: &Row) -> bool {
-        row.own.size().abs() > row.own.noise(self.standard_errors).unwrap_or(0.0)
-    }
-
-    fn cells(&self, name: &str, row: &Row) -> Vec<Cell> {
-        let ([before, after], noise) = (row.own.means(), row.own.noise(self.standard_errors));
-        let verdict = match (self.is_real(row), after > before, self.unit == Unit::Nanoseconds) {
-            (false, ..) if after == before => "same",
-            (false, ..) => "noise",
-            (true, true, true) => "slower",
-            (true, false, true) => "faster",
-            (true, true, false) => "more",
-            (true, false, false) => "less",
-        };
-        let [calls_before, calls_after] =
-            row.calls.means().map(|it| Cell::Count(it.round() as u64));
-        vec![
-            Cell::Text(self.name.clone()),
-            Cell::Amount(before, self.unit),
-            Cell::Amount(after, self.unit),
-            Cell::Change(row.own.size(), self.unit),
-            row.own.percent().map_or(Cell::Blank, |it| Cell::Change(it, Unit::Percent)),
-            noise.map_or(Cell::Blank, |it| Cell::Amount(it, self.unit)),
-            Cell::Text(verdict.into()),
-            calls_before,
-            calls_after,
-            Cell::Name(name.into(), 0, false),
-        ]
-    }
-}
-
-/// The runs of one side, which come one by one.
-#[derive(Default)]
-pub struct Side {
-    /// All of them added up.
-    sum: Study,
-    /// For each run, by component and function.
-    runs: Vec<BTreeMap<String, BTreeMap<Arc<str>, Amount>>>,
-    /// For each run, the number of samples of each sampled component. A stack counts once.
-    samples: Vec<BTreeMap<String, u64>>,
-    missing_ranks: std::collections::BTreeSet<usize>,
-}
-
-impl Side {
-    /// Adds a run.
-    pub fn add(&mut self, study: Study) {
-        let flat = |measure: &Measure| {
-            measure
-                .flat()
-                .into_iter()
-                .map(|(label, it)| (study.labels.all()[label as usize].clone(), it))
-                .collect()
-        };
-        self.runs.push(study.measures.iter().map(|it| (it.name.clone(), flat(it))).collect());
-        let samples = |it: &Measure| {
-            (
-                it.name.clone(),
-                it.paths().filter(|path| path.1 == 0).map(|path| it.tree[path.0].all_calls()).sum(),
-            )
-        };
-        self.samples.push(study.measures.iter().filter(|it| it.is_sampled).map(samples).collect());
-        self.missing_ranks.insert(study.missing_ranks);
-        self.sum.add(study.into());
-    }
+/// Which rows a table of changes has.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    /// The most functions of each component.
+    pub limit: usize,
+    /// For their names. Those that match are shown whether or not they have changed.
+    pub filter: Option<&'a Regex>,
+    /// Whether those that have not changed by more than noise are wanted too.
+    pub has_noise: bool,
 }
 
 /// Two sets of runs.
 pub struct Comparison {
     sides: [Side; 2],
+    elapsed: Changes,
     components: Vec<Changes>,
-}
-
-fn changes(sides: &[Side; 2], Measure { name, unit, .. }: &Measure) -> Changes {
-    let runs = || {
-        sides
-            .iter()
-            .enumerate()
-            .flat_map(|(side, it)| it.runs.iter().map(move |run| (side, run.get(name))))
-    };
-    let names = runs().filter_map(|it| it.1).flat_map(BTreeMap::keys);
-    let (mut functions, mut whole) =
-        (BTreeMap::from_iter(names.map(|it| (it.clone(), Row::default()))), Row::default());
-    let samples = sides.iter().flat_map(|side| &side.samples).map(|run| run.get(name).copied());
-    for ((side, run), samples) in runs().zip(samples) {
-        let (mut sum, add) =
-            (Amount::default(), |row: &mut Row, amount: Amount, calls: Option<u64>| {
-                row.own.0[side].add(amount.own);
-                row.calls.0[side].add(calls.unwrap_or(amount.all_calls()) as f64);
-            });
-        for (name, row) in &mut functions {
-            let amount = run.and_then(|run| run.get(name)).copied().unwrap_or_default();
-            add(row, amount, None);
-            sum += amount;
-        }
-        add(&mut whole, sum, samples);
-    }
-    let mut changes = Changes {
-        name: name.clone(),
-        unit: *unit,
-        whole,
-        functions: Vec::new(),
-        standard_errors: 0.0,
-    };
-    let mut functions = Vec::from_iter(functions);
-    let tests = 1 + functions.iter().filter(|it| changes.matters(&it.1)).count();
-    changes.standard_errors = standard_errors(sides.each_ref().map(|it| it.runs.len()), tests);
-    let key = |row: &Row| (changes.is_real(row) && changes.matters(row), row.own.size().abs());
-    functions
-        .sort_by(|a, b| key(&b.1).0.cmp(&key(&a.1).0).then(key(&b.1).1.total_cmp(&key(&a.1).1)));
-    Changes { functions, ..changes }
+    /// Whether the elapsed time is among what was asked for.
+    is_of_elapsed: bool,
+    assumed_noise: f64,
 }
 
 impl Comparison {
-    /// Of the component with this name, or else of all that both sides have.
-    pub fn new(before: Side, after: Side, component: Option<&str>) -> Result<Self, Error> {
-        let sides = [before, after];
-        sides.iter().try_for_each(|side| side.sum.measure(component).map(drop))?;
-        let is_wanted = |it: &&Measure| {
-            component.is_none_or(|name| name.eq_ignore_ascii_case(&it.name))
-                && sides[0].sum.measure(Some(&it.name)).is_ok()
-        };
-        let components = Vec::from_iter(
-            sides[1].sum.measures.iter().filter(is_wanted).map(|it| changes(&sides, it)),
-        );
-        if components.is_empty() {
-            Err(Error::NothingInCommon)
-        } else {
-            Ok(Self { sides, components })
+    /// Of the component with this name, or else of the elapsed time and all that both sides have.
+    /// A change of `gate_percent` is never merely assumed to be noise.
+    pub fn new(
+        before: Side,
+        after: Side,
+        component: Option<&str>,
+        gate_percent: Option<f64>,
+    ) -> Result<Self, Error> {
+        let mut sides = [before, after];
+        let renames = matching::renames(&sides.each_ref().map(Side::labels));
+        for (side, renames) in sides.iter_mut().zip(renames) {
+            side.rename(renames);
         }
+        let is_of_elapsed = component.is_none_or(|name| name.eq_ignore_ascii_case(ELAPSED));
+        let [before, after] = sides.each_ref().map(|side| &side.sum);
+        let mut measures = match component {
+            Some(_) if is_of_elapsed => Vec::new(),
+            Some(name) => {
+                before.measure(component).and(after.measure(component))?;
+                after.measures_called(name)
+            }
+            None => after.measures.iter().filter(|it| it.adds_up).collect(),
+        };
+        let is_in_both = |it: &&Measure| before.measures.iter().any(|old| old.name() == it.name());
+        measures.retain(is_in_both);
+        if measures.is_empty() && !is_of_elapsed {
+            return Err(Error::NothingInCommon);
+        }
+        let assumed_noise = ASSUMED_NOISE.min(gate_percent.map_or(1.0, |it| it / 100.0));
+        let components = measures.iter().map(|it| Changes::of(&sides, it, assumed_noise)).collect();
+        let elapsed = Changes::of_elapsed(&sides, assumed_noise);
+        Ok(Self { sides, elapsed, components, is_of_elapsed, assumed_noise })
     }
 
     /// What a reader must know.
-    pub fn notes(&self) -> impl Iterator<Item = &str> {
-        let is_blind = self.sides.iter().all(|side| side.runs.len() == 1);
-        let notes = self.sides[0].sum.notes.union(&self.sides[1].sum.notes).map(String::as_str);
-        notes.chain(
-            is_blind.then_some(
-                "one run on each side cannot tell a change from noise; give three or more",
-            ),
-        )
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let [before, after] = self.sides.each_ref().map(|side| &side.sum);
+        let blind = self.sides.iter().all(|side| side.runs.len() == 1).then(|| {
+            format!(
+                "one run on each side cannot tell a change from noise, so {}% of a time and the error of \
+                 sampling are taken for noise; give three or more",
+                (1e4 * self.assumed_noise).round() / 100.0
+            )
+        });
+        let is_shared = |it: &Measure| before.measures.iter().any(|old| old.name() == it.name());
+        let apart =
+            (!after.measures.iter().any(is_shared)).then(|| Error::NothingInCommon.to_string());
+        before.notes.union(&after.notes).cloned().chain(blind).chain(apart)
     }
 
-    fn sheet_of(&self, components: &[Changes], limit: usize, filter: Option<&Regex>) -> Sheet {
-        let (mut rows, mut omitted) = (Vec::new(), 0);
+    /// The elapsed time, and which runs are compared.
+    fn preface(&self) -> Vec<String> {
+        vec![
+            format!("Elapsed  {}", self.elapsed.sentence()),
+            format!("Before   {}", self.sides[0].description()),
+            format!("After    {}", self.sides[1].description()),
+            String::new(),
+            "The own amount of each function, as the mean of the runs".into(),
+        ]
+    }
+
+    fn sheet_of(&self, components: &[Changes], wanted: Rows<'_>) -> Sheet {
+        let (mut rows, mut omitted, mut unchanged) = (Vec::new(), 0, 0);
         for changes in components {
-            let mut wanted = changes
-                .functions
-                .iter()
-                .filter(|it| filter.is_none_or(|filter| filter.is_match(&it.0)));
-            rows.push(changes.cells(WHOLE, &changes.whole));
-            rows.extend(wanted.by_ref().take(limit).map(|(name, row)| changes.cells(name, row)));
-            omitted += wanted.count();
+            let matches = |name: &str| wanted.filter.is_none_or(|filter| filter.is_match(name));
+            let (shown, noise): (Vec<_>, Vec<_>) =
+                changes.functions.iter().filter(|it| matches(&it.0)).partition(|it| {
+                    wanted.has_noise || wanted.filter.is_some() || changes.is_telling(&it.1)
+                });
+            rows.extend(changes.adds_up.then(|| changes.cells(WHOLE, &changes.whole)));
+            rows.extend(
+                shown.iter().take(wanted.limit).map(|(name, row)| changes.cells(name, row)),
+            );
+            omitted += shown.len().saturating_sub(wanted.limit);
+            unchanged += noise.len() as u64;
         }
-        let runs = self.sides.each_ref().map(|it| it.runs.len());
-        let [before, after] = runs.map(|it| counted(it as u64, "run", "runs"));
-        let units =
-            Map::from_iter(components.iter().map(|it| (it.name.clone(), json!(it.unit.name()))));
+        let remark = (unchanged > 0).then(|| {
+            let rows = counted(unchanged, "row has", "rows have");
+            format!("  {rows} changed too little to tell from noise; --limit 0 shows them")
+        });
         Sheet {
-            title: format!(
-                "The own amount of each function, as the mean of {before} before and {after} after"
-            ),
-            about: Map::from_iter([
-                ("runs".into(), json!(runs)),
-                ("units".into(), units.into()),
-                ("notes".into(), self.notes().collect()),
-            ]),
-            columns: vec![
-                ("component", "Component"),
-                ("before", "Before"),
-                ("after", "After"),
-                ("change", "Change"),
-                ("percent", "%"),
-                ("noise", "Noise"),
-                ("verdict", "Verdict"),
-                ("calls_before", "Calls"),
-                ("calls_after", "Now"),
-                ("name", "Name"),
-            ],
+            columns: COLUMNS.into(),
             rows,
             omitted,
+            remarks: remark.into_iter().collect(),
+            ..Sheet::default()
         }
     }
 
-    /// With at most `limit` functions of each component, the largest real changes first.
-    pub fn sheet(&self, limit: usize, filter: Option<&Regex>) -> Sheet {
-        self.sheet_of(&self.components, limit, filter)
+    /// The elapsed time, and then for each component the largest real changes first.
+    pub fn sheet(&self, wanted: Rows<'_>) -> Sheet {
+        let mut sheet = self.sheet_of(&self.components, wanted);
+        let elapsed = self.elapsed.cells(OF_THE_RUN, &self.elapsed.whole);
+        let units = self.components.iter().chain([&self.elapsed]);
+        let units = Map::from_iter(units.map(|it| (it.name.clone(), json!(it.unit.name()))));
+        sheet.about = Map::from_iter([
+            ("elapsed".into(), sheet.row_json(&elapsed)),
+            ("before".into(), self.sides[0].json()),
+            ("after".into(), self.sides[1].json()),
+            ("runs".into(), json!(self.sides.each_ref().map(|it| it.runs.len()))),
+            ("units".into(), units.into()),
+            ("notes".into(), self.notes().collect()),
+        ]);
+        if self.is_of_elapsed {
+            sheet.rows.insert(0, elapsed);
+        }
+        Sheet { preface: self.preface(), ..sheet }
+    }
+
+    /// The rows that a gate looks at, each with its component.
+    fn gated(&self, filter: Option<&Regex>) -> Vec<(&Changes, &str, &Row)> {
+        let elapsed =
+            self.is_of_elapsed.then_some((&self.elapsed, OF_THE_RUN, &self.elapsed.whole));
+        let of_first = self.components.first().into_iter().flat_map(|changes| {
+            let functions = changes.functions.iter().map(|(name, row)| (&**name, row));
+            let whole = changes.adds_up.then_some((WHOLE, &changes.whole));
+            functions.chain(whole).map(move |(name, row)| (changes, name, row))
+        });
+        let mut rows =
+            Vec::from_iter(of_first.filter(|it| filter.is_none_or(|filter| filter.is_match(it.1))));
+        rows.splice(..0, elapsed.filter(|_| filter.is_none()));
+        rows
     }
 
     /// Why [`Comparison::regressions`] could miss one, if it could.
     pub fn blind_spot(&self, filter: Option<&Regex>) -> Option<&'static str> {
-        let mut names = self.components[0].functions.iter().map(|it| &*it.0).chain([WHOLE]);
         if self.notes().any(|note| note.contains(crate::study::INCOMPLETE)) {
             Some("a recording is incomplete; record that run again")
         } else if self.sides[0].missing_ranks.union(&self.sides[1].missing_ranks).count() > 1 {
             Some("some runs lack ranks that others have; give whole runs")
         } else {
-            filter
-                .filter(|filter| !names.any(|name| filter.is_match(name)))
-                .map(|_| "--filter matches no function; correct it")
+            self.gated(filter).is_empty().then_some("--filter matches no function; correct it")
         }
     }
 
-    /// What has grown by more than this percentage and by more than noise, in the first component.
+    /// What has grown by more than this percentage and by more than noise: the elapsed time, or a
+    /// row of the first component.
     pub fn regressions(&self, percent: f64, filter: Option<&Regex>) -> Vec<String> {
-        let changes = &self.components[0];
-        let functions = changes.functions.iter().map(|(name, row)| (&**name, row));
-        let rows = functions
-            .chain([(WHOLE, &changes.whole)])
-            .filter(|it| filter.is_none_or(|filter| filter.is_match(it.0)));
+        let has_changed = |changes: &Changes, row: &Row, sign: f64| {
+            changes.is_real(row) && row.own.percent().is_some_and(|it| sign * it > percent)
+        };
+        // More threads spend more time in all, and still the run is faster.
+        if self.is_of_elapsed
+            && filter.is_none()
+            && has_changed(&self.elapsed, &self.elapsed.whole, -1.0)
+        {
+            return Vec::new();
+        }
         // A function that is new has most likely been renamed, or is no longer inlined. The whole tells.
-        let is_worse = |row: &Row| {
-            changes.matters(row)
-                && changes.is_real(row)
-                && row.own.percent().is_some_and(|it| it > percent)
-        };
-        let describe = |(name, row): (&str, &Row)| {
+        let mut rows = self.gated(filter);
+        rows.retain(|&(changes, _, row)| changes.matters(row) && has_changed(changes, row, 1.0));
+        let describe = |(changes, name, row): (&Changes, &str, &Row)| {
             let [before, after] = row.own.means().map(|it| amount(it, changes.unit));
-            format!(
-                "{} of {} has grown by {:.1}%, from {before} to {after}",
-                changes.name,
-                printable(name),
-                row.own.percent().unwrap_or(0.0)
-            )
+            let what = match changes.name.as_str() {
+                ELAPSED => "the elapsed time".into(),
+                component => format!("{component} of {}", printable(name)),
+            };
+            let percent = row.own.percent().unwrap_or(0.0);
+            format!("{what} has grown by {percent:.1}%, from {before} to {after}")
         };
-        rows.filter(|it| is_worse(it.1)).map(describe).collect()
+        rows.into_iter().map(describe).collect()
     }
 }

@@ -40,9 +40,9 @@ pub fn lines(
 
 pub fn text(study: &Study, measure: &Measure, is_wanted: &[bool]) -> String {
     let (tree, (_, factor)) = (&measure.tree, whole_unit(measure));
-    let name =
-        |node: NodeId| is_wanted[node.index()].then(|| frame(study.labels.text(tree.label(node))));
+    let name = |node: NodeId| Some(frame(study.labels.text(tree.label(node))));
     lines(measure, name, |node| {
-        Some((factor * tree[node].own).round() as u64).filter(|&it| it > 0).map(|it| it.to_string())
+        let amount = (factor * tree[node].own).round() as u64;
+        (amount > 0 && is_wanted[node.index()]).then(|| amount.to_string())
     })
 }

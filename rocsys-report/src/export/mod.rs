@@ -37,7 +37,10 @@ impl Study {
     /// Heeds the component and the filter of `query`.
     pub fn stacks(&self, query: &Query, format: Stacks) -> Result<Vec<u8>, Error> {
         let measure = self.measure(query.component.as_deref())?;
-        let is_wanted = self.matching_paths(measure, query);
+        if !measure.adds_up {
+            return Err(Error::NotAdditive(measure.name().into()));
+        }
+        let is_wanted = self.paths_within_matches(measure, query);
         Ok(match format {
             Stacks::Folded => folded::text(self, measure, &is_wanted).into_bytes(),
             Stacks::Pprof => pprof::encode(self, measure, &is_wanted),

@@ -95,7 +95,7 @@ pub fn encode(study: &Study, measure: &Measure, is_wanted: &[bool]) -> Vec<u8> {
         texts: [String::new()]
             .into_iter()
             .chain(labels)
-            .chain(["calls", "count", &measure.name, unit].map(String::from))
+            .chain(["calls", "count", measure.name(), unit].map(String::from))
             .collect(),
         unix_ns: study.start_unix_ns.unwrap_or(0),
     };

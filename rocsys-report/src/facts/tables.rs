@@ -45,8 +45,25 @@ impl Profile {
 
     /// Each with the id of its process.
     pub fn tables_of_facts(&self) -> impl Iterator<Item = (u32, Table)> {
+        self.tables_of(|_| true)
+    }
+
+    /// The part of those tables whose bytes another row has already: a receive repeats a send, and
+    /// a release an allocation.
+    pub fn tables_of_repeated_bytes(&self) -> impl Iterator<Item = (u32, Table)> {
+        self.tables_of(|key| match key.deed {
+            Deed::Transfer => {
+                self.names.get(key.subject as usize).is_some_and(|it| it.text.ends_with("Recv"))
+            }
+            deed => matches!(deed, Deed::Receive | Deed::Deallocate),
+        })
+    }
+
+    fn tables_of(&self, is_wanted: impl Fn(&Key) -> bool) -> impl Iterator<Item = (u32, Table)> {
         let mut tables = BTreeMap::<_, BTreeMap<_, Cell>>::new();
-        for (key, amounts) in self.facts.sums().filter(|(_, amounts)| amounts.count() > 0) {
+        for (key, amounts) in
+            self.facts.sums().filter(|(key, amounts)| amounts.count() > 0 && is_wanted(key))
+        {
             let Some((table, label)) = self.row_of(key) else { continue };
             let rows =
                 tables.entry((self.programs[key.thread.program].record.pid, table)).or_default();

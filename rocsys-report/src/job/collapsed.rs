@@ -20,13 +20,13 @@ pub fn write(
     let tables = groups.iter().take(1).flat_map(|first| &first.measures).map(|model| {
         let rows = (0..).zip(groups).flat_map(|(number, study)| {
             study
-                .measure(Some(&model.name))
+                .measure(Some(model.name()))
                 .into_iter()
                 .flat_map(move |it| it.rows(&study.labels, number))
         });
         let description =
-            Description::new(&model.name, &format!("{} of all ranks", model.name), model.unit);
-        Table::new(description.stem(&model.name.replace('/', "_")).rules(rules), rows.collect())
+            Description::new(model.name(), &format!("{} of all ranks", model.name()), model.unit);
+        Table::new(description.stem(&model.name().replace('/', "_")).rules(rules), rows.collect())
     });
     tables
         .flat_map(|table| profile::write_alone(&table.shaped(settings), "", settings, names))

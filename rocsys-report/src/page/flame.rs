@@ -66,7 +66,12 @@ pub fn svg(
     let mut lines =
         folded::lines(measure, |node| is_drawn[node.index()].then(|| name(node)), ending);
     if widths.last()?[tree.root().index()] > 0.0 {
-        lines += &format!("[others] {}", ending(tree.root())?);
+        lines += &format!("[others] {}\n", ending(tree.root())?);
+    }
+    // With it, the graph's percentages are the shares.
+    let outside = (factor * (measure.whole() - measure.kept_sum())).round();
+    if sizes.len() == 1 && outside > 0.0 {
+        lines += &format!("[outside calls] {outside}\n");
     }
     let (mut options, mut svg) = (Options::default(), Vec::new());
     (options.title, options.count_name, options.name_type) =

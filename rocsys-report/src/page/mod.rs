@@ -12,9 +12,9 @@ use rocsys_causal::{Ranking, Run};
 use rocsys_core::component::Unit;
 use rocsys_core::text::{printable, shortened};
 
-use crate::study::Measure;
+use crate::study::{Amount, Measure};
 use crate::summary::{Overview, amount};
-use crate::{Error, Query, Study, View, output};
+use crate::{Error, Query, Sheet, Study, View, output};
 
 /// What all flame graphs may take together, and all tables. With the rest, a page stays under 5 MB.
 const FLAME_BYTES: usize = 2_400_000;
@@ -38,11 +38,19 @@ fn preformatted(lines: &str) -> String {
     format!("<pre>{}</pre>", escape(shortened(lines, 50 * MAX_TEXT)))
 }
 
-pub fn component(name: &str, aside: &str, is_open: bool, svg: Option<&str>, table: &str) -> String {
+/// `preface` and `table` are HTML.
+pub fn component(
+    name: &str,
+    aside: &str,
+    is_open: bool,
+    preface: &str,
+    svg: Option<&str>,
+    table: &str,
+) -> String {
     let (open, flame) =
         (if is_open { " open" } else { "" }, svg.map(flame::frame).unwrap_or_default());
     format!(
-        "<details{open}><summary>{} <span class=aside>{aside}</span></summary>{SEARCH}{flame}{table}</details>",
+        "<details{open}><summary>{} <span class=aside>{aside}</span></summary>{preface}{SEARCH}{flame}{table}</details>",
         text(name)
     )
 }
@@ -83,38 +91,42 @@ fn profiles(study: &Study) -> String {
     let query =
         Query { view: View::Flat, component: None, order: None, limit: MAX_ROWS, filter: None };
     let shown = &study.measures[..study.measures.len().min(MAX_COMPONENTS)];
-    let count = shown.len() + usize::from(!study.lines.is_empty());
+    let count = shown.len() + 1 + usize::from(!study.lines.amounts.is_empty());
     let profile = |(place, measure): (usize, &Measure)| {
         let svg = flame::svg(
             &study.labels,
             measure,
-            &[|it| it.own],
+            &[Amount::kept_own],
             " ",
             share(FLAME_BYTES, place, shown.len()),
         );
-        let table = study.flat(measure, &query).html(share(TABLE_BYTES, place, count));
+        let sheet = study.flat(measure, &query);
         component(
-            &measure.name,
-            &amount(measure.sum(), measure.unit),
+            measure.name(),
+            &amount(measure.whole(), measure.unit),
             place == 0,
+            &sheet.html_preface(),
             svg.as_deref(),
-            &table,
+            &sheet.html(share(TABLE_BYTES, place, count)),
         )
     };
-    let lines = study.lines(&query).map(|sheet| {
+    let list = |name: &str, sheet: Sheet| {
         component(
-            "Lines",
-            "by sampling_cpu_clock",
+            name,
+            "",
             false,
+            &sheet.html_preface(),
             None,
             &sheet.html(share(TABLE_BYTES, 1, count)),
         )
-    });
+    };
+    let lines = study.lines(&query).map(|sheet| list("Lines", sheet));
+    let modules = shown.first().map(|measure| list("Modules", study.modules(measure, &query)));
     let more = (study.measures.len() > shown.len()).then(|| {
         "<p class=aside><code>rocsys report --component</code> shows the other components.</p>"
             .into()
     });
-    shown.iter().enumerate().map(profile).chain(lines).chain(more).collect()
+    shown.iter().enumerate().map(profile).chain(lines).chain(modules).chain(more).collect()
 }
 
 /// `links` have a sender, a receiver and their bytes.

@@ -135,22 +135,24 @@ pub fn courses(study: &Study) -> String {
         .collect()
 }
 
-/// `ranks` have their number, their seconds outside MPI and those in it.
-pub fn ranks(ranks: &[(u32, f64, f64)]) -> Option<String> {
+/// `ranks` have their number, and their seconds outside MPI, in it, and to start and end it.
+pub fn ranks(ranks: &[(u32, [f64; 3])]) -> Option<String> {
     const MAX_BARS: usize = 128;
     let (last, longest) =
-        (f64::from(ranks.last()?.0), ranks.iter().map(|it| it.1 + it.2).fold(1e-9, f64::max));
+        (f64::from(ranks.last()?.0), ranks.iter().map(|it| it.1.iter().sum()).fold(1e-9, f64::max));
     // A bar for several ranks is that of the busiest.
     let bars = Vec::from_iter(ranks.chunks(ranks.len().div_ceil(MAX_BARS)).filter_map(|group| {
-        let &(_, busy, mpi) = group.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let &(_, [busy, mpi, framing]) = group.iter().max_by(|a, b| a.1[0].total_cmp(&b.1[0]))?;
         Some((
             f64::from(group[0].0) - 0.4,
             f64::from(group.last()?.0) + 0.4,
-            [0.0, busy, busy + mpi],
+            [0.0, busy, busy + mpi, busy + mpi + framing],
         ))
     }));
-    plot("Seconds of each rank", "rank", [-0.5..last + 0.5, 0.0..1.45 * longest], |chart| {
-        for (part, name) in ["outside MPI", "in MPI"].into_iter().enumerate() {
+    plot("Seconds of each rank", "rank", [-0.5..last + 0.5, 0.0..1.6 * longest], |chart| {
+        for (part, name) in
+            ["outside MPI", "in MPI", "starting and ending MPI"].into_iter().enumerate()
+        {
             let boxes = bars.iter().map(|&(left, right, levels)| {
                 Rectangle::new(
                     [(left, levels[part]), (right, levels[part + 1])],

@@ -75,6 +75,8 @@ pub struct Known {
     pub(super) cost: u8,
     /// That of a function in its file.
     pub(super) address: u64,
+    /// The number of a function's file among the process's modules.
+    pub module: u32,
 }
 
 /// What a thread has come to.
@@ -191,6 +193,7 @@ impl Profile {
                 repeats_times,
                 cost,
                 address: function.address,
+                module: function.module,
             });
             self.names.push(Name {
                 text: self.labels[label as usize].clone(),

@@ -1,5 +1,6 @@
 //! The sampled stacks of a recording, added up by thread, stack and trigger.
 
+mod lines;
 mod tables;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use rocsys_format::recording::{
 };
 use rustc_hash::FxHashMap;
 
+pub use self::lines::{Line, LineAmounts};
 use crate::replay::Cut;
 
 /// Samples that have one thread, stack and trigger.
@@ -52,6 +54,12 @@ pub struct Sampled {
     tallies: FxHashMap<Key, Tally>,
     /// When each thread last had a sample of each trigger that is no clock.
     last_ns: FxHashMap<(u32, u32), u64>,
+    /// When each thread last had any sample.
+    ends_ns: FxHashMap<u32, u64>,
+}
+
+pub fn is_libc(module: &str) -> bool {
+    module.starts_with("libc.so") || module.starts_with("libpthread")
 }
 
 impl Sampled {
@@ -141,6 +149,8 @@ impl Sampled {
             sum.count = sum.count.saturating_add(tally.count);
             sum.value = sum.value.saturating_add(tally.value);
             sum.ns = sum.ns.saturating_add(tally.ns);
+            let last_ns = self.ends_ns.entry(key.thread).or_default();
+            *last_ns = end_ns.min(self.cut.as_ref().map_or(end_ns, |it| it.to_ns)).max(*last_ns);
             spans.push(Span { key, tally, end_ns });
         }
         Ok(spans)
@@ -194,6 +204,13 @@ impl Sampled {
             || self.kind(key) == TriggerKind::Overflow && !has_timer()
     }
 
+    /// What the samples of running threads count, unless that is time.
+    pub fn event(&self) -> Option<String> {
+        let key = self.tallies.keys().find(|&&key| self.tells_of_running(key))?;
+        let trigger = &self.sampling.triggers[key.trigger as usize];
+        (!trigger.is_clock).then(|| trigger.event.clone())
+    }
+
     /// Whether these samples are among those of which shares are given.
     pub fn has_a_share(&self, key: Key) -> bool {
         self.tells_of_running(key)
@@ -228,6 +245,32 @@ impl Sampled {
 
     pub fn text(&self, number: u32) -> &Arc<str> {
         &self.texts[number as usize]
+    }
+
+    /// The time of a thread's last sample, or 0 if a flight recorder has dropped them all.
+    pub fn end_ns(&self, thread: usize) -> u64 {
+        self.ends_ns.get(&(thread as u32)).copied().unwrap_or(0)
+    }
+
+    /// The number of the name of the function that holds a location.
+    pub fn function_at(&self, location: u32) -> u32 {
+        self.frame((location, 0)).function
+    }
+
+    fn is_stand_in(&self, location: u32) -> bool {
+        self.locations[location as usize].module.is_none()
+            && self.text(self.function_at(location)).starts_with('[')
+    }
+
+    /// Whether a location is in the C library, or is a stand-in such as `[kernel]`.
+    pub fn is_of_system(&self, location: u32) -> bool {
+        self.is_stand_in(location) || self.module_name(location).is_some_and(is_libc)
+    }
+
+    /// Whether a stack ends with this stand-in, or with others below it.
+    pub fn is_in(&self, stack: u32, stand_in: &str) -> bool {
+        let mut top = self.locations_of(stack).take_while(|&it| self.is_stand_in(it));
+        top.any(|location| &**self.text(self.function_at(location)) == stand_in)
     }
 
     /// The base name of the file that holds a location, if one does.

@@ -6,7 +6,7 @@ use rocsys_core::component::built_in;
 use rocsys_core::component::{Column, Description, Quantity, Unit};
 use rocsys_core::table::{Cell, Row, Table};
 use rocsys_core::{CallTree, Component, Settings};
-use rocsys_format::recording::TriggerKind;
+use rocsys_format::recording::{TriggerKind, stand_in};
 
 use super::{Key, Sampled, Tally};
 
@@ -48,11 +48,11 @@ impl Sampled {
 
     /// Flat, with the largest share first.
     fn shares(&self, tallies: &[(Key, Tally)], settings: &Settings) -> Table {
-        let counted = tallies.iter().filter(|&&(key, _)| self.has_a_share(key));
+        let counts = |key: Key| self.has_a_share(key) && !self.is_in(key.stack, stand_in::IDLE);
+        let counted = tallies.iter().filter(|&&(key, _)| counts(key));
         let total: f64 = counted.map(|(_, tally)| tally.value as f64).sum();
-        let share = |key, tally: Tally| {
-            self.has_a_share(key).then(|| (0, 100.0 * tally.value as f64 / total))
-        };
+        let share =
+            |key, tally: Tally| counts(key).then(|| (0, 100.0 * tally.value as f64 / total));
         let mut flat = settings.clone();
         flat.flat_profile = true;
         let table = self.table(tallies, built_in::Sampled::Percent.describe(), share).shaped(&flat);
@@ -87,6 +87,16 @@ impl Sampled {
         by_process.into_iter().collect()
     }
 
+    /// Whether these samples are in `sampling_cpu_clock`, or else in `sampling_wall_clock`.
+    pub fn is_time_of(&self, component: built_in::Sampled, key: Key) -> bool {
+        match component {
+            built_in::Sampled::CpuClock => {
+                self.tells_of_running(key) && self.sampling.triggers[key.trigger as usize].is_clock
+            }
+            _ => self.tells_of_running(key) || self.kind(key) == TriggerKind::Waiting,
+        }
+    }
+
     /// The table of one of [`built_in::Sampled::OF_STACKS`].
     pub fn table_of(
         &self,
@@ -97,18 +107,12 @@ impl Sampled {
         let mut settings = settings.clone();
         // Samples are no calls that could each have a row.
         settings.timeline_profile = false;
-        let timed = |counts: &dyn Fn(Key) -> bool| {
-            let time = |key, tally: Tally| counts(key).then_some((0, tally.ns as f64));
-            self.table(tallies, component.describe(), time)
-        };
-        let is_clock = |key: Key| self.sampling.triggers[key.trigger as usize].is_clock;
+        let time =
+            |key, tally: Tally| self.is_time_of(component, key).then_some((0, tally.ns as f64));
         let table = match component {
             built_in::Sampled::Percent => return self.shares(tallies, &settings),
             built_in::Sampled::Counters => self.counters(tallies),
-            built_in::Sampled::CpuClock => {
-                timed(&|key| self.tells_of_running(key) && is_clock(key))
-            }
-            _ => timed(&|key| self.tells_of_running(key) || self.kind(key) == TriggerKind::Waiting),
+            _ => self.table(tallies, component.describe(), time),
         };
         table.shaped(&settings)
     }

@@ -1,14 +1,17 @@
 //! Takes the study of one recording from a pass over it.
 
-use rocsys_core::Settings;
+use rocsys_core::component::Column;
 use rocsys_core::component::built_in::Sampled;
-use rocsys_core::table::{COUNTED_NOTE, Table};
+use rocsys_core::table::Table;
+use rocsys_core::{Component, Settings};
 use rocsys_format::recording::{Metric, Process, Series};
 use rustc_hash::FxHashMap;
 
-use super::{Amount, Course, Latency, Study};
+use super::{Amount, Course, Identity, Latency, Lines, Measure, Study};
 use crate::pass::Pass;
-use crate::summary::{Who, by_cause};
+use crate::sampled::Tally;
+use crate::shares::{CallShares, SampleShares};
+use crate::summary::{Who, by_cause, elapsed_ns};
 use crate::trend::Trend;
 
 /// The title of its plot, the size of the unit in that, and what it is of.
@@ -33,73 +36,109 @@ fn look(series: &Series, main: &Process) -> Option<(&'static str, f64, String)> 
     })
 }
 
+/// Each with its place. A table without rows has none.
+fn additive_columns(table: &Table) -> impl Iterator<Item = (usize, &Column)> {
+    let columns = table.description().columns.iter().enumerate();
+    columns.filter(|(_, it)| it.is_additive() && it.caveat.is_none() && !table.rows().is_empty())
+}
+
+/// Whether a table has amounts, or the parts of an earlier table's amounts that have no share.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Amounts,
+    LeftOut,
+}
+
 impl Study {
-    pub(crate) fn add_table(&mut self, table: &Table, is_sampled: bool) {
+    fn add_column(&mut self, table: &Table, place: usize, content: Content, blank: Measure) {
         let labels = Vec::from_iter(table.rows().iter().map(|row| self.labels.number(&row.label)));
-        let columns = table.description().columns.iter().enumerate();
-        for (place, column) in
-            columns.filter(|(_, it)| it.is_additive() && it.caveat.is_none() && !labels.is_empty())
-        {
-            let rows = table.rows().iter().zip(&labels).map(|(row, &label)| {
-                let cell = &row.cells[place];
-                // The values of samples have been through a division.
-                let exact = |value: f64| {
-                    if !value.is_finite() {
-                        0.0
-                    } else if is_sampled {
-                        value.round()
-                    } else {
-                        value
-                    }
-                };
-                (
-                    row.depth,
-                    label,
-                    Amount {
-                        calls: row.calls(),
-                        counted: row.counted,
-                        own: exact(column.total(&cell.exclusive)),
-                        total: exact(column.total(&cell.inclusive)),
-                    },
-                )
-            });
-            let name = if is_sampled && !column.name.starts_with("sampling_") {
-                format!("sampling_{}", column.name)
-            } else {
-                column.name.clone()
+        let (column, is_sampled) = (&table.description().columns[place], blank.is_sampled);
+        // The values of samples have been through a division.
+        let exact = |value: f64| match value.is_finite() {
+            true if is_sampled => value.round(),
+            true => value,
+            false => 0.0,
+        };
+        let rows = table.rows().iter().zip(labels).map(|(row, label)| {
+            let cell = &row.cells[place];
+            let [own, total] = [&cell.exclusive, &cell.inclusive].map(|it| exact(column.total(it)));
+            let (calls, counted, is_estimate) = (row.calls(), row.counted, row.is_estimate);
+            let amount = match content {
+                Content::Amounts => {
+                    Amount { calls, counted, own, total, left_out: [0.0; 2], is_estimate }
+                }
+                Content::LeftOut => Amount { left_out: [own, total], ..Amount::default() },
             };
-            self.measure_mut(&name, column.unit, is_sampled).add_rows(rows);
+            (row.depth, label, amount)
+        });
+        self.measure_mut(blank.identity, blank.unit, is_sampled).add_rows(rows);
+    }
+
+    fn add_calls(&mut self, table: &Table, content: Content) {
+        let description = table.description();
+        for (place, column) in additive_columns(table) {
+            let blank = Measure::new(Identity::of(description, column), column.unit, false);
+            self.add_column(table, place, content, blank);
         }
     }
 
-    fn add_samples(&mut self, Pass { sampled, recording, .. }: &Pass) {
-        for (_, tallies) in sampled.by_process(recording.process.pid) {
+    pub(crate) fn add_table(&mut self, table: &Table) {
+        self.add_calls(table, Content::Amounts);
+    }
+
+    fn add_sampled_table(&mut self, table: &Table, content: Content, pass: &Pass) {
+        let (description, sampling) = (table.description(), &pass.sampled.sampling);
+        let of_shares = if sampling.is_real_time { Sampled::WallClock } else { Sampled::CpuClock };
+        for (place, column) in additive_columns(table) {
+            let identity = match (Identity::of(description, column), Sampled::of(description)) {
+                (identity, Some(Sampled::Counters)) => {
+                    let mut of_calls = pass.recording.components.layout.columns();
+                    identity.of_sampled_event(of_calls.any(|it| it.name == column.name))
+                }
+                (identity, component) if component == Some(of_shares) => {
+                    identity.with_alias(&Sampled::Percent.describe().name)
+                }
+                (identity, _) => identity,
+            };
+            self.add_column(table, place, content, Measure::new(identity, column.unit, true));
+        }
+    }
+
+    fn add_samples(&mut self, pass: &Pass) {
+        let (sampled, pid) = (&pass.sampled, pass.recording.process.pid);
+        let shares = SampleShares::of(sampled, pid);
+        for (_, tallies) in sampled.by_process(pid) {
+            let left_out =
+                Vec::from_iter(tallies.iter().copied().filter(|it| shares.leaves_out(it.0)));
             for component in Sampled::OF_STACKS.into_iter().filter(|&it| it != Sampled::Percent) {
-                self.add_table(&sampled.table_of(component, &tallies, &Settings::default()), true);
-            }
-            for (key, tally) in
-                tallies.into_iter().filter(|&(key, _)| sampled.tells_of_running(key))
-            {
-                let innermost = sampled
-                    .locations_of(key.stack)
-                    .next()
-                    .and_then(|it| sampled.locations[it as usize].frames.last());
-                if let Some((frame, file)) = innermost
-                    .and_then(|frame| Some((frame, frame.file.filter(|_| frame.line > 0)?)))
+                for (tallies, content) in
+                    [(&tallies, Content::Amounts), (&left_out, Content::LeftOut)]
                 {
-                    self.add_line(
-                        (
-                            sampled.text(file).to_string(),
-                            frame.line,
-                            sampled.text(frame.function).to_string(),
-                        ),
-                        tally.count,
-                        tally.ns,
-                    );
+                    let table = sampled.table_of(component, tallies, &Settings::default());
+                    self.add_sampled_table(&table, content, pass);
                 }
             }
         }
-        self.measures.sort_by_key(|it| it.name != "sampling_cpu_clock");
+        for component in [Sampled::CpuClock, Sampled::WallClock] {
+            let name = component.describe().name;
+            if let Some(measure) = self.measures.iter_mut().find(|it| it.name() == name) {
+                let time =
+                    |key, tally: Tally| sampled.is_time_of(component, key).then_some(tally.ns);
+                measure.basis = Some(shares.basis(time));
+            }
+        }
+        self.measures.sort_by_key(|it| it.name() != "sampling_cpu_clock");
+        let amounts = sampled.lines(&shares).into_iter().collect();
+        self.lines = Lines { event: sampled.event(), basis: shares.of_running(), amounts };
+    }
+
+    fn add_shares_of_calls(&mut self, pass: &Pass) {
+        let Some(place) = self.measures.iter().position(|it| it.name() == "wall_clock") else {
+            return;
+        };
+        let shares = CallShares::of(pass);
+        shares.left_out.values().for_each(|table| self.add_calls(table, Content::LeftOut));
+        self.measures[place].basis = Some(shares.basis);
     }
 
     fn add_latencies_and_courses(&mut self, pass: &Pass) {
@@ -146,15 +185,21 @@ impl Study {
     /// The bytes and the work on GPUs are known only of a run that `is_whole`.
     pub(crate) fn of(pass: &Pass, is_whole: bool, settings: &Settings) -> Self {
         let profile = &pass.replay.outputs.profile;
-        let mut study =
-            Self { start_unix_ns: Some(pass.recording.process.start_unix_ns), ..Self::default() };
+        let process = &pass.recording.process;
+        let mut study = Self {
+            start_unix_ns: Some(process.start_unix_ns),
+            elapsed_ns: elapsed_ns(process, profile, pass.end.as_ref()),
+            command: process.command.clone(),
+            ..Self::default()
+        };
         study.add_samples(pass);
         let sampled = study.measures.len();
         profile
             .components
             .shown
             .iter()
-            .for_each(|&source| study.add_table(&profile.calls_of_all(source), false));
+            .for_each(|&source| study.add_table(&profile.calls_of_all(source)));
+        study.add_shares_of_calls(pass);
         // A sampled run has the regions of its runtimes too, which are only a part of its time.
         if profile.tallies.calls > profile.tallies.regions {
             study.measures.rotate_left(sampled);
@@ -165,10 +210,11 @@ impl Study {
                 table.description().name != "comm_data"
                     || settings.records(rocsys_core::recorder::Category::COMM_DATA)
             };
-            others
-                .filter(|it| is_wanted(&it.1))
-                .for_each(|(_, table)| study.add_table(&table, false));
+            others.filter(|it| is_wanted(&it.1)).for_each(|(_, table)| study.add_table(&table));
+            let repeats = profile.tables_of_repeated_bytes().filter(|it| is_wanted(&it.1));
+            repeats.for_each(|(_, table)| study.add_calls(&table, Content::LeftOut));
         }
+        study.add_modules(pass);
         study.add_latencies_and_courses(pass);
         study
     }
@@ -187,15 +233,9 @@ impl Study {
             profile.tail.map(|_| {
                 "percentiles and windows cover only the events that the flight recorder kept".into()
             }),
-            (profile.tallies.counted > 0).then(|| {
-                if is_window {
-                    "calls that were only counted have no time, so the window lacks them"
-                } else {
-                    COUNTED_NOTE
-                }
-                .into()
-            }),
+            (profile.tallies.counted > 0 && is_window)
+                .then(|| "a window lacks the number of the calls that were only counted".into()),
         ];
-        self.notes.extend(notes.into_iter().flatten());
+        self.notes.extend(notes.into_iter().flatten().chain(profile.counting_notes()));
     }
 }

@@ -11,6 +11,10 @@ use rocsys_core::{CallTree, NodeId};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::Identity;
+use crate::shares::Basis;
+use crate::summary::amount;
+
 /// The names of functions and regions, by their numbers.
 #[derive(Default)]
 pub struct Labels {
@@ -49,11 +53,44 @@ pub struct Amount {
     /// Without callees, and with them.
     pub own: f64,
     pub total: f64,
+    /// The parts of those two that have no share.
+    #[serde(default, skip_serializing_if = "is_nothing")]
+    pub left_out: [f64; 2],
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_estimate: bool,
+}
+
+fn is_nothing(amounts: &[f64; 2]) -> bool {
+    *amounts == [0.0; 2]
+}
+
+/// Sums that were rounded on different ways may differ by a little.
+fn without(amount: f64, part: f64) -> f64 {
+    if part != 0.0 && amount - part <= 1e-6 * amount { 0.0 } else { amount - part }
 }
 
 impl Amount {
     pub fn all_calls(&self) -> u64 {
         self.calls.saturating_add(self.counted)
+    }
+
+    /// False for a path that only holds others, whose values it does not include.
+    pub fn has_values(&self) -> bool {
+        self.calls > 0 || self.is_estimate
+    }
+
+    /// The own amount that has a share.
+    pub fn kept_own(&self) -> f64 {
+        without(self.own, self.left_out[0])
+    }
+
+    /// The total that has a share.
+    pub fn kept_total(&self) -> f64 {
+        without(self.total, self.left_out[1])
+    }
+
+    pub fn is_left_out(&self) -> bool {
+        self.left_out[1] > 0.0 && self.kept_total() == 0.0
     }
 }
 
@@ -62,19 +99,72 @@ impl AddAssign for Amount {
         (self.calls, self.counted) =
             (self.calls.saturating_add(other.calls), self.counted.saturating_add(other.counted));
         (self.own, self.total) = (self.own + other.own, self.total + other.total);
+        self.left_out = [0, 1].map(|side| self.left_out[side] + other.left_out[side]);
+        self.is_estimate |= other.is_estimate;
     }
 }
 
 pub struct Measure {
-    pub name: String,
+    pub identity: Identity,
     pub unit: Unit,
     pub is_sampled: bool,
+    /// If not, it has a row for each label, and no shares.
+    pub adds_up: bool,
+    /// What its shares are of. Without one, they are of the sum of its own amounts.
+    pub basis: Option<Basis>,
     pub tree: CallTree<Amount>,
 }
 
 impl Measure {
+    pub fn new(identity: Identity, unit: Unit, is_sampled: bool) -> Self {
+        Self { identity, unit, is_sampled, adds_up: true, basis: None, tree: CallTree::new() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.identity.name
+    }
+
     pub fn with_tree(&self, tree: CallTree<Amount>) -> Self {
-        Self { name: self.name.clone(), tree, ..*self }
+        Self { identity: self.identity.clone(), basis: self.basis.clone(), tree, ..*self }
+    }
+
+    /// The sum of the own amounts that have a share.
+    pub fn kept_sum(&self) -> f64 {
+        self.paths().map(|(node, _)| self.tree[node].kept_own()).sum()
+    }
+
+    /// The amount that is 100%.
+    pub fn whole(&self) -> f64 {
+        match &self.basis {
+            _ if !self.adds_up => 0.0,
+            Some(basis) => basis.whole as f64,
+            None => self.kept_sum(),
+        }
+    }
+
+    /// The definition of its shares.
+    pub fn statement(&self) -> String {
+        let what = match self.name() {
+            "sampling_cpu_clock" => "CPU time",
+            "wall_clock" | "sampling_wall_clock" => "elapsed time",
+            name => name,
+        };
+        let all = match self.name() {
+            "comm_data" => "which counts each message once, at its sender",
+            "kokkos_memory" => "which was allocated or copied",
+            _ => "the sum over all rows",
+        };
+        match &self.basis {
+            _ if !self.adds_up => "It does not add up, so it has no shares".into(),
+            Some(basis) => basis.statement(what, |it| amount(it as f64, self.unit)),
+            None => format!("Shares are of {}, {all}", amount(self.whole(), self.unit)),
+        }
+    }
+
+    /// What has no share, if that is worth a line.
+    pub fn left_out(&self) -> Option<String> {
+        let line = self.basis.as_ref()?.left_out(|it| amount(it as f64, self.unit))?;
+        Some(format!("Left out of the shares: {line}"))
     }
 
     /// Every path with its depth from 0, callers first.
@@ -101,11 +191,16 @@ impl Measure {
                 .into_iter()
                 .filter(|_| it.calls > 0 || it.total != 0.0)
             {
-                values.add(sum);
-                values.add_repeated(0.0, it.calls.saturating_sub(1));
+                if it.calls == 0 && it.is_estimate {
+                    *values = values.with_sum(sum, it.counted);
+                } else {
+                    values.add(sum);
+                    values.add_repeated(0.0, it.calls.saturating_sub(1));
+                }
             }
             Row::new(thread, depth, labels.all()[self.tree.label(node) as usize].clone(), &[cell])
                 .with_counted(it.counted)
+                .with_estimate(it.is_estimate)
         })
     }
 
@@ -119,10 +214,9 @@ impl Measure {
         self.paths().map(move |(node, depth)| {
             above.drain(depth..).flatten().for_each(|label| *open.entry(label).or_default() -= 1);
             let (label, mut amount) = (self.tree.label(node), self.tree[node]);
-            // A path without calls only holds others, whose values it does not include.
-            let (encloses, count) = (amount.calls > 0, open.entry(label).or_default());
+            let (encloses, count) = (amount.has_values(), open.entry(label).or_default());
             if *count > 0 {
-                amount.total = 0.0;
+                (amount.total, amount.left_out[1]) = (0.0, 0.0);
                 amount.calls *= u64::from(!self.is_sampled);
             }
             *count += u32::from(encloses);
@@ -131,12 +225,12 @@ impl Measure {
         })
     }
 
-    /// The amount of each label that has calls.
+    /// The amount of each label that has calls or values.
     pub fn flat(&self) -> Vec<(u32, Amount)> {
         let mut flat = std::collections::BTreeMap::<_, Amount>::new();
         self.without_recursion()
             .for_each(|(node, amount)| *flat.entry(self.tree.label(node)).or_default() += amount);
-        flat.into_iter().filter(|it| it.1.all_calls() > 0).collect()
+        flat.into_iter().filter(|it| it.1.has_values() || it.1.counted > 0).collect()
     }
 
     /// The callees of each path, by its index.

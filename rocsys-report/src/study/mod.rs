@@ -2,7 +2,10 @@
 //! The views, the page, the exports and comparisons are all made from it.
 
 mod gather;
+mod identity;
+mod levels;
 mod measure;
+mod modules;
 mod stored;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,11 +18,18 @@ use rocsys_core::settings::Ids;
 use rocsys_core::text::nearest;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::identity::Identity;
+use self::levels::Level;
 pub(crate) use self::measure::{Amount, Labels, Measure};
+use self::modules::Modules;
 pub(crate) use self::stored::Stored;
+use crate::components::Source;
+use crate::energy::Energy;
 use crate::index::Shortcuts;
 use crate::pass::Pass;
 use crate::replay::{Cut, Histogram};
+use crate::sampled::{Line, LineAmounts};
+use crate::shares::Basis;
 use crate::summary::Who;
 use crate::timeline::Filter;
 use crate::{Error, Recording, Window};
@@ -47,8 +57,14 @@ pub(crate) struct Course {
     pub points: Vec<(u64, f64)>,
 }
 
-/// A file, a line in it, and the function.
-pub(crate) type Line = (String, u32, String);
+/// The samples of running threads, by the lines of the source.
+#[derive(Default)]
+pub(crate) struct Lines {
+    /// What was sampled, unless that was the CPU time.
+    pub event: Option<String>,
+    pub basis: Basis,
+    pub amounts: BTreeMap<Line, LineAmounts>,
+}
 
 /// The part of a run that is wanted.
 #[derive(Clone, Debug)]
@@ -73,8 +89,13 @@ pub struct Study {
     /// The first is the one that says most about where the time goes.
     pub(crate) measures: Vec<Measure>,
     pub(crate) latencies: BTreeMap<u32, Latency>,
-    /// The samples of running threads at each, with their time.
-    pub(crate) lines: BTreeMap<Line, (u64, u64)>,
+    pub(crate) lines: Lines,
+    modules: Modules,
+    /// From the start to the end of the longest rank.
+    pub(crate) elapsed_ns: u64,
+    /// The words of the first rank's command, and the directory of its recording.
+    pub(crate) command: Vec<String>,
+    pub(crate) directory: PathBuf,
     pub(crate) courses: Vec<Course>,
     /// When the first rank began, in nanoseconds since 1970.
     pub(crate) start_unix_ns: Option<u64>,
@@ -90,7 +111,7 @@ impl Study {
         part: &Part,
         origin_unix_ns: u64,
         settings: &Settings,
-    ) -> Result<Self, Error> {
+    ) -> Result<(Self, Vec<Level>), Error> {
         let mut pass = Pass::new(Recording::open(path)?, None, Filter::NONE, settings);
         let process = &pass.recording.process;
         let origin_ns =
@@ -112,7 +133,22 @@ impl Study {
         pass.read_rest("", &[], &());
         let mut study = Self::of(&pass, is_whole, settings);
         study.note_gaps(&pass, cut.is_window());
-        Ok(study)
+        let profile = &pass.replay.outputs.profile;
+        // It takes further readings of the recording.
+        if is_whole
+            && settings.timemory_components.0.iter().any(|it| it.eq_ignore_ascii_case("energy"))
+        {
+            let energy = Energy::of(&pass.recording, &pass.polled, profile, settings)?;
+            energy.into_iter().for_each(|energy| study.add_table(&energy.calls));
+        }
+        let has_levels = |&&source: &&Source| {
+            profile.components.description(source).columns.iter().any(|it| !it.is_additive())
+        };
+        let tables = profile.components.shown.iter().filter(has_levels);
+        let tables = tables.map(|&source| profile.calls_of_all(source));
+        let tables = tables.chain(pass.polled.gpu_tables().filter(|_| is_whole));
+        let levels = tables.flat_map(|table| Vec::from_iter(Level::of(&table))).collect();
+        Ok((study, levels))
     }
 
     /// Reads the recordings of one run.
@@ -148,28 +184,41 @@ impl Study {
             start_unix_ns: all.iter().map(|it| it.2).min(),
             missing_ranks: size.saturating_sub(found),
             notes: faults.into_iter().collect(),
+            directory: all.first().and_then(|it| it.0.parent()).map(Into::into).unwrap_or_default(),
             ..Self::default()
         };
         let (origin, mut settings) = (study.start_unix_ns.unwrap_or(0), settings.clone());
         settings.timeline_profile = false;
         all.retain(|it| part.ranks.contains(it.1));
+        let mut levels = Vec::new();
         for batch in all.chunks(BATCH) {
             let parts =
                 batch.par_iter().map(|(path, ..)| Self::read_one(path, part, origin, &settings));
-            parts.collect::<Result<Vec<_>, _>>()?.into_iter().for_each(|it| study.add(it.into()));
+            for (own, own_levels) in parts.collect::<Result<Vec<_>, _>>()? {
+                study.add(own.into());
+                levels.extend(own_levels);
+            }
         }
+        study.add_levels(levels);
         Ok(study)
     }
 
-    /// The component with this name, or else the first.
+    /// The measure with this name, or else all the columns of the component that has it.
+    pub(crate) fn measures_called(&self, name: &str) -> Vec<&Measure> {
+        match self.measures.iter().find(|it| it.identity.is_called(name)) {
+            Some(measure) => vec![measure],
+            None => self.measures.iter().filter(|it| it.identity.has_alias(name)).collect(),
+        }
+    }
+
+    /// The first measure with this name, or else the first of all.
     pub(crate) fn measure(&self, name: Option<&str>) -> Result<&Measure, Error> {
         let Some(name) = name.filter(|_| !self.measures.is_empty()) else {
             return self.measures.first().ok_or(Error::Empty);
         };
-        let found = self.measures.iter().find(|it| it.name.eq_ignore_ascii_case(name));
-        found.ok_or_else(|| Error::NoComponent {
+        self.measures_called(name).first().copied().ok_or_else(|| Error::NoComponent {
             name: name.into(),
-            known: Vec::from_iter(self.measures.iter().map(|it| it.name.as_str())).join(", "),
+            known: Vec::from_iter(self.measures.iter().map(|it| it.name())).join(", "),
         })
     }
 
@@ -182,7 +231,7 @@ impl Study {
 
     /// Only the times of traced calls have them.
     pub(crate) fn has_latencies(&self, measure: &Measure) -> bool {
-        measure.name == "wall_clock"
+        measure.name() == "wall_clock"
             && measure.unit == Unit::Nanoseconds
             && !self.latencies.is_empty()
     }

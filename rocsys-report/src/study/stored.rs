@@ -2,20 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use rocsys_core::CallTree;
 use rocsys_core::component::Unit;
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Course, Latency, Line, Measure, Study};
+use super::{Amount, Course, Identity, Latency, Measure, Study};
+use crate::sampled::{Line, LineAmounts};
+use crate::shares::Basis;
 
 /// A job of many ranks keeps the courses of the first.
 const MAX_COURSES: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 struct Rows {
-    name: String,
+    identity: Identity,
     unit: String,
     is_sampled: bool,
+    adds_up: bool,
+    basis: Option<Basis>,
     rows: Vec<(usize, u32, Amount)>,
 }
 
@@ -24,22 +27,29 @@ pub struct Stored {
     labels: Vec<String>,
     measures: Vec<Rows>,
     latencies: Vec<(u32, Latency)>,
-    lines: Vec<(Line, (u64, u64))>,
+    lines: Vec<(Line, LineAmounts)>,
+    event_of_lines: Option<String>,
+    basis_of_lines: Basis,
+    /// Those of calls, and those of samples.
+    modules: [Vec<(u32, String)>; 2],
+    elapsed_ns: u64,
+    command: Vec<String>,
     courses: Vec<Course>,
     start_unix_ns: Option<u64>,
     notes: BTreeSet<String>,
 }
 
 impl From<Study> for Stored {
-    fn from(
-        Study { labels, measures, latencies, lines, courses, start_unix_ns, notes, .. }: Study,
-    ) -> Self {
+    fn from(study: Study) -> Self {
+        let Study { labels, measures, latencies, lines, modules, courses, notes, .. } = study;
         let rows = |measure: Measure| Rows {
             rows: measure
                 .paths()
                 .map(|(node, depth)| (depth, measure.tree.label(node), measure.tree[node]))
                 .collect(),
-            name: measure.name,
+            identity: measure.identity,
+            adds_up: measure.adds_up,
+            basis: measure.basis,
             unit: measure.unit.name().into(),
             is_sampled: measure.is_sampled,
         };
@@ -47,25 +57,32 @@ impl From<Study> for Stored {
             labels: labels.all().iter().map(ToString::to_string).collect(),
             measures: measures.into_iter().map(rows).collect(),
             latencies: latencies.into_iter().collect(),
-            lines: lines.into_iter().collect(),
+            lines: lines.amounts.into_iter().collect(),
+            event_of_lines: lines.event,
+            basis_of_lines: lines.basis,
+            modules: [modules.of_calls, modules.of_samples]
+                .map(|all| all.into_iter().map(|(label, it)| (label, it.to_string())).collect()),
+            elapsed_ns: study.elapsed_ns,
+            command: study.command,
             courses,
-            start_unix_ns,
+            start_unix_ns: study.start_unix_ns,
             notes,
         }
     }
 }
 
 impl Study {
-    pub(crate) fn measure_mut(&mut self, name: &str, unit: Unit, is_sampled: bool) -> &mut Measure {
-        let place = self.measures.iter().position(|it| it.name == name).unwrap_or_else(|| {
-            self.measures.push(Measure {
-                name: name.into(),
-                unit,
-                is_sampled,
-                tree: CallTree::new(),
+    pub(crate) fn measure_mut(
+        &mut self,
+        identity: Identity,
+        unit: Unit,
+        is_sampled: bool,
+    ) -> &mut Measure {
+        let place =
+            self.measures.iter().position(|it| it.name() == identity.name).unwrap_or_else(|| {
+                self.measures.push(Measure::new(identity, unit, is_sampled));
+                self.measures.len() - 1
             });
-            self.measures.len() - 1
-        });
         &mut self.measures[place]
     }
 
@@ -73,12 +90,17 @@ impl Study {
         let numbers =
             Vec::from_iter(other.labels.into_iter().map(|text| self.labels.number(&text.into())));
         let own = |label: u32| numbers.get(label as usize).copied();
-        for Rows { name, unit, is_sampled, rows } in other.measures {
+        for Rows { identity, unit, is_sampled, adds_up, basis, rows } in other.measures {
             let rows = rows
                 .into_iter()
                 .filter_map(|(depth, label, amount)| Some((depth, own(label)?, amount)));
-            self.measure_mut(&name, Unit::from_name(&unit).unwrap_or(Unit::Count), is_sampled)
-                .add_rows(rows);
+            let unit = Unit::from_name(&unit).unwrap_or(Unit::Count);
+            let measure = self.measure_mut(identity, unit, is_sampled);
+            measure.adds_up = adds_up;
+            measure.add_rows(rows);
+            if let Some(basis) = basis {
+                measure.basis.get_or_insert_default().add(basis);
+            }
         }
         for (label, latency) in
             other.latencies.into_iter().filter_map(|(label, it)| Some((own(label)?, it)))
@@ -89,15 +111,26 @@ impl Study {
                 (sum.max_ns, sum.slowest) = (latency.max_ns, latency.slowest);
             }
         }
-        other.lines.into_iter().for_each(|(line, (samples, ns))| self.add_line(line, samples, ns));
+        for (line, amounts) in other.lines {
+            self.lines.amounts.entry(line).or_default().add(amounts);
+        }
+        self.lines.event = self.lines.event.take().or(other.event_of_lines);
+        self.lines.basis.add(other.basis_of_lines);
+        let known = [&mut self.modules.of_calls, &mut self.modules.of_samples];
+        for (known, modules) in known.into_iter().zip(other.modules) {
+            for (label, module) in
+                modules.into_iter().filter_map(|(it, name)| Some((own(it)?, name)))
+            {
+                known.entry(label).or_insert_with(|| module.into());
+            }
+        }
+        self.elapsed_ns = self.elapsed_ns.max(other.elapsed_ns);
+        if self.command.is_empty() {
+            self.command = other.command;
+        }
         self.courses
             .extend(other.courses.into_iter().take(MAX_COURSES.saturating_sub(self.courses.len())));
         self.start_unix_ns = self.start_unix_ns.into_iter().chain(other.start_unix_ns).min();
         self.notes.extend(other.notes);
-    }
-
-    pub(super) fn add_line(&mut self, line: Line, samples: u64, ns: u64) {
-        let sum = self.lines.entry(line).or_default();
-        *sum = (sum.0.saturating_add(samples), sum.1.saturating_add(ns));
     }
 }

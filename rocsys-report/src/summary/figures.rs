@@ -15,6 +15,7 @@ use super::totals::Totals;
 use super::waiting::{Waiting, starts_or_ends_mpi};
 use super::{Summary, traffic};
 use crate::replay::{Profile, Tallies, ThreadId};
+use crate::shares::Basis;
 
 #[derive(Serialize, Deserialize)]
 pub struct Figures {
@@ -29,6 +30,7 @@ pub struct Figures {
     pub(super) tallies: Tallies,
     pub(super) threads: usize,
     pub(super) thread_ns: u64,
+    pub(super) shares: Basis,
     pub(super) stalled_ns: u64,
     pub(super) calls_for_timeline: u64,
     pub(super) losses: BTreeMap<String, u64>,
@@ -38,9 +40,9 @@ pub struct Figures {
     pub(super) files: usize,
 }
 
-/// The time in MPI of a program's thread that has most, with that of starting and ending MPI on any.
+/// The time in MPI of a program's thread that has most, and that of starting and ending MPI on any.
 /// Threads may be in MPI at once, so their times do not add up.
-fn mpi_ns(profile: &Profile, program: u32) -> u64 {
+fn mpi_ns(profile: &Profile, program: u32) -> [u64; 2] {
     let of_mpi =
         profile.known.iter().zip(&profile.names).filter(|(_, name)| name.category == "mpi");
     let labels = FxHashMap::from_iter(
@@ -57,7 +59,7 @@ fn mpi_ns(profile: &Profile, program: u32) -> u64 {
         }
         most_ns = most_ns.max(own_ns);
     }
-    (framing_ns + most_ns) as u64
+    [most_ns as u64, framing_ns as u64]
 }
 
 impl Summary {
@@ -75,7 +77,10 @@ impl Summary {
                 .all(|cause| cause.starts_with("stacks-") || cause.starts_with("samples-"));
         let busy_ns = match start.zip(mpi_ns) {
             Some((key, mpi_ns)) => is_whole.then(|| {
-                profile.span_ns(ThreadId::first_of(key.thread.program)).saturating_sub(mpi_ns)
+                let first = ThreadId::first_of(key.thread.program);
+                let overhead_ns = profile.threads.get(&first).map_or(0, |root| root.overhead_ns);
+                let others = mpi_ns.into_iter().chain([overhead_ns]);
+                others.fold(profile.span_ns(first), u64::saturating_sub)
             }),
             None => self.end.is_some().then_some(self.duration_ns),
         };
@@ -83,7 +88,8 @@ impl Summary {
             rank: self.process.rank,
             host: self.process.info.get("HOSTNAME").cloned(),
             duration_ns: self.duration_ns,
-            mpi_ns,
+            mpi_ns: mpi_ns.map(|it| it[0]),
+            mpi_start_and_end_ns: mpi_ns.map(|it| it[1]),
             busy_ns,
             collective_bytes: traffic.collective_bytes,
             exit_status: end.exit_status,
@@ -109,6 +115,7 @@ impl Summary {
             tallies: self.tallies,
             threads: self.threads,
             thread_ns: self.thread_ns,
+            shares: self.shares,
             stalled_ns: self.stalled_ns,
             calls_for_timeline: self.calls_for_timeline,
             losses: self.losses,

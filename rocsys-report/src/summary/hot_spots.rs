@@ -2,14 +2,14 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::Hash;
 
 use rocsys_format::recording::{Process, TriggerKind, stand_in};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::spread::{Spreads, Who};
-use crate::sampled::{Key, Sampled};
+use crate::sampled::{LineAmounts, Sampled, is_libc};
+use crate::shares::{Basis, SampleShares, Share, percent};
 
 /// The callers that are named of a wait.
 const WAIT_CALLERS: usize = 3;
@@ -25,19 +25,22 @@ pub struct HotSpots {
     pub waiting_ns: u64,
     pub threads: usize,
     pub processes: usize,
+    pub shares: Basis,
     /// The largest first, as are the others.
     pub functions: Vec<Function>,
     pub lines: Vec<Line>,
     pub waits: Vec<Wait>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Function {
     pub name: String,
     pub module: Option<String>,
     #[serde(rename = "self")]
     pub own: u64,
     pub total: u64,
+    #[serde(flatten)]
+    pub share: Share,
     /// Its callers in its first stack, by which equals are ordered.
     pub depth: usize,
     #[serde(default, skip_serializing_if = "Spreads::is_empty")]
@@ -49,8 +52,10 @@ pub struct Line {
     pub file: String,
     pub line: u32,
     pub function: String,
-    #[serde(rename = "self")]
-    pub own: u64,
+    #[serde(flatten)]
+    pub amounts: LineAmounts,
+    pub self_percent: f64,
+    pub total_percent: f64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,49 +65,43 @@ pub struct Wait {
     /// The name of the threads.
     pub thread: String,
     pub is_main_thread: bool,
+    /// Whether the threads idled there while others worked.
+    pub is_idle: bool,
     pub ns: u64,
-}
-
-struct Sums<K>(FxHashMap<K, u64>);
-
-impl<K: Hash + Ord> Sums<K> {
-    fn new() -> Self {
-        Self(FxHashMap::default())
-    }
-
-    fn add(&mut self, key: K, amount: u64) {
-        let sum = self.0.entry(key).or_default();
-        *sum = sum.saturating_add(amount);
-    }
-
-    fn largest_first(self) -> impl Iterator<Item = (K, u64)> {
-        let mut sums = Vec::from_iter(self.0.into_iter().map(|(key, sum)| (Reverse(sum), key)));
-        sums.sort_unstable();
-        sums.into_iter().map(|(Reverse(sum), key)| (key, sum))
-    }
 }
 
 /// A function, its module, and for a stand-in the function that it is in.
 type Place<'a> = (&'a str, Option<&'a str>, Option<&'a str>);
+
+/// Whether a frame says where in the program a thread is, which those of OpenMP's runtime do not.
+fn is_telling(&(name, module, _): &Place<'_>) -> bool {
+    let is_plumbing = |module: &str| {
+        is_libc(module)
+            || ["libgomp", "libomp", "libiomp"].iter().any(|it| module.starts_with(it))
+            || name.starts_with(&format!("{module}+"))
+    };
+    module.map_or(!name.starts_with('['), |module| !is_plumbing(module))
+}
 
 fn places(sampled: &Sampled, stack: u32) -> Vec<Place<'_>> {
     let place = |frame: (u32, usize)| {
         (&**sampled.text(sampled.frame(frame).function), sampled.module_name(frame.0), None)
     };
     let mut places = Vec::from_iter(sampled.path(stack).into_iter().map(place));
-    if let [.., caller, top] = &mut places[..]
-        && top.0 == stand_in::KERNEL
-    {
-        top.2 = Some(caller.0);
+    for depth in 1..places.len() {
+        let mut callers = places[..depth].iter().rev();
+        places[depth].2 = match places[depth].0 {
+            stand_in::KERNEL => callers.next().map(|caller| caller.0),
+            stand_in::SPINNING => callers.find(|it| is_telling(it)).map(|caller| caller.0),
+            _ => None,
+        };
     }
     places
 }
 
 /// Of the C library's frames, only that which the program called says anything.
 fn wait_frames<'a>(places: &[Place<'a>]) -> Vec<&'a str> {
-    let is_libc = |place: &Place<'_>| {
-        place.1.is_some_and(|it| it.starts_with("libc.so") || it.starts_with("libpthread"))
-    };
+    let is_libc = |place: &Place<'_>| place.1.is_some_and(is_libc);
     let entry =
         places.iter().rposition(|place| !is_libc(place)).map_or(places.len(), |caller| caller + 2);
     let frames = places[..entry.min(places.len())].iter().rev().map(|place| place.0);
@@ -110,92 +109,119 @@ fn wait_frames<'a>(places: &[Place<'a>]) -> Vec<&'a str> {
     frames.take(if is_runnable { 1 } else { 1 + WAIT_CALLERS }).collect()
 }
 
+impl Function {
+    /// Its own and its total amount, without what is left out of the shares.
+    pub fn kept(&self) -> [u64; 2] {
+        self.share.kept([self.own, self.total])
+    }
+}
+
+fn add(sum: &mut u64, more: u64) {
+    *sum = sum.saturating_add(more);
+}
+
+fn functions(sampled: &Sampled, shares: &SampleShares<'_>, main: &Process) -> Vec<Function> {
+    let (mut functions, mut of_threads) =
+        (FxHashMap::<_, Function>::default(), BTreeMap::<_, [u64; 2]>::new());
+    for (key, tally) in sampled.tallies().into_iter().filter(|it| sampled.tells_of_running(it.0)) {
+        let (places, is_left_out) = (places(sampled, key.stack), shares.leaves_out(key));
+        let mut seen = FxHashSet::default();
+        for (depth, &place) in places.iter().enumerate().filter(|it| seen.insert(*it.1)) {
+            let own = if Some(&place) == places.last() { tally.value } else { 0 };
+            let function =
+                functions.entry(place).or_insert_with(|| Function { depth, ..Function::default() });
+            add(&mut function.own, own);
+            add(&mut function.total, tally.value);
+            if is_left_out {
+                function.share.leave_out([own, tally.value]);
+            } else if sampled.threads.len() > 1 {
+                let sums = of_threads.entry((key.thread, place)).or_default();
+                add(&mut sums[0], own);
+                add(&mut sums[1], tally.value);
+            }
+        }
+    }
+    for ((thread, place), amounts) in of_threads {
+        let thread = &sampled.threads[thread as usize];
+        let who = Who::thread(main, thread.pid, thread.number);
+        functions.entry(place).or_default().across.add_thread(amounts, who);
+    }
+    let mut functions = Vec::from_iter(functions);
+    functions.sort_unstable_by_key(|(place, function)| (Reverse(function.total), *place));
+    let named = |((name, module, caller), function): (Place<'_>, _)| Function {
+        name: caller.map_or(name.to_owned(), |caller| format!("{name} in {caller}")),
+        module: module.map(str::to_owned),
+        ..function
+    };
+    functions.into_iter().map(named).collect()
+}
+
+fn waits(sampled: &Sampled, shares: &SampleShares<'_>, main: &Process) -> Vec<Wait> {
+    let mut waits = BTreeMap::<_, u64>::new();
+    for (key, tally) in sampled.tallies() {
+        if sampled.kind(key) == TriggerKind::Waiting {
+            let thread = &sampled.threads[key.thread as usize];
+            let frames = wait_frames(&places(sampled, key.stack));
+            let wait = (thread.tid == main.pid, &*thread.name, frames, shares.is_idle_wait(key));
+            add(waits.entry(wait).or_default(), tally.ns);
+        }
+    }
+    let wait =
+        |((is_main_thread, thread, frames, is_idle), ns): ((_, &str, Vec<&str>, _), _)| Wait {
+            frames: frames.into_iter().map(str::to_owned).collect(),
+            thread: thread.into(),
+            is_main_thread,
+            is_idle,
+            ns,
+        };
+    waits.into_iter().map(wait).collect()
+}
+
 impl HotSpots {
     pub fn of(sampled: &Sampled, main: &Process) -> Self {
+        let shares = SampleShares::of(sampled, main.pid);
+        let line = |((file, line, function), amounts)| Line {
+            file,
+            line,
+            function,
+            amounts,
+            self_percent: 0.0,
+            total_percent: 0.0,
+        };
         let mut spots = Self {
             backend: sampled.sampling.backend.clone(),
             threads: sampled.threads.len(),
             processes: BTreeSet::from_iter(sampled.threads.iter().map(|thread| thread.pid)).len(),
+            event: sampled.event(),
+            shares: shares.of_running(),
+            functions: functions(sampled, &shares, main),
+            lines: sampled.lines(&shares).into_iter().map(line).collect(),
+            waits: waits(sampled, &shares, main),
             ..Self::default()
         };
-        let (mut own, mut total, mut lines, mut waits) =
-            (Sums::new(), Sums::new(), Sums::new(), Sums::new());
-        let (mut depths, mut of_threads) = (FxHashMap::default(), BTreeMap::<_, [u64; 2]>::new());
-        for (key @ Key { stack, .. }, tally) in sampled.tallies() {
-            let (places, thread) = (places(sampled, stack), &sampled.threads[key.thread as usize]);
+        for (key, tally) in sampled.tallies() {
             if sampled.kind(key) == TriggerKind::Waiting {
-                spots.waiting_ns = spots.waiting_ns.saturating_add(tally.ns);
-                waits.add((thread.tid == main.pid, &*thread.name, wait_frames(&places)), tally.ns);
+                add(&mut spots.waiting_ns, tally.ns);
             } else if sampled.tells_of_running(key) {
-                let trigger = &sampled.sampling.triggers[key.trigger as usize];
-                spots.event = (!trigger.is_clock).then(|| trigger.event.clone());
-                spots.count = spots.count.saturating_add(tally.count);
-                spots.running = spots.running.saturating_add(tally.value);
-                places.last().into_iter().for_each(|&top| own.add(top, tally.value));
-                places
-                    .iter()
-                    .enumerate()
-                    .for_each(|(depth, &place)| _ = depths.entry(place).or_insert(depth));
-                let innermost = places.last().copied();
-                for place in FxHashSet::from_iter(places) {
-                    total.add(place, tally.value);
-                    if spots.threads > 1 {
-                        let [own, total] = of_threads.entry((key.thread, place)).or_default();
-                        *own = own.saturating_add(if Some(place) == innermost {
-                            tally.value
-                        } else {
-                            0
-                        });
-                        *total = total.saturating_add(tally.value);
-                    }
-                }
-                let top =
-                    sampled.locations_of(stack).next().map(|top| &sampled.locations[top as usize]);
-                if let Some(frame) =
-                    top.and_then(|top| top.frames.last()).filter(|frame| frame.line > 0)
-                    && let Some(file) = frame.file
-                {
-                    lines.add(
-                        (sampled.text(file), frame.line, sampled.text(frame.function)),
-                        tally.value,
-                    );
-                }
+                add(&mut spots.count, tally.count);
+                add(&mut spots.running, tally.value);
             }
         }
-        let mut spreads = FxHashMap::<_, Spreads>::default();
-        for ((thread, place), amounts) in of_threads {
-            let thread = &sampled.threads[thread as usize];
-            spreads
-                .entry(place)
-                .or_default()
-                .add_thread(amounts, Who::thread(main, thread.pid, thread.number));
-        }
-        let function = |(place @ (name, module, caller), total)| Function {
-            name: Option::<&str>::map_or(caller, str::to_owned(name), |caller| {
-                format!("{name} in {caller}")
-            }),
-            module: Option::map(module, str::to_owned),
-            own: own.0.get(&place).copied().unwrap_or(0),
-            total,
-            depth: depths[&place],
-            across: spreads.remove(&place).unwrap_or_default(),
-        };
-        spots.functions = total.largest_first().map(function).collect();
-        spots.functions.sort_by_key(|function| Reverse(function.own));
-        spots.lines.extend(lines.largest_first().map(|((file, line, function), own)| Line {
-            file: file.to_string(),
-            line,
-            function: function.to_string(),
-            own,
-        }));
-        spots.waits.extend(waits.largest_first().map(|((is_main_thread, thread, frames), ns)| {
-            Wait {
-                frames: frames.into_iter().map(str::to_owned).collect(),
-                thread: thread.into(),
-                is_main_thread,
-                ns,
-            }
-        }));
+        spots.settle();
         spots
+    }
+
+    /// Gives the rows their shares and their order, once all are there.
+    pub fn settle(&mut self) {
+        for function in &mut self.functions {
+            function.share.settle([function.own, function.total], &self.shares);
+        }
+        for line in &mut self.lines {
+            [line.self_percent, line.total_percent] = [line.amounts.own, line.amounts.total]
+                .map(|amount| percent(amount as f64, self.shares.whole as f64));
+        }
+        self.functions.sort_by_key(|function| Reverse(function.kept()[0]));
+        self.lines.sort_by_key(|line| line.amounts.order());
+        self.waits.sort_by_key(|wait| Reverse(wait.ns));
     }
 }

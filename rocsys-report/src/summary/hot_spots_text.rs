@@ -6,11 +6,11 @@ use std::fmt::{self, Formatter};
 use rocsys_core::text::{printable, shortened};
 use rocsys_format::recording::stand_in;
 
-use super::hot_spots::{Function, HotSpots};
+use super::hot_spots::{Function, HotSpots, Line};
 use super::spread_text;
-use super::terminal::{NAME_WIDTH, ROWS, counted, duration, grouped};
+use super::terminal::{LeftOutColumn, NAME_WIDTH, ROWS, counted, duration, grouped};
 
-/// Of lines, and of waits.
+/// Of waits.
 const FEW_ROWS: usize = 5;
 /// Every stack of a thread starts with some of these.
 const START_UP: [&str; 9] = [
@@ -67,57 +67,78 @@ impl HotSpots {
         if self.event.is_some() { grouped(amount) } else { duration(amount) }
     }
 
-    fn share(&self, amount: u64) -> f64 {
-        100.0 * amount as f64 / self.running.max(1) as f64
+    /// What has no share and no row among the waits, if anything.
+    pub fn left_out(&self) -> Option<String> {
+        let (basis, measure) = (&self.shares, printable(self.measure()));
+        let running = |amount| format!("{} of {measure}", self.amount(amount));
+        let waiting_ns = self.waits.iter().filter(|it| it.is_idle).map(|it| it.ns);
+        let waiting_ns = waiting_ns.fold(0, u64::saturating_add);
+        let idle = [
+            (basis.idle > 0).then(|| running(basis.idle)),
+            (waiting_ns > 0 && !basis.idle_threads.is_empty())
+                .then(|| format!("{} of waiting", duration(waiting_ns))),
+        ];
+        let idle = Vec::from_iter(idle.into_iter().flatten()).join(" and ");
+        basis.left_out_with(Some(idle).filter(|it| !it.is_empty()), running)
     }
 
-    fn write_functions(
-        &self,
-        output: &mut Formatter<'_>,
-        title: &str,
-        size: fn(&Function) -> u64,
-    ) -> fmt::Result {
-        let is_telling =
-            |it: &&Function| size(it) > 0 && (it.own > 0 || !START_UP.contains(&it.name.as_str()));
+    /// `side` is 0 for the own amounts and 1 for the totals.
+    fn write_functions(&self, output: &mut Formatter<'_>, title: &str, side: usize) -> fmt::Result {
+        let is_telling = |it: &&Function| {
+            it.kept()[side] > 0 && (it.kept()[0] > 0 || !START_UP.contains(&it.name.as_str()))
+        };
         let mut rows = Vec::from_iter(self.functions.iter().filter(is_telling));
-        rows.sort_by_key(|&row| (Reverse(size(row)), row.depth));
+        rows.sort_by_key(|&row| (Reverse(row.kept()[side]), row.depth));
+        rows.truncate(ROWS);
+        let left_out = LeftOutColumn(rows.iter().any(|it| it.share.needs_explaining(it.total)));
         writeln!(
             output,
-            "\n{:>6} {:>10} {:>10}  Functions by {title} {}",
+            "\n{:>6} {:>10} {:>10}{}  Functions by {title} {}",
             "%",
             "Self",
             "Total",
+            left_out.heading(),
             printable(self.measure())
         )?;
-        for row in rows.into_iter().take(ROWS) {
+        for row in rows {
             let module =
                 row.module.as_ref().filter(|&module| !row.name.starts_with(&format!("{module}+")));
             let module = module.map_or(String::new(), |module| format!("  ({})", fitted(module)));
-            let (share, own, total) =
-                (self.share(size(row)), self.amount(row.own), self.amount(row.total));
-            writeln!(output, "{share:6.1} {own:>10} {total:>10}  {}{module}", fitted(&row.name))?;
+            let share = [row.share.self_percent, row.share.total_percent][side];
+            let (own, total) = (self.amount(row.own), self.amount(row.total));
+            let (left_out, name) =
+                (left_out.cell(&row.share, |amount| self.amount(amount)), fitted(&row.name));
+            writeln!(output, "{share:6.1} {own:>10} {total:>10}{left_out}  {name}{module}")?;
         }
         Ok(())
     }
 
     fn write_lines(&self, output: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(output, "\n{:>6} {:>10} {:>10}  Lines", "%", "Self", "")?;
-        for row in self.lines.iter().take(FEW_ROWS) {
-            let (share, own, file) =
-                (self.share(row.own), self.amount(row.own), row.file.rsplit('/').next());
-            let (file, function) = (fitted(file.unwrap_or_default()), fitted(&row.function));
+        let is_hot =
+            |it: &&Line| it.amounts.own.max(it.amounts.innermost) > self.shares.whole / 100;
+        let hot = self.lines.iter().take(ROWS).take_while(is_hot).count();
+        if !self.lines.is_empty() {
+            let title = "Lines where the time is spent; % is of the total";
+            writeln!(output, "\n{:>6} {:>10} {:>10}  {title}", "%", "Self", "Total")?;
+        }
+        for Line { file, line, function, amounts, total_percent, .. } in
+            self.lines.iter().take(hot.max(1))
+        {
+            let (own, total) = (self.amount(amounts.own), self.amount(amounts.total));
+            let (file, function) =
+                (fitted(file.rsplit('/').next().unwrap_or_default()), fitted(function));
             writeln!(
                 output,
-                "{share:6.1} {own:>10} {:>10}  {file}:{}  ({function})",
-                "", row.line
+                "{total_percent:6.1} {own:>10} {total:>10}  {file}:{line}  ({function})"
             )?;
         }
         Ok(())
     }
 
-    /// Those of the main thread come first, since idle helpers wait all the time.
+    /// Those of the main thread come first.
     fn write_waits(&self, output: &mut Formatter<'_>, run_ns: u64) -> fmt::Result {
-        let mut rows = Vec::from_iter(self.waits.iter().filter(|wait| wait.ns >= run_ns / 100));
+        let mut rows =
+            Vec::from_iter(self.waits.iter().filter(|it| !it.is_idle && it.ns >= run_ns / 100));
         rows.sort_by_key(|wait| !wait.is_main_thread);
         let of_main = rows.iter().filter(|wait| wait.is_main_thread).count();
         rows.drain(of_main.min(FEW_ROWS)..of_main);
@@ -133,18 +154,18 @@ impl HotSpots {
     }
 
     pub fn write(&self, output: &mut Formatter<'_>, run_ns: u64) -> fmt::Result {
-        if !self.functions.is_empty() {
-            self.write_functions(output, "self", |row| row.own)?;
-            self.write_functions(output, "total", |row| row.total)?;
+        if self.shares.whole > 0 {
+            let statement = self.shares.statement(self.measure(), |amount| self.amount(amount));
+            write!(output, "\n{}", printable(&statement))?;
+            self.write_functions(output, "self", 0)?;
+            self.write_functions(output, "total", 1)?;
             let functions =
                 Vec::from_iter(self.functions.iter().map(|it| (it.name.as_str(), &it.across)));
             spread_text::write(output, &printable(self.measure()), &functions, &|amount| {
                 self.amount(amount)
             })?;
         }
-        if !self.lines.is_empty() {
-            self.write_lines(output)?;
-        }
+        self.write_lines(output)?;
         self.write_waits(output, run_ns)
     }
 }

@@ -51,6 +51,7 @@ use crate::energy::Energy;
 use crate::polled::Polled;
 use crate::replay::{Profile, Programs, Tail, Tallies};
 use crate::sampled::Sampled;
+use crate::shares::{Basis, CallShares};
 
 /// What became of the functions of some modules.
 #[derive(Default)]
@@ -96,6 +97,17 @@ fn total(counts: &BTreeMap<String, u64>) -> u64 {
     counts.values().fold(0, |sum, &count| sum.saturating_add(count))
 }
 
+/// The time from the start of a recording's program to the end of the last.
+pub(crate) fn elapsed_ns(process: &Process, profile: &Profile, end: Option<&End>) -> u64 {
+    let (programs, sampling) = (&profile.programs, process.sampling.as_ref());
+    // No thread tells the end of a program that was not traced. Samples cover the loading of the
+    // program, and whatever it becomes by `exec`.
+    let is_unseen =
+        sampling.is_some() || programs.last_of(&programs.processes[0]).left_out.is_some();
+    let end_ns = profile.last_ns.max(end.filter(|_| is_unseen).map_or(0, |end| end.gone_ns));
+    (end_ns - process.start_ns).saturating_add(sampling.map_or(0, |it| it.loading_ns))
+}
+
 /// How many slices a timeline has.
 #[derive(Clone, Copy, Default, Serialize, serde::Deserialize)]
 pub(crate) struct Slices {
@@ -120,7 +132,7 @@ pub struct Summary {
     pub(crate) coverage: Vec<String>,
     /// Those that have a value for some label.
     columns: Vec<Column>,
-    /// By their own time, the longest first.
+    /// By their own share, the largest first.
     functions: Vec<Totals>,
     end: Option<End>,
     losses: BTreeMap<String, u64>,
@@ -128,6 +140,8 @@ pub struct Summary {
     duration_ns: u64,
     /// The spans of all threads together.
     thread_ns: u64,
+    /// What the shares of `functions` are of.
+    shares: Basis,
     stalled_ns: u64,
     threads: usize,
     tallies: Tallies,
@@ -152,6 +166,7 @@ impl Summary {
     pub(crate) fn new(
         process: Process,
         profile: &Profile,
+        shares: CallShares,
         end: Option<End>,
         losses: BTreeMap<String, u64>,
         stalled_ns: u64,
@@ -160,7 +175,7 @@ impl Summary {
         let processes = processes::traced(profile, process.rank);
         let mut summary = Self {
             further_notes: processes::left_out(&profile.programs),
-            duration_ns: profile.last_ns - process.start_ns,
+            duration_ns: elapsed_ns(&process, profile, end.as_ref()),
             thread_ns: profile.thread_ns(),
             threads: processes.iter().filter_map(|entry| entry.threads).sum(),
             tallies: profile.tallies,
@@ -178,15 +193,16 @@ impl Summary {
         summary
             .further_notes
             .extend(processes::merged_threads(profile).into_iter().chain(Gpu::notes(profile)));
-        summary.add_totals(profile);
+        summary.add_totals(profile, shares);
         let counted = summary.functions.iter().filter_map(|it| it.counted_calls).count() as u64;
         summary.overhead =
             Overhead::of(&summary.process, &summary.tallies, counted, summary.thread_ns);
         summary
     }
 
-    fn add_totals(&mut self, profile: &Profile) {
-        self.functions = Totals::of(profile, &self.process, self.threads > 1);
+    fn add_totals(&mut self, profile: &Profile, shares: CallShares) {
+        self.functions = Totals::of(profile, &self.process, &shares, self.threads > 1);
+        self.shares = shares.basis;
         self.waiting = Waiting::of(profile, &self.process, &self.functions);
         let mut shared = Vec::new();
         for &source in profile.components.shown.iter().filter(|&&source| source != Source::Clock) {
@@ -203,7 +219,15 @@ impl Summary {
                 shared.join(", ")
             ));
         }
-        self.functions.sort_by_key(|totals| std::cmp::Reverse(totals.self_ns));
+        self.settle();
+    }
+
+    /// Gives the functions their shares and their order, once all are there.
+    fn settle(&mut self) {
+        for function in &mut self.functions {
+            function.share.settle([function.self_ns, function.total_ns], &self.shares);
+        }
+        self.functions.sort_by_key(|totals| std::cmp::Reverse(totals.kept()[0]));
     }
 
     /// `table` has one row for each label.
@@ -220,20 +244,14 @@ impl Summary {
     }
 
     pub(crate) fn add_observed(&mut self, sampled: &Sampled, polled: &Polled, programs: &Programs) {
-        let gone_ns =
-            self.end.as_ref().map_or(0, |end| end.gone_ns.saturating_sub(self.process.start_ns));
-        // No thread tells the end of a program that was not traced.
-        if programs.last_of(&programs.processes[0]).left_out.is_some() {
-            self.duration_ns = self.duration_ns.max(gone_ns);
-        }
         self.devices = Devices::of(polled);
         self.further_notes.extend(self.devices.note(self.duration_ns));
         self.further_notes.extend(self.end.iter().flat_map(|end| end.notes.clone()));
-        let Some(sampling) = &self.process.sampling else { return };
+        if self.process.sampling.is_none() {
+            return;
+        }
         self.hot_spots = Some(HotSpots::of(sampled, &self.process));
         self.processes.extend(processes::only_sampled(sampled, programs, self.process.rank));
-        // Samples cover the loading of the program, and whatever it becomes by `exec`.
-        self.duration_ns = self.duration_ns.max(gone_ns).saturating_add(sampling.loading_ns);
     }
 
     pub(crate) fn add_energy(&mut self, energy: &Energy) {
@@ -296,6 +314,7 @@ impl Summary {
                 "recorded": tallies.calls, "regions": tallies.regions,
                 "unwound": tallies.unwound, "unfinished": tallies.unfinished,
             },
+            "shares": self.shares,
             "overhead": self.overhead,
             "slices": self.slices.map(|slices| slices.all),
             "timeline_from_ns": self.tail.map(|tail| tail.from_ns.saturating_sub(process.start_ns)),

@@ -10,8 +10,8 @@ pub struct Overview {
     pub losses: Option<String>,
     pub notes: Vec<String>,
     pub imbalance: Option<String>,
-    /// Each with its seconds outside MPI, and those in it.
-    pub ranks: Vec<(u32, f64, f64)>,
+    /// Each with its seconds outside MPI, those in it, and those of starting and ending it.
+    pub ranks: Vec<(u32, [f64; 3])>,
     /// The bytes from one rank to another.
     pub links: Vec<(u32, u32, u64)>,
     /// As in the terminal.
@@ -42,6 +42,8 @@ impl Summary {
                 "Threads",
                 count(self.threads.max(self.hot_spots.as_ref().map_or(0, |it| it.threads)) as u64),
             ),
+            ("In MPI", self.waiting.in_mpi(self.shares.whole)),
+            ("Starting and ending MPI", self.waiting.mpi_start_and_end(self.shares.whole)),
             ("Timed calls", count(self.tallies.calls)),
             ("Counted calls", count(self.tallies.counted)),
             ("Samples", count(self.hot_spots.as_ref().map_or(0, |it| it.count))),
@@ -65,7 +67,9 @@ impl Summary {
             ranks: ranks
                 .iter()
                 .filter_map(|it| {
-                    Some((it.rank, seconds(it.busy_ns?), seconds(it.mpi_ns.unwrap_or(0))))
+                    let [mpi_ns, framing_ns] =
+                        [it.mpi_ns, it.mpi_start_and_end_ns].map(|ns| ns.unwrap_or(0));
+                    Some((it.rank, [it.busy_ns?, mpi_ns, framing_ns].map(seconds)))
                 })
                 .collect(),
             links: job.map_or(Vec::new(), |job| job.bytes.links().collect()),

@@ -17,8 +17,10 @@ pub struct Rank {
     pub rank: u32,
     pub host: Option<String>,
     pub duration_ns: u64,
-    /// These two are of the thread that is in MPI most. Without MPI, a rank is busy throughout.
+    /// These three are of the thread that is in MPI most, and add up to its time. Without MPI, a
+    /// rank is busy throughout.
     pub mpi_ns: Option<u64>,
+    pub mpi_start_and_end_ns: Option<u64>,
     pub busy_ns: Option<u64>,
     /// What it brought to collective calls.
     pub collective_bytes: u64,

@@ -1,6 +1,5 @@
 //! Adds the summaries of ranks up to that of their job.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
@@ -41,11 +40,6 @@ impl<K: Hash + Eq, T> Rows<K, T> {
     fn get(&self, key: &K) -> Option<&T> {
         self.places.get(key).map(|&place| &self.rows[place])
     }
-
-    fn largest_first(mut self, size: fn(&T) -> u64) -> Vec<T> {
-        self.rows.sort_by_key(|row| Reverse(size(row)));
-        self.rows
-    }
 }
 
 /// The ranks must come in order.
@@ -57,7 +51,7 @@ pub struct Sum {
     functions: Rows<String, Totals>,
     sampled: Rows<(String, Option<String>), Function>,
     lines: Rows<(String, u32, String), Line>,
-    waits: Rows<(Vec<String>, String, bool), Wait>,
+    waits: Rows<(Vec<String>, String, bool, bool), Wait>,
     /// By their words without the numbers: the first such note, whether all are the same, and the ranks.
     notes: Rows<String, (String, bool, Vec<u32>)>,
 }
@@ -97,6 +91,7 @@ impl Sum {
             .losses
             .into_iter()
             .for_each(|(cause, count)| add(summary.losses.entry(cause).or_default(), count));
+        summary.shares.add(figures.shares);
         summary.waiting.add_rank(figures.waiting);
         summary.spaces.add_rank(figures.spaces);
         summary.gpu.add_rank(figures.gpu);
@@ -122,23 +117,26 @@ impl Sum {
         ranks.extend(Some(rank).filter(|rank| ranks.last() != Some(rank)));
     }
 
-    fn add_function(
-        &mut self,
-        Totals { name, category, calls, counted_calls, self_ns, total_ns, values, across }: Totals,
-    ) {
+    fn add_function(&mut self, function: Totals) {
+        let (kept, is_estimate, share) = (function.kept(), function.is_estimate, function.share);
+        let Totals {
+            name, category, calls, counted_calls, self_ns, total_ns, values, across, ..
+        } = function;
         let sum =
             self.functions.row(name.clone(), || Totals { name, category, ..Totals::default() });
         add(&mut sum.calls, calls);
         counted_calls.inspect(|&calls| add(sum.counted_calls.get_or_insert(0), calls));
         add(&mut sum.self_ns, self_ns);
         add(&mut sum.total_ns, total_ns);
+        sum.is_estimate |= is_estimate;
+        sum.share.leave_out(share.left_out());
         for (name, value) in values
             .into_iter()
             .filter(|(name, _)| self.summary.columns.iter().any(|it| it.name == *name))
         {
             *sum.values.entry(name).or_default() += value;
         }
-        sum.across.add_rank([self_ns, total_ns], across, &self.ranks[..self.job.ranks.len()]);
+        sum.across.add_rank(kept, across, &self.ranks[..self.job.ranks.len()]);
     }
 
     fn add_samples(&mut self, spots: HotSpots) {
@@ -146,31 +144,41 @@ impl Sum {
             || HotSpots { backend: spots.backend, event: spots.event, ..HotSpots::default() };
         let sum = self.summary.hot_spots.get_or_insert_with(blank);
         add(&mut sum.count, spots.count);
+        sum.shares.add(spots.shares);
         add(&mut sum.running, spots.running);
         add(&mut sum.waiting_ns, spots.waiting_ns);
         (sum.threads, sum.processes) =
             (sum.threads + spots.threads, sum.processes + spots.processes);
-        for Function { name, module, own, total, depth, across } in spots.functions {
+        for Function { name, module, own, total, share, depth, across } in spots.functions {
             let blank = || Function {
                 name: name.clone(),
                 module: module.clone(),
-                own: 0,
-                total: 0,
                 depth,
-                across: Spreads::default(),
+                ..Function::default()
             };
             let sum = self.sampled.row((name.clone(), module.clone()), blank);
             add(&mut sum.own, own);
             add(&mut sum.total, total);
-            sum.across.add_rank([own, total], across, &self.ranks[..self.job.ranks.len()]);
+            sum.share.leave_out(share.left_out());
+            sum.across.add_rank(
+                share.kept([own, total]),
+                across,
+                &self.ranks[..self.job.ranks.len()],
+            );
         }
         for line in spots.lines {
-            let (key, own) = ((line.file.clone(), line.line, line.function.clone()), line.own);
-            add(&mut self.lines.row(key, || Line { own: 0, ..line }).own, own);
+            let (key, amounts) =
+                ((line.file.clone(), line.line, line.function.clone()), line.amounts);
+            self.lines
+                .row(key, || Line { amounts: Default::default(), ..line })
+                .amounts
+                .add(amounts);
         }
         for wait in spots.waits {
-            let (key, ns) =
-                ((wait.frames.clone(), wait.thread.clone(), wait.is_main_thread), wait.ns);
+            let (key, ns) = (
+                (wait.frames.clone(), wait.thread.clone(), wait.is_main_thread, wait.is_idle),
+                wait.ns,
+            );
             add(&mut self.waits.row(key, || Wait { ns: 0, ..wait }).ns, ns);
         }
     }
@@ -197,15 +205,16 @@ impl Sum {
         let ranks = self.ranks.len() as f64;
         let timed = figures.functions.iter().filter(|it| it.category != "mpi").filter_map(|it| {
             Some((
-                it.self_ns as f64 - self.functions.get(&it.name)?.self_ns as f64 / ranks,
+                it.kept()[0] as f64 - self.functions.get(&it.name)?.kept()[0] as f64 / ranks,
                 &it.name,
             ))
         });
         let of_time = figures.hot_spots.iter().filter(|spots| spots.event.is_none());
         let sampled = of_time.flat_map(|spots| &spots.functions).filter_map(|it| {
             Some((
-                it.own as f64
-                    - self.sampled.get(&(it.name.clone(), it.module.clone()))?.own as f64 / ranks,
+                it.kept()[0] as f64
+                    - self.sampled.get(&(it.name.clone(), it.module.clone()))?.kept()[0] as f64
+                        / ranks,
                 &it.name,
             ))
         });
@@ -225,16 +234,17 @@ impl Sum {
             across.fill_up(&ranks);
             across.threads.take_if(|_| threads <= ranks.len());
         };
-        summary.functions = self.functions.largest_first(|it| it.self_ns);
+        summary.functions = self.functions.rows;
+        summary.settle();
         summary.functions.iter_mut().for_each(|it| complete(&mut it.across, summary.threads));
         summary.columns.retain(|column| {
             summary.functions.iter().any(|it| it.values.contains_key(&column.name))
         });
         if let Some(spots) = &mut summary.hot_spots {
-            (spots.functions, spots.lines) =
-                (self.sampled.largest_first(|it| it.own), self.lines.largest_first(|it| it.own));
+            (spots.functions, spots.lines) = (self.sampled.rows, self.lines.rows);
             spots.functions.iter_mut().for_each(|it| complete(&mut it.across, spots.threads));
-            spots.waits = self.waits.largest_first(|it| it.ns);
+            spots.waits = self.waits.rows;
+            spots.settle();
         }
         summary.further_notes.extend(self.notes.rows.into_iter().map(|(note, is_same, with)| {
             match is_same {

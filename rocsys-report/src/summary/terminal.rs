@@ -9,6 +9,7 @@ use rocsys_core::text::{printable, shortened};
 use super::{Counts, Summary, Totals, listed, spread_text, total};
 use crate::energy::TOO_SHORT;
 use crate::replay::Tallies;
+use crate::shares::Share;
 
 pub const ROWS: usize = 10;
 pub const NAME_WIDTH: usize = 72;
@@ -74,6 +75,35 @@ pub fn by_cause(counts: &BTreeMap<String, u64>) -> String {
     causes.join(", ")
 }
 
+/// The part of each row's total that has no share, if a table needs that column.
+pub struct LeftOutColumn(pub bool);
+
+impl LeftOutColumn {
+    fn padded(&self, text: &str) -> String {
+        if self.0 { format!(" {text:>10}") } else { String::new() }
+    }
+
+    pub fn heading(&self) -> String {
+        self.padded("Left out")
+    }
+
+    pub fn cell(&self, share: &Share, amount: impl Fn(u64) -> String) -> String {
+        self.padded(&if share.left_out_total > 0 {
+            amount(share.left_out_total)
+        } else {
+            "-".into()
+        })
+    }
+}
+
+/// What the rows of a table of calls are ordered by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum By {
+    Own,
+    Total,
+    Calls,
+}
+
 impl Display for Counts {
     fn fmt(&self, output: &mut Formatter<'_>) -> fmt::Result {
         let (selected, modules) = (
@@ -113,7 +143,7 @@ impl Summary {
                 && !it.name.ends_with("lock")
         };
         self.hot_spots.is_some()
-            && self.functions.iter().all(is_incidental)
+            && self.functions.iter().all(|it| is_incidental(it) || it.is_overhead())
             && !self.is_instrumented()
     }
 
@@ -188,12 +218,13 @@ impl Summary {
     /// What is to be said of the work of threads and ranks together.
     fn write_parallel_lines(&self, output: &mut Formatter<'_>) -> fmt::Result {
         let mut write = |heading, line: String| writeln!(output, "{heading:<10}{line}");
-        let (job, thread_ns) = (self.job.as_ref(), self.thread_ns);
-        self.waiting
-            .line(thread_ns)
-            .filter(|_| !self.is_only_sampled())
-            .into_iter()
-            .try_for_each(|line| write("Waited", line))?;
+        let (job, thread_ns) = (self.job.as_ref(), self.shares.whole);
+        if let Some(line) = self.waiting.line(thread_ns).filter(|_| !self.is_only_sampled()) {
+            write("Waited", line)?;
+        }
+        if let Some(time) = self.waiting.mpi_start_and_end(thread_ns) {
+            write("Start-up", format!("{time} to start and end MPI, apart from the time in it"))?;
+        }
         let imbalances = job
             .and_then(|job| job.imbalance_line())
             .into_iter()
@@ -213,10 +244,17 @@ impl Summary {
         (!self.losses.is_empty()).then(|| by_cause(&self.losses))
     }
 
-    fn largest(&self, size: fn(&Totals) -> u64) -> impl Iterator<Item = &Totals> {
-        let mut rows: Vec<_> = self.functions.iter().collect();
-        rows.sort_by_key(|&row| std::cmp::Reverse(size(row)));
-        rows.into_iter().take(ROWS)
+    fn largest(&self, order: By) -> Vec<&Totals> {
+        let mut rows = Vec::from_iter(self.functions.iter().filter(|it| !it.is_left_out()));
+        rows.sort_by_key(|row| {
+            std::cmp::Reverse(match order {
+                By::Own => row.kept()[0],
+                By::Total => row.kept()[1],
+                By::Calls => row.calls,
+            })
+        });
+        rows.truncate(ROWS);
+        rows
     }
 
     fn write_values(
@@ -237,7 +275,7 @@ impl Summary {
             .zip(&widths)
             .try_for_each(|(heading, &width)| write!(output, "{heading:>width$}"))?;
         writeln!(output, "  {title}")?;
-        for row in self.largest(|row| row.total_ns) {
+        for row in self.largest(By::Total) {
             for (column, &width) in columns.iter().zip(&widths) {
                 let is_rough =
                     column.unit == Unit::Joules && row.values.get(TOO_SHORT) > Some(&0.0);
@@ -261,21 +299,49 @@ impl Summary {
         sampled.chain(coverage).chain(notes).map(|line| line + "\n").collect()
     }
 
-    fn write_table(
-        &self,
-        output: &mut Formatter<'_>,
-        title: &str,
-        order: fn(&Totals) -> u64,
-        time: fn(&Totals) -> u64,
-    ) -> fmt::Result {
-        writeln!(output, "\n{:>6} {:>10} {:>10} {:>13}  {title}", "%", "Self", "Total", "Calls")?;
-        for row in self.largest(order) {
-            let share = 100.0 * time(row) as f64 / self.thread_ns.max(1) as f64;
-            let (own, all, calls) =
-                (duration(row.self_ns), duration(row.total_ns), grouped(row.calls));
-            writeln!(output, "{share:6.1} {own:>10} {all:>10} {calls:>13}  {}", row.marked_name())?;
+    fn write_table(&self, output: &mut Formatter<'_>, title: &str, order: By) -> fmt::Result {
+        let rows = self.largest(order);
+        let left_out = LeftOutColumn(rows.iter().any(|it| it.share.needs_explaining(it.total_ns)));
+        let (own, all, more) = ("Self", "Total", left_out.heading());
+        writeln!(output, "\n{:>6} {own:>10} {all:>10}{more} {:>13}  {title}", "%", "Calls")?;
+        for row in rows {
+            let share =
+                if order == By::Total { row.share.total_percent } else { row.share.self_percent };
+            let mark = if row.is_estimate { "~" } else { "" };
+            let [own, all] =
+                [row.self_ns, row.total_ns].map(|ns| format!("{mark}{}", duration(ns)));
+            let (more, calls, name) =
+                (left_out.cell(&row.share, duration), grouped(row.calls), row.marked_name());
+            writeln!(output, "{share:6.1} {own:>10} {all:>10}{more} {calls:>13}  {name}")?;
         }
         Ok(())
+    }
+
+    fn write_calls(&self, output: &mut Formatter<'_>, kinds: &str) -> fmt::Result {
+        write!(output, "\n{}", self.shares.statement("elapsed time", duration))?;
+        self.write_table(output, &format!("{kinds} by self time"), By::Own)?;
+        let has_callers = self.functions.iter().any(|it| {
+            !["mpi", "pthread", "numa"].contains(&it.category.as_str()) && !it.is_overhead()
+        });
+        if self.functions.len() > ROWS && has_callers || self.is_instrumented() {
+            self.write_table(output, &format!("{kinds} by total time"), By::Total)?;
+        }
+        // Their times may be too small for the other tables.
+        if self.tallies.counted > 0 {
+            self.write_table(output, &format!("{kinds} by calls"), By::Calls)?;
+        }
+        let functions =
+            Vec::from_iter(self.functions.iter().map(|it| (it.name.as_str(), &it.across)));
+        spread_text::write(output, "time", &functions, &duration)
+    }
+
+    /// What the tables of the terminal leave out of their shares.
+    fn left_out(&self) -> impl Iterator<Item = String> {
+        let of_calls = self.shares.left_out(duration).filter(|_| !self.is_only_sampled());
+        let of_samples = self.hot_spots.as_ref().and_then(|spots| spots.left_out());
+        [("calls", of_calls), ("samples", of_samples)]
+            .into_iter()
+            .filter_map(|(of, line)| Some(format!("of the shares of {of}: {}", line?)))
     }
 }
 
@@ -285,23 +351,14 @@ impl Display for Summary {
         self.write_headline(output)?;
         let (kinds, has_tables) =
             (self.deeds().1, !self.functions.is_empty() && !self.is_only_sampled());
+        // The calls of runtimes alone are only a part of the time, which the samples have whole.
+        let samples_lead = !self.is_instrumented()
+            && self.functions.iter().all(|it| it.is_of_runtime() || it.is_overhead());
+        if let Some(spots) = self.hot_spots.as_ref().filter(|_| samples_lead) {
+            spots.write(output, self.duration_ns)?;
+        }
         if has_tables {
-            let (own, all) = (|row: &Totals| row.self_ns, |row: &Totals| row.total_ns);
-            self.write_table(output, &format!("{kinds} by self time"), own, own)?;
-            let has_callers = self
-                .functions
-                .iter()
-                .any(|it| !["mpi", "pthread", "numa"].contains(&it.category.as_str()));
-            if self.functions.len() > ROWS && has_callers || self.is_instrumented() {
-                self.write_table(output, &format!("{kinds} by total time"), all, all)?;
-            }
-            // Their times are too small for the other tables.
-            if self.tallies.counted > 0 {
-                self.write_table(output, &format!("{kinds} by calls"), |row| row.calls, own)?;
-            }
-            let functions =
-                Vec::from_iter(self.functions.iter().map(|it| (it.name.as_str(), &it.across)));
-            spread_text::write(output, "time", &functions, &duration)?;
+            self.write_calls(output, kinds)?;
         }
         let is_brief = |column: &&Column| {
             !matches!(column.unit, Unit::PerSecond | Unit::BytesPerSecond | Unit::Date)
@@ -309,9 +366,11 @@ impl Display for Summary {
         for columns in Vec::from_iter(self.columns.iter().filter(is_brief)).chunks(COLUMNS) {
             self.write_values(output, &format!("{kinds}, with their callees"), columns)?;
         }
-        self.hot_spots.iter().try_for_each(|spots| spots.write(output, self.duration_ns))?;
+        if let Some(spots) = self.hot_spots.as_ref().filter(|_| !samples_lead) {
+            spots.write(output, self.duration_ns)?;
+        }
         if has_tables {
-            self.waiting.write_table(output, self.thread_ns)?;
+            self.waiting.write_table(output, self.shares.whole)?;
         }
         self.gpu.write_tables(output)?;
         self.job.iter().try_for_each(|job| job.bytes.write(output))?;
@@ -320,6 +379,7 @@ impl Display for Summary {
         self.hot_spots
             .iter()
             .try_for_each(|spots| writeln!(output, "Sampled   {}", spots.extent()))?;
+        self.left_out().try_for_each(|line| writeln!(output, "Left out  {line}"))?;
         write!(output, "{}", self.devices)?;
         if self.is_instrumented() {
             write!(output, "{}", Counts::of(&self.process.modules))?;

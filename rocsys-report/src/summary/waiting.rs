@@ -13,6 +13,7 @@ use super::spread::Who;
 use super::terminal::duration;
 use super::totals::Totals;
 use crate::replay::Profile;
+use crate::shares::percent;
 
 /// Of those who waited for one rank or thread, so many are named.
 const MAX_WAITERS: usize = 8;
@@ -66,6 +67,11 @@ pub struct Waiting {
     /// The part of it for which the cause is known, the longest first.
     #[serde(rename = "for")]
     pub blames: Vec<Blame>,
+    /// The time that starting and ending MPI took, which is not among the time in it.
+    pub mpi_start_and_end_ns: u64,
+    /// The part of `places` in which threads idled while others worked.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    left_out: BTreeMap<Place, u64>,
 }
 
 pub fn starts_or_ends_mpi(label: &str) -> bool {
@@ -86,12 +92,25 @@ fn place_of(Totals { name, category, .. }: &Totals) -> Option<Place> {
     }
 }
 
+fn with_share(ns: u64, thread_ns: u64) -> String {
+    format!("{} ({:.1}%)", duration(ns), percent(ns as f64, thread_ns as f64))
+}
+
 impl Waiting {
     /// That of threads. The waits of ranks are known only to a merge.
     pub fn of(profile: &Profile, main: &Process, functions: &[Totals]) -> Self {
         let (mut waiting, mut waits) = (Self::default(), Waits::default());
-        for (place, ns) in functions.iter().filter_map(|it| Some((place_of(it)?, it.self_ns))) {
-            waiting.spend(place, ns);
+        for function in functions {
+            match place_of(function) {
+                // The functions of the MPI library itself may be traced too.
+                Some(Place::Mpi) => waiting.spend(Place::Mpi, function.total_ns),
+                Some(place) => {
+                    waiting.spend(place, function.self_ns);
+                    waiting.leave_out(place, function.share.left_out_self);
+                }
+                None if function.category == "mpi" => waiting.start_or_end_mpi(function.total_ns),
+                None => {}
+            }
         }
         for (key, times) in profile.facts.sums() {
             let (program, ns) = (key.thread.program, times.sum() as u64);
@@ -125,6 +144,17 @@ impl Waiting {
         *sum = sum.saturating_add(ns);
     }
 
+    fn leave_out(&mut self, place: Place, ns: u64) {
+        if ns > 0 {
+            let sum = self.left_out.entry(place).or_default();
+            *sum = sum.saturating_add(ns);
+        }
+    }
+
+    fn start_or_end_mpi(&mut self, ns: u64) {
+        self.mpi_start_and_end_ns = self.mpi_start_and_end_ns.saturating_add(ns);
+    }
+
     pub fn blame(&mut self, waits: Waits) {
         let mut waits = Vec::from_iter(waits);
         waits.sort_unstable_by_key(|&((cause, who, waiter), ns)| (cause, who, Reverse(ns), waiter));
@@ -141,6 +171,8 @@ impl Waiting {
     /// [`Waiting::blame`] puts them in order again.
     pub fn add_rank(&mut self, other: Self) {
         other.places.into_iter().for_each(|(place, ns)| self.spend(place, ns));
+        other.left_out.into_iter().for_each(|(place, ns)| self.leave_out(place, ns));
+        self.start_or_end_mpi(other.mpi_start_and_end_ns);
         self.blames.extend(other.blames);
     }
 
@@ -179,22 +211,30 @@ impl Waiting {
         Ok(())
     }
 
+    /// The time in MPI between its start and its end, with its share of `thread_ns`.
+    pub fn in_mpi(&self, thread_ns: u64) -> Option<String> {
+        self.places.get(&Place::Mpi).map(|&ns| with_share(ns, thread_ns))
+    }
+
+    /// The time of starting and ending MPI, with its share of `thread_ns`.
+    pub fn mpi_start_and_end(&self, thread_ns: u64) -> Option<String> {
+        (self.mpi_start_and_end_ns > 0).then(|| with_share(self.mpi_start_and_end_ns, thread_ns))
+    }
+
+    /// The waits that have a share of `thread_ns`.
     pub fn line(&self, thread_ns: u64) -> Option<String> {
         let part = |(place, &ns): (&Place, &u64)| {
+            let ns = ns.saturating_sub(self.left_out.get(place).copied().unwrap_or(0));
             let place = match place {
                 Place::Mpi => "in MPI",
                 Place::Barriers => "at barriers",
                 Place::Locks => "for locks",
                 Place::Joins => "in joins",
             };
-            format!(
-                "{} {place} ({:.1}%)",
-                duration(ns),
-                100.0 * ns as f64 / thread_ns.max(1) as f64
-            )
+            let share = percent(ns as f64, thread_ns as f64);
+            (ns > thread_ns / 2000).then(|| format!("{} {place} ({share:.1}%)", duration(ns)))
         };
-        let parts =
-            Vec::from_iter(self.places.iter().filter(|&(_, &ns)| ns > thread_ns / 2000).map(part));
+        let parts = Vec::from_iter(self.places.iter().filter_map(part));
         (!parts.is_empty()).then(|| parts.join(", "))
     }
 
