@@ -55,7 +55,7 @@ def test_a_cold_part_belongs_to_its_function():
 def test_a_stripped_program_has_the_same_calls_under_addresses(is_pie):
     program = build("cold.c", toolchain=Toolchain(is_pie=is_pie))
     symbols = re.findall(r"^0*(\w+) [TW] (\w+)$", output_of("nm", program), re.MULTILINE)
-    labels = {name: f"cold+0x{address}" for address, name in symbols}
+    labels = {name: f"cold+0x{address}" for address, name in symbols} | {"main": "main"}
     output_of("strip", program)
     expected = {tuple(map(labels.get, path)): calls for path, calls in tree(SPLIT_CALLS).items()}
     assert trace(program).calls() == expected
@@ -80,6 +80,26 @@ def test_indirect_tail_calls_beside_switches_and_computed_gotos(compiler, is_pie
         assert traced.summary["skipped"] == {"unresolved-jump-table": 1}
     assert calls == {("main",): 1, ("main", "dispatch"): 8, ("main", "even"): 4}
     assert traced.summary["calls"]["unwound"] == 0
+
+
+@pytest.mark.parametrize("is_pie", [False, True])
+def test_a_jump_within_a_function_is_no_tail_call(is_pie):
+    assert trace(build("inner_jumps.S", toolchain=Toolchain(is_pie=is_pie))).calls() == tree("""
+        main 1
+          slot_in_frame 1
+            work 1
+          slot_without_frame 1
+            work 1
+          variable_slot 1
+            work 1
+          label_in_register 1
+            work 1
+          slot_then_tail_call 1
+            work 1
+          sibling 1
+          detour 1
+            work 1
+    """)
 
 
 def test_arguments_results_and_errno_pass_unchanged(toolchain):

@@ -2,9 +2,10 @@
 
 use gimli::UnwindContext;
 
+use super::jumps::Jumps;
 use crate::Reason;
 use crate::survey::{Group, Part, Survey};
-use crate::x86_64::{self, JUMP_BYTES, Kind, Reference, Through};
+use crate::x86_64::{self, JUMP_BYTES, Kind, Reference};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Instruction {
@@ -32,6 +33,11 @@ pub struct Instruction {
 impl Instruction {
     pub fn end(&self) -> u32 {
         self.address + u32::from(self.len)
+    }
+
+    fn may_jump_to_label(&self, survey: &Survey<'_>) -> bool {
+        self.kind == Kind::JumpIndirect
+            || self.kind == Kind::JumpSlot && !survey.is_import(self.target)
     }
 
     /// Whether its displacement can be changed in place to reach a stub.
@@ -76,9 +82,7 @@ impl Body {
         body.link_branches(survey, &parts, start, entry)?;
         let has_indirect_jump = parts.iter().any(|part| part.scan.has_indirect_jump);
         body.find_padding(survey, has_indirect_jump)?;
-        if has_indirect_jump {
-            body.judge_indirect_jumps(survey, group, &parts, context)?;
-        }
+        body.judge_jumps(survey, group, &parts, context)?;
         Ok(body)
     }
 
@@ -162,6 +166,7 @@ impl Body {
     /// Counts the filler after each instruction that control does not pass, and checks that
     /// something is known to lead to whatever follows the filler.
     fn find_padding(&mut self, survey: &Survey<'_>, has_indirect_jump: bool) -> Result<(), Reason> {
+        let may_have_labels = self.instructions.iter().any(|it| it.may_jump_to_label(survey));
         for index in 0..self.instructions.len() {
             let kind = self.instructions[index].kind;
             if kind.falls_through() || kind == Kind::Filler {
@@ -181,7 +186,7 @@ impl Body {
                 None => end += padding_at(survey, end),
                 Some(next) if next.targeted || next.resumes => {}
                 // It is not a label, as the function cannot jump to one. So it may be data.
-                Some(next) if survey.computed.contains(next.address) && !has_indirect_jump => {
+                Some(next) if survey.computed.contains(next.address) && !may_have_labels => {
                     return Err(Reason::Undecodable);
                 }
                 Some(next) if next.pinned => {}
@@ -196,72 +201,30 @@ impl Body {
         Ok(())
     }
 
-    /// Tells the indirect jumps that stay in the function from its tail calls.
-    fn judge_indirect_jumps(
+    /// Finds the jumps that seem to leave the function, but cannot be its tail calls.
+    fn judge_jumps(
         &mut self,
         survey: &Survey<'_>,
         group: &Group,
         parts: &[&Part],
         context: &mut UnwindContext<usize>,
     ) -> Result<(), Reason> {
-        let inner = || {
-            self.instructions.iter().filter(|instruction| {
-                instruction.address != survey.parts[group.parts[0]].range.start
-            })
+        let is_doubtful = |it: &Instruction| {
+            it.exits && it.kind.is_direct_branch() && !survey.is_function(it.target)
         };
-        let has_labels = inner().any(|instruction| survey.taken.contains(instruction.address));
-        let computes_labels =
-            inner().any(|instruction| survey.computed.contains(instruction.address));
-
-        let mut jumps = Vec::new();
-        for part in parts {
-            let frameless =
-                part.frame.as_ref().and_then(|frame| survey.frames.frameless(frame, context));
-            for (address, through) in
-                x86_64::indirect_jumps(survey.elf.code_in(part.range.clone()), part.range.start)
-            {
-                let may_leave = frameless.as_ref().is_none_or(|ranges| {
-                    let candidate = ranges.partition_point(|range| range.end <= address.into());
-                    ranges.get(candidate).is_some_and(|range| range.contains(&address.into()))
-                });
-                jumps.push((address, through, may_leave));
+        let has_indirect_jump = self.instructions.iter().any(|it| it.may_jump_to_label(survey));
+        if !has_indirect_jump && !self.instructions.iter().any(is_doubtful) {
+            return Ok(());
+        }
+        let jumps = Jumps::new(survey, group, parts, context);
+        for instruction in self.instructions.iter_mut().filter(|it| is_doubtful(it)) {
+            instruction.exits = !jumps.is_in_frame(instruction.address);
+        }
+        if has_indirect_jump {
+            for (address, stays) in jumps.judge(&self.instructions)? {
+                let index = self.index_of(address).ok_or(Reason::Undecodable)?;
+                self.instructions[index].exits = !stays;
             }
-        }
-        let any_arithmetic = jumps.iter().any(|jump| jump.1 == Through::Arithmetic);
-        let any_array = jumps.iter().any(|jump| matches!(jump.1, Through::Array(_)));
-        if any_arithmetic && (computes_labels || !group.has_offset_table) {
-            return Err(Reason::UnresolvedJump);
-        }
-        // A table that no other jump accounts for belongs to a jump whose target was found earlier.
-        let any_stays = jumps.iter().any(|&(.., may_leave)| !may_leave);
-        let has_stray_table =
-            !any_stays && (group.has_offset_table && !any_arithmetic || has_labels && !any_array);
-        let tables = Tables { survey, parts, entry: survey.parts[group.parts[0]].range.start };
-        let switches = (jumps.iter())
-            .filter(
-                |jump| matches!(jump.1, Through::Array(Some(table)) if tables.has_labels(table)),
-            )
-            .count();
-        // If only its switches know of its labels, every other jump is a tail call.
-        let has_loose_labels = has_labels && (switches == 0 || tables.mentions() > switches);
-        for (address, through, may_leave) in jumps {
-            let stays = match through {
-                _ if !may_leave => true,
-                Through::Arithmetic => true,
-                Through::Array(Some(table)) if switches > 0 => match tables.has_labels(table) {
-                    false if !tables.has_functions(table) => return Err(Reason::UnresolvedJump),
-                    has_labels => has_labels,
-                },
-                Through::Array(_) => has_loose_labels,
-                Through::Pointer if has_stray_table => true,
-                // A computed goto whose target was loaded earlier looks just like a tail call.
-                Through::Pointer if has_loose_labels && !any_stays => {
-                    return Err(Reason::UnresolvedJump);
-                }
-                Through::Pointer => false,
-            };
-            let index = self.index_of(address).ok_or(Reason::Undecodable)?;
-            self.instructions[index].exits = !stays;
         }
         Ok(())
     }
@@ -298,54 +261,6 @@ impl Body {
             }
         }
         (blocks, loop_starts.len() as u32)
-    }
-}
-
-/// The arrays of addresses that a function names, in a file with fixed addresses.
-struct Tables<'a, 'elf> {
-    survey: &'a Survey<'elf>,
-    parts: &'a [&'a Part],
-    entry: u32,
-}
-
-impl Tables<'_, '_> {
-    /// 0 for memory that the program fills.
-    fn first_entry(&self, table: u32) -> u64 {
-        let bytes = self.survey.elf.loaded_from(table.into()).and_then(<[u8]>::first_chunk);
-        bytes.map_or(0, |&bytes| u64::from_le_bytes(bytes))
-    }
-
-    fn is_label(&self, address: u32) -> bool {
-        // The entries for cases that cannot happen may lead to the end of the function.
-        let is_end =
-            |part: &Part| part.range.end == address && self.survey.part_at(address).is_none();
-        address != self.entry
-            && self.parts.iter().any(|part| part.range.contains(&address) || is_end(part))
-    }
-
-    fn has_labels(&self, table: u32) -> bool {
-        u32::try_from(self.first_entry(table)).is_ok_and(|target| self.is_label(target))
-    }
-
-    fn has_functions(&self, table: u32) -> bool {
-        let Survey { elf, parts, groups, .. } = self.survey;
-        u32::try_from(self.first_entry(table)).is_ok_and(|target| {
-            target == 0
-                || groups
-                    .binary_search_by_key(&target, |group| parts[group.parts[0]].range.start)
-                    .is_ok()
-                || elf.linkage_tables.iter().any(|table| table.range().contains(&target))
-        })
-    }
-
-    /// How often the code names a label, or an array of them.
-    fn mentions(&self) -> usize {
-        (self.parts.iter())
-            .flat_map(|part| {
-                x86_64::constants(self.survey.elf.code_in(part.range.clone()), part.range.start)
-            })
-            .filter(|&constant| self.is_label(constant) || self.has_labels(constant))
-            .count()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The plan of a file: its functions, and a stub with patches for each that can have one.
 
 mod body;
+mod jumps;
 mod segments;
 mod sites;
 mod storage;

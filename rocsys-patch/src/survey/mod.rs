@@ -7,6 +7,7 @@ mod jump_tables;
 mod parts;
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use object::Object;
 use rayon::prelude::*;
@@ -15,9 +16,9 @@ pub use addresses::AddressSet;
 pub use groups::Group;
 pub use parts::Part;
 
-use crate::Error;
 use crate::elf::{Elf, Frames, Pointers, Symbols};
 use crate::x86_64::{self, Reference};
+use crate::{Error, Reason};
 
 pub struct Survey<'a> {
     pub elf: &'a Elf<'a>,
@@ -37,6 +38,9 @@ pub struct Survey<'a> {
     /// The linkage-table entries and slots of `setjmp` and its kin, which return a second time or
     /// from another stack.
     pub setjmps: Vec<u32>,
+    pointers: Pointers<'a>,
+    /// The relocated pointers to code by their places, once one is asked for.
+    relocated: OnceLock<Vec<(u64, u32)>>,
 }
 
 impl<'a> Survey<'a> {
@@ -54,8 +58,10 @@ impl<'a> Survey<'a> {
             computed: empty(),
             landing_pads: empty(),
             setjmps: setjmps(elf, &pointers),
+            pointers,
+            relocated: OnceLock::new(),
         };
-        survey.pin_known_addresses(symbols, &pointers);
+        survey.pin_known_addresses(symbols);
         survey.pin_targets_of_unknown_code();
         survey.groups = groups::form(&mut survey, symbols);
         jump_tables::pin_targets(&mut survey);
@@ -69,8 +75,43 @@ impl<'a> Survey<'a> {
         self.parts[index].range.contains(&address).then_some(index)
     }
 
-    fn pin_known_addresses(&mut self, symbols: &Symbols, pointers: &Pointers<'_>) {
-        self.taken.extend(pointers.to_code.iter().map(|&(_, target)| target));
+    /// Whether a function, or the stub of an imported one, starts at `address`.
+    pub fn is_function(&self, address: u32) -> bool {
+        let start = |group: &Group| self.parts[group.parts[0]].range.start;
+        let group = self.groups.binary_search_by_key(&address, start);
+        group.is_ok_and(|index| self.groups[index].flaw != Some(Reason::ColdPart))
+            || self.elf.linkage_tables.iter().any(|table| table.range().contains(&address))
+    }
+
+    /// Whether the loader puts the address of a symbol into `slot`.
+    pub fn is_import(&self, slot: u32) -> bool {
+        self.pointers.imports.contains_key(&slot.into())
+    }
+
+    /// The address of code that `slot` holds when the program starts.
+    pub fn stored_at(&self, slot: u32) -> Option<u32> {
+        if self.elf.has_fixed_addresses() {
+            let word = u64::from_le_bytes(*self.elf.loaded_from(slot.into())?.first_chunk()?);
+            let code = self.elf.code_span();
+            return u32::try_from(word)
+                .ok()
+                .filter(|it| (code.start..=code.end).contains(it) || self.is_function(*it));
+        }
+        let relocated = self.relocated.get_or_init(|| {
+            let mut relocated = self.pointers.to_code.clone();
+            relocated.sort_unstable();
+            relocated
+        });
+        let index = relocated.binary_search_by_key(&slot.into(), |&(place, _)| place).ok()?;
+        Some(relocated[index].1)
+    }
+
+    pub fn holds_function(&self, slot: u32) -> bool {
+        self.is_import(slot) || self.stored_at(slot).is_some_and(|it| self.is_function(it))
+    }
+
+    fn pin_known_addresses(&mut self, symbols: &Symbols) {
+        self.taken.extend(self.pointers.to_code.iter().map(|&(_, target)| target));
         for part in &self.parts {
             self.landing_pads.extend(part.landing_pads.iter().copied());
             self.pinned.insert(part.range.start);

@@ -14,16 +14,23 @@ pub enum Through {
     Arithmetic,
     /// An array of addresses, with its own if the instruction that indexes it holds that.
     Array(Option<u32>),
-    /// A single stored address, or an unknown place.
+    /// The word at this address.
+    Slot(u32),
+    /// A register that was given this address.
+    Address(u32),
+    /// Any other stored address, or an unknown place.
     Pointer,
 }
 
 fn loaded(instruction: &Instruction) -> Through {
-    if instruction.memory_index_scale() != 8 {
-        return Through::Pointer;
+    let is_absolute = matches!(instruction.memory_base(), Register::None | Register::RIP)
+        && instruction.segment_prefix() != Register::FS;
+    let address = is_absolute.then(|| instruction.memory_displacement32());
+    match (instruction.memory_index(), instruction.memory_index_scale()) {
+        (Register::None, _) => address.map_or(Through::Pointer, Through::Slot),
+        (_, 8) => Through::Array(address),
+        _ => Through::Pointer,
     }
-    let is_absolute = instruction.memory_base() == Register::None;
-    Through::Array(is_absolute.then(|| instruction.memory_displacement32()))
 }
 
 /// Each number in `code` that may be an address in a file with fixed addresses.
@@ -44,6 +51,9 @@ pub fn indirect_jumps(code: &[u8], address: u32) -> Vec<(u32, Through)> {
     for instruction in decoder(code, address) {
         let source = |operand| match instruction.op_kind(operand) {
             OpKind::Memory => loaded(&instruction),
+            OpKind::Immediate32 | OpKind::Immediate32to64 => {
+                Through::Address(instruction.immediate32())
+            }
             _ => slot(instruction.op_register(operand))
                 .map_or(Through::Pointer, |slot| registers[slot]),
         };
@@ -54,6 +64,7 @@ pub fn indirect_jumps(code: &[u8], address: u32) -> Vec<(u32, Through)> {
                     Mnemonic::Mov => source(1),
                     Mnemonic::Add | Mnemonic::Sub => Through::Arithmetic,
                     Mnemonic::Lea if !instruction.is_ip_rel_memory_operand() => Through::Arithmetic,
+                    Mnemonic::Lea => Through::Address(instruction.memory_displacement32()),
                     _ => Through::Pointer,
                 };
                 if let Some(slot) = slot(instruction.op0_register()) {
@@ -62,7 +73,7 @@ pub fn indirect_jumps(code: &[u8], address: u32) -> Vec<(u32, Through)> {
             }
             FlowControl::ConditionalBranch => {}
             flow => {
-                if flow == FlowControl::IndirectBranch && !instruction.is_ip_rel_memory_operand() {
+                if flow == FlowControl::IndirectBranch {
                     jumps.push((instruction.ip32(), source(0)));
                 }
                 registers = [Through::Pointer; 16];

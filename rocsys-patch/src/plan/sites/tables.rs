@@ -22,7 +22,9 @@ pub fn dispatches(
     code: &[Instruction],
     labels: impl Iterator<Item = usize>,
 ) -> Vec<Dispatch> {
-    let stays = |index: &usize| code[*index].kind == Kind::JumpIndirect && !code[*index].exits;
+    let stays = |index: &usize| {
+        matches!(code[*index].kind, Kind::JumpIndirect | Kind::JumpSlot) && !code[*index].exits
+    };
     let jumps: Vec<_> = (0..code.len()).filter(stays).collect();
     if jumps.is_empty() {
         return Vec::new();
