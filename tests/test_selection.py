@@ -163,7 +163,6 @@ def test_a_library_is_only_listed():
 
 
 def test_a_cached_plan_gives_the_same_result_and_a_damaged_one_is_made_again(monkeypatch):
-    monkeypatch.setenv("ROCSYS_PLAN_CACHE", "on")
     monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("cache"))
     shutil.copy("/usr/bin/sqlite3", "sqlite3")
     command = ["./sqlite3", ":memory:", "SELECT 6 * 7"]

@@ -95,6 +95,8 @@ reasons! {
     LibrarySize = "max-library-functions",
     /// Under upstream's names, its name or its source file is among those that upstream bans.
     UpstreamBan = "internal-function",
+    /// It passes the calls of an MPI function on, as a PMPI tool does. They have that function's row.
+    MpiInterposer = "mpi-interposer",
 }
 
 #[cfg(test)]

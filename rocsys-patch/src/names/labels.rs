@@ -49,7 +49,7 @@ pub struct Label {
     pub(super) parameters: String,
     /// Where it is defined, if its parameters do not tell it from the others.
     pub(super) place: Option<String>,
-    /// The other functions that have this very code, each after a bar.
+    /// The other functions that have this very code, each after an "or".
     pub(super) folded: String,
 }
 
@@ -203,7 +203,7 @@ impl Labels {
             let unnamed = others.split_off(MAX_FOLDED_NAMES - 2).len();
             others.push(format!("{unnamed} more"));
         }
-        label.folded = others.iter().flat_map(|other| [" | ", other]).collect();
+        label.folded = others.iter().flat_map(|other| [" or ", other]).collect();
         Some(label)
     }
 

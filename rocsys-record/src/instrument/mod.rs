@@ -5,6 +5,7 @@
 mod cache;
 mod image;
 mod install;
+mod interposers;
 mod library;
 mod loaded;
 mod module;

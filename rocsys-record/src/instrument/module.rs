@@ -54,6 +54,9 @@ impl Module {
             &selector,
             settings,
         );
+        if settings.use_mpip && !settings.defaults.are_upstreams() {
+            super::interposers::exclude(&mut judged, &binary);
+        }
         let mut module = Self {
             binary,
             selector,
