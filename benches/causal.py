@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 import statistics
 import sys
 import tempfile
@@ -58,7 +59,8 @@ def own_points(scenario: str, count: str, *flags: str) -> list[tuple[str, int, f
 
 
 def line_of(function: str) -> str:
-    return f"{SOURCE}:{SOURCE.read_text().splitlines().index(f'WORK({function})') + 1}"
+    lines = [it.replace("SPIN", "WORK") for it in SOURCE.read_text().splitlines()]
+    return f"{SOURCE}:{lines.index(f'WORK({function})') + 1}"
 
 
 def run_coz(scenario: str, count: str, *flags: str) -> None:
@@ -105,6 +107,25 @@ def accuracy() -> None:
     for name, all_errors in errors.items():
         figure = f"{statistics.mean(all_errors):.2f}"
         show(f"mean error in points, {name}", figure, "3, Coz", f"at most {max(all_errors):.1f}")
+
+
+def limits() -> None:
+    """Whole runs in line mode, in which another thread soon becomes the limit or only waits."""
+
+    def predicted(function: str, speedup: int, *command: str) -> float:
+        flags = ["-r", "-e", "-n", "5", "-s", "0", str(speedup), "-m", "line"]
+        run(["rocsys", "causal", *flags, "-S", line_of(function), "--", *command])
+        (path,) = Path().glob("rocsys-*-output/causal/experiments.ranking.json")
+        (point,) = json.loads(path.read_text())["points"]
+        shutil.rmtree(path.parent.parent)
+        return float(point["candidates"][0]["curve"][0]["gain"])
+
+    shutil.rmtree(RANKING.parent.parent, ignore_errors=True)
+    for speedup in [10, 30, 50]:
+        gain = predicted("long_spin", speedup, "./own", "clocked", "50")
+        show(f"gain of {speedup}%, paced by CPU clocks", f"{gain:.1f}", f"{min(speedup, 20)} ± 3")
+    gain = predicted("slow", 50, "sh", "-c", "./own pool 300; true")
+    show("gain of 50%, beside a shell and an idle thread", f"{gain:.1f}", "50 ± 3")
 
 
 def own_first(scenario: str, count: str) -> str | None:
@@ -180,7 +201,7 @@ def main() -> None:
         ]
         run([*compiler, "-o", "own"])
         run([*compiler, "-DWITH_COZ", "-o", "peer", "-ldl"])
-        for benchmark in [slowdown, first_rank, accuracy]:
+        for benchmark in [slowdown, limits, first_rank, accuracy]:
             if not wanted or benchmark.__name__ in wanted:
                 benchmark()
 

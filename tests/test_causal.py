@@ -75,18 +75,39 @@ def test_an_unchanged_program_gets_delays_files_and_a_table(program, backend):
     assert table == run(ROCSYS, "report", "out").stderr.lstrip()
 
 
-@pytest.mark.parametrize(
-    ("flags", "script"), [(ROUND, "exec $0 pool 300"), (["-e", "-n", "3"], "$0 pool 40; true")]
-)
-def test_threads_and_shells_that_only_wait_take_nothing_from_a_gain(program, flags, script):
-    said = causal(*flags, "-s", "0,50", "-F", "^slow$", "--", "sh", "-c", script, program).stderr
-    (slow,) = json.loads(RESULTS.with_suffix(".ranking.json").read_text())["points"][0][
-        "candidates"
-    ]
-    gain, expected = slow["curve"][0]["gain"], pytest.approx(48, abs=28)
-    if gain != expected and CROWDED in said:
-        pytest.skip("other programs took the processors, so the gain is unknown")
-    assert gain == expected
+def test_an_idle_thread_does_not_pause_with_its_lock(program):
+    result = causal(*ROUND, "-s", "100", "-F", "^slow$", "--", program, "pool", "200")
+    wake_ups, held = map(int, result.stdout.split())
+    assert any(it["total_delay"] > 0 for it in experiments())
+    assert held < wake_ups / 4
+
+
+def test_a_process_that_has_only_waited_owes_no_delay(program):
+    result = causal("-e", "-s", "50", "-F", "^slow$", "--", program, "parent", "60")
+    (experiment,) = experiments()
+    assert experiment["total_delay"] > 10e6
+    assert result.stdout == "0\n"
+
+
+@pytest.mark.parametrize("backend", ["perf", "timer"])
+def test_a_gain_stops_where_another_thread_is_the_limit(program, backend):
+    """Half of the longer work saves 10 ms of 20, and the other thread then still needs its 16."""
+    line = (PROGRAMS / "causal.c").read_text().splitlines().index("SPIN(long_spin)") + 1
+    flags = ["-e", "-b", backend, "-s", "50", "-m", "line", "-S", f"causal.c:{line}$"]
+    result = causal(*flags, "--", program, "clocked", "40")
+    (experiment,) = experiments()
+    assert experiment["total_delay"] / 40 > 8e6
+    assert 1e9 * float(result.stdout) - experiment["total_delay"] / 40 > 0.99 * 16e6
+
+
+@pytest.mark.parametrize("scenario", ["calls", "faults"])
+def test_time_in_the_kernel_is_sped_up_with_the_function_that_caused_it(scenario):
+    flags = ["-e", "-s", "50", "-F", "^enters_kernel$"]
+    result = causal(*flags, "--", build("causal_kernel.c"), scenario)
+    in_kernel, computing = map(float, result.stdout.split())
+    (experiment,) = experiments()
+    saved = experiment["total_delay"] / 1e9
+    assert 2 * saved == pytest.approx(in_kernel, abs=0.05 * (in_kernel + computing))
 
 
 def test_threads_that_share_a_processor_are_warned_of(program):

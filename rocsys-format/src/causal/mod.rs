@@ -28,6 +28,8 @@ pub struct Lab {
     pub lease_ns: AtomicU64,
     /// 1 if threads are to try perf before the timer.
     pub prefers_perf: AtomicU32,
+    /// 1 if the timer runs beside perf, for the time in the kernel.
+    pub samples_kernel: AtomicU32,
     /// Why a thread had to take the timer after all, or 0.
     pub perf_errno: AtomicU32,
     /// Threads that got neither.

@@ -24,7 +24,7 @@ unsafe fn read_word(address: u64) -> u64 {
 
 /// The kernel delivers the timer's signal as the thread leaves it, so the registers tell whether
 /// the timer expired in there.
-fn was_in_kernel(context: &Context, thread: &Thread) -> bool {
+pub fn was_in_kernel(context: &Context, thread: &Thread) -> bool {
     // An interrupt in the middle of a string instruction looks like a fault too.
     let has_faulted = || {
         let faults = libc::page_faults();
@@ -99,7 +99,10 @@ pub unsafe extern "C" fn handle(number: c_int, info: &SignalInfo, context: &Cont
     }
     let (Some(board), _errno) = (board(), libc::KeptErrno::new()) else { return };
     if is_alarm {
-        return causal::take_sample(context, 1, board.period_ns.load(Relaxed));
+        if let Some(thread) = Thread::current() {
+            causal::take_perf_sample(thread, context, board.period_ns.load(Relaxed));
+        }
+        return;
     }
     if board.closed.load(Relaxed) != 0 {
         // SAFETY: a time of zeros stops the timer.
@@ -110,9 +113,10 @@ pub unsafe extern "C" fn handle(number: c_int, info: &SignalInfo, context: &Cont
     }
     // The kernel looks at these timers only at its own ticks, so one signal may stand for several.
     let periods = info.overruns.saturating_add(1);
+    let Some(thread) = Thread::current() else { return };
     if causal::IS_BUILT {
-        causal::take_sample(context, periods, board.period_ns.load(Relaxed));
-    } else if let Some(thread) = Thread::current() {
+        causal::take_timer_sample(thread, context, periods, board.period_ns.load(Relaxed));
+    } else {
         sample(board, thread, context, periods);
     }
 }

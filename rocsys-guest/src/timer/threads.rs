@@ -48,7 +48,7 @@ pub struct Thread {
     /// The periods that its next request stands for too.
     pub skipped_periods: Cell<u32>,
     pub call_paths: CallPaths,
-    /// What a causal run has in place of the timer, if it may use perf.
+    /// What a causal run has for the time in user mode, if it may use perf.
     pub alarm: Cell<Option<Alarm>>,
     pub pace: Pace,
 }
@@ -118,8 +118,11 @@ impl Thread {
         signals::unblock();
         if let Some(lab) = causal::lab().filter(|lab| lab.prefers_perf.load(Relaxed) != 0) {
             match Alarm::start(period_ns, signals::number()) {
-                Ok(alarm) => return self.alarm.set(Some(alarm)),
+                Ok(alarm) => self.alarm.set(Some(alarm)),
                 Err(errno) => lab.perf_errno.store(errno as u32, Relaxed),
+            }
+            if self.alarm.get().is_some() && lab.samples_kernel.load(Relaxed) == 0 {
+                return;
             }
         }
         let clock = board.clock.load(Relaxed) as isize;
@@ -130,7 +133,7 @@ impl Thread {
                 if self.timer.get().is_some() {
                     libc::syscall(libc::TIMER_SETTIME, timer as usize, 0_usize, &times, 0_usize);
                 }
-            } else if let Some(lab) = causal::lab() {
+            } else if let (Some(lab), None) = (causal::lab(), self.alarm.get()) {
                 lab.unsampled_threads.fetch_add(1, Relaxed);
             }
         }
@@ -171,7 +174,9 @@ extern "C" fn after_fork() {
     if let Some(thread) = thread {
         thread.timer.set(None);
         thread.alarm.set(None);
-        causal::lab().inspect(|_| thread.pace.has_waited());
+        if causal::IS_BUILT {
+            thread.pace.restart();
+        }
     }
     withdrawal::forget_timers();
     if announce_child() {

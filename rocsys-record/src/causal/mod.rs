@@ -24,7 +24,7 @@ use self::candidates::Candidates;
 use self::crowding::Crowding;
 use self::stepwise::Stepwise;
 use self::whole_run::WholeRun;
-use crate::sample::{Preload, SharedBoard};
+use crate::sample::{Preload, SharedBoard, signals_after_system_calls};
 use crate::sys::{self, SharedWords};
 use crate::{Error, Instrumentation, launch};
 
@@ -55,6 +55,7 @@ impl Lab {
         );
         let board = board.map_err(launch::limited("prepare the experiments"))?;
         board.lab.prefers_perf.store((settings.causal_backend != Backend::Timer).into(), Relaxed);
+        board.lab.samples_kernel.store(signals_after_system_calls().into(), Relaxed);
         Ok(Self { board, period_ns, scope })
     }
 

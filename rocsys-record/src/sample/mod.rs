@@ -41,7 +41,7 @@ use self::pacing::Grid;
 use self::plan::Plan;
 use self::source::{Perf, Source};
 pub use self::space::{Region, Space};
-pub use self::timer::{Preload, SharedBoard, is_library as is_timer};
+pub use self::timer::{Preload, SharedBoard, is_library as is_timer, signals_after_system_calls};
 use self::timer::{Supplement, Timer};
 use self::tracker::Tracker;
 use crate::collect::{FLUSH_NS, Output};

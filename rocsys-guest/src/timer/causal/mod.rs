@@ -1,6 +1,8 @@
 //! Virtual speedups. The timer's library is built a second time with these, for causal runs.
 
 mod alarm;
+mod clock;
+mod kernel_time;
 mod pace;
 mod sample;
 mod wrappers;
@@ -14,7 +16,7 @@ use rocsys_format::timer::kind;
 
 pub use self::alarm::Alarm;
 pub use self::pace::Pace;
-pub use self::sample::take_sample;
+pub use self::sample::{take_perf_sample, take_timer_sample};
 use super::libc;
 use super::threads::Thread;
 

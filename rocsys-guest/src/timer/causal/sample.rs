@@ -6,9 +6,11 @@ use core::sync::atomic::Ordering::Relaxed;
 use rocsys_format::causal::{Lab, Verdict};
 use rocsys_format::timer::kind;
 
+use super::super::handler::was_in_kernel;
 use super::super::libc::{self, Context};
 use super::super::post;
 use super::super::threads::Thread;
+use super::pace::Payment;
 
 const MAX_FRAMES: usize = 256;
 const RED_ZONE: u64 = 128;
@@ -45,14 +47,35 @@ fn candidate(lab: &Lab, context: &Context, stack: &Range<u64>) -> Option<u32> {
     None
 }
 
-/// For the signal handler, when the thread has run for so many periods.
-pub fn take_sample(context: &Context, periods: u32, period_ns: u64) {
-    let (Some(lab), Some(Thread { pace, stack, .. })) = (super::lab(), Thread::current()) else {
-        return;
-    };
+/// For the signal of perf, which comes for each period that ends in user mode.
+pub fn take_perf_sample(thread: &Thread, context: &Context, period_ns: u64) {
+    thread.pace.kernel_time.note_user_sample(libc::thread_cpu_ns(), period_ns.max(1));
+    take_sample(thread, context, 1, period_ns);
+}
+
+/// For the signal of the timer, when the thread has run for so many periods. Beside perf, it only
+/// stands for those that perf has dropped.
+pub fn take_timer_sample(thread: &Thread, context: &Context, periods: u32, period_ns: u64) {
+    if thread.alarm.get().is_none() {
+        take_sample(thread, context, periods, period_ns);
+    } else if was_in_kernel(context, thread)
+        && let dropped @ 1.. = thread.pace.kernel_time.take(libc::thread_cpu_ns(), period_ns.max(1))
+    {
+        take_sample(thread, context, dropped, period_ns);
+    }
+}
+
+fn take_sample(
+    Thread { pace, stack, .. }: &Thread,
+    context: &Context,
+    periods: u32,
+    period_ns: u64,
+) {
+    let Some(lab) = super::lab() else { return };
     pace.alone(|| {
         lab.samples.fetch_add(1, Relaxed);
-        let ran_ns = period_ns.saturating_mul(periods.into()).saturating_sub(pace.spun_ns.get());
+        let ran_ns =
+            period_ns.saturating_mul(periods.into()).saturating_sub(pace.last_pause_ns.get());
         if let Some(number) = candidate(lab, context, stack) {
             lab.hits.get(number as usize).map(|hits| hits.fetch_add(periods.into(), Relaxed));
             let experiment = lab.experiment.load(Relaxed);
@@ -63,6 +86,6 @@ pub fn take_sample(context: &Context, periods: u32, period_ns: u64) {
                 pace.account.save(&lab.delays, ran_ns / 100 * percent);
             }
         }
-        pace.spun_ns.set(pace.settle(lab));
+        pace.last_pause_ns.set(pace.settle(lab, Payment::BySleeping));
     });
 }

@@ -1,4 +1,4 @@
-//! The calls in which threads wake each other, or wait for the outside world.
+//! The calls in which threads wake each other, wait for the outside world, or read their clocks.
 
 use core::ffi::CStr;
 use core::sync::atomic::AtomicBool;
@@ -14,6 +14,8 @@ type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -
 const ETIMEDOUT: i32 = 110;
 /// Before glibc 2.36, a look-up without a version finds the older kind of condition.
 const CONDITIONS: Option<&CStr> = Some(c"GLIBC_2.3.2");
+
+static CLOCK_GETTIME: Next<Function> = Next::new(c"clock_gettime");
 
 /// Each function is paired with a treatment that gets its arguments, and a way to make the call.
 macro_rules! wrappers {
@@ -37,6 +39,7 @@ macro_rules! wrappers {
         /// The wrappers may be called in signal handlers, where nothing can be looked up.
         pub fn resolve() {
             $($(find(&$name::REAL);)*)*
+            find(&CLOCK_GETTIME);
         }
     };
 }
@@ -160,6 +163,23 @@ fn transfer([descriptor, ..]: Arguments, call: impl FnOnce() -> usize) -> usize 
         // SAFETY: this only asks for the position.
         unsafe { libc::syscall(libc::LSEEK, descriptor, 0_usize, SEEK_CUR) >= 0 }
     })
+}
+
+#[cfg_attr(causal_image, unsafe(no_mangle))]
+unsafe extern "C" fn clock_gettime(clock: i32, time: *mut [u64; 2]) -> i32 {
+    const SYSTEM_CALL: isize = 228;
+    let (number, place) = (clock as usize, time as usize);
+    // SAFETY: these are the caller's arguments, and a call that succeeds has written the time.
+    unsafe {
+        let result = match find(&CLOCK_GETTIME) {
+            Some(real) => real(number, place, 0, 0, 0, 0) as i32,
+            None => libc::system_call(SYSTEM_CALL, [number, place, 0, 0, 0, 0]) as i32,
+        };
+        if result == 0 {
+            super::clock::correct(clock, &mut *time);
+        }
+        result
+    }
 }
 
 /// Rust's locks and channels, and C++'s atomic waits, reach their futexes through this.

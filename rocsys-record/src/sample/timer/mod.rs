@@ -18,7 +18,7 @@ pub use self::board::{Preload, SharedBoard};
 pub use self::library::is_library;
 use self::messages::Messages;
 pub use self::messages::{StoppedThread, TimerSample};
-pub use self::supplement::Supplement;
+pub use self::supplement::{Supplement, signals_after_system_calls};
 use self::threads::Threads;
 use super::plan::Plan;
 use super::source::{Happening, Source, What};

@@ -27,7 +27,7 @@ use crate::sys;
 
 /// Before Linux 5.9 the tick itself sends the signal, which then interrupts a system call that goes
 /// on to block. Since then it is sent on the way back to user mode.
-fn signals_after_system_calls() -> bool {
+pub fn signals_after_system_calls() -> bool {
     let release = nix::sys::utsname::uname().map(|it| it.release().to_string_lossy().into_owned());
     let release = release.unwrap_or_default();
     let numbers =
