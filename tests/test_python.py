@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 from gpus import installed
 from harness import (
-    PROGRAMS,
     ROCSYS,
     ROOT,
     Outputs,
@@ -23,36 +22,11 @@ from harness import (
     tree,
 )
 from parallel import OPEN_MPI
-from pytest import approx  # noqa: PT013
+from pythons import DEBIANS, OWN_FILES, SCRIPTS, profile
 from sampling import about, sample, stacks, within
 
-SCRIPTS = PROGRAMS / "python"
-DEBIANS = Path("/usr/bin/python3")
-OWN_FILES = ["-MR", str(SCRIPTS)]
-
-
-@pytest.fixture(params=["3.9", "debian", "3.11", "3.15"])
-def python(request, monkeypatch):
-    """Debian's 3.11.2 takes a profile function, and a later 3.11 an evaluator."""
-    path = (
-        DEBIANS
-        if request.param == "debian"
-        else installed(ROOT / ".pythons" / request.param) / "bin/python"
-    )
-    monkeypatch.setenv("ROCSYS_PYTHON_EXE", str(path))
-    return path
-
-
-@pytest.fixture(autouse=True)
-def debians_by_default(monkeypatch):
-    monkeypatch.setenv("ROCSYS_PYTHON_EXE", str(DEBIANS))
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
-
-
-def profile(script, *arguments, flags=(), status=0, **options):
-    profiled = instrument(SCRIPTS / script, *arguments, flags=flags, verb="python", **options)
-    assert (profiled.status, profiled.summary["losses"]) == (status, {}), profiled.stderr
-    return profiled
+pytest_plugins = ["pythons"]
+pytestmark = pytest.mark.usefixtures("debians_by_default")
 
 
 def by_depth(outputs, label):
@@ -67,20 +41,21 @@ def test_an_unchanged_script_is_traced(python):
     profiled = profile("plain.py")
     assert profiled.stdout == "5\n"
     assert profiled.profile_calls() == tree("""
-        Solver 1
-        step 1
-          run 1
-            fib 1
-              fib 2
+        <module> 1
+          Solver 1
+          step 1
+            run 1
+              fib 1
                 fib 2
-            inefficient 1
-              _sum 1
+                  fib 2
+              inefficient 1
+                _sum 1
     """)
     (slices,) = profiled.query(
         "SELECT name, depth FROM slice WHERE category = 'python' ORDER BY ts"
     )
     assert Counter(it["name"] for it in slices) == profiled.totals
-    assert slices[-1] == {"name": "_sum", "depth": 4}
+    assert slices[-1] == {"name": "_sum", "depth": 5}
     assert "rocsys: plain (pid" in profiled.stderr
 
 
@@ -139,7 +114,7 @@ def test_built_in_functions_and_annotations_on_request(python):
     Path("setup.py").write_text("print('first')")
     profiled = profile("plain.py", flags=["--trace-c", "-a", "-s", "setup.py"])
     assert profiled.stdout == "first\n5\n"
-    assert profiled.profile_calls()["step", "run", "inefficient", "_sum", "sum"] == 1
+    assert profiled.profile_calls()["<module>", "step", "run", "inefficient", "_sum", "sum"] == 1
     (keys,) = profiled.annotations("step")
     assert (keys["file"], keys["argcount"], keys["nlocals"]) == (str(SCRIPTS / "plain.py"), 4, 4)
     assert set(keys) == {"file", "line", "lasti", "argcount", "nlocals", "stacksize"}
@@ -157,27 +132,28 @@ def test_only_decorated_calls_are_traced_on_request(python):
 
 
 def test_generators_exceptions_threads_and_tasks_nest(python):
-    profiled = profile("flow.py", flags=OWN_FILES)
+    profiled = profile("flow.py", flags=[*OWN_FILES, "-E", "comp>"])
     assert profiled.profile_calls() == tree("""
-        generate 1
-          numbers 5
-            leaf 5
-          leaf 2
-        threads 1
+        <module> 1
+          generate 1
+            numbers 5
+              leaf 5
+            leaf 2
+          threads 1
+          tasks 2
+          task 4
+            leaf 2
         catch 3
           fail 3
             fail 3
           leaf 3
-        tasks 2
-        task 4
-          leaf 2
     """)
     assert profiled.summary["calls"]["unfinished"] == 0
 
 
 def test_workers_are_traced_however_they_are_started(python):
     profiled = profile("workers.py", "a", "b", flags=OWN_FILES)
-    assert profiled.totals == {"start": 3, "work": 8}
+    assert (profiled.totals["start"], profiled.totals["work"]) == (3, 8)
     (rows,) = profiled.query("SELECT count(DISTINCT track_id) AS n FROM slice WHERE name = 'work'")
     assert rows == [{"n": 8}]
 
@@ -188,12 +164,12 @@ def test_workers_are_traced_however_they_are_started(python):
 def test_any_end_keeps_the_calls_and_the_status(python, how, status):
     profiled = profile("ends.py", how, flags=OWN_FILES, status=status)
     (slices,) = profiled.query("SELECT name FROM slice WHERE category = 'python'")
-    assert Counter(it["name"] for it in slices) == {"f": 100, "end": 1}
+    assert Counter(it["name"] for it in slices) == {"<module>": 1, "f": 100, "end": 1}
 
 
 @pytest.mark.parametrize("calls", [100_000, 1_000_000])
 def test_many_calls_over_many_paths_are_counted_exactly(calls):
-    totals = profile("paths.py", str(calls)).totals
+    totals = profile("paths.py", str(calls), flags=["-R", "leaf"]).totals
     assert totals == {f"leaf_{index}": calls // 1000 for index in range(1000)}
 
 
@@ -208,7 +184,7 @@ def test_the_counts_in_cpythons_own_tests_are_cprofiles(python, monkeypatch):
     assert profile("suite.py", flags=flags).totals == expected
 
 
-@pytest.mark.parametrize("python", ["3.11", "3.15"], indirect=True)
+@pytest.mark.parametrize("python", ["debian", "3.11", "3.15"], indirect=True)
 def test_recursion_may_be_deeper_than_the_stack(python):
     profiled = profile("deep.py", flags=["--flat-profile", "--trace", "off"])
     assert (profiled.stdout, profiled.totals["down"]) == ("50000\n" * 2, 100_002)
@@ -226,8 +202,12 @@ def test_a_program_with_numpy_runs_unchanged():
 def test_the_programs_own_profiler_works_and_is_told_of(python):
     code = "import cProfile, plain; cProfile.run('plain.fib(3)'); plain.run(0)"
     profiled = instrument("-c", code, verb="python", cwd=SCRIPTS)
+    assert ("5/1 " in profiled.stdout, profiled.totals["fib"]) == (True, 6)
+    assert "another tool took" not in profiled.stderr
+    # Only a profile function is told of built-in functions.
+    profiled = instrument("-c", code, verb="python", cwd=SCRIPTS, flags=["--trace-c"])
     assert "5/1 " in profiled.stdout
-    has_room = python.parts[-3] in ("3.11", "3.15")
+    has_room = python.parts[-3] == "3.15"
     assert profiled.totals["fib"] == 6 * has_room
     assert profiled.stderr.count("another tool took") == (not has_room)
 
@@ -260,10 +240,12 @@ def test_decorators_fit_any_function_with_or_without_parentheses(python):
     assert profiled.totals == {"static": 1, "stream": 9}
 
 
-def test_the_defaults_leave_out_only_the_librarys_encoder():
+def test_upstreams_defaults_leave_out_only_the_librarys_encoder_and_bracketed_names():
     Path("my_encoder.py").write_text("import json\ndef own(): json.dumps([], indent=1)\nown()")
-    totals = instrument("my_encoder.py", verb="python").totals
-    assert (totals["own"], totals["dumps"], totals["iterencode"]) == (1, 1, 0)
+    for defaults, count in [("rocsys", 1), ("rocprofsys", 0)]:
+        totals = instrument("my_encoder.py", verb="python", flags=["--defaults", defaults]).totals
+        assert (totals["own"], totals["dumps"], totals["iterencode"]) == (1, 1, count)
+        assert any(it.startswith("<module>") for it in totals) == count
     assert "no call of Python" in instrument("my_encoder.py", verb="python", flags=["-b"]).stderr
 
 
@@ -278,21 +260,22 @@ def extension(monkeypatch):
 def test_native_functions_nest_among_those_of_python(python, extension):
     calls = profile("mixed.py", flags=["--instrument", *OWN_FILES]).profile_calls()
     assert calls == tree("""
-        PyInit_extension 1
-        solve 1
-          compute 2
-            spin 2
-            callback 2
-          rest 1
+        <module> 1
+          PyInit_extension 1
+          solve 1
+            compute 2
+              spin 2
+              callback 2
+            rest 1
     """)
 
 
 def test_samples_have_the_frames_of_python_and_the_native_ones_beneath(python, extension, perf):
-    sampled = sample(SCRIPTS / "mixed.py", verb="python", flags=["-S"], losses=["stacks-cut"])
+    sampled = sample(SCRIPTS / "mixed.py", verb="python", flags=["-S"])
     running, waiting = stacks(sampled), stacks(sampled, "sampling_wall_clock")
     assert within(running, "compute", "spin") == within(running, "solve", "spin") == about(0.3)
-    assert within(running, "solve", "callback") == about(0.3)
-    assert within(waiting, "solve", "rest") == approx(0.3, abs=0.06)
+    assert within(running, "solve", "compute", "callback") == about(0.3)
+    assert within(waiting, "solve", "rest") == about(float(sampled.stdout))
     assert not [path for path in running if "solve" in path and "_PyEval_EvalFrameDefault" in path]
 
 
@@ -413,7 +396,7 @@ def test_a_notebook_reads_a_run_in_one_call():
         counts = [int(work["count"].sum()), work["process"].nunique()]
         print(json.dumps([*counts, list(graph.dataframe["name"])]))
     """)
-    assert (work, processes, names) == (8, 8, ["workers", "start"])
+    assert (work, processes, names) == (8, 8, ["workers", "<module>", "start"])
 
 
 def test_coverage_is_read_added_up_and_written():

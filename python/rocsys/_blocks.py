@@ -2,15 +2,37 @@
 
 from __future__ import annotations
 
+import sys
+
+from . import _session
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import FrameType
     from typing import Any, TypeVar
 
     Function = TypeVar("Function", bound=Callable[..., Any])
     Self = TypeVar("Self", bound="Block")
 
 GENERATOR, COROUTINE, ASYNC_GENERATOR = 0x20, 0x80, 0x200
+# The generators that these drive are context managers, whose blocks must span their `yield`.
+MANAGERS = ("/contextlib.py", "/_pytest/fixtures.py", "<frozen contextlib>")
+
+
+def waiting_owner(frame: FrameType | None) -> FrameType | None:
+    """The generator or coroutine to which a `with` in this frame belongs, if it belongs to one."""
+    while frame:
+        caller, flags = frame.f_back, frame.f_code.co_flags
+        is_driven = flags & (GENERATOR | ASYNC_GENERATOR) and caller and is_of_manager(caller)
+        if not (is_driven or is_of_manager(frame)):
+            return frame if flags & (GENERATOR | COROUTINE | ASYNC_GENERATOR) else None
+        frame = caller
+    return None
+
+
+def is_of_manager(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.endswith(MANAGERS)
 
 
 def drop_own_frame(error: BaseException) -> None:
@@ -55,11 +77,19 @@ class Block:
     def stop(self) -> None:
         raise NotImplementedError
 
+    def entered_as(self) -> str | bool | None:
+        """Between `start` and `stop`: its label, whether it traces, or `None` for no effect."""
+        raise NotImplementedError
+
     def __enter__(self: Self) -> Self:
         self.start()
+        if (owner := waiting_owner(sys._getframe(1))) and (block := self.entered_as()) is not None:
+            _session.tie(owner, block)
         return self
 
     def __exit__(self, *error: object) -> None:
+        if (owner := waiting_owner(sys._getframe(1))) and self.entered_as() is not None:
+            _session.untie(owner)
         self.stop()
 
     def __call__(self, function: Function) -> Function:

@@ -38,11 +38,16 @@ class Config:
         if not self._shared:
             self.restrict_functions, self.include_functions = [], []
             self.restrict_modules, self.include_modules = [], []
-            self.exclude_functions = [BRACKETED]
-            self.exclude_modules = [OF_THE_LIBRARY, BRACKETED]
+            self.exclude_functions, self.exclude_modules = [], []
 
 
 config = Config()
+
+
+def use_upstreams_filters() -> None:
+    """They give the time of what they leave out to its caller."""
+    config.exclude_functions = config.exclude_functions or [BRACKETED]
+    config.exclude_modules = config.exclude_modules or [OF_THE_LIBRARY, BRACKETED]
 
 
 class Filter:
@@ -84,6 +89,7 @@ class Rules:
             "<frozen runpy>",
             f"{LIBRARY}/site.py",
             f"{LIBRARY}/runpy.py",
+            f"{os.path.dirname(__file__)}/_cost.py",
         ]
         if not config.include_internal:
             self.internal += [os.path.dirname(__file__) + "/"]

@@ -7,7 +7,7 @@ import os
 import sys
 
 from . import _session, profiler
-from ._config import Rules, config
+from ._config import Rules, config, use_upstreams_filters
 
 LABELS = {"args": "args", "class": "class", "file": "filename", "line": "line"}
 
@@ -19,6 +19,8 @@ def add_aliases() -> None:
 
 
 def configure(settings: dict[str, str]) -> None:
+    if settings["defaults"] != "rocsys":
+        use_upstreams_filters()
     for label in filter(None, settings["python_label"].lower().split(",")):
         if label not in LABELS:
             raise ValueError(f"a label cannot have {label!r}; choose among {', '.join(LABELS)}")

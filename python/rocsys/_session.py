@@ -7,7 +7,7 @@ import atexit
 import os
 import sys
 
-from . import _rocsys
+from . import _cost, _rocsys
 from ._config import Rules, config
 
 TYPE_CHECKING = False
@@ -19,8 +19,10 @@ monitoring = getattr(sys, "monitoring", None)
 # Those of the tools that have no fixed use come first, and cProfile's last.
 TOOLS = (4, 3, 5, 0, 1, 2)
 EVENTS = (
-    ("PY_START", "PY_RESUME", "PY_THROW"),
-    ("PY_RETURN", "PY_YIELD", "PY_UNWIND"),
+    ("PY_START",),
+    ("PY_RETURN", "PY_UNWIND"),
+    ("PY_RESUME", "PY_THROW"),
+    ("PY_YIELD",),
     ("CALL",),
     ("C_RETURN", "C_RAISE"),
 )
@@ -40,6 +42,10 @@ class State:
     configuration = ""
     tool: int | None = None
     has_evaluator = False
+    # The configuration for which the hook's cost is known.
+    measured = ""
+    # How many modules there were when their classes were last looked through.
+    modules_seen = 0
 
 
 def warn(message: object) -> None:
@@ -176,22 +182,39 @@ def claim_tool() -> int | None:
     return tool
 
 
+def keep_subscripts_visible() -> None:
+    """Before 3.11.4, calls of `__getitem__` may pass an evaluator by. It sees to later classes."""
+    if (3, 11) <= sys.version_info < (3, 11, 4) and State.modules_seen != len(sys.modules):
+        State.modules_seen = len(sys.modules)
+        classes: list[type] = [object]
+        seen = set()
+        while classes:
+            if id(found := classes.pop()) not in seen:
+                seen.add(id(found))
+                _rocsys.keep_from_inlining(vars(type)["__dict__"].__get__(found))
+                classes += type.__subclasses__(found)
+
+
 def hook() -> None:
     """For this thread and for those that are started from now on."""
     with State.lock:
         if State.configuration != repr(vars(config)):
             _rocsys.set_rules(Rules())
             State.configuration = repr(vars(config))
+        if "greenlet" in sys.modules:
+            _rocsys.follow_greenlets()
+        _cost.measure_plain()
         if monitoring:
             State.tool = claim_tool() if State.tool is None else State.tool
             if State.tool is None:
                 return warn("recording no calls, since other tools have all of sys.monitoring")
-            names = [name for kind in EVENTS[: 4 if config.trace_c else 2] for name in kind]
+            names = [name for kind in EVENTS[: 6 if config.trace_c else 4] for name in kind]
             monitoring.set_events(State.tool, sum(getattr(monitoring.events, it) for it in names))
         elif config.trace_c or config.include_args or config.annotate_trace:
             # Only a profile function is told of those.
             State.has_evaluator = State.has_evaluator and not _rocsys.set_evaluator(False)
         elif sys.getprofile() is not in_this_thread:
+            keep_subscripts_visible()
             State.has_evaluator = _rocsys.set_evaluator(True)
         if not (sees_all_threads() and State.traces_everything):
             import threading
@@ -225,15 +248,39 @@ def trace_everything() -> None:
         State.traces_everything = True
         hook()
         _rocsys.trace_everything(True)
+        measure_hook()
+
+
+def measure_hook() -> None:
+    """The thread must be recording."""
+    if State.measured != State.configuration and _cost.measure_hooked():
+        State.measured = State.configuration
 
 
 def begin_block() -> None:
     hook()
     _rocsys.begin_block()
+    measure_hook()
 
 
 def end_block() -> None:
     with State.lock:
         if not (sees_all_threads() or State.has_ended):
             State.was_displaced |= sys.getprofile() is not in_this_thread
-        unhook(*_rocsys.end_block())
+        _rocsys.end_block()
+        unhook(*_rocsys.needs_hook())
+
+
+def tie(frame: FrameType, block: str | bool) -> None:
+    """Has the hook leave the block that was just entered whenever this frame waits."""
+    if is_recording():
+        if not (State.traces_everything and sees_all_threads()):
+            hook()
+        _rocsys.tie(frame, block, State.has_evaluator and sys.getprofile() is None)
+
+
+def untie(frame: FrameType) -> None:
+    """For just before the block is left."""
+    if _rocsys.untie(frame) and not State.traces_everything:
+        with State.lock:
+            unhook(*_rocsys.needs_hook())

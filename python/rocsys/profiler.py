@@ -44,6 +44,9 @@ class Profiler(Switch):
             _session.begin_block()
         self._entries.setdefault(_thread.get_ident(), []).append(begins)
 
+    def entered_as(self) -> bool | None:
+        return self._entries.get(_thread.get_ident(), [False])[-1] or None
+
     def stop(self) -> None:
         entries = self._entries.get(_thread.get_ident())
         if entries and entries.pop():
@@ -70,6 +73,9 @@ class FakeProfiler(Switch):
 
     def start(self) -> None:
         _rocsys.pause(True)
+
+    def entered_as(self) -> bool | None:
+        return False if _session.is_initialized() else None
 
     def stop(self) -> None:
         _rocsys.pause(False)

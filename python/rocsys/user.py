@@ -54,6 +54,9 @@ class Region(Block):
     def start(self) -> None:
         push_region(self.label)
 
+    def entered_as(self) -> str:
+        return self.label
+
     def stop(self) -> None:
         pop_region(self.label)
 

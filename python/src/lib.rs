@@ -3,6 +3,7 @@
 
 #[cfg(feature = "extension")]
 mod extension;
+pub mod protocol;
 
 /// The native module, as the bytes of a shared library.
 #[cfg(not(feature = "extension"))]
@@ -14,8 +15,8 @@ macro_rules! files {
 
 /// The path and the text of each file of the package.
 pub static FILES: &[(&str, &str)] = files!(
-    "rocsys/__init__.py" "rocsys/__main__.py" "rocsys/_blocks.py" "rocsys/_config.py" "rocsys/_launched.py"
-    "rocsys/_session.py" "rocsys/coverage.py" "rocsys/outputs.py" "rocsys/profiler.py" "rocsys/user.py"
+    "rocsys/__init__.py" "rocsys/__main__.py" "rocsys/_blocks.py" "rocsys/_config.py" "rocsys/_cost.py"
+    "rocsys/_launched.py" "rocsys/_session.py" "rocsys/coverage.py" "rocsys/outputs.py" "rocsys/profiler.py" "rocsys/user.py"
 );
 
 /// What only an installation needs: the package's other names, and its types.

@@ -1,13 +1,16 @@
 //! The open calls of each thread, and whether it records.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use pyo3::prelude::*;
-use rocsys_core::recorder::{Name, Recorder};
+use rocsys_core::recorder::{Category, Name, Recorder};
 
 use super::code::Verdict;
+use super::ties;
+use crate::protocol::note;
 
 /// Whether all threads record, as under the launcher.
 static EVERYTHING: AtomicBool = AtomicBool::new(false);
@@ -22,6 +25,22 @@ struct Open {
     verdict: Verdict,
 }
 
+/// What a greenlet keeps while another runs.
+#[derive(Default)]
+struct Waiting {
+    open: Vec<Open>,
+    hidden: usize,
+}
+
+/// Those of one thread, by their addresses.
+#[derive(Default)]
+struct Greenlets {
+    /// The one that ran when the thread's recording began, or 0 before the first switch.
+    first: usize,
+    running: usize,
+    waiting: BTreeMap<usize, Waiting>,
+}
+
 pub struct Thread {
     open: Vec<Open>,
     blocks: usize,
@@ -30,6 +49,8 @@ pub struct Thread {
     /// One for each block of `noprofile`, and for each open call that hides its callees.
     hidden: usize,
     is_stopped: bool,
+    pub follows_greenlets: bool,
+    greenlets: Greenlets,
 }
 
 thread_local! {
@@ -39,6 +60,8 @@ thread_local! {
         is_heir: false,
         hidden: 0,
         is_stopped: NEW_THREADS_ARE_STOPPED.load(Relaxed),
+        follows_greenlets: false,
+        greenlets: Greenlets::default(),
     });
 }
 
@@ -66,6 +89,42 @@ impl Thread {
         self.open.last().is_none_or(|call| call.verdict.has(Verdict::INTERNAL))
     }
 
+    /// The key of the innermost open call, and its verdict.
+    #[inline]
+    pub fn innermost(&self) -> Option<(usize, Verdict)> {
+        self.open.last().map(|call| (call.key, call.verdict))
+    }
+
+    pub fn has_open(&self, key: usize) -> bool {
+        self.open.iter().any(|call| call.key == key)
+    }
+
+    /// For a block of `profile` that begins or ends in this thread.
+    pub fn count_block(&mut self, begins: bool) {
+        self.blocks = self.blocks.saturating_add_signed(if begins { 1 } else { -1 });
+    }
+
+    pub fn switch_greenlet(&mut self, origin: usize, target: usize, recorder: Recorder) {
+        let Greenlets { first, running, waiting } = &mut self.greenlets;
+        if origin == target {
+            return;
+        }
+        if *first == 0 {
+            *first = origin;
+        }
+        let next = waiting.remove(&target).unwrap_or_default();
+        let left = Waiting {
+            open: std::mem::replace(&mut self.open, next.open),
+            hidden: std::mem::replace(&mut self.hidden, next.hidden),
+        };
+        if !left.open.is_empty() || left.hidden > 0 {
+            waiting.insert(origin, left);
+        }
+        *running = target;
+        let (name, id) = (recorder.name(b"greenlet", Category::USER), target as u64);
+        recorder.note_for_collector(note::GREENLET, name, if target == *first { 0 } else { id });
+    }
+
     /// Its region must have begun, unless it has no name.
     #[inline]
     pub fn enter(&mut self, key: usize, verdict: Verdict) {
@@ -91,7 +150,7 @@ impl Thread {
     }
 
     /// A call may have begun before the hook. Those above one that ends were left without an event, as
-    /// when a greenlet switches or another profiler has had the hook.
+    /// when another profiler has had the hook.
     #[cold]
     pub fn leave_outer(&mut self, key: usize, recorder: Recorder) {
         let index = self.open.iter().rposition(|call| call.key == key);
@@ -106,10 +165,23 @@ impl Thread {
 
     /// Returns whether it still needs the hook.
     fn settle(&mut self) -> bool {
-        Recorder::known()
-            .filter(|_| !self.is_wanted())
-            .inspect(|&recorder| self.close_down_to(0, recorder));
-        self.is_wanted()
+        let is_needed = self.is_wanted() || ties::exist();
+        if let Some(recorder) = Recorder::known().filter(|_| !is_needed) {
+            self.close_all(recorder);
+        }
+        is_needed
+    }
+
+    /// Ends the open calls of all greenlets.
+    fn close_all(&mut self, recorder: Recorder) {
+        let running = self.greenlets.running;
+        let has_calls = |(&address, it): (&usize, &Waiting)| it.open.first().map(|_| address);
+        for other in Vec::from_iter(self.greenlets.waiting.iter().filter_map(has_calls)) {
+            self.switch_greenlet(running, other, recorder);
+            self.close_down_to(0, recorder);
+            self.switch_greenlet(other, running, recorder);
+        }
+        self.close_down_to(0, recorder);
     }
 }
 
@@ -123,24 +195,29 @@ pub fn switch(is_on: bool, with_new_threads: bool) {
 #[pyfunction]
 pub fn trace_everything(is_on: bool) {
     EVERYTHING.store(is_on, Relaxed);
-    with(Thread::settle);
+    if let Some(recorder) = Recorder::known().filter(|_| !is_on) {
+        with(|thread| (!thread.is_wanted()).then(|| thread.close_all(recorder)));
+    }
 }
 
 #[pyfunction]
 pub fn begin_block() {
     BLOCKS.fetch_add(1, Relaxed);
-    with(|thread| thread.blocks += 1);
+    with(|thread| thread.count_block(true));
 }
 
-/// Returns whether this thread still needs the hook, and whether any may.
 #[pyfunction]
-pub fn end_block() -> (bool, bool) {
+pub fn end_block() {
     let _ = BLOCKS.fetch_update(Relaxed, Relaxed, |blocks| blocks.checked_sub(1));
-    let is_needed = with(|thread| {
-        thread.blocks = thread.blocks.saturating_sub(1);
-        thread.settle()
-    });
-    (is_needed == Some(true), EVERYTHING.load(Relaxed) || BLOCKS.load(Relaxed) > 0)
+    with(|thread| thread.count_block(false));
+}
+
+/// Returns whether this thread still needs the hook, and whether any may. One that does not has its
+/// open calls ended.
+#[pyfunction]
+pub fn needs_hook() -> (bool, bool) {
+    let may_any = EVERYTHING.load(Relaxed) || BLOCKS.load(Relaxed) > 0 || ties::exist();
+    (with(Thread::settle) == Some(true), may_any)
 }
 
 #[pyfunction]
@@ -164,7 +241,11 @@ pub fn pause(is_paused: bool) {
 #[pyfunction]
 pub fn forget_calls() -> bool {
     let is_wanted = with(|thread| {
-        thread.open.iter_mut().for_each(|call| call.verdict = call.verdict.named(Name::default()));
+        let Greenlets { first, running, waiting } = &mut thread.greenlets;
+        *first = *running;
+        for call in waiting.values_mut().flat_map(|it| &mut it.open).chain(&mut thread.open) {
+            call.verdict = call.verdict.named(Name::default());
+        }
         thread.is_wanted()
     });
     is_wanted == Some(true)

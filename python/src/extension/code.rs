@@ -1,15 +1,19 @@
 //! Decides whether a code object is traced, and under which label. None of the program's code runs
 //! for that, other than handlers of signals, so it cannot overflow Python's stack.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyFloat, PyInt, PyString};
 use rocsys_core::recorder::{Category, Name, Recorder, Target, Value};
 
+use super::frames::{self, Frame};
 use super::private::{Object, PRIVATE};
+use super::{identity, sites, subscripts};
+use crate::protocol::{Function, note};
 
 const MAX_ARGUMENT_CHARACTERS: usize = 32;
 
@@ -19,7 +23,7 @@ struct Filter {
     restrict: Vec<Py<PyAny>>,
     include: Vec<Py<PyAny>>,
     exclude: Vec<Py<PyAny>>,
-    /// The exclusions that hold by default are not among the patterns, which spares importing `re`.
+    /// Upstream's default exclusions are not among the patterns, which spares importing `re`.
     excludes_bracketed: bool,
     excluded_files: Vec<String>,
 }
@@ -42,12 +46,15 @@ pub struct Rules {
 static RULES: Mutex<Option<Arc<Rules>>> = Mutex::new(None);
 /// Verdicts from other rules than the present ones have another number.
 static EDITION: AtomicU32 = AtomicU32::new(0);
+/// Whether any code but the interpreter's frozen modules has run.
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
 #[pyfunction]
-pub fn set_rules(rules: Rules) -> PyResult<()> {
+pub fn set_rules(py: Python<'_>, rules: Rules) -> PyResult<()> {
     PRIVATE.as_ref().ok_or_else(|| {
         pyo3::exceptions::PyRuntimeError::new_err("this is not a CPython that rocsys knows")
     })?;
+    frames::prepare(py);
     let _earlier = RULES.lock().unwrap_or_else(PoisonError::into_inner).replace(Arc::new(rules));
     EDITION.fetch_add(1, Relaxed);
     Ok(())
@@ -69,7 +76,14 @@ impl Verdict {
     pub const INTERNAL: u64 = 1 << 34;
     /// It is a generator or a coroutine.
     pub const SUSPENDS: u64 = 1 << 35;
-    const EDITION_AT: u32 = 36;
+    pub const COROUTINE: u64 = 1 << 36;
+    /// It is the body of the package `greenlet`.
+    pub const LOADS_GREENLETS: u64 = 1 << 37;
+    /// It measures the hook.
+    pub const TIMED: u64 = 1 << 38;
+    /// It may be or define a `__getitem__` whose calls would pass the evaluator by.
+    pub const SUBSCRIPTS: u64 = 1 << 39;
+    const EDITION_AT: u32 = 40;
 
     #[inline]
     pub fn name(self) -> Name {
@@ -79,6 +93,10 @@ impl Verdict {
     #[inline]
     pub fn has(self, flags: u64) -> bool {
         self.0 & flags != 0
+    }
+
+    pub fn with(self, flags: u64) -> Self {
+        Self(self.0 | flags)
     }
 
     #[inline]
@@ -91,28 +109,53 @@ impl Verdict {
         Self(self.0 >> 32 << 32 | u64::from(name.to_bits()))
     }
 
-    /// # Safety
-    /// It must be a code object, and the interpreter's lock must be held.
     #[inline]
-    pub unsafe fn of(code: Object, recorder: Recorder) -> PyResult<Self> {
+    fn edition() -> u64 {
+        u64::from(EDITION.load(Relaxed)) << Self::EDITION_AT
+    }
+
+    /// Keeps it in the code object until the rules change.
+    ///
+    /// # Safety
+    /// It must be a code object.
+    pub unsafe fn store(self, code: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let (Some(private), word) = (PRIVATE.as_ref(), self.0 | Self::edition()) else {
+            return Ok(self);
+        };
+        // SAFETY: passed on to the caller.
+        match unsafe { (private.set_extra)(code.as_ptr(), private.extra, word) } {
+            0 => Ok(Self(word)),
+            _ => Err(PyErr::fetch(code.py())),
+        }
+    }
+
+    /// # Safety
+    /// It must be a code object, that of the frame, and the interpreter's lock must be held.
+    #[inline]
+    pub unsafe fn of(code: Object, frame: Option<Frame>, recorder: Recorder) -> PyResult<Self> {
         let (Some(private), mut word) = (PRIVATE.as_ref(), 0) else { return Ok(Self(0)) };
         // SAFETY: passed on to the caller.
         unsafe { (private.get_extra)(code, private.extra, &mut word) };
-        let edition = u64::from(EDITION.load(Relaxed)) << Self::EDITION_AT;
-        if word >> Self::EDITION_AT << Self::EDITION_AT == edition {
+        if word >> Self::EDITION_AT << Self::EDITION_AT == Self::edition() {
             return Ok(Self(word));
         }
         // SAFETY: as above.
-        unsafe {
-            let py = Python::assume_attached();
-            let word = edition
-                | rules()
-                    .map_or(Ok(0), |it| it.judge(&Bound::from_borrowed_ptr(py, code), recorder))?;
-            match (private.set_extra)(code, private.extra, word) {
-                0 => Ok(Self(word)),
-                _ => Err(PyErr::fetch(py)),
-            }
+        unsafe { Self::judge(code, frame, recorder) }
+    }
+
+    #[cold]
+    unsafe fn judge(code: Object, frame: Option<Frame>, recorder: Recorder) -> PyResult<Self> {
+        let start = Instant::now();
+        // SAFETY: as for `of`.
+        let verdict = unsafe {
+            let code = Bound::from_borrowed_ptr(Python::assume_attached(), code);
+            Self(rules().map_or(Ok(0), |it| it.judge(&code, frame, recorder))?).store(&code)?
+        };
+        if verdict.name() != Name::default() && super::calls::with(|it| it.records()) == Some(true)
+        {
+            recorder.add_overhead(start.elapsed());
         }
+        Ok(verdict)
     }
 }
 
@@ -180,36 +223,84 @@ fn arguments(code: &Bound<'_, PyAny>, frame: &Bound<'_, PyAny>) -> PyResult<Stri
     Ok(format!("({})", parts.join(", ")))
 }
 
+/// The flags of a verdict that do not depend on the rules.
+fn traits(code: &Bound<'_, PyAny>, function: &Function, flags: u32) -> PyResult<u64> {
+    const CO_GENERATORS: u32 = 0x20 | 0x200;
+    const CO_COROUTINE: u32 = 0x80;
+    let may_subscript = subscripts::are_inlined()
+        && (identity::is_class(function, flags)
+            || code.getattr("co_argcount")?.extract::<u32>()? == 2);
+    let traits = [
+        (flags & CO_GENERATORS != 0, Verdict::SUSPENDS),
+        (flags & CO_COROUTINE != 0, Verdict::SUSPENDS | Verdict::COROUTINE),
+        (function.file.ends_with("/greenlet/__init__.py"), Verdict::LOADS_GREENLETS),
+        (may_subscript, Verdict::SUBSCRIPTS),
+    ];
+    Ok(traits.into_iter().filter(|it| it.0).fold(0, |all, it| all | it.1))
+}
+
 impl Rules {
-    fn label(&self, code: &Bound<'_, PyAny>, arguments: &str) -> PyResult<String> {
-        let qualified = self.include_class.then(|| text_of(code, "co_qualname").ok()).flatten();
-        let name = format!(
-            "{}{arguments}",
-            qualified.map_or_else(|| text_of(code, "co_name"), Ok)?.to_string_lossy()
-        );
-        let line = if self.include_line {
-            format!(":{}", code.getattr("co_firstlineno")?.extract::<i64>()?)
+    /// Adds the file and the line to a name, as far as they are wanted.
+    fn label(&self, name: &str, function: &Function) -> String {
+        let line = if self.include_line { format!(":{}", function.line) } else { String::new() };
+        let path = &function.file;
+        let file = if self.full_filepath { path } else { path.rsplit('/').next().unwrap_or(path) };
+        if self.include_filename {
+            format!("[{name}][{file}{line}]")
         } else {
-            String::new()
-        };
-        let path = text_of(code, "co_filename")?;
-        let path = path.to_string_lossy();
-        let file =
-            if self.full_filepath { &path } else { path.rsplit('/').next().unwrap_or_default() };
-        Ok(if self.include_filename { format!("[{name}][{file}{line}]") } else { name + &line })
+            format!("{name}{line}")
+        }
     }
 
-    #[cold]
-    fn judge(&self, code: &Bound<'_, PyAny>, recorder: Recorder) -> PyResult<u64> {
-        const SUSPENDING: u32 = 0x20 | 0x80 | 0x200;
+    fn name_in<'a>(&self, function: &'a Function) -> &'a str {
+        if self.include_class { &function.qualified } else { &function.label }
+    }
+
+    /// Tells the collector of a function that is traced.
+    fn announce(
+        &self,
+        code: &Bound<'_, PyAny>,
+        function: &Function,
+        recorder: Recorder,
+    ) -> PyResult<Name> {
+        let labelled = Function {
+            label: self.label(self.name_in(function), function),
+            qualified: self.label(&function.qualified, function),
+            lines: identity::lines_of(code, function.line)?,
+            file: function.file.clone(),
+            ..*function
+        };
+        let name = recorder.name(&labelled.to_bytes(), Category::PYTHON);
+        recorder.note_for_collector(note::BYTECODE, name, frames::bytecode_address(code)? as u64);
+        Ok(name)
+    }
+
+    /// The launcher's start is not the program's, and neither is the rest of the interpreter's.
+    fn is_internal(&self, file: &str) -> bool {
+        if self.internal.iter().any(|start| file.starts_with(start)) {
+            return true;
+        }
+        if !HAS_STARTED.load(Relaxed) && !file.starts_with("<frozen ") {
+            HAS_STARTED.store(true, Relaxed);
+            EDITION.fetch_add(1, Relaxed);
+        }
+        !HAS_STARTED.load(Relaxed)
+    }
+
+    fn judge(
+        &self,
+        code: &Bound<'_, PyAny>,
+        frame: Option<Frame>,
+        recorder: Recorder,
+    ) -> PyResult<u64> {
         let (name, path) = (text_of(code, "co_name")?, text_of(code, "co_filename")?);
-        let suspends = u64::from(code.getattr("co_flags")?.extract::<u32>()? & SUSPENDING != 0)
-            * Verdict::SUSPENDS;
-        if self.internal.iter().any(|start| path.to_string_lossy().starts_with(start)) {
+        let flags = code.getattr("co_flags")?.extract()?;
+        let function = identity::of(code, flags, frame)?;
+        let traits = traits(code, &function, flags)?;
+        if self.is_internal(&function.file) {
             // The last step of the interpreter's start comes after the launcher's.
-            return Ok(suspends
-                | Verdict::INTERNAL
-                | (u64::from(name.to_string_lossy() == "execusercustomize") * Verdict::HIDES));
+            let hides = u64::from(function.label == "execusercustomize") * Verdict::HIDES;
+            return Ok(traits | Verdict::INTERNAL | hides);
         }
         let word = match self.functions.apply(&name)? {
             Outcome::Excluded { by_user } => u64::from(by_user) * Verdict::HIDES,
@@ -219,8 +310,7 @@ impl Rules {
                 0
             }
             _ => {
-                let name = recorder.name(self.label(code, "")?.as_bytes(), Category::PYTHON);
-                u64::from(name.to_bits())
+                u64::from(self.announce(code, &function, recorder)?.to_bits())
                     | (u64::from(self.include_args || self.annotate_trace) * Verdict::DETAILED)
             }
         };
@@ -233,7 +323,7 @@ impl Rules {
                 rocsys_core::text::printable(&text)
             );
         }
-        Ok(word | suspends)
+        Ok(word | traits)
     }
 }
 
@@ -241,14 +331,16 @@ impl Rules {
 pub fn push_detailed(
     code: &Bound<'_, PyAny>,
     frame: &Bound<'_, PyAny>,
-    mut name: Name,
+    (function, site): (Name, Option<u32>),
     recorder: Recorder,
 ) -> PyResult<Name> {
     let (Some(rules), mut numbers) = (rules(), Vec::new()) else { return Ok(Name::default()) };
+    let mut label = String::new();
     if rules.include_args {
-        name = recorder
-            .name(rules.label(code, &arguments(code, frame)?)?.as_bytes(), Category::PYTHON);
+        let bare = identity::of(code, code.getattr("co_flags")?.extract()?, None)?;
+        label = rules.label(&format!("{}{}", rules.name_in(&bare), arguments(code, frame)?), &bare);
     }
+    let name = sites::new_name(function, site, label, recorder);
     let details = [
         ("line", frame, "f_lineno"),
         ("lasti", frame, "f_lasti"),
@@ -282,6 +374,14 @@ pub fn verdict_of_builtin(function: &Bound<'_, PyAny>, recorder: Recorder) -> Py
     };
     Ok(match rules.functions.apply(&name)? {
         Outcome::Excluded { by_user } => Verdict(u64::from(by_user) * Verdict::HIDES),
-        _ => Verdict(0).named(recorder.name(name.to_string_lossy().as_bytes(), Category::PYTHON)),
+        _ => {
+            let label = name.to_string_lossy().into_owned();
+            let qualified = match text_of(function, "__module__") {
+                Ok(module) => format!("{}.{label}", module.to_string_lossy()),
+                Err(_) => label.clone(),
+            };
+            let function = Function { label, qualified, ..Function::default() };
+            Verdict(0).named(recorder.name(&function.to_bytes(), Category::PYTHON))
+        }
     })
 }

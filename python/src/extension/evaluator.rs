@@ -1,8 +1,10 @@
-//! The hook for CPython 3.11, in the place of its function that runs a frame (PEP 523). With a profile
-//! function, that version runs all bytecode the slow way, which alone costs most of what cProfile does.
+//! The hook up to CPython 3.11, in the place of its function that runs a frame (PEP 523). Its cost is
+//! the same for every call, and so can be taken out. A profile function would also slow each call of a
+//! built-in function, and from 3.10 all bytecode.
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::ptr::NonNull;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,25 +14,15 @@ use pyo3::prelude::*;
 use rocsys_core::recorder::Recorder;
 
 use super::code::Verdict;
-use super::hook;
+use super::frames::{Frame, MINOR};
+use super::hook::{self, Event, Run};
 use super::private::{Object, find};
+use super::subscripts;
 
-/// The start of `_PyInterpreterFrame`.
-#[repr(C)]
-struct Frame {
-    function_and_names: [Object; 4],
-    code: Object,
-    links: [usize; 3],
-    top: c_int,
-    is_entry: bool,
-    owner: u8,
-}
-
-const OWNED_BY_GENERATOR: u8 = 1;
 /// Native code that is called from deep within Python may count on much of a stack.
 const RESERVE_BYTES: usize = 4 << 20;
 
-type Evaluator = unsafe extern "C" fn(usize, *const Frame, c_int) -> Object;
+type Evaluator = unsafe extern "C" fn(usize, NonNull<usize>, c_int) -> Object;
 type Interpreter = *mut ffi::PyInterpreterState;
 
 struct Functions {
@@ -92,37 +84,44 @@ fn with_room(here: usize, run: &dyn Fn() -> Object) -> Object {
     result
 }
 
-unsafe extern "C" fn evaluate(thread: usize, frame: *const Frame, throws: c_int) -> Object {
+unsafe extern "C" fn evaluate(thread: usize, raw: NonNull<usize>, throws: c_int) -> Object {
     let Some(functions) = FUNCTIONS.as_ref() else { return std::ptr::null_mut() };
     // SAFETY: these are the interpreter's own arguments, and its lock is held. An exception that is
-    // thrown in is set already, and must outlast the calls into Python.
+    // thrown in is set already, and must outlast the calls into Python. The caller keeps the frame.
     unsafe {
-        let (code, mut pending, mut throws) = ((*frame).code, [std::ptr::null_mut(); 3], throws);
+        let frame = Frame::of_evaluator(raw);
+        let (code, mut pending, mut throws) = (frame.code(), [std::ptr::null_mut(); 3], throws);
         if throws != 0 {
             ffi::PyErr_Fetch(&raw mut pending[0], &raw mut pending[1], &raw mut pending[2]);
         }
-        let enter = |recorder| match Verdict::of(code, recorder)? {
-            // This run only makes the generator.
-            verdict if verdict.has(Verdict::SUSPENDS) && (*frame).owner != OWNED_BY_GENERATOR => {
-                Ok(None)
+        let enter = |recorder| match Verdict::of(code, Some(frame), recorder)? {
+            verdict if verdict.has(Verdict::SUSPENDS) && frame.only_makes_generator() => Ok(None),
+            verdict => {
+                let event = Event { code, frame: Some(frame), run: Run::Unknown };
+                hook::enter(event, verdict.without(Verdict::DETAILED), false, recorder)
+                    .map(|()| Some((recorder, verdict)))
             }
-            verdict => hook::enter(code, verdict.without(Verdict::DETAILED), recorder)
-                .map(|()| Some(recorder)),
         };
         let entered = Recorder::known().map_or(Ok(None), enter);
         if throws != 0 {
             ffi::PyErr_Restore(pending[0], pending[1], pending[2]);
         }
         let entered = entered.map_err(|error| throws |= c_int::from(hook::is_passed_on(error)));
-        let (here, run) =
-            (&raw const pending as usize, || (functions.usual)(thread, frame, throws));
+        let (here, run) = (&raw const pending as usize, || (functions.usual)(thread, raw, throws));
         let result = if here > FLOOR.get() { run() } else { with_room(here, &run) };
-        entered.into_iter().flatten().for_each(|recorder| hook::leave(code, recorder));
+        if let Ok(Some((recorder, verdict))) = entered {
+            let may_wait = verdict.has(Verdict::SUSPENDS) && !result.is_null();
+            let run = if may_wait { Run::Unknown } else { Run::Outermost };
+            hook::leave(code, || Some(frame), run, recorder);
+            if verdict.has(Verdict::SUBSCRIPTS) {
+                subscripts::keep_frame_from_inlining(frame);
+            }
+        }
         result
     }
 }
 
-/// The interpreter must be 3.11, and its lock must be held.
+/// The interpreter must be 3.11 or earlier, and its lock must be held.
 fn install(is_on: bool) -> bool {
     let Some(Functions { usual, get, set }) = FUNCTIONS.as_ref() else { return false };
     // SAFETY: both callers have the lock and such an interpreter.
@@ -133,13 +132,11 @@ fn install(is_on: bool) -> bool {
     }
 }
 
-/// Returns whether that could be done, which it cannot while another tool has the place. Before 3.11.4,
-/// some calls of `__getitem__` would pass it by.
+/// Returns whether that could be done, which it cannot while another tool has the place.
 #[pyfunction]
-pub fn set_evaluator(py: Python<'_>, is_on: bool) -> bool {
-    let version = py.version_info();
+pub fn set_evaluator(is_on: bool) -> bool {
     IS_WANTED.store(is_on, Relaxed);
-    version.minor == 11 && version.patch >= 4 && install(is_on)
+    *MINOR <= 11 && install(is_on)
 }
 
 #[pyfunction]

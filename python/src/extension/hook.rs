@@ -8,53 +8,155 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::ffi;
 use pyo3::prelude::*;
-use rocsys_core::recorder::Recorder;
+use rocsys_core::recorder::{Name, Recorder};
 
-use super::calls;
 use super::code::{self, Verdict};
+use super::frames::Frame;
 use super::private::{Object, PRIVATE};
+use super::{calls, coroutines, cost, greenlets, sites, ties};
 
 static TRACES_BUILTINS: AtomicBool = AtomicBool::new(false);
 
+/// Which run of a generator or coroutine begins or ends. Any other function has only one.
+#[derive(Clone, Copy)]
+pub enum Run {
+    /// Its first begins, or its last ends.
+    Outermost,
+    /// It resumes, or it yields.
+    Inner,
+    /// The frame must be asked.
+    Unknown,
+}
+
+/// A call that begins or ends.
+#[derive(Clone, Copy)]
+pub struct Event {
+    pub code: Object,
+    pub frame: Option<Frame>,
+    pub run: Run,
+}
+
+/// With `names_site`, the frame is linked to its caller's already.
+///
 /// # Safety
-/// It must be a code object, and if the verdict is detailed that of the running frame.
+/// The event must have a code object, and if the verdict is detailed that of the running frame.
 #[inline(always)]
-pub unsafe fn enter(code: Object, verdict: Verdict, recorder: Recorder) -> PyResult<()> {
-    let is_detailed = calls::with(|thread| match thread.records() {
-        true if verdict.has(Verdict::DETAILED) => true,
-        records => {
-            let verdict = if records { verdict } else { verdict.named(Default::default()) };
-            thread.enter(code as usize, verdict);
-            recorder.push(verdict.name());
-            false
+pub unsafe fn enter(
+    event: Event,
+    verdict: Verdict,
+    names_site: bool,
+    recorder: Recorder,
+) -> PyResult<()> {
+    let entered = calls::with(|thread| {
+        let (records, is_new) = (thread.records(), !thread.follows_greenlets);
+        let site = (event.frame.filter(|_| names_site && records).zip(thread.innermost()))
+            .and_then(|(frame, (caller, _))| frame.call_site(caller));
+        let is_detailed = records && verdict.has(Verdict::DETAILED);
+        if !is_detailed {
+            let name = match site {
+                _ if !records => Name::default(),
+                Some(site) => sites::name_at(verdict.name(), site, recorder),
+                None => verdict.name(),
+            };
+            thread.enter(event.code as usize, verdict.named(name));
+            recorder.push(name);
         }
+        (is_detailed, site, is_new && greenlets::ARE_LOADED.load(Relaxed))
     });
-    match is_detailed {
+    let Some((is_detailed, site, lacks_greenlets)) = entered else { return Ok(()) };
+    if is_detailed {
         // SAFETY: as above.
-        Some(true) => unsafe { enter_with_details(code, verdict, recorder) },
-        _ => Ok(()),
+        unsafe { enter_with_details(event.code, verdict, site, recorder) }?;
+    }
+    if verdict.has(Verdict::COROUTINE | Verdict::TIMED)
+        || verdict.has(Verdict::SUSPENDS) && ties::exist()
+    {
+        after_entry(event, verdict, recorder);
+    }
+    if lacks_greenlets {
+        calls::with(|thread| thread.follows_greenlets = true);
+        // SAFETY: every hook has the lock. A failure must not keep the call from ending.
+        let _ = greenlets::follow_thread(unsafe { Python::assume_attached() });
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn after_entry(Event { frame, run, .. }: Event, verdict: Verdict, recorder: Recorder) {
+    if verdict.has(Verdict::TIMED) {
+        return cost::begin_timed_call();
+    }
+    let Some(frame) = frame else { return };
+    let starts = match run {
+        Run::Unknown => frame.is_starting(),
+        known => matches!(known, Run::Outermost),
+    };
+    match starts {
+        true if verdict.has(Verdict::COROUTINE) => coroutines::start(frame),
+        false if ties::exist() => ties::set_running(frame, true, recorder),
+        _ => {}
     }
 }
 
 #[cold]
-unsafe fn enter_with_details(code: Object, verdict: Verdict, recorder: Recorder) -> PyResult<()> {
+unsafe fn enter_with_details(
+    code: Object,
+    verdict: Verdict,
+    site: Option<u32>,
+    recorder: Recorder,
+) -> PyResult<()> {
     // SAFETY: as for `enter`.
     let name = unsafe {
         let py = Python::assume_attached();
         let frame = Bound::from_borrowed_ptr_or_err(py, ffi::PyEval_GetFrame().cast())?;
-        code::push_detailed(&Bound::from_borrowed_ptr(py, code), &frame, verdict.name(), recorder)?
+        let code = Bound::from_borrowed_ptr(py, code);
+        code::push_detailed(&code, &frame, (verdict.name(), site), recorder)?
     };
     calls::with(|thread| thread.enter(code as usize, verdict.named(name)));
     Ok(())
 }
 
+/// `frame` is called only for the few calls that need it.
 #[inline(always)]
-pub fn leave(code: Object, recorder: Recorder) {
-    calls::with(|thread| {
-        if !thread.leave_if_innermost(code as usize, recorder) {
-            thread.leave_outer(code as usize, recorder);
-        }
+pub fn leave(code: Object, frame: impl FnOnce() -> Option<Frame>, run: Run, recorder: Recorder) {
+    const WATCHED: u64 = Verdict::COROUTINE | Verdict::TIMED | Verdict::LOADS_GREENLETS;
+    let is_plain = calls::with(|thread| {
+        let is_plain = thread.innermost().is_some_and(|(_, verdict)| {
+            !verdict.has(WATCHED) && !(verdict.has(Verdict::SUSPENDS) && ties::exist())
+        });
+        is_plain && thread.leave_if_innermost(code as usize, recorder)
     });
+    if is_plain == Some(false) {
+        leave_slowly(Event { code, frame: frame(), run }, recorder);
+    }
+}
+
+#[inline(never)]
+fn leave_slowly(Event { code, frame, run }: Event, recorder: Recorder) {
+    // A call that began before the hook has no verdict, but may have a block tied to it.
+    let open = calls::with(|thread| thread.innermost()).flatten();
+    let verdict = open.filter(|it| it.0 == code as usize).map_or(Verdict::default(), |it| it.1);
+    if verdict.has(Verdict::TIMED) {
+        cost::end_timed_call();
+    }
+    if verdict.has(Verdict::LOADS_GREENLETS) {
+        greenlets::follow_greenlets();
+    }
+    if let Some(frame) = frame.filter(|_| verdict.has(Verdict::COROUTINE) || ties::exist()) {
+        let has_finished = match run {
+            Run::Unknown => frame.has_returned(),
+            known => matches!(known, Run::Outermost),
+        };
+        match ties::exist() {
+            true if has_finished => ties::release(frame),
+            true => ties::set_running(frame, false, recorder),
+            false => {}
+        }
+        if has_finished && verdict.has(Verdict::COROUTINE) {
+            coroutines::finish(frame, verdict.name(), recorder);
+        }
+    }
+    calls::with(|thread| thread.leave_outer(code as usize, recorder));
 }
 
 /// # Safety
@@ -95,7 +197,7 @@ pub fn is_passed_on(error: PyErr) -> bool {
 
 /// The kinds of event, by the numbers of the profile function.
 const CALL: c_int = 0;
-const RETURN: c_int = 3;
+pub const RETURN: c_int = 3;
 const C_CALL: c_int = 4;
 const C_EXCEPTION: c_int = 5;
 const C_RETURN: c_int = 6;
@@ -103,19 +205,31 @@ const C_RETURN: c_int = 6;
 /// Returns whether an exception is set.
 ///
 /// # Safety
-/// The subject must be the running code, or for the events of built-in functions any object.
+/// The subject must be the code of the running frame, or for the events of built-in functions any
+/// object.
 #[inline(always)]
-unsafe fn handle(event: c_int, subject: Object) -> bool {
+unsafe fn handle(
+    event: c_int,
+    subject: Object,
+    frame: impl FnOnce() -> Option<Frame>,
+    run: Run,
+) -> bool {
     let Some(recorder) = Recorder::known() else { return false };
     // SAFETY: passed on to the caller.
     let result = unsafe {
         match event {
             CALL => {
-                Verdict::of(subject, recorder).and_then(|verdict| enter(subject, verdict, recorder))
+                let event = Event { code: subject, frame: frame(), run };
+                Verdict::of(subject, event.frame, recorder)
+                    .and_then(|verdict| enter(event, verdict, true, recorder))
             }
             C_CALL => enter_builtin(subject, recorder),
+            RETURN => {
+                leave(subject, frame, run, recorder);
+                return false;
+            }
             _ => {
-                (if event == RETURN { leave } else { leave_builtin })(subject, recorder);
+                leave_builtin(subject, recorder);
                 return false;
             }
         }
@@ -129,16 +243,16 @@ unsafe extern "C" fn profile_function(
     event: c_int,
     argument: Object,
 ) -> c_int {
-    // SAFETY: the frame keeps its code alive, and those events come with their function.
+    // SAFETY: the frame is running, and those events come with their function.
     let has_failed = unsafe {
-        match (event, PRIVATE.as_ref()) {
-            (CALL | RETURN, Some(private)) => {
-                let code = (private.code_of_frame)(frame);
-                ffi::Py_DECREF(code);
-                if event == CALL { handle(CALL, code) } else { handle(RETURN, code) }
+        match (event, Frame::of_object(frame)) {
+            (CALL, Some(frame)) => handle(CALL, frame.code(), || Some(frame), Run::Unknown),
+            (RETURN, Some(frame)) => {
+                let run = if argument.is_null() { Run::Outermost } else { Run::Unknown };
+                handle(RETURN, frame.code(), || Some(frame), run)
             }
             (C_CALL | C_EXCEPTION | C_RETURN, _) if TRACES_BUILTINS.load(Relaxed) => {
-                handle(event, argument)
+                handle(event, argument, || None, Run::Outermost)
             }
             _ => false,
         }
@@ -165,14 +279,15 @@ pub fn unhook_thread() {
 }
 
 /// The subject is the argument with this index.
-unsafe extern "C" fn monitor<const EVENT: c_int, const INDEX: isize>(
+unsafe extern "C" fn monitor<const EVENT: c_int, const INDEX: isize, const IS_INNER: bool>(
     _: Object,
     arguments: *mut Object,
     count: isize,
 ) -> Object {
     // SAFETY: only `sys.monitoring` has these functions, and passes each event's arguments.
     unsafe {
-        if count > INDEX && handle(EVENT, *arguments.offset(INDEX)) {
+        let run = if IS_INNER { Run::Inner } else { Run::Outermost };
+        if count > INDEX && handle(EVENT, *arguments.offset(INDEX), || Frame::innermost(), run) {
             return ptr::null_mut();
         }
         // It is immortal in these versions.
@@ -180,17 +295,25 @@ unsafe extern "C" fn monitor<const EVENT: c_int, const INDEX: isize>(
     }
 }
 
-/// For `sys.monitoring`: 0 begins a call and 1 ends it, and 2 and 3 do so for built-in functions.
+/// For `sys.monitoring`: 0 begins a call and 1 ends it, 2 resumes it and 3 suspends it, and 4 and 5
+/// begin and end that of a built-in function.
 /// PyO3's own functions take as long to call as all the rest.
 #[pyfunction]
 pub fn callback(py: Python<'_>, kind: usize) -> PyResult<Bound<'_, PyAny>> {
     const FAST_CALL: c_int = 0x80;
     type Fast = unsafe extern "C" fn(Object, *mut Object, isize) -> Object;
-    let functions: [Fast; 4] =
-        [monitor::<CALL, 0>, monitor::<RETURN, 0>, monitor::<C_CALL, 2>, monitor::<C_RETURN, 2>];
+    let functions: [Fast; 6] = [
+        monitor::<CALL, 0, false>,
+        monitor::<RETURN, 0, false>,
+        monitor::<CALL, 0, true>,
+        monitor::<RETURN, 0, true>,
+        monitor::<C_CALL, 2, false>,
+        monitor::<C_RETURN, 2, false>,
+    ];
     // SAFETY: the flag says which type the function has, and its definition lasts.
     unsafe {
-        let function = std::mem::transmute::<Fast, ffi::PyCFunction>(functions[kind % 4]);
+        let function =
+            std::mem::transmute::<Fast, ffi::PyCFunction>(functions[kind % functions.len()]);
         let definition = Box::leak(Box::new(ffi::PyMethodDef {
             ml_name: c"rocsys".as_ptr(),
             ml_meth: ffi::PyMethodDefPointer { PyCFunction: function },

@@ -2,9 +2,17 @@
 
 mod calls;
 mod code;
+mod coroutines;
+mod cost;
 mod evaluator;
+mod frames;
+mod greenlets;
 mod hook;
+mod identity;
 mod private;
+mod sites;
+mod subscripts;
+mod ties;
 
 use pyo3::prelude::*;
 
@@ -20,13 +28,21 @@ mod _rocsys {
     use rocsys_core::recorder::{Category, Recorder, Switch};
 
     #[pymodule_export]
-    use super::calls::{begin_block, end_block, forget_calls, pause, trace_everything};
+    use super::calls::{begin_block, end_block, forget_calls, needs_hook, pause, trace_everything};
     #[pymodule_export]
     use super::code::set_rules;
     #[pymodule_export]
+    use super::cost::{set_call_cost, timed_call_ns, use_for_calibration};
+    #[pymodule_export]
     use super::evaluator::{ran_out_of_stack, set_evaluator};
     #[pymodule_export]
+    use super::greenlets::follow_greenlets;
+    #[pymodule_export]
     use super::hook::{callback, hook_thread, unhook_thread};
+    #[pymodule_export]
+    use super::subscripts::keep_from_inlining;
+    #[pymodule_export]
+    use super::ties::{tie, untie};
 
     #[pyfunction]
     fn is_launched() -> bool {

@@ -15,7 +15,7 @@ use super::sink::{Named, Use};
 use super::stacks::Stacks;
 use super::steps::Stage;
 use super::unmatched::UnmatchedEvents;
-use crate::sys;
+use crate::{python, sys};
 
 /// More annotations than this that wait for a mark mean that it is not coming.
 const MAX_WAITING_NOTES: usize = 1024;
@@ -256,6 +256,17 @@ impl Interpreter {
         Some(())
     }
 
+    fn switch_greenlet(&mut self, next: u64, time_ns: u64, stage: &mut Stage<'_>, sweep: &Sweep) {
+        let (left, has_regions, gate) =
+            (self.stacks.greenlet, self.gate.depth() > 0, &mut self.gate);
+        gate.switch_greenlet(left, next);
+        self.stacks.switch_greenlet(next, has_regions, &mut |step| {
+            if gate.passes(step, time_ns, &sweep.policy) {
+                stage.put(step, time_ns);
+            }
+        });
+    }
+
     /// It counts by its own time, and not by that at which some thread tells of it.
     fn work(
         &mut self,
@@ -314,6 +325,20 @@ impl Interpreter {
         sweep: &Sweep,
     ) -> Option<()> {
         let value = match given.kind {
+            python::note::BYTECODE => {
+                if let Some(stacks) = &sweep.sink.python {
+                    stacks.add_bytecode(id, given.value);
+                }
+                return Some(());
+            }
+            python::note::GREENLET => {
+                self.switch_greenlet(given.value, time_ns, stage, sweep);
+                return Some(());
+            }
+            python::note::COROUTINE_END => {
+                let fact = Fact { name: id, amount: given.value, ..Fact::of(Deed::CoroutineEnd) };
+                return self.fact(fact, time_ns, stage, sweep);
+            }
             event::Note::OVERHEAD => {
                 stage.put_overhead(given.value, time_ns);
                 return Some(());

@@ -4,6 +4,7 @@
 use rocsys_core::recorder::Category;
 use rocsys_format::event::{Event, Kind, Tag, mute};
 use rocsys_format::recording::Step;
+use rustc_hash::FxHashMap;
 
 use super::Policy;
 use super::sink::Named;
@@ -32,6 +33,8 @@ pub struct Gate {
     /// The same for the other stacks.
     suspended: Vec<Vec<bool>>,
     regions: Vec<OpenRegion>,
+    /// Those of the greenlets that are not running, by their addresses.
+    waiting_regions: FxHashMap<u64, Vec<OpenRegion>>,
 }
 
 impl Gate {
@@ -68,6 +71,23 @@ impl Gate {
             }
             _ => self.calls.pop().unwrap_or(true),
         }
+    }
+
+    /// Each greenlet has regions of its own.
+    pub fn switch_greenlet(&mut self, left: u64, next: u64) {
+        let regions = self.waiting_regions.remove(&next).unwrap_or_default();
+        let regions = std::mem::replace(&mut self.regions, regions);
+        self.waiting_regions.extend((!regions.is_empty()).then_some((left, regions)));
+    }
+
+    /// A greenlet may end a region that another has begun.
+    #[cold]
+    fn pop_waiting(&mut self, id: u32) -> Result<Option<u32>, Unmatched> {
+        let pop = |regions: &mut Vec<OpenRegion>| {
+            let index = regions.iter().rposition(|region| region.id == id)?;
+            Some(regions.remove(index).number)
+        };
+        self.waiting_regions.values_mut().take(REACH).find_map(pop).ok_or(Unmatched)
     }
 
     /// How many regions are open.
@@ -131,7 +151,10 @@ impl Gate {
     pub fn pop(&mut self, id: u32) -> Result<Option<u32>, Unmatched> {
         match self.regions.pop_if(|innermost| innermost.id == id) {
             Some(region) => Ok(region.number),
-            None => self.index_of(Some(id)).map(|index| self.regions.remove(index).number),
+            None => match self.index_of(Some(id)) {
+                Ok(index) => Ok(self.regions.remove(index).number),
+                Err(Unmatched) => self.pop_waiting(id),
+            },
         }
     }
 }

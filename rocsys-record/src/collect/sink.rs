@@ -75,6 +75,7 @@ struct Naming {
     /// By the id in events.
     texts: FxHashMap<u32, Named>,
     places: Places,
+    callees: python::Callees,
     /// What `place` has given, by id.
     described: FxHashMap<u32, String>,
 }
@@ -305,7 +306,12 @@ impl Sink {
             let (category, text) =
                 derived.map_or(Some((category, text)), |it| names.read(it.stem))?;
             let category = Category::from_number(category)?;
+            let of_python = match category {
+                Category::PYTHON => Some(naming.callees.calls(id, &text, names)?),
+                _ => None,
+            };
             let mut label = match category {
+                Category::PYTHON => of_python.as_ref()?.label().into(),
                 // AMD's names are those of the kernels' descriptors.
                 Category::DEVICE_HIP | Category::DEVICE_CUDA => {
                     rocsys_patch::plain_name(text.strip_suffix(b".kd").unwrap_or(&text))
@@ -313,21 +319,21 @@ impl Sink {
                 _ => String::from_utf8_lossy(&text).into_owned(),
             };
             derived.inspect(|derived| naming.places.complete(&mut label, derived, &self.installer));
-            let is_rejected = self.rejects(category, &label);
+            let is_rejected = self.rejects(category, &label)
+                || of_python.as_ref().is_some_and(python::Calls::are_for_calibration);
             let is_selected =
                 self.settings.selected_regions.split(',').any(|name| name.trim() == label);
             let closer = derived.map_or(id, |derived| derived.closer);
-            let of_python = self
-                .python
-                .as_ref()
-                .filter(|_| category == Category::PYTHON)
-                .map(|it| (it, label.clone()));
+            let longer_labels = of_python.as_ref().map_or(Vec::new(), python::Calls::longer_labels);
+            let category_name = category.name().into();
             let number = naming.add(
-                Function { label, category: category.name().into(), ..Function::default() },
+                Function { label, longer_labels, category: category_name, ..Function::default() },
                 None,
                 &self.output,
             );
-            of_python.inspect(|(stacks, label)| stacks.add_function(number, label));
+            if let Some((stacks, calls)) = self.python.as_ref().zip(of_python) {
+                stacks.add_calls(number, calls);
+            }
             Some(*naming.texts.entry(id).or_insert(Named {
                 number,
                 category,

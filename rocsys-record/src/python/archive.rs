@@ -17,7 +17,9 @@ use crate::launch::anonymous_file;
 pub fn offer(control: &Control, settings: &Settings) -> io::Result<[File; 2]> {
     let mut extension = anonymous_file(c"rocsys-python")?;
     extension.write_all(_rocsys::IMAGE)?;
-    let wanted = TABLE.iter().filter(|it| it.name.starts_with("python_") || it.name == "verbose");
+    let is_wanted =
+        |name: &str| name.starts_with("python_") || ["verbose", "defaults"].contains(&name);
+    let wanted = TABLE.iter().filter(|it| is_wanted(it.name));
     let mut values =
         String::from_iter(wanted.map(|it| format!("{}\0{}\0", it.name, it.value_in(settings))));
     values += &format!("extension\0/proc/{}/fd/{}", std::process::id(), extension.as_raw_fd());

@@ -90,6 +90,7 @@ impl Method {
             Some(entry) => !entry.range.contains(&address),
             None => image.unwind_entry(address).is_some(),
         };
-        x86_64::rule_from_code(&image.elf, address, &is_foreign).map_or(Self::Guess, Self::Inferred)
+        let read = |start, length| image.elf.code(start, length);
+        x86_64::rule_from_code(&read, address, &is_foreign).map_or(Self::Guess, Self::Inferred)
     }
 }

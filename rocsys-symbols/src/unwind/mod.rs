@@ -1,5 +1,7 @@
 //! Steps from a frame to its caller.
 
+mod generated;
+mod interpreter;
 mod method;
 mod recovery;
 mod rule;
@@ -10,13 +12,14 @@ use std::sync::Arc;
 use gimli::UnwindContext;
 use rustc_hash::FxHashMap;
 
+pub use generated::Generated;
 use method::Method;
 use recovery::Verdict;
 pub use rule::{Failure, Frame, Rule};
 pub use tables::{Entry, Shared, Tables};
 
 use crate::Image;
-use crate::x86_64::{self, Call, CommonCache, Registers};
+use crate::x86_64::{self, Call, CommonCache, Place, Registers};
 
 /// Keeps a cache within about 20 MB.
 const MAX_CACHED: usize = 1 << 16;
@@ -55,6 +58,11 @@ pub struct Cache {
     calls: FxHashMap<(u64, u64), Option<Call>>,
     /// By the image and address of a call, and those of a function.
     verdicts: FxHashMap<[u64; 4], Verdict>,
+    /// By image and address.
+    bytecode_places: FxHashMap<(u64, u64), Vec<Place>>,
+    /// By process and address, for code that has no image: its rule, and whether it follows a call.
+    generated: FxHashMap<(u32, u64), Option<Rule>>,
+    generated_calls: FxHashMap<(u32, u64), bool>,
     context: UnwindContext<usize>,
     common: CommonCache,
 }

@@ -16,26 +16,29 @@ use crate::unwind::Rule;
 
 const MAX_INSTRUCTIONS: usize = 1 << 15;
 
+/// Gives up to so many bytes of the code at an address.
+pub type ReadCode<'a> = dyn Fn(u64, u64) -> Vec<u8> + 'a;
+
 /// Reads code a piece at a time.
-struct Code<'a> {
-    elf: &'a Elf,
+pub struct Code<'a> {
+    read: &'a ReadCode<'a>,
     start: u64,
     bytes: Vec<u8>,
 }
 
 impl<'a> Code<'a> {
-    fn new(elf: &'a Elf) -> Self {
-        Self { elf, start: 0, bytes: Vec::new() }
+    pub fn new(read: &'a ReadCode<'a>) -> Self {
+        Self { read, start: 0, bytes: Vec::new() }
     }
 
-    fn at(&mut self, address: u64) -> Option<Instruction> {
+    pub fn at(&mut self, address: u64) -> Option<Instruction> {
         const PIECE_BYTES: u64 = 2048;
         let decode = |code: &Self| {
             let rest = code.bytes.get(address.checked_sub(code.start)? as usize..)?;
             Some(decoder(rest, address).decode()).filter(|it| !it.is_invalid())
         };
         decode(self).or_else(|| {
-            (self.start, self.bytes) = (address, self.elf.code(address, PIECE_BYTES));
+            (self.start, self.bytes) = (address, (self.read)(address, PIECE_BYTES));
             decode(self)
         })
     }
@@ -63,8 +66,12 @@ fn rule_at_return(machine: &Machine) -> Option<Rule> {
 
 /// The rule at `address`, from the first path that leads from there to a return or a tail call.
 /// `is_foreign` tells whether an address is known to belong to another function.
-pub fn rule_from_code(elf: &Elf, address: u64, is_foreign: &dyn Fn(u64) -> bool) -> Option<Rule> {
-    let (mut code, mut factory) = (Code::new(elf), InstructionInfoFactory::new());
+pub fn rule_from_code(
+    read: &ReadCode<'_>,
+    address: u64,
+    is_foreign: &dyn Fn(u64) -> bool,
+) -> Option<Rule> {
+    let (mut code, mut factory) = (Code::new(read), InstructionInfoFactory::new());
     let mut seen = FxHashSet::default();
     let mut paths = VecDeque::from([(address, Machine::new())]);
     let mut by_tail_call = None;
@@ -105,7 +112,8 @@ pub fn rule_from_code(elf: &Elf, address: u64, is_foreign: &dyn Fn(u64) -> bool)
 
 /// How far the frame pointer lies above the stack pointer at `address`, if all paths agree.
 pub fn frame_depth(elf: &Elf, function: &Range<u64>, address: u64) -> Option<u64> {
-    let (mut code, mut factory) = (Code::new(elf), InstructionInfoFactory::new());
+    let read = |start, length| elf.code(start, length);
+    let (mut code, mut factory) = (Code::new(&read), InstructionInfoFactory::new());
     let mut stack_pointers = FxHashMap::default();
     let mut paths = vec![(function.start, Machine::new())];
     // The cases of a `switch` start after a jump or a return, in the state of the indirect jump.

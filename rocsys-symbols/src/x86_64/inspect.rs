@@ -5,10 +5,12 @@ use std::ops::Range;
 use iced_x86::{Code, FlowControl, Instruction, Mnemonic, Register};
 
 use super::decoder;
+use super::flow::ReadCode;
 use crate::elf::Elf;
 
 /// Bounds the reading of one function, whose size may be corrupt.
 const MAX_FUNCTION_BYTES: u64 = 1 << 18;
+const MAX_CALL_BYTES: u64 = 8;
 
 fn function_code(elf: &Elf, range: &Range<u64>, limit: u64) -> Vec<u8> {
     elf.code(range.start, range.end.saturating_sub(range.start).min(limit))
@@ -24,7 +26,6 @@ pub enum Call {
 
 /// The call that ends at `address`.
 pub fn call_before(elf: &Elf, address: u64) -> Option<Call> {
-    const MAX_CALL_BYTES: u64 = 8;
     let segment = elf.code_range(address.checked_sub(1)?)?;
     let start = address.saturating_sub(MAX_CALL_BYTES).max(segment.start);
     let code = elf.code(start, address - start);
@@ -42,6 +43,15 @@ pub fn call_before(elf: &Elf, address: u64) -> Option<Call> {
             Code::Call_rm64 => Some(Call::Indirect),
             _ => None,
         }
+    })
+}
+
+/// Whether a call ends at `address`, in code that has no image.
+pub fn follows_call(read: &ReadCode<'_>, address: u64) -> bool {
+    (2..=MAX_CALL_BYTES).any(|length| {
+        let start = address.wrapping_sub(length);
+        let call = decoder(&read(start, length), start).decode();
+        call.mnemonic() == Mnemonic::Call && call.next_ip() == address
     })
 }
 

@@ -38,14 +38,14 @@ pub struct Machine {
 }
 
 /// The number of the general register that `operand` is, or is a part of.
-fn number(operand: Operand) -> Option<Register> {
+pub fn number(operand: Operand) -> Option<Register> {
     /// By the number in machine code.
     const NUMBERS: [u16; GENERAL_COUNT] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
     let full = operand.full_register();
     full.is_gpr64().then(|| Register(NUMBERS[full.number()]))
 }
 
-fn whole(operand: Operand) -> Option<Register> {
+pub fn whole(operand: Operand) -> Option<Register> {
     number(operand).filter(|_| operand.is_gpr64())
 }
 

@@ -1,6 +1,7 @@
 //! Everything that depends on the instruction set.
 
 mod common;
+mod dispatch;
 mod flow;
 mod idioms;
 mod inspect;
@@ -10,13 +11,16 @@ mod registers;
 use object::elf;
 
 pub use common::{CommonCache, CommonUnwinder};
+pub use dispatch::{Place, bytecode_places};
 pub use flow::{frame_depth, least_frame_depth, rule_from_code};
 pub use idioms::{
     ends_fiber, ends_thread, interrupted_registers, returns_from_signal, starts_process,
     starts_thread,
 };
-pub use inspect::{Call, Exit, builds_frame, call_before, end_of_code, exits, linkage_stub};
-pub use registers::{BP, IP, Registers, SP, is_general};
+pub use inspect::{
+    Call, Exit, builds_frame, call_before, end_of_code, exits, follows_call, linkage_stub,
+};
+pub use registers::{BP, GENERAL_COUNT, IP, Registers, SP, is_general};
 
 pub const MACHINE: elf::Machine = elf::EM_X86_64;
 /// The relocations that fill a slot of the global offset table.

@@ -11,7 +11,9 @@ def callback():
 
 
 def rest():
+    start = time.perf_counter()
     time.sleep(0.3)
+    print(time.perf_counter() - start)
 
 
 def solve():

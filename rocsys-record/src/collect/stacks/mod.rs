@@ -68,10 +68,21 @@ pub struct Stacks {
     unused: Vec<usize>,
     /// By their highest address.
     areas: BTreeMap<u64, Area>,
+    /// The address of the greenlet that has the thread's own stack, or 0 for the first.
+    pub greenlet: u64,
+    /// The stacks of the open calls of the others, by their addresses.
+    greenlets: BTreeMap<u64, usize>,
     own: Range<u64>,
     signal: Range<u64>,
     /// Exits from calls whose entry this thread did not see.
     pub unmatched_exits: UnmatchedEvents,
+}
+
+fn fresh_stack(unused: &mut Vec<usize>, suspended: &mut Vec<Vec<Frame>>) -> usize {
+    unused.pop().unwrap_or_else(|| {
+        suspended.push(Vec::new());
+        suspended.len() - 1
+    })
 }
 
 impl Stacks {
@@ -84,6 +95,8 @@ impl Stacks {
             suspended: vec![Vec::new()],
             unused: Vec::new(),
             areas: BTreeMap::new(),
+            greenlet: 0,
+            greenlets: BTreeMap::new(),
             own,
             signal: 0..0,
             unmatched_exits: UnmatchedEvents::default(),
@@ -329,14 +342,27 @@ impl Stacks {
                 _ => _ = self.areas.remove(&key),
             }
         }
-        self.current = area.and_then(|key| self.areas.get_mut(&key)).map_or(OWN_STACK, |area| {
-            *area.stack.get_or_insert_with(|| {
-                self.unused.pop().unwrap_or_else(|| {
-                    self.suspended.push(Vec::new());
-                    self.suspended.len() - 1
-                })
-            })
+        let own = self.greenlets.get(&self.greenlet).copied().unwrap_or(OWN_STACK);
+        self.current = area.and_then(|key| self.areas.get_mut(&key)).map_or(own, |area| {
+            *area.stack.get_or_insert_with(|| fresh_stack(&mut self.unused, &mut self.suspended))
         });
+        self.frames = std::mem::take(&mut self.suspended[self.current]);
+        emit(Step::Switch(self.current as u32));
+    }
+
+    /// Greenlets take turns on the thread's own stack, so addresses cannot tell them apart.
+    /// `has_regions` is about the one that is left.
+    pub fn switch_greenlet(&mut self, next: u64, has_regions: bool, emit: &mut impl FnMut(Step)) {
+        self.switch(None, emit);
+        self.certain = 0..0;
+        let left = std::mem::replace(&mut self.greenlet, next);
+        if !has_regions && self.frames.is_empty() {
+            self.unused.extend(self.greenlets.remove(&left));
+        }
+        self.suspended[self.current] = std::mem::take(&mut self.frames);
+        let fresh = || fresh_stack(&mut self.unused, &mut self.suspended);
+        self.current =
+            if next == 0 { OWN_STACK } else { *self.greenlets.entry(next).or_insert_with(fresh) };
         self.frames = std::mem::take(&mut self.suspended[self.current]);
         emit(Step::Switch(self.current as u32));
     }

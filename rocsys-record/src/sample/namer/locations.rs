@@ -7,6 +7,7 @@ use rocsys_symbols::{Image, PerfMap};
 use rustc_hash::FxHashMap;
 
 use crate::instrument::is_c_library;
+use crate::python::Callee;
 use crate::sample::modules::Module;
 use crate::sample::unwind::Frame;
 
@@ -19,8 +20,8 @@ pub struct Locations {
     numbers: FxHashMap<Frame, u32>,
     /// The code that each process has made, and the numbers of its frames.
     generated: FxHashMap<u32, (PerfMap, FxHashMap<u64, u32>)>,
-    /// By the numbers that the calls have.
-    of_python: FxHashMap<u32, u32>,
+    /// By the id of the function, and the line.
+    of_python: FxHashMap<(u32, u32), u32>,
     /// The name of each location's function.
     functions: Vec<u32>,
     /// Whether functions of one name share a label, as they do upstream.
@@ -52,11 +53,15 @@ impl Locations {
         path.iter().rposition(|&location| self.functions[location as usize] == name)
     }
 
-    pub fn of_python(&mut self, function: u32, label: &str, unwritten: &mut Samples) -> u32 {
-        self.of_python.get(&function).copied().unwrap_or_else(|| {
-            let location = self.labelled(label.into(), unwritten);
+    /// The line may be 0.
+    pub fn of_python(&mut self, callee: &Callee, line: u32, unwritten: &mut Samples) -> u32 {
+        self.of_python.get(&(callee.id, line)).copied().unwrap_or_else(|| {
+            let mut location = self.labelled(callee.label.clone(), unwritten);
+            location.longer_labels.clone_from(&callee.longer_labels);
+            let file = (!callee.file.is_empty()).then(|| self.text(callee.file.clone(), unwritten));
+            (location.frames[0].file, location.frames[0].line) = (file, line);
             let number = self.add(location, unwritten);
-            *self.of_python.entry(function).or_insert(number)
+            *self.of_python.entry((callee.id, line)).or_insert(number)
         })
     }
 

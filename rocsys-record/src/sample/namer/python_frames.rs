@@ -8,9 +8,9 @@ impl Namer {
         if let Some(innermost) = self.locations.last_of_interpreter(path)
             && let calls @ [_, ..] = &self.python.at(ticked.tid, ticked.time_ns)[..]
         {
-            let calls = calls.iter().map(|(number, label)| {
-                self.locations.of_python(*number, label, &mut self.unwritten)
-            });
+            let calls = calls
+                .iter()
+                .map(|calls| self.locations.of_python(&calls.callee, 0, &mut self.unwritten));
             path.splice(..=innermost, calls);
         }
     }

@@ -1,0 +1,35 @@
+"""Runs scripts under `rocsys python`, with each kind of interpreter."""
+
+from pathlib import Path
+
+import pytest
+from gpus import installed
+from harness import PROGRAMS, ROOT, instrument
+
+SCRIPTS = PROGRAMS / "python"
+DEBIANS = Path("/usr/bin/python3")
+OWN_FILES = ["-MR", str(SCRIPTS)]
+
+
+@pytest.fixture(params=["3.9", "debian", "3.11", "3.15"])
+def python(request, monkeypatch):
+    """Debian's 3.11.2 is stripped, and would inline `__getitem__` in spite of an evaluator."""
+    path = (
+        DEBIANS
+        if request.param == "debian"
+        else installed(ROOT / ".pythons" / request.param) / "bin/python"
+    )
+    monkeypatch.setenv("ROCSYS_PYTHON_EXE", str(path))
+    return path
+
+
+@pytest.fixture
+def debians_by_default(monkeypatch):
+    monkeypatch.setenv("ROCSYS_PYTHON_EXE", str(DEBIANS))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+
+
+def profile(script, *arguments, flags=(), status=0, **options):
+    profiled = instrument(SCRIPTS / script, *arguments, flags=flags, verb="python", **options)
+    assert (profiled.status, profiled.summary["losses"]) == (status, {}), profiled.stderr
+    return profiled

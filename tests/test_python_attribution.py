@@ -1,0 +1,94 @@
+"""Under `rocsys python`, time goes to the function, the line or the coroutine that spent it."""
+
+import json
+
+import pytest
+from harness import ROCSYS, output_of, tree
+from pytest import approx  # noqa: PT013
+from pythons import OWN_FILES, profile
+from sampling import about, stacks, within
+
+pytest_plugins = ["pythons"]
+pytestmark = pytest.mark.usefixtures("debians_by_default")
+
+
+def totals_of(outputs):
+    return {row["name"]: row for row in outputs.summary["totals"]}
+
+
+def test_the_top_level_a_lambda_and_a_generator_expression_have_their_own_time(python):
+    profiled = profile("toplevel.py")
+    totals = totals_of(profiled)
+    own = [totals[name]["self_ns"] / 1e9 for name in ("<module>", "<lambda>", "<genexpr>")]
+    expected = [float(word) for word in profiled.stdout.split()]
+    assert own == approx(expected, abs=0.05 * sum(expected))
+
+
+def test_functions_of_one_name_have_rows_of_their_own(python):
+    assert profile("samename.py", flags=["-MR", "samename|plain|<string>"]).totals.items() >= {
+        # The worker's call has the same label, though it has no namesake there.
+        ("Mesh.update", 2),
+        ("Solver.update", 2),
+        ("<lambda> (samename.py:42)", 3),
+        ("<lambda> (samename.py:42#2)", 4),
+        ("fib (samename.py)", 5),
+        ("fib (plain.py)", 1),
+        ("alone", 6),
+        ("assemble (samename.py)", 7),
+        ("assemble", 1),
+        ("Point.__init__", 8),
+        ("Edge.__init__", 9),
+        ("<module> (samename.py)", 1),
+        ("<module> (plain.py)", 1),
+    }
+
+
+def test_upstreams_names_keep_upstreams_labels():
+    totals = profile("samename.py", flags=["--defaults", "rocprofsys", *OWN_FILES]).totals
+    assert (totals["update"], totals["fib"]) == (4, 6)
+
+
+@pytest.mark.parametrize("python", ["3.11"], indirect=True)
+def test_each_greenlet_has_its_own_calls(python, perf):
+    profiled = profile("greenlets.py", flags=["-S", "-R", "_task|crunch|forgotten|pair"])
+    assert profiled.profile_calls() == tree("""
+        pthread_create 1
+        pair 2
+        idle_task 2
+        busy_task 2
+          crunch 2
+        forgotten 2000
+    """)
+    assert profiled.summary["calls"]["unfinished"] == 0
+    totals, seconds = totals_of(profiled), sum(map(float, profiled.stdout.split()))
+    assert totals["busy_task"]["total_ns"] / 1e9 == about(seconds)
+    assert totals["idle_task"]["total_ns"] / 1e9 < 0.1 * seconds
+    running = stacks(profiled)
+    assert within(running, "busy_task", "crunch") == about(0.2)
+    assert within(running, "idle_task", "crunch") == 0
+
+
+@pytest.mark.parametrize("flags", [[], ["--trace-c"]], ids=str)
+def test_coroutines_have_their_latency_however_they_end(python, flags):
+    profiled = profile("aio.py", flags=flags)
+    rows = {row["LABEL"].split()[-1]: row for row in profiled.rows("coroutine_latency")}
+    for name, seconds in json.loads(profiled.stdout).items():
+        assert (int(rows[name]["COUNT"]), float(rows[name]["SUM"])) == (3, about(seconds))
+    report = output_of(ROCSYS, "report", "--component", "coroutine_latency", profiled.directory)
+    assert "slow_query" in report
+
+
+@pytest.mark.parametrize("flags", [[], ["-b"]], ids=str)
+def test_a_block_does_not_cover_what_runs_while_its_coroutine_waits(python, flags):
+    profiled = profile("spanning.py", flags=[*flags, "-R", "side$|hidden"])
+    expected = tree("""
+        request 4
+          inside 2
+          managed 2
+            inside 1
+        item 3
+        consumer 2
+    """)
+    if not flags:
+        expected += tree("outside 4") + tree("consumer 0\n  outside 2")
+    assert profiled.profile_calls() == expected
