@@ -112,7 +112,7 @@ def test_namesakes_in_two_programs_are_short_in_the_files_of_each():
     objects = list(units(".o", "-c"))
     for name, flags in [("a", []), ("b", ["-O0"])]:
         build("names/caller.c", *objects, *flags, name=name)
-    traced = trace("sh", "-c", "./a; ./b; true")
+    traced = trace("sh", "-c", "uname; ./a; ./b; true")
     assert [traced.totals[it] for it in ["main", "main [b]", "first", "first [b]"]] == [1] * 4
     (b,) = [it for it in traced.processes if it.command == ["./b"]]
     assert b.profile_calls()["main", "second", "helper [second.c]"] == 2

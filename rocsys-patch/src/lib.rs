@@ -31,7 +31,8 @@ pub use elf::{
 pub use link::{Linked, Linker};
 pub use names::{
     CoveragePoint, DebugInfo, Description, DwarfSlice, FunctionSymbol, Label, LabelParts, Labels,
-    SymbolSource, load_dwarf, nameless_label, nameless_stem, plain as plain_name,
+    SymbolSource, full as full_name, load_dwarf, nameless_label, nameless_stem,
+    plain as plain_name,
 };
 pub use plan::{Function, Granularity, Options, Plan, Site, SiteKind};
 pub use reason::Reason;

@@ -122,6 +122,11 @@ impl Instrumentation {
         found.map(decide).collect()
     }
 
+    /// Whether functions of one name share a label, as they do upstream.
+    pub(crate) fn merges_namesakes(&self) -> bool {
+        self.settings.defaults.are_upstreams()
+    }
+
     /// The top key of its lists.
     pub(crate) fn key(&self) -> &'static str {
         self.settings.defaults.key()

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::records::{RUNTIME_CALLS, Renamer, separate_for_totals};
 
-/// Files that only start a program or serve it, by how their names start.
+/// Files that only start a program or serve it, by their names up to any dot.
 #[rustfmt::skip]
 const SERVANTS: &[&str] = &[
     "sh", "dash", "bash", "zsh", "ksh", "csh", "tcsh", "busybox", "env", "timeout", "time", "nice",
@@ -91,6 +91,7 @@ struct Function {
 /// The functions of a rank, for the other ranks.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Census {
+    main_program: Option<u32>,
     origins: Vec<Origin>,
     /// The label of each, its origin, and its final label if that is longer.
     functions: Vec<(String, u32, Option<String>)>,
@@ -103,7 +104,7 @@ pub struct Census {
 pub struct Namesakes {
     origins: Vec<Origin>,
     origin_by_key: FxHashMap<String, u32>,
-    /// The first program that does more than start another.
+    /// The program that the run is about, once that is known.
     main_program: Option<u32>,
     functions: Vec<Function>,
     numbers: FxHashMap<(Arc<str>, u32), u32>,
@@ -122,9 +123,6 @@ impl Namesakes {
             self.origin_by_key.entry(key.into()).or_insert(number);
         }
         if known.is_none() {
-            if origin.is_program() && !origin.is_servant() {
-                self.main_program.get_or_insert(number);
-            }
             self.origins.push(origin);
         }
         number
@@ -179,6 +177,22 @@ impl Namesakes {
         let function = &self.functions[number as usize];
         let is_script = matches!(self.origin(number), Origin::Script(_));
         function.is_traced && self.regions.get(&function.label).is_some_and(|&it| it || is_script)
+    }
+
+    /// Takes the first program that does more than start another, or help a script for a moment.
+    /// `durations` gives about how long the code of each origin was on a stack.
+    fn choose_main_program(&mut self, durations: impl FnOnce(&Self) -> FxHashMap<u32, f64>) {
+        const LEAST_SHARE: f64 = 0.2;
+        let programs =
+            (0..).zip(&self.origins).filter(|it| it.1.is_program() && !it.1.is_servant());
+        let mut programs = Vec::from_iter(programs.map(|(number, _)| number));
+        if programs.len() > 1 && self.main_program.is_none() {
+            let durations = durations(self);
+            let of = |program: &u32| durations.get(program).copied().unwrap_or(0.0);
+            let longest = programs.iter().map(of).fold(0.0, f64::max);
+            programs.retain(|program| of(program) >= LEAST_SHARE * longest);
+        }
+        self.main_program = self.main_program.or(programs.first().copied());
     }
 
     /// The function with the least keeps the short label, if no other has as little.
@@ -255,6 +269,7 @@ impl Namesakes {
         let yielding = (0..self.functions.len() as u32).filter(|&it| self.yields_to_region(it));
         let reserved = yielding.map(|it| &self.functions[it as usize].label);
         Census {
+            main_program: self.main_program,
             origins: self.origins.clone(),
             functions: self.functions.iter().map(describe).collect(),
             reserved: reserved.map(|label| (label.to_string(), self.regions[label])).collect(),
@@ -264,6 +279,8 @@ impl Namesakes {
     /// Takes in the functions of a rank. Gives each one's number, and its longer label in that rank.
     pub fn add_census(&mut self, census: Census) -> Vec<(u32, Option<String>)> {
         let origins = Vec::from_iter(census.origins.into_iter().map(|it| self.add_origin(it)));
+        let main_program = census.main_program.and_then(|it| origins.get(it as usize).copied());
+        self.main_program = self.main_program.or(main_program);
         self.regions
             .extend(census.reserved.into_iter().map(|(label, is_call)| (label.into(), is_call)));
         let add = |(label, origin, shown): (String, u32, _)| {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rocsys_format::recording::{Function, Functions, Module, Samples};
+use rustc_hash::FxHashMap;
 
 use super::texts::Texts;
 use super::{Namesakes, Origin};
@@ -125,6 +126,23 @@ impl Renamer {
 
     /// Gives the final labels, once the recording has been read.
     pub fn settle(&mut self, replay: &mut Replay, sampled: &mut Sampled) {
+        self.namesakes.choose_main_program(|namesakes| {
+            let mut durations = self.sampled.durations(sampled);
+            let profile = &replay.outputs.profile;
+            let origins = profile.known.iter().zip(&self.traced).filter_map(|(known, number)| {
+                Some((known.label, namesakes.functions[(*number)? as usize].origin))
+            });
+            let origins = FxHashMap::from_iter(origins);
+            let calls =
+                profile.threads.values().flat_map(|root| profile.tree.walk(root.node).skip(1));
+            for (node, _) in calls {
+                if let Some(&origin) = origins.get(&profile.tree.label(node)) {
+                    let longest = durations.entry(origin).or_default();
+                    *longest = longest.max(profile.tree[node].inclusive.sum());
+                }
+            }
+            durations
+        });
         self.namesakes.settle();
         self.label_calls(0, &mut replay.outputs.profile);
         self.sampled.settle(&self.namesakes, sampled);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rocsys_format::recording::Samples;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Namesakes, Origin};
 use crate::sampled::Sampled;
@@ -51,6 +51,23 @@ impl Texts {
                 frame.file = frame.file.map(|file| renumber(file, None));
             }
         }
+    }
+
+    /// For how long the code of each origin was on the stack of a running thread.
+    pub fn durations(&self, sampled: &Sampled) -> FxHashMap<u32, f64> {
+        let mut durations = FxHashMap::default();
+        for (key, tally) in
+            sampled.tallies().into_iter().filter(|it| sampled.tells_of_running(it.0))
+        {
+            let locations = sampled.locations_of(key.stack);
+            let modules = locations.filter_map(|it| sampled.locations[it as usize].module);
+            for &origin in
+                FxHashSet::from_iter(modules.filter_map(|it| self.origins.get(it as usize)))
+            {
+                *durations.entry(origin).or_default() += tally.ns as f64;
+            }
+        }
+        durations
     }
 
     /// Gives the functions their final labels. One that has no row must not pass for a namesake.
