@@ -13,7 +13,8 @@ ALL = {
     "main",
     "shapes::Square::area",
     "shapes::Square::length",
-    "overloaded",
+    "overloaded(int)",
+    "overloaded(double)",
     'operator""_kg',
     "local_function",
     "weak_function",
@@ -34,7 +35,7 @@ def catalogue():
     [
         ("", ALL),
         ("-R ^shapes:: large", {"shapes::Square::area", "shapes::Square::length", "large"}),
-        ("-R overloaded -R main -E main", {"overloaded"}),
+        ("-R overloaded -R main -E main", {"overloaded(int)", "overloaded(double)"}),
         ("-R _Z5largePVi", {"large"}),
         ("-E _function$ -E ^shapes", {n for n in ALL if not re.search("_function|shapes", n)}),
         ("-i 100", {"large"}),
@@ -54,7 +55,7 @@ def catalogue():
 def test_selection(catalogue, flags, expected):
     traced = trace(catalogue, flags=flags.split())
     assert set(traced.totals) == expected
-    assert {entry["function"] for entry in traced.listed("instrumented")} == expected
+    assert {it["signature"]["signature"] for it in traced.listed("instrumented")} == expected
     patched = len(traced.listed("instrumented"))
     assert traced.summary["functions"] == {"selected": patched, "patched": patched}
 
@@ -73,8 +74,7 @@ def test_selection_by_binary(flags, expected):
     assert set(trace(program, flags=flags.split()).totals) == expected
 
 
-def test_overloads_merge_unless_labels_tell_them_apart(catalogue):
-    assert trace(catalogue).calls()["main", "overloaded"] == 2
+def test_overloads_have_their_parameters_once(catalogue):
     labelled = trace(catalogue, flags=["-R", "overloaded", "--label", "args"])
     assert labelled.calls() == {("overloaded(int)",): 1, ("overloaded(double)",): 1}
 

@@ -312,9 +312,8 @@ impl Sink {
             };
             let mut label = match category {
                 Category::PYTHON => of_python.as_ref()?.label().into(),
-                // AMD's names are those of the kernels' descriptors.
                 Category::DEVICE_HIP | Category::DEVICE_CUDA => {
-                    rocsys_patch::plain_name(text.strip_suffix(b".kd").unwrap_or(&text))
+                    naming.places.of_kernel(&text, &self.installer)
                 }
                 _ => String::from_utf8_lossy(&text).into_owned(),
             };
