@@ -195,7 +195,9 @@ class Outputs:
 
     @property
     def totals(self):
-        return Counter({row["name"]: row["calls"] for row in self.summary["totals"]})
+        """The calls of each function and region. The row of rocsys's own time has none."""
+        rows = [row for row in self.summary["totals"] if row["name"] != "[rocsys]"]
+        return Counter({row["name"]: row["calls"] for row in rows})
 
     @property
     def values(self):
