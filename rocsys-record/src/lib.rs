@@ -27,6 +27,7 @@ mod runtimes;
 mod sample;
 mod serve;
 mod sys;
+mod thread_numbers;
 mod workers;
 
 use std::io;

@@ -23,6 +23,7 @@ mod pass;
 mod polled;
 mod profile;
 mod recording;
+mod renumbering;
 mod replay;
 mod report;
 mod sampled;

@@ -10,10 +10,11 @@ use rocsys_format::recording::{self, End, Metrics, Record, Samples, Tally};
 use crate::coverage::Covered;
 use crate::index::{Indexer, Shortcuts};
 use crate::polled::Polled;
+use crate::renumbering::Renumbering;
 use crate::replay::{Profile, Replay, Restorer, Tail};
 use crate::sampled::Sampled;
 use crate::shares::CallShares;
-use crate::summary::Slices;
+use crate::summary::{LossesIn, Slices};
 use crate::timeline::{Filter, Observed, Placement, Timeline};
 use crate::{Recording, Summary, flight};
 
@@ -34,6 +35,7 @@ pub struct Pass {
     pub covered: Covered,
     pub indexer: Option<Indexer>,
     pub shortcuts: Shortcuts,
+    renumbering: Renumbering,
     timeline: Option<io::Result<Timeline>>,
     /// The timeline is given up if there are more calls than this.
     pub max_calls: u64,
@@ -77,6 +79,7 @@ impl Pass {
             covered: Covered::default(),
             indexer: None,
             shortcuts: Shortcuts::default(),
+            renumbering: Renumbering::of(&recording),
             recording,
             max_calls: u64::MAX,
             tally: Tally::default(),
@@ -142,6 +145,7 @@ impl Pass {
 
     fn add_samples(&mut self, mut samples: Samples) -> Result<(), recording::Error> {
         self.recording.renamer.rename_samples(&mut samples);
+        self.renumbering.apply(&mut samples.threads);
         self.write(|_, timeline| Observed::name(timeline, &samples.processes, &samples.threads));
         let spans = self.sampled.add(samples)?;
         self.replay.add_samples(&self.sampled, &spans);
@@ -303,6 +307,8 @@ impl Pass {
         );
         summary.coverage = self.covered.summary_lines();
         summary.add_observed(&self.sampled, &self.polled, &self.replay.outputs.profile.programs);
+        summary.add_overhead(&self.replay.outputs.profile, &self.sampled, self.tally.sample_ns);
+        summary.losses_in = LossesIn::of(self);
         summary
     }
 }

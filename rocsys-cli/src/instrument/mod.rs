@@ -134,7 +134,8 @@ pub fn launch(
 
     // Only the loader knows which libraries a program gets, so even a simulation starts it.
     let is_alone = simulates && matches!(program.kind, Kind::Library | Kind::Static);
-    let launch = || program.check_preloadable().and_then(|()| Held::launch(program, settings));
+    let launch =
+        || program.check_preloadable().and_then(|()| Held::launch_to_patch(program, settings));
     let mut held = (!is_alone).then(launch).transpose()?;
     let alone = [LoadedModule::unloaded(&program.path)];
     let progress = Progress::new(settings);

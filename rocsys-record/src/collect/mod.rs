@@ -30,7 +30,9 @@ use rocsys_format::ring::Control;
 pub use clock::Clock;
 pub use finish::Outcome;
 pub use output::{Output, Retention};
-pub use overhead::{AuxiliarySampler, COUNTED_CALL_PS, Costs, Governor, Limit};
+pub use overhead::{
+    AuxiliarySampler, COUNTED_CALL_PS, Costs, Governor, Limit, measure_sample, prepare_standby,
+};
 pub use policy::Policy;
 pub use sink::Sink;
 
@@ -100,6 +102,7 @@ impl Collector {
                 &subject,
                 observers.installer.clone(),
                 control.clone(),
+                observers.sampler.as_ref().map(Sampler::thread_numbers),
                 start_ns,
             ),
             usages: Usages::new(matches!(subject, Subject::Attached(_)), start_ns),
@@ -215,7 +218,7 @@ impl Collector {
             stalled_ns: self.control.stalled_ns.load(Relaxed),
             threads: if has_threads { self.usages.all() } else { Vec::new() },
             concerned: self.sweep.sink.output.concerned(),
-            ..Tally::default()
+            sample_ns: self.sweep.sink.output.sample_ns(),
         }
     }
 

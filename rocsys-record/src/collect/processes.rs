@@ -13,6 +13,7 @@ use crate::instrument::{Image, Installer, Launched};
 use crate::launch::Subject;
 use crate::procfs;
 use crate::sys::Shared;
+use crate::thread_numbers::{Asker, ThreadNumbers};
 
 /// An image without a process is kept this long, for a child that has yet to show itself.
 const IDLE_NS: u64 = 1_000_000_000;
@@ -49,6 +50,8 @@ pub struct Processes {
     subjects_pid: Option<u32>,
     programs: u32,
     threads: u32,
+    /// Those that the samples have. Without samples, threads are numbered as they come.
+    thread_numbers: Option<ThreadNumbers>,
     /// Since when each image has had no process.
     idle: FxHashMap<u32, u64>,
     pub start_ns: u64,
@@ -64,6 +67,7 @@ impl Processes {
         subject: &Subject,
         installer: Arc<Installer>,
         control: Arc<Shared<Control>>,
+        thread_numbers: Option<ThreadNumbers>,
         start_ns: u64,
     ) -> Self {
         let (all, latest, idle) = Default::default();
@@ -75,6 +79,7 @@ impl Processes {
             subjects_pid: Some(subject.pid()).filter(|_| !matches!(subject, Subject::Attached(_))),
             programs: 0,
             threads: 0,
+            thread_numbers,
             idle,
             start_ns,
             end_ns: None,
@@ -109,7 +114,11 @@ impl Processes {
         let is_first =
             if was_running { owner.tid == identity.pid } else { process.threads_seen == 0 };
         process.threads_seen += u32::from(!was_running || !is_first);
-        let own_number = if is_first { 0 } else { process.threads_seen - u32::from(!was_running) };
+        let own_number = match &self.thread_numbers {
+            _ if is_first => 0,
+            Some(numbers) => numbers.of(identity.pid, owner.tid, Asker::Tracer),
+            None => process.threads_seen - u32::from(!was_running),
+        };
         let is_main = is_first && process.program == 0;
         self.threads += u32::from(!is_main);
         Seat {

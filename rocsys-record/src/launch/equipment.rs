@@ -22,6 +22,7 @@ pub struct Equipment {
     pub preloads: Preloads,
     pub preload_paths: Vec<PathBuf>,
     pub sampler: Option<Prepared>,
+    pub standby: Option<Prepared>,
     pub lab: Option<Lab>,
     pub requests: Arc<Requests>,
     /// As [`Program::relaunch`](crate::Program::relaunch).
@@ -54,6 +55,7 @@ impl Equipment {
             preloads,
             preload_paths,
             sampler,
+            standby: None,
             lab: None,
             requests,
             relaunch: Vec::new(),

@@ -44,10 +44,11 @@ use self::spawn::{Gate, WithGuest};
 use self::start::Installed;
 use crate::attach::{Attaching, Attachment};
 use crate::causal::Lab;
+use crate::collect::prepare_standby;
 use crate::instrument::Launched;
 use crate::job::Rank;
 use crate::measures::Measures;
-use crate::sample::Sampler;
+use crate::sample::{Prepared, Sampler};
 use crate::{Error, LoadedModule, Program, monitor, procfs};
 
 const LIMITS: &str = "raise the limits on file size and open files (ulimit -f, ulimit -n)";
@@ -84,6 +85,8 @@ pub struct Held {
     equipment: Equipment,
     settings: Settings,
     sampler: Option<Sampler>,
+    /// Takes samples for the functions that come to be counted, where perf is refused.
+    standby: Option<Sampler>,
     polling: Option<monitor::Plan>,
     installed: Option<Installed>,
     modules: Vec<LoadedModule>,
@@ -97,6 +100,15 @@ impl Held {
     /// Starts a program, and holds it before its first instruction. Must be called before this
     /// process starts any thread, since it takes over its signals.
     pub fn launch(program: &Program, settings: &Settings) -> Result<Self, Error> {
+        Self::launch_for(program, settings, false)
+    }
+
+    /// As [`Held::launch`], for a program whose functions will be patched.
+    pub fn launch_to_patch(program: &Program, settings: &Settings) -> Result<Self, Error> {
+        Self::launch_for(program, settings, true)
+    }
+
+    fn launch_for(program: &Program, settings: &Settings, patches: bool) -> Result<Self, Error> {
         let has_guest = program.obstacle.is_none() || !settings.use_sampling;
         if has_guest {
             program.check_preloadable()?
@@ -117,6 +129,14 @@ impl Held {
         match &mut equipment.sampler {
             Some(sampler) if has_guest => timer = sampler.preload().map_err(no_proc)?,
             Some(sampler) => sampler.do_without_library(),
+            None if patches && timer.is_none() => {
+                equipment.standby = prepare_standby(settings);
+                timer = equipment
+                    .standby
+                    .as_ref()
+                    .map_or(Ok(None), Prepared::preload)
+                    .map_err(no_proc)?;
+            }
             None => {}
         }
         let cannot_run = |source| Error::CannotRun { path: program.path.clone(), source };
@@ -204,6 +224,7 @@ impl Held {
             Launched::new(subject.pid(), 0, command, equipment.title.as_deref());
         let warnings = equipment.sampler.as_ref().map_or(Vec::new(), |it| it.warnings.clone());
         let main = SampledProcess { pid, command: command.clone(), name: name.clone() };
+        let standby = equipment.standby.take().and_then(|it| it.begin_auxiliary(main.clone()).ok());
         let sampler =
             equipment.sampler.take().map(|it| it.begin(main)).transpose().map_err(no_thread)?;
 
@@ -229,6 +250,7 @@ impl Held {
             equipment,
             settings,
             sampler,
+            standby,
             polling,
             installed,
             modules,

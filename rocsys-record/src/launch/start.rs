@@ -13,7 +13,7 @@ use rocsys_format::recording::Process;
 use super::{Equipment, Held, Hold, Subject, descriptors, no_thread};
 use crate::collect::{
     AuxiliarySampler, COUNTED_CALL_PS, Collector, Costs, Governor, Limit, Observers, Output,
-    Retention, Sink, Sweep,
+    Retention, Sink, Sweep, measure_sample,
 };
 use crate::instrument::{Image, Installer, Launched, Occasion, Stubs};
 use crate::sample::Sampler;
@@ -94,7 +94,16 @@ impl Held {
         let timed_call_ps = costs.call_ps();
         let limit = self.limit(timed_call_ps);
         let Self {
-            mut subject, hold, equipment, settings, sampler, polling, process, modules, ..
+            mut subject,
+            hold,
+            equipment,
+            settings,
+            sampler,
+            standby,
+            polling,
+            process,
+            modules,
+            ..
         } = self;
         let Equipment { mut policy, mut clock, memory, preloads, requests, .. } = equipment;
         let (pid, is_attached) = (process.pid, process.was_attached);
@@ -149,13 +158,16 @@ impl Held {
             _ => {}
         }
         subject.release();
+        if let Some(sampler) = &sampler {
+            measure_sample(sampler.uses_perf(), &output);
+        }
         let living = sampler.as_ref().map(Sampler::living);
         let monitor = polling.map(|plan| plan.start(pid, living, start_ns, output));
         if !settings.cout_output {
             descriptors::let_go_except(&[STDERR_FILENO]);
         }
         let sweep = Sweep { memory, clock, policy, sink, words };
-        let auxiliary = AuxiliarySampler::new(sampler.is_none(), None);
+        let auxiliary = AuxiliarySampler::new(&settings, standby);
         let governor = limit.map(|limit| Governor::new(limit, installer.clone(), auxiliary));
         let observers =
             Observers { sampler, monitor, server, installer, requests, _preloads: preloads };

@@ -9,6 +9,7 @@ use rocsys_hw::sampling::{Event, Pace};
 
 use super::pacing::detuned;
 use crate::Error;
+use crate::thread_numbers::ThreadNumbers;
 
 pub struct Trigger {
     pub kind: TriggerKind,
@@ -105,6 +106,8 @@ pub struct Plan {
     pub keeps_internal: bool,
     /// Whether different functions of one name share a label, as upstream's do.
     pub merges_namesakes: bool,
+    /// The numbers by which the triggers choose threads.
+    pub thread_numbers: ThreadNumbers,
     is_real_time: bool,
     pub warnings: Vec<String>,
 }
@@ -153,6 +156,7 @@ impl Plan {
             duration_ns: settings.sampling_duration.nanoseconds(),
             keeps_internal: settings.sampling_keep_internal,
             merges_namesakes: settings.defaults.are_upstreams(),
+            thread_numbers: ThreadNumbers::default(),
             is_real_time: settings.sampling_realtime,
             warnings,
         })

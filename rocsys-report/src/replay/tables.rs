@@ -11,6 +11,8 @@ use crate::components::Source;
 
 /// Upstream's name for the root of every thread but the first.
 const THREAD_ROOT: &str = "start_thread";
+/// Holds the counted calls of the functions that have several paths.
+const ANY_CALLER: &str = "[any caller]";
 
 fn overhead_row(thread: u32, depth: usize, ns: u64) -> Row {
     let mut cell = Cell::default();
@@ -74,9 +76,13 @@ impl Profile {
                 0 => self.programs[id.program].record.name.as_str().into(),
                 _ => thread_root.clone(),
             };
-            let row = |depth: usize, label: u32, cells: &[Cell]| {
-                let label = if depth == 0 { &root_label } else { &self.labels[label as usize] };
-                Row::new(id.number, depth - usize::from(!has_roots), label.clone(), cells)
+            let row = |depth: usize, label: Option<u32>, cells: &[Cell]| {
+                let label = match label {
+                    _ if depth == 0 => root_label.clone(),
+                    Some(label) => self.labels[label as usize].clone(),
+                    None => ANY_CALLER.into(),
+                };
+                Row::new(id.number, depth - usize::from(!has_roots), label, cells)
             };
             let skipped = usize::from(!has_roots);
             if source == Source::Clock && !root.estimated.is_empty() {
@@ -87,7 +93,7 @@ impl Profile {
             } else {
                 let nodes = self.tree.walk(root.node).skip(skipped);
                 rows.extend(
-                    nodes.map(|(node, depth)| row(depth, self.tree.label(node), cells(node))),
+                    nodes.map(|(node, depth)| row(depth, Some(self.tree.label(node)), cells(node))),
                 );
                 rows.extend(
                     root.counted

@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 
 use super::gpu::Gpu;
 use super::hot_spots::HotSpots;
+use super::losses::LossesIn;
 use super::memory::Spaces;
+use super::overhead::Overhead;
 use super::ranks::Rank;
 use super::totals::Totals;
 use super::waiting::{Waiting, starts_or_ends_mpi};
@@ -34,6 +36,8 @@ pub struct Figures {
     pub(super) stalled_ns: u64,
     pub(super) calls_for_timeline: u64,
     pub(super) losses: BTreeMap<String, u64>,
+    pub(super) losses_in: LossesIn,
+    pub(super) overhead: Overhead,
     pub(super) notes: Vec<String>,
     pub(super) coverage: Vec<String>,
     /// The number of its files.
@@ -119,6 +123,8 @@ impl Summary {
             stalled_ns: self.stalled_ns,
             calls_for_timeline: self.calls_for_timeline,
             losses: self.losses,
+            losses_in: self.losses_in,
+            overhead: self.overhead,
             coverage: self.coverage,
             files: self.files.len(),
         }

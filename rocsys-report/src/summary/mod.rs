@@ -5,6 +5,7 @@ mod figures;
 mod gpu;
 mod hot_spots;
 mod hot_spots_text;
+mod losses;
 mod memory;
 mod notes;
 mod overhead;
@@ -34,6 +35,7 @@ use self::devices::Devices;
 pub(crate) use self::figures::Figures;
 use self::gpu::Gpu;
 use self::hot_spots::HotSpots;
+pub(crate) use self::losses::LossesIn;
 use self::memory::Spaces;
 use self::overhead::Overhead;
 pub(crate) use self::overview::Overview;
@@ -136,6 +138,7 @@ pub struct Summary {
     functions: Vec<Totals>,
     end: Option<End>,
     losses: BTreeMap<String, u64>,
+    pub(crate) losses_in: LossesIn,
     damage: Option<String>,
     duration_ns: u64,
     /// The spans of all threads together.
@@ -193,10 +196,8 @@ impl Summary {
         summary
             .further_notes
             .extend(processes::merged_threads(profile).into_iter().chain(Gpu::notes(profile)));
+        summary.further_notes.extend(profile.counting_notes());
         summary.add_totals(profile, shares);
-        let counted = summary.functions.iter().filter_map(|it| it.counted_calls).count() as u64;
-        summary.overhead =
-            Overhead::of(&summary.process, &summary.tallies, counted, summary.thread_ns);
         summary
     }
 
@@ -320,6 +321,7 @@ impl Summary {
             "timeline_from_ns": self.tail.map(|tail| tail.from_ns.saturating_sub(process.start_ns)),
             "stalled_ns": self.stalled_ns,
             "losses": self.losses,
+            "losses_in": self.losses_in,
             "notes": self.notes(),
             "memory_spaces": self.spaces,
             "gpu": self.gpu,

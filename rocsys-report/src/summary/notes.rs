@@ -1,6 +1,5 @@
 //! What a reader must know so as not to misread the outputs.
 
-use rocsys_core::table::COUNTED_NOTE;
 use rocsys_format::recording::past_limit;
 
 use super::terminal::{counted, duration, grouped};
@@ -132,14 +131,15 @@ impl Summary {
             (end.replaced && traces).then(|| "the program called exec, and what it became was not traced; trace that directly".into()),
             (end.had_children && traces).then(|| "the program started other processes, which were not traced".into()),
             (end.late_libraries > 0 && traces).then(|| format!("{late} loaded after the start and not traced")),
-            (self.stalled_ns > self.thread_ns / 100)
-                .then(|| format!("the times include {} of waiting for the collector", duration(self.stalled_ns))),
+            (self.stalled_ns > self.thread_ns / 100).then(|| {
+                let place = if self.process.call_costs.is_empty() { "the times include" } else { "the timeline includes" };
+                format!("{place} {} of waiting for the collector", duration(self.stalled_ns))
+            }),
             (self.tallies.unfinished_regions > 0 && !self.is_capped() && !self.is_snapshot()).then(|| {
                 format!("{} never popped, and ended with the thread", counted(self.tallies.unfinished_regions, "region was", "regions were"))
             }),
             self.emptiness().map(str::to_owned),
             self.thinning_notice(self.slices),
-            (self.tallies.counted > 0).then(|| COUNTED_NOTE.into()),
         ];
         modules
             .chain(notes.into_iter().flatten())

@@ -1,35 +1,67 @@
-//! What tracing cost the program, and the calls that were only counted to keep that low.
+//! What recording cost the program, and the calls that were only counted to keep that low.
 
-use rocsys_format::recording::Process;
-use serde::Serialize;
+use rocsys_format::recording::{Process, TriggerKind};
+use serde::{Deserialize, Serialize};
 
+use super::Summary;
 use super::terminal::{counted, duration};
-use crate::replay::Tallies;
+use crate::replay::Profile;
+use crate::sampled::Sampled;
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Overhead {
     /// `None` if the cost of a call is not known.
     estimated_ns: Option<u64>,
     /// Of the threads' time without it, if that leaves any.
     percent: Option<f64>,
+    /// The part that samples took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sampling_ns: Option<u64>,
+    /// What timing adds to a call of a function.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call_ns: Option<f64>,
     counted_functions: u64,
     counted_calls: u64,
 }
 
+fn sum(values: impl IntoIterator<Item = u64>) -> u64 {
+    values.into_iter().fold(0, u64::saturating_add)
+}
+
+/// The cost of calls that no row `[rocsys]` has. An older recording takes none out of its times.
+fn remaining_ns(process: &Process, profile: &Profile) -> u64 {
+    let unsampled = profile.threads.values().filter(|root| root.estimated.is_empty());
+    let counted = sum(unsampled.flat_map(|root| root.counted.values().copied()));
+    let timed = if process.call_costs.is_empty() { profile.tallies.calls } else { 0 };
+    let ps = timed as f64 * process.timed_call_ps as f64
+        + counted as f64 * process.counted_call_ps as f64;
+    (ps / 1e3) as u64
+}
+
 impl Overhead {
-    pub fn of(
-        process: &Process,
-        tallies: &Tallies,
-        counted_functions: u64,
-        thread_ns: u64,
-    ) -> Self {
-        let Process { timed_call_ps, counted_call_ps, .. } = *process;
-        let ps = tallies.calls as f64 * timed_call_ps as f64
-            + tallies.counted as f64 * counted_call_ps as f64;
-        let estimated_ns = (timed_call_ps > 0 || counted_call_ps > 0).then_some((ps / 1e3) as u64);
-        let share = |ns: u64| 100.0 * ns as f64 / (thread_ns - ns) as f64;
-        let percent = estimated_ns.filter(|&ns| ns < thread_ns).map(share);
-        Self { estimated_ns, percent, counted_functions, counted_calls: tallies.counted }
+    /// `sample_ns` is the cost of one sample.
+    pub fn of(process: &Process, profile: &Profile, sampled: &Sampled, sample_ns: u64) -> Self {
+        // Nothing interrupts a thread that waits.
+        let tallies = sampled.tallies().into_iter();
+        let running = tallies.filter(|&(key, _)| sampled.kind(key) != TriggerKind::Waiting);
+        let samples = sum(running.map(|it| it.1.count).chain([profile.evidence.auxiliary_samples]));
+        let sampling_ns = Some(samples.saturating_mul(sample_ns)).filter(|&ns| ns > 0);
+        let taken_ns = sum(profile.threads.values().map(|root| root.overhead_ns));
+        let parts = [taken_ns, remaining_ns(process, profile), sampling_ns.unwrap_or(0)];
+        let is_known = process.timed_call_ps > 0 || process.counted_call_ps > 0;
+        Self {
+            estimated_ns: is_known.then(|| sum(parts)),
+            sampling_ns,
+            call_ns: (!process.call_costs.is_empty()).then(|| process.timed_call_ps as f64 / 1e3),
+            ..Self::default()
+        }
+    }
+
+    pub fn add_rank(&mut self, other: Self) {
+        let add = |own: Option<u64>, more| own.into_iter().chain(more).reduce(u64::saturating_add);
+        self.estimated_ns = add(self.estimated_ns, other.estimated_ns);
+        self.sampling_ns = add(self.sampling_ns, other.sampling_ns);
+        self.call_ns = self.call_ns.or(other.call_ns);
     }
 
     /// What was only counted, if anything was.
@@ -44,12 +76,39 @@ impl Overhead {
         })
     }
 
-    pub fn line(&self) -> Option<String> {
+    /// Such as `about 1.5% (30.0 ms)`.
+    pub fn cost(&self) -> Option<String> {
         let time = duration(self.estimated_ns?);
-        let cost = match self.percent {
+        Some(match self.percent {
             Some(percent) => format!("about {percent:.1}% ({time})"),
             None => format!("about {time}, which is most of the threads' time"),
-        };
+        })
+    }
+
+    pub fn line(&self) -> Option<String> {
+        let cost = self.cost()?;
         Some(self.counted().into_iter().fold(cost, |cost, counted| format!("{cost}; {counted}")))
+    }
+}
+
+impl Summary {
+    /// For once all functions and samples are there.
+    pub(crate) fn settle_overhead(&mut self) {
+        let Self { overhead, functions, hot_spots, .. } = self;
+        overhead.counted_calls = self.tallies.counted;
+        overhead.counted_functions =
+            functions.iter().filter_map(|it| it.counted_calls).count() as u64;
+        let Some(estimated_ns) = overhead.estimated_ns else { return };
+        // The whole of the calls' shares lacks the row `[rocsys]` already.
+        let taken_ns = sum(functions.iter().filter(|it| it.is_overhead()).map(|it| it.self_ns));
+        let running_ns = hot_spots.iter().filter(|it| it.event.is_none()).map(|it| it.running);
+        let all_ns = sum([self.shares.whole, taken_ns]).max(sum(running_ns));
+        overhead.percent = (estimated_ns < all_ns)
+            .then(|| 100.0 * estimated_ns as f64 / (all_ns - estimated_ns) as f64);
+    }
+
+    pub(crate) fn add_overhead(&mut self, profile: &Profile, sampled: &Sampled, sample_ns: u64) {
+        self.overhead = Overhead::of(&self.process, profile, sampled, sample_ns);
+        self.settle_overhead();
     }
 }

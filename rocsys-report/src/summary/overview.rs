@@ -47,6 +47,7 @@ impl Summary {
             ("Timed calls", count(self.tallies.calls)),
             ("Counted calls", count(self.tallies.counted)),
             ("Samples", count(self.hot_spots.as_ref().map_or(0, |it| it.count))),
+            ("Overhead", self.overhead.cost()),
             ("Lost", self.losses.is_empty().then(|| "nothing".into())),
             ("Host", info("HOSTNAME")),
             (

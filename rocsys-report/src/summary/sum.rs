@@ -9,7 +9,6 @@ use rustc_hash::FxHashMap;
 use super::Summary;
 use super::figures::Figures;
 use super::hot_spots::{Function, HotSpots, Line, Wait};
-use super::overhead::Overhead;
 use super::ranks::{Imbalance, Job, Messages, listed};
 use super::spread::{Spread, Spreads, Who};
 use super::totals::Totals;
@@ -91,6 +90,8 @@ impl Sum {
             .losses
             .into_iter()
             .for_each(|(cause, count)| add(summary.losses.entry(cause).or_default(), count));
+        summary.losses_in.add_rank(figures.losses_in);
+        summary.overhead.add_rank(figures.overhead);
         summary.shares.add(figures.shares);
         summary.waiting.add_rank(figures.waiting);
         summary.spaces.add_rank(figures.spaces);
@@ -256,9 +257,7 @@ impl Sum {
             }
         }));
         summary.waiting.blame(whole.waits);
-        let counted = summary.functions.iter().filter_map(|it| it.counted_calls).count() as u64;
-        summary.overhead =
-            Overhead::of(&summary.process, &summary.tallies, counted, summary.thread_ns);
+        summary.settle_overhead();
         if !whole.missing.is_empty() {
             summary.losses.insert("ranks-missing".into(), whole.missing.len() as u64);
         }

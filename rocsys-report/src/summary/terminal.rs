@@ -241,7 +241,7 @@ impl Summary {
 
     /// What is missing from the recording, if anything is.
     pub fn losses(&self) -> Option<String> {
-        (!self.losses.is_empty()).then(|| by_cause(&self.losses))
+        (!self.losses.is_empty()).then(|| self.losses_in.describe(&self.losses))
     }
 
     fn largest(&self, order: By) -> Vec<&Totals> {
@@ -384,8 +384,7 @@ impl Display for Summary {
         if self.is_instrumented() {
             write!(output, "{}", Counts::of(&self.process.modules))?;
         }
-        let overhead =
-            self.overhead.line().filter(|_| self.is_instrumented() && !self.functions.is_empty());
+        let overhead = self.overhead.line();
         overhead.iter().try_for_each(|line| writeln!(output, "Overhead  {line}"))?;
         self.coverage.iter().try_for_each(|line| writeln!(output, "Coverage  {line}"))?;
         writeln!(output, "Lost      {}", self.losses().as_deref().unwrap_or("nothing"))?;

@@ -48,6 +48,8 @@ struct State {
     error: Option<io::Error>,
     losses: Losses,
     concerned: BTreeMap<String, Concerned>,
+    /// What a sample costs, or 0 until that is measured.
+    sample_ns: u64,
 }
 
 impl State {
@@ -109,7 +111,7 @@ impl Output {
             }
         };
         let (losses, concerned) = Default::default();
-        let state = Mutex::new(State { store, error: None, losses, concerned });
+        let state = Mutex::new(State { store, error: None, losses, concerned, sample_ns: 0 });
         let shared = Arc::new(Shared { state, path: Mutex::new(path.to_owned()) });
         Ok(Self { shared, is_auxiliary: false })
     }
@@ -174,6 +176,16 @@ impl Output {
     /// The functions and regions that the losses so far concern, by cause.
     pub fn concerned(&self) -> BTreeMap<String, Concerned> {
         self.state().concerned.clone()
+    }
+
+    /// Notes what a sample costs the thread that it interrupts.
+    pub fn set_sample_ns(&self, ns: u64) {
+        self.state().sample_ns = ns;
+    }
+
+    /// What a sample costs, or 0 if that is not known.
+    pub fn sample_ns(&self) -> u64 {
+        self.state().sample_ns
     }
 
     /// All that it lacks so far, by cause.

@@ -8,6 +8,8 @@ mod budget;
 mod costs;
 mod counts;
 mod orders;
+mod perf_access;
+mod sample_cost;
 mod sampler;
 mod x86_64;
 
@@ -22,7 +24,8 @@ pub use self::budget::{Budget, COUNTED_CALL_PS, Limit};
 pub use self::costs::Costs;
 pub use self::counts::Counts;
 use self::orders::Orders;
-pub use self::sampler::AuxiliarySampler;
+pub use self::sample_cost::measure_sample;
+pub use self::sampler::{AuxiliarySampler, prepare_standby};
 pub use self::x86_64::probes_ps;
 use super::lanes::Lanes;
 use super::processes::Processes;

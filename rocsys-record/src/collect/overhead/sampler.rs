@@ -8,6 +8,8 @@ use std::thread::{self, JoinHandle};
 use rocsys_core::Settings;
 use rocsys_format::recording::{Counting, Record, SampledProcess};
 
+use super::perf_access::is_perf_refused;
+use super::sample_cost::measure_sample;
 use crate::collect::Output;
 use crate::instrument::Stubs;
 use crate::sample::{self, Prepared, Sampler};
@@ -16,13 +18,27 @@ use crate::{lock, sys};
 /// A run of half a second then has its shares within about two points.
 const FREQUENCY: &str = "1000";
 
-/// The settings of the sampler, whatever those of the run are.
-pub fn auxiliary_settings(backend: &str) -> Settings {
+/// The settings of the sampler. Of the run's, it needs only those that decide the labels.
+fn auxiliary_settings(run: &Settings, backend: &str) -> Settings {
     let mut settings = Settings::default();
+    settings.defaults = run.defaults;
     for (name, value) in [("sampling_freq", FREQUENCY), ("sampling_backend", backend)] {
         settings.set(name, value).unwrap_or_default();
     }
     settings
+}
+
+/// Where perf is refused, only the timer can take the samples, and that must come with the launch.
+pub fn prepare_standby(settings: &Settings) -> Option<Prepared> {
+    let is_needed = !settings.use_sampling && settings.max_overhead.0 > 0.0 && is_perf_refused();
+    is_needed.then(|| Prepared::new(&auxiliary_settings(settings, "timer"), &[]).ok())?
+}
+
+fn warm_up() -> Result<(), String> {
+    if is_perf_refused() {
+        return Err("the system refuses perf_event_open".into());
+    }
+    sample::perf_availability().map_err(|reason| reason.0)
 }
 
 enum State {
@@ -36,44 +52,52 @@ enum State {
 
 pub struct AuxiliarySampler {
     state: State,
+    settings: Settings,
     is_warm: bool,
     /// The processes to sample, which are kept up to date until the sampler has started.
     pids: Arc<Mutex<Vec<u32>>>,
 }
 
-fn open(pids: &Mutex<Vec<u32>>) -> Result<Sampler, String> {
+fn open(settings: &Settings, pids: &Mutex<Vec<u32>>) -> Result<Sampler, String> {
     // The kernel takes long over its first event, and threads that began meanwhile would be missed.
-    sample::perf_availability().map_err(|reason| reason.0)?;
+    warm_up()?;
     let pids = lock(pids).clone();
     let pid = *pids.first().ok_or("the program had ended")?;
-    let prepared =
-        Prepared::new(&auxiliary_settings("perf"), &pids).map_err(|error| error.to_string())?;
-    prepared.begin(SampledProcess { pid, ..SampledProcess::default() }).map_err(|it| it.to_string())
+    let prepared = Prepared::new(settings, &pids).map_err(|error| error.to_string())?;
+    prepared
+        .begin_auxiliary(SampledProcess { pid, ..SampledProcess::default() })
+        .map_err(|it| it.to_string())
 }
 
 /// Lets its samples into the recording.
 fn release(sampler: Result<Sampler, String>, stubs: Stubs, output: &Output) -> Option<Sampler> {
     let (sampling, refusal) =
-        (sampler.as_ref().ok().map(Sampler::hold), sampler.as_ref().err().cloned());
+        (sampler.as_ref().ok().map(Sampler::description), sampler.as_ref().err().cloned());
     output.write(Record::Counting(Counting { sampling, refusal }));
     let sampler = sampler.ok()?;
-    sampler.python().complete_until(u64::MAX);
+    measure_sample(sampler.uses_perf(), output);
     sampler.release(sys::monotonic_ns(), stubs, output.for_auxiliary_samples());
     Some(sampler)
 }
 
 impl AuxiliarySampler {
     /// `standby` is a sampler that runs already, and has not been released.
-    pub fn new(is_needed: bool, standby: Option<Sampler>) -> Self {
+    pub fn new(settings: &Settings, standby: Option<Sampler>) -> Self {
+        let is_needed = !settings.use_sampling;
         let is_warm = !is_needed || standby.is_some();
         let state = if is_needed { State::Unused(standby) } else { State::Needless };
-        Self { state, is_warm, pids: Arc::default() }
+        Self {
+            state,
+            settings: auxiliary_settings(settings, "perf"),
+            is_warm,
+            pids: Arc::default(),
+        }
     }
 
     /// Has the kernel do its slow first step now, since calls may soon be counted.
     pub fn warm_up(&mut self) {
         if !std::mem::replace(&mut self.is_warm, true) {
-            let _ = thread::Builder::new().spawn(sample::perf_availability);
+            let _ = thread::Builder::new().spawn(warm_up);
         }
     }
 
@@ -93,7 +117,8 @@ impl AuxiliarySampler {
             State::Unused(None) => {
                 *lock(&self.pids) = living.collect();
                 let (pids, own_stubs, own) = (self.pids.clone(), stubs(), output.clone());
-                let start = move || release(open(&pids), own_stubs, &own);
+                let settings = self.settings.clone();
+                let start = move || release(open(&settings, &pids), own_stubs, &own);
                 self.state = match thread::Builder::new().spawn(start) {
                     Ok(starter) => State::Starting(starter),
                     Err(error) => State::Started(release(Err(error.to_string()), stubs(), output)),

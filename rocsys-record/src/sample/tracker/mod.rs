@@ -1,6 +1,7 @@
 //! Follows the processes and their threads, and unwinds each sample against the code of its time.
 
 mod samples;
+mod tracing;
 mod waits;
 
 use std::ops::Range;
@@ -20,6 +21,7 @@ use super::source::{Happening, What};
 use super::space::Space;
 use super::unwind::{Code, Stack, Unwinder};
 use crate::instrument::Stubs;
+use crate::thread_numbers::Asker;
 use crate::{procfs, sys};
 
 /// An address in no mapping leads to a new look at them, but not this soon after one in vain.
@@ -28,7 +30,6 @@ const RESCAN_NS: u64 = 5_000_000;
 struct Process {
     record: SampledProcess,
     space: Space,
-    threads_made: u32,
     threads_alive: u32,
     scanned_ns: u64,
     /// When a scan last failed to find the code into which a stack led.
@@ -106,11 +107,10 @@ impl Tracker {
         self.end_threads(|thread, _| thread.pid == pid, 0);
         self.findings.push(Finding::Process(record.clone()));
         self.shared.living.lock().unwrap_or_else(PoisonError::into_inner).insert(pid);
-        let (threads_made, threads_alive, scanned_ns, scanned_in_vain_ns) = (0, 0, 0, 0);
+        let (threads_alive, scanned_ns, scanned_in_vain_ns) = (0, 0, 0);
         let process = Process {
             record,
             space,
-            threads_made,
             threads_alive,
             scanned_ns,
             scanned_in_vain_ns,
@@ -135,8 +135,9 @@ impl Tracker {
         self.threads.entry(tid).or_insert_with(|| {
             let (mut number, mut name) = (0, String::new());
             if let Some(process) = self.processes.get_mut(&pid) {
-                number = if tid == pid { 0 } else { process.threads_made + 1 };
-                process.threads_made = process.threads_made.max(number);
+                if tid != pid {
+                    number = self.shared.plan.thread_numbers.of(pid, tid, Asker::Sampler);
+                }
                 process.threads_alive += 1;
                 name.clone_from(&process.record.name);
             }

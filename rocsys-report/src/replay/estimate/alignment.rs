@@ -10,6 +10,19 @@ use crate::namesakes::RUNTIME_CALLS;
 use crate::replay::Profile;
 use crate::sampled::{Key, Sampled};
 
+/// The regions of OpenMP in which a thread runs only the runtime's code.
+const OPENMP_CALLS: [&str; 2] = ["ompt_sync_region", "ompt_mutex_wait"];
+const PARALLEL_REGION: &str = "ompt_parallel";
+const OPENMP_LIBRARIES: [&str; 3] = ["libgomp", "libomp", "libiomp"];
+
+/// A frame of a sample that tells where counted functions belong.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Frame {
+    /// With its label.
+    Traced(u32),
+    OpenMp,
+}
+
 /// One call on a thread's real path.
 #[derive(Clone, Copy)]
 pub enum Link {
@@ -52,8 +65,10 @@ impl<'a> Aligner<'a> {
         let by_name = functions().map(|(known, _)| (&profile.labels[known.label as usize], known));
         let by_name = FxHashMap::from_iter(by_name);
         let labels = Vec::from_iter(sampled.texts.iter().map(|it| Some(by_name.get(it)?.label)));
-        let runtime_calls =
-            all().filter(|(_, name)| RUNTIME_CALLS.contains(&name.category.as_str()));
+        let runtime_calls = all().filter(|(_, name)| {
+            RUNTIME_CALLS.contains(&name.category.as_str())
+                || OPENMP_CALLS.iter().any(|it| name.text.starts_with(it))
+        });
         Self {
             profile,
             sampled,
@@ -102,14 +117,23 @@ impl<'a> Aligner<'a> {
                 counted.contains_key(&label) && self.entries.contains(&(label, it.address))
             })
         });
-        let mut functions = Vec::from_iter(names().filter_map(|it| self.labels[it as usize]));
-        functions.reverse();
-        match self.merge(timed, &functions, counted) {
+        let mut frames =
+            Vec::from_iter(sampled.locations_of(stack).filter_map(|it| self.frame(it)));
+        frames.reverse();
+        match self.merge(timed, &frames, counted) {
             None => Finding::Unknown,
             Some(_) if is_in_counter => Finding::Counting,
             Some(path) if is_waiting => Finding::Blocked(path),
             Some(path) => Finding::Running(path),
         }
+    }
+
+    fn frame(&self, location: u32) -> Option<Frame> {
+        let name = self.sampled.locations[location as usize].frames[0].function;
+        self.labels[name as usize].map(Frame::Traced).or_else(|| {
+            let module = self.sampled.module_name(location)?;
+            OPENMP_LIBRARIES.iter().any(|it| module.starts_with(it)).then_some(Frame::OpenMp)
+        })
     }
 
     fn is_runtime_call(&self, node: NodeId) -> bool {
@@ -121,14 +145,15 @@ impl<'a> Aligner<'a> {
     fn merge(
         &self,
         timed: &[NodeId],
-        mut functions: &[u32],
+        mut frames: &[Frame],
         counted: &BTreeMap<u32, u64>,
     ) -> Option<Vec<Link>> {
         let (mut path, mut fits) = (Vec::with_capacity(timed.len()), true);
-        let add_counted = |path: &mut Vec<Link>, labels: &[u32]| {
-            path.extend(
-                labels.iter().filter(|it| counted.contains_key(it)).map(|&it| Link::Counted(it)),
-            );
+        let add_counted = |path: &mut Vec<Link>, frames: &[Frame]| {
+            path.extend(frames.iter().filter_map(|frame| match frame {
+                Frame::Traced(label) if counted.contains_key(label) => Some(Link::Counted(*label)),
+                _ => None,
+            }));
         };
         let label_of = |node: &NodeId| self.profile.tree.label(*node);
         let last_function =
@@ -136,18 +161,25 @@ impl<'a> Aligner<'a> {
         for (depth, node) in timed.iter().enumerate() {
             let label = label_of(node);
             if self.sampled_labels.contains(&label) {
-                let place = functions.iter().position(|&it| it == label);
+                let place = frames.iter().position(|&it| it == Frame::Traced(label));
                 fits = place.is_some();
                 if let Some(place) = place {
-                    add_counted(&mut path, &functions[..place]);
-                    functions = &functions[place + 1..];
+                    add_counted(&mut path, &frames[..place]);
+                    frames = &frames[place + 1..];
                 }
             } else if self.is_runtime_call(*node) && last_function < Some(depth) {
-                add_counted(&mut path, std::mem::take(&mut functions));
+                add_counted(&mut path, std::mem::take(&mut frames));
+            } else if self.profile.labels[label as usize].starts_with(PARALLEL_REGION)
+                && let Some(place) = frames.iter().position(|&it| it == Frame::OpenMp)
+            {
+                // The functions above the runtime's frames have opened the region.
+                add_counted(&mut path, &frames[..place]);
+                let runtime = frames[place..].iter().take_while(|&&it| it == Frame::OpenMp);
+                frames = &frames[place + runtime.count()..];
             }
             path.push(Link::Timed(*node));
         }
-        add_counted(&mut path, functions);
+        add_counted(&mut path, frames);
         fits.then_some(path)
     }
 }

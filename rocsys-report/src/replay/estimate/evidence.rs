@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rocsys_core::NodeId;
 use rocsys_format::recording::checkpoint::{SampleTotals, SampledTime};
+use rocsys_format::recording::{Sampling, TriggerKind};
 use rustc_hash::FxHashMap;
 
 /// The time of samples, by their stack and trigger.
@@ -46,6 +47,16 @@ impl Evidence {
 
     pub fn samples_of(&self, node: NodeId) -> Option<&StackTimes> {
         self.samples.get(&node)
+    }
+
+    /// For when all its samples are auxiliary ones, which were taken in this way.
+    pub fn count_auxiliary_samples(&mut self, sampling: &Sampling) {
+        let count = |(&(_, trigger), &ns): (&(u32, u32), &u64)| {
+            let trigger = sampling.triggers.get(trigger as usize)?;
+            ns.checked_div(trigger.period).filter(|_| trigger.kind() == TriggerKind::Running)
+        };
+        self.auxiliary_samples =
+            self.samples.values().flatten().filter_map(count).fold(0, u64::saturating_add);
     }
 
     pub fn has_samples(&self) -> bool {

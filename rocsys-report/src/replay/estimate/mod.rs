@@ -93,12 +93,7 @@ impl Replay {
     pub fn add_auxiliary_samples(&mut self, samples: Samples) -> Result<(), Error> {
         let mut sampled = (self.estimator.auxiliary.take())
             .ok_or(Error::Damaged("it has samples, but does not say how they were taken"))?;
-        let result = sampled.add(samples).map(|spans| {
-            let of_time = spans.iter().filter(|span| sampled.tells_of_running(span.key));
-            let count = &mut self.outputs.profile.evidence.auxiliary_samples;
-            *count = of_time.map(|span| span.tally.count).fold(*count, u64::saturating_add);
-            self.add_samples(&sampled, &spans);
-        });
+        let result = sampled.add(samples).map(|spans| self.add_samples(&sampled, &spans));
         self.estimator.auxiliary = Some(sampled);
         result
     }
@@ -110,6 +105,9 @@ impl Replay {
     /// For after [`Replay::finish`]. `sampled` are the samples that the user asked for.
     pub fn estimate(&mut self, sampled: &Sampled) {
         let Estimator { auxiliary, .. } = std::mem::take(&mut self.estimator);
+        if let Some(auxiliary) = &auxiliary {
+            self.outputs.profile.evidence.count_auxiliary_samples(&auxiliary.sampling);
+        }
         tree::estimate(&mut self.outputs.profile, auxiliary.as_ref().unwrap_or(sampled));
     }
 }

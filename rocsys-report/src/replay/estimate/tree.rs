@@ -25,9 +25,10 @@ const THREAD: u32 = u32::MAX;
 
 /// A row of a thread whose counted calls have estimates.
 pub struct EstimatedPath {
-    /// Below the thread's root, which has 0 and no label.
+    /// Below the thread's root, which has 0 and whose label means nothing.
     pub depth: usize,
-    pub label: u32,
+    /// `None` for the row that holds the counts of functions with several paths.
+    pub label: Option<u32>,
     pub cell: Cell,
     pub counted: u64,
     pub is_estimate: bool,
@@ -39,7 +40,9 @@ struct Path {
     label: u32,
     /// The timed calls that it was given.
     timed: Cell,
+    /// The counted calls that it is known to have had, and those that its mean assumes.
     counted: u64,
+    assumed: u64,
     own_ns: f64,
     /// Whether some of its calls were counted ones, and the own time of those.
     has_counted: bool,
@@ -240,8 +243,10 @@ impl Builder<'_> {
         links.into_iter().fold(caller, |path, link| self.child(path, link))
     }
 
-    /// Divides the exact count of each function among its paths.
-    fn add_counts(&mut self, counted: &BTreeMap<u32, u64>, top: NodeId) {
+    /// Gives each function's count to its path. Samples cannot tell how many calls each of several
+    /// paths had, so the counts of such functions are returned instead.
+    fn add_counts(&mut self, counted: &BTreeMap<u32, u64>, top: NodeId) -> Vec<(u32, u64)> {
+        let mut unplaced = Vec::new();
         let mut by_label = FxHashMap::<u32, Vec<NodeId>>::default();
         for (path, _) in self.paths.walk(top) {
             by_label.entry(self.paths[path].label).or_default().push(path);
@@ -251,12 +256,17 @@ impl Builder<'_> {
             let is_missing = |it: &u32| !by_label.contains_key(it) && counted.contains_key(it);
             let missing = Vec::from_iter(callers.take(MAX_CHAIN).take_while(is_missing));
             let caller = missing.last().and_then(|&it| by_label.get(&self.edges.caller(it)?));
-            let mut path = caller.map_or(top, |paths| paths[0]);
-            for label in missing.into_iter().rev() {
-                path = self.child(path, Link::Counted(label));
-                by_label.entry(label).or_default().push(path);
+            if let Some(&[mut path]) = caller.map(Vec::as_slice) {
+                for label in missing.into_iter().rev() {
+                    path = self.child(path, Link::Counted(label));
+                    by_label.entry(label).or_default().push(path);
+                }
             }
-            let mut paths = by_label[&label].clone();
+            let mut paths = by_label.get(&label).cloned().unwrap_or_default();
+            match paths[..] {
+                [only] => self.paths[only].counted = calls,
+                _ => unplaced.push((label, calls)),
+            }
             if paths.iter().any(|&it| self.paths[it].has_counted) {
                 paths.retain(|&it| self.paths[it].has_counted);
             }
@@ -266,15 +276,16 @@ impl Builder<'_> {
             };
             let weights = Vec::from_iter(paths.iter().map(|&it| weight(&self.paths[it])));
             for (path, calls) in paths.into_iter().zip(apportion(calls, &weights)) {
-                (self.paths[path].counted, self.paths[path].has_counted) = (calls, true);
+                (self.paths[path].assumed, self.paths[path].has_counted) = (calls, true);
             }
         }
+        unplaced
     }
 
-    fn rows(&self, top: NodeId) -> Vec<EstimatedPath> {
+    fn rows(&self, top: NodeId, unplaced: Vec<(u32, u64)>) -> Vec<EstimatedPath> {
         let (walk, mut below_ns) = (Vec::from_iter(self.paths.walk(top)), Vec::<f64>::new());
         let mut rows = Vec::from_iter(walk.into_iter().rev().map(|(path, depth)| {
-            let Path { label, timed: mut cell, counted, own_ns, has_counted, .. } =
+            let Path { label, timed: mut cell, counted, assumed, own_ns, has_counted, .. } =
                 self.paths[path];
             below_ns.resize(depth + 2, 0.0);
             let own_ns = own_ns.round();
@@ -284,14 +295,23 @@ impl Builder<'_> {
             let is_estimate = has_counted || (own_ns - cell.exclusive.sum()).abs() > 2.0;
             let has_values = is_estimate || cell.inclusive.count() > 0;
             if has_values {
-                cell.exclusive = cell.exclusive.with_sum(own_ns, counted);
+                cell.exclusive = cell.exclusive.with_sum(own_ns, assumed);
             }
             if has_values && depth > 0 {
-                cell.inclusive = cell.inclusive.with_sum(total_ns, counted);
+                cell.inclusive = cell.inclusive.with_sum(total_ns, assumed);
             }
-            EstimatedPath { depth, label, cell, counted, is_estimate }
+            EstimatedPath { depth, label: Some(label), cell, counted, is_estimate }
         }));
         rows.reverse();
+        let count = |depth, label, counted| EstimatedPath {
+            depth,
+            label,
+            cell: Cell::default(),
+            counted,
+            is_estimate: false,
+        };
+        rows.push(count(1, None, 0));
+        rows.extend(unplaced.into_iter().map(|(label, calls)| count(2, Some(label), calls)));
         rows
     }
 }
@@ -326,8 +346,8 @@ pub fn estimate(profile: &mut Profile, sampled: &Sampled) {
     }
     let results = Vec::from_iter(threads.into_iter().map(|(id, top, counting_ns)| {
         builder.add_timed(&profile.threads[&id], top);
-        builder.add_counts(&profile.threads[&id].counted, top);
-        (id, builder.rows(top), counting_ns.round() as u64)
+        let unplaced = builder.add_counts(&profile.threads[&id].counted, top);
+        (id, builder.rows(top, unplaced), counting_ns.round() as u64)
     }));
     for (id, rows, counting_ns) in results {
         if let Some(root) = profile.threads.get_mut(&id) {
