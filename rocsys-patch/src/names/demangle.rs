@@ -28,7 +28,7 @@ pub struct Split<'a> {
 pub fn split(symbol: &str) -> Split<'_> {
     let symbol = symbol.split('@').next().filter(|name| !name.is_empty()).unwrap_or(symbol);
     // A Rust symbol has dots of its own, and ends with a hash and an `E`.
-    let from = if symbol.contains("..") || symbol.starts_with('.') {
+    let from = if symbol.contains("..") || symbol.contains(".shim$") || symbol.starts_with('.') {
         symbol.rfind('E').unwrap_or(symbol.len())
     } else {
         0
@@ -154,6 +154,7 @@ mod tests {
                 "_ZN4core3ptr27drop_in_place$LT$app..S$GT$17h0123456789abcdefE",
                 "core::ptr::drop_in_place<app::S>",
             ),
+            ("_ZN4core18f$u7b$v.shim$u7d$x17h0123456789abcdefE", "core::f{v.shim}x"),
             ("_RNvCs1234_3app4leaf", "app::leaf"),
             ("__solver_MOD_relax.constprop.0", "solver::relax"),
             ("_Z3fooPZ3foovE13_Z3foov.Frame.actor", "foo.actor"),

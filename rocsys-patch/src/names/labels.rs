@@ -134,7 +134,14 @@ impl Labels {
         source: &'a impl SymbolSource,
         address: u64,
     ) -> Vec<FunctionSymbol<'a>> {
-        let mut aliases = source.aliases(address).into_iter();
+        let mut aliases = source.aliases(address);
+        // MPI's own name for a function is a weak alias, but it is the one that traces have.
+        let called = aliases.first().and_then(|best| best.name.strip_prefix(b"P"));
+        let called = called.filter(|name| name.starts_with(b"MPI_"));
+        if let Some(place) = aliases.iter().position(|it| Some(it.name) == called) {
+            aliases.swap(0, place);
+        }
+        let mut aliases = aliases.into_iter();
         let Some(best) = aliases.next() else { return Vec::new() };
         [best].into_iter().chain(aliases.filter(|other| self.is_folded(&best, other))).collect()
     }

@@ -167,8 +167,28 @@ fn places(
     places
 }
 
-/// Labels the symbols that have the plain name `name`, in their order.
+/// Labels the symbols that have the plain name `name`, in the order of their addresses.
 pub fn tell_apart(
+    name: &str,
+    symbols: &[FunctionSymbol<'_>],
+    definitions: Definitions<'_>,
+) -> Vec<Namesake> {
+    // The destructor that `delete` calls goes on to call the ordinary one.
+    let is_deleting = |symbol: &FunctionSymbol<'_>| {
+        name.contains("::~")
+            && demangle::split(&String::from_utf8_lossy(symbol.name)).base.ends_with("D0Ev")
+    };
+    let (deleting, others): (Vec<_>, Vec<_>) = symbols.iter().copied().partition(is_deleting);
+    let mut namesakes = label_each(name, &deleting, definitions);
+    for Namesake { label, .. } in namesakes.iter_mut().filter(|_| !others.is_empty()) {
+        label.place = Some(label.place.take().map_or("deleting".into(), |it| it + ", deleting"));
+    }
+    namesakes.extend(label_each(name, &others, definitions));
+    namesakes.sort_by_key(|namesake| namesake.address);
+    namesakes
+}
+
+fn label_each(
     name: &str,
     symbols: &[FunctionSymbol<'_>],
     definitions: Definitions<'_>,
@@ -244,6 +264,12 @@ mod tests {
             ]),
             ["A::A"; 3]
         );
+    }
+
+    #[test]
+    fn the_deleting_destructor_is_a_function_of_its_own() {
+        let symbols = ["_ZN1AD1Ev", "_ZN1AD0Ev", "_ZN1AD2Ev"].map(|symbol| (symbol, None, ""));
+        assert_eq!(labels(&symbols), ["A::~A", "A::~A [deleting]", "A::~A"]);
     }
 
     #[test]

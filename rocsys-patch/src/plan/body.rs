@@ -110,6 +110,10 @@ impl Body {
         }
     }
 
+    fn may_jump_to_label(&self, survey: &Survey<'_>) -> bool {
+        self.instructions.iter().any(|instruction| instruction.may_jump_to_label(survey))
+    }
+
     fn index_of(&self, address: u32) -> Option<usize> {
         self.instructions.binary_search_by_key(&address, |instruction| instruction.address).ok()
     }
@@ -166,7 +170,7 @@ impl Body {
     /// Counts the filler after each instruction that control does not pass, and checks that
     /// something is known to lead to whatever follows the filler.
     fn find_padding(&mut self, survey: &Survey<'_>, has_indirect_jump: bool) -> Result<(), Reason> {
-        let may_have_labels = self.instructions.iter().any(|it| it.may_jump_to_label(survey));
+        let may_have_labels = self.may_jump_to_label(survey);
         for index in 0..self.instructions.len() {
             let kind = self.instructions[index].kind;
             if kind.falls_through() || kind == Kind::Filler {
@@ -212,15 +216,14 @@ impl Body {
         let is_doubtful = |it: &Instruction| {
             it.exits && it.kind.is_direct_branch() && !survey.is_function(it.target)
         };
-        let has_indirect_jump = self.instructions.iter().any(|it| it.may_jump_to_label(survey));
-        if !has_indirect_jump && !self.instructions.iter().any(is_doubtful) {
+        if !self.instructions.iter().any(|it| it.may_jump_to_label(survey) || is_doubtful(it)) {
             return Ok(());
         }
         let jumps = Jumps::new(survey, group, parts, context);
         for instruction in self.instructions.iter_mut().filter(|it| is_doubtful(it)) {
             instruction.exits = !jumps.is_in_frame(instruction.address);
         }
-        if has_indirect_jump {
+        if self.may_jump_to_label(survey) {
             for (address, stays) in jumps.judge(&self.instructions)? {
                 let index = self.index_of(address).ok_or(Reason::Undecodable)?;
                 self.instructions[index].exits = !stays;

@@ -9,7 +9,7 @@ use crate::tools::Workshop;
 const MEASURE: &str = "_ZN6shapes7measureERKNS_6SquareE";
 
 fn function(label: &str, start: u64) -> Function {
-    Function { label: label.into(), start }
+    Function { name: label.into(), label: label.into(), start }
 }
 
 fn built(command: &str) -> Workshop {
@@ -31,7 +31,10 @@ fn every_part_of_a_function_has_the_label_that_tracing_gives_it() {
     let workshop = built("g++ -O2 $SRC/names.cpp; strip a.out -o stripped");
     let cold = workshop.extent("a.out", "with_cold_part.cold");
     let start = workshop.extent("a.out", "with_cold_part").start;
-    assert_eq!(workshop.open("a.out").function(cold.start), function("with_cold_part", start));
+    // A second global name looks just like a function that the linker has folded into this one.
+    let label = "with_cold_part or with_cold_part_too".into();
+    let named = Function { label, ..function("with_cold_part", start) };
+    assert_eq!(workshop.open("a.out").function(cold.start), named);
     let nameless = function(&format!("stripped+{start:#x}"), start);
     assert_eq!(workshop.open("stripped").function(cold.end - 1), nameless);
 
@@ -40,8 +43,12 @@ fn every_part_of_a_function_has_the_label_that_tracing_gives_it() {
         let binary = rocsys_patch::Binary::new(name.into(), bytes, &()).unwrap();
         let image = workshop.open(name);
         assert!(binary.plan().functions().len() >= 5);
-        for traced in binary.plan().functions() {
-            let expected = function(&binary.function_name(traced), traced.address.into());
+        for (index, traced) in binary.plan().functions().iter().enumerate() {
+            let label = rocsys_patch::Selector::default().label(&binary, index);
+            let expected = Function {
+                label,
+                ..function(&binary.function_name(traced), traced.address.into())
+            };
             for address in binary.plan().extents(traced).flatten() {
                 assert_eq!(image.function(address.into()), expected);
             }
