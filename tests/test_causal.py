@@ -76,7 +76,7 @@ def test_an_unchanged_program_gets_delays_files_and_a_table(program, backend):
 
 
 def test_an_idle_thread_does_not_pause_with_its_lock(program):
-    result = causal(*ROUND, "-s", "100", "-F", "^slow$", "--", program, "pool", "200")
+    result = causal(*ROUND, "-s", "50", "-F", "^slow$", "--", program, "pool", "400")
     wake_ups, held = map(int, result.stdout.split())
     assert any(it["total_delay"] > 0 for it in experiments())
     assert held < wake_ups / 4

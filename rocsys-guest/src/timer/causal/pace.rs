@@ -90,7 +90,20 @@ impl Pace {
     #[inline]
     pub fn pay(&self, lab: &Lab) {
         if self.account.debt(&lab.delays) > 0 {
-            self.alone(|| _ = self.settle(lab, Payment::Exact));
+            self.alone(|| self.catch_up(lab));
+        }
+    }
+
+    /// More delays come during a long pause. Left over, they would be paid with the next lock held,
+    /// and stall threads that owe nothing. They need not end, so it stops once the debt does not shrink.
+    #[cold]
+    fn catch_up(&self, lab: &Lab) {
+        let mut before = u64::MAX;
+        while let debt @ 1.. = self.account.debt(&lab.delays)
+            && debt < before
+        {
+            self.settle(lab, Payment::Exact);
+            before = debt;
         }
     }
 
