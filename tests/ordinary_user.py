@@ -1,14 +1,10 @@
-"""Makes tests that root starts run as `nobody`, since root may measure what others may not.
-
-As a script, it runs its arguments in the same way, which suits cargo's `runner`.
-"""
+"""Makes tests that root starts run as `nobody`, since root may measure what others may not."""
 
 import ctypes
 import os
 import pwd
 import stat
 import sys
-import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -106,11 +102,3 @@ def keep_tools():
         target = CHECKOUT / os.environ.get("CARGO_TARGET_DIR", "target")
         tools = [sys.prefix, sys.base_prefix, os.environ["RUSTUP_HOME"], *os.get_exec_path()]
         make_reachable([CHECKOUT, target, *tools])
-
-
-if __name__ == "__main__":
-    keep_tools()
-    with without_root(), tempfile.TemporaryDirectory() as home:
-        os.environ.update(HOME=home, XDG_CACHE_HOME=home)
-        status = os.spawnvp(os.P_WAIT, sys.argv[1], sys.argv[1:])
-    sys.exit(status if status >= 0 else 128 - status)

@@ -224,11 +224,10 @@ mod tests {
     }
 
     #[test]
+    #[ignore = "needs perf events"]
     fn a_clock_keeps_to_the_kernels_count_across_naps() {
         let clock = [(0, Event { kind: SOFTWARE, config: 1 })];
-        let Ok(mut group) = Group::open(&clock, None) else {
-            return eprintln!("skipped: this machine refuses perf events");
-        };
+        let mut group = Group::open(&clock, None).unwrap();
         for round in 0..5_000 {
             if round % 20 == 0 {
                 std::thread::sleep(Duration::from_nanos(1));
@@ -242,13 +241,11 @@ mod tests {
 
     /// To the kernel, an event that is bound to another processor is one that has lost its turn.
     #[test]
+    #[ignore = "needs perf events and two cores"]
     fn time_without_a_counter_is_estimated_and_reported() {
         let clock = [(0, Event { kind: SOFTWARE, config: 1 })];
-        let (&[here, there, ..], Ok(mut always)) =
-            (&allowed_processors()[..], Group::open(&clock, None))
-        else {
-            return eprintln!("skipped: this needs two processors and perf events");
-        };
+        let [here, there, ..] = allowed_processors()[..] else { panic!("there is one core") };
+        let mut always = Group::open(&clock, None).unwrap();
         move_to(here);
         let mut partly = Group::open(&clock, Some(here)).unwrap();
         let mut spin = |duration_ns| {

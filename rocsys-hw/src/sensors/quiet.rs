@@ -130,20 +130,29 @@ mod tests {
         links.filter_map(|link| Some(fs::read_link(link).ok()?.display().to_string())).collect()
     }
 
+    fn silences_one_thread_and_leaves_the_rest_their_descriptors(leave: fn() -> bool) {
+        let (mut reader, mut writer) = io::pipe().unwrap();
+        let silenced = thread::spawn(move || {
+            assert!(leave());
+            open_null_streams();
+            targets()
+        });
+        assert_eq!(silenced.join().unwrap(), ["/dev/null"; 3]);
+        writer.write_all(b"!").unwrap();
+        reader.read_exact(&mut [0]).unwrap();
+    }
+
     #[test]
-    fn either_way_silences_one_thread_and_leaves_the_rest_their_descriptors() {
-        for leave in [leave_descriptors, leave_descriptors_on_an_old_kernel] {
-            let (mut reader, mut writer) = io::pipe().unwrap();
-            let silenced = thread::spawn(move || {
-                leave().then(open_null_streams)?;
-                Some(targets())
-            });
-            match silenced.join().unwrap() {
-                Some(targets) => assert_eq!(targets, ["/dev/null"; 3]),
-                None => eprintln!("skipped: the kernel refuses one of the two ways"),
-            }
-            writer.write_all(b"!").unwrap();
-            reader.read_exact(&mut [0]).unwrap();
-        }
+    #[ignore = "needs close_range"]
+    fn one_thread_is_silenced() {
+        silences_one_thread_and_leaves_the_rest_their_descriptors(leave_descriptors);
+    }
+
+    #[test]
+    #[ignore = "needs unshare"]
+    fn one_thread_is_silenced_on_an_old_kernel() {
+        silences_one_thread_and_leaves_the_rest_their_descriptors(
+            leave_descriptors_on_an_old_kernel,
+        );
     }
 }

@@ -4,7 +4,7 @@ use std::{fs, thread};
 
 use rocsys_hw::sensors::{self, Gpu, Metric, Route};
 
-use crate::machine::{Library, has_nvidia_driver, loaded, on_machine, put};
+use crate::machine::{Library, loaded, on_machine, put};
 use crate::{GIB, readings};
 
 const LIBRARIES: [(Library, Route); 4] = [
@@ -41,6 +41,7 @@ fn files(power: &str) -> [String; 4] {
 const TREES: [(&str, &str); 2] = [("", "power1_average"), ("--mi300", "power1_input")];
 
 #[test]
+#[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn eight_gpus_each_give_their_own_values() {
     for (flags, power, resolution) in [("-n 8", "average", 1000), ("-n 8 --mi300", "instant", 10)] {
         with_each_library(flags, |route| {
@@ -62,6 +63,7 @@ fn eight_gpus_each_give_their_own_values() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn readings_follow_the_driver_from_any_thread() {
     for (flags, power) in TREES {
         with_each_library(flags, |_| {
@@ -80,6 +82,7 @@ fn readings_follow_the_driver_from_any_thread() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn a_failed_reading_is_none_and_the_next_can_succeed() {
     for (flags, power) in TREES {
         with_each_library(flags, |_| {
@@ -95,6 +98,7 @@ fn a_failed_reading_is_none_and_the_next_can_succeed() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn the_chosen_library_is_the_one_that_reads() {
     for (library, place) in [(Library::SystemSmi, "/usr/"), (Library::CondaSmi, "/.gpu/")] {
         for (flags, power) in TREES {
@@ -117,6 +121,7 @@ fn the_chosen_library_is_the_one_that_reads() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn missing_sensors_are_left_out_or_replaced() {
     with_each_library("-n 3", |_| {
         for file in ["temp2_input", "temp2_label", "power1_average"] {
@@ -140,6 +145,7 @@ fn missing_sensors_are_left_out_or_replaced() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn gpus_are_in_the_order_of_their_addresses_and_other_cards_are_left_out() {
     with_each_library("-n 2", |_| {
         let card = |name| format!("/sys/class/drm/{name}");
@@ -168,6 +174,7 @@ fn gpus_are_in_the_order_of_their_addresses_and_other_cards_are_left_out() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn a_gpu_that_the_library_skips_does_not_shift_the_others() {
     for library in [Library::SystemSmi, Library::CondaSmi] {
         on_machine("-n 2", library, || {
@@ -180,6 +187,7 @@ fn a_gpu_that_the_library_skips_does_not_shift_the_others() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces"]
 fn without_the_compute_interface_no_library_is_loaded() {
     on_machine("", Library::SystemSmi, || {
         fs::remove_dir_all("/sys/class/kfd").unwrap();
@@ -191,6 +199,7 @@ fn without_the_compute_interface_no_library_is_loaded() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn a_gpu_without_sensors_is_one_line() {
     with_each_library("", |_| {
         fs::remove_dir_all(device(0, "hwmon")).unwrap();
@@ -202,10 +211,8 @@ fn a_gpu_without_sensors_is_one_line() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces and no GPU"]
 fn no_gpu_is_one_line_and_costs_no_library() {
-    if has_nvidia_driver() {
-        return eprintln!("skipped: this machine has a GPU");
-    }
     on_machine("-n 0", Library::SystemSmi, || {
         let threads = || fs::read_dir("/proc/self/task").unwrap().count();
         let before = threads();

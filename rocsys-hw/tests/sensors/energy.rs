@@ -3,6 +3,7 @@ use rocsys_hw::sensors;
 use crate::machine::{Library, on_machine, put};
 
 #[test]
+#[ignore = "needs mount namespaces"]
 fn the_kernels_counters_are_found_and_add_up_across_wrap_arounds() {
     on_machine("-n 0 --rapl", Library::SystemSmi, || {
         let mut counters = sensors::energy_counters().unwrap();
@@ -21,6 +22,7 @@ fn the_kernels_counters_are_found_and_add_up_across_wrap_arounds() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces"]
 fn no_counters_are_one_line() {
     on_machine("-n 0", Library::SystemSmi, || {
         let reason = sensors::energy_counters().unwrap_err().0;

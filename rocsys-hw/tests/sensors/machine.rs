@@ -9,7 +9,6 @@ use tempfile::TempDir;
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// Set in the inner process, to the label of the machine that it is.
 const INSIDE: &str = "SENSORS_TEST_MACHINE";
-const NO_NAMESPACES: i32 = 77;
 
 /// What the process finds as ROCm SMI or NVML.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,10 +30,6 @@ fn conda(path: &str) -> PathBuf {
 }
 
 impl Library {
-    fn is_from_conda(self) -> bool {
-        matches!(self, Self::CondaSmi | Self::Nvml | Self::OldNvml | Self::NvmlStub)
-    }
-
     /// Makes it the one that `command` finds. `directory` is that command's `LD_LIBRARY_PATH`.
     fn provide(self, command: &mut Command, directory: &Path) {
         let build = |source: &str, name: &str, flag: &str| {
@@ -72,13 +67,10 @@ pub fn on_machine(flags: &str, library: Library, body: impl FnOnce()) {
         }
         return;
     }
-    if library.is_from_conda() && !conda("").exists() {
-        return eprintln!("skipped: scripts/test installs {library:?} only with micromamba");
-    }
     let scratch = TempDir::new().unwrap();
     let mut command = Command::new(format!("{ROOT}/tests/tools/fake-amdgpu"));
     command.args(flags.split_whitespace()).arg("--").arg(env::current_exe().unwrap());
-    command.args(["--exact", thread::current().name().unwrap(), "--quiet"]);
+    command.args(["--ignored", "--exact", thread::current().name().unwrap(), "--quiet"]);
     command.current_dir(&scratch).env(INSIDE, &label).env_remove("ROCM_PATH");
     command.env("LD_LIBRARY_PATH", scratch.path()).env("MOCK_NVML", scratch.path());
     // The harness hides what Rust prints, so that what remains is the libraries'.
@@ -86,9 +78,6 @@ pub fn on_machine(flags: &str, library: Library, body: impl FnOnce()) {
     library.provide(&mut command, scratch.path());
 
     let output = command.output().unwrap();
-    if output.status.code() == Some(NO_NAMESPACES) {
-        return eprintln!("skipped: this user may not make a mount namespace");
-    }
     let [out, errors] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
     assert!(output.status.success(), "{label}: {}\n{out}{errors}", output.status);
     assert!(scratch.path().join("finished").exists(), "{label}: the body did not run");
@@ -114,11 +103,4 @@ pub fn loaded(name: &str) -> Vec<PathBuf> {
     let mut paths: Vec<_> = paths.filter(|path| path.contains(name)).map(PathBuf::from).collect();
     paths.dedup();
     paths
-}
-
-/// A real NVIDIA driver shows through to the made-up machines.
-pub fn has_nvidia_driver() -> bool {
-    ["/proc/driver/nvidia", "/dev/nvidiactl", "/dev/dxg"]
-        .iter()
-        .any(|path| Path::new(path).exists())
 }

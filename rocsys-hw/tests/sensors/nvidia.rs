@@ -24,6 +24,7 @@ fn only_gpu() -> Gpu {
 }
 
 #[test]
+#[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn a_new_driver_gives_instant_power_and_follows_changes() {
     on_machine("-n 0", Library::Nvml, || {
         plant(0, "0000:c3:00.0");
@@ -43,6 +44,7 @@ fn a_new_driver_gives_instant_power_and_follows_changes() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn an_old_driver_gives_average_power() {
     on_machine("-n 0", Library::OldNvml, || {
         plant(0, "0000:c3:00.0");
@@ -54,6 +56,7 @@ fn an_old_driver_gives_average_power() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn unsupported_metrics_and_forbidden_gpus_are_left_out() {
     on_machine("-n 0", Library::Nvml, || {
         plant(0, "0000:c3:00.0");
@@ -69,6 +72,7 @@ fn unsupported_metrics_and_forbidden_gpus_are_left_out() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn they_follow_amds_in_the_order_of_their_addresses() {
     on_machine("-n 2", Library::Nvml, || {
         plant(0, "10000:01:00.0");
@@ -91,6 +95,7 @@ fn they_follow_amds_in_the_order_of_their_addresses() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn a_driver_without_gpus_is_one_line() {
     on_machine("-n 0", Library::Nvml, || {
         let reason = sensors::gpus().unwrap_err().0;
@@ -99,6 +104,7 @@ fn a_driver_without_gpus_is_one_line() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn the_toolkits_stub_is_one_line_and_spares_amds_gpus() {
     on_machine("-n 1", Library::NvmlStub, || {
         assert_eq!(only_gpu().name(), "Fake AMD GPU 0");

@@ -72,11 +72,10 @@ fn a_static_program() {
 }
 
 #[test]
+#[ignore = "needs 32-bit programs"]
 fn a_32_bit_program() {
     let file = build("bare", &["-m32", "-static", "-nostdlib", "-fno-stack-protector"]);
-    let Ok(program) = Program::start_file(&file, &[]) else {
-        return eprintln!("skipped: this kernel runs no 32-bit programs");
-    };
+    let program = Program::start_file(&file, &[]).unwrap();
     assert_says(Target::open(program.pid()), &["not an x86-64 program", "64 bits"]);
     program.assert_unharmed();
 }
@@ -114,10 +113,8 @@ fn a_seccomp_filter() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn another_users_program() {
-    if tracer::target_pid().is_none() && !nix::unistd::getuid().is_root() {
-        return eprintln!("skipped: only root can be two users");
-    }
     let Some(message) = refusal("unprivileged") else { return };
     assert!(message.contains("runs as user 0") && message.contains("sudo"), "{message}");
 }

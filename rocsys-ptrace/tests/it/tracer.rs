@@ -15,7 +15,12 @@ pub fn target_pid() -> Option<u32> {
 /// Runs the current test again, with a library of `tests/programs` preloaded.
 pub fn command(program: &Program, preload: &str) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", thread::current().name().unwrap(), "--nocapture"]);
+    command.args([
+        "--exact",
+        thread::current().name().unwrap(),
+        "--include-ignored",
+        "--nocapture",
+    ]);
     command.env(TARGET, program.pid().to_string()).env("LD_PRELOAD", build_library(preload));
     command
 }

@@ -143,9 +143,6 @@ fn debug_files_are_found_in_each_place_and_only_if_they_match() {
 #[test]
 fn names_that_dwz_moved_come_from_the_supplementary_file() {
     let workshop = built("g++ -O2 -g $SRC/names.cpp; cp a.out b.out");
-    if workshop.run("command -v dwz || true").is_empty() {
-        return eprintln!("skipped: dwz is not installed");
-    }
     workshop.run("mkdir shared; dwz -m shared/common -r a.out b.out");
     assert!(has_inlined_frames(&workshop.open("a.out"), &workshop));
     workshop.run("rm shared/common");

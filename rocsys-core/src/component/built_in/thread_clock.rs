@@ -74,10 +74,9 @@ mod tests {
     }
 
     #[test]
+    #[ignore = "needs perf events"]
     fn the_page_notices_a_nap() {
-        let Some(page) = SchedulePage::open() else {
-            return eprintln!("skipped: this machine refuses perf events");
-        };
+        let page = SchedulePage::open().unwrap();
         let before = page.sequence();
         std::thread::sleep(std::time::Duration::from_millis(1));
         assert_ne!(page.sequence(), before);

@@ -11,6 +11,7 @@ const FUNCTIONS: &str = "PAPI_(get_opt|is_initialized|library_init|thread_init|(
 const CONSTANTS: &str = "PAPI_(OK|EPERM|NULL|LIB_VERSION|ENUM_FIRST)";
 
 #[test]
+#[ignore = "needs the same PAPI"]
 fn the_bindings_match_the_header() {
     let header = fs::read_to_string("/usr/include/papi.h").expect("libpapi-dev is installed");
     let (_, after) = header.split_once("#define PAPI_VERSION ").unwrap();
@@ -22,9 +23,6 @@ fn the_bindings_match_the_header() {
     );
     let committed = fs::read_to_string(PATH).unwrap();
     let updates = env::var_os("UPDATE_GENERATED").is_some();
-    if !updates && !committed.starts_with(&heading) {
-        return eprintln!("skipped: the bindings are of another version of PAPI than is installed");
-    }
     let bindings = bindgen::builder()
         .header_contents("wrapper.h", "#include <papi.h>")
         .allowlist_function(FUNCTIONS)

@@ -9,13 +9,10 @@ const FUNCTIONS: &str = "rsmi_(init|shut_down|num_monitor_devices\
     |dev_(name|pci_id|busy_percent|memory_usage|power|power_ave|temp_metric)_get)";
 
 #[test]
+#[ignore = "needs the same ROCm SMI"]
 fn the_bindings_match_the_header() {
-    let Ok(configuration) = fs::read_to_string(format!("{INCLUDE}/rocm_smi/rocm_smi64Config.h"))
-    else {
-        return eprintln!(
-            "skipped: scripts/test installs the header only where there is micromamba"
-        );
-    };
+    let configuration = fs::read_to_string(format!("{INCLUDE}/rocm_smi/rocm_smi64Config.h"))
+        .expect("scripts/test installs the header");
     let numbers = ["MAJOR", "MINOR"].map(|part| {
         let (_, after) = configuration.split_once(&format!("rocm_smi_VERSION_{part} ")).unwrap();
         after.lines().next().unwrap()
@@ -27,9 +24,6 @@ fn the_bindings_match_the_header() {
     );
     let committed = fs::read_to_string(PATH).unwrap();
     let updates = env::var_os("UPDATE_GENERATED").is_some();
-    if !updates && !committed.starts_with(&heading) {
-        return eprintln!("skipped: the bindings are of another ROCm SMI than is installed");
-    }
     let bindings = bindgen::builder()
         .header_contents("wrapper.h", "#include <rocm_smi/rocm_smi.h>")
         .clang_arg(format!("-I{INCLUDE}"))
