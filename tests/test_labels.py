@@ -124,6 +124,9 @@ def test_namesakes_in_the_ranks_of_a_job():
     words, directory = instrument_command("./ocean")
     job = Job(directory, run(*OPEN_MPI.launcher(1), *words, ":", "-n", "1", *words[:-1], "./ice"))
     assert [job.succeeded().totals[it] for it in ["solve", "solve [ice]"]] == [1, 2]
+    assert "solve [ice]" in output_of(
+        ROCSYS, "report", directory, "--view", "flat", "--limit", "99"
+    )
 
 
 def test_internal_procedures_of_fortran():

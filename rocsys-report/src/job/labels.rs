@@ -23,7 +23,9 @@ impl Merge<'_> {
             all.add_census(census);
         }
         all.settle();
-        let is_outdated = |member: &&Member| census(member).is_some_and(|it| !all.agrees_with(it));
+        let is_outdated = |member: &&Member| {
+            census(member).is_some_and(|it| !all.add_census(it).iter().all(|it| all.is_final(it)))
+        };
         let outdated = Vec::from_iter(self.members.iter().filter(is_outdated));
         if outdated.is_empty() {
             return Vec::new();

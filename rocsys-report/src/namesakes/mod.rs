@@ -290,11 +290,12 @@ impl Namesakes {
         census.functions.into_iter().filter_map(add).collect()
     }
 
-    /// Whether a rank has given its functions the labels that they have among all ranks.
-    pub fn agrees_with(&mut self, census: Census) -> bool {
-        self.add_census(census).iter().all(|(number, longer)| {
-            let function = &self.functions[*number as usize];
-            longer.as_deref().unwrap_or(&function.label) == &*function.shown
-        })
+    /// Whether a rank has given a function the label that it has among all ranks.
+    pub fn is_final(&self, (number, longer): &(u32, Option<String>)) -> bool {
+        let function = &self.functions[*number as usize];
+        // The loader has copies of the C library's functions, which are worth no second reading.
+        let origin = self.origin(*number);
+        origin.is_servant() && !origin.is_program()
+            || longer.as_deref().unwrap_or(&function.label) == &*function.shown
     }
 }

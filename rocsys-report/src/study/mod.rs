@@ -16,6 +16,7 @@ use rocsys_core::Settings;
 use rocsys_core::component::Unit;
 use rocsys_core::settings::Ids;
 use rocsys_core::text::nearest;
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::identity::Identity;
@@ -26,6 +27,7 @@ pub(crate) use self::stored::Stored;
 use crate::components::Source;
 use crate::energy::Energy;
 use crate::index::Shortcuts;
+use crate::namesakes::{Census, Namesakes};
 use crate::pass::Pass;
 use crate::replay::{Cut, Histogram};
 use crate::sampled::{Line, LineAmounts};
@@ -108,11 +110,14 @@ pub struct Study {
 impl Study {
     fn read_one(
         path: &Path,
+        of_job: &Namesakes,
         part: &Part,
         origin_unix_ns: u64,
         settings: &Settings,
-    ) -> Result<(Self, Vec<Level>), Error> {
-        let mut pass = Pass::new(Recording::open(path)?, None, Filter::NONE, settings);
+    ) -> Result<(Self, Vec<Level>, Census), Error> {
+        let mut recording = Recording::open(path)?;
+        recording.renamer.namesakes = of_job.clone();
+        let mut pass = Pass::new(recording, None, Filter::NONE, settings);
         let process = &pass.recording.process;
         let origin_ns =
             process.start_ns.saturating_sub(process.start_unix_ns.saturating_sub(origin_unix_ns));
@@ -148,7 +153,28 @@ impl Study {
         let tables = tables.map(|&source| profile.calls_of_all(source));
         let tables = tables.chain(pass.polled.gpu_tables().filter(|_| is_whole));
         let levels = tables.flat_map(|table| Vec::from_iter(Level::of(&table))).collect();
-        Ok((study, levels))
+        Ok((study, levels, pass.recording.renamer.namesakes.census()))
+    }
+
+    /// Also gives the functions of all ranks, if a rank's labels do not tell them apart.
+    fn read_ranks(
+        paths: &[PathBuf],
+        read: impl Fn(&Path) -> Result<(Self, Vec<Level>, Census), Error> + Sync,
+    ) -> Result<(Self, Option<Namesakes>), Error> {
+        let (mut study, mut levels) = (Self::default(), Vec::new());
+        let (mut of_job, mut given) = (Namesakes::default(), FxHashSet::default());
+        for batch in paths.chunks(BATCH) {
+            let parts = batch.par_iter().map(|path| read(path));
+            for (own, own_levels, census) in parts.collect::<Result<Vec<_>, _>>()? {
+                study.add(own.into());
+                levels.extend(own_levels);
+                given.extend(of_job.add_census(census));
+            }
+        }
+        study.add_levels(levels);
+        of_job.settle();
+        let is_outdated = paths.len() > 1 && !given.iter().all(|it| of_job.is_final(it));
+        Ok((study, is_outdated.then_some(of_job)))
     }
 
     /// Reads the recordings of one run.
@@ -180,27 +206,22 @@ impl Study {
         faults.extend(
             (found < size).then(|| format!("this has only {found} of the job's {size} ranks")),
         );
-        let mut study = Self {
-            start_unix_ns: all.iter().map(|it| it.2).min(),
-            missing_ranks: size.saturating_sub(found),
-            notes: faults.into_iter().collect(),
-            directory: all.first().and_then(|it| it.0.parent()).map(Into::into).unwrap_or_default(),
-            ..Self::default()
-        };
-        let (origin, mut settings) = (study.start_unix_ns.unwrap_or(0), settings.clone());
+        let start_unix_ns = all.iter().map(|it| it.2).min();
+        let directory =
+            all.first().and_then(|it| it.0.parent()).map(Into::into).unwrap_or_default();
+        let (origin, mut settings) = (start_unix_ns.unwrap_or(0), settings.clone());
         settings.timeline_profile = false;
-        all.retain(|it| part.ranks.contains(it.1));
-        let mut levels = Vec::new();
-        for batch in all.chunks(BATCH) {
-            let parts =
-                batch.par_iter().map(|(path, ..)| Self::read_one(path, part, origin, &settings));
-            for (own, own_levels) in parts.collect::<Result<Vec<_>, _>>()? {
-                study.add(own.into());
-                levels.extend(own_levels);
-            }
-        }
-        study.add_levels(levels);
-        Ok(study)
+        let paths =
+            Vec::from_iter(all.into_iter().filter(|it| part.ranks.contains(it.1)).map(|it| it.0));
+        let read = |of_job: &Namesakes| {
+            Self::read_ranks(&paths, |path| Self::read_one(path, of_job, part, origin, &settings))
+        };
+        let mut study = match read(&Namesakes::default())? {
+            (_, Some(of_job)) => read(&of_job)?.0,
+            (study, None) => study,
+        };
+        study.notes.extend(faults);
+        Ok(Self { start_unix_ns, missing_ranks: size.saturating_sub(found), directory, ..study })
     }
 
     /// The measure with this name, or else all the columns of the component that has it.
