@@ -13,6 +13,7 @@ from gpus import installed
 from harness import (
     ROCSYS,
     ROOT,
+    THREAD_CALLS,
     Outputs,
     build,
     by_name,
@@ -27,6 +28,12 @@ from sampling import about, sample, stacks, within
 
 pytest_plugins = ["pythons"]
 pytestmark = pytest.mark.usefixtures("debians_by_default")
+
+
+def python_calls(outputs):
+    """Those of each label, without the calls of runtimes and the row of the overhead."""
+    rows = outputs.summary["totals"]
+    return {row["name"]: row["calls"] for row in rows if row.get("category") in ("python", "user")}
 
 
 def by_depth(outputs, label):
@@ -128,12 +135,13 @@ def test_only_decorated_calls_are_traced_on_request(python):
         == profiled.totals["[inefficient][plain.py:9]"]
         == 5
     )
-    assert profile("decorated.py", "hidden", flags=["-b", *OWN_FILES]).totals == {"run": 5}
+    assert python_calls(profile("decorated.py", "hidden", flags=["-b", *OWN_FILES])) == {"run": 5}
 
 
 def test_generators_exceptions_threads_and_tasks_nest(python):
     profiled = profile("flow.py", flags=[*OWN_FILES, "-E", "comp>"])
-    assert profiled.profile_calls() == tree("""
+    calls = profiled.profile_calls()
+    assert {path: calls[path] for path in calls if path[-1] not in THREAD_CALLS} == tree("""
         <module> 1
           generate 1
             numbers 5
@@ -169,7 +177,7 @@ def test_any_end_keeps_the_calls_and_the_status(python, how, status):
 
 @pytest.mark.parametrize("calls", [100_000, 1_000_000])
 def test_many_calls_over_many_paths_are_counted_exactly(calls):
-    totals = profile("paths.py", str(calls), flags=["-R", "leaf"]).totals
+    totals = python_calls(profile("paths.py", str(calls), flags=["-R", "leaf"]))
     assert totals == {f"leaf_{index}": calls // 1000 for index in range(1000)}
 
 
@@ -181,7 +189,7 @@ def test_the_counts_in_cpythons_own_tests_are_cprofiles(python, monkeypatch):
     expected = json.loads(output_of(python, SCRIPTS / "suite.py", "peer"))
     flags = ["-b", "-R", ".", "--label", "file", "line", "-F", "--trace", "off"]
     assert sum(expected.values()) > 100_000
-    assert profile("suite.py", flags=flags).totals == expected
+    assert python_calls(profile("suite.py", flags=flags)) == expected
 
 
 @pytest.mark.parametrize("python", ["debian", "3.11", "3.15"], indirect=True)
@@ -237,7 +245,7 @@ def test_what_a_signals_handler_raises_reaches_the_program(python):
 
 def test_decorators_fit_any_function_with_or_without_parentheses(python):
     profiled = profile("awkward.py", "decorators", flags=["-b", *OWN_FILES])
-    assert profiled.totals == {"static": 1, "stream": 9}
+    assert python_calls(profiled) == {"static": 1, "stream": 9}
 
 
 def test_upstreams_defaults_leave_out_only_the_librarys_encoder_and_bracketed_names():
@@ -365,7 +373,7 @@ def test_the_wheel_is_a_whole_installation(environment):
     output_of(environment, SCRIPTS / "interface.py")
     named = Outputs("rocsys-named-output")
     assert named.summary["losses"] == {}
-    assert named.totals == {
+    assert python_calls(named) == {
         **{"piece": 3, "task": 2, "fib": 2, "fib(n=2)": 1, "fib(n=1)": 1, "fib(n=0)": 1},
         **{"fib:1": 1, "run": 1, "inefficient": 1, "_sum": 1},
     }
@@ -387,7 +395,7 @@ def with_package(code):
 
 
 def test_a_notebook_reads_a_run_in_one_call():
-    directory = profile("workers.py", "a", "b", flags=OWN_FILES).directory
+    directory = profile("workers.py", "a", "b", flags=["-R", "^(work|start)$"]).directory
     work, processes, names = with_package(f"""
         import json, rocsys
         frame, graph = rocsys.read_frame("{directory}"), rocsys.read_graph("{directory}")
@@ -396,7 +404,7 @@ def test_a_notebook_reads_a_run_in_one_call():
         counts = [int(work["count"].sum()), work["process"].nunique()]
         print(json.dumps([*counts, list(graph.dataframe["name"])]))
     """)
-    assert (work, processes, names) == (8, 8, ["workers", "<module>", "start"])
+    assert (work, processes, names) == (8, 8, ["workers", "start", "[rocsys]"])
 
 
 def test_coverage_is_read_added_up_and_written():

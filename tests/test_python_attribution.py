@@ -1,11 +1,12 @@
 """Under `rocsys python`, time goes to the function, the line or the coroutine that spent it."""
 
 import json
+import re
 
 import pytest
 from harness import ROCSYS, output_of, tree
 from pytest import approx  # noqa: PT013
-from pythons import OWN_FILES, profile
+from pythons import OWN_FILES, SCRIPTS, profile
 from sampling import about, stacks, within
 
 pytest_plugins = ["pythons"]
@@ -76,6 +77,7 @@ def test_coroutines_have_their_latency_however_they_end(python, flags):
         assert (int(rows[name]["COUNT"]), float(rows[name]["SUM"])) == (3, about(seconds))
     report = output_of(ROCSYS, "report", "--component", "coroutine_latency", profiled.directory)
     assert "slow_query" in report
+    assert re.search(r"\n +[\d.]+ m?s +[\d.]+ m?s +3  slow_query\n", profiled.stderr)
 
 
 @pytest.mark.parametrize("flags", [[], ["-b"]], ids=str)
@@ -92,3 +94,40 @@ def test_a_block_does_not_cover_what_runs_while_its_coroutine_waits(python, flag
     if not flags:
         expected += tree("outside 4") + tree("consumer 0\n  outside 2")
     assert profiled.profile_calls() == expected
+
+
+def test_lines_have_their_own_and_their_total_time_without_a_flag(python):
+    profiled = profile("lines.py", flags=OWN_FILES)
+    lines = {it["line"]: it for it in profiled.summary["samples"]["lines"]}
+    spent = {int(line): seconds for line, seconds in json.loads(profiled.stdout).items()}
+    whole = sum(spent.values())
+    for line, seconds in spent.items():
+        assert lines[line]["total"] / 1e9 == approx(seconds, abs=0.05 * whole)
+    assert lines[19]["self"] / 1e9 == approx(spent[27] + spent[29], abs=0.05 * whole)
+    assert "lines.py:19  (helper)" in profiled.stderr
+    assert "lines.py:29 " in output_of(ROCSYS, "report", "--view", "lines", profiled.directory)
+    assert not list(profiled.directory.rglob("sampling_*"))
+
+
+def in_order(amounts, *names):
+    """The amount of the stacks that have frames with these in their names, in this order."""
+    pattern = re.compile(".*;.*".join(names))
+    return sum(amount for path, amount in amounts.items() if pattern.search(";".join(path)))
+
+
+def test_stacks_are_whole_through_callbacks_and_generated_code(python, perf):
+    running = stacks(profile("callbacks.py", flags=["-S", *OWN_FILES]))
+    for path in [
+        ("through_qsort", "ffi_call", "qsort", "ffi", "compare", "burn"),
+        ("through_sort", "(sort|python3.11\\+)", "compare", "burn"),
+        ("through_generated", "ffi_call", "unknown", "ffi", "compare", "burn"),
+    ]:
+        assert in_order(running, "<module>", *path) == about(0.2), path
+    assert in_order(running, "<module>", "in_generated", "ffi_call", "unknown") == about(0.2)
+
+
+def test_the_overhead_that_is_taken_out_is_what_the_hook_adds(python):
+    alone = float(output_of(python, SCRIPTS / "tiny_calls.py"))
+    profiled = profile("tiny_calls.py", flags=["--trace", "off"])
+    added = float(profiled.stdout) - alone
+    assert 1 / 1.5 < totals_of(profiled)["[rocsys]"]["self_ns"] / 1e9 / added < 1.5

@@ -54,7 +54,7 @@ pub struct Arguments {
     /// Trace these, whatever is excluded
     #[arg(short = 'I', long, num_args = 1.., value_name = "REGEX", help_heading = FILTERS)]
     function_include: Vec<String>,
-    /// Leave these out, with their callees [default: ^<.*>$, without them]
+    /// Leave these out, with their callees
     #[arg(short = 'E', long, num_args = 1.., value_name = "REGEX", help_heading = FILTERS)]
     function_exclude: Vec<String>,
     /// Trace only the functions in these files (also -MR)
@@ -63,7 +63,7 @@ pub struct Arguments {
     /// Trace these files, whatever is excluded (also -MI)
     #[arg(long, num_args = 1.., value_name = "REGEX", help_heading = FILTERS)]
     module_include: Vec<String>,
-    /// Leave these files out (also -ME) [default: ^<.*>$ (encoder|decoder|threading).py$]
+    /// Leave these files out (also -ME)
     #[arg(long, num_args = 1.., value_name = "REGEX", help_heading = FILTERS)]
     module_exclude: Vec<String>,
 
@@ -169,6 +169,9 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     // These words would start another interpreter in front of each rank's program.
     program.relaunch.clear();
     job::rank::hush(&mut settings);
+    program.wants_python_lines = !arguments.instrument
+        && !settings.defaults.are_upstreams()
+        && !settings.given().contains_key("use_sampling");
     let all = choice::Arguments::augment_args(Command::new("instrument")).get_matches_from([""]);
     match choice::Arguments::from_arg_matches(&all) {
         Ok(all) if arguments.instrument => instrument::launch(&program, &all, &settings),

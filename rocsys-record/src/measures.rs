@@ -123,7 +123,7 @@ impl Measures {
 
     /// A warning of the events that can be counted, but not attributed to sampled stacks.
     pub fn unsampled(&self, sampling: Option<&recording::Sampling>) -> Option<String> {
-        let triggers = &sampling?.triggers;
+        let triggers = &sampling.filter(|it| !it.is_for_lines)?.triggers;
         let is_unsampled = |name: &&String| triggers.iter().all(|trigger| trigger.event != **name);
         let names = Vec::from_iter(self.events.iter().filter(is_unsampled).cloned()).join(", ");
         (!names.is_empty()).then(|| {

@@ -57,6 +57,8 @@ pub struct Program {
     pub relaunch: Vec<OsString>,
     /// What the run is named after, if that is not the first word.
     pub title: Option<PathBuf>,
+    /// Whether the lines of Python are sampled even if nothing else is.
+    pub wants_python_lines: bool,
 }
 
 fn untraceable(path: &Path, cause: impl Into<String>) -> Error {
@@ -98,6 +100,7 @@ impl Program {
                 forced_variables: Vec::new(),
                 relaunch: Vec::new(),
                 title: None,
+                wants_python_lines: false,
             });
         }
         Err(untraceable(

@@ -146,6 +146,9 @@ impl Pass {
     fn add_samples(&mut self, mut samples: Samples) -> Result<(), recording::Error> {
         self.recording.renamer.rename_samples(&mut samples);
         self.renumbering.apply(&mut samples.threads);
+        if self.sampled.sampling.is_for_lines {
+            return self.sampled.add(samples).map(drop);
+        }
         self.write(|_, timeline| Observed::name(timeline, &samples.processes, &samples.threads));
         let spans = self.sampled.add(samples)?;
         self.replay.add_samples(&self.sampled, &spans);

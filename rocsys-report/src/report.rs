@@ -126,7 +126,7 @@ impl Report {
         let profiles = settings.profile.then(|| {
             let namesakes = &recording.renamer.namesakes;
             let mut written = profile::write(profile, namesakes, process, settings, names);
-            if process.sampling.is_some() {
+            if process.sampling.as_ref().is_some_and(|it| !it.is_for_lines) {
                 written.add_sampled(sampled, namesakes, process, settings, names);
             }
             polled

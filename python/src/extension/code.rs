@@ -12,7 +12,7 @@ use rocsys_core::recorder::{Category, Name, Recorder, Target, Value};
 
 use super::frames::{self, Frame};
 use super::private::{Object, PRIVATE};
-use super::{identity, sites, subscripts};
+use super::{calls, identity, sites, subscripts};
 use crate::protocol::{Function, note};
 
 const MAX_ARGUMENT_CHARACTERS: usize = 32;
@@ -46,7 +46,7 @@ pub struct Rules {
 static RULES: Mutex<Option<Arc<Rules>>> = Mutex::new(None);
 /// Verdicts from other rules than the present ones have another number.
 static EDITION: AtomicU32 = AtomicU32::new(0);
-/// Whether any code but the interpreter's frozen modules has run.
+/// Whether any code but the interpreter's frozen modules has been traced.
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
 #[pyfunction]
@@ -58,6 +58,10 @@ pub fn set_rules(py: Python<'_>, rules: Rules) -> PyResult<()> {
     let _earlier = RULES.lock().unwrap_or_else(PoisonError::into_inner).replace(Arc::new(rules));
     EDITION.fetch_add(1, Relaxed);
     Ok(())
+}
+
+fn thread_records() -> bool {
+    calls::with(|thread| thread.records()) == Some(true)
 }
 
 fn rules() -> Option<Arc<Rules>> {
@@ -151,8 +155,7 @@ impl Verdict {
             let code = Bound::from_borrowed_ptr(Python::assume_attached(), code);
             Self(rules().map_or(Ok(0), |it| it.judge(&code, frame, recorder))?).store(&code)?
         };
-        if verdict.name() != Name::default() && super::calls::with(|it| it.records()) == Some(true)
-        {
+        if verdict.name() != Name::default() && thread_records() {
             recorder.add_overhead(start.elapsed());
         }
         Ok(verdict)
@@ -280,7 +283,7 @@ impl Rules {
         if self.internal.iter().any(|start| file.starts_with(start)) {
             return true;
         }
-        if !HAS_STARTED.load(Relaxed) && !file.starts_with("<frozen ") {
+        if !HAS_STARTED.load(Relaxed) && !file.starts_with("<frozen ") && thread_records() {
             HAS_STARTED.store(true, Relaxed);
             EDITION.fetch_add(1, Relaxed);
         }

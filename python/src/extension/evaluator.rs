@@ -97,7 +97,9 @@ unsafe extern "C" fn evaluate(thread: usize, raw: NonNull<usize>, throws: c_int)
         let enter = |recorder| match Verdict::of(code, Some(frame), recorder)? {
             verdict if verdict.has(Verdict::SUSPENDS) && frame.only_makes_generator() => Ok(None),
             verdict => {
-                let event = Event { code, frame: Some(frame), run: Run::Unknown };
+                // A coroutine that is closed before its start has not begun.
+                let run = if throws == 0 { Run::Unknown } else { Run::Inner };
+                let event = Event { code, frame: Some(frame), run };
                 hook::enter(event, verdict.without(Verdict::DETAILED), false, recorder)
                     .map(|()| Some((recorder, verdict)))
             }

@@ -22,6 +22,9 @@ pub struct Sampling {
     /// How long the program took to load, which was before the start.
     #[prost(uint64, tag = "4")]
     pub loading_ns: u64,
+    /// Whether the samples were not asked for, and only tell the time of Python's lines.
+    #[prost(bool, tag = "40")]
+    pub is_for_lines: bool,
 }
 
 /// What a [`Trigger`] counts.

@@ -120,6 +120,10 @@ impl Held {
             stand_in::leave_behind().map_err(system("fork", "try again"))?;
         }
         let mut equipment = Equipment::new(settings, &[])?.with_runtimes(settings)?;
+        if program.wants_python_lines && equipment.sampler.is_none() {
+            // The calls are worth having without the lines.
+            equipment.sampler = Prepared::for_lines(settings).ok();
+        }
         let (socket, guests_socket) = UnixStream::pair().map_err(limited("create a socket"))?;
         let descriptors = [guests_socket.as_raw_fd(), equipment.memory.descriptor()];
         let guest =

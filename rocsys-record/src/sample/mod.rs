@@ -7,6 +7,7 @@
 //! The source and the tracker share a thread, which must be prompt: it empties the rings, opens
 //! mapped files while they exist, and reads stacks while they last.
 
+mod interpreter;
 mod modules;
 mod namer;
 mod pacing;
@@ -156,6 +157,22 @@ impl Prepared {
         Ok(Self { plan, opened, running: running.into(), warnings })
     }
 
+    /// For a run of Python without samples, to tell the time of its lines. The timer is the default,
+    /// since opening perf would slow the launch.
+    pub fn for_lines(given: &Settings) -> Result<Self, Error> {
+        let mut settings = Settings::default();
+        (settings.use_python, settings.sampling_cputime) = (true, true);
+        settings.sampling_freq = given.sampling_freq;
+        settings.sampling_cputime_signal = given.sampling_cputime_signal.clone();
+        settings.sampling_backend = match given.sampling_backend {
+            Backend::Auto => Backend::Timer,
+            chosen => chosen,
+        };
+        let mut prepared = Self::new(&settings, &[])?;
+        prepared.plan.is_for_lines = true;
+        Ok(prepared)
+    }
+
     /// What the timer needs in the program, if it is used.
     pub fn preload(&self) -> io::Result<Option<Preload>> {
         if let Opened::Timer(timer) = &self.opened { timer.preload().map(Some) } else { Ok(None) }
@@ -264,6 +281,9 @@ impl Sampler {
             output.lose("sampler-failed", 1);
             return Vec::new();
         };
+        if self.shared.plan.is_for_lines {
+            return Vec::new();
+        }
         let left = (survivors > 0 && !expects_survivors).then(|| {
             format!(
                 "the samples end with the program, which left {survivors} of its processes running"
@@ -331,8 +351,7 @@ fn follow(
 }
 
 fn name(batches: &Receiver<Vec<Finding>>, shared: &Shared) -> Namer {
-    let (mut namer, mut written_ns) =
-        (Namer::new(shared.python.clone(), shared.plan.merges_namesakes), 0);
+    let (mut namer, mut written_ns) = (Namer::new(shared.python.clone(), &shared.plan), 0);
     let write =
         |namer: &mut Namer| shared.release.get().map(|release| namer.write(&release.output));
     for batch in batches {

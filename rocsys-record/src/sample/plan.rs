@@ -108,6 +108,9 @@ pub struct Plan {
     pub merges_namesakes: bool,
     /// The numbers by which the triggers choose threads.
     pub thread_numbers: ThreadNumbers,
+    pub follows_python: bool,
+    /// Whether the stacks keep nothing but the frames of Python.
+    pub is_for_lines: bool,
     is_real_time: bool,
     pub warnings: Vec<String>,
 }
@@ -157,6 +160,8 @@ impl Plan {
             keeps_internal: settings.sampling_keep_internal,
             merges_namesakes: settings.defaults.are_upstreams(),
             thread_numbers: ThreadNumbers::default(),
+            follows_python: settings.use_python,
+            is_for_lines: false,
             is_real_time: settings.sampling_realtime,
             warnings,
         })
@@ -187,6 +192,7 @@ impl Plan {
             triggers: self.triggers.iter().map(Trigger::record).collect(),
             is_real_time: self.is_real_time,
             loading_ns,
+            is_for_lines: self.is_for_lines,
         }
     }
 }

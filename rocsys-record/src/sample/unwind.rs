@@ -1,10 +1,12 @@
 //! From a thread's registers and stack to its frames. All that is read is from one moment.
 
 use rocsys_format::recording::stand_in;
-use rocsys_symbols::{Cache, Registers, Step, step_by_frame_pointer};
+use rocsys_symbols::{Cache, Generated, Registers, Step};
 
+use super::interpreter::{Role, Roles};
 use super::modules::Owner;
-use super::remote::{Memory, word_in};
+use super::plan::Plan;
+use super::remote::{Memory, read_memory, word_in};
 use super::space::Space;
 use crate::instrument::{InStub, Stubs};
 
@@ -41,6 +43,8 @@ pub struct Stack {
     pub is_in_timer: bool,
     /// Whether the thread was in a system call, or had just come back from one.
     pub is_at_system_call: bool,
+    /// For each frame of CPython's main loop: its index, and what may be its pointer into the bytecode.
+    pub bytecode_pointers: Vec<(usize, Vec<u64>)>,
 }
 
 /// The code of a process.
@@ -49,6 +53,17 @@ pub struct Code<'a> {
     pub space: &'a Space,
     pub stubs: &'a Stubs,
     pub pid: u32,
+}
+
+impl Code<'_> {
+    /// Up to so many bytes of the code that was made at run time, as it is now.
+    fn generated(&self, address: u64, size: u64) -> Vec<u8> {
+        let is_generated = self.space.find(address).is_some_and(|it| it.module.is_none());
+        let mut bytes = vec![0; if is_generated { size as usize } else { 0 }];
+        let length = read_memory(self.pid, address, &mut bytes);
+        bytes.truncate(length);
+        bytes
+    }
 }
 
 struct Walk {
@@ -63,13 +78,17 @@ struct Walk {
 pub struct Unwinder {
     cache: Cache,
     keeps_internal: bool,
+    /// If calls of Python are traced.
+    python: Option<Roles>,
     /// The return addresses of the last stack, each after its place.
     returns: Vec<(u64, u64)>,
 }
 
 impl Unwinder {
-    pub fn new(keeps_internal: bool) -> Self {
-        Self { cache: Cache::default(), keeps_internal, returns: Vec::new() }
+    pub fn new(plan: &Plan) -> Self {
+        let (keeps_internal, python) =
+            (plan.keeps_internal, plan.follows_python.then(Roles::default));
+        Self { cache: Cache::default(), keeps_internal, python, returns: Vec::new() }
     }
 
     /// Adds the frame of the registers, and turns them into those of its caller.
@@ -102,10 +121,24 @@ impl Unwinder {
                 }
             },
         };
+        let locate = |address: u64| {
+            let region = space.find(address)?;
+            Some((region.module.as_ref()?.image.as_ref()?, address.wrapping_sub(region.bias)))
+        };
         let Some(module) = module else {
             stack.frames.push(Frame::Generated { address: inside });
-            return step_by_frame_pointer(registers, read);
+            let generated =
+                Generated { process: code.pid, code: &|at, size| code.generated(at, size) };
+            return self.cache.step_generated(&generated, registers, read, &locate);
         };
+        if let Some(roles) = &mut self.python
+            && roles.of(module, address) == Some(Role::MainLoop)
+            && let Some(image) = &module.image
+        {
+            let next = address.wrapping_add(before);
+            let pointers = image.bytecode_pointers(next, registers, &mut self.cache, read);
+            stack.bytecode_pointers.push((stack.frames.len(), pointers));
+        }
         let internal = Frame::StandIn(stand_in::INTERNAL);
         *is_in_wrapper =
             module.owner == Owner::Probes && (*is_in_wrapper || module.forwards_at(address));
@@ -117,10 +150,6 @@ impl Unwinder {
             (_, last) => (self.keeps_internal && last != Some(&internal)).then_some(internal),
         });
         let follows_timer = std::mem::replace(is_in_timer, module.owner == Owner::Timer);
-        let locate = |address: u64| {
-            let region = space.find(address)?;
-            Some((region.module.as_ref()?.image.as_ref()?, address.wrapping_sub(region.bias)))
-        };
         let step = module.image.as_ref().map_or_else(
             || Step::Unknown,
             |image| {
@@ -136,6 +165,7 @@ impl Unwinder {
         if follows_timer && step == Step::Caller && registers.interrupted {
             stack.is_in_timer = true;
             stack.frames.clear();
+            stack.bytecode_pointers.clear();
             stack.frames.extend(self.keeps_internal.then_some(internal));
         }
         step

@@ -36,7 +36,7 @@ impl Profile {
             Deed::Collective => &["root"],
             _ => &[],
         };
-        let mut label = name.text.to_string();
+        let mut label = self.label_of(key.subject)?.to_owned();
         for (key, value) in keys.iter().zip([key.peer, key.tag]).filter(|&(_, value)| value >= 0) {
             let _ = write!(label, "/{key}={value}");
         }

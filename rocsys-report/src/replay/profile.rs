@@ -233,6 +233,11 @@ impl Profile {
         estimated.into_iter().chain(timeless).collect()
     }
 
+    /// That of the rows of the function or region with this number.
+    pub fn label_of(&self, number: u32) -> Option<&str> {
+        Some(&self.labels[self.known.get(number as usize)?.label as usize])
+    }
+
     /// The node for a new call.
     #[inline(always)]
     pub fn node_for(&mut self, caller: NodeId, label: u32) -> NodeId {

@@ -107,7 +107,9 @@ impl Study {
     fn add_samples(&mut self, pass: &Pass) {
         let (sampled, pid) = (&pass.sampled, pass.recording.process.pid);
         let shares = SampleShares::of(sampled, pid);
-        for (_, tallies) in sampled.by_process(pid) {
+        for (_, tallies) in
+            sampled.by_process(pid).into_iter().filter(|_| !sampled.sampling.is_for_lines)
+        {
             let left_out =
                 Vec::from_iter(tallies.iter().copied().filter(|it| shares.leaves_out(it.0)));
             for component in Sampled::OF_STACKS.into_iter().filter(|&it| it != Sampled::Percent) {

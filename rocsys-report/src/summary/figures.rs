@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::coroutines::Coroutines;
 use super::gpu::Gpu;
 use super::hot_spots::HotSpots;
 use super::losses::LossesIn;
@@ -27,6 +28,7 @@ pub struct Figures {
     pub(super) hot_spots: Option<HotSpots>,
     pub(super) waiting: Waiting,
     pub(super) spaces: Spaces,
+    pub(super) coroutines: Coroutines,
     pub(super) gpu: Gpu,
     pub(super) traffic: traffic::OfRank,
     pub(super) tallies: Tallies,
@@ -114,6 +116,7 @@ impl Summary {
             hot_spots: self.hot_spots,
             waiting: self.waiting,
             spaces: self.spaces,
+            coroutines: self.coroutines,
             gpu: self.gpu,
             traffic,
             tallies: self.tallies,

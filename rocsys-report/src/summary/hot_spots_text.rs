@@ -135,6 +135,20 @@ impl HotSpots {
         Ok(())
     }
 
+    /// For samples that were taken for nothing else. A few would only mislead.
+    pub fn write_lines_alone(&self, output: &mut Formatter<'_>) -> fmt::Result {
+        const FEWEST_SAMPLES: u64 = 20;
+        if self.count < FEWEST_SAMPLES {
+            return Ok(());
+        }
+        let (time, samples) = (duration(self.shares.whole), grouped(self.count));
+        write!(
+            output,
+            "\nShares of lines are of {time} of CPU time in Python, from {samples} samples.\n"
+        )?;
+        self.write_lines(output)
+    }
+
     /// Those of the main thread come first.
     fn write_waits(&self, output: &mut Formatter<'_>, run_ns: u64) -> fmt::Result {
         let mut rows =

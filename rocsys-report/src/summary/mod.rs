@@ -1,5 +1,6 @@
 //! What a run comes to: for the terminal, and as `summary.json`.
 
+mod coroutines;
 mod devices;
 mod figures;
 mod gpu;
@@ -31,6 +32,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use self::coroutines::Coroutines;
 use self::devices::Devices;
 pub(crate) use self::figures::Figures;
 use self::gpu::Gpu;
@@ -101,7 +103,8 @@ fn total(counts: &BTreeMap<String, u64>) -> u64 {
 
 /// The time from the start of a recording's program to the end of the last.
 pub(crate) fn elapsed_ns(process: &Process, profile: &Profile, end: Option<&End>) -> u64 {
-    let (programs, sampling) = (&profile.programs, process.sampling.as_ref());
+    let (programs, sampling) =
+        (&profile.programs, process.sampling.as_ref().filter(|it| !it.is_for_lines));
     // No thread tells the end of a program that was not traced. Samples cover the loading of the
     // program, and whatever it becomes by `exec`.
     let is_unseen =
@@ -156,6 +159,7 @@ pub struct Summary {
     devices: Devices,
     waiting: Waiting,
     spaces: Spaces,
+    coroutines: Coroutines,
     pub(crate) gpu: Gpu,
     /// For a merge, whose `process` is that of the first rank.
     job: Option<Job>,
@@ -185,6 +189,7 @@ impl Summary {
             tail: profile.tail,
             calls_for_timeline: profile.calls_for_timeline(),
             spaces: Spaces::of(profile),
+            coroutines: Coroutines::of(profile),
             gpu: Gpu::of(profile, &process),
             processes,
             end,
@@ -252,7 +257,14 @@ impl Summary {
             return;
         }
         self.hot_spots = Some(HotSpots::of(sampled, &self.process));
-        self.processes.extend(processes::only_sampled(sampled, programs, self.process.rank));
+        if !self.has_only_lines() {
+            self.processes.extend(processes::only_sampled(sampled, programs, self.process.rank));
+        }
+    }
+
+    /// Whether the samples only tell the time of Python's lines.
+    fn has_only_lines(&self) -> bool {
+        self.process.sampling.as_ref().is_some_and(|it| it.is_for_lines)
     }
 
     pub(crate) fn add_energy(&mut self, energy: &Energy) {
@@ -324,6 +336,7 @@ impl Summary {
             "losses_in": self.losses_in,
             "notes": self.notes(),
             "memory_spaces": self.spaces,
+            "coroutines": self.coroutines,
             "gpu": self.gpu,
             "devices": self.devices,
         });

@@ -91,17 +91,22 @@ impl Summary {
     /// Why no call was recorded.
     fn emptiness(&self) -> Option<&'static str> {
         match &self.hot_spots {
-            Some(spots) if spots.threads == 0 => Some(
+            Some(spots) if spots.threads == 0 && !self.has_only_lines() => Some(
                 "no sample was taken; the run was too short, or a delay or a list of threads left all out",
             ),
-            _ if !self.functions.is_empty() || self.is_capped() || self.is_only_sampled() => None,
+            _ if self.functions.iter().any(|it| !it.is_overhead())
+                || self.is_capped()
+                || self.is_only_sampled() =>
+            {
+                None
+            }
             _ if self.is_filtered() => {
                 Some("nothing was recorded; check the window of time and the categories")
             }
             _ if self.is_instrumented() => None,
-            _ if self.process.settings.contains_key("use_python") => Some(
-                "no call of Python was recorded; the script defines no function, or -b or a filter left all out",
-            ),
+            _ if self.process.settings.contains_key("use_python") => {
+                Some("no call of Python was recorded; -b or a filter left all out")
+            }
             _ => Some(
                 "no region was recorded; mark some with rocsys.h, or use `rocsys sample` or `rocsys instrument`",
             ),

@@ -95,6 +95,7 @@ impl Sum {
         summary.shares.add(figures.shares);
         summary.waiting.add_rank(figures.waiting);
         summary.spaces.add_rank(figures.spaces);
+        summary.coroutines.add_rank(figures.coroutines);
         summary.gpu.add_rank(figures.gpu);
         if summary.coverage.is_empty() {
             summary

@@ -143,6 +143,7 @@ impl Summary {
                 && !it.name.ends_with("lock")
         };
         self.hot_spots.is_some()
+            && !self.has_only_lines()
             && self.functions.iter().all(|it| is_incidental(it) || it.is_overhead())
             && !self.is_instrumented()
     }
@@ -293,7 +294,8 @@ impl Summary {
 
     /// The lines that stand even without the rest: on sampling and coverage, and the notes.
     pub fn essentials(&self) -> String {
-        let sampled = self.hot_spots.iter().map(|spots| format!("Sampled   {}", spots.extent()));
+        let sampled = self.hot_spots.iter().filter(|_| !self.has_only_lines());
+        let sampled = sampled.map(|spots| format!("Sampled   {}", spots.extent()));
         let coverage = self.coverage.iter().map(|line| format!("Coverage  {line}"));
         let notes = self.notes().into_iter().map(|note| format!("Note      {}", printable(&note)));
         sampled.chain(coverage).chain(notes).map(|line| line + "\n").collect()
@@ -353,6 +355,7 @@ impl Display for Summary {
             (self.deeds().1, !self.functions.is_empty() && !self.is_only_sampled());
         // The calls of runtimes alone are only a part of the time, which the samples have whole.
         let samples_lead = !self.is_instrumented()
+            && !self.has_only_lines()
             && self.functions.iter().all(|it| it.is_of_runtime() || it.is_overhead());
         if let Some(spots) = self.hot_spots.as_ref().filter(|_| samples_lead) {
             spots.write(output, self.duration_ns)?;
@@ -360,6 +363,7 @@ impl Display for Summary {
         if has_tables {
             self.write_calls(output, kinds)?;
         }
+        self.coroutines.write_table(output)?;
         let is_brief = |column: &&Column| {
             !matches!(column.unit, Unit::PerSecond | Unit::BytesPerSecond | Unit::Date)
         };
@@ -367,7 +371,10 @@ impl Display for Summary {
             self.write_values(output, &format!("{kinds}, with their callees"), columns)?;
         }
         if let Some(spots) = self.hot_spots.as_ref().filter(|_| !samples_lead) {
-            spots.write(output, self.duration_ns)?;
+            match self.has_only_lines() {
+                true => spots.write_lines_alone(output)?,
+                false => spots.write(output, self.duration_ns)?,
+            }
         }
         if has_tables {
             self.waiting.write_table(output, self.shares.whole)?;
@@ -376,9 +383,9 @@ impl Display for Summary {
         self.job.iter().try_for_each(|job| job.bytes.write(output))?;
         writeln!(output)?;
         self.write_parallel_lines(output)?;
-        self.hot_spots
-            .iter()
-            .try_for_each(|spots| writeln!(output, "Sampled   {}", spots.extent()))?;
+        if let Some(spots) = self.hot_spots.as_ref().filter(|_| !self.has_only_lines()) {
+            writeln!(output, "Sampled   {}", spots.extent())?;
+        }
         self.left_out().try_for_each(|line| writeln!(output, "Left out  {line}"))?;
         write!(output, "{}", self.devices)?;
         if self.is_instrumented() {

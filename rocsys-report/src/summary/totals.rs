@@ -92,14 +92,16 @@ impl Totals {
                 }
             }
         }
-        let regions = profile.names.iter().filter(|name| !name.category.is_empty());
-        let categories = FxHashMap::from_iter(regions.map(|name| (&name.text, &name.category)));
+        let regions = (0..).zip(&profile.names).filter(|(_, name)| !name.category.is_empty());
+        let categories = FxHashMap::from_iter(
+            regions.filter_map(|(number, name)| Some((profile.label_of(number)?, &name.category))),
+        );
         let table = profile.calls_of_all(Source::Clock).by_label();
         let totals = |row: &Row| {
             let [self_ns, total_ns] = times(&table, row);
             Self {
                 name: row.label.to_string(),
-                category: match categories.get(&row.label) {
+                category: match categories.get(&*row.label) {
                     _ if row.is_overhead() => OVERHEAD.into(),
                     category => category.map_or(String::new(), |it| it.to_string()),
                 },

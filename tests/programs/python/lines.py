@@ -1,11 +1,11 @@
-"""Prints the CPU time of the lines that end in a comment, by their numbers."""
+"""Prints the CPU time of four lines, by their numbers."""
 
 import json
 import time
 import zlib
 from collections import Counter
 
-DATA = bytes(range(256)) * 4000
+DATA = bytes(range(256)) * 100_000
 spent, last = Counter(), [time.thread_time()]
 
 
@@ -20,16 +20,16 @@ def helper(rounds):
 
 
 def work():
-    for _ in range(100_000): pass  # fmt: skip  # noqa: E701
+    for _ in range(4_000_000): pass  # fmt: skip  # noqa: E701
     lap(23)
     zlib.compress(DATA)  # Native code
     lap(25)
-    helper(100_000)  # One call of a function
+    helper(4_000_000)  # One call of a function
     lap(27)
-    helper(400_000)  # And a longer one
+    helper(12_000_000)  # And a longer one
     lap(29)
 
 
-while sum(spent.values()) < 0.8:
-    work()
+last[0] = time.thread_time()
+work()
 print(json.dumps(spent))

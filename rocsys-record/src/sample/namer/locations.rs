@@ -47,10 +47,8 @@ impl Locations {
         path.iter().map(|&location| self.functions[location as usize])
     }
 
-    /// The place of the innermost frame of CPython's main loop.
-    pub fn last_of_interpreter(&self, path: &[u32]) -> Option<usize> {
-        let name = *self.texts.get("_PyEval_EvalFrameDefault")?;
-        path.iter().rposition(|&location| self.functions[location as usize] == name)
+    pub fn module(&self, number: u32) -> &Module {
+        &self.modules[number as usize].0
     }
 
     /// The line may be 0.

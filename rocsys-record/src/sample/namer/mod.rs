@@ -18,7 +18,9 @@ use self::callers::Callers;
 use self::ledger::Ledger;
 use self::locations::Locations;
 use self::pending::{Pending, Resolved, Role};
+use super::interpreter::Roles;
 use super::modules::Module;
+use super::plan::Plan;
 use super::unwind::{Frame, Stack};
 use crate::collect::Output;
 use crate::python;
@@ -80,6 +82,8 @@ struct Thread {
 #[derive(Default)]
 pub struct Namer {
     python: Arc<python::Stacks>,
+    roles: Roles,
+    is_for_lines: bool,
     locations: Locations,
     callers: Callers,
     /// By [`Blind`], the ticks that ended threads had from the timer beyond those of perf.
@@ -97,8 +101,9 @@ pub struct Namer {
 }
 
 impl Namer {
-    pub fn new(python: Arc<python::Stacks>, merges_namesakes: bool) -> Self {
-        Self { python, locations: Locations::new(merges_namesakes), ..Self::default() }
+    pub fn new(python: Arc<python::Stacks>, plan: &Plan) -> Self {
+        let locations = Locations::new(plan.merges_namesakes);
+        Self { python, locations, is_for_lines: plan.is_for_lines, ..Self::default() }
     }
 
     pub fn take_in(&mut self, finding: Finding) {
@@ -126,6 +131,7 @@ impl Namer {
             }
             Finding::Sample(ticked, stack, top) => self
                 .with_thread(ticked.tid, |namer, thread| namer.sample(thread, ticked, &stack, top)),
+            Finding::Missed(..) if self.is_for_lines => {}
             Finding::Missed(ticked, cause) => self.hold(ticked, None, Some(cause), Role::Plain),
             Finding::Unseen(blind, ticked, stack, top) => {
                 self.hold(ticked, stack, top, Role::Unseen(blind))
@@ -157,8 +163,10 @@ impl Namer {
 
     /// The same with what the runtimes add.
     fn path_of(&mut self, pid: u32, ticked: Ticked, stack: &Stack) -> Vec<u32> {
-        let mut path = self.locations_of(pid, stack);
-        self.add_python_frames(ticked, &mut path);
+        let path = match self.python_path(pid, ticked, stack) {
+            None if !self.is_for_lines => self.locations_of(pid, stack),
+            path => path.unwrap_or_default(),
+        };
         if stack.is_at_system_call {
             self.callers.sight(self.locations.functions(&path));
         }
@@ -195,6 +203,7 @@ impl Namer {
         if path.first().is_some_and(|&root| self.locations.stands_for(root, stand_in::CUT)) {
             *self.losses.entry("stacks-cut").or_default() += ticked.count;
         }
+        let top = top.filter(|_| !self.is_for_lines);
         let top =
             top.map(|label| self.locations.number(0, Frame::StandIn(label), &mut self.unwritten));
         let stack = path.iter().copied().chain(top).fold(None, |caller, location| {

@@ -74,7 +74,7 @@ impl Tracker {
         knows_all_mappings: bool,
     ) -> Self {
         let mut tracker = Self {
-            unwinder: Unwinder::new(shared.plan.keeps_internal),
+            unwinder: Unwinder::new(&shared.plan),
             shared,
             modules: Modules::new(),
             processes: FxHashMap::default(),
