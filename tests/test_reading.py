@@ -19,6 +19,8 @@ from harness import (
     ROCSYS,
     ROOT,
     TESTS,
+    THREAD_CALLS,
+    TIME_ALL,
     Outputs,
     build,
     build_linked,
@@ -69,9 +71,10 @@ def test_totals_agree_in_every_format_and_names_stay_text():
     program.unlink()
     flat, totals = rows(traced), traced.summary["totals"]
     calls, own, total = (column(key, totals) for key in ["calls", "self_ns", "total_ns"])
-    assert calls == {"main": 1, "help": 1, "leaf": 104, "descend": 4, "solve": 1, AS_TEXT: 1}
+    functions = {"main": 1, "help": 1, "leaf": 104, "descend": 4, "solve": 1, AS_TEXT: 1}
+    assert calls == {**functions, **dict.fromkeys(THREAD_CALLS, 1), "[rocsys]": 0}
     assert [column(key, flat) for key in ["calls", "self", "total"]] == [calls, own, total]
-    assert Counter(path[-1] for path in traced.calls().elements()) == calls
+    assert Counter(path[-1] for path in traced.calls().elements()) == Counter(calls)
     sheet = list(csv.DictReader(io.StringIO(printed(traced, "--format", "csv"))))
     assert column("self", sheet) == {
         it.replace(AS_TEXT, f"'{PRINTED}"): str(ns) for it, ns in own.items()
@@ -79,9 +82,11 @@ def test_totals_agree_in_every_format_and_names_stay_text():
     assert PRINTED in printed(traced, "--view", "flat")
 
     sums = "SELECT name, sum({}) AS ns FROM {} WHERE name NOT IN ('descend', 'paced') GROUP BY name"
-    plain = {name: ns for name, ns in total.items() if name != "descend"}
-    assert column("ns", *traced.query(sums.format("dur", "slice"))) == plain
-    assert dict(database(traced).execute(sums.format("duration", "regions"))) == plain
+    durations = column("ns", *traced.query(sums.format("dur", "slice")))
+    assert dict(database(traced).execute(sums.format("duration", "regions"))) == durations
+    # Slices keep their true times, and the profile has the cost of the probes apart.
+    assert set(durations) == set(total) - {"descend", "[rocsys]"}
+    assert all(0 <= ns - total[name] <= total["[rocsys]"] for name, ns in durations.items())
 
     flame = output_of(
         "perl",
@@ -112,7 +117,7 @@ def test_totals_agree_in_every_format_and_names_stay_text():
             "{ const it = document.querySelector('input'); it.value = '^solve$'; it.oninput(); }"
         )
         assert [it[0] for it in page.value(CELLS)] == ["solve"]
-        share = 100 * total["solve"] / sum(own.values())
+        share = 100 * total["solve"] / traced.summary["shares"]["of"]
         assert page.value(f"{FLAME}.matchedtxt.textContent") == f"Matched: {share:.1f}%"
         frame = f"[...{FLAME}.frames.children].find(it => it.textContent.startsWith('descend'))"
         page.value(f"{frame}.dispatchEvent(new MouseEvent('click', {{bubbles: true}}))")
@@ -134,23 +139,27 @@ def test_views_percentiles_and_the_slowest_call():
         for it in rows(traced, "--callers", "leaf", "--sort", "calls")
     ]
     assert callers[:3] == [(0, "leaf", 104), (1, "help", 100), (1, "descend", 4)]
-    assert column("calls", rows(traced, "--thread", "1")) == {"help": 1, "leaf": 100}
+    assert column("calls", rows(traced, "--thread", "1")) == {"help": 1, "leaf": 100, "[rocsys]": 0}
     assert [it["name"] for it in rows(traced, "--sort", "calls", "-n", "2")] == ["leaf", "descend"]
 
     (slices,), ((root,),) = traced.query(SLICES), traced.query("SELECT min(ts) AS ts FROM slice")
     leaves = sorted((it["dur"], it["ts"]) for it in slices if it["name"] == "leaf")
     (leaf,) = rows(traced, "--filter", "leaf")
+    # A slice keeps the part of its probes' cost that the profile takes out.
+    probe = sum(duration for duration, _ in leaves) - leaf["total"]
     for key, percent in [("median", 50), ("p95", 95), ("p99", 99)]:
-        assert abs(leaf[key] / leaves[math.ceil(104 * percent / 100) - 1][0] - 1) < 0.02
-    assert (leaf["max"], round(leaf["max_at_seconds"] * 1e9) + root["ts"]) == leaves[-1]
+        duration = leaves[math.ceil(104 * percent / 100) - 1][0] - probe / 104
+        assert abs(leaf[key] / duration - 1) < 0.02
+    assert 0 <= leaves[-1][0] - leaf["max"] <= probe
+    assert round(leaf["max_at_seconds"] * 1e9) + root["ts"] == leaves[-1][1]
 
     solve = next(it for it in slices if it["name"] == "solve")
     start = (solve["ts"] - root["ts"] - 2_000_000) / 1e9
     window = rows(traced, "--from", f"{start:.9f}", "--to", f"{start + 0.005:.9f}")
-    assert (column("total", window)["main"], column("total", window)["solve"]) == (
-        5_000_000,
-        3_000_000,
-    )
+    total = column("total", window)
+    probes = total.get("[rocsys]", 0)
+    assert total["main"] + probes == 5_000_000
+    assert 0 <= 3_000_000 - total["solve"] <= probes
     assert sum(column("self", window).values()) == 5_000_000
 
     for flags, words in [
@@ -169,7 +178,9 @@ def test_views_percentiles_and_the_slowest_call():
 def test_a_window_does_not_read_the_rest(components):
     program = build(ROOT / "benches/programs/calls.c")
     traced = instrument(
-        program, "400000" if components else "3000000", flags=["--trace", "off", *components]
+        program,
+        "400000" if components else "3000000",
+        flags=["--trace", "off", *TIME_ALL, *components],
     )
     middle = traced.summary["processes"][0]["duration_ns"] * 0.9e-9
     window = ["--from", f"{middle:.6f}", "--to", f"{middle + 0.0005:.6f}"]
@@ -304,7 +315,5 @@ def test_a_page_of_a_hundred_thousand_paths_stays_small_and_usable():
     assert recorded.file("report.html").stat().st_size < 5_000_000
     with opened(recorded.file("report.html")) as page:
         page.wait_for(HAS_FLAME)
-        assert page.value(f"{FLAME}.total_samples") == sum(
-            column("self_ns", recorded.summary["totals"]).values()
-        )
+        assert page.value(f"{FLAME}.total_samples") == recorded.summary["shares"]["of"]
         assert "depth" in page.value("document.querySelector('.plots').textContent")

@@ -5,6 +5,7 @@ import re
 
 import pytest
 from harness import PROGRAMS, ROCSYS, build, instrument, output_of, run
+from kernel import require_events
 from parallel import OPEN_MPI
 from sampling import sample
 
@@ -87,6 +88,13 @@ def test_samples_have_the_same_shares_everywhere_and_no_idle_waits():
     assert any("helper" in it["frames"] for it in sampled.summary["samples"]["waits"])
 
 
+def test_sampled_threads_that_are_joined_keep_their_waits():
+    sampled = sample(build("shares.c"), "parallel")
+    elapsed = by_name(table(sampled, "--component", "sampling_wall_clock")["rows"])
+    assert elapsed["request"]["left_out_total"] == 0
+    assert elapsed["request"]["total_percent"] > 80
+
+
 def test_mpi_has_one_time_and_a_message_counts_once():
     job = OPEN_MPI.record(2, OPEN_MPI.build(), "kinds", verb="sample")
     assert job.status == 0, job.stderr
@@ -133,6 +141,8 @@ def test_a_line_has_the_time_of_what_it_calls_and_each_library_its_own():
     assert modules["libm.so.6"]["total_percent"] == pytest.approx(expected["libm"], abs=5)
     assert modules["costly_lines"]["self_percent"] == pytest.approx(expected["itself"], abs=5)
     assert modules["costly_lines"]["total_percent"] > 95
+    assert modules["libc.so.6"]["total_percent"] == pytest.approx(expected["kernel"], abs=5)
+    assert re.search(r"\[kernel\] in \w*read < in_kernel\n", sampled.stderr)
 
 
 def test_traced_calls_add_up_by_module():
@@ -151,7 +161,7 @@ def test_a_component_has_the_names_of_the_run():
     traced = instrument(build("paced.c"), flags=["--timemory-components", *names])
     stems = [it.name.split("-")[0] for it in traced.directory.rglob("*-*.txt")]
     printed = {name: table(traced, "--component", name)["component"] for name in names + stems}
-    assert printed["vol_ctx_switch"] == printed["vol_cxt_swch"] == "voluntary_context_switch"
+    assert printed["vol_ctx_switch"] == printed["vol_cxt_swch"] == "vol_cxt_swch"
     assert (printed["real_clock"], printed["rchar"]) == ("wall_clock", "read_char")
     load = by_name(table(traced, "--component", "cpu_thread_util")["rows"])["solve"]
     assert load["total"] == pytest.approx(traced.values["solve"]["thread_cpu_util"])
@@ -164,6 +174,16 @@ def test_a_component_has_the_names_of_the_run():
         ROCSYS, "report", traced.directory, "--component", "thread_cpu_util", "--view", "tree"
     )
     assert (refusal.returncode, "does not add up" in refusal.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("verb", ["sample", "instrument"])
+def test_an_event_has_the_name_that_the_run_was_given(verb):
+    require_events("page-faults")
+    event, program = "perf::page-faults", build("shares.c")
+    counted = instrument(program, "idle", verb=verb, flags=["--papi-events", event])
+    found = table(counted, "--component", event)
+    assert found["component"] == event
+    assert ("samples" in found["rows"][0]) == (verb == "sample")
 
 
 def test_filtered_stacks_have_only_the_time_of_what_matches():

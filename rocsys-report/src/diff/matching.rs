@@ -34,8 +34,12 @@ type Placed = Vec<(i64, Arc<str>)>;
 
 /// Pairs labels that differ only in their places. Both lists are in the order of those.
 fn pair(before: &Placed, after: &Placed) -> Vec<(Arc<str>, Arc<str>)> {
-    if before.len() == after.len() {
-        return before.iter().zip(after).map(|(old, new)| (old.1.clone(), new.1.clone())).collect();
+    let in_order = || before.iter().zip(after);
+    let is_rigid = in_order().all(|(old, new)| new.0 - old.0 == after[0].0 - before[0].0);
+    // Samples may miss one on each side, and a label that both have then means the same code.
+    let keeps_labels = in_order().all(|(old, new)| old == new || after.binary_search(old).is_err());
+    if before.len() == after.len() && (is_rigid || keeps_labels) {
+        return in_order().map(|(old, new)| (old.1.clone(), new.1.clone())).collect();
     }
     // Some are new or gone, and the others have most likely moved together.
     let moved_by = |shift: i64| {
@@ -192,6 +196,8 @@ mod tests {
         assert_eq!(unmatched(&["f"], &["f", "f [libb.so]"]), ["f [libb.so]"]);
         assert_eq!(unmatched(&["f"], &["f [loop#0]"]).len(), 2);
         assert_eq!(unmatched(&["step 1", "a.so+0x10"], &["step 2", "a.so+0x20"]).len(), 4);
+        let (old, new) = (["a [f.c:10]", "a [f.c:30]"], ["a [f.c:30]", "a [f.c:75]"]);
+        assert_eq!(unmatched(&old, &new), ["a [f.c:10]", "a [f.c:75]"]);
         assert_eq!(unmatched(&["a [f at x.c:1]"], &["a [g at x.c:1]"]).len(), 2);
     }
 }

@@ -304,7 +304,8 @@ impl Thread {
     pub fn restart(&mut self, time_ns: u64) {
         let time_ns = self.advance(time_ns, false, Charge::default());
         let readings = self.measuring.as_ref().map(|it| &it.now);
-        self.overhead_ns = 0;
+        // An index skips earlier calls, so a window must not depend on what they owe.
+        (self.overhead_ns, self.debt) = (0, Debt::default());
         self.stretches.iter_mut().for_each(Vec::clear);
         for stack in &mut self.stacks {
             stack.suspend(time_ns, readings);

@@ -58,6 +58,23 @@ pub struct Sampled {
     ends_ns: FxHashMap<u32, u64>,
 }
 
+/// Whether a frame is one of those with which every stack of a thread starts.
+pub fn is_start_up(label: &str) -> bool {
+    const START_UP: [&str; 8] = [
+        "_start",
+        "__libc_start_main",
+        "__libc_start_main_impl",
+        "__libc_start_call_main",
+        "clone",
+        "clone3",
+        "__clone3",
+        "start_thread",
+    ];
+    // It may have been lengthened with its file.
+    let name = label.split_once(" [").map_or(label, |(name, _)| name);
+    START_UP.contains(&name) || label == rocsys_format::recording::stand_in::CUT
+}
+
 pub fn is_libc(module: &str) -> bool {
     module.starts_with("libc.so") || module.starts_with("libpthread")
 }

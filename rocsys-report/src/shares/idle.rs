@@ -6,12 +6,16 @@
 
 use std::ops::Range;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 /// Others must work for this part of the time for which a thread is blocked.
 const MIN_COVER: f64 = 0.8;
 /// The work of idle threads is left out too while it is within this part of all the work: for helper
 /// processes, and for the threads of other processes.
-const MAX_OF_HELPERS: f64 = 0.1;
+const MAX_OF_HELPERS: f64 = 0.2;
 const MAX_OF_THREADS: f64 = 0.05;
+/// A helper process runs for at most this part of its life.
+const MAX_LOAD_OF_HELPERS: f64 = 0.12;
 
 /// What a thread is blocked on for most of its life.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -29,6 +33,8 @@ pub struct Thread {
     pub life: Range<u64>,
     /// The time for which it was not blocked. If that is not known, its whole life.
     pub active_ns: u64,
+    /// The part of that in which it only waited for a CPU, as far as that is known.
+    pub runnable_ns: u64,
     /// Whether its waits matter in any case, as those in MPI or in the program's own regions do.
     pub is_essential: bool,
     pub awaits: Awaits,
@@ -51,6 +57,10 @@ impl Thread {
 
     pub fn blocked_ns(&self) -> u64 {
         self.span_ns().saturating_sub(self.active_ns)
+    }
+
+    fn work_ns(&self) -> f64 {
+        self.active_ns.saturating_sub(self.runnable_ns) as f64
     }
 
     fn load(&self) -> f64 {
@@ -89,7 +99,7 @@ impl Cover {
 /// The order in which blocked threads get to stand for the time in which nobody works.
 fn turns(threads: &[Thread], main_pid: u32) -> Vec<usize> {
     let joiners = threads.iter().filter(|it| it.awaits == Awaits::Threads);
-    let joins = rustc_hash::FxHashMap::from_iter(joiners.map(|it| (it.pid, it.life.end)));
+    let joins = FxHashMap::from_iter(joiners.map(|it| (it.pid, it.life.end)));
     let turn = |it: &Thread| match (it.awaits, it.is_first) {
         (Awaits::Children, _) => 5,
         (Awaits::Threads, _) => 4,
@@ -103,21 +113,24 @@ fn turns(threads: &[Thread], main_pid: u32) -> Vec<usize> {
 
 /// Leaves out whole those of the waiting threads whose work makes no difference, the least busy first.
 fn drop_negligible(threads: &[Thread], verdicts: &mut [Verdict], cover: &Cover, main_pid: u32) {
-    let all = || threads.iter().zip(&*verdicts);
-    let working = all().filter(|(_, verdict)| **verdict == Verdict::Works).map(|(it, _)| it.pid);
-    let working = rustc_hash::FxHashSet::from_iter(working.chain([main_pid]));
-    let work_ns: f64 = threads.iter().map(|it| it.active_ns as f64).sum();
+    let is_of_helper = |&(it, verdict): &(&Thread, &Verdict)| {
+        let is_light = it.work_ns() <= MAX_LOAD_OF_HELPERS * it.span_ns() as f64;
+        it.is_first && it.pid != main_pid && *verdict == Verdict::Waits && is_light
+    };
+    let helpers = threads.iter().zip(&*verdicts).filter(is_of_helper);
+    let helpers = FxHashSet::from_iter(helpers.map(|(it, _)| it.pid));
+    let work_ns: f64 = threads.iter().map(Thread::work_ns).sum();
     let mut waiting =
         Vec::from_iter((0..threads.len()).filter(|&it| verdicts[it] == Verdict::Waits));
     waiting.sort_by(|&a, &b| threads[a].load().total_cmp(&threads[b].load()));
     let mut allowances = [MAX_OF_HELPERS, MAX_OF_THREADS].map(|part| part * work_ns);
     for index in waiting {
         let thread = &threads[index];
-        let allowance = &mut allowances[usize::from(working.contains(&thread.pid))];
+        let allowance = &mut allowances[usize::from(!helpers.contains(&thread.pid))];
         // Work that it does while no other thread runs is part of the run's elapsed time.
         let is_beside_others = cover.within(&thread.life) >= 0.9 * thread.span_ns() as f64;
-        if is_beside_others && thread.active_ns as f64 <= *allowance {
-            *allowance -= thread.active_ns as f64;
+        if is_beside_others && thread.work_ns() <= *allowance {
+            *allowance -= thread.work_ns();
             verdicts[index] = Verdict::Idles;
         }
     }
@@ -158,7 +171,7 @@ mod tests {
     use super::*;
 
     fn first(pid: u32, life: Range<u64>, active_ns: u64, awaits: Awaits) -> Thread {
-        Thread { pid, is_first: true, life, active_ns, is_essential: false, awaits }
+        Thread { pid, is_first: true, life, active_ns, awaits, ..Thread::default() }
     }
 
     fn main(active_ns: u64, awaits: Awaits) -> Thread {
@@ -181,6 +194,9 @@ mod tests {
             [Works, Idles, Idles]
         );
         assert_eq!(verdicts([main(5, Awaits::Threads), other(5..9_990, 9_900)]), [Idles, Works]);
+        // A stage of a pipeline is no helper.
+        let stage = first(2, 100..10_000, 1_800, Awaits::Other);
+        assert_eq!(verdicts([main(10_000, Awaits::Other), stage]), [Works, Waits]);
     }
 
     #[test]

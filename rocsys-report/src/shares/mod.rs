@@ -36,6 +36,8 @@ pub struct Basis {
     pub idle_threads: BTreeMap<String, u64>,
     /// The time of OpenMP's workers outside parallel regions.
     pub between_regions: u64,
+    /// What rocsys itself took in the threads.
+    pub overhead: u64,
 }
 
 impl Basis {
@@ -44,6 +46,7 @@ impl Basis {
         self.threads = self.threads.saturating_add(other.threads);
         self.idle = self.idle.saturating_add(other.idle);
         self.between_regions = self.between_regions.saturating_add(other.between_regions);
+        self.overhead = self.overhead.saturating_add(other.overhead);
         for (program, threads) in other.idle_threads {
             *self.idle_threads.entry(program).or_default() += threads;
         }
@@ -80,6 +83,8 @@ impl Basis {
             (self.between_regions > 0).then(|| {
                 format!("{} on OpenMP's workers between regions", amount(self.between_regions))
             }),
+            (self.overhead > self.whole / 100)
+                .then(|| format!("{} in rocsys", amount(self.overhead))),
         ];
         let parts = Vec::from_iter(parts.into_iter().flatten());
         (!parts.is_empty()).then(|| parts.join("; "))

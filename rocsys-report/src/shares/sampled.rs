@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rocsys_format::recording::{TriggerKind, stand_in};
+use rocsys_format::recording::{SampledThread, TriggerKind, stand_in};
 use rustc_hash::FxHashSet;
 
 use super::Basis;
@@ -38,42 +38,71 @@ fn caller_of_library(sampled: &Sampled, stack: u32) -> Option<u32> {
     Some(sampled.function_at(location))
 }
 
-fn threads(sampled: &Sampled, tallies: &[(Key, Tally)]) -> Vec<Thread> {
-    let (mut threads, triggers) = (Vec::new(), &sampled.sampling.triggers);
-    // For each thread: its active and its blocked time, and that in joins and in waits for children.
-    let mut times = vec![[0_u64; 4]; sampled.threads.len()];
-    for &(key, tally) in tallies {
-        let [active, blocked, joins, children] = &mut times[key.thread as usize];
-        let calls = || library_calls(sampled, key.stack);
-        let add = |sum: &mut u64| *sum = sum.saturating_add(tally.ns);
-        if sampled.tells_of_running(key) || calls().next() == Some(stand_in::RUNNABLE) {
-            add(active);
-        } else if sampled.kind(key) == TriggerKind::Waiting {
-            add(blocked);
-            if calls().any(|name| name.contains("pthread_join") || name.contains("clockjoin")) {
-                add(joins);
-            } else if calls().any(|name| name.ends_with("wait4") || name.ends_with("waitid")) {
-                add(children);
-            }
+/// How a thread has spent its life.
+#[derive(Clone, Copy, Default)]
+struct Times {
+    running_ns: u64,
+    runnable_ns: u64,
+    in_joins_ns: u64,
+    for_children_ns: u64,
+    otherwise_blocked_ns: u64,
+}
+
+impl Times {
+    fn of_wait(&mut self, sampled: &Sampled, stack: u32) -> &mut u64 {
+        let is_in = |names: &[&str]| {
+            library_calls(sampled, stack).any(|call| names.iter().any(|name| call.contains(name)))
+        };
+        if is_in(&[stand_in::RUNNABLE]) {
+            &mut self.runnable_ns
+        } else if is_in(&["pthread_join", "pthread_clockjoin"]) {
+            &mut self.in_joins_ns
+        } else if is_in(&["wait4", "waitid", "waitpid"]) {
+            &mut self.for_children_ns
+        } else {
+            &mut self.otherwise_blocked_ns
         }
     }
+}
+
+fn threads(sampled: &Sampled, tallies: &[(Key, Tally)]) -> Vec<Thread> {
+    let mut times = vec![Times::default(); sampled.threads.len()];
+    for &(key, tally) in tallies {
+        let times = &mut times[key.thread as usize];
+        let sum = match sampled.kind(key) {
+            TriggerKind::Running => &mut times.running_ns,
+            TriggerKind::Waiting => times.of_wait(sampled, key.stack),
+            _ => continue,
+        };
+        *sum = sum.saturating_add(tally.ns);
+    }
     // Samples of events do not tell how long a thread ran.
-    let is_timed = triggers.iter().any(|it| it.kind() == TriggerKind::Running);
-    for (index, (thread, times)) in sampled.threads.iter().zip(times).enumerate() {
-        let [active_ns, blocked_ns, joins_ns, children_ns] = times;
+    let trigger = |kind| sampled.sampling.triggers.iter().find(|it| it.kind() == kind);
+    let is_timed = trigger(TriggerKind::Running).is_some();
+    let period_ns = trigger(TriggerKind::Waiting).map_or(0, |it| it.period);
+    let thread = |(index, (thread, times)): (usize, (&SampledThread, Times))| {
+        let awaits =
+            [(times.in_joins_ns, Awaits::Threads), (times.for_children_ns, Awaits::Children)];
+        let blocked_ns =
+            awaits.iter().map(|it| it.0).fold(times.otherwise_blocked_ns, u64::saturating_add);
+        let active_ns = times.running_ns.saturating_add(times.runnable_ns);
         let span_ns = active_ns.saturating_add(blocked_ns);
-        let end_ns = sampled.end_ns(index).max(span_ns);
-        let awaits = [(joins_ns, Awaits::Threads), (children_ns, Awaits::Children)];
-        threads.push(Thread {
+        let awaits =
+            awaits.iter().find(|it| it.0 > blocked_ns / 2).map_or(Awaits::Other, |it| it.1);
+        // Its last joins may be too brief for a sample, and yet it outlives the threads that it joins.
+        let unseen_ns = if awaits == Awaits::Threads { period_ns.saturating_mul(2) } else { 0 };
+        let end_ns = sampled.end_ns(index).saturating_add(unseen_ns).max(span_ns);
+        Thread {
             pid: thread.pid,
             is_first: thread.tid == thread.pid,
             life: end_ns - span_ns..end_ns,
             active_ns,
+            runnable_ns: times.runnable_ns,
             is_essential: !is_timed,
-            awaits: awaits.iter().find(|it| it.0 > blocked_ns / 2).map_or(Awaits::Other, |it| it.1),
-        });
-    }
-    threads
+            awaits,
+        }
+    };
+    sampled.threads.iter().zip(times).enumerate().map(thread).collect()
 }
 
 impl<'a> SampleShares<'a> {
@@ -116,9 +145,11 @@ impl<'a> SampleShares<'a> {
     /// of work may tell what holds it up.
     pub fn is_idle_wait(&self, key: Key) -> bool {
         let thread = &self.threads[key.thread as usize];
-        self.reason(key).is_some_and(|reason| {
-            reason == Reason::BetweenRegions || thread.active_ns < thread.span_ns() / 5
-        })
+        match self.reason(key) {
+            Some(Reason::BetweenRegions) => true,
+            Some(Reason::Idle) => thread.active_ns < thread.span_ns() / 5,
+            Some(Reason::Overhead) | None => false,
+        }
     }
 
     /// For the samples to which `amount` gives one.
@@ -134,7 +165,7 @@ impl<'a> SampleShares<'a> {
                 None => &mut basis.whole,
                 Some(Reason::Idle) => &mut basis.idle,
                 Some(Reason::BetweenRegions) => &mut basis.between_regions,
-                Some(Reason::Overhead) => continue,
+                Some(Reason::Overhead) => &mut basis.overhead,
             };
             *sum = sum.saturating_add(amount);
         }

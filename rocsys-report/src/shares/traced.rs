@@ -167,8 +167,13 @@ impl Times {
     fn wait_finder(&self) -> impl FnMut(u64) -> u64 {
         let (active_ns, mut blocked_ns) = (self.thread.active_ns, self.thread.blocked_ns());
         move |own_ns| {
-            let wait_ns = if own_ns > active_ns { own_ns.min(blocked_ns) } else { 0 };
-            blocked_ns -= wait_ns;
+            let wait_ns = match own_ns.saturating_sub(blocked_ns) {
+                _ if own_ns <= active_ns => 0,
+                // The polls are too coarse to tell so little work from none.
+                work_ns if work_ns < active_ns / 4 => own_ns,
+                work_ns => own_ns - work_ns,
+            };
+            blocked_ns = blocked_ns.saturating_sub(wait_ns);
             wait_ns
         }
     }
@@ -248,8 +253,8 @@ impl Basis {
         let between_regions = if times.is_openmp_worker { times.outside_ns } else { 0 };
         let whole = times.span_ns.saturating_sub(idle_ns).saturating_sub(between_regions);
         let idle_threads = (idle_ns > 0).then(|| (program.to_owned(), 1)).into_iter().collect();
-        let threads = u64::from(whole > 0);
-        self.add(Self { whole, threads, idle: idle_ns, idle_threads, between_regions });
+        let (threads, overhead) = (u64::from(whole > 0), times.overhead_ns);
+        self.add(Self { whole, threads, idle: idle_ns, idle_threads, between_regions, overhead });
         parts
     }
 }

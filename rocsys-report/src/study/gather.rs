@@ -5,13 +5,13 @@ use rocsys_core::component::built_in::Sampled;
 use rocsys_core::table::Table;
 use rocsys_core::{Component, Settings};
 use rocsys_format::recording::{Metric, Process, Series};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Amount, Course, Identity, Latency, Lines, Measure, Study};
 use crate::pass::Pass;
 use crate::sampled::Tally;
 use crate::shares::{CallShares, SampleShares};
-use crate::summary::{Who, by_cause, elapsed_ns};
+use crate::summary::{OF_RUNTIMES, Who, by_cause, elapsed_ns};
 use crate::trend::Trend;
 
 /// The title of its plot, the size of the unit in that, and what it is of.
@@ -40,6 +40,16 @@ fn look(series: &Series, main: &Process) -> Option<(&'static str, f64, String)> 
 fn additive_columns(table: &Table) -> impl Iterator<Item = (usize, &Column)> {
     let columns = table.description().columns.iter().enumerate();
     columns.filter(|(_, it)| it.is_additive() && it.caveat.is_none() && !table.rows().is_empty())
+}
+
+/// Whether the program has functions or regions in the recording, beside the calls of its runtimes.
+fn has_own_calls(pass: &Pass) -> bool {
+    let profile = &pass.replay.outputs.profile;
+    let mut called = profile.tree.walk(profile.tree.root()).filter(|&(_, depth)| depth > 1);
+    let of_runtimes = profile.known.iter().zip(&profile.names);
+    let of_runtimes = of_runtimes.filter(|(_, name)| OF_RUNTIMES.contains(&name.category.as_str()));
+    let of_runtimes = FxHashSet::from_iter(of_runtimes.map(|(known, _)| known.label));
+    called.any(|(node, _)| !of_runtimes.contains(&profile.tree.label(node)))
 }
 
 /// Whether a table has amounts, or the parts of an earlier table's amounts that have no share.
@@ -77,8 +87,11 @@ impl Study {
     fn add_calls(&mut self, table: &Table, content: Content) {
         let description = table.description();
         for (place, column) in additive_columns(table) {
-            let blank = Measure::new(Identity::of(description, column), column.unit, false);
-            self.add_column(table, place, content, blank);
+            let mut identity = Identity::of(description, column);
+            if self.measures.iter().any(|it| it.is_sampled && it.name() == identity.name) {
+                identity = identity.qualified(description);
+            }
+            self.add_column(table, place, content, Measure::new(identity, column.unit, false));
         }
     }
 
@@ -93,7 +106,8 @@ impl Study {
             let identity = match (Identity::of(description, column), Sampled::of(description)) {
                 (identity, Some(Sampled::Counters)) => {
                     let mut of_calls = pass.recording.components.layout.columns();
-                    identity.of_sampled_event(of_calls.any(|it| it.name == column.name))
+                    let is_in_calls = of_calls.any(|it| it.name == column.name);
+                    identity.of_sampled_event(is_in_calls && has_own_calls(pass))
                 }
                 (identity, component) if component == Some(of_shares) => {
                     identity.with_alias(&Sampled::Percent.describe().name)

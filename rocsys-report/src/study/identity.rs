@@ -26,13 +26,18 @@ impl Identity {
         Self { name: name.clone(), aliases }
     }
 
-    /// For the samples of an event. They keep its plain name unless calls have that event too.
+    /// For the samples of an event. They keep its plain name unless the program's own calls have it too.
     pub fn of_sampled_event(mut self, is_in_calls: bool) -> Self {
         let prefixed = format!("{OF_SAMPLES}{}", self.name);
         let other =
             if is_in_calls { std::mem::replace(&mut self.name, prefixed) } else { prefixed };
         self.aliases.push(other);
         self
+    }
+
+    /// For a column whose name the samples of its event have taken.
+    pub fn qualified(self, description: &Description) -> Self {
+        Self { name: format!("{}/{}", description.name, self.name), ..self }
     }
 
     pub fn with_alias(mut self, alias: &str) -> Self {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use rocsys_core::CallTree;
 
-use super::{Labels, Measure, Study};
+use super::{Amount, Labels, Measure, Study};
 use crate::pass::Pass;
+use crate::sampled::is_start_up;
 
 /// The module of each label, by the label's number. Samples and calls may differ: `MPI_Send` is a
 /// function of a library in the one, and a region in the other.
@@ -57,12 +58,15 @@ impl Study {
         let (mut labels, mut merged) = (Labels::default(), measure.with_tree(CallTree::new()));
         merged.add_rows(measure.paths().map(|(node, depth)| {
             let label = measure.tree.label(node);
-            let own = Some(&self.labels.all()[label as usize]).filter(|it| it.starts_with('['));
-            (
-                depth,
-                labels.number(modules.get(&label).or(own).unwrap_or(&other)),
-                measure.tree[node],
-            )
+            let (text, mut amount) = (&self.labels.all()[label as usize], measure.tree[node]);
+            // Or the C library would have all the time, for calling `main`.
+            if measure.is_sampled && is_start_up(text) {
+                let left_out = [amount.left_out[0]; 2];
+                amount =
+                    Amount { own: amount.own, total: amount.own, left_out, ..Amount::default() };
+            }
+            let module = modules.get(&label).or(Some(text).filter(|it| it.starts_with('[')));
+            (depth, labels.number(module.unwrap_or(&other)), amount)
         }));
         (labels, merged)
     }

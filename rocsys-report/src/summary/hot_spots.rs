@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::spread::{Spreads, Who};
-use crate::sampled::{LineAmounts, Sampled, is_libc};
+use crate::sampled::{LineAmounts, Sampled, is_libc, is_start_up};
 use crate::shares::{Basis, SampleShares, Share, percent};
 
 /// The callers that are named of a wait.
@@ -70,30 +70,46 @@ pub struct Wait {
     pub ns: u64,
 }
 
-/// A function, its module, and for a stand-in the function that it is in.
-type Place<'a> = (&'a str, Option<&'a str>, Option<&'a str>);
+/// A function and its module. A stand-in also has the function that it is in, and the program's
+/// function that called that one.
+type Place<'a> = (&'a str, Option<&'a str>, [Option<&'a str>; 2]);
 
-/// Whether a frame says where in the program a thread is, which those of OpenMP's runtime do not.
+/// The libraries of the languages and of OpenMP, by how their names start.
+const RUNTIMES: [&str; 8] =
+    ["libgomp", "libomp", "libiomp", "libgfortran", "libstdc++", "libc++", "libm.so", "[vdso]"];
+
+/// Whether a function is labelled by its file and its offset, as in `libm.so.6+0x2f10`.
+pub fn is_nameless(label: &str) -> bool {
+    label
+        .rsplit_once("+0x")
+        .is_some_and(|(_, offset)| offset.bytes().all(|it| it.is_ascii_hexdigit()))
+}
+
+pub fn is_nameless_in_library(label: &str) -> bool {
+    is_nameless(label) && label.contains(".so")
+}
+
+/// Whether a frame says where in the program a thread is.
 fn is_telling(&(name, module, _): &Place<'_>) -> bool {
-    let is_plumbing = |module: &str| {
-        is_libc(module)
-            || ["libgomp", "libomp", "libiomp"].iter().any(|it| module.starts_with(it))
-            || name.starts_with(&format!("{module}+"))
-    };
-    module.map_or(!name.starts_with('['), |module| !is_plumbing(module))
+    let is_runtime =
+        |module: &str| is_libc(module) || RUNTIMES.iter().any(|it| module.starts_with(it));
+    !is_start_up(name)
+        && !is_nameless_in_library(name)
+        && module.map_or(!name.starts_with('['), |module| !is_runtime(module))
 }
 
 fn places(sampled: &Sampled, stack: u32) -> Vec<Place<'_>> {
     let place = |frame: (u32, usize)| {
-        (&**sampled.text(sampled.frame(frame).function), sampled.module_name(frame.0), None)
+        (&**sampled.text(sampled.frame(frame).function), sampled.module_name(frame.0), [None; 2])
     };
     let mut places = Vec::from_iter(sampled.path(stack).into_iter().map(place));
     for depth in 1..places.len() {
-        let mut callers = places[..depth].iter().rev();
+        let telling = || places[..depth].iter().rfind(|it| is_telling(it)).map(|it| it.0);
+        let caller = places[depth - 1].0;
         places[depth].2 = match places[depth].0 {
-            stand_in::KERNEL => callers.next().map(|caller| caller.0),
-            stand_in::SPINNING => callers.find(|it| is_telling(it)).map(|caller| caller.0),
-            _ => None,
+            stand_in::KERNEL => [Some(caller), telling().filter(|&it| it != caller)],
+            stand_in::SPINNING => [telling(), None],
+            _ => continue,
         };
     }
     places
@@ -148,8 +164,12 @@ fn functions(sampled: &Sampled, shares: &SampleShares<'_>, main: &Process) -> Ve
     }
     let mut functions = Vec::from_iter(functions);
     functions.sort_unstable_by_key(|(place, function)| (Reverse(function.total), *place));
-    let named = |((name, module, caller), function): (Place<'_>, _)| Function {
-        name: caller.map_or(name.to_owned(), |caller| format!("{name} in {caller}")),
+    let named = |((name, module, callers), function): (Place<'_>, _)| Function {
+        name: match callers {
+            [Some(caller), Some(above)] => format!("{name} in {caller} < {above}"),
+            [Some(caller), None] => format!("{name} in {caller}"),
+            [None, _] => name.to_owned(),
+        },
         module: module.map(str::to_owned),
         ..function
     };

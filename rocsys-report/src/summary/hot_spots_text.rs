@@ -4,26 +4,14 @@ use std::cmp::Reverse;
 use std::fmt::{self, Formatter};
 
 use rocsys_core::text::{printable, shortened};
-use rocsys_format::recording::stand_in;
 
-use super::hot_spots::{Function, HotSpots, Line};
+use super::hot_spots::{Function, HotSpots, Line, is_nameless, is_nameless_in_library};
 use super::spread_text;
 use super::terminal::{LeftOutColumn, NAME_WIDTH, ROWS, counted, duration, grouped};
+use crate::sampled::is_start_up;
 
 /// Of waits.
 const FEW_ROWS: usize = 5;
-/// Every stack of a thread starts with some of these.
-const START_UP: [&str; 9] = [
-    "_start",
-    "__libc_start_main",
-    "__libc_start_main_impl",
-    "__libc_start_call_main",
-    "clone",
-    "clone3",
-    "__clone3",
-    "start_thread",
-    stand_in::CUT,
-];
 
 fn fitted(text: &str) -> String {
     shortened(&printable(text), NAME_WIDTH).into_owned()
@@ -33,7 +21,7 @@ fn fitted(text: &str) -> String {
 fn chain(frames: &[String]) -> String {
     let mut frames = frames.iter().map(|frame| fitted(frame));
     let first = frames.next().unwrap_or_default();
-    let frames = frames.take_while(|frame| !START_UP.contains(&frame.as_str()));
+    let frames = frames.take_while(|frame| !is_start_up(frame));
     let longer = frames.scan(first.clone(), |text, frame| {
         *text = format!("{text} < {frame}");
         (text.chars().count() <= NAME_WIDTH).then(|| text.clone())
@@ -85,7 +73,10 @@ impl HotSpots {
     /// `side` is 0 for the own amounts and 1 for the totals.
     fn write_functions(&self, output: &mut Formatter<'_>, title: &str, side: usize) -> fmt::Result {
         let is_telling = |it: &&Function| {
-            it.kept()[side] > 0 && (it.kept()[0] > 0 || !START_UP.contains(&it.name.as_str()))
+            // A library's nameless frames only repeat the total of the function that called it.
+            let only_leads_on = is_start_up(&it.name) && it.kept()[0] == 0
+                || side == 1 && is_nameless_in_library(&it.name) && it.share.self_percent < 5.0;
+            it.kept()[side] > 0 && !only_leads_on
         };
         let mut rows = Vec::from_iter(self.functions.iter().filter(is_telling));
         rows.sort_by_key(|&row| (Reverse(row.kept()[side]), row.depth));
@@ -101,8 +92,7 @@ impl HotSpots {
             printable(self.measure())
         )?;
         for row in rows {
-            let module =
-                row.module.as_ref().filter(|&module| !row.name.starts_with(&format!("{module}+")));
+            let module = row.module.as_ref().filter(|_| !is_nameless(&row.name));
             let module = module.map_or(String::new(), |module| format!("  ({})", fitted(module)));
             let share = [row.share.self_percent, row.share.total_percent][side];
             let (own, total) = (self.amount(row.own), self.amount(row.total));

@@ -46,6 +46,7 @@ pub(crate) use self::ranks::{Messages, listed};
 pub(crate) use self::spread::Who;
 pub(crate) use self::sum::{Sum, Whole};
 pub(crate) use self::terminal::{amount, by_cause, counted, duration, grouped};
+pub(crate) use self::totals::OF_RUNTIMES;
 use self::totals::Totals;
 use self::waiting::Waiting;
 pub(crate) use self::waiting::{Cause, Waits};

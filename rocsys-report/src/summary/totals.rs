@@ -13,7 +13,7 @@ use crate::replay::Profile;
 use crate::shares::{CallShares, Share};
 
 /// The categories of the regions that rocsys makes by itself.
-const OF_RUNTIMES: [&str; 9] =
+pub const OF_RUNTIMES: [&str; 9] =
     ["pthread", "numa", "ompt", "kokkos", "mpi", "rccl", "rocm_hip", "rocm_hsa", "cuda"];
 
 /// The category of the row that has the cost of recording.
