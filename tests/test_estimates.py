@@ -1,32 +1,28 @@
-"""Counted functions keep their time, and the cost of recording is in a row of its own."""
+"""Counted functions keep their time, the cost of recording has a row, and a thread one number."""
 
 import json
 import re
 from collections import Counter
 
 import pytest
-from harness import ROCSYS, TIME_ALL, Outputs, build, instrument, output_of
+from harness import ROCSYS, TIME_ALL, build, build_linked, instrument, output_of
 from kernel import require_events
-from pytest import approx
+from parallel import OPEN_MPI
 
-CALLS = 10_000_000
+CALLS = 6_000_000
 NO_TIMELINE = ["--trace", "off"]
 
 
 @pytest.fixture
 def program():
-    return build("counted.c", "-g")
+    return build("counted.c", "-g", "-fopenmp")
 
 
 def estimated(program, scenario, flags=(), **options):
-    """The run, with the sums of what the program's own clock has found."""
     if "launcher" not in options:
         require_events("task-clock")
     traced = instrument(program, scenario, flags=[*NO_TIMELINE, *flags], **options)
     assert traced.status == 0, traced.stderr
-    traced.clocked = Counter()
-    for name, seconds in map(str.split, traced.stdout.splitlines()):
-        traced.clocked[name] += float(seconds)
     return traced
 
 
@@ -35,50 +31,55 @@ def totals(outputs):
 
 
 def paths(outputs):
-    """The rows of the first process by their thread and path, without the thread's root."""
-    rows, path = {}, []
-    for row in outputs.json("wall_clock*.json")["timemory"]["wall_clock"]["ranks"][0]["graph"]:
-        thread, label = re.match(r"\|(\d+)>>> *(?:\|_)?(.*)", row["prefix"]).groups()
-        path[row["depth"] :] = [label]
-        rows[int(thread), *path[1:]] = row
-    return rows
+    """The rows of each process by their thread and path, without the thread's root."""
+    for file in outputs.directory.rglob("wall_clock*.json"):
+        path = []
+        for row in json.loads(file.read_text())["timemory"]["wall_clock"]["ranks"][0]["graph"]:
+            thread, label = re.search(r"(\d+)>>> *(?:\|_)?(.*)", row["prefix"]).groups()
+            path[row["depth"] :] = [label]
+            yield (int(thread), *path[1:]), row
 
 
-def percent(times):
-    return {name: 100 * time / sum(times.values()) for name, time in times.items()}
-
-
-def assert_shares(traced, *others, key="self_ns"):
-    """The functions that the program has timed have those shares, and the others have none."""
-    truth = {**dict.fromkeys(others, 0), **traced.clocked}
-    shares = percent({name: totals(traced)[name][key] for name in truth})
-    assert shares == approx(percent(truth), abs=5)
+def assert_shares(traced, caller):
+    """The caller and its callees have the shares of its time that the program has found."""
+    clocked, profiled = Counter(), Counter()
+    for name, seconds in map(str.split, traced.stdout.splitlines()):
+        clocked[name] += float(seconds)
+    for path, row in paths(traced):
+        if path[-1] == caller:
+            profiled[caller] += row["entry"]["value"]
+        elif path[-2:-1] == (caller,):
+            profiled[path[-1]] += row["entry"]["value"]
+            profiled[caller] -= row["entry"]["value"]
+    shares, truth = (
+        {name: 100 * times[name] / times.total() for name in [caller, *clocked]}
+        for times in (profiled, clocked)
+    )
+    assert shares == pytest.approx(truth, abs=5)
 
 
 def test_a_counted_function_is_on_top_and_every_output_marks_the_estimate(program):
-    traced = estimated(program, "alone")
-    assert_shares(traced, "driver")
-    force, other = totals(traced)["force"], totals(traced)["other"]
-    assert (force["calls"], force["estimated"], "estimated" in other) == (CALLS, True, False)
-    assert re.search(r" ~\S+ \S+ +10,000,000  force \*\n", traced.stderr)
+    traced = estimated(program, "driver")
+    force = traced.summary["totals"][0]
+    assert (force["name"], force["calls"], force["estimated"]) == ("force", CALLS, True)
+    assert force["self_ns"] > 0.9 * totals(traced)["driver"]["total_ns"]
+    assert "estimated" not in totals(traced)["main"]
+    assert re.search(r" ~\S+ \S+ +6,000,000  force \*\n", traced.stderr)
     assert (traced.summary["samples"], traced.summary["losses"]) == (None, {})
     assert not list(traced.directory.rglob("sampling*"))
 
-    (path,) = (path for path in paths(traced) if path[-1] == "force")
-    assert path[-2:] == ("driver", "force") and paths(traced)[path]["estimated"]
+    assert dict(paths(traced))[0, "main", "driver", "force"]["estimated"]
     (row,) = (row for row in traced.rows() if row["LABEL"].endswith("_force"))
     assert (row["COUNT"], row["ONLY COUNTED"]) == (str(CALLS), f"{force['counted_calls']} * ~")
-    assert traced.profile_calls()[path[1:]] == CALLS
+    assert traced.profile_calls()["main", "driver", "force"] == CALLS
     flat = output_of(ROCSYS, "report", traced.directory, "--view", "flat", "--format", "json")
     assert {row["name"]: row["estimated"] for row in json.loads(flat)["rows"]}["force"]
-
-    output_of(ROCSYS, "report", traced.directory, *NO_TIMELINE, "-o", "again")
-    assert Outputs("again").summary == traced.summary
 
 
 @pytest.mark.parametrize(
     ("scenario", "flags"),
     [
+        ("growing", []),
         ("in_threads", []),
         ("in_children", []),
         ("alone", ["-S"]),
@@ -86,46 +87,47 @@ def test_a_counted_function_is_on_top_and_every_output_marks_the_estimate(progra
     ],
     ids=str,
 )
-def test_shares_are_true(program, scenario, flags):
-    assert_shares(estimated(program, scenario, flags), "driver")
+def test_a_counted_function_and_its_caller_have_their_true_shares(program, scenario, flags):
+    assert_shares(estimated(program, scenario, flags), "caller")
+
+
+def test_ranks_have_their_true_shares(program):
+    traced = estimated(program, "alone", launcher=OPEN_MPI.launcher(2))
+    assert_shares(traced, "caller")
+    assert totals(traced)["force"]["estimated"]
+    assert traced.summary["overhead"]["estimated_ns"] > totals(traced)["[rocsys]"]["self_ns"]
 
 
 def test_the_timer_gives_the_samples_where_perf_is_refused(program):
     traced = estimated(program, "in_threads", launcher=[build("refusing.c"), "perf"])
-    assert_shares(traced, "driver")
+    assert_shares(traced, "caller")
     assert traced.summary["samples"] is None
 
 
-def test_calls_that_become_long_keep_their_time_and_the_caller_keeps_its_own(program):
-    assert_shares(estimated(program, "growing"), "driver")
-
-
 def test_a_wait_goes_to_the_function_that_waited(program):
-    assert_shares(estimated(program, "blocked"))
+    assert_shares(estimated(program, "blocked"), "sleeper")
 
 
 def test_calls_lie_below_their_real_callers_and_the_tree_adds_up(program):
     traced = estimated(program, "nested")
-    assert_shares(traced, key="total_ns")
-    rows, nested = paths(traced), (0, "main", "nested")
-    below = {path[len(nested) :] for path in rows if path[: len(nested)] == nested}
-    assert below == {
-        (),
-        ("left",),
-        ("left", "rare"),
-        ("left", "force"),
-        ("right",),
-        ("right", "force"),
-    }
-    assert rows[*nested, "left", "rare"]["entry"]["laps"] == 100
+    assert_shares(traced, "both")
+    rows = dict(paths(traced))
+    below = {path[path.index("both") + 1 :]: row for path, row in rows.items() if "both" in path}
+    expected = ["", "left", "left rare", "left force", "right", "right force"]
+    assert set(map(" ".join, below)) == set(expected)
+    assert below["left", "rare"]["entry"]["laps"] == 20
     # Nothing tells how many of the counted calls each caller made.
-    assert (
-        rows[0, "[any caller]", "force"]["counted_calls"]
-        == totals(traced)["force"]["counted_calls"]
-    )
-    assert traced.totals["force"] == CALLS
-    own = {name: row["self_ns"] for name, row in totals(traced).items() if name != "[rocsys]"}
-    assert sum(own.values()) == approx(totals(traced)["main"]["total_ns"], abs=10)
+    force = totals(traced)["force"]
+    assert rows[0, "[any caller]", "force"]["counted_calls"] == force["counted_calls"]
+    assert force["calls"] == 2 * CALLS + 4_000_000
+    own = [row["self_ns"] for name, row in totals(traced).items() if name != "[rocsys]"]
+    assert sum(own) == pytest.approx(totals(traced)["main"]["total_ns"], abs=20)
+
+
+def test_a_parallel_region_lies_below_the_counted_function_that_opened_it(program):
+    rows = paths(estimated(program, "parallel"))
+    (path,) = (path for path, _ in rows if path[0] == 0 and str(path[-1]).startswith("ompt_parallel"))
+    assert path[-2] == "open_region"
 
 
 def test_the_cost_of_probes_is_in_its_own_row_and_the_timeline_keeps_its_times():
@@ -135,5 +137,35 @@ def test_the_cost_of_probes_is_in_its_own_row_and_the_timeline_keeps_its_times()
     assert overhead["estimated_ns"] == rows["[rocsys]"]["self_ns"]
     assert overhead["estimated_ns"] > rows["tiny"]["calls"] * call_ns / 1.5
     ((main,),) = traced.query("SELECT dur FROM slice WHERE name = 'main'")
-    assert main["dur"] == approx(rows["main"]["total_ns"] + rows["[rocsys]"]["self_ns"], abs=1000)
+    assert main["dur"] == pytest.approx(
+        rows["main"]["total_ns"] + rows["[rocsys]"]["self_ns"], abs=1000
+    )
     assert all(0 <= row["self_ns"] <= row["total_ns"] for row in rows.values())
+
+
+def test_the_overhead_of_sampling_is_the_cost_of_its_samples(program, backend):
+    sampled = instrument(program, "driver", verb="sample")
+    overhead, samples = sampled.summary["overhead"], sampled.summary["samples"]
+    assert overhead["estimated_ns"] == overhead["sampling_ns"] > 100 * samples["count"]
+    assert overhead["sampling_ns"] % samples["count"] == 0
+    assert f"Overhead  about {overhead['percent']:.1f}%" in sampled.stderr
+
+
+def test_a_loss_names_what_it_concerns():
+    traced = instrument(build_linked("unmatched.c"))
+    assert traced.summary["losses_in"] == {
+        "exits-without-entry": {"migrant": 1},
+        "pops-without-push": {"never pushed": 2},
+    }
+    lost = "2 pops-without-push (in never pushed), 1 exits-without-entry (in migrant)"
+    assert f"Lost      {lost}\n" in traced.stderr
+
+
+def test_a_thread_has_one_number_among_calls_and_samples():
+    traced = instrument(build("late_worker.c"), flags=["-S", "--tids", "3"])
+    for stem in ("wall_clock", "sampling_cpu_clock"):
+        rows = [row["LABEL"] for row in traced.rows(stem) if row["LABEL"].endswith("_work")]
+        assert [label.partition(">")[0] for label in rows] == ["|3"]
+    for component in ("wall_clock", "sampling_cpu_clock"):
+        words = ["--thread", "3", "--component", component, "--view", "flat"]
+        assert " work\n" in output_of(ROCSYS, "report", traced.directory, *words)

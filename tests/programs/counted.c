@@ -1,5 +1,8 @@
-/* counted HOW: spends its time in functions that are too brief to time, and prints the CPU seconds
- * that its own clock finds for each path. */
+/* counted HOW: spends its time in functions that are too brief to time, and prints the seconds that
+ * its own clock finds for each part.
+ *
+ * The parts that are compared lie within one timed call, after counting has begun. Their ratio is
+ * then that of their CPU times, however busy the machine is. */
 #include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -7,7 +10,7 @@
 #include "scenarios.h"
 #include "traced.h"
 
-enum { TURNS = 16, CALLS = 50000, ROUNDS = 100 };
+enum { TURNS = 32, CALLS = 200000, ROUNDS = 20, ENOUGH_TO_BE_COUNTED = 6000000 };
 
 static volatile double result;
 
@@ -16,81 +19,85 @@ static inline __attribute__((always_inline)) double iterate(double x, long turns
     return x;
 }
 
+#define REPEAT(calls, work) ({ for (long call = 0; call < (calls); call++) work; })
 #define TIME(sum, work) \
     (sum -= seconds(CLOCK_THREAD_CPUTIME_ID), (work), sum += seconds(CLOCK_THREAD_CPUTIME_ID))
 
 TRACED double force(double x, long turns) { return iterate(x, turns); }
 
-TRACED double driver(long calls) {
+TRACED void driver(void) {
     double x = 0.5;
-    for (long call = 0; call < calls; call++) x = force(x, TURNS);
-    return x;
+    REPEAT(ENOUGH_TO_BE_COUNTED, x = force(x, 2 * TURNS));
 }
 
-TRACED double other(long turns) { return iterate(result, turns); }
+TRACED void warm_up(void) { REPEAT(ENOUGH_TO_BE_COUNTED, force(0, 0)); }
 
-/* The two take turns, so that a busy machine slows both alike. */
-static void *alternate(void *unused) {
-    double in_force = 0, in_other = 0;
-    for (int round = 0; round < 2 * ROUNDS; round++) {
-        TIME(in_force, result = driver(CALLS));
-        TIME(in_other, result = other(CALLS * TURNS / 4));
+/* The calls are so many, and the caller has a quarter of their work. */
+TRACED void caller(long calls) {
+    double in_force = 0, own = 0, x = 0.5;
+    for (int round = 0; round < ROUNDS; round++) {
+        TIME(in_force, REPEAT(calls, x = force(x, CALLS * TURNS / calls)));
+        TIME(own, result = x = iterate(x, CALLS * TURNS / 4));
     }
-    printf("force %f\nother %f\n", in_force, in_other);
+    printf("force %f\ncaller %f\n", in_force, own);
+}
+
+static void *work(void *unused) {
+    warm_up();
+    caller(CALLS);
     return unused;
 }
 
-static void alone(void) { alternate(NULL); }
+static void alone(void) { work(NULL); }
+
+static void growing(void) {
+    warm_up();
+    caller(1);
+}
 
 /* The first begins before any call is counted, and the second after. */
 static void in_threads(void) {
     for (int n = 0; n < 2; n++) {
         pthread_t thread;
-        pthread_create(&thread, NULL, alternate, NULL);
+        pthread_create(&thread, NULL, work, NULL);
         pthread_join(thread, NULL);
     }
 }
 
 static void in_children(void) {
     for (int n = 0; n < 2; n++) {
-        if (fork() == 0) alternate(NULL), exit(0);
+        if (fork() == 0) work(NULL), exit(0);
         wait(NULL);
     }
 }
 
-/* After many brief calls come a few long ones, and work of the caller's own. */
-TRACED void growing(void) {
-    double in_force = 0, own = 0, x = 0.5;
-    for (int round = 0; round < ROUNDS; round++) TIME(in_force, x += driver(CALLS));
-    for (int round = 0; round < ROUNDS; round++) {
-        TIME(in_force, x = force(x, 2 * CALLS * TURNS));
-        TIME(own, result = x = iterate(x, CALLS * TURNS));
-    }
-    printf("force %f\ngrowing %f\n", in_force, own);
-}
-
 TRACED void rare(void) { result++; }
 
-TRACED double left(double x, long call) {
+TRACED double left(double x, long turns, long call) {
     if (call == 0) rare();
-    x = force(x, 3 * TURNS);
+    x = force(x, turns);
     STAY();
     return x;
 }
 
-TRACED double right(double x) {
-    x = force(x, TURNS);
+TRACED double right(double x, long turns) {
+    x = force(x, turns);
     STAY();
     return x;
 }
 
-TRACED void nested(void) {
+TRACED void both(void) {
     double in_left = 0, in_right = 0, x = 0.5;
     for (int round = 0; round < ROUNDS; round++) {
-        TIME(in_left, ({ for (long call = 0; call < CALLS; call++) x = left(x, call); }));
-        TIME(in_right, ({ for (long call = 0; call < CALLS; call++) x = right(x); }));
+        TIME(in_left, REPEAT(CALLS / 2, x = left(x, 3 * TURNS, call)));
+        TIME(in_right, REPEAT(CALLS / 2, x = right(x, TURNS)));
     }
     printf("left %f\nright %f\n", in_left, in_right);
+}
+
+static void nested(void) {
+    REPEAT(ENOUGH_TO_BE_COUNTED, (left(0, 0, call), right(0, 0)));
+    both();
 }
 
 TRACED void rest(long microseconds) {
@@ -99,13 +106,31 @@ TRACED void rest(long microseconds) {
 }
 
 /* Here the times are elapsed ones. */
-TRACED void blocked(void) {
-    for (long call = 0; call < ROUNDS * CALLS; call++) rest(0);
+TRACED void sleeper(void) {
     double start = seconds(CLOCK_MONOTONIC);
-    usleep(400000);
+    usleep(500000);
     double middle = seconds(CLOCK_MONOTONIC);
-    rest(1200000);
-    printf("blocked %f\nrest %f\n", middle - start, seconds(CLOCK_MONOTONIC) - middle);
+    rest(1000000);
+    printf("sleeper %f\nrest %f\n", middle - start, seconds(CLOCK_MONOTONIC) - middle);
 }
 
-SCENARIOS(alone, in_threads, in_children, growing, nested, blocked)
+static void blocked(void) {
+    REPEAT(ENOUGH_TO_BE_COUNTED, rest(0));
+    sleeper();
+}
+
+TRACED void open_region(int opens) {
+    if (opens) {
+#pragma omp parallel num_threads(2)
+        spin(0.2);
+    }
+    STAY();
+}
+
+static void parallel(void) {
+    REPEAT(ENOUGH_TO_BE_COUNTED, open_region(0));
+    open_region(1);
+    STAY();
+}
+
+SCENARIOS(driver, alone, growing, in_threads, in_children, nested, blocked, parallel)

@@ -15,6 +15,13 @@ pub struct Cost {
     pub outside: u64,
 }
 
+impl Cost {
+    /// All that it adds to a call.
+    pub fn call_ns(self) -> f64 {
+        (2 * (self.inside + self.outside)) as f64 / f64::from(1 << FRACTION_BITS)
+    }
+}
+
 /// The costs of the categories. Functions have the first place.
 pub struct Costs {
     categories: Vec<String>,

@@ -8,6 +8,9 @@ use super::terminal::{counted, duration};
 use crate::replay::Profile;
 use crate::sampled::Sampled;
 
+const UNESTIMATED_VALUES: &str = "only elapsed times are estimated: the other values of functions \
+    marked * cover their timed calls, and the rest is in their callers' own";
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Overhead {
     /// `None` if the cost of a call is not known.
@@ -110,5 +113,9 @@ impl Summary {
     pub(crate) fn add_overhead(&mut self, profile: &Profile, sampled: &Sampled, sample_ns: u64) {
         self.overhead = Overhead::of(&self.process, profile, sampled, sample_ns);
         self.settle_overhead();
+        let has_estimates = profile.threads.values().any(|root| !root.estimated.is_empty());
+        if has_estimates && !self.columns.is_empty() {
+            self.further_notes.push(UNESTIMATED_VALUES.into());
+        }
     }
 }

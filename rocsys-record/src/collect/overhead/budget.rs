@@ -1,6 +1,6 @@
 //! How much timing a thread can afford.
 
-use rocsys_format::recording::Step;
+use rocsys_format::recording::{OVERHEAD_UNIT_NS, Step};
 
 /// A shorter stretch says little of how often a function is called.
 const SLICE_NS: u64 = 2_000_000;
@@ -49,6 +49,8 @@ pub struct Budget {
     from_ns: Option<u64>,
     to_ns: u64,
     reviewed_ns: u64,
+    /// The part of the stretch that rocsys took beside the probes, which earns nothing.
+    overhead_ns: u64,
     credit_ns: f64,
     /// All calls that the thread had only counted when the stretch began.
     counted_before: u64,
@@ -65,6 +67,8 @@ impl Budget {
                 }
                 self.calls[number as usize] = self.calls[number as usize].saturating_add(1);
                 self.all_calls += 1;
+            } else if let Step::Overhead(time) = step {
+                self.overhead_ns += u64::from(time) * OVERHEAD_UNIT_NS;
             }
         }
     }
@@ -84,7 +88,8 @@ impl Budget {
             return Vec::new();
         };
         self.reviewed_ns = self.to_ns;
-        let (elapsed_ns, call_ns) = ((self.to_ns - from_ns) as f64, limit.call_ns);
+        let elapsed_ns = (self.to_ns - from_ns).saturating_sub(self.overhead_ns) as f64;
+        let call_ns = limit.call_ns;
         let mut cost_ns = self.all_calls as f64 * call_ns;
         let counted = counted();
         let counting_ns =
@@ -126,7 +131,7 @@ impl Budget {
 
     fn settle(&mut self, credit_ns: f64, counted: u64) {
         self.calls.fill(0);
-        self.counted_before = counted;
+        (self.counted_before, self.overhead_ns) = (counted, 0);
         (self.all_calls, self.from_ns, self.credit_ns) = (0, Some(self.to_ns), credit_ns);
     }
 }

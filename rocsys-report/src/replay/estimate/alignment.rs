@@ -84,6 +84,11 @@ impl<'a> Aligner<'a> {
         self.sampled.sampling.triggers.iter().any(|it| it.kind() == TriggerKind::Waiting)
     }
 
+    /// Whether they also tell when threads were preempted, which the timer's do not.
+    pub fn sees_preemption(&self) -> bool {
+        self.sampled.sampling.backend != "timer"
+    }
+
     /// `timed` is the path from below the thread's root, and `counted` has the functions of which
     /// the thread has counted calls.
     pub fn align(

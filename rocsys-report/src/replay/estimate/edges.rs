@@ -26,12 +26,14 @@ impl Edges {
         }
     }
 
-    /// Empty if the call is direct, or if nothing is known.
-    pub fn chain(&self, caller: u32, callee: u32) -> &[u32] {
-        self.chains.get(&(caller, callee)).map_or(&[], Vec::as_slice)
+    /// Empty if the call is direct.
+    pub fn chain(&self, caller: u32, callee: u32) -> Option<&[u32]> {
+        self.chains.get(&(caller, callee)).map(Vec::as_slice)
     }
 
-    pub fn caller(&self, callee: u32) -> Option<u32> {
-        self.callers.get(&callee).copied()
+    /// A known caller, one of that, and so on.
+    pub fn callers(&self, callee: u32) -> impl Iterator<Item = u32> {
+        let caller = |callee: &u32| self.callers.get(callee).copied();
+        std::iter::successors(caller(&callee), caller).take(MAX_CHAIN)
     }
 }

@@ -5,6 +5,7 @@
 //! time among the counted functions on their stacks. So the timed calls keep their measured totals.
 
 mod alignment;
+mod apportion;
 mod edges;
 mod evidence;
 mod trail;

@@ -10,6 +10,7 @@ use rocsys_core::{CallTree, NodeId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::alignment::{Aligner, Finding, Link};
+use super::apportion::apportion;
 use super::edges::{Edges, MAX_CHAIN};
 use crate::replay::Profile;
 use crate::replay::profile::Root;
@@ -60,21 +61,6 @@ struct Builder<'a> {
     divided_ns: FxHashMap<NodeId, f64>,
     /// The time in and below each timed path before any call was counted. That path was real then.
     early_ns: Vec<f64>,
-}
-
-/// Whole numbers that add up to `count`, in proportion to the weights. None is 0 unless it must be.
-fn apportion(count: u64, weights: &[f64]) -> Vec<u64> {
-    let least = u64::from(count >= weights.len() as u64);
-    let (mut rest, mut weight_left) =
-        (count - least * weights.len() as u64, weights.iter().sum::<f64>());
-    let share = |(place, weight): (usize, &f64)| {
-        let is_last = place + 1 == weights.len();
-        let part = (rest as f64 * weight / weight_left).round() as u64;
-        let part = if is_last { rest } else { part.min(rest) };
-        (rest, weight_left) = (rest - part, weight_left - weight);
-        least + part
-    };
-    weights.iter().enumerate().map(share).collect()
 }
 
 impl Builder<'_> {
@@ -158,6 +144,7 @@ impl Builder<'_> {
         };
         let sampled_ns = time_of(|it| !matches!(it, Finding::Irrelevant));
         let most_ns = match self.aligner.sees_waits() {
+            true if !self.aligner.sees_preemption() => f64::INFINITY,
             true => 2.0 * sampled_ns + if tail.is_some() { FLIGHT_SLACK_NS } else { SLACK_NS },
             false => sampled_ns,
         };
@@ -236,11 +223,21 @@ impl Builder<'_> {
 
     /// The real path of a timed call that no sample has met.
     fn guess(&mut self, caller: NodeId, node: NodeId, root: &Root) -> NodeId {
-        let chain = self.edges.chain(self.paths[caller].label, self.profile.tree.label(node));
-        let has_run = chain.iter().all(|label| root.counted.contains_key(label));
-        let chain = chain.iter().filter(|_| has_run).map(|&label| Link::Counted(label));
-        let links = Vec::from_iter(chain.chain([Link::Timed(node)]));
-        links.into_iter().fold(caller, |path, link| self.child(path, link))
+        let label = self.profile.tree.label(node);
+        let has_run = |label: &u32| root.counted.contains_key(label);
+        let Some(chain) = self.edges.chain(self.paths[caller].label, label) else {
+            // It goes below its usual callers, if those are known to run here.
+            let usual = Vec::from_iter(self.edges.callers(label).take_while(has_run));
+            let follow = |count: usize| {
+                usual[..count].iter().try_rfold(caller, |path, &it| self.paths.find(path, it))
+            };
+            let caller = (1..=usual.len()).find_map(follow).unwrap_or(caller);
+            return self.child(caller, Link::Timed(node));
+        };
+        let chain = if chain.iter().all(has_run) { chain } else { &[] };
+        let links = Vec::from_iter(chain.iter().map(|&label| Link::Counted(label)));
+        let caller = links.into_iter().fold(caller, |path, link| self.child(path, link));
+        self.child(caller, Link::Timed(node))
     }
 
     /// Gives each function's count to its path. Samples cannot tell how many calls each of several
@@ -252,10 +249,11 @@ impl Builder<'_> {
             by_label.entry(self.paths[path].label).or_default().push(path);
         }
         for (&label, &calls) in counted.iter().filter(|it| *it.1 > 0) {
-            let callers = std::iter::successors(Some(label), |&it| self.edges.caller(it));
+            let callers = [label].into_iter().chain(self.edges.callers(label));
             let is_missing = |it: &u32| !by_label.contains_key(it) && counted.contains_key(it);
-            let missing = Vec::from_iter(callers.take(MAX_CHAIN).take_while(is_missing));
-            let caller = missing.last().and_then(|&it| by_label.get(&self.edges.caller(it)?));
+            let missing = Vec::from_iter(callers.take_while(is_missing));
+            let caller =
+                missing.last().and_then(|&it| by_label.get(&self.edges.callers(it).next()?));
             if let Some(&[mut path]) = caller.map(Vec::as_slice) {
                 for label in missing.into_iter().rev() {
                     path = self.child(path, Link::Counted(label));
@@ -280,6 +278,24 @@ impl Builder<'_> {
             }
         }
         unplaced
+    }
+
+    /// Probes overlap with the work of a brief function, so taking out their full cost leaves its
+    /// timed calls too short. Where its counted calls show that, it gets the excess back from the
+    /// `overhead_ns` of its thread. Returns what is left of that.
+    fn refund(&mut self, top: NodeId, mut overhead_ns: f64) -> f64 {
+        let call_ns = self.profile.costs.of_functions.call_ns();
+        for (path, _) in Vec::from_iter(self.paths.walk(top)) {
+            let path = &mut self.paths[path];
+            if path.assumed > 0 {
+                let calls = path.timed.inclusive.count() as f64;
+                let expected_ns = calls * path.counted_ns / path.assumed as f64;
+                let lacking_ns = expected_ns - (path.own_ns - path.counted_ns);
+                let refund_ns = lacking_ns.min(calls * call_ns).min(overhead_ns).max(0.0);
+                (path.own_ns, overhead_ns) = (path.own_ns + refund_ns, overhead_ns - refund_ns);
+            }
+        }
+        overhead_ns
     }
 
     fn rows(&self, top: NodeId, unplaced: Vec<(u32, u64)>) -> Vec<EstimatedPath> {
@@ -347,25 +363,13 @@ pub fn estimate(profile: &mut Profile, sampled: &Sampled) {
     let results = Vec::from_iter(threads.into_iter().map(|(id, top, counting_ns)| {
         builder.add_timed(&profile.threads[&id], top);
         let unplaced = builder.add_counts(&profile.threads[&id].counted, top);
-        (id, builder.rows(top, unplaced), counting_ns.round() as u64)
+        let overhead_ns =
+            builder.refund(top, profile.threads[&id].overhead_ns as f64) + counting_ns;
+        (id, builder.rows(top, unplaced), overhead_ns.round() as u64)
     }));
-    for (id, rows, counting_ns) in results {
+    for (id, rows, overhead_ns) in results {
         if let Some(root) = profile.threads.get_mut(&id) {
-            (root.estimated, root.overhead_ns) =
-                (rows, root.overhead_ns.saturating_add(counting_ns));
+            (root.estimated, root.overhead_ns) = (rows, overhead_ns);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn apportioned_counts_add_up_exactly() {
-        assert_eq!(apportion(102, &[3.0, 1.0]), [76, 26]);
-        assert_eq!(apportion(1, &[1.0, 9.0, 2.0]), [0, 1, 0]);
-        assert_eq!(apportion(5, &[0.0, 0.0]), [1, 4]);
-        assert_eq!(apportion(u64::MAX, &[1.0, 1e-30]), [u64::MAX - 1, 1]);
     }
 }
