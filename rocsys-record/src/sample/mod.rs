@@ -17,6 +17,7 @@ mod source;
 mod space;
 mod ticks;
 mod timer;
+mod tracing;
 mod tracker;
 mod unwind;
 

@@ -111,6 +111,8 @@ pub struct Plan {
     pub follows_python: bool,
     /// Whether the stacks keep nothing but the frames of Python.
     pub is_for_lines: bool,
+    /// Whether frames get their files, lines and inlined functions, which take long to read.
+    pub wants_sources: bool,
     is_real_time: bool,
     pub warnings: Vec<String>,
 }
@@ -162,6 +164,7 @@ impl Plan {
             thread_numbers: ThreadNumbers::default(),
             follows_python: settings.use_python,
             is_for_lines: false,
+            wants_sources: true,
             is_real_time: settings.sampling_realtime,
             warnings,
         })

@@ -26,11 +26,12 @@ pub struct Locations {
     functions: Vec<u32>,
     /// Whether functions of one name share a label, as they do upstream.
     merges_namesakes: bool,
+    wants_sources: bool,
 }
 
 impl Locations {
-    pub fn new(merges_namesakes: bool) -> Self {
-        Self { merges_namesakes, ..Self::default() }
+    pub fn new(merges_namesakes: bool, wants_sources: bool) -> Self {
+        Self { merges_namesakes, wants_sources, ..Self::default() }
     }
 
     pub fn add_module(&mut self, module: Arc<Module>) {
@@ -133,8 +134,9 @@ impl Locations {
             self.modules_recorded - 1
         });
         let module = module.clone();
+        let wants_source = self.wants_sources && !is_c_library(&module.path);
         let frames = match &module.image {
-            Some(image) => self.frames(image, !is_c_library(&module.path), address, unwritten),
+            Some(image) => self.frames(image, wants_source, address, unwritten),
             None => {
                 let label = format!("[{}]", module.path.file_name().unwrap_or_default().display());
                 self.labelled(label, unwritten).frames

@@ -102,7 +102,7 @@ pub struct Namer {
 
 impl Namer {
     pub fn new(python: Arc<python::Stacks>, plan: &Plan) -> Self {
-        let locations = Locations::new(plan.merges_namesakes);
+        let locations = Locations::new(plan.merges_namesakes, plan.wants_sources);
         Self { python, locations, is_for_lines: plan.is_for_lines, ..Self::default() }
     }
 

@@ -1,7 +1,6 @@
 //! Follows the processes and their threads, and unwinds each sample against the code of its time.
 
 mod samples;
-mod tracing;
 mod waits;
 
 use std::ops::Range;

@@ -78,7 +78,7 @@ impl Replay {
     /// `spans` are the latest of `sampled`.
     pub fn add_samples(&mut self, sampled: &Sampled, spans: &[Span]) {
         let (estimator, evidence) = (&mut self.estimator, &mut self.outputs.profile.evidence);
-        if !estimator.is_on {
+        if !estimator.is_on || sampled.sampling.is_for_lines {
             return;
         }
         for span in spans {

@@ -5,13 +5,14 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use rocsys_format::recording::{SampledProcess, Sampling};
 
-use crate::sample::{Prepared, Sampler, TIMER};
+use super::{Prepared, Sampler, TIMER};
 use crate::thread_numbers::ThreadNumbers;
 
 impl Prepared {
     /// Begins a sampler that serves only to estimate the time of counted calls. It keeps no sample
     /// from before its release.
-    pub fn begin_auxiliary(self, main: SampledProcess) -> io::Result<Sampler> {
+    pub fn begin_auxiliary(mut self, main: SampledProcess) -> io::Result<Sampler> {
+        self.plan.wants_sources = false;
         let sampler = self.begin(main)?;
         sampler.shared.held_ns.store(0, SeqCst);
         sampler.shared.python.complete_until(u64::MAX);
