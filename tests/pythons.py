@@ -1,4 +1,7 @@
-"""Runs scripts under `rocsys python`, with each kind of interpreter."""
+"""Runs scripts under `rocsys python`, with each kind of interpreter.
+
+Tests import it before they name it as a plugin, hence PYTEST_DONT_REWRITE.
+"""
 
 from pathlib import Path
 

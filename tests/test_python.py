@@ -395,16 +395,16 @@ def with_package(code):
 
 
 def test_a_notebook_reads_a_run_in_one_call():
-    directory = profile("workers.py", "a", "b", flags=["-R", "^(work|start)$"]).directory
+    directory = profile("workers.py", "a", "b", flags=[*OWN_FILES, "-E", "comp>"]).directory
     work, processes, names = with_package(f"""
         import json, rocsys
         frame, graph = rocsys.read_frame("{directory}"), rocsys.read_graph("{directory}")
         work = frame[frame["name"] == "work"]
         assert set(work["path"].str[-1]) == {{"work"}} and (work["total"] > 0).all()
         counts = [int(work["count"].sum()), work["process"].nunique()]
-        print(json.dumps([*counts, list(graph.dataframe["name"])]))
+        print(json.dumps([*counts, sorted(graph.dataframe["name"])]))
     """)
-    assert (work, processes, names) == (8, 8, ["workers", "start", "[rocsys]"])
+    assert (work, processes, names) == (8, 8, ["<module>", "[rocsys]", "start", "workers"])
 
 
 def test_coverage_is_read_added_up_and_written():

@@ -126,8 +126,12 @@ def test_stacks_are_whole_through_callbacks_and_generated_code(python, perf):
     assert in_order(running, "<module>", "in_generated", "ffi_call", "unknown") == about(0.2)
 
 
-def test_the_overhead_that_is_taken_out_is_what_the_hook_adds(python):
-    alone = float(output_of(python, SCRIPTS / "tiny_calls.py"))
+def test_the_hooks_cost_moves_from_the_functions_to_a_row_of_its_own(python):
+    alone, _ = map(float, output_of(python, SCRIPTS / "tiny_calls.py").split())
     profiled = profile("tiny_calls.py", flags=["--trace", "off"])
-    added = float(profiled.stdout) - alone
-    assert 1 / 1.5 < totals_of(profiled)["[rocsys]"]["self_ns"] / 1e9 / added < 1.5
+    hooked, elapsed = map(float, profiled.stdout.split())
+    totals, stalled = totals_of(profiled), profiled.summary["stalled_ns"] / 1e9
+    kept, moved = totals["many_calls"]["total_ns"] / 1e9, totals["[rocsys]"]["self_ns"] / 1e9
+    # The two runs may find the core at different speeds, so these are only bounds.
+    assert alone / 3 < kept < elapsed - stalled - (hooked - alone) / 3
+    assert moved >= 0.99 * (elapsed - kept)

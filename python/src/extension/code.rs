@@ -307,6 +307,8 @@ impl Rules {
         }
         let word = match self.functions.apply(&name)? {
             Outcome::Excluded { by_user } => u64::from(by_user) * Verdict::HIDES,
+            // It says nothing of what `importlib` does through it, such as to load a library.
+            Outcome::Undecided if function.label == "_call_with_frames_removed" => 0,
             Outcome::Undecided
                 if matches!(self.modules.apply(&path)?, Outcome::Excluded { .. }) =>
             {

@@ -1,13 +1,29 @@
 //! The native part of the measurement of what the hook costs.
 
 use std::cell::Cell;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use pyo3::exceptions::{PyMemoryError, PyRecursionError};
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 use rocsys_core::recorder::{CallCost, Category, Recorder};
 
+use super::calls;
 use super::code::Verdict;
 use crate::protocol::CALIBRATION;
+
+/// The measurement then adds about 0.5% to the cost.
+const CALLS_BETWEEN_MEASUREMENTS: u32 = 1 << 16;
+/// `sys.monitoring` has room for so many.
+const TOOLS: u32 = 6;
+
+/// Those of all threads since the last measurement. The interpreter's lock orders its changes.
+static CALLS: AtomicU32 = AtomicU32::new(0);
+/// The module `sys`, and the function that measures.
+static MEASURE: OnceLock<[Py<PyAny>; 2]> = OnceLock::new();
 
 thread_local! {
     /// When the timed call began, and how long the last one took.
@@ -45,5 +61,51 @@ pub fn set_call_cost(inside_ns: f64, outside_ns: f64, spent_ns: u64) {
     if let Some(recorder) = Recorder::known() {
         recorder.set_call_cost(Category::PYTHON, CallCost { inside_ns, outside_ns });
         recorder.add_overhead(Duration::from_nanos(spent_ns));
+    }
+}
+
+#[pyfunction]
+pub fn measure_again_with(function: Bound<'_, PyAny>) -> PyResult<()> {
+    let _ = MEASURE.set([function.py().import("sys")?.into_any().unbind(), function.unbind()]);
+    Ok(())
+}
+
+/// Counts a call, and tells whether [`measure_again`] is due.
+#[inline]
+pub fn count_call() -> bool {
+    let calls = CALLS.load(Relaxed).wrapping_add(1);
+    CALLS.store(calls, Relaxed);
+    calls.is_multiple_of(CALLS_BETWEEN_MEASUREMENTS)
+}
+
+/// A debugger or another profiler would see the measurement.
+fn has_other_tools(sys: &Bound<'_, PyAny>) -> PyResult<bool> {
+    let mut tools = 0;
+    if let Ok(monitoring) = sys.getattr("monitoring") {
+        for tool in 0..TOOLS {
+            tools += u32::from(!monitoring.call_method1("get_tool", (tool,))?.is_none());
+        }
+    }
+    let is_set = |getter| sys.call_method0(getter).map(|function| !function.is_none());
+    Ok(tools > 1 || is_set("gettrace")? || is_set("getprofile")?)
+}
+
+/// It fails only with what the handler of a signal raises meanwhile.
+#[cold]
+pub fn measure_again(py: Python<'_>) -> PyResult<()> {
+    let Some([sys, measure]) = MEASURE.get() else { return Ok(()) };
+    let (sys, records) = (sys.bind(py), calls::with(|thread| thread.records()) == Some(true));
+    if !records || has_other_tools(sys).unwrap_or(true) {
+        return Ok(());
+    }
+    // A callback of `sys.monitoring` runs with all events off.
+    match sys.call_method1("call_tracing", (measure, PyTuple::empty(py))) {
+        Err(error)
+            if !error.is_instance_of::<PyRecursionError>(py)
+                && !error.is_instance_of::<PyMemoryError>(py) =>
+        {
+            Err(error)
+        }
+        _ => Ok(()),
     }
 }

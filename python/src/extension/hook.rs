@@ -47,6 +47,10 @@ pub unsafe fn enter(
     names_site: bool,
     recorder: Recorder,
 ) -> PyResult<()> {
+    if verdict.name() != Name::default() && cost::count_call() {
+        // SAFETY: every hook has the lock.
+        cost::measure_again(unsafe { Python::assume_attached() })?;
+    }
     let entered = calls::with(|thread| {
         let (records, is_new) = (thread.records(), !thread.follows_greenlets);
         let site = (event.frame.filter(|_| names_site && records).zip(thread.innermost()))
@@ -185,7 +189,7 @@ fn leave_builtin(function: Object, recorder: Recorder) {
 }
 
 /// A failure of rocsys must not become the program's, but what a signal's handler raises meanwhile is.
-/// Only that has a traceback, since no other bytecode runs.
+/// Only that has a traceback, since no other bytecode fails.
 #[cold]
 pub fn is_passed_on(error: PyErr) -> bool {
     Python::attach(|py| {

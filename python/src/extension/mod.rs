@@ -32,7 +32,7 @@ mod _rocsys {
     #[pymodule_export]
     use super::code::set_rules;
     #[pymodule_export]
-    use super::cost::{set_call_cost, timed_call_ns, use_for_calibration};
+    use super::cost::{measure_again_with, set_call_cost, timed_call_ns, use_for_calibration};
     #[pymodule_export]
     use super::evaluator::{ran_out_of_stack, set_evaluator};
     #[pymodule_export]

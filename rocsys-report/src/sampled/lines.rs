@@ -10,6 +10,9 @@ use crate::shares::SampleShares;
 
 /// Code from these directories is not the user's to change.
 const OF_THE_SYSTEM: [&str; 5] = ["/usr/include/", "/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/"];
+/// Nor is that of Python, its library and its packages, whose paths have one of these.
+const OF_PYTHON: [&str; 5] =
+    ["<frozen ", "/lib/python3", "/lib64/python3", "/bin/python3", "/libpython3"];
 
 /// A file, a line in it, and the function.
 pub type Line = (String, u32, String);
@@ -45,6 +48,7 @@ impl LineAmounts {
 
 fn is_of_the_system(path: &str) -> bool {
     OF_THE_SYSTEM.iter().any(|directory| path.starts_with(directory))
+        || OF_PYTHON.iter().any(|part| path.contains(part))
 }
 
 impl Sampled {
