@@ -33,8 +33,9 @@ def test_every_available_component_can_be_measured_at_once():
     flags = ["--timemory-components", *names]
     recorded = record(build_linked("regions.c"), "notes", flags=flags)
     assert "leaving out" not in recorded.stderr
-    # Without events, there are no counters to sample.
-    assert len(list(recorded.directory.rglob("*.txt"))) == len(set(names) - {"sampling_counters"})
+    # Without events there are no counters to sample, and the program has no coroutines.
+    empty = {"sampling_counters", "coroutine_latency"}
+    assert len(list(recorded.directory.rglob("*.txt"))) == len(set(names) - empty)
 
 
 def test_an_unavailable_component_says_why():

@@ -10,23 +10,13 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "names/burn.h"
 
 #define TRACED __attribute__((noipa))
 
 static sem_t has_task;
-
-static inline __attribute__((always_inline)) double cpu_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
-}
-
-static inline __attribute__((always_inline)) void burn(double ms) {
-    for (double end = cpu_ms() + ms; cpu_ms() < end;)
-        for (volatile int turn = 0; turn < 100000; turn++) {}
-}
 
 TRACED void *solve(void *result) { return burn(300), result; }
 TRACED void task(void) { burn(60); }

@@ -62,6 +62,7 @@ fn the_summary_has_the_exact_count_and_the_overhead() {
     let outputs = outputs(&[]);
     let mut summary = outputs.summary();
     summary["totals"][1].as_object_mut().unwrap().remove("across");
+    take_shares(&mut summary["totals"][1], 11_298);
     assert_eq!(
         summary["totals"][1],
         json!({"name": "tiny", "calls": 1000, "counted_calls": 998, "self_ns": 40, "total_ns": 40})

@@ -101,6 +101,7 @@ fn threads_that_come_and_go_do_not_make_it_grow() {
     let mut summary = Outputs::of_frozen(&many, &[]).summary();
     let across = summary["totals"][0].as_object_mut().unwrap().remove("across").unwrap();
     assert_eq!(across["threads"]["self"]["max"], 5);
+    take_shares(&mut summary["totals"][0], 98_000 + 15_000);
     assert_eq!(
         summary["totals"],
         json!([{"name": "work", "calls": 3000, "self_ns": 15_000, "total_ns": 15_000}])

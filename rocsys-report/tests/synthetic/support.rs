@@ -121,3 +121,12 @@ impl Outputs {
         self.text(&format!("wall_clock-{pid}.txt")).lines().filter_map(row).collect()
     }
 }
+
+/// Takes the shares out of a row of a summary's totals. They must be those of its times in `whole_ns`.
+pub fn take_shares(row: &mut Value, whole_ns: u64) {
+    for side in ["self", "total"] {
+        let ns = row[format!("{side}_ns")].as_f64().unwrap();
+        let share = row.as_object_mut().unwrap().remove(&format!("{side}_percent")).unwrap();
+        assert!((share.as_f64().unwrap() - 100.0 * ns / whole_ns as f64).abs() < 1e-9, "{share}");
+    }
+}
