@@ -73,7 +73,8 @@ def test_a_counted_function_is_on_top_and_every_output_marks_the_estimate(progra
     assert (row["COUNT"], row["ONLY COUNTED"]) == (str(CALLS), f"{force['counted_calls']} * ~")
     assert traced.profile_calls()["main", "driver", "force"] == CALLS
     flat = output_of(ROCSYS, "report", traced.directory, "--view", "flat", "--format", "json")
-    assert {row["name"]: row["estimated"] for row in json.loads(flat)["rows"]}["force"]
+    row = json.loads(flat)["rows"][0]
+    assert (row["name"], row["estimated"], row["median"]) == ("force", True, None)
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,8 @@ pub struct Program {
     pub kind: Kind,
     /// The first library that the traced file needs.
     first_library: Option<OsString>,
+    /// Whether that file has probes of its own.
+    pub(crate) is_rewritten: bool,
     /// Why that file can only be sampled from outside.
     pub(crate) obstacle: Option<&'static str>,
     /// What it gets in its environment, unless that has them.
@@ -95,6 +97,7 @@ impl Program {
                 path,
                 kind,
                 first_library,
+                is_rewritten: instrument::manifest_of(&bytes).is_ok_and(|it| it.is_some()),
                 obstacle,
                 variables: Vec::new(),
                 forced_variables: Vec::new(),

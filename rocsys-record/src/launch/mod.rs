@@ -100,7 +100,7 @@ impl Held {
     /// Starts a program, and holds it before its first instruction. Must be called before this
     /// process starts any thread, since it takes over its signals.
     pub fn launch(program: &Program, settings: &Settings) -> Result<Self, Error> {
-        Self::launch_for(program, settings, false)
+        Self::launch_for(program, settings, program.is_rewritten)
     }
 
     /// As [`Held::launch`], for a program whose functions will be patched.

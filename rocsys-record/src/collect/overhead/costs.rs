@@ -8,12 +8,15 @@ use rocsys_format::recording::CallCost;
 use crate::lock;
 
 /// The cost of a call in percent of that of a function, whose two probes are measured. A region
-/// takes calls into the guest, and a wrapper passes on arguments and records facts as well.
+/// takes calls into the guest, and a wrapper passes on arguments and records facts as well. The
+/// ratios are those of `scripts/bench`.
 fn relative_cost(category: Category) -> u64 {
     match category {
         Category::HOST | Category::PYTHON => 100,
-        Category::USER | Category::KOKKOS | Category::ROCTX | Category::NVTX => 130,
-        _ => 200,
+        Category::USER => 150,
+        Category::OMPT | Category::PTHREAD | Category::NUMA => 200,
+        Category::MPI | Category::RCCL => 350,
+        _ => 250,
     }
 }
 

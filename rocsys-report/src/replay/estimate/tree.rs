@@ -370,6 +370,10 @@ pub fn estimate(profile: &mut Profile, sampled: &Sampled) {
     for (id, rows, overhead_ns) in results {
         if let Some(root) = profile.threads.get_mut(&id) {
             (root.estimated, root.overhead_ns) = (rows, overhead_ns);
+            // The first few calls of a function say nothing of its slowest, and probes distort them.
+            for &label in root.counted.keys() {
+                profile.latencies.by_label[label as usize] = Default::default();
+            }
         }
     }
 }
