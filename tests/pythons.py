@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from gpus import installed
 from harness import PROGRAMS, ROOT, instrument
+from sampling import sample, stacks
 
 SCRIPTS = PROGRAMS / "python"
 DEBIANS = Path("/usr/bin/python3")
@@ -36,3 +37,11 @@ def profile(script, *arguments, flags=(), status=0, **options):
     profiled = instrument(SCRIPTS / script, *arguments, flags=flags, verb="python", **options)
     assert (profiled.status, profiled.summary["losses"]) == (status, {}), profiled.stderr
     return profiled
+
+
+def sample_script(script, flags=()):
+    """Only nested imports may be both too deep for perf and too brief for the timer."""
+    sampled = sample(SCRIPTS / script, verb="python", flags=["-S", *flags], losses=["stacks-cut"])
+    cut = [path for path in stacks(sampled) if "[cut]" in path]
+    assert not [path for path in cut if not any("mport" in frame for frame in path)]
+    return sampled

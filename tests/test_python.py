@@ -23,8 +23,8 @@ from harness import (
     tree,
 )
 from parallel import OPEN_MPI
-from pythons import DEBIANS, OWN_FILES, SCRIPTS, profile
-from sampling import about, sample, stacks, within
+from pythons import DEBIANS, OWN_FILES, SCRIPTS, profile, sample_script
+from sampling import about, stacks, within
 
 pytest_plugins = ["pythons"]
 pytestmark = pytest.mark.usefixtures("debians_by_default")
@@ -279,7 +279,7 @@ def test_native_functions_nest_among_those_of_python(python, extension):
 
 
 def test_samples_have_the_frames_of_python_and_the_native_ones_beneath(python, extension, perf):
-    sampled = sample(SCRIPTS / "mixed.py", verb="python", flags=["-S"])
+    sampled = sample_script("mixed.py")
     running, waiting = stacks(sampled), stacks(sampled, "sampling_wall_clock")
     assert within(running, "compute", "spin") == within(running, "solve", "spin") == about(0.3)
     assert within(running, "solve", "compute", "callback") == about(0.3)
@@ -351,7 +351,7 @@ def test_the_wheel_is_a_whole_installation(environment):
     ]:
         assert output_of(*launcher, "-o", "launched", "--", SCRIPTS / "plain.py") == "5\n"
         launched = Outputs("launched")
-        assert launched.totals["fib"] == 5
+        assert (launched.totals["fib"], launched.totals["<module>"]) == (5, 1)
         assert Path(launched.summary["processes"][0]["command"][0]).parent == environment.parent
         shutil.rmtree("launched")
 

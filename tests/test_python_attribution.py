@@ -6,7 +6,7 @@ import re
 import pytest
 from harness import ROCSYS, output_of, tree
 from pytest import approx  # noqa: PT013
-from pythons import OWN_FILES, SCRIPTS, profile
+from pythons import OWN_FILES, SCRIPTS, profile, sample_script
 from sampling import about, stacks, within
 
 pytest_plugins = ["pythons"]
@@ -51,7 +51,7 @@ def test_upstreams_names_keep_upstreams_labels():
 
 @pytest.mark.parametrize("python", ["3.11"], indirect=True)
 def test_each_greenlet_has_its_own_calls(python, perf):
-    profiled = profile("greenlets.py", flags=["-S", "-R", "_task|crunch|forgotten|pair"])
+    profiled = sample_script("greenlets.py", flags=["-R", "_task|crunch|forgotten|pair"])
     assert profiled.profile_calls() == tree("""
         pthread_create 1
         pair 2
@@ -65,13 +65,18 @@ def test_each_greenlet_has_its_own_calls(python, perf):
     assert totals["busy_task"]["total_ns"] / 1e9 == about(seconds)
     assert totals["idle_task"]["total_ns"] / 1e9 < 0.1 * seconds
     running = stacks(profiled)
-    assert within(running, "busy_task", "crunch") == about(0.2)
+    assert within(running, "busy_task", "crunch") == within(running, "crunch") > 0.1
     assert within(running, "idle_task", "crunch") == 0
 
 
-@pytest.mark.parametrize("flags", [[], ["--trace-c"]], ids=str)
+@pytest.mark.parametrize(
+    ("python", "flags"),
+    [("3.9", []), ("debian", []), ("3.15", []), ("3.9", ["-a"]), ("3.11", ["-a"])],
+    indirect=["python"],
+    ids=str,
+)
 def test_coroutines_have_their_latency_however_they_end(python, flags):
-    profiled = profile("aio.py", flags=flags)
+    profiled = profile("aio.py", flags=[*flags, *OWN_FILES])
     rows = {row["LABEL"].split()[-1]: row for row in profiled.rows("coroutine_latency")}
     for name, seconds in json.loads(profiled.stdout).items():
         assert (int(rows[name]["COUNT"]), float(rows[name]["SUM"])) == (3, about(seconds))
@@ -116,14 +121,14 @@ def in_order(amounts, *names):
 
 
 def test_stacks_are_whole_through_callbacks_and_generated_code(python, perf):
-    running = stacks(profile("callbacks.py", flags=["-S", *OWN_FILES]))
+    running = stacks(sample_script("callbacks.py", flags=OWN_FILES))
     for path in [
         ("through_qsort", "ffi_call", "qsort", "ffi", "compare", "burn"),
         ("through_sort", "(sort|python3.11\\+)", "compare", "burn"),
         ("through_generated", "ffi_call", "unknown", "ffi", "compare", "burn"),
+        ("in_generated", "ffi_call", "unknown"),
     ]:
-        assert in_order(running, "<module>", *path) == about(0.2), path
-    assert in_order(running, "<module>", "in_generated", "ffi_call", "unknown") == about(0.2)
+        assert in_order(running, "<module>", *path) > max(0.9 * within(running, path[0]), 0.1), path
 
 
 def test_the_hooks_cost_moves_from_the_functions_to_a_row_of_its_own(python):

@@ -3,9 +3,6 @@
 import sys
 
 from rocsys import *  # noqa: F403
-from rocsys import _config
-
-_config.use_upstreams_filters()
 
 for _part in ("coverage", "profiler", "user"):
     sys.modules[f"{__name__}.{_part}"] = sys.modules[f"rocsys.{_part}"]

@@ -38,16 +38,19 @@ class Config:
         if not self._shared:
             self.restrict_functions, self.include_functions = [], []
             self.restrict_modules, self.include_modules = [], []
-            self.exclude_functions, self.exclude_modules = [], []
 
 
 config = Config()
 
 
-def use_upstreams_filters() -> None:
-    """They give the time of what they leave out to its caller."""
-    config.exclude_functions = config.exclude_functions or [BRACKETED]
-    config.exclude_modules = config.exclude_modules or [OF_THE_LIBRARY, BRACKETED]
+def use_defaults_of(product: str) -> None:
+    """Upstream's filters give the time of what they leave out to its caller."""
+    is_upstream = product.lower() not in ("", "rocsys")
+    config.exclude_functions = [BRACKETED] if is_upstream else []
+    config.exclude_modules = [OF_THE_LIBRARY, BRACKETED] if is_upstream else []
+
+
+use_defaults_of(os.environ.get("ROCSYS_DEFAULTS", ""))
 
 
 class Filter:

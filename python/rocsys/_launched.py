@@ -7,7 +7,7 @@ import os
 import sys
 
 from . import _session, profiler
-from ._config import Rules, config, use_upstreams_filters
+from ._config import Rules, config, use_defaults_of
 
 LABELS = {"args": "args", "class": "class", "file": "filename", "line": "line"}
 
@@ -19,8 +19,7 @@ def add_aliases() -> None:
 
 
 def configure(settings: dict[str, str]) -> None:
-    if settings["defaults"] != "rocsys":
-        use_upstreams_filters()
+    use_defaults_of(settings["defaults"])
     for label in filter(None, settings["python_label"].lower().split(",")):
         if label not in LABELS:
             raise ValueError(f"a label cannot have {label!r}; choose among {', '.join(LABELS)}")
