@@ -10,6 +10,7 @@ use nix::unistd::{Gid, Uid};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{FileKind, LittleEndian as LE, elf};
 use rocsys_core::Settings;
+use rocsys_patch::rewrite::Embedded;
 
 use crate::instrument::{self, Image};
 use crate::{Error, LoadedModule, sys};
@@ -97,7 +98,7 @@ impl Program {
                 path,
                 kind,
                 first_library,
-                is_rewritten: instrument::manifest_of(&bytes).is_ok_and(|it| it.is_some()),
+                is_rewritten: Embedded::find(&bytes).is_ok_and(|it| it.is_some()),
                 obstacle,
                 variables: Vec::new(),
                 forced_variables: Vec::new(),

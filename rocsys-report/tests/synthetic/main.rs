@@ -1,6 +1,7 @@
 //! Reports of recordings that the tests make up.
 
 mod counted;
+mod estimated;
 mod flight;
 mod job;
 mod processes;
