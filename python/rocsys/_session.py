@@ -219,7 +219,8 @@ def hook() -> None:
         if not (sees_all_threads() and State.traces_everything):
             import threading
 
-            if is_free(hook_of_new_threads()):
+            holder = hook_of_new_threads()
+            if is_free(holder) and holder is not in_new_thread:
                 threading.setprofile(in_new_thread)
     if not sees_all_threads() and is_free(sys.getprofile()):
         _rocsys.hook_thread(in_this_thread, False, bool(config.trace_c))

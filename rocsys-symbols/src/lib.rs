@@ -21,7 +21,7 @@ mod x86_64;
 pub use image::Image;
 pub use names::{Function, PerfMap, SourceFrame};
 pub use outline::{Outline, SimpleRule};
-pub use unwind::{Cache, Generated, Locate, Step, step_by_frame_pointer};
+pub use unwind::{Cache, Generated, Locate, Step};
 pub use x86_64::Registers;
 
 /// Why a file's code can be neither unwound nor named.

@@ -15,7 +15,8 @@ pub struct Generated<'a> {
 impl Cache {
     /// Like [`Image::step_among`](crate::Image::step_among). It goes by what the code does on its way
     /// to a return, and else by the frame pointer. That would skip frames in code that has none,
-    /// such as numba's. This never gives [`Step::Root`].
+    /// such as numba's. This never gives [`Step::Root`]: a frame pointer of 0 may be any value that
+    /// the code keeps in that register.
     pub fn step_generated(
         &mut self,
         generated: &Generated<'_>,

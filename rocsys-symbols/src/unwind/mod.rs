@@ -225,12 +225,3 @@ fn follow_frame_pointer(registers: &Registers, read: &mut Read<'_>) -> Result<Re
     let caller = Registers::new(caller.ip, caller.sp, caller.bp).of_caller(caller.ip, caller.sp);
     if x86_64::may_be_code(caller.ip) { Ok(caller) } else { Err(Failure::Invalid) }
 }
-
-/// Steps out of code that has no image, such as a JIT compiler's. This never gives [`Step::Root`]:
-/// a frame pointer of 0 may be any value that the code keeps in that register.
-pub fn step_by_frame_pointer(
-    registers: &mut Registers,
-    read: &mut dyn FnMut(u64) -> Option<u64>,
-) -> Step {
-    finish(follow_frame_pointer(registers, read).map(Some), registers)
-}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rocsys_symbols::{Cache, Registers, Step, step_by_frame_pointer};
+use rocsys_symbols::{Cache, Generated, Registers, Step};
 
 use crate::stepping::{Snapshot, snapshots};
 use crate::tools::Workshop;
@@ -131,6 +131,37 @@ fn a_short_copy_of_the_stack_gives_a_cut_stack_and_never_a_wrong_one() {
     }
 }
 
+/// The code lies at 0x50_0000.
+fn step_generated(
+    code: &[u8],
+    registers: &mut Registers,
+    read: &mut dyn FnMut(u64) -> Option<u64>,
+) -> Step {
+    let code = &|address: u64, size: u64| {
+        let rest = code.get(address.wrapping_sub(0x50_0000) as usize..).unwrap_or_default();
+        rest.iter().copied().take(size as usize).collect()
+    };
+    Cache::default().step_generated(&Generated { process: 1, code }, registers, read, &|_| None)
+}
+
+#[test]
+fn generated_code_is_followed_to_its_return_before_the_frame_pointer_is() {
+    // call rax; nop; add rsp, 16; ret
+    let code = [0xff, 0xd0, 0x90, 0x48, 0x83, 0xc4, 0x10, 0xc3];
+    // Only the first return address follows a call.
+    for (return_address, caller) in [(0x50_0002, 0x50_0002), (0x50_0003, 0x40_1000)] {
+        let mut read = |address| match address {
+            0x7010 => Some(return_address),
+            0x7040 => Some(0),
+            0x7048 => Some(0x40_1000),
+            _ => None,
+        };
+        let mut registers = Registers::new(0x50_0003, 0x7000, Some(0x7040));
+        assert_eq!(step_generated(&code, &mut registers, &mut read), Step::Caller);
+        assert_eq!(registers.ip, caller);
+    }
+}
+
 #[test]
 fn the_frame_pointer_is_followed_only_upwards_and_never_to_a_root() {
     let mut read = |address| match address {
@@ -139,7 +170,7 @@ fn the_frame_pointer_is_followed_only_upwards_and_never_to_a_root() {
         _ => None,
     };
     let mut registers = Registers::new(0x50_0000, 0x7000, Some(0x7010));
-    assert_eq!(step_by_frame_pointer(&mut registers, &mut read), Step::Caller);
+    assert_eq!(step_generated(&[], &mut registers, &mut read), Step::Caller);
     let Registers { ip, sp, bp, interrupted, .. } = registers;
     assert_eq!((ip, sp, bp, interrupted), (0x40_1000, 0x7020, Some(0), false));
     for (bp, step) in [
@@ -149,6 +180,6 @@ fn the_frame_pointer_is_followed_only_upwards_and_never_to_a_root() {
         (Some(0x7040), Step::NeedsStack),
     ] {
         registers.bp = bp;
-        assert_eq!(step_by_frame_pointer(&mut registers, &mut read), step);
+        assert_eq!(step_generated(&[], &mut registers, &mut read), step);
     }
 }
