@@ -194,15 +194,19 @@ class Outputs:
         return self.json("summary*.json")
 
     @property
+    def labels(self):
+        """The totals of each function and region, without the row of rocsys's own time."""
+        return [row for row in self.summary["totals"] if row["name"] != "[rocsys]"]
+
+    @property
     def totals(self):
-        """The calls of each function and region. The row of rocsys's own time has none."""
-        rows = [row for row in self.summary["totals"] if row["name"] != "[rocsys]"]
-        return Counter({row["name"]: row["calls"] for row in rows})
+        """The calls of each."""
+        return Counter({row["name"]: row["calls"] for row in self.labels})
 
     @property
     def values(self):
         """What the components measured in each label, in nanoseconds, bytes or the like."""
-        return {row["name"]: row.get("values", {}) for row in self.summary["totals"]}
+        return {row["name"]: row.get("values", {}) for row in self.labels}
 
     def rows(self, stem="wall_clock"):
         """The cells of each row of a text table, by their headings."""

@@ -37,7 +37,7 @@ def test_a_jump_out_of_a_reading_does_not_end_the_measuring(program):
 def test_clocks_leave_out_the_readings_of_slower_components(program):
     flags = ["--timemory-components", "read_char", "monotonic_clock", "page_rss", "wall_clock"]
     recorded = record(program, "empty_regions", flags=flags)
-    whole, empty = (float(row["MIN"]) for row in recorded.rows("wall_clock"))
+    whole, empty = (float(row["MIN"]) for row in recorded.rows("wall_clock")[:2])
     shortest = min(region["monotonic_clock"] for region in recorded.annotations("empty"))
     assert empty <= shortest + 1e-6
     assert shortest < whole / 2000 / 10

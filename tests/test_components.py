@@ -181,8 +181,10 @@ def test_flat_and_timeline_profiles():
         table = record(program, "notes", flags=flags).rows()
         return [(row["LABEL"].split()[-1].strip("|_"), row["COUNT"], row["DEPTH"]) for row in table]
 
-    assert rows("-F")[1:] == [("solve", "2", "0"), ("inner", "2", "0")]
-    assert rows("--timeline-profile")[1:] == [("solve", "1", "1"), ("inner", "1", "2")] * 2
+    overhead = ("[rocsys]", "0", "0")
+    assert rows("-F")[1:] == [("solve", "2", "0"), ("inner", "2", "0"), overhead]
+    calls = [("solve", "1", "1"), ("inner", "1", "2")] * 2
+    assert rows("--timeline-profile")[1:] == [*calls, ("[rocsys]", "0", "1")]
 
 
 @pytest.mark.parametrize(

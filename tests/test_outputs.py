@@ -30,10 +30,14 @@ def test_times_lie_between_the_programs_own_readings_of_the_clock(clock):
 
     seconds = [nap["dur"] / 1e9 for nap in naps]
     frame = traced.hatchet().dataframe.set_index("name")
+    # The profile leaves out what the probes cost, which is all in the row of rocsys.
+    probes = frame["sum.wall_clock"]["[rocsys]"]
+    assert 0 < probes < 0.01 * sum(seconds)
     for column, function in [("sum", sum), ("min", min), ("max", max)]:
-        assert frame[f"{column}.wall_clock (inc)"]["nap"] == pytest.approx(function(seconds))
-    main = frame.loc["main"]
-    assert main["sum.wall_clock (inc)"] - main["sum.wall_clock"] == pytest.approx(sum(seconds))
+        left_out = function(seconds) - frame[f"{column}.wall_clock (inc)"]["nap"]
+        assert -1e-9 <= left_out <= probes
+    main, naps = frame.loc["main"], frame["sum.wall_clock (inc)"]["nap"]
+    assert main["sum.wall_clock (inc)"] - main["sum.wall_clock"] == pytest.approx(naps)
 
 
 def test_the_text_table_has_upstreams_layout():
@@ -47,6 +51,7 @@ def test_the_text_table_has_upstreams_layout():
         ["0>>>   |_split", "100", "2", "wall_clock", "sec"],
         ["0>>>     |_usual", "99", "3", "wall_clock", "sec"],
         ["0>>>     |_complain", "12", "3", "wall_clock", "sec"],
+        ["0>>> |_[rocsys]", "0", "1", "wall_clock", "sec"],
     ]
 
 

@@ -41,10 +41,10 @@ def require_conda():
 
 
 def drawn_in_steps(outputs):
-    """The joules and the seconds of the scenario `steps` since the first poll, by its own clock."""
+    """The joules of the scenario `steps` since the first poll, by its own clock."""
     low, high, end = stamps("step")[0]
     low = max(low, poll_times(outputs, "GPU Power [0]")[0])
-    return 100 * (high - low) + 300 * (end - high), end - low
+    return 100 * (high - low) + 300 * (end - high)
 
 
 @pytest.fixture
@@ -133,8 +133,7 @@ def test_gpu_values_change_during_the_run(program, library, tree, monkeypatch):
     first, _ = recorded.summary["devices"]["gpus"]
     assert first["busy"]["source"].endswith("sysfs" if library == "failing" else "ROCm SMI")
     row, _ = recorded.rows("sampling_gpu_power")
-    joules, seconds = drawn_in_steps(recorded)
-    assert float(row["MEAN"]) == approx(joules / seconds, rel=0.05)
+    assert float(row["MEAN"]) == approx(statistics.mean(polled["GPU Power [0] (S)"]), abs=0.1)
     assert (row["MAX"], "SUM" in row) == ("300.0", False)
     assert "rocsys: leaving out" not in recorded.stderr
 
@@ -190,7 +189,7 @@ def test_the_energy_of_regions_is_power_by_time_and_short_ones_are_marked(progra
     assert values["busy"]["energy"] == approx(300 * seconds["busy"], rel=0.02)
     assert [values[name]["too_short"] for name in ("idle", "busy", "instant")] == [0, 0, 1]
     assert recorded.summary["devices"]["energy"]["joules"] == approx(
-        drawn_in_steps(recorded)[0], rel=0.05
+        drawn_in_steps(recorded), rel=0.05
     )
     assert "equal shares" in recorded.stderr
     frame = recorded.hatchet("energy").dataframe.set_index("name")

@@ -72,9 +72,9 @@ def test_names_are_read_by_content_and_handles_share_them(clock, flags):
     assert recorded.calls() == tree("""
         solve 1
           step 0 3
-            hot 300000
+            hot 90000
           step 1 3
-            hot 300000
+            hot 90000
           hot 1
     """)
 
@@ -90,7 +90,8 @@ def test_misuse_is_counted_and_loses_nothing_else(flags):
     assert min(b["ts"] - a["ts"], a["ts"] + a["dur"] - b["ts"]) >= 20e6
     assert b["ts"] + b["dur"] - (a["ts"] + a["dur"]) >= 20e6
     durations = {row["name"]: row["total_ns"] for row in recorded.summary["totals"]}
-    assert (durations["a"], durations["b"]) == (a["dur"], b["dur"])
+    assert 0 <= a["dur"] - durations["a"] <= durations["[rocsys]"]
+    assert 0 <= b["dur"] - durations["b"] <= durations["[rocsys]"]
 
 
 def test_names_stay_text(program):

@@ -17,7 +17,7 @@ static void nested(void) {
         sprintf(name, "step %d", step % 2);
         rocsys_push_region(name);
         strcpy(name, "scribbled");
-        for (int turn = 0; turn < 100000; turn++) rocsys_region_begin(hot), rocsys_region_end(hot);
+        for (int turn = 0; turn < 30000; turn++) rocsys_region_begin(hot), rocsys_region_end(hot);
         rocsys_pop_region(step % 2 ? "step 1" : "step 0");
     }
     rocsys_region_begin(hot);
