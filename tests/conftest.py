@@ -17,6 +17,7 @@ from sampling import require_perf  # noqa: E402
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session):
+    keep_tools()
     if not hasattr(session.config, "workerinput"):
         # The download needs the settings of whoever has started the tests.
         output_of("node", TESTS / "tools" / "perfetto-deps.cjs")
@@ -28,7 +29,6 @@ def pytest_sessionstart(session):
 @pytest.fixture(scope="session", autouse=True)
 def ordinary_user(tmp_path_factory):
     """The user is new to rocsys: the home has no config file, and no cached plans at first."""
-    keep_tools()
     for name in list(os.environ):
         if name.startswith(("ROCSYS_", "ROCPROFSYS_", "OMNITRACE_", "XDG_")):
             del os.environ[name]

@@ -43,14 +43,14 @@ def recording_bytes(outputs):
     ("how", "status"), [("_exit", 3), ("segfault", -signal.SIGSEGV), ("kill", -signal.SIGKILL)]
 )
 def test_the_profile_is_exact_and_the_timeline_has_the_end(how, status):
-    traced = trace(build("endings.c"), how, "1000000", flags=[*LAST_MEGABYTES, *TIME_ALL])
+    traced = trace(build("endings.c"), how, "2000000", flags=[*LAST_MEGABYTES, *TIME_ALL])
     assert traced.status == status
-    assert traced.profile_calls() == tree("main 1\n  leaf 1000000\n  end 1")
+    assert traced.profile_calls() == tree("main 1\n  leaf 2000000\n  end 1")
     assert recording_bytes(traced) < MEGABYTES * 1e6 + 50_000
     assert "this is a flight recording" in traced.stderr
 
     shown = slices(traced)
-    assert 0 < shown["leaf"]["calls"] < 1_000_000
+    assert 0 < shown["leaf"]["calls"] < 2_000_000
     assert [shown[name]["depth"] for name in ("endings", "main", "leaf", "end")] == [0, 1, 2, 2]
     # The profile has what recording cost apart from the calls, and nearly all of that is in main.
     totals = {row["name"]: row["total_ns"] for row in traced.summary["totals"]}

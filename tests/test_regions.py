@@ -97,7 +97,11 @@ def test_misuse_is_counted_and_loses_nothing_else(flags):
 def test_names_stay_text(program):
     recorded = record(program, "odd_names", losses={"texts-cut": 2})
     names = ['quote " backslash \\ newline \n escape \033[31m é', "not UTF-8 \ufffd", "x" * 16384]
-    assert recorded.calls() == {(name,): 1 for name in names}
+    assert recorded.timeline_calls() == {(name,): 1 for name in names}
+    assert recorded.totals == dict.fromkeys(names, 1)
+    # Hatchet's patterns would take many seconds over the long name.
+    graph = recorded.json("wall_clock*.json")["timemory"]["wall_clock"]["ranks"][0]["graph"]
+    assert [row["prefix"].partition("|_")[2] for row in graph[1:4]] == names
     assert "\033" not in recorded.stderr + recorded.file("wall_clock*.txt").read_text()
 
 
