@@ -127,7 +127,9 @@ def test_calls_lie_below_their_real_callers_and_the_tree_adds_up(program):
 
 def test_a_parallel_region_lies_below_the_counted_function_that_opened_it(program):
     rows = paths(estimated(program, "parallel"))
-    (path,) = (path for path, _ in rows if path[0] == 0 and str(path[-1]).startswith("ompt_parallel"))
+    (path,) = (
+        path for path, _ in rows if path[0] == 0 and str(path[-1]).startswith("ompt_parallel")
+    )
     assert path[-2] == "open_region"
 
 

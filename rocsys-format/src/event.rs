@@ -33,7 +33,8 @@ pub enum Kind {
     ThreadEnd = 6,
     /// The thread is about to call one of the `exec` functions.
     Exec = 7,
-    /// A region begins, whose name has the id `payload`. The address is 1 if it is not wanted.
+    /// A region begins, whose name has the id `payload`. The address is 1 if it is not wanted,
+    /// or may be a [`TeamLink`](crate::runtimes::TeamLink).
     Push = 8,
     /// The region whose name has the id `payload` ends.
     Pop = 9,

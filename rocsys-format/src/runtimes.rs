@@ -102,6 +102,43 @@ impl Derived {
     }
 }
 
+/// Ties the workers of a parallel region to the thread that opened it. It is the address in the
+/// events that begin the region and a worker's implicit task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TeamLink {
+    /// Tells the region from the process's other recent ones.
+    pub key: u32,
+    /// Whether the event is that of the region itself.
+    pub opens: bool,
+    /// If so, the sampler's id for the call path that opens it, or 0.
+    pub call_path: u32,
+}
+
+impl TeamLink {
+    const KEY_MASK: u64 = (1 << 24) - 1;
+    const PATH_MASK: u64 = (1 << 22) - 1;
+    const OPENS: u64 = 1 << 46;
+    const MARK: u64 = 1 << 47;
+
+    /// The key is shortened, and an id that is too large becomes 0.
+    #[inline]
+    pub fn to_address(self) -> u64 {
+        let call_path = Some(u64::from(self.call_path)).filter(|&it| it <= Self::PATH_MASK);
+        let fields = (call_path.unwrap_or(0) << 24) | (u64::from(self.key) & Self::KEY_MASK);
+        Self::MARK | if self.opens { Self::OPENS } else { 0 } | fields
+    }
+
+    /// `None` for the address of any other event.
+    #[inline]
+    pub fn from_address(address: u64) -> Option<Self> {
+        (address & Self::MARK != 0).then_some(Self {
+            key: (address & Self::KEY_MASK) as u32,
+            opens: address & Self::OPENS != 0,
+            call_path: ((address >> 24) & Self::PATH_MASK) as u32,
+        })
+    }
+}
+
 /// The guest's routine through which every wrapper calls the real function.
 pub const FORWARD_SYMBOL: &str = "rocsys_forward";
 /// Its size.

@@ -15,7 +15,7 @@ pub const BOARD_PLACEHOLDER: [u8; 48] = *b"\0the path of the board of rocsys's t
 /// The name of the board's anonymous file.
 pub const BOARD_NAME: &core::ffi::CStr = c"rocsys-timer";
 /// The library's function that gives the id of its caller's call path, or 0.
-pub const CALL_PATH_SYMBOL: &core::ffi::CStr = c"rocsys_timer_call_path";
+pub const CALL_PATH_SYMBOL: &str = "rocsys_timer_call_path";
 /// The stack that one slot holds.
 pub const SLOT_WORDS: usize = 4096;
 /// The most stack in one message. A longer copy would cost about as much as a [`Request`].
@@ -47,6 +47,8 @@ pub mod kind {
     pub const KERNEL_SAMPLE: u32 = 5;
     /// The thread wants an id for its call path. Only a [`Request`](super::Request) has this.
     pub const CALL_PATH: u32 = 6;
+    /// It is about to close a library, in which samples may lie. Only a request has this too.
+    pub const CLOSING: u32 = 7;
 }
 
 /// The clocks of the calling thread, as the kernel numbers them.

@@ -121,6 +121,23 @@ pub extern "C" fn push(name: u32, tsc: u64) {
     }
 }
 
+/// Begins a region now, with an `address` in its event.
+#[inline]
+pub fn push_with(name: u32, address: u64) {
+    let (thread, tag) = (x86_64::current_thread(), Tag::new(Kind::Push, name));
+    if name == 0 || thread.skipped_region.get() != 0 || is_stopped(thread) {
+        push(name, 0);
+        return tell_of_skipped();
+    }
+    let is_written = thread.fast_ring().is_some_and(|ring| {
+        let (head, event) = (ring.head(), Event::new(x86_64::read_tsc(), address, tag));
+        ring.has_room(1) && x86_64::try_commit(ring, head, event)
+    });
+    if !is_written && let Some(writer) = Writer::for_event(tag) {
+        writer.measured(tag, address, 0, Caller::Function);
+    }
+}
+
 /// [`push`] or [`pop`] for a wrapper, which has no registers to spare by a tail call. `others` are
 /// slots that come just before. False if that must be done the long way.
 #[inline(always)]

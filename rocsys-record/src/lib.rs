@@ -20,6 +20,7 @@ mod launch;
 pub mod listing;
 mod measures;
 mod monitor;
+mod openmp;
 mod procfs;
 mod program;
 mod python;

@@ -232,7 +232,7 @@ super::define! {
     sampling_cputime_delay: Own<Seconds> = "-1" [rocprofsys sampling advanced],
     /// `SAMPLING_TIDS`, for running threads.
     sampling_cputime_tids: Ids = "" [rocprofsys sampling advanced],
-    /// The signal of the timer, where perf is refused.
+    /// The signal of the timer.
     sampling_cputime_signal: TimerSignal = "SIGURG" [rocprofsys sampling advanced],
     /// Sample threads whether they run or wait, and count both in `sampling_percent` and `PerfSample`.
     sampling_realtime: bool = "false" [rocprofsys sampling advanced],
@@ -254,7 +254,7 @@ super::define! {
     sampling_include_inlines: bool = "false" [rocprofsys sampling advanced],
     /// Show the time in rocsys's own probes as the frame `[rocsys]`, and not as the traced function's.
     sampling_keep_internal: bool = "true" [rocprofsys sampling advanced],
-    /// What takes the samples. `auto` is perf, or the timer where perf is refused.
+    /// What takes the samples. `auto` is perf with the timer beside it, or the timer where perf is refused.
     sampling_backend: Backend = "auto" [rocprofsys sampling advanced],
     /// Poll the process, the processors, the GPUs and the energy counters.
     use_process_sampling: bool = "true" [rocprofsys backend process_sampling],

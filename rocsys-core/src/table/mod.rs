@@ -93,9 +93,11 @@ impl Row {
         Self { is_estimate, ..self }
     }
 
-    /// False for a row that only holds others, or only has a count.
+    /// False for a row that only has a count, or holds others without having their total.
     pub fn has_values(&self) -> bool {
-        self.calls() > 0 || self.is_estimate
+        self.calls() > 0
+            || self.is_estimate
+            || self.cells.iter().any(|it| it.inclusive.sum() != 0.0)
     }
 
     /// Whether it is the row of [`OVERHEAD_LABEL`].
@@ -179,7 +181,10 @@ impl Table {
     /// The caveats, and [`ESTIMATED_NOTE`] and [`COUNTED_NOTE`] if they apply.
     pub fn notes(&self) -> impl Iterator<Item = &str> {
         let has_estimates = self.rows.iter().any(|row| row.is_estimate && !row.is_overhead());
-        let lacks_values = self.rows.iter().any(|row| row.counted > 0 && !row.is_estimate);
+        let estimated = self.rows.iter().filter(|row| row.is_estimate).map(|row| &*row.label);
+        let estimated = FxHashSet::from_iter(estimated);
+        let lacks_values =
+            self.rows.iter().any(|row| row.counted > 0 && !estimated.contains(&*row.label));
         self.caveats()
             .chain(has_estimates.then_some(ESTIMATED_NOTE))
             .chain(lacks_values.then_some(COUNTED_NOTE))

@@ -10,7 +10,7 @@ use super::records::{Chunk, Record};
 
 const MAGIC: [u8; 8] = *b"ROCSYS\r\n";
 /// The format version that this release writes.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 const CHUNK_HEADER_BYTES: usize = 8;
 const MAX_CHUNK_BYTES: usize = 64 << 20;
 

@@ -279,6 +279,10 @@ pub struct Function {
     /// function has the last.
     #[prost(string, repeated, tag = "30")]
     pub longer_labels: Vec<String>,
+    /// For the implicit task of an OpenMP worker: the numbers of the calls and regions that were open
+    /// in the thread that began its parallel region, from the outermost.
+    #[prost(uint32, repeated, tag = "50")]
+    pub callers: Vec<u32>,
 }
 
 /// The next [`Step`](super::Step)s of one thread.
@@ -381,6 +385,9 @@ pub struct ThreadUsage {
     /// About how long it had waited for child processes to end.
     #[prost(uint64, tag = "5")]
     pub child_wait_ns: u64,
+    /// The part of the active time in which it waited for a CPU.
+    #[prost(uint64, tag = "6")]
+    pub runnable_ns: u64,
 }
 
 /// The functions and regions that the losses of one cause concern.

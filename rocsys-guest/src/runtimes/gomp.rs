@@ -83,7 +83,7 @@ struct Launch {
 extern "C" fn run_body(launch: &Launch) {
     let team = &x86_64::current_thread().runtimes.team;
     let outer = team.replace(launch.key);
-    Region::begin(IMPLICIT_TASK.at(launch.body));
+    ompt::begin_implicit_task(launch.body, launch.key);
     // SAFETY: libgomp would have made this call.
     unsafe { x86_64::forward(launch.body, &Frame::from(launch.data), 0) };
     team.set(outer);

@@ -71,6 +71,7 @@ pub fn wrap_modules(process: &Process, known: usize) {
                 offer::wrap,
                 numa::wrap,
                 gomp::wrap,
+                ompt::find_timer,
                 mpi::wrap,
                 gpu::wrap,
                 hip::wrap,

@@ -7,13 +7,15 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_format::fact::{Deed, Fact};
-use rocsys_format::runtimes::{Derived, trouble, wanted};
+use rocsys_format::runtimes::{Derived, TeamLink, trouble, wanted};
+use rocsys_format::timer::CALL_PATH_SYMBOL;
 
+use super::bind::Binder;
 use super::blame::{self, Team};
 use super::region::{self, Category, Label, Region};
 use crate::environment::Environment;
 use crate::module::for_each_module;
-use crate::{wrap, x86_64};
+use crate::{api, wrap, x86_64};
 
 macro_rules! labels {
     ($start:literal: $($end:literal)*) => { [$(Label::new(concat!("ompt_", $start, $end), Category::Ompt)),*] };
@@ -42,6 +44,9 @@ static OF_DEVICES: [Label; 6] = labels!("": "target_submit" "target_mapping" "de
 
 /// Where the runtime's code starts and ends, if it is a library.
 static RUNTIME: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+
+type CallPath = extern "C" fn(usize) -> u32;
+static CALL_PATH: AtomicUsize = AtomicUsize::new(0);
 
 const BEGIN: u32 = 1;
 const END: u32 = 2;
@@ -99,8 +104,25 @@ fn scope(label: &Label, endpoint: u32, site: usize) {
 /// Returns the key of the team.
 pub fn begin_parallel(site: usize, parallelism: u32) -> u64 {
     let (stem, address) = (PARALLEL.id(), site as u64);
-    Region::begin(region::derive(Derived { stem, closer: stem, parallelism, address, image: 0 }));
-    Team::form(site)
+    let name = region::derive(Derived { stem, closer: stem, parallelism, address, image: 0 });
+    // SAFETY: it is 0 or that function, whose library is never unloaded.
+    let identify = unsafe { transmute::<usize, Option<CallPath>>(CALL_PATH.load(Relaxed)) };
+    let (key, call_path) = (Team::form(site), identify.map_or(0, |identify| identify(site)));
+    api::push_with(name, TeamLink { key: key as u32, opens: true, call_path }.to_address());
+    key
+}
+
+/// For each thread of the team with this key.
+pub fn begin_implicit_task(site: usize, key: u64) {
+    let link = TeamLink { key: key as u32, opens: false, call_path: 0 };
+    api::push_with(IMPLICIT_TASK.at(site), link.to_address());
+}
+
+/// The timer's library is there if the program is sampled.
+pub fn find_timer(binder: &mut Binder<'_>) {
+    if let Some(function) = binder.tables.address_of(CALL_PATH_SYMBOL) {
+        CALL_PATH.store(function, Relaxed);
+    }
 }
 
 extern "C" fn parallel_begin(
@@ -144,9 +166,8 @@ extern "C" fn implicit_task(
     }
     if endpoint == BEGIN {
         set(task, get(parallel) & LOW);
-        Region::begin(
-            IMPLICIT_TASK.at(Team::find(get(parallel)).map_or(0, |team| team.site.load(Relaxed))),
-        );
+        let site = Team::find(get(parallel)).map_or(0, |team| team.site.load(Relaxed));
+        begin_implicit_task(site, get(parallel));
     } else {
         end_work(task);
         Region(IMPLICIT_TASK.id()).end_at(end_time(task));

@@ -71,6 +71,7 @@ fn sample(board: &Board, thread: &Thread, context: &Context, periods: u32) {
         }
     }
 
+    super::HAS_SAMPLES.store(true, Relaxed);
     let describe = |slot: &Slot, periods| {
         let kind = if is_in_kernel { kind::KERNEL_SAMPLE } else { kind::SAMPLE };
         thread.describe(slot, kind, periods, registers);

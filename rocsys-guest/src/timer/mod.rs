@@ -28,6 +28,8 @@ use self::libc::Next;
 static BOARD: AtomicPtr<Board> = AtomicPtr::new(ptr::null_mut());
 /// The process that has announced itself. A child of `clone` has not.
 static PID: AtomicU32 = AtomicU32::new(0);
+/// Whether a sample has been taken since a library was last closed.
+static HAS_SAMPLES: AtomicBool = AtomicBool::new(false);
 static UNLOADS: AtomicU32 = AtomicU32::new(0);
 
 #[cfg(guest_image)]
@@ -145,10 +147,23 @@ fn describe(slot: &Slot, kind: u32, tid: u32, detail: u32) {
     slot.time_ns.store(libc::fast_monotonic_ns(), Relaxed);
 }
 
+/// Without perf, the collector can tell what code a sample is in only while that is mapped.
+fn wait_for_collector() {
+    let board = board().filter(|board| board.perf_stack_bytes.load(Relaxed) == 0);
+    if let Some((board, thread)) = board.zip(threads::Thread::current())
+        && HAS_SAMPLES.swap(false, Relaxed)
+    {
+        let _errno = libc::KeptErrno::new();
+        let describe = |slot: &Slot| thread.describe(slot, kind::CLOSING, 0, [0; 17]);
+        thread.allowance.request(board, describe, |_| ());
+    }
+}
+
 /// Another library may take the place of this one, and the collector must then look again.
 #[cfg_attr(guest_image, unsafe(no_mangle))]
 unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     static REAL: Next<unsafe extern "C" fn(*mut c_void) -> c_int> = Next::new(c"dlclose");
+    wait_for_collector();
     // SAFETY: these are the caller's arguments.
     let result = REAL.get().map_or(-1, |real| unsafe { real(handle) });
     UNLOADS.fetch_add(1, Relaxed);

@@ -6,6 +6,7 @@ use rocsys_format::fact::{Deed, Fact};
 use rocsys_format::names::MAX_TEXT_BYTES;
 use rocsys_format::recording::{Note, NoteValue, Step};
 use rocsys_format::ring::{Owner, Slot};
+use rocsys_format::runtimes::TeamLink;
 use rustc_hash::FxHashMap;
 
 use super::Sweep;
@@ -14,6 +15,7 @@ use super::overhead::Counts;
 use super::sink::{Named, Use};
 use super::stacks::Stacks;
 use super::steps::Stage;
+use super::teams::Member;
 use super::unmatched::UnmatchedEvents;
 use crate::{python, sys};
 
@@ -25,6 +27,7 @@ const IDLE_PROBES: u64 = 32;
 pub struct Interpreter {
     pub stacks: Stacks,
     pub gate: Gate,
+    pub member: Member,
     pub counts: Counts,
     /// The events of counted functions whose code was not changed yet, since their cost was recorded.
     idle_probes: u64,
@@ -51,6 +54,7 @@ impl Interpreter {
         Self {
             stacks: Stacks::new(owner.stack_low..owner.stack_high),
             gate: Gate::default(),
+            member: Member::new(owner.process.ticket),
             counts: Counts::new(start_ns),
             idle_probes: 0,
             names: FxHashMap::default(),
@@ -91,7 +95,10 @@ impl Interpreter {
                 .filter(|named| sweep.policy.records(named.category) && !named.is_rejected)
         };
         let taken = match slots.first().and_then(|slot| slot.event().tag().kind()) {
-            Some(Kind::Push | Kind::Pop) => self.gate.follow_plain(events, recorded, steps),
+            Some(Kind::Push | Kind::Pop) => {
+                let calls = self.stacks.running_calls().len() as u32;
+                self.gate.follow_plain(events, recorded, calls, steps)
+            }
             _ => self.stacks.follow_plain(events, sweep.sink.familiar_calls(), steps),
         };
         self.exec_ns.take_if(|_| taken > 0);
@@ -141,10 +148,16 @@ impl Interpreter {
                     self.selected_depth = Some(self.gate.depth());
                     selection.open(self.identity, time_ns);
                 }
-                let is_wanted = event.address() == 0
+                let link = TeamLink::from_address(event.address());
+                let is_wanted = (event.address() == 0 || link.is_some())
                     && !is_rejected
                     && self.gate.wants(category, time_ns, &sweep.policy);
-                self.gate.push(closer, is_wanted.then_some(number));
+                if let Some(link) = link.filter(|_| is_wanted) {
+                    self.begin_in_team((closer, number), link, time_ns, stage, sweep);
+                    return Some(());
+                }
+                let calls = self.stacks.running_calls().len() as u32;
+                self.gate.push(closer, is_wanted.then_some(number), calls);
                 is_wanted.then_some(Step::Enter(number))
             }
             Kind::Pop => {
@@ -165,6 +178,32 @@ impl Interpreter {
             stage.put(step, time_ns);
         }
         Some(())
+    }
+
+    /// For a parallel region or an implicit task, with the id that ends it and its number.
+    #[inline(never)]
+    fn begin_in_team(
+        &mut self,
+        (closer, mut number): (u32, u32),
+        link: TeamLink,
+        time_ns: u64,
+        stage: &mut Stage<'_>,
+        Sweep { sink, .. }: &Sweep,
+    ) {
+        let Self { gate, stacks, member, .. } = self;
+        let (calls, is_linked) = (stacks.running_calls().len() as u32, sink.links_teams());
+        if is_linked && !link.opens && calls == 0 && gate.depth() == 0 {
+            number = member.join(link.key, number, sink);
+        }
+        gate.push(closer, Some(number), calls);
+        if is_linked && link.opens {
+            let numbers = stacks.running_calls().map(|id| sink.number_of(id));
+            member.open(link.key, |path| gate.merge_path(numbers, path), sink);
+        }
+        if !self.readings.is_empty() {
+            stage.put_readings(&self.readings, time_ns);
+        }
+        stage.put_linked(Step::Enter(number), link, time_ns);
     }
 
     #[inline(never)]

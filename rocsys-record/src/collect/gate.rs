@@ -18,6 +18,8 @@ struct OpenRegion {
     id: u32,
     /// Its number in the recording, if it is recorded.
     number: Option<u32>,
+    /// How many calls were open when it began.
+    calls: u32,
 }
 
 /// No such region is open.
@@ -96,8 +98,19 @@ impl Gate {
     }
 
     #[inline]
-    pub fn push(&mut self, id: u32, number: Option<u32>) {
-        self.regions.push(OpenRegion { id, number });
+    pub fn push(&mut self, id: u32, number: Option<u32>, calls: u32) {
+        self.regions.push(OpenRegion { id, number, calls });
+    }
+
+    /// Adds the numbers of the open regions and of these open calls to `path`, from the outermost.
+    pub fn merge_path(&self, calls: impl Iterator<Item = Option<u32>>, path: &mut Vec<u32>) {
+        let (mut calls, mut taken) = (calls.fuse(), 0);
+        for region in &self.regions {
+            path.extend(calls.by_ref().take(region.calls.saturating_sub(taken) as usize).flatten());
+            path.extend(region.number);
+            taken = taken.max(region.calls);
+        }
+        path.extend(calls.flatten());
     }
 
     /// Takes events for as long as each begins a region that `recorded` knows, or
@@ -107,6 +120,7 @@ impl Gate {
         &mut self,
         events: impl Iterator<Item = Event>,
         recorded: impl Fn(u32) -> Option<Named>,
+        calls: u32,
         steps: &mut [Step],
     ) -> usize {
         // As a local, its length stays in a register.
@@ -114,7 +128,8 @@ impl Gate {
         for (event, step) in events.zip(steps) {
             let id = event.tag().payload();
             if event.tag() == Tag::new(Kind::Pop, id)
-                && let Some(&OpenRegion { id: innermost, number: Some(number) }) = regions.last()
+                && let Some(&OpenRegion { id: innermost, number: Some(number), .. }) =
+                    regions.last()
                 && innermost == id
             {
                 regions.pop();
@@ -122,7 +137,7 @@ impl Gate {
             } else if (event.tag(), event.address()) == (Tag::new(Kind::Push, id), 0)
                 && let Some(Named { number, closer, .. }) = recorded(id)
             {
-                regions.push(OpenRegion { id: closer, number: Some(number) });
+                regions.push(OpenRegion { id: closer, number: Some(number), calls });
                 *step = Step::Enter(number);
             } else {
                 break;

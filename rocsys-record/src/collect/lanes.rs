@@ -30,6 +30,8 @@ pub struct Lanes {
     /// Rings of ended processes that have yet to be offered to others.
     blank: Vec<u64>,
     threads_seen: u64,
+    /// How many those were at the last drain.
+    threads_drained: u64,
 }
 
 impl Lanes {
@@ -92,22 +94,25 @@ impl Lanes {
     }
 
     pub fn drain(&mut self, sweep: &mut Sweep) {
-        let busy = self
-            .threads()
-            .map(|(thread, ring)| thread.look(ring, &sweep.sink))
-            .filter(|&has_batch| has_batch)
-            .count();
+        // Any thread may have just become a master then.
+        let has_new_threads =
+            std::mem::replace(&mut self.threads_drained, self.threads_seen) != self.threads_seen;
+        let (mut threads, mut busy) = (Vec::from_iter(self.threads()), 0);
+        // A worker of OpenMP is younger than its master, whose region must be known before its task.
+        threads.sort_by_key(|(thread, _)| thread.owner.ticket);
+        for (thread, ring) in threads.iter_mut().rev() {
+            busy += usize::from(thread.look(ring, &sweep.sink));
+        }
         // A library is known before its first event, so none of those just seen has an unknown id.
         sweep.sink.catch_up();
-        let drain = |lane: &mut Lane| {
-            lane.thread.iter_mut().for_each(|thread| thread.drain(&lane.ring, sweep))
-        };
+        let drain = |(thread, ring): &mut (&mut Thread, &Ring)| thread.drain(ring, sweep);
         // One thread keeps up with a few of the program's, and waking others takes time.
         // Selected regions are mostly the first thread's, so that must come first.
-        if busy > 2 && sweep.policy.selection.is_none() {
-            self.lanes.par_iter_mut().for_each(drain);
+        if busy > 2 && sweep.policy.selection.is_none() && !has_new_threads {
+            threads.iter_mut().filter(|it| it.0.interpreter.member.is_master).for_each(drain);
+            threads.par_iter_mut().for_each(drain);
         } else {
-            self.lanes.iter_mut().for_each(drain);
+            threads.iter_mut().for_each(drain);
         }
     }
 

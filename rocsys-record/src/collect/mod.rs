@@ -15,6 +15,7 @@ mod selection;
 mod sink;
 mod stacks;
 mod steps;
+mod teams;
 mod thread;
 mod unmatched;
 mod usage;
@@ -198,6 +199,9 @@ impl Collector {
             .for_each(|(pid, ticket, time_ns)| processes.note_end(pid, ticket, time_ns));
         lanes.drain(sweep);
         sweep.sink.python.iter().for_each(|stacks| stacks.complete_until(now_ns));
+        if let Some(teams) = &sweep.sink.teams {
+            teams.complete_until(now_ns);
+        }
         lanes.retire(processes, sweep, asks_all, now_ns);
     }
 

@@ -122,6 +122,7 @@ impl Processes {
         let is_main = is_first && process.program == 0;
         self.threads += u32::from(!is_main);
         Seat {
+            pid: identity.pid,
             number: if is_main { 0 } else { self.threads },
             program: process.program,
             own_number,

@@ -16,9 +16,11 @@ use rustc_hash::FxHashMap;
 
 use super::places::Places;
 use super::stacks::Call;
+use super::teams::TeamPaths;
 use super::{Costs, Output, Retention};
 use crate::instrument::{Installer, Library};
 use crate::lock;
+use crate::openmp::Teams;
 use crate::python;
 
 const UNNAMED: u32 = u32::MAX;
@@ -74,6 +76,8 @@ struct Naming {
     ids: Vec<Option<u32>>,
     /// By the id in events.
     texts: FxHashMap<u32, Named>,
+    /// The labels of OpenMP's regions, by their numbers.
+    of_openmp: FxHashMap<u32, String>,
     places: Places,
     callees: python::Callees,
     /// What `place` has given, by id.
@@ -102,6 +106,8 @@ pub struct Sink {
     pub costs: Costs,
     /// If there are samples.
     pub python: Option<Arc<python::Stacks>>,
+    pub teams: Option<Arc<Teams>>,
+    pub team_paths: TeamPaths,
 }
 
 impl Naming {
@@ -138,6 +144,8 @@ impl Sink {
         let visits_due_ns = if is_bounded { u64::MAX } else { 0 };
         Self {
             python: None,
+            teams: None,
+            team_paths: TeamPaths::default(),
             installer,
             libraries,
             listed,
@@ -257,6 +265,32 @@ impl Sink {
         })
     }
 
+    /// The number of a function that has been called.
+    pub fn number_of(&self, id: u32) -> Option<u32> {
+        match self.use_of(id)? {
+            Use::Counted(place) => Some(self.counted[usize::from(place)].1),
+            _ => self.familiar_calls()(id).map(|call| call.number),
+        }
+    }
+
+    /// Whether workers lie below the call that opened their region. Upstream's do not.
+    pub fn links_teams(&self) -> bool {
+        !self.settings.defaults.are_upstreams()
+    }
+
+    /// Gives another number to the implicit task with this one, for when it has these callers.
+    pub fn name_task(&self, task: u32, callers: &[u32]) -> u32 {
+        let mut naming = lock(&self.naming);
+        let Some(label) = naming.of_openmp.get(&task).cloned() else { return task };
+        let (category, callers) = (Category::OMPT.name().into(), callers.into());
+        let function = Function { label: label.clone(), category, callers, ..Function::default() };
+        let number = naming.add(function, None, &self.output);
+        if let Some(teams) = &self.teams {
+            teams.add_region(number, &label);
+        }
+        number
+    }
+
     #[cold]
     fn name(&self, id: u32, known: &Known) -> u32 {
         let (library, index) = self.owner(id);
@@ -324,12 +358,17 @@ impl Sink {
                 self.settings.selected_regions.split(',').any(|name| name.trim() == label);
             let closer = derived.map_or(id, |derived| derived.closer);
             let longer_labels = of_python.as_ref().map_or(Vec::new(), python::Calls::longer_labels);
+            let of_openmp = (category == Category::OMPT).then(|| label.clone());
             let category_name = category.name().into();
             let number = naming.add(
                 Function { label, longer_labels, category: category_name, ..Function::default() },
                 None,
                 &self.output,
             );
+            if let Some((teams, label)) = self.teams.as_ref().zip(of_openmp.as_ref()) {
+                teams.add_region(number, label);
+            }
+            naming.of_openmp.extend(of_openmp.map(|label| (number, label)));
             if let Some((stacks, calls)) = self.python.as_ref().zip(of_python) {
                 stacks.add_calls(number, calls);
             }

@@ -6,9 +6,11 @@ use rocsys_format::fact::Fact;
 use rocsys_format::recording::{
     Calls, Counted, MAX_STEPS, Note, OVERHEAD_UNIT_NS, Step, StepCompressor, StepEncoder,
 };
+use rocsys_format::runtimes::TeamLink;
 
 use super::Sink;
 use super::overhead::Budget;
+use crate::openmp::TeamFollower;
 use crate::python::Follower;
 
 /// Enough to compress well, and little enough to stay in the processor's cache.
@@ -25,6 +27,7 @@ pub struct Seat {
     pub number: u32,
     pub program: u32,
     pub own_number: u32,
+    pub pid: u32,
     pub tid: u32,
     /// The span of a program's first thread begins then. Any other's begins with its first step.
     pub start_ns: u64,
@@ -42,6 +45,9 @@ pub struct Pending {
     pub has_calls: bool,
     pub budget: Option<Budget>,
     python: Follower,
+    teams: TeamFollower,
+    /// For the samples, each after the index of its step on the stage.
+    links: Vec<(usize, TeamLink)>,
 }
 
 impl Pending {
@@ -55,6 +61,8 @@ impl Pending {
             has_calls: false,
             budget,
             python: Follower::default(),
+            teams: TeamFollower::default(),
+            links: Vec::new(),
         }
     }
 
@@ -172,6 +180,11 @@ impl<'a> Stage<'a> {
         }
     }
 
+    pub fn put_linked(&mut self, step: Step, link: TeamLink, time_ns: u64) {
+        self.put(step, time_ns);
+        self.pending.links.push((self.count - 1, link));
+    }
+
     #[inline]
     fn put_detailed(&mut self, step: Step, time_ns: u64) -> &mut StepEncoder {
         if self.pending.encoder.is_full_of_details() {
@@ -217,6 +230,11 @@ impl<'a> Stage<'a> {
         if let Some(stacks) = &self.sink.python {
             stacks.follow(&mut pending.python, pending.seat.tid, steps, &self.times_ns[..count]);
         }
+        if let Some(teams) = &self.sink.teams {
+            let (ids, times_ns) = ((pending.seat.pid, pending.seat.tid), &self.times_ns[..count]);
+            teams.follow(&mut pending.teams, ids, (steps, times_ns), &pending.links);
+        }
+        pending.links.clear();
         if let Some(budget) = &mut pending.budget {
             budget.add(steps, &self.times_ns[..count]);
         }

@@ -139,6 +139,7 @@ impl Held {
         });
         let mut sink = Sink::new(output.clone(), installer.clone(), listed, costs, &settings);
         sink.python = sampler.as_ref().map(|it| it.python());
+        sink.teams = sampler.as_ref().and_then(Sampler::teams);
         if let Subject::Child(child) = &subject {
             child.oversee(&settings).map_err(no_thread)?;
         }

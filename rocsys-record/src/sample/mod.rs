@@ -48,6 +48,7 @@ use self::timer::{Supplement, Timer};
 use self::tracker::Tracker;
 use crate::collect::{FLUSH_NS, Output};
 use crate::instrument::Stubs;
+use crate::openmp::Teams;
 use crate::{Error, procfs, python, sys};
 
 /// The bounds of the time between two rounds, whatever the frequency.
@@ -88,6 +89,8 @@ struct Shared {
     timer_samples_kernel: bool,
     living: Living,
     python: Arc<python::Stacks>,
+    /// Unless the stacks stay as they are in OpenMP and MPI.
+    teams: Option<Arc<Teams>>,
     /// When the program began to wait for rocsys.
     held_ns: AtomicU64,
     release: OnceLock<Release>,
@@ -216,6 +219,7 @@ impl Prepared {
         let timed = self.plan.find(TriggerKind::Waiting).or(self.plan.find(TriggerKind::Running));
         let period_ns = timed.map_or(*ROUND_NS.start() * 4, |(_, period_ns)| period_ns);
         let shared = Arc::new(Shared {
+            teams: self.plan.follows_runtimes().then(Arc::default),
             plan: self.plan,
             grid: Grid::new(period_ns, &mut fastrand::Rng::new()),
             perf_stack_bytes,
@@ -268,9 +272,17 @@ impl Sampler {
         self.shared.python.clone()
     }
 
+    /// These must be told of the threads' events too.
+    pub fn teams(&self) -> Option<Arc<Teams>> {
+        self.shared.teams.clone()
+    }
+
     /// The first call counts. All events must have been followed by then.
     pub fn stop(&self, end_ns: u64) {
         self.shared.python.complete_until(u64::MAX);
+        if let Some(teams) = &self.shared.teams {
+            teams.complete_until(u64::MAX);
+        }
         self.shared.end_ns.get_or_init(|| end_ns);
     }
 
@@ -352,7 +364,8 @@ fn follow(
 }
 
 fn name(batches: &Receiver<Vec<Finding>>, shared: &Shared) -> Namer {
-    let (mut namer, mut written_ns) = (Namer::new(shared.python.clone(), &shared.plan), 0);
+    let (mut namer, mut written_ns) =
+        (Namer::new(shared.python.clone(), shared.teams.clone(), &shared.plan), 0);
     let write =
         |namer: &mut Namer| shared.release.get().map(|release| namer.write(&release.output));
     for batch in batches {

@@ -170,6 +170,12 @@ impl Plan {
         })
     }
 
+    /// Whether workers go below their masters, and spinning is shown as such. Upstream's stacks and
+    /// those that serve only an estimate stay as they are.
+    pub fn follows_runtimes(&self) -> bool {
+        self.wants_sources && !self.is_for_lines && !self.merges_namesakes
+    }
+
     pub fn events(&self) -> Vec<(Event, Pace)> {
         self.triggers.iter().filter_map(|trigger| Some((trigger.event?, trigger.pace))).collect()
     }

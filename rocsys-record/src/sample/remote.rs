@@ -59,6 +59,8 @@ impl Memory {
 pub struct Blocked {
     pub ip: u64,
     pub sp: u64,
+    /// That of its system call, if it is in one.
+    pub first_argument: Option<u64>,
     /// With the system call and its arguments.
     line: String,
 }
@@ -70,6 +72,7 @@ impl Blocked {
         let mut words = line.split_whitespace().rev();
         let mut address = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
         let (ip, sp) = (address().filter(|&ip| ip != 0)?, address()?);
-        Some(Self { ip, sp, line })
+        let first_argument = std::iter::from_fn(address).nth(5);
+        Some(Self { ip, sp, first_argument, line })
     }
 }

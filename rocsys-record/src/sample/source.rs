@@ -24,6 +24,8 @@ pub enum What {
     Timer(Box<TimerSample>),
     /// It has got a timer beside perf.
     Timed,
+    /// It waits until its process's samples so far have been unwound.
+    Closing(StoppedThread),
     /// It wants an id for the call path of these registers.
     CallPath(Box<[u64; 17]>, StoppedThread),
     /// Ticks of CPU time that have no sample, with the stand-in for the cause.

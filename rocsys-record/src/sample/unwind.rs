@@ -41,6 +41,10 @@ pub struct Stack {
     pub reach: u64,
     /// Whether the thread was in the timer's signal handler, whose frames are left out.
     pub is_in_timer: bool,
+    /// Whether it was returning from a handler on another stack.
+    pub is_leaving_handler: bool,
+    /// Whether the thread was off the CPU.
+    pub is_blocked: bool,
     /// Whether the thread was in a system call, or had just come back from one.
     pub is_at_system_call: bool,
     /// For each frame of CPython's main loop: its index, and what may be its pointer into the bytecode.
@@ -162,6 +166,11 @@ impl Unwinder {
                 )
             },
         );
+        stack.is_leaving_handler = match step {
+            Step::Caller => registers.interrupted && stack.frames.len() == 1,
+            Step::NeedsStack => stack.is_leaving_handler,
+            _ => false,
+        };
         if follows_timer && step == Step::Caller && registers.interrupted {
             stack.is_in_timer = true;
             stack.frames.clear();

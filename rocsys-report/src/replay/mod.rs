@@ -6,6 +6,7 @@ mod cut;
 mod estimate;
 mod extras;
 mod fact;
+mod inherited;
 mod lanes;
 mod latencies;
 mod open;

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::costs::Costs;
 use super::estimate::{EstimatedPath, Evidence};
+use super::inherited::InheritedCallers;
 use super::latencies::Latencies;
 use super::{Lineage, Programs, ThreadId};
 use crate::components::Components;
@@ -134,6 +135,7 @@ pub struct Profile {
     label_by_text: FxHashMap<Arc<str>, u32>,
     pub known: Vec<Known>,
     pub(super) costs: Costs,
+    pub(super) inherited: InheritedCallers,
     pub names: Vec<Name>,
     pub threads: BTreeMap<ThreadId, Root>,
     /// Whether each call gets a node of its own.
@@ -162,6 +164,7 @@ impl Profile {
             label_by_text: FxHashMap::default(),
             known: Vec::new(),
             costs: Costs::new(&process.call_costs),
+            inherited: InheritedCallers::default(),
             names: Vec::new(),
             threads: BTreeMap::new(),
             separates_calls,
@@ -187,6 +190,7 @@ impl Profile {
             let (is_region, repeats_times) =
                 (!function.category.is_empty(), function.category != "python");
             let cost = self.costs.place_of(&function.category);
+            self.inherited.add(self.known.len() as u32, &function.callers);
             self.known.push(Known {
                 label,
                 is_region,

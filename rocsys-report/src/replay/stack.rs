@@ -53,7 +53,11 @@ impl Stack {
     #[inline(always)]
     pub fn open(&mut self, number: u32, time_ns: u64, context: Context<'_>, profile: &mut Profile) {
         let known = profile.known[number as usize];
-        let caller = self.frames.last().map_or(context.root, |frame| frame.node);
+        let caller = match self.frames.last() {
+            Some(frame) => frame.node,
+            None if profile.inherited.is_empty() => context.root,
+            None => profile.outermost_caller(context.root, number),
+        };
         let mut extra = Ticket::default();
         if let Some(readings) = context.readings {
             context.extras.require(&mut extra).lap.start(readings);

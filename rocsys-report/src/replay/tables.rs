@@ -6,7 +6,7 @@ use rocsys_core::NodeId;
 use rocsys_core::component::Quantity;
 use rocsys_core::table::{Cell, OVERHEAD_LABEL, Row, Table};
 
-use super::{Lineage, Profile};
+use super::{Lineage, Profile, inherited};
 use crate::components::Source;
 
 /// Upstream's name for the root of every thread but the first.
@@ -84,7 +84,7 @@ impl Profile {
                 };
                 Row::new(id.number, depth - usize::from(!has_roots), label, cells)
             };
-            let skipped = usize::from(!has_roots);
+            let (skipped, first) = (usize::from(!has_roots), rows.len());
             if source == Source::Clock && !root.estimated.is_empty() {
                 rows.extend(root.estimated.iter().skip(skipped).map(|path| {
                     let row = row(path.depth, path.label, &[path.cell]);
@@ -100,6 +100,9 @@ impl Profile {
                         .iter()
                         .map(|(&label, &calls)| counted_row(id.number, label, calls)),
                 );
+            }
+            if id.number > 0 && !self.inherited.is_empty() {
+                inherited::add_totals(&mut rows[first + usize::from(has_roots)..], &description);
             }
             if source == Source::Clock && root.overhead_ns > 0 {
                 rows.push(overhead_row(id.number, usize::from(has_roots), root.overhead_ns));

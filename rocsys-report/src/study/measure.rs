@@ -76,7 +76,7 @@ impl Amount {
 
     /// False for a path that only holds others, whose values it does not include.
     pub fn has_values(&self) -> bool {
-        self.calls > 0 || self.is_estimate
+        self.calls > 0 || self.is_estimate || self.total != 0.0
     }
 
     /// The own amount that has a share.
@@ -191,7 +191,7 @@ impl Measure {
                 .into_iter()
                 .filter(|_| it.calls > 0 || it.total != 0.0)
             {
-                if it.calls == 0 && it.is_estimate {
+                if it.calls == 0 {
                     *values = values.with_sum(sum, it.counted);
                 } else {
                     values.add(sum);

@@ -47,6 +47,12 @@ impl Registers {
         Self { others, known: u16::MAX, ..Self::new(ip, sp, Some(bp)) }
     }
 
+    /// The same, with the value of rdi. `vfork` keeps its return address there.
+    pub fn with_first_argument(mut self, value: Option<u64>) -> Self {
+        self.set(X86_64::RDI, value);
+        self
+    }
+
     pub(crate) fn get(&self, register: Register) -> Option<u64> {
         match register {
             IP => Some(self.ip),

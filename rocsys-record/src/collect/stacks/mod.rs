@@ -225,6 +225,11 @@ impl Stacks {
         frames.map(|frame| (frame.id, frame.place.max(0) as u64))
     }
 
+    /// The ids of the open calls of the running stack, from the outermost.
+    pub fn running_calls(&self) -> impl ExactSizeIterator<Item = u32> {
+        self.frames.iter().map(|frame| frame.id)
+    }
+
     /// The thread's function is over, perhaps by `pthread_exit`.
     pub fn leave_all(&mut self, emit: &mut impl FnMut(Step)) {
         self.switch(None, emit);

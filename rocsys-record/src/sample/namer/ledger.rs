@@ -36,13 +36,16 @@ impl Ledger {
     pub fn weigh(&mut self, samples: &mut [Resolved]) {
         let Some(last) = samples.last() else { return };
         self.last = Some(last.clone());
+        let mut earlier = self.owed;
         self.match_all();
         self.owed = samples.iter().fold(self.owed, |owed, it| owed - it.ticked.count as i64);
         for Resolved { ticked, .. } in samples {
             let own = ticked.count as i64;
-            let part = self.owed as f64 * own.min(SPREAD) as f64 / SPREAD as f64;
-            let correction = (part.round() as i64).max(-own);
+            // What a short sample has itself added to the difference would always count against it.
+            let part = (earlier as f64 * own as f64 / SPREAD as f64).round() as i64;
+            let correction = if own < SPREAD { part } else { self.owed }.max(-own);
             self.owed -= correction;
+            earlier = if own < SPREAD { earlier - correction } else { 0 };
             *ticked = ticked.with_count((own + correction) as u64);
         }
     }

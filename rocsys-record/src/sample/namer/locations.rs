@@ -52,6 +52,12 @@ impl Locations {
         &self.modules[number as usize].0
     }
 
+    /// A new location for a frame that is no code.
+    pub fn of_label(&mut self, label: &str, unwritten: &mut Samples) -> u32 {
+        let location = self.labelled(label.into(), unwritten);
+        self.add(location, unwritten)
+    }
+
     /// The line may be 0.
     pub fn of_python(&mut self, callee: &Callee, line: u32, unwritten: &mut Samples) -> u32 {
         self.of_python.get(&(callee.id, line)).copied().unwrap_or_else(|| {

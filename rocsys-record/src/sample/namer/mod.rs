@@ -6,6 +6,7 @@ mod ledger;
 mod locations;
 mod pending;
 mod python_frames;
+mod runtimes;
 
 use std::sync::Arc;
 
@@ -18,11 +19,13 @@ use self::callers::Callers;
 use self::ledger::Ledger;
 use self::locations::Locations;
 use self::pending::{Pending, Resolved, Role};
+use self::runtimes::Runtimes;
 use super::interpreter::Roles;
 use super::modules::Module;
 use super::plan::Plan;
 use super::unwind::{Frame, Stack};
 use crate::collect::Output;
+use crate::openmp::Teams;
 use crate::python;
 
 /// Ticks of one trigger for one thread.
@@ -63,8 +66,8 @@ pub enum Finding {
     Unseen(Blind, Ticked, Option<Stack>, Option<&'static str>),
     /// A sample of the timer.
     StandsIn(Blind, Ticked, Stack, Option<&'static str>),
-    /// The call path with the next id, from 1 on, in this process.
-    CallPath(u32, Stack),
+    /// The call path with the next id, from 1 on.
+    CallPath(Stack),
     Lost(&'static str, u64),
 }
 
@@ -88,8 +91,7 @@ pub struct Namer {
     callers: Callers,
     /// By [`Blind`], the ticks that ended threads had from the timer beyond those of perf.
     leads: [u64; 2],
-    /// By their ids, from 1.
-    call_paths: Vec<Vec<u32>>,
+    runtimes: Runtimes,
     stacks: FxHashMap<recording::Stack, u32>,
     threads: FxHashMap<u32, Thread>,
     threads_recorded: u32,
@@ -101,14 +103,23 @@ pub struct Namer {
 }
 
 impl Namer {
-    pub fn new(python: Arc<python::Stacks>, plan: &Plan) -> Self {
+    pub fn new(python: Arc<python::Stacks>, teams: Option<Arc<Teams>>, plan: &Plan) -> Self {
         let locations = Locations::new(plan.merges_namesakes, plan.wants_sources);
-        Self { python, locations, is_for_lines: plan.is_for_lines, ..Self::default() }
+        Self {
+            python,
+            locations,
+            runtimes: Runtimes::new(teams),
+            is_for_lines: plan.is_for_lines,
+            ..Self::default()
+        }
     }
 
     pub fn take_in(&mut self, finding: Finding) {
         match finding {
-            Finding::Module(module) => self.locations.add_module(module),
+            Finding::Module(module) => {
+                self.runtimes.add_module(&module);
+                self.locations.add_module(module);
+            }
             Finding::Process(process) => {
                 self.locations.forget_generated(process.pid);
                 self.unwritten.processes.push(process);
@@ -128,6 +139,7 @@ impl Namer {
                 self.with_thread(tid, Self::settle_all);
                 self.threads.remove(&tid);
                 self.python.forget(tid);
+                self.runtimes.forget(tid);
             }
             Finding::Sample(ticked, stack, top) => self
                 .with_thread(ticked.tid, |namer, thread| namer.sample(thread, ticked, &stack, top)),
@@ -139,10 +151,7 @@ impl Namer {
             Finding::StandsIn(blind, ticked, stack, top) => {
                 self.hold(ticked, Some(stack), top, Role::StandsIn(blind))
             }
-            Finding::CallPath(pid, stack) => {
-                let path = self.locations_of(pid, &stack);
-                self.call_paths.push(path);
-            }
+            Finding::CallPath(stack) => self.runtimes.add_call_path(stack),
             Finding::Lost(cause, count) => *self.losses.entry(cause).or_default() += count,
         }
     }
@@ -161,16 +170,28 @@ impl Namer {
         frames.map(|frame| self.locations.number(pid, frame, &mut self.unwritten)).collect()
     }
 
-    /// The same with what the runtimes add.
-    fn path_of(&mut self, pid: u32, ticked: Ticked, stack: &Stack) -> Vec<u32> {
-        let path = match self.python_path(pid, ticked, stack) {
+    /// The same with the calls of Python, as the thread of `ticked` had them open.
+    fn frames_of(&mut self, pid: u32, ticked: Ticked, stack: &Stack) -> Vec<u32> {
+        match self.python_path(pid, ticked, stack) {
             None if !self.is_for_lines => self.locations_of(pid, stack),
             path => path.unwrap_or_default(),
-        };
-        if stack.is_at_system_call {
-            self.callers.sight(self.locations.functions(&path));
         }
-        path
+    }
+
+    /// Gives a sample all that is known of its stack.
+    fn resolve(
+        &mut self,
+        pid: u32,
+        ticked: Ticked,
+        stack: &Stack,
+        top: Option<&'static str>,
+    ) -> Resolved {
+        let mut sample = Resolved { ticked, path: self.frames_of(pid, ticked, stack), top };
+        self.place_in_runtimes(pid, stack, &mut sample);
+        if stack.is_at_system_call {
+            self.callers.sight(self.locations.functions(&sample.path));
+        }
+        sample
     }
 
     fn sample(
@@ -180,11 +201,16 @@ impl Namer {
         stack: &Stack,
         top: Option<&'static str>,
     ) {
-        let path = self.path_of(thread.record.pid, ticked, stack);
-        *self.ticks.entry((ticked.trigger, None)).or_default() += ticked.count;
-        self.settle(thread, &path);
-        self.add(thread, ticked, &path, top);
-        thread.path = path;
+        let pid = thread.record.pid;
+        let first = self.runtimes.before_end_of_team(pid, ticked, stack);
+        let rest = first.map_or(ticked, |first| ticked.with_count(ticked.count - first.count));
+        for ticked in first.into_iter().chain([rest]).filter(|it| it.count > 0) {
+            let Resolved { path, top, .. } = self.resolve(pid, ticked, stack, top);
+            *self.ticks.entry((ticked.trigger, None)).or_default() += ticked.count;
+            self.settle(thread, &path);
+            self.add(thread, ticked, &path, top);
+            thread.path = path;
+        }
     }
 
     /// Whether this stand-in has over a tenth of a trigger's ticks, and not just a few.

@@ -43,9 +43,10 @@ impl Namer {
         role: Role,
     ) {
         self.with_thread(ticked.tid, |namer, thread| {
-            let path = stack.map(|stack| namer.path_of(thread.record.pid, ticked, &stack));
+            let sample = stack.map(|stack| namer.resolve(thread.record.pid, ticked, &stack, top));
             // A thread that is back in user mode has had the timer's signal.
             let is_complete = role == Role::Unseen(Blind::LargeStack) && top.is_none();
+            let (path, top) = sample.map_or((None, top), |it| (Some(it.path), it.top));
             thread.pending.push(Pending { ticked, path, top, role });
             if is_complete || thread.pending.len() > MAX_PENDING {
                 namer.settle(thread, &[]);

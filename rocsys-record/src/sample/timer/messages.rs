@@ -74,6 +74,7 @@ impl Messages {
             (kind::PROGRAM, _) => What::Seen(Body::Exec(String::new())),
             (kind::BIRTH, _) => What::Seen(Body::Born { parent_pid: detail, parent_tid: detail }),
             (kind::CALL_PATH, Some(stopped)) => What::CallPath(Box::new(registers), stopped),
+            (kind::CLOSING, Some(stopped)) => What::Closing(stopped),
             (kind, stopped) => {
                 let words = Vec::from_iter(copy.iter().map(|it| it.load(Relaxed).to_ne_bytes()));
                 let snapshot = Snapshot {

@@ -71,7 +71,7 @@ impl Source for Timer {
         // A poll would only make a stopped thread wait longer, and take that for a wait of its own.
         let is_awaited = |it: &Happening| match &it.what {
             What::Timer(sample) => sample.stopped.is_some(),
-            what => matches!(what, What::CallPath(..)),
+            what => matches!(what, What::CallPath(..) | What::Closing(_)),
         };
         if is_last || !happenings.iter().any(is_awaited) {
             self.threads.poll(now_ns, is_last, happenings);

@@ -232,6 +232,7 @@ impl Tracker {
             What::CallPath(registers, stopped) => {
                 return self.call_path(pid, tid, *registers, &stopped);
             }
+            What::Closing(stopped) => return drop(stopped),
             What::Remapped => return self.scan(pid),
             What::Caught(stack) => return self.caught(tid, stack),
         };

@@ -31,7 +31,8 @@ impl Tracker {
         };
         let stack =
             self.unwind(pid, |unwinder, code| unwinder.of_copy(code, registers, &snapshot.stack));
-        self.has_large_stacks |= stack.outgrew_copy && !stack.is_in_timer;
+        self.has_large_stacks |=
+            stack.outgrew_copy && !stack.is_in_timer && !stack.is_leaving_handler;
         Stack { is_at_system_call: snapshot.is_at_system_call(), ..stack }
     }
 
@@ -41,7 +42,7 @@ impl Tracker {
         let has_timer = self.threads.get(&tid).is_some_and(|thread| thread.has_timer)
             && shared.plan.triggers[ticked.trigger].kind == TriggerKind::Running;
         let top = top_of(&stack, snapshot.is_in_kernel);
-        self.findings.push(if stack.is_in_timer {
+        self.findings.push(if stack.is_in_timer || has_timer && stack.is_leaving_handler {
             Finding::Missed(ticked, stand_in::INTERNAL)
         } else if stack.frames.is_empty() && snapshot.is_in_kernel {
             // It is in `exec`, between two programs.
@@ -116,7 +117,7 @@ impl Tracker {
         stopped.answer(self.call_paths + 1, self.unwinder.returns());
         if stopped.resume() {
             self.call_paths += 1;
-            self.findings.push(Finding::CallPath(pid, stack));
+            self.findings.push(Finding::CallPath(stack));
         }
     }
 }

@@ -119,10 +119,11 @@ impl Tracker {
             }
             self.uncaught.remove(&tid);
             let Some(place) = Blocked::find(pid, tid) else { continue };
-            let registers = Registers::new(place.ip, place.sp, None);
+            let registers =
+                Registers::new(place.ip, place.sp, None).with_first_argument(place.first_argument);
             let mut stack =
                 self.unwind(pid, |unwinder, code| unwinder.of_stopped(code, tid, registers));
-            stack.is_at_system_call = true;
+            (stack.is_at_system_call, stack.is_blocked) = (true, true);
             if stack.leaves_known_code && self.may_lack_mappings(pid, tid) {
                 // A cut stack would stand for the whole wait.
                 self.uncaught.insert(tid);

@@ -1,0 +1,69 @@
+"""OpenMP's workers lie below the call that opened their region, and spinning is waiting."""
+
+import pytest
+from harness import Toolchain, build, instrument
+from sampling import about, sample, stacks, within
+
+BARRIER = "ompt_sync_region_barrier"
+
+
+@pytest.fixture(params=["gcc", "clang"])
+def program(request):
+    return build("parallel/workers.c", "-g", "-fopenmp", toolchain=Toolchain(request.param, "-O1"))
+
+
+def at_barrier(amounts, *names):
+    waiting = {path: it for path, it in amounts.items() if any(BARRIER in name for name in path)}
+    return within(waiting, *names)
+
+
+def test_the_caller_of_a_region_has_the_samples_of_its_workers(program, backend):
+    amounts = stacks(sample(program, "one_region"))
+    assert within(amounts, "main", "solve", "kernel") == about(0.6)
+    assert within(amounts, "kernel") == within(amounts, "main", "solve", "kernel")
+    assert within(amounts, "setup") == about(0.3)
+
+
+def test_a_worker_has_the_callers_of_each_short_region(program, monkeypatch, perf):
+    # With other programs on its cores, a thread that spins would hold up each region for long.
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
+    sampled = sample(program, "two_callers")
+    traced = stacks(instrument(program, "two_callers"), "wall_clock", threads=[1])
+    for amounts in (stacks(sampled, threads=[1]), traced):
+        for own in "ab":
+            whole = within(amounts, "main", f"phase_{own}", "for_all", f"kernel_{own}")
+            assert whole == within(amounts, f"kernel_{own}") > 0
+
+
+def test_nested_regions_lie_below_each_other(program, perf):
+    sampled = stacks(sample(program, "nested"))
+    assert within(sampled, "main", "outer", "inner", "kernel") == about(0.4)
+    traced = stacks(instrument(program, "nested"), "wall_clock")
+    assert within(traced, "main", "outer", "inner", "kernel") == within(traced, "kernel") > 0.39
+
+
+def test_traced_callers_have_the_time_of_workers_and_only_their_own_calls(program):
+    traced = instrument(program, "one_region")
+    rows = {it["name"]: it for it in traced.summary["totals"]}
+    assert (rows["solve"]["calls"], rows["kernel"]["calls"]) == (1, 4)
+    assert rows["main"]["total_ns"] > rows["solve"]["total_ns"] >= rows["kernel"]["total_ns"]
+
+
+@pytest.mark.parametrize("policy", ["active", "passive"])
+def test_a_wait_belongs_to_its_region_and_idling_to_none(program, policy, monkeypatch, perf):
+    monkeypatch.setenv("OMP_WAIT_POLICY", policy)
+    sampled = sample(program, "waits")
+    master, worker = (stacks(sampled, "sampling_wall_clock", threads=[it]) for it in (0, 1))
+    assert at_barrier(worker, "late_master") == about(within(master, "late_master", "kernel"))
+    assert at_barrier(master, "late_worker") == about(within(worker, "late_worker", "kernel"))
+    assert within(worker, "[idle]") == about(within(master, "setup"))
+    assert (at_barrier(worker, "[spinning]") > 0.02) == (policy == "active")
+    hot = [it["name"] for it in sampled.summary["samples"]["functions"] if it["self"]]
+    assert [name for name in hot if "omp.so" in name] == []
+
+
+def test_polling_in_mpi_is_waiting_at_its_call(mpi, perf):
+    job = mpi.record(2, mpi.build("late_rank.c"), verb="sample")
+    amounts = stacks(job, pid="0")
+    polling = within(amounts, "main", "MPI_Allreduce", "[spinning]")
+    assert polling == about(float(job.stdout))
