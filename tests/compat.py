@@ -52,7 +52,7 @@ class Scenario(Run):
         return [row.rpartition("@")[0] for row in self.table(stem)]
 
 
-def launch(way, program, *arguments, flags=(), settings="", launcher=(), **options):
+def launch(way, program, *arguments, flags=(), settings="", launcher=(), losses=(), **options):
     """Runs a program under sample (S), rewritten (W), or instrumented at launch (R)."""
     directory = Path(tempfile.mkdtemp(dir=".")).absolute()
     config = directory.with_suffix(".cfg")
@@ -69,7 +69,7 @@ def launch(way, program, *arguments, flags=(), settings="", launcher=(), **optio
     words = [command(verb), *(flags if way == "R" else []), "--", program, *arguments]
     done = Scenario(directory, run(*variables, *launcher, *words, **options))
     assert done.status == 0, done.stderr
-    assert done.summary["losses"] == {}
+    assert set(done.summary["losses"]) <= set(losses)
     assert "no such setting" not in done.stderr
     done.log, done.root = log + done.stderr, Path(program).name
     return done

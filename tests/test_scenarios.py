@@ -59,9 +59,10 @@ def test_sampling_on_overflow(program, way):
         SAMPLING_OVERFLOW = ON
         SAMPLING_OVERFLOW_EVENT = PERF_COUNT_SW_CPU_CLOCK
         SAMPLING_OVERFLOW_FREQ = 10000"""
-    done = launch(way, program, "fibonacci", flags=["-R", "^run$"], settings=settings)
+    done = launch(
+        way, program, "fibonacci", flags=["-R", "^run$"], settings=settings, losses=["samples-lost"]
+    )
     assert any(row.startswith("run ") for row in done.table("sampling_wall_clock"))
-    assert set(done.summary["losses"]) <= {"samples-lost", "stacks-cut"}
 
 
 def test_attaching(program):
@@ -106,14 +107,15 @@ def test_callers_are_included(program):
         "W", program, "callers", flags=["-i", "256", "-v", "2", "--caller-include", "^inner"]
     )
     assert "[function][Forcing] caller-include-regex :: 'outer'" in done.log
-    assert done.table() == ["compat.inst 1@0", "outer 17@1"]
+    assert done.table() == ["compat.inst 1@0", "outer 17@1", "[rocsys] 0@1"]
 
 
 @ways("WR")
 def test_windows_of_time(program, way):
     flags = ["--caller-include", "inner", "-i", "4096"]
     done = launch(way, program, "windows", flags=flags, settings="TRACE_DURATION = 1.25")
-    assert done.table() == [f"{done.root} 1@0", "outer_a 1@1", "outer_b 1@1", "outer_c 1@1"]
+    outers = [f"outer_{letter} 1@1" for letter in "abc"]
+    assert done.table() == [f"{done.root} 1@0", *outers, "[rocsys] 0@1"]
     slices = "SELECT name FROM slice WHERE category = 'host' AND name GLOB 'outer*' ORDER BY ts"
     assert [row["name"] for row in done.query(slices)[0]] == ["outer_a", "outer_b", "outer_c"]
     settings = "TRACE_DELAY = 0.75\nTRACE_DURATION = 0.7"
