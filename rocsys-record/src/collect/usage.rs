@@ -18,8 +18,8 @@ const MAX_READ_NS: u64 = 20_000;
 const MAX_THREADS: usize = 8192;
 
 pub struct Usages {
-    /// By program and thread id, each with the active time that it had before the recording.
-    threads: BTreeMap<(u32, u32), (ThreadUsage, u64)>,
+    /// By program and thread id, each with the times that it had before the recording.
+    threads: BTreeMap<(u32, u32), (ThreadUsage, [u64; 2])>,
     is_attached: bool,
     start_ns: u64,
     due_ns: u64,
@@ -34,17 +34,18 @@ impl Usages {
         if self.threads.len() >= MAX_THREADS {
             self.threads.get(&(program, tid))?;
         }
-        let (active_ns, read_ns) = (active_ns(pid, tid)?, sys::monotonic_ns());
+        let (times_ns, read_ns) = (times_ns(pid, tid)?, sys::monotonic_ns());
         let first = ThreadUsage { program, tid, read_ns, ..ThreadUsage::default() };
-        let before_ns = if self.is_attached { active_ns } else { 0 };
+        let before_ns = if self.is_attached { times_ns } else { [0; 2] };
         let (usage, before_ns) = self.threads.entry((program, tid)).or_insert((first, before_ns));
-        let active_ns = active_ns.saturating_sub(*before_ns);
+        let [running_ns, runnable_ns] = [0, 1].map(|it| times_ns[it].saturating_sub(before_ns[it]));
+        let active_ns = running_ns + runnable_ns;
         let has_slept = active_ns == usage.active_ns;
         let place = || procfs::thread_file(pid, tid, "wchan");
         if has_slept && tid == pid && place().is_some_and(|it| it == "do_wait") {
             usage.child_wait_ns += read_ns - usage.read_ns;
         }
-        (usage.active_ns, usage.read_ns) = (active_ns, read_ns);
+        (usage.active_ns, usage.runnable_ns, usage.read_ns) = (active_ns, runnable_ns, read_ns);
         Some(())
     }
 
@@ -69,14 +70,15 @@ impl Usages {
     }
 }
 
-/// The time for which a thread has run or could have. Without the scheduler's statistics, it is the
-/// CPU time.
-fn active_ns(pid: u32, tid: u32) -> Option<u64> {
+/// How long a thread has run, and how long it has waited for a CPU. Without the scheduler's
+/// statistics, the latter is 0.
+fn times_ns(pid: u32, tid: u32) -> Option<[u64; 2]> {
     let scheduled = procfs::thread_file(pid, tid, "schedstat").and_then(|text| {
-        text.split(' ').take(2).map(|field| field.parse::<u64>().ok()).sum::<Option<u64>>()
+        let mut fields = text.split(' ').map(|field| field.parse().ok());
+        Some([fields.next()??, fields.next()??])
     });
-    scheduled.filter(|&ns| ns > 0).or_else(|| {
+    scheduled.filter(|&times_ns| times_ns != [0; 2]).or_else(|| {
         procfs::Stat::read(format!("/proc/{pid}/task/{tid}/stat"))
-            .map(|stat| stat.user_ns + stat.kernel_ns)
+            .map(|stat| [stat.user_ns + stat.kernel_ns, 0])
     })
 }

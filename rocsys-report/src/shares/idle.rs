@@ -115,7 +115,8 @@ fn turns(threads: &[Thread], main_pid: u32) -> Vec<usize> {
 fn drop_negligible(threads: &[Thread], verdicts: &mut [Verdict], cover: &Cover, main_pid: u32) {
     let is_of_helper = |&(it, verdict): &(&Thread, &Verdict)| {
         let is_light = it.work_ns() <= MAX_LOAD_OF_HELPERS * it.span_ns() as f64;
-        it.is_first && it.pid != main_pid && *verdict == Verdict::Waits && is_light
+        let is_launched = it.pid == main_pid && it.awaits != Awaits::Children;
+        it.is_first && !is_launched && *verdict == Verdict::Waits && is_light
     };
     let helpers = threads.iter().zip(&*verdicts).filter(is_of_helper);
     let helpers = FxHashSet::from_iter(helpers.map(|(it, _)| it.pid));

@@ -86,11 +86,12 @@ impl<'a> Evidence<'a> {
         let mut thread = Thread { pid, is_first, life, ..Thread::default() };
         // The last poll says little about a thread that lived for much longer.
         let usage = self.usages.get(&id).filter(|it| it.read_ns > begin_ns.midpoint(end_ns));
-        let active_ns = usage.map_or(u64::MAX, |it| {
+        let [active_ns, runnable_ns] = usage.map_or([u64::MAX, 0], |it| {
             let stretch = (end_ns - begin_ns) as f64 / (it.read_ns - begin_ns) as f64;
-            (it.active_ns as f64 * stretch.max(1.0)) as u64
+            [it.active_ns, it.runnable_ns].map(|ns| (ns as f64 * stretch.max(1.0)) as u64)
         });
         thread.active_ns = active_ns.min(thread.span_ns());
+        thread.runnable_ns = thread.active_ns.saturating_sub(active_ns.saturating_sub(runnable_ns));
         if self.joins_ns.get(&id).is_some_and(|&ns| ns > thread.blocked_ns() / 2) {
             thread.awaits = Awaits::Threads;
         } else if usage.is_some_and(|it| it.child_wait_ns > thread.blocked_ns() / 2) {
@@ -155,6 +156,8 @@ impl Times {
         }
         self.thread.life.start = self.thread.life.start.saturating_sub(earlier.thread.span_ns());
         self.thread.active_ns = self.thread.active_ns.saturating_add(earlier.thread.active_ns);
+        self.thread.runnable_ns =
+            self.thread.runnable_ns.saturating_add(earlier.thread.runnable_ns);
         self.thread.is_essential |= earlier.thread.is_essential;
         self.span_ns = self.span_ns.saturating_add(earlier.span_ns);
         self.overhead_ns = self.overhead_ns.saturating_add(earlier.overhead_ns);
