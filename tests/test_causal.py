@@ -59,9 +59,9 @@ def test_an_unchanged_program_gets_delays_files_and_a_table(program, backend):
     assert (selected(), point_names()) == ({"slow"}, {"finish_round"})
     assert {it["virtual_speedup"] for it in experiments()} == {0, 50}
     for it in experiments():
-        # The timer's signal may stand for several periods, and a pause's spinning for part of one.
+        # The CPU time of a pause is taken off the period after it.
         due = it["selected"] * it["sample_delay"]
-        assert it["total_delay"] == pytest.approx(due, abs=0.15 * due)
+        assert it["total_delay"] == pytest.approx(due, rel=0.05)
         assert it["progress_points"][0]["delta"] >= 4
     words = [line.split("\t")[0] for line in RESULTS.with_suffix(".coz").read_text().splitlines()]
     assert words == [

@@ -47,7 +47,7 @@ def test_clocks(program):
     for name in busy:
         assert (spin[name], nap[name]) == (approx(200e6, rel=0.05), approx(0, abs=10e6))
     for name in shares:
-        assert spin[name] == approx(100 * 200e6 / wall["spin"], rel=0.15)
+        assert spin[name] == approx(100 * 200e6 / wall["spin"], rel=0.1)
         assert nap[name] < 5
     for user, system in modes:
         assert spin[user] > 150e6 > 50e6 > spin[system]

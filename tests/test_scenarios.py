@@ -120,7 +120,7 @@ def test_windows_of_time(program, way):
     assert [row["name"] for row in done.query(slices)[0]] == ["outer_a", "outer_b", "outer_c"]
     settings = "TRACE_DELAY = 0.75\nTRACE_DURATION = 0.7"
     done = launch(way, program, "windows", flags=flags, settings=settings)
-    assert done.table() == ["outer_c 1@0"]
+    assert done.table() == ["outer_c 1@0", "[rocsys] 0@0"]
 
 
 @ways("SWR")
