@@ -125,6 +125,16 @@ impl<'a> Aligner<'a> {
         let mut frames =
             Vec::from_iter(sampled.locations_of(stack).filter_map(|it| self.frame(it)));
         frames.reverse();
+        // The callers of these may be those of a sample nearby, which was in another timed call.
+        let may_be_guessed =
+            names().take(1).any(|it| is_named(it, &[stand_in::KERNEL, stand_in::WAITING]));
+        let is_open = |label| timed.iter().any(|&node| self.profile.tree.label(node) == label);
+        let mut always_timed = names()
+            .filter_map(|it| self.labels[it as usize])
+            .filter(|it| !counted.contains_key(it));
+        if may_be_guessed && always_timed.next().is_some_and(|label| !is_open(label)) {
+            return Finding::Unknown;
+        }
         match self.merge(timed, &frames, counted) {
             None => Finding::Unknown,
             Some(_) if is_in_counter => Finding::Counting,
