@@ -49,17 +49,29 @@ def test_traced_callers_have_the_time_of_workers_and_only_their_own_calls(progra
     assert rows["main"]["total_ns"] > rows["solve"]["total_ns"] >= rows["kernel"]["total_ns"]
 
 
-@pytest.mark.parametrize("policy", ["active", "passive"])
-def test_a_wait_belongs_to_its_region_and_idling_to_none(program, policy, monkeypatch, perf):
-    monkeypatch.setenv("OMP_WAIT_POLICY", policy)
+def waits(program):
     sampled = sample(program, "waits")
-    master, worker = (stacks(sampled, "sampling_wall_clock", threads=[it]) for it in (0, 1))
+    hot = [it["name"] for it in sampled.summary["samples"]["functions"] if it["self"]]
+    assert [name for name in hot if "omp.so" in name] == []
+    return (stacks(sampled, "sampling_wall_clock", threads=[it]) for it in (0, 1))
+
+
+def test_a_wait_belongs_to_its_region_and_idling_to_none(program, monkeypatch, perf):
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
+    master, worker = waits(program)
     assert at_barrier(worker, "late_master") == about(within(master, "late_master", "kernel"))
     assert at_barrier(master, "late_worker") == about(within(worker, "late_worker", "kernel"))
     assert within(worker, "[idle]") == about(within(master, "setup"))
-    assert (at_barrier(worker, "[spinning]") > 0.02) == (policy == "active")
-    hot = [it["name"] for it in sampled.summary["samples"]["functions"] if it["self"]]
-    assert [name for name in hot if "omp.so" in name] == []
+
+
+def test_spinning_is_waiting_at_its_region(program, monkeypatch, perf):
+    monkeypatch.setenv("OMP_WAIT_POLICY", "active")
+    # A thread that yields gets hardly any CPU time beside other programs.
+    monkeypatch.setenv("KMP_USE_YIELD", "0")
+    master, worker = waits(program)
+    assert at_barrier(worker, "late_master", "[spinning]") > 0.03
+    assert at_barrier(master, "late_worker", "[spinning]") > 0.03
+    assert within(worker, "[idle]") > 0.03
 
 
 def test_polling_in_mpi_is_waiting_at_its_call(mpi, perf):

@@ -61,6 +61,14 @@ pub mod clock {
     pub const ALL_TICKS: i32 = -4;
 }
 
+/// Whose copy a stack has gone on beyond.
+pub mod outgrown {
+    /// The timer must copy such stacks too.
+    pub const PERF: u32 = 1;
+    /// They need a [`Request`](super::Request).
+    pub const TIMER: u32 = 2;
+}
+
 /// One message.
 #[repr(C)]
 pub struct Slot {
@@ -120,8 +128,8 @@ pub struct Board {
     pub perf_stack_bytes: AtomicU32,
     /// 1 if perf takes those in the kernel.
     pub perf_sees_kernel: AtomicU32,
-    /// 1 once a stack has gone on beyond its copy. Stacks of unknown size then need a [`Request`].
-    pub has_large_stacks: AtomicU32,
+    /// The bits of [`outgrown`] so far. They tell what to do with a stack of unknown size.
+    pub outgrown_copies: AtomicU32,
     /// 1 once nothing more is wanted.
     pub closed: AtomicU32,
     /// Grows with each request. The collector sleeps on it.

@@ -40,10 +40,10 @@ static inline __attribute__((always_inline)) void iterate(long steps) {
     sink = value;
 }
 
-APART void compute(void) { iterate(10000000); }
-APART void compute_more(void) { iterate(25000000); }
+APART void compute(void) { iterate(20000000); }
+APART void compute_more(void) { iterate(50000000); }
 APART void call_libm(void) {
-    for (int step = 0; step < 600000; step++) sink = pow(1 + step * 1e-6, 1.7) + exp(-step * 1e-6);
+    for (int step = 0; step < 1500000; step++) sink = pow(1 + step * 1e-6, 1.7) + exp(-step * 1e-6);
 }
 static void arithmetic(void) { TAKE_TURNS(PHASE(compute), PHASE(compute_more), PHASE(call_libm)); }
 
@@ -55,7 +55,7 @@ APART void checkpoint(void) {
 }
 APART void logging(void) {
     int file = memfd_create("log", 0);
-    for (int line = 0; line < 40000; line++) CHECK(write(file, "x\n", 2) == 2);
+    for (int line = 0; line < 100000; line++) CHECK(write(file, "x\n", 2) == 2);
     CHECK(!close(file));
 }
 static void system_calls(void) { TAKE_TURNS(PHASE(checkpoint), PHASE(logging), PHASE(compute)); }
@@ -105,7 +105,7 @@ APART double force(double value) {
 }
 APART void many_calls(void) {
     double value = 0.5;
-    for (int call = 0; call < 1000000; call++) value = force(value);
+    for (int call = 0; call < 2000000; call++) value = force(value);
     sink = value;
 }
 static void short_calls(void) { TAKE_TURNS(PHASE(many_calls), PHASE(compute), PHASE(compute_more)); }

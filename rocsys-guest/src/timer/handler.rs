@@ -5,7 +5,7 @@ use core::ptr;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use rocsys_format::timer::{Board, MAX_STACK_WORDS, SLOT_WORDS, Slot, kind};
+use rocsys_format::timer::{Board, MAX_STACK_WORDS, SLOT_WORDS, Slot, kind, outgrown};
 
 use super::causal::{self, Alarm};
 use super::libc::{self, Context, SignalInfo};
@@ -14,6 +14,8 @@ use super::{board, signals};
 
 const SI_TIMER: c_int = -2;
 const PAGE: u64 = 4096;
+/// What is copied of a stack whose top is not known.
+const FIBER_WORDS: usize = 4 * SLOT_WORDS;
 
 /// # Safety
 /// `address` must be mapped.
@@ -35,7 +37,7 @@ pub fn was_in_kernel(context: &Context, thread: &Thread) -> bool {
 
 /// Posts the stack from `low` upwards. Without its `top`, as on a fiber, the copy may end early.
 fn post_stack(board: &Board, low: u64, top: Option<u64>, describe: impl FnOnce(&Slot)) -> bool {
-    let words = top.map_or(SLOT_WORDS, |top| (top - low) as usize / 8);
+    let words = top.map_or(FIBER_WORDS, |top| (top - low) as usize / 8);
     let fill = |slot: &Slot, copy: &[AtomicU64]| {
         describe(slot);
         if top.is_some() {
@@ -56,7 +58,7 @@ fn sample(board: &Board, thread: &Thread, context: &Context, periods: u32) {
     let (registers, is_in_kernel) = (context.registers(), was_in_kernel(context, thread));
     let low = registers[Context::STACK_POINTER] & !7;
     let top = thread.stack.contains(&low).then_some(thread.stack.end);
-    let may_be_large = top.is_none() && board.has_large_stacks.load(Relaxed) != 0;
+    let outgrown = if top.is_none() { board.outgrown_copies.load(Relaxed) } else { 0 };
     thread.allowance.earn(u64::from(periods) * board.period_ns.load(Relaxed));
 
     if let perf_bytes @ 1.. = u64::from(board.perf_stack_bytes.load(Relaxed)) {
@@ -66,7 +68,7 @@ fn sample(board: &Board, thread: &Thread, context: &Context, periods: u32) {
             unsafe { read_word(address) };
         }
         let is_seen = !is_in_kernel || board.perf_sees_kernel.load(Relaxed) != 0;
-        if is_seen && top.map_or(!may_be_large, |top| top - low <= perf_bytes) {
+        if is_seen && top.map_or(outgrown == 0, |top| top - low <= perf_bytes) {
             return;
         }
     }
@@ -76,6 +78,7 @@ fn sample(board: &Board, thread: &Thread, context: &Context, periods: u32) {
         let kind = if is_in_kernel { kind::KERNEL_SAMPLE } else { kind::SAMPLE };
         thread.describe(slot, kind, periods, registers);
     };
+    let may_be_large = outgrown & outgrown::TIMER != 0;
     if !may_be_large && post_stack(board, low, top, |slot| describe(slot, periods)) {
         return;
     }

@@ -10,6 +10,9 @@ use super::libc;
 const SHARE: u64 = 100;
 /// What it starts with and can save up, so that a short run loses no sample.
 const MAX_ALLOWANCE_NS: i64 = 50_000_000;
+/// An answer takes less than this. The rest of a longer wait is for a CPU that others are using, and
+/// the scheduler makes that up to the thread.
+const MAX_CHARGE_NS: u64 = 200_000;
 /// The collector may be stopped or gone.
 const TIMEOUT_NS: u64 = 25_000_000;
 
@@ -46,7 +49,8 @@ impl Allowance {
         }
         let answer = request.pending_state().is_none().then(|| read(request));
         request.release();
-        self.0.set(self.0.get().saturating_sub_unsigned(waited_ns().min(TIMEOUT_NS)));
+        let charge_ns = if answer.is_some() { waited_ns().min(MAX_CHARGE_NS) } else { TIMEOUT_NS };
+        self.0.set(self.0.get().saturating_sub_unsigned(charge_ns));
         answer
     }
 }

@@ -341,8 +341,8 @@ fn follow(
             // Closing the events is slow, and nobody has to wait for it.
             return drop(sender);
         }
-        if std::mem::take(&mut tracker.has_large_stacks) {
-            source.expect_large_stacks();
+        if let outgrown @ 1.. = std::mem::take(&mut tracker.outgrown_copies) {
+            source.expect_large_stacks(outgrown);
         }
         if now_ns >= passed_on_ns + LONG_WAIT_NS {
             tracker.pass_on_long_waits(now_ns);

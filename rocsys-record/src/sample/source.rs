@@ -46,8 +46,8 @@ pub trait Source: Send {
     /// Whether it tells of every new mapping.
     fn follows_mappings(&self) -> bool;
 
-    /// For when a stack has gone on beyond its copy.
-    fn expect_large_stacks(&self);
+    /// For when stacks have gone on beyond their copies, with the bits that say whose.
+    fn expect_large_stacks(&self, outgrown: u32);
 }
 
 pub struct Perf {
@@ -143,9 +143,9 @@ impl Source for Perf {
         true
     }
 
-    fn expect_large_stacks(&self) {
+    fn expect_large_stacks(&self, outgrown: u32) {
         if let Some(supplement) = &self.supplement {
-            supplement.expect_large_stacks();
+            supplement.expect_large_stacks(outgrown);
         }
     }
 }

@@ -88,7 +88,7 @@ impl Source for Timer {
         false
     }
 
-    fn expect_large_stacks(&self) {
-        self.messages.board.has_large_stacks.store(1, Relaxed);
+    fn expect_large_stacks(&self, outgrown: u32) {
+        self.messages.board.outgrown_copies.fetch_or(outgrown, Relaxed);
     }
 }

@@ -114,7 +114,7 @@ impl Supplement {
         self.messages.board.closed.store(is_last.into(), Release);
     }
 
-    pub fn expect_large_stacks(&self) {
-        self.messages.board.has_large_stacks.store(1, Relaxed);
+    pub fn expect_large_stacks(&self, outgrown: u32) {
+        self.messages.board.outgrown_copies.fetch_or(outgrown, Relaxed);
     }
 }

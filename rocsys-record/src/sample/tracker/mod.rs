@@ -58,8 +58,8 @@ pub struct Tracker {
     findings: Vec<Finding>,
     /// When there last was a new process, new code, a wait or a large copy of a stack.
     pub hurried_ns: u64,
-    /// Whether a stack has gone on beyond its copy.
-    pub has_large_stacks: bool,
+    /// The bits that say beyond whose copies stacks have gone on.
+    pub outgrown_copies: u32,
     /// How many call paths have been given an id.
     call_paths: u32,
 }
@@ -82,7 +82,7 @@ impl Tracker {
             knows_all_mappings,
             findings: Vec::new(),
             hurried_ns: 0,
-            has_large_stacks: false,
+            outgrown_copies: 0,
             call_paths: 0,
         };
         let pid = main.pid;

@@ -1,7 +1,7 @@
 //! Samples of running threads, from perf and from the timer.
 
 use rocsys_format::recording::{TriggerKind, stand_in};
-use rocsys_format::timer::SLOT_WORDS;
+use rocsys_format::timer::{SLOT_WORDS, outgrown};
 use rocsys_hw::sampling::Snapshot;
 use rocsys_symbols::Registers;
 
@@ -25,20 +25,22 @@ impl Tracker {
         is_wanted.then_some(Ticked { tid, trigger, time_ns, count, value })
     }
 
-    fn unwind_copy(&mut self, pid: u32, snapshot: &Snapshot) -> Stack {
+    /// `source` is one of [`outgrown`].
+    fn unwind_copy(&mut self, pid: u32, snapshot: &Snapshot, source: u32) -> Stack {
         let Some(registers) = snapshot.registers.map(Registers::all) else {
             return Stack::default();
         };
         let stack =
             self.unwind(pid, |unwinder, code| unwinder.of_copy(code, registers, &snapshot.stack));
-        self.has_large_stacks |=
-            stack.outgrew_copy && !stack.is_in_timer && !stack.is_leaving_handler;
+        if stack.outgrew_copy && !stack.is_in_timer && !stack.is_leaving_handler {
+            self.outgrown_copies |= source;
+        }
         Stack { is_at_system_call: snapshot.is_at_system_call(), ..stack }
     }
 
     pub(super) fn perf_sample(&mut self, pid: u32, tid: u32, time_ns: u64, snapshot: &Snapshot) {
         let Some(ticked) = self.ticked(pid, tid, time_ns, snapshot) else { return };
-        let (stack, shared) = (self.unwind_copy(pid, snapshot), &self.shared);
+        let (stack, shared) = (self.unwind_copy(pid, snapshot, outgrown::PERF), &self.shared);
         let has_timer = self.threads.get(&tid).is_some_and(|thread| thread.has_timer)
             && shared.plan.triggers[ticked.trigger].kind == TriggerKind::Running;
         let top = top_of(&stack, snapshot.is_in_kernel);
@@ -84,7 +86,7 @@ impl Tracker {
                 }
                 stack
             }
-            None => self.unwind_copy(pid, &snapshot),
+            None => self.unwind_copy(pid, &snapshot, outgrown::TIMER),
         };
         // Large copies would soon fill the board.
         if snapshot.stack.len() > 8 * SLOT_WORDS {
