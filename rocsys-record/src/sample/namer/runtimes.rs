@@ -141,20 +141,17 @@ impl Runtimes {
         self.teams.is_some() && stack.frames.iter().any(is_in_library)
     }
 
-    /// A worker of libomp sleeps through the end of its region. Returns the ticks before that.
+    /// A worker sleeps through the end of its region. Returns the ticks before that.
     pub fn before_end_of_team(&self, pid: u32, ticked: Ticked, stack: &Stack) -> Option<Ticked> {
         let teams = self
             .teams
             .as_ref()
             .filter(|_| stack.is_blocked && self.is_in(stack, Library::OpenMp))?;
-        // The events up to the end of the wait must have come.
-        teams.at(pid, ticked.tid, ticked.time_ns)?;
-        // The ticks tell the length of the wait only to within one.
+        let end_ns = teams.at(pid, ticked.tid, ticked.time_ns)?.end_ns;
         let begin_ns = ticked.time_ns.saturating_sub(ticked.value);
-        let end_ns = teams.at(pid, ticked.tid, begin_ns)?.end_ns;
         let part = end_ns.checked_sub(begin_ns)? as f64 / ticked.value.max(1) as f64;
         let count = (part * ticked.count as f64).round() as u64;
-        (end_ns < ticked.time_ns && count > 0)
+        (end_ns <= ticked.time_ns && count > 0)
             .then(|| Ticked { time_ns: end_ns.saturating_sub(1), ..ticked.with_count(count) })
     }
 
