@@ -2,7 +2,7 @@
 
 import pytest
 from harness import Toolchain, build, instrument
-from sampling import about, sample, stacks, within
+from sampling import about, own_timers, sample, stacks, within
 
 BARRIER = "ompt_sync_region_barrier"
 
@@ -30,9 +30,11 @@ def test_a_worker_has_the_callers_of_each_short_region(program, monkeypatch, per
     sampled = sample(program, "two_callers")
     traced = stacks(instrument(program, "two_callers"), "wall_clock", threads=[1])
     for amounts in (stacks(sampled, threads=[1]), traced):
-        for own in "ab":
+        for own, other in ["ab", "ba"]:
+            assert within(amounts, f"phase_{other}", f"kernel_{own}") == 0
             whole = within(amounts, "main", f"phase_{own}", "for_all", f"kernel_{own}")
-            assert whole == within(amounts, f"kernel_{own}") > 0
+            # A master does not wait for ever for a busy collector to unwind its path.
+            assert whole > 0.9 * within(amounts, f"kernel_{own}")
 
 
 def test_nested_regions_lie_below_each_other(program, perf):
@@ -53,22 +55,23 @@ def waits(program):
     sampled = sample(program, "waits")
     hot = [it["name"] for it in sampled.summary["samples"]["functions"] if it["self"]]
     assert [name for name in hot if "omp.so" in name] == []
-    return (stacks(sampled, "sampling_wall_clock", threads=[it]) for it in (0, 1))
+    master, worker = (stacks(sampled, "sampling_wall_clock", threads=[it]) for it in (0, 1))
+    return master, worker, own_timers(sampled)
 
 
 def test_a_wait_belongs_to_its_region_and_idling_to_none(program, monkeypatch, perf):
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
-    master, worker = waits(program)
-    assert at_barrier(worker, "late_master") == about(within(master, "late_master", "kernel"))
-    assert at_barrier(master, "late_worker") == about(within(worker, "late_worker", "kernel"))
-    assert within(worker, "[idle]") == about(within(master, "setup"))
+    master, worker, own = waits(program)
+    assert at_barrier(worker, "late_master") == about(own["late_master"])
+    assert at_barrier(master, "late_worker") == about(own["late_worker"])
+    assert within(worker, "[idle]") == about(own["setup"])
 
 
 def test_spinning_is_waiting_at_its_region(program, monkeypatch, perf):
     monkeypatch.setenv("OMP_WAIT_POLICY", "active")
     # A thread that yields gets hardly any CPU time beside other programs.
     monkeypatch.setenv("KMP_USE_YIELD", "0")
-    master, worker = waits(program)
+    master, worker, _ = waits(program)
     assert at_barrier(worker, "late_master", "[spinning]") > 0.03
     assert at_barrier(master, "late_worker", "[spinning]") > 0.03
     assert within(worker, "[idle]") > 0.03

@@ -166,6 +166,11 @@ impl Teams {
         history.forget_before(tid, history.asked_ns.saturating_sub(MAX_LAG_NS));
     }
 
+    /// Whether OpenMP has told of any region.
+    pub fn has_any(&self) -> bool {
+        self.has_any.load(SeqCst)
+    }
+
     pub fn complete_until(&self, time_ns: u64) {
         self.complete_ns.store(time_ns, SeqCst);
     }

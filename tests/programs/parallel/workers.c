@@ -43,16 +43,26 @@ static void nested(void) { omp_set_max_active_levels(2), outer(); }
 
 /* The worker waits at the end of the first region, the master at that of the second, and then the
    worker has nothing to do. */
+static double arrived;
+static inline __attribute__((always_inline)) void work_or_arrive(int worker) {
+    if (omp_get_thread_num() == worker) kernel(0.2), sink = 0;
+    else arrived = omp_get_wtime();
+}
 APART void late_master(void) {
 #pragma omp parallel num_threads(2)
-    if (omp_get_thread_num() == 0) kernel(0.2), sink = 0;
-    sink = 0;
+    work_or_arrive(0);
+    printf("late_master %f\n", omp_get_wtime() - arrived);
 }
 APART void late_worker(void) {
 #pragma omp parallel num_threads(2)
-    if (omp_get_thread_num() == 1) kernel(0.2), sink = 0;
-    sink = 0;
+    work_or_arrive(1);
+    printf("late_worker %f\n", omp_get_wtime() - arrived);
 }
-static void waits(void) { late_master(), late_worker(), setup(); }
+static void waits(void) {
+    late_master(), late_worker();
+    double before = omp_get_wtime();
+    setup();
+    printf("setup %f\n", omp_get_wtime() - before);
+}
 
 SCENARIOS(one_region, two_callers, nested, waits)

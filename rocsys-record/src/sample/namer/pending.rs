@@ -92,7 +92,12 @@ impl Namer {
                     let next = whole.find(|path| !is_cut(self, path)).unwrap_or(next_path);
                     let next = if next.is_empty() && !was_in_kernel { &thread.path } else { next };
                     let charged = if is_kernels(top) { ticked.count } else { 1 };
-                    self.infer(&thread.path, next, was_in_kernel.then_some(charged))
+                    let mut path = self.infer(&thread.path, next, was_in_kernel.then_some(charged));
+                    // The next wait that is caught may well be in another function.
+                    if top == Some(stand_in::WAITING) {
+                        path = self.infer(&thread.path, &path, None);
+                    }
+                    path
                 }
             };
             let resolved = Resolved { ticked, path, top };

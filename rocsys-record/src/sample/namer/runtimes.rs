@@ -229,16 +229,20 @@ impl Namer {
     fn place_in_openmp(&mut self, pid: u32, stack: &Stack, sample: &mut Resolved) -> Option<()> {
         let Resolved { ticked, path, top } = sample;
         let first = path.iter().position(|&it| self.runtimes.code(it).is_of_openmp())?;
-        let moment = self.runtimes.teams.as_ref()?.at(pid, ticked.tid, ticked.time_ns)?;
+        let teams = self.runtimes.teams.as_ref()?;
+        let moment = teams.at(pid, ticked.tid, ticked.time_ns);
         let depth = self.runtimes.own_depth(path);
-        if matches!(moment.activity, Activity::Idle) {
-            // An event is written a little before or after the code that it tells of.
-            if depth <= first {
+        let Some(moment) = moment.filter(|it| !matches!(it.activity, Activity::Idle)) else {
+            // With none of the program's frames, it is a worker, if only before its first region.
+            if depth == 0 && !stack.is_cut && teams.has_any() {
                 let idle = Frame::StandIn(stand_in::IDLE);
                 (*path, *top) = (vec![self.locations.number(0, idle, &mut self.unwritten)], None);
+            } else if self.runtimes.code(path[first]) == (Code::OpenMp { has_name: true }) {
+                // The function that the program has called says more than the offsets below it.
+                path.retain(|&it| self.runtimes.code(it) != Code::OpenMp { has_name: false });
             }
             return Some(());
-        }
+        };
         let callers = self.callers_of_team(pid, *ticked, &moment).filter(|_| !stack.is_cut);
         let (is_placed, runtimes) = (callers.is_some(), &self.runtimes);
         let mut placed = callers.unwrap_or_default();
