@@ -1,7 +1,7 @@
 """Measures what the hook adds to a call, which the profile then takes out of the functions' times.
 
-It times one loop without the hook and with it. A core's speed changes with its clock and with the
-load on its sibling, so the hook has the loop timed again as the calls go on.
+It times a loop of calls without the hook and with it. A core's speed changes with its clock and
+with the load on its sibling, so the hook has the loop timed again as the calls go on.
 """
 
 from __future__ import annotations
@@ -16,10 +16,10 @@ FIRST_ROUNDS, LATER_ROUNDS = 31, 7
 
 
 class Measured:
-    plain_ns = 0.0
-    hooked_ns = 0.0
-    # Of a call with the hook: the share that is the hook's, and that within the call.
-    added = 0.0
+    # A call without the hook, over a turn of a loop without calls, which tells the core's speed.
+    plain = 0.0
+    added_ns = 0.0
+    # The share of that which lies within the call.
     inside = 0.0
 
 
@@ -35,19 +35,32 @@ def median(values: list[int]) -> float:
     return sorted(values)[len(values) // 2]
 
 
-def round_ns() -> int:
+def round_ns() -> tuple[int, int]:
+    """The time of some calls, and that of a loop which the hook does not slow."""
     start_ns = perf_counter_ns()
     for value in range(CALLS):
         callee(value)
-    return perf_counter_ns() - start_ns
+    middle_ns = perf_counter_ns()
+    for value in range(CALLS):
+        _ = value + value + value
+    return middle_ns - start_ns, perf_counter_ns() - middle_ns
 
 
-def call_ns(rounds: int) -> float:
-    """The mean has the misses of caches that all calls share in, but leaves out interruptions."""
-    times = [round_ns() for _ in range(rounds)]
+def usual(times: list[int]) -> float:
+    """The mean has the cache misses that all calls share in, but leaves out interruptions."""
     limit = 1.3 * median(times)
-    usual = [it for it in times if it <= limit]
-    return sum(usual) / len(usual) / CALLS
+    kept = [it for it in times if it <= limit]
+    return sum(kept) / len(kept)
+
+
+def call_and_turn_ns(rounds: int) -> list[float]:
+    times = [round_ns() for _ in range(rounds)]
+    return [usual([it[side] for it in times]) / CALLS for side in (0, 1)]
+
+
+def added_ns(rounds: int) -> float:
+    call_ns, turn_ns = call_and_turn_ns(rounds)
+    return max(1, call_ns - Measured.plain * turn_ns)
 
 
 def inside_ns() -> int:
@@ -57,15 +70,16 @@ def inside_ns() -> int:
 
 def measure_plain() -> None:
     """For before the hook is first set."""
-    if not Measured.plain_ns:
+    if not Measured.plain:
         # The interpreter takes some rounds to specialize the loop.
-        call_ns(FIRST_ROUNDS)
-        Measured.plain_ns = call_ns(FIRST_ROUNDS)
+        call_and_turn_ns(FIRST_ROUNDS)
+        call_ns, turn_ns = call_and_turn_ns(FIRST_ROUNDS)
+        Measured.plain = call_ns / max(turn_ns, 1)
 
 
 def report(start_ns: int) -> None:
-    inside, added = (Measured.hooked_ns * it for it in (Measured.inside, Measured.added))
-    _rocsys.set_call_cost(inside, added - inside, perf_counter_ns() - start_ns)
+    inside = Measured.added_ns * Measured.inside
+    _rocsys.set_call_cost(inside, Measured.added_ns - inside, perf_counter_ns() - start_ns)
 
 
 def measure_hooked() -> bool:
@@ -75,9 +89,8 @@ def measure_hooked() -> bool:
     _rocsys.use_for_calibration(timed_callee.__code__, True)
     inside = median([inside_ns() for _ in range(FIRST_ROUNDS)])
     if inside:
-        Measured.hooked_ns = call_ns(FIRST_ROUNDS)
-        Measured.added = max(0, 1 - Measured.plain_ns / Measured.hooked_ns)
-        Measured.inside = min(Measured.added, inside / Measured.hooked_ns)
+        Measured.added_ns = added_ns(FIRST_ROUNDS)
+        Measured.inside = min(1, inside / Measured.added_ns)
         report(start_ns)
         _rocsys.measure_again_with(measure_again)
     return bool(inside)
@@ -86,5 +99,5 @@ def measure_hooked() -> bool:
 def measure_again() -> None:
     start_ns = perf_counter_ns()
     _rocsys.use_for_calibration(callee.__code__, False)
-    Measured.hooked_ns = (Measured.hooked_ns + call_ns(LATER_ROUNDS)) / 2
+    Measured.added_ns = (Measured.added_ns + added_ns(LATER_ROUNDS)) / 2
     report(start_ns)
