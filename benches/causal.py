@@ -123,9 +123,11 @@ def limits() -> None:
     shutil.rmtree(RANKING.parent.parent, ignore_errors=True)
     for speedup in [10, 30, 50]:
         gain = predicted("long_spin", speedup, "./own", "clocked", "50")
-        show(f"gain of {speedup}%, paced by CPU clocks", f"{gain:.1f}", f"{min(speedup, 20)} ± 3")
+        show(
+            f"gain of {speedup}%, paced by CPU clocks", f"{gain:.1f}", f"{min(speedup, 20)} ± 3", ""
+        )
     gain = predicted("slow", 50, "sh", "-c", "./own pool 300; true")
-    show("gain of 50%, beside a shell and an idle thread", f"{gain:.1f}", "50 ± 3")
+    show("gain of 50%, one busy thread", f"{gain:.1f}", "50 ± 3", "beside a shell and an idle one")
 
 
 def own_first(scenario: str, count: str) -> str | None:
