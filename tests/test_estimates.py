@@ -105,6 +105,12 @@ def test_the_timer_gives_the_samples_where_perf_is_refused(program):
     assert traced.summary["samples"] is None
 
 
+def test_that_timer_leaves_nothing_in_the_environment():
+    traced = instrument("env", launcher=[build("refusing.c"), "perf"])
+    assert "PATH=" in traced.stdout
+    assert not re.search("^(LD_PRELOAD|_ROCSYS)", traced.stdout, re.MULTILINE)
+
+
 def test_a_wait_goes_to_the_function_that_waited(program):
     assert_shares(estimated(program, "blocked"), "sleeper")
 

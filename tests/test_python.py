@@ -78,6 +78,11 @@ def test_the_script_sees_what_it_would_alone(python, monkeypatch):
         monkeypatch.setenv("PYTHONPATH", f"{Path.cwd()}/site:{SCRIPTS}")
 
 
+def test_the_timer_for_lines_leaves_nothing_in_the_environment(python):
+    listing = "import os; print(sorted(it for it in os.environ if 'ROCSYS' in it or 'LD_' in it))"
+    assert instrument("-c", listing, verb="python").stdout == output_of(python, "-c", listing)
+
+
 @pytest.mark.parametrize(
     "words", [[SCRIPTS / "plain.py"], ["-m", "plain"], ["-b", "-m", "plain", "-b"]], ids=str
 )

@@ -128,6 +128,8 @@ pub struct Board {
     pub perf_stack_bytes: AtomicU32,
     /// 1 if perf takes those in the kernel.
     pub perf_sees_kernel: AtomicU32,
+    /// 1 if the user has not asked for the timer, which then stops in a program that it could harm.
+    pub may_withdraw: AtomicU32,
     /// The bits of [`outgrown`] so far. They tell what to do with a stack of unknown size.
     pub outgrown_copies: AtomicU32,
     /// 1 once nothing more is wanted.

@@ -1,4 +1,4 @@
-//! Beside perf the timer only adds to the samples, so it stops in a program that it could harm.
+//! A timer that only adds to perf's samples or to a trace stops in a program that it could harm.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -24,14 +24,14 @@ fn delete(id: c_int) {
     unsafe { libc::syscall(libc::TIMER_DELETE, id as usize) };
 }
 
-fn is_beside_perf() -> bool {
-    super::board().is_some_and(|board| board.perf_stack_bytes.load(Relaxed) != 0)
+fn may_withdraw() -> bool {
+    super::board().is_some_and(|board| board.may_withdraw.load(Relaxed) != 0)
 }
 
 impl Timer {
     /// Takes over a timer that has not been started. `None` if it must not be.
     pub fn adopt(id: c_int) -> Option<Self> {
-        if !is_beside_perf() {
+        if !may_withdraw() {
             return Some(Self { id, entry: None });
         }
         let claims = |entry: &&AtomicI32| {
@@ -56,10 +56,10 @@ pub fn has_withdrawn() -> bool {
     HAS_WITHDRAWN.load(SeqCst)
 }
 
-/// Stops the timers of all threads for good, if perf samples them anyway.
+/// Stops the timers of all threads for good, if the run can do without them.
 pub fn withdraw() {
     // A child of `vfork` shares this memory, but has no timers.
-    if is_beside_perf() && !has_withdrawn() && super::is_own_process() {
+    if may_withdraw() && !has_withdrawn() && super::is_own_process() {
         HAS_WITHDRAWN.store(true, SeqCst);
         let ids = TIMERS.iter().map(|entry| entry.swap(0, SeqCst));
         ids.filter(|&id| id != 0).for_each(|id| delete(id - 1));

@@ -59,7 +59,7 @@ impl Lab {
         Ok(Self { board, period_ns, scope })
     }
 
-    pub fn preload(&self) -> io::Result<Preload> {
+    pub fn preload(&self) -> io::Result<Option<Preload>> {
         self.board.preload()
     }
 }

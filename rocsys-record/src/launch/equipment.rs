@@ -41,11 +41,9 @@ impl Equipment {
         let (policy, needs, clock) =
             (Policy::new(settings)?, Needs::of(settings)?, Clock::new(settings.event_clock));
         let memory = Memory::create(clock.uses_tsc()).map_err(limited("create shared memory"))?;
-        let mut preloads = Preloads::unpack(&needs).map_err(limited("unpack the guest library"))?;
+        let preloads = Preloads::unpack(&needs).map_err(limited("unpack the guest library"))?;
         let sampler =
             settings.use_sampling.then(|| Prepared::new(settings, running)).transpose()?;
-        let timer = sampler.as_ref().map_or(Ok(None), Prepared::library);
-        preloads.timer = timer.map_err(limited("unpack the timer"))?;
         let preload_paths = preloads.paths().map_err(no_proc)?;
         let requests = Requests::new(memory.control(), settings);
         Ok(Self {
@@ -69,6 +67,14 @@ impl Equipment {
             .map_err(limited("unpack the tools for runtimes"))?;
         self.preloads.offered = tools;
         Ok(self)
+    }
+
+    /// Has the guest take along the hidden timer of a sampler, if there is one.
+    pub fn add_timer(&mut self) -> Result<(), Error> {
+        let timer = self.sampler.iter().chain(&self.standby).next().map(Prepared::library);
+        self.preloads.timer = timer.transpose().map_err(limited("unpack the timer"))?.flatten();
+        self.preload_paths = self.preloads.paths().map_err(no_proc)?;
+        Ok(())
     }
 
     /// Tells the meter what to read, and how many words that makes.

@@ -124,25 +124,19 @@ impl Held {
             // The calls are worth having without the lines.
             equipment.sampler = Prepared::for_lines(settings).ok();
         }
+        equipment.lab = settings.use_causal.then(|| Lab::new(settings)).transpose()?;
+        let mut timer = equipment.lab.as_ref().map_or(Ok(None), Lab::preload).map_err(no_proc)?;
+        match &mut equipment.sampler {
+            Some(sampler) if has_guest => timer = sampler.preload().map_err(no_proc)?,
+            Some(sampler) => sampler.do_without_library(),
+            None if patches && timer.is_none() => equipment.standby = prepare_standby(settings),
+            None => {}
+        }
+        equipment.add_timer()?;
         let (socket, guests_socket) = UnixStream::pair().map_err(limited("create a socket"))?;
         let descriptors = [guests_socket.as_raw_fd(), equipment.memory.descriptor()];
         let guest =
             has_guest.then_some(WithGuest { images: &equipment.preload_paths, descriptors });
-        equipment.lab = settings.use_causal.then(|| Lab::new(settings)).transpose()?;
-        let mut timer = equipment.lab.as_ref().map(Lab::preload).transpose().map_err(no_proc)?;
-        match &mut equipment.sampler {
-            Some(sampler) if has_guest => timer = sampler.preload().map_err(no_proc)?,
-            Some(sampler) => sampler.do_without_library(),
-            None if patches && timer.is_none() => {
-                equipment.standby = prepare_standby(settings);
-                timer = equipment
-                    .standby
-                    .as_ref()
-                    .map_or(Ok(None), Prepared::preload)
-                    .map_err(no_proc)?;
-            }
-            None => {}
-        }
         let cannot_run = |source| Error::CannotRun { path: program.path.clone(), source };
         let (pid, gate) =
             spawn::spawn(program, guest.as_ref(), timer, inherited).map_err(cannot_run)?;

@@ -12,7 +12,7 @@ use crate::measures::Needs;
 pub struct Preloads {
     pub guest: File,
     pub meter: Option<File>,
-    /// The timer's library, if it samples beside perf.
+    /// The timer's library, if it is hidden.
     pub timer: Option<File>,
     /// Those that the program loads by itself, if it has a use for them.
     pub offered: Vec<File>,

@@ -120,6 +120,15 @@ pub fn perf_availability() -> Result<(), Unavailable> {
 impl Prepared {
     /// For the children that this thread starts from now on, or for processes that are `running`.
     pub fn new(settings: &Settings, running: &[u32]) -> Result<Self, Error> {
+        Self::open(settings, running, false)
+    }
+
+    /// For samples that only serve a trace, and of which the program must notice nothing.
+    pub fn hidden(settings: &Settings) -> Result<Self, Error> {
+        Self::open(settings, &[], true)
+    }
+
+    fn open(settings: &Settings, running: &[u32], is_hidden: bool) -> Result<Self, Error> {
         let (backend, mut warnings) = (settings.sampling_backend, Vec::new());
         let (mut plan, has_begun) =
             (Plan::new(settings, backend != Backend::Timer)?, !running.is_empty());
@@ -153,7 +162,7 @@ impl Prepared {
                     reason.map(|reason| format!("sampling with a timer signal, since {reason}")),
                 );
                 plan = Plan::new(settings, false)?;
-                let timer = Timer::new(&plan, settings.sampling_cputime_signal.0);
+                let timer = Timer::new(&plan, settings.sampling_cputime_signal.0, is_hidden);
                 Opened::Timer(Box::new(timer.map_err(crate::launch::limited("prepare the timer"))?))
             }
         };
@@ -172,22 +181,26 @@ impl Prepared {
             Backend::Auto => Backend::Timer,
             chosen => chosen,
         };
-        let mut prepared = Self::new(&settings, &[])?;
+        let mut prepared = Self::hidden(&settings)?;
         prepared.plan.is_for_lines = true;
         Ok(prepared)
     }
 
-    /// What the timer needs in the program, if it is used.
-    pub fn preload(&self) -> io::Result<Option<Preload>> {
-        if let Opened::Timer(timer) = &self.opened { timer.preload().map(Some) } else { Ok(None) }
+    fn board(&self) -> Option<&SharedBoard> {
+        match &self.opened {
+            Opened::Perf(_, supplement) => supplement.as_ref().map(Supplement::board),
+            Opened::Timer(timer) => Some(timer.board()),
+        }
     }
 
-    /// The library that the guest takes along, if the timer samples beside perf.
+    /// What the timer needs in the program's environment, if anything.
+    pub fn preload(&self) -> io::Result<Option<Preload>> {
+        self.board().map_or(Ok(None), SharedBoard::preload)
+    }
+
+    /// The library that the guest takes along, if the timer is hidden.
     pub fn library(&self) -> io::Result<Option<File>> {
-        match &self.opened {
-            Opened::Perf(_, Some(supplement)) => supplement.library().map(Some),
-            _ => Ok(None),
-        }
+        self.board().map_or(Ok(None), SharedBoard::hidden_library)
     }
 
     /// For a program into which nothing can be loaded.

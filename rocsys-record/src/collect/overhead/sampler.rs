@@ -31,7 +31,7 @@ fn auxiliary_settings(run: &Settings, backend: &str) -> Settings {
 /// Where perf is refused, only the timer can take the samples, and that must come with the launch.
 pub fn prepare_standby(settings: &Settings) -> Option<Prepared> {
     let is_needed = !settings.use_sampling && settings.max_overhead.0 > 0.0 && is_perf_refused();
-    is_needed.then(|| Prepared::new(&auxiliary_settings(settings, "timer"), &[]).ok())?
+    is_needed.then(|| Prepared::hidden(&auxiliary_settings(settings, "timer")).ok())?
 }
 
 fn warm_up() -> Result<(), String> {

@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use rocsys_format::recording::TriggerKind;
+use rocsys_format::timer::clock;
 use rocsys_hw::sampling::Body;
 
 pub use self::board::{Preload, SharedBoard};
@@ -34,21 +35,27 @@ pub struct Timer {
 }
 
 impl Timer {
-    pub fn new(plan: &Plan, signal: i32) -> io::Result<Self> {
+    pub fn new(plan: &Plan, signal: i32, is_hidden: bool) -> io::Result<Self> {
         let (trigger, period_ns) =
             plan.find(TriggerKind::Running).ok_or(io::ErrorKind::InvalidInput)?;
-        let board = SharedBoard::new(rocsys_guest::TIMER_IMAGE, period_ns, signal)?.into();
+        let board = match is_hidden {
+            true => SharedBoard::hidden(period_ns, signal)?,
+            false => SharedBoard::new(rocsys_guest::TIMER_IMAGE, period_ns, signal)?,
+        };
+        if is_hidden && !signals_after_system_calls() {
+            board.clock.store(clock::USER_TICKS, Relaxed);
+        }
         let threads = Threads::new(period_ns, plan.find(TriggerKind::Waiting).is_some());
         Ok(Self {
-            messages: Messages { board, trigger, period_ns },
+            messages: Messages { board: board.into(), trigger, period_ns },
             heard: 0,
             threads,
             main_pid: 0,
         })
     }
 
-    pub fn preload(&self) -> io::Result<Preload> {
-        self.messages.board.preload()
+    pub fn board(&self) -> &SharedBoard {
+        &self.messages.board
     }
 
     pub fn follow(&mut self, pid: u32) {

@@ -3,10 +3,8 @@
 //! copy any stack. But it comes only at the kernel's ticks, with which a program may be in step, so
 //! it is used for no other samples.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::thread;
@@ -14,13 +12,11 @@ use std::time::Duration;
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use rocsys_format::recording::TriggerKind;
-use rocsys_format::timer::{BOARD_PLACEHOLDER, clock};
+use rocsys_format::timer::clock;
 use rocsys_hw::sampling::Rings;
 
 use super::SharedBoard;
-use super::library::ANONYMOUS_NAME;
 use super::messages::Messages;
-use crate::launch::anonymous_file;
 use crate::sample::plan::Plan;
 use crate::sample::source::{Happening, What};
 use crate::sys;
@@ -47,7 +43,7 @@ impl Supplement {
         let (trigger, period_ns) =
             plan.find(TriggerKind::Running).ok_or(io::ErrorKind::InvalidInput)?;
         let (board, sees_kernel) =
-            (SharedBoard::without_library(period_ns, signal)?, signals_after_system_calls());
+            (SharedBoard::hidden(period_ns, signal)?, signals_after_system_calls());
         // A count of ticks gives a long call just the ticks that fell into it. The exact time would
         // add the part of a tick before the call.
         board.clock.store(if sees_kernel { clock::ALL_TICKS } else { clock::USER_TICKS }, Relaxed);
@@ -63,17 +59,8 @@ impl Supplement {
         self.sees_kernel
     }
 
-    /// The library for the guest to take along. It holds the path of the board, so that nothing has
-    /// to stay in the environment.
-    pub fn library(&self) -> io::Result<File> {
-        let (image, mut path) = (rocsys_guest::TIMER_IMAGE, [0; BOARD_PLACEHOLDER.len()]);
-        (&mut path[1..]).write_all(self.messages.board.path()?.as_os_str().as_bytes())?;
-        path.rotate_left(1);
-        let place = image.windows(path.len()).position(|bytes| bytes == BOARD_PLACEHOLDER);
-        let (before, rest) = image.split_at(place.ok_or(io::ErrorKind::InvalidData)?);
-        let mut file = anonymous_file(ANONYMOUS_NAME)?;
-        file.write_all(&[before, &path, &rest[path.len()..]].concat())?;
-        Ok(file)
+    pub fn board(&self) -> &SharedBoard {
+        &self.messages.board
     }
 
     /// No call waits for a futex and for perf's rings at once, so a thread passes the doorbell on.
