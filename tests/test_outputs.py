@@ -198,6 +198,27 @@ def test_a_stored_job_of_version_2_keeps_its_messages():
     assert summary["losses"] == {}
 
 
+def test_a_stored_recording_of_version_3_keeps_its_estimates_and_idle_threads():
+    report(TESTS / "recordings" / "version-3.rocsys", "-o", "read")
+    summary = Outputs("read").summary
+    force = summary["totals"][0]
+    assert (force["name"], force["calls"], force["estimated"]) == ("force", 20_000_000, True)
+    assert round(force["self_percent"]) == 75
+    assert summary["shares"]["idle_threads"] == {"counted": 1}
+    assert summary["overhead"]["counted_calls"] == 19_998_054
+    assert summary["losses"] == {}
+
+
+def test_stored_samples_of_version_3_keep_workers_below_their_regions():
+    report(TESTS / "recordings" / "version-3-samples.rocsys", "-o", "read")
+    summary = Outputs("read").summary
+    functions = {it["name"]: it for it in summary["samples"]["functions"]}
+    assert functions["main"]["total"] == 712_926_720
+    assert functions["late_master"]["across"]["threads"]["total"]["min"] > 0
+    assert summary["shares"]["between_regions"] == 372_245_488
+    assert summary["losses"] == {}
+
+
 def test_a_report_finds_a_run_below_the_directories_of_its_prefix():
     traced = trace(build("cold.c"), flags=["--output-prefix", "a/b/"])
     output_of(ROCSYS, "report", traced.directory, "-o", "again")

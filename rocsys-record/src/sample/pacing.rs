@@ -22,7 +22,7 @@ const COMMON_PERIODS_MS: [f64; 16] = [
 
 /// How near samples with this period come to repeating a few phases of that loop. 0 is in step.
 fn distance(period_ns: f64, loop_ns: f64) -> f64 {
-    let turns = (1..=32).map(|samples| f64::from(samples) * period_ns / loop_ns);
+    let turns = (1..=48).map(|samples| f64::from(samples) * period_ns / loop_ns);
     let misses =
         turns.zip(1..).map(|(turns, samples)| (turns - turns.round()).abs() * samples as f64);
     // Samples that are much closer than the loop is long find all its phases anyway.
@@ -34,7 +34,7 @@ fn distance(period_ns: f64, loop_ns: f64) -> f64 {
 pub fn detuned(period_ns: u64, random: &mut fastrand::Rng) -> u64 {
     let wanted_ns = period_ns as f64;
     let loops_ns = COMMON_PERIODS_MS.map(|ms| ms * 1e6).into_iter().chain([wanted_ns]);
-    let candidates = (0..16).map(|_| {
+    let candidates = (0..32).map(|_| {
         let candidate_ns = (wanted_ns * (0.97 + 0.06 * random.f64())).round();
         let distances = loops_ns.clone().map(|loop_ns| distance(candidate_ns, loop_ns));
         (distances.fold(f64::MAX, f64::min), candidate_ns as u64)
