@@ -19,7 +19,7 @@ from commands import HERE, OUTPUT, Command, instrument, output_file, perf, run, 
 PROGRAMS = HERE.parent / "tests" / "programs"
 NATIVE = [
     *("arithmetic", "system_calls", "page_faults", "large_frames", "huge_frames", "fiber"),
-    *("second_thread", "short_calls"),
+    *("second_thread", "short_calls", "tiny_calls"),
 ]
 PYTHON = ["mixed", "short_calls"]
 ROUNDS = 3

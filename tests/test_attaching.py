@@ -61,6 +61,16 @@ def serving(*command, **options):
             server.kill()
 
 
+def wait_for_cpu_time(pid, seconds):
+    def spent():
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    end = spent() + seconds
+    while spent() < end:
+        time.sleep(0.01)
+
+
 def attach_command(server, *flags, verb="attach"):
     directory = f"output-{len(list(Path().glob('output-*')))}"
     Path(directory).mkdir()
@@ -112,7 +122,9 @@ def test_two_hundred_attaches_to_a_busy_program(program):
             words, directory = attach_command(server, *flags)
             output_of(*words)
             assert Outputs(directory).summary["losses"] == {}
-        assert Outputs(directory).totals["add"] > 0
+        with attached(server) as outputs:
+            wait_for_cpu_time(server.pid, 0.05)
+        assert outputs.totals["add"] > 0
         assert server.changed_code() == set()
 
 

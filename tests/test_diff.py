@@ -71,7 +71,7 @@ def test_a_planted_regression_is_first_and_fails_a_gate_that_equal_runs_pass():
 
 @pytest.mark.parametrize("verb", ["sample", "instrument"])
 def test_a_gate_goes_by_the_elapsed_time(verb):
-    program = build("shares.c")
+    program = f"./{build('shares.c').name}"
     for scenario in ["parallel", "serial"]:
         runs(scenario, program, scenario, flags=[], verb=verb)
     slower = run(ROCSYS, "diff", "--fail-above", "5", "parallel", "serial")
@@ -87,6 +87,16 @@ def test_a_gate_goes_by_the_elapsed_time(verb):
     summaries = [json.loads(it.read_text()) for it in Path("serial").rglob("summary*.json")]
     durations = [it["processes"][0]["duration_ns"] for it in summaries]
     assert table["elapsed"]["before"] == pytest.approx(sum(durations) / RUNS)
+
+
+def test_sampled_and_traced_runs_are_never_averaged():
+    program = build("changed.c")
+    for name, verb in [("old", "instrument"), ("new", "instrument"), ("new", "sample")]:
+        output_of(ROCSYS, verb, "--output-path", name, "--", program)
+    table = json.loads(output_of(ROCSYS, "diff", "--format", "json", "old", "new"))
+    assert table["runs"] == [1, 1]
+    assert [it for it in table["rows"] if it["calls_before"] != it["calls_after"]] == []
+    assert "without 1 measured in another way" in output_of(ROCSYS, "diff", "old", "new")
 
 
 def test_regions_and_loops_whose_lines_have_moved_are_the_same():

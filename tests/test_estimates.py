@@ -92,6 +92,15 @@ def test_a_counted_function_and_its_caller_have_their_true_shares(program, scena
     assert_shares(estimated(program, scenario, flags), "caller")
 
 
+def test_a_function_of_one_instruction_keeps_its_time_and_its_caller_one_duration(program):
+    alone, traced = float(output_of(program, "tight")), estimated(program, "tight")
+    # The two runs may find the core at different speeds, so this is only a bound.
+    assert totals(traced)["tight_loop"]["total_ns"] / 1e9 > alone / 3
+    flat = output_of(ROCSYS, "report", traced.directory, "--view", "flat", "--format", "json")
+    (row,) = (row for row in json.loads(flat)["rows"] if row["name"] == "tight_loop")
+    assert [row["median"], row["max"]] == pytest.approx([row["total"]] * 2, rel=0.04)
+
+
 def test_ranks_have_their_true_shares(program):
     traced = estimated(program, "alone", launcher=OPEN_MPI.launcher(2))
     assert_shares(traced, "caller")

@@ -122,6 +122,8 @@ def in_order(amounts, *names):
 
 def test_stacks_are_whole_through_callbacks_and_generated_code(python, perf):
     running = stacks(sample_script("callbacks.py", flags=OWN_FILES))
+    # The script's reading of its clock is not what the paths are about.
+    running = {path: amount for path, amount in running.items() if path[-1] != "[kernel]"}
     for path in [
         ("through_qsort", "ffi_call", "qsort", "ffi", "compare", "burn"),
         ("through_sort", "(sort|python3.11\\+)", "compare", "burn"),
@@ -138,5 +140,6 @@ def test_the_hooks_cost_moves_from_the_functions_to_a_row_of_its_own(python):
     totals, stalled = totals_of(profiled), profiled.summary["stalled_ns"] / 1e9
     kept, moved = totals["many_calls"]["total_ns"] / 1e9, totals["[rocsys]"]["self_ns"] / 1e9
     # The two runs may find the core at different speeds, so these are only bounds.
-    assert alone / 3 < kept < elapsed - stalled - (hooked - alone) / 3
+    assert alone / 3 < kept < elapsed - (hooked - alone) / 3
+    assert moved - stalled > (hooked - alone) / 3
     assert moved >= 0.99 * (elapsed - kept)

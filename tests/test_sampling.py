@@ -138,9 +138,12 @@ def test_threads_are_numbered_by_creation_and_can_be_chosen(program, backend):
     ) == {2}
 
 
-def test_threads_that_end_within_a_period_still_count(program, perf):
+def test_threads_that_end_within_a_period_have_their_time_in_their_functions(program, perf):
     sampled = sample(program, "short_threads")
     assert sampled.summary["samples"]["running"] / 1e9 == about(float(sampled.stdout))
+    amounts = stacks(sampled)
+    assert within(amounts, "[unsampled]") < 0.1 * amounts.total()
+    assert within(amounts, "nothing", "work") > 0.6 * amounts.total()
 
 
 def test_a_thread_that_outlives_main_has_samples(program, backend):

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use rocsys_core::Settings;
 use rocsys_core::settings::{Ids, OutputNames};
-use rocsys_report::{Comparison, Part, Recording, Rows, Side, Study};
+use rocsys_report::{Comparison, Part, Recording, Rows, Runs, Study};
 
 use crate::settings::SettingFlags;
 use crate::view::{self, Selection, Table};
@@ -48,8 +48,8 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a percentage, such as 5")
 }
 
-fn side(runs: &[Vec<PathBuf>], part: &Part, settings: &Settings) -> Result<Side, Error> {
-    let mut side = Side::default();
+fn side(runs: &[Vec<PathBuf>], part: &Part, settings: &Settings) -> Result<Runs, Error> {
+    let mut side = Runs::default();
     runs.iter()
         .try_for_each(|run| Study::read(run, part, settings).map(|study| side.add(study)))?;
     Ok(side)

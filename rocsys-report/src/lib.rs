@@ -39,7 +39,7 @@ mod views;
 use std::io;
 use std::path::PathBuf;
 
-pub use diff::{Comparison, Rows, Side};
+pub use diff::{Comparison, Rows, Runs};
 pub use export::{Stacks, write_exports};
 pub use flight::folder;
 pub use job::{Board, Member, Merge, Profiles};

@@ -355,7 +355,7 @@ impl Study {
                 ("name", "Name"),
                 ("total", "Total"),
                 ("total_percent", "%"),
-                ("innermost", ""),
+                ("innermost", "Innermost"),
             ],
             rows: lines.iter().take(query.limit).map(row).collect(),
             omitted: lines.len().saturating_sub(query.limit),

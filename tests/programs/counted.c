@@ -48,6 +48,20 @@ static void *work(void *unused) {
     return unused;
 }
 
+TRACED long triple(long x) { return 3 * x + 1; }
+
+/* Nearly all samples of this loop land in the counter. */
+TRACED void tight_loop(void) {
+    long x = 1;
+    REPEAT(200000000, x = triple(x));
+}
+
+static void tight(void) {
+    double spent = 0;
+    TIME(spent, tight_loop());
+    printf("%f\n", spent);
+}
+
 static void alone(void) { work(NULL); }
 
 static void growing(void) {
@@ -133,4 +147,4 @@ static void parallel(void) {
     STAY();
 }
 
-SCENARIOS(driver, alone, growing, in_threads, in_children, nested, blocked, parallel)
+SCENARIOS(tight, driver, alone, growing, in_threads, in_children, nested, blocked, parallel)

@@ -57,8 +57,11 @@ static void memory(void) {
 static void grows(void) {
     struct rusage usage;
     usleep(100000);
-    for (int turn = 0; turn < 12; turn++) touch(reserve(), PAGES);
+    char *blocks[12];
+    for (int turn = 0; turn < 12; turn++) touch(blocks[turn] = reserve(), PAGES);
     spin(0.2);
+    /* Or the last poll may find the kernel freeing them, after the times were printed. */
+    for (int turn = 0; turn < 12; turn++) munmap(blocks[turn], PAGES * PAGE);
     getrusage(RUSAGE_SELF, &usage);
     printf("%ld.%06ld %ld.%06ld\n", usage.ru_utime.tv_sec, usage.ru_utime.tv_usec, usage.ru_stime.tv_sec, usage.ru_stime.tv_usec);
     usleep(100000);

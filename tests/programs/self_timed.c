@@ -110,4 +110,16 @@ APART void many_calls(void) {
 }
 static void short_calls(void) { TAKE_TURNS(PHASE(many_calls), PHASE(compute), PHASE(compute_more)); }
 
-SCENARIOS(arithmetic, system_calls, page_faults, large_frames, huge_frames, fiber, second_thread, short_calls)
+APART long triple(long value) { return 3 * value + 1; }
+APART double scale(double value) { return value * 1.0000001 + 1e-9; }
+APART void quick_calls(void) {
+    for (long call = 0, value = 1; call < 20000000; call++) value = triple(value);
+}
+APART void chained_calls(void) {
+    double value = 1;
+    for (long call = 0; call < 20000000; call++) value = scale(value);
+}
+static void tiny_calls(void) { TAKE_TURNS(PHASE(quick_calls), PHASE(chained_calls), PHASE(compute)); }
+
+SCENARIOS(arithmetic, system_calls, page_faults, large_frames, huge_frames, fiber, second_thread, short_calls,
+          tiny_calls)

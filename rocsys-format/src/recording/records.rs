@@ -115,6 +115,9 @@ pub struct Process {
     /// The same for a call that is only counted.
     #[prost(uint64, tag = "16")]
     pub counted_call_ps: u64,
+    /// What such a call adds to a tight loop, as measured, or 0.
+    #[prost(uint64, tag = "30")]
+    pub tight_counted_call_ps: u64,
     /// Whether it was running already when the recording began.
     #[prost(bool, tag = "17")]
     pub was_attached: bool,

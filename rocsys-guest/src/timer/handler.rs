@@ -68,7 +68,9 @@ fn sample(board: &Board, thread: &Thread, context: &Context, periods: u32) {
             unsafe { read_word(address) };
         }
         let is_seen = !is_in_kernel || board.perf_sees_kernel.load(Relaxed) != 0;
-        if is_seen && top.map_or(outgrown == 0, |top| top - low <= perf_bytes) {
+        // perf takes no sample of a thread that ends within its first period.
+        let is_first = !thread.has_expired.replace(true);
+        if is_seen && !is_first && top.map_or(outgrown == 0, |top| top - low <= perf_bytes) {
             return;
         }
     }

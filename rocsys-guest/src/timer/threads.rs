@@ -44,6 +44,8 @@ pub struct Thread {
     timer: Cell<Option<Timer>>,
     /// How many it had when the handler last asked.
     pub page_faults: Cell<u64>,
+    /// Whether its timer has expired yet.
+    pub has_expired: Cell<bool>,
     pub allowance: Allowance,
     /// The periods that its next request stands for too.
     pub skipped_periods: Cell<u32>,
@@ -80,13 +82,14 @@ impl Thread {
                 (guard + MAPPING_BYTES - PAGE) as *mut Self,
                 SignalStack::new(guard + PAGE, SIGNAL_STACK_BYTES),
             );
-            let (tid, timer, page_faults, skipped_periods, alarm) = Default::default();
+            let (tid, timer, page_faults, has_expired, skipped_periods, alarm) = Default::default();
             place.write(Self {
                 stack,
                 signal_stack,
                 tid,
                 timer,
                 page_faults,
+                has_expired,
                 allowance: Allowance::new(),
                 skipped_periods,
                 call_paths: CallPaths::new(),
@@ -106,6 +109,7 @@ impl Thread {
         let Some(board) = board() else { return };
         let (mut event, mut timer, tid) = ([0_u64; 8], 0, libc::ids().1);
         self.tid.set(tid);
+        self.has_expired.set(false);
         event[..3].copy_from_slice(&[
             MARK as u64,
             SIGEV_THREAD_ID << 32 | signals::number() as u64,

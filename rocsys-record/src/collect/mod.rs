@@ -32,7 +32,8 @@ pub use clock::Clock;
 pub use finish::Outcome;
 pub use output::{Output, Retention};
 pub use overhead::{
-    AuxiliarySampler, COUNTED_CALL_PS, Costs, Governor, Limit, measure_sample, prepare_standby,
+    AuxiliarySampler, COUNTED_CALL_PS, Costs, Governor, Limit, counter_ps, measure_sample,
+    prepare_standby,
 };
 pub use policy::Policy;
 pub use sink::Sink;

@@ -13,7 +13,7 @@ use rocsys_format::recording::Process;
 use super::{Equipment, Held, Hold, Subject, descriptors, no_thread};
 use crate::collect::{
     AuxiliarySampler, COUNTED_CALL_PS, Collector, Costs, Governor, Limit, Observers, Output,
-    Retention, Sink, Sweep, measure_sample,
+    Retention, Sink, Sweep, counter_ps, measure_sample,
 };
 use crate::instrument::{Image, Installer, Launched, Occasion, Stubs};
 use crate::sample::Sampler;
@@ -127,6 +127,7 @@ impl Held {
             timed_call_ps,
             call_costs: costs.initial(),
             counted_call_ps: COUNTED_CALL_PS,
+            tight_counted_call_ps: counter_ps(),
             ..process
         };
         let listed = process.modules.len();

@@ -30,6 +30,8 @@ pub enum What {
     CallPath(Box<[u64; 17]>, StoppedThread),
     /// Ticks of CPU time that have no sample, with the stand-in for the cause.
     Missed(u64, &'static str),
+    /// It is ending, and what ended threads ran after their last ticks adds up to so many.
+    Leftover(u64),
     /// Its process may have other code than it had.
     Remapped,
     /// It was found blocked here.
@@ -118,9 +120,9 @@ impl Source for Perf {
             let overflowed = self.full.get_mut(&cpu).map(|count| *count += missed).is_some();
             let is_kernels = !overflowed && !self.rings.sees_kernel();
             let cause = if is_kernels { stand_in::KERNEL } else { stand_in::UNSAMPLED };
-            let unseen = [(missed, cause), (leftover, stand_in::UNSAMPLED)].into_iter();
+            let missed = (missed > 0).then_some(What::Missed(missed, cause));
             let unseen =
-                unseen.filter(|it| it.0 > 0).map(|(count, cause)| What::Missed(count, cause));
+                missed.into_iter().chain((leftover > 0).then_some(What::Leftover(leftover)));
             match body {
                 Body::Full => _ = self.full.entry(cpu).or_default(),
                 Body::Sample(_) => _ = self.full.remove(&cpu),

@@ -11,7 +11,8 @@ use rocsys_core::text::printable;
 use serde_json::{Map, json};
 
 use self::changes::{COLUMNS, Changes, ELAPSED, Row};
-pub use self::side::Side;
+pub use self::side::Runs;
+use self::side::Side;
 use crate::study::Measure;
 use crate::summary::{amount, counted};
 use crate::{Error, Sheet};
@@ -46,12 +47,12 @@ impl Comparison {
     /// Of the component with this name, or else of the elapsed time and all that both sides have.
     /// A change of `gate_percent` is never merely assumed to be noise.
     pub fn new(
-        before: Side,
-        after: Side,
+        before: Runs,
+        after: Runs,
         component: Option<&str>,
         gate_percent: Option<f64>,
     ) -> Result<Self, Error> {
-        let mut sides = [before, after];
+        let mut sides = Runs::comparable([before, after]);
         let renames = matching::renames(&sides.each_ref().map(Side::labels));
         for (side, renames) in sides.iter_mut().zip(renames) {
             side.rename(renames);
@@ -95,8 +96,10 @@ impl Comparison {
 
     /// The elapsed time, and which runs are compared.
     fn preface(&self) -> Vec<String> {
+        let is_single = self.sides.iter().all(|side| side.runs.len() == 1);
+        let doubt = if is_single { "from one run each, " } else { "" };
         vec![
-            format!("Elapsed  {}", self.elapsed.sentence()),
+            format!("Elapsed  {doubt}{}", self.elapsed.sentence()),
             format!("Before   {}", self.sides[0].description()),
             format!("After    {}", self.sides[1].description()),
             String::new(),

@@ -24,7 +24,12 @@ pub struct Run {
     directory: PathBuf,
 }
 
-/// The runs of one side, which come one by one.
+/// The runs that were given for one side, which come one by one. Those that were measured in
+/// different ways are kept apart, with the latest kind last.
+#[derive(Default)]
+pub struct Runs(Vec<Side>);
+
+/// Runs of one kind.
 #[derive(Default)]
 pub struct Side {
     /// All of them added up.
@@ -33,6 +38,8 @@ pub struct Side {
     pub(super) missing_ranks: BTreeSet<usize>,
     /// The labels that the other side has in another form.
     pub(super) renames: Renames,
+    /// How many runs of other kinds were given too.
+    unused: usize,
 }
 
 fn flat(study: &Study, measure: &Measure) -> Flat {
@@ -45,9 +52,29 @@ fn flat(study: &Study, measure: &Measure) -> Flat {
     Flat { functions: measure.flat().into_iter().map(named).collect(), samples }
 }
 
-impl Side {
+impl Runs {
     /// Adds a run.
     pub fn add(&mut self, study: Study) {
+        let place = self.0.iter().position(|side| side.sum.mode == study.mode);
+        let mut side = place.map(|place| self.0.remove(place)).unwrap_or_default();
+        side.add(study);
+        self.0.push(side);
+    }
+
+    /// Those of the latest kind that both sides have, or else each side's latest.
+    pub(super) fn comparable(sides: [Self; 2]) -> [Side; 2] {
+        let [before, after] = sides.each_ref().map(|runs| runs.0.iter().map(|side| side.sum.mode));
+        let shared = after.rev().find(|&mode| before.clone().any(|it| it == mode));
+        sides.map(|Self(mut kinds)| {
+            let place = kinds.iter().position(|side| Some(side.sum.mode) == shared);
+            let side = place.map(|place| kinds.remove(place)).or_else(|| kinds.pop());
+            Side { unused: kinds.iter().map(|it| it.runs.len()).sum(), ..side.unwrap_or_default() }
+        })
+    }
+}
+
+impl Side {
+    fn add(&mut self, study: Study) {
         let components = study.measures.iter().map(|it| (it.name().into(), flat(&study, it)));
         self.runs.push(Run {
             elapsed_ns: study.elapsed_ns,
@@ -85,7 +112,11 @@ impl Side {
         let (runs, command) =
             (counted(self.runs.len() as u64, "run", "runs"), self.sum.command.join(" "));
         let command = rocsys_core::text::shortened(&command, 80);
-        format!("{}: {runs} of `{command}`", self.directory().display())
+        let unused = match self.unused {
+            0 => String::new(),
+            count => format!(", without {count} measured in another way"),
+        };
+        format!("{}: {runs} of `{command}`{unused}", self.directory().display())
     }
 
     pub(super) fn json(&self) -> Value {

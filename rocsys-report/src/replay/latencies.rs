@@ -68,6 +68,17 @@ pub struct Latency {
     pub slowest: Option<(u64, NodeId)>,
 }
 
+impl Latency {
+    pub fn scale(&mut self, factor: f64) {
+        let scaled = |ns: u64| (ns as f64 * factor).round() as u64;
+        let Histogram { first, counts } = std::mem::take(&mut self.histogram);
+        for (place, calls) in (first..).zip(counts).filter(|it| it.1 > 0) {
+            self.histogram.add(bucket(scaled(middle(place))), calls);
+        }
+        self.max_ns = scaled(self.max_ns);
+    }
+}
+
 pub struct Latencies {
     pub by_label: Vec<Latency>,
     /// Calls that reach its ends are cut, and are left out.

@@ -164,22 +164,24 @@ impl Times {
         self.outside_ns = self.outside_ns.saturating_add(earlier.outside_ns);
         self
     }
+}
 
-    /// Gives a function that takes each own time of a thread that mostly waits, and returns the part
-    /// that is waiting. Only an own time that is longer than all the thread's work must be a wait.
-    fn wait_finder(&self) -> impl FnMut(u64) -> u64 {
-        let (active_ns, mut blocked_ns) = (self.thread.active_ns, self.thread.blocked_ns());
-        move |own_ns| {
-            let wait_ns = match own_ns.saturating_sub(blocked_ns) {
-                _ if own_ns <= active_ns => 0,
-                // The polls are too coarse to tell so little work from none.
-                work_ns if work_ns < active_ns / 4 => own_ns,
-                work_ns => own_ns - work_ns,
-            };
-            blocked_ns = blocked_ns.saturating_sub(wait_ns);
-            wait_ns
-        }
+/// The part that is waiting, of each own time of a thread that mostly waits. Only a time that is
+/// longer than all the thread's work must hold a wait, and the longest most likely does.
+fn waits_in(own_ns: &[u64], thread: &Thread) -> Vec<u64> {
+    let (active_ns, mut blocked_ns) = (thread.active_ns, thread.blocked_ns());
+    let mut long = Vec::from_iter((0..own_ns.len()).filter(|&it| own_ns[it] > active_ns));
+    long.sort_by_key(|&it| std::cmp::Reverse(own_ns[it]));
+    let mut waits_ns = vec![0; own_ns.len()];
+    for place in long {
+        waits_ns[place] = match own_ns[place].saturating_sub(blocked_ns) {
+            // The polls are too coarse to tell so little work from none.
+            work_ns if work_ns < active_ns / 4 => own_ns[place],
+            _ => blocked_ns,
+        };
+        blocked_ns = blocked_ns.saturating_sub(waits_ns[place]);
     }
+    waits_ns
 }
 
 fn row_with(thread: u32, depth: usize, label: std::sync::Arc<str>, [own, total]: [u64; 2]) -> Row {
@@ -191,13 +193,18 @@ fn row_with(thread: u32, depth: usize, label: std::sync::Arc<str>, [own, total]:
     Row::new(thread, depth, label, &[cell])
 }
 
-/// The rows of one thread, with only the parts of their own times that `part` gives.
-fn parts_of(rows: &[Row], mut part: impl FnMut(u64) -> u64) -> Vec<Row> {
+fn own_times(rows: &[Row]) -> Vec<u64> {
+    let own_ns =
+        |row: &Row| if row.is_overhead() { 0 } else { row.cells[0].exclusive.sum() as u64 };
+    rows.iter().map(own_ns).collect()
+}
+
+/// The rows of one thread, with only these parts of their own times.
+fn parts_of(rows: &[Row], own_ns: &[u64]) -> Vec<Row> {
     // For each depth, what has been taken from the rows there that have yet to meet their caller.
     let (mut below, mut parts) = (Vec::<u64>::new(), Vec::new());
-    for row in rows.iter().rev().filter(|row| !row.is_overhead()) {
+    for (row, &own) in rows.iter().zip(own_ns).rev().filter(|it| !it.0.is_overhead()) {
         below.resize(below.len().max(row.depth + 2), 0);
-        let own = part(row.cells[0].exclusive.sum() as u64);
         let total = own.saturating_add(std::mem::take(&mut below[row.depth + 1]));
         below[row.depth] = below[row.depth].saturating_add(total);
         let amounts = if row.has_values() { [own, total] } else { [0, 0] };
@@ -245,10 +252,11 @@ impl Basis {
     ) -> Vec<Row> {
         let (parts, idle_ns) = match verdict {
             Verdict::Works => (Vec::new(), 0),
-            Verdict::Idles => (parts_of(rows, |own_ns| own_ns), times.span_ns),
+            Verdict::Idles => (parts_of(rows, &own_times(rows)), times.span_ns),
             Verdict::Waits => {
-                let mut wait_in = times.wait_finder();
-                let (outside_ns, parts) = (wait_in(times.outside_ns), parts_of(rows, wait_in));
+                let own_ns = [own_times(rows), vec![times.outside_ns]].concat();
+                let waits_ns = waits_in(&own_ns, &times.thread);
+                let (outside_ns, parts) = (waits_ns[rows.len()], parts_of(rows, &waits_ns));
                 let inside_ns: f64 = parts.iter().map(|it| it.cells[0].exclusive.sum()).sum();
                 (parts, outside_ns.saturating_add(inside_ns as u64).min(times.span_ns))
             }
@@ -259,5 +267,17 @@ impl Basis {
         let (threads, overhead) = (u64::from(whole > 0), times.overhead_ns);
         self.add(Self { whole, threads, idle: idle_ns, idle_threads, between_regions, overhead });
         parts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_task_that_blocks_briefly_is_not_taken_for_the_wait() {
+        let thread = Thread { life: 0..1000, active_ns: 200, ..Thread::default() };
+        assert_eq!(waits_in(&[210, 785, 5], &thread), [15, 785, 0]);
+        assert_eq!(waits_in(&[300, 190, 510], &thread), [300, 0, 510]);
     }
 }

@@ -7,7 +7,7 @@ use rocsys_core::{Component, Settings};
 use rocsys_format::recording::{Metric, Process, Series};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Amount, Course, Identity, Latency, Lines, Measure, Study};
+use super::{Amount, Course, Identity, Latency, Lines, Measure, Mode, Study};
 use crate::pass::Pass;
 use crate::sampled::Tally;
 use crate::shares::{CallShares, SampleShares};
@@ -206,6 +206,11 @@ impl Study {
             start_unix_ns: Some(process.start_unix_ns),
             elapsed_ns: elapsed_ns(process, profile, pass.end.as_ref()),
             command: process.command.clone(),
+            mode: Mode {
+                is_sampled: process.sampling.as_ref().is_some_and(|it| !it.is_for_lines),
+                is_traced: profile.tallies.calls > profile.tallies.regions
+                    || profile.names.iter().any(|name| name.category == "python"),
+            },
             ..Self::default()
         };
         study.add_samples(pass);

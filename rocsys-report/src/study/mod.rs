@@ -84,6 +84,13 @@ impl Part {
     pub const WHOLE: Self = Self { threads: Ids::All, ranks: Ids::All, window: None };
 }
 
+/// How a run was measured. Runs that differ in this cannot be averaged.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Mode {
+    pub is_sampled: bool,
+    pub is_traced: bool,
+}
+
 /// What a run has spent, and where.
 #[derive(Default)]
 pub struct Study {
@@ -98,6 +105,7 @@ pub struct Study {
     /// The words of the first rank's command, and the directory of its recording.
     pub(crate) command: Vec<String>,
     pub(crate) directory: PathBuf,
+    pub(crate) mode: Mode,
     pub(crate) courses: Vec<Course>,
     /// When the first rank began, in nanoseconds since 1970.
     pub(crate) start_unix_ns: Option<u64>,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rocsys_core::component::Unit;
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Course, Identity, Latency, Measure, Study};
+use super::{Amount, Course, Identity, Latency, Measure, Mode, Study};
 use crate::sampled::{Line, LineAmounts};
 use crate::shares::Basis;
 
@@ -34,6 +34,7 @@ pub struct Stored {
     modules: [Vec<(u32, String)>; 2],
     elapsed_ns: u64,
     command: Vec<String>,
+    mode: Mode,
     courses: Vec<Course>,
     start_unix_ns: Option<u64>,
     notes: BTreeSet<String>,
@@ -64,6 +65,7 @@ impl From<Study> for Stored {
                 .map(|all| all.into_iter().map(|(label, it)| (label, it.to_string())).collect()),
             elapsed_ns: study.elapsed_ns,
             command: study.command,
+            mode: study.mode,
             courses,
             start_unix_ns: study.start_unix_ns,
             notes,
@@ -126,7 +128,7 @@ impl Study {
         }
         self.elapsed_ns = self.elapsed_ns.max(other.elapsed_ns);
         if self.command.is_empty() {
-            self.command = other.command;
+            (self.command, self.mode) = (other.command, other.mode);
         }
         self.courses
             .extend(other.courses.into_iter().take(MAX_COURSES.saturating_sub(self.courses.len())));

@@ -108,18 +108,23 @@ impl HotSpots {
             |it: &&Line| it.amounts.own.max(it.amounts.innermost) > self.shares.whole / 100;
         let hot = self.lines.iter().take(ROWS).take_while(is_hot).count();
         if !self.lines.is_empty() {
-            let title = "Lines where the time is spent; % is of the total";
-            writeln!(output, "\n{:>6} {:>10} {:>10}  {title}", "%", "Self", "Total")?;
+            let title = "Lines by their time in no other line; % is of the total";
+            writeln!(
+                output,
+                "\n{:>6} {:>10} {:>10} {:>10}  {title}",
+                "%", "Innermost", "Self", "Total"
+            )?;
         }
         for Line { file, line, function, amounts, total_percent, .. } in
             self.lines.iter().take(hot.max(1))
         {
-            let (own, total) = (self.amount(amounts.own), self.amount(amounts.total));
+            let [innermost, own, total] =
+                [amounts.innermost, amounts.own, amounts.total].map(|it| self.amount(it));
             let (file, function) =
                 (fitted(file.rsplit('/').next().unwrap_or_default()), fitted(function));
             writeln!(
                 output,
-                "{total_percent:6.1} {own:>10} {total:>10}  {file}:{line}  ({function})"
+                "{total_percent:6.1} {innermost:>10} {own:>10} {total:>10}  {file}:{line}  ({function})"
             )?;
         }
         Ok(())

@@ -224,7 +224,10 @@ impl Summary {
             write("Waited", line)?;
         }
         if let Some(time) = self.waiting.mpi_start_and_end(thread_ns) {
-            write("Start-up", format!("{time} to start and end MPI, apart from the time in it"))?;
+            write(
+                "Start-up",
+                format!("{time} to start and end MPI, which is not counted as time in MPI"),
+            )?;
         }
         let imbalances = job
             .and_then(|job| job.imbalance_line())

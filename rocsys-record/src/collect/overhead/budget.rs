@@ -10,7 +10,7 @@ const MAX_CREDIT_NS: f64 = 100e6;
 const ALLOWANCE_NS: f64 = 20e6;
 /// Counting is paid from the same share, but leaves at least this part of it for timing.
 const LEAST_PART: f64 = 0.2;
-/// What a counted call adds in large programs. A loop that fits the caches pays a third of it.
+/// What a counted call adds in large programs.
 pub const COUNTED_CALL_PS: u64 = 1500;
 /// With fewer calls than this, a function costs too little to be worth a change of code.
 pub const MIN_CALLS: u32 = 200;

@@ -26,7 +26,7 @@ pub use self::counts::Counts;
 use self::orders::Orders;
 pub use self::sample_cost::measure_sample;
 pub use self::sampler::{AuxiliarySampler, prepare_standby};
-pub use self::x86_64::probes_ps;
+pub use self::x86_64::{counter_ps, probes_ps};
 use super::lanes::Lanes;
 use super::processes::Processes;
 use super::sink::Use;

@@ -3,6 +3,7 @@
 
 mod callers;
 mod ledger;
+mod leftovers;
 mod locations;
 mod pending;
 mod python_frames;
@@ -11,12 +12,13 @@ mod runtimes;
 use std::sync::Arc;
 
 use rocsys_format::recording::{
-    self, Record, Sample, SampledProcess, SampledThread, Samples, stand_in,
+    self, Record, Sample, SampledProcess, SampledThread, Samples, TriggerKind, stand_in,
 };
 use rustc_hash::FxHashMap;
 
 use self::callers::Callers;
 use self::ledger::Ledger;
+use self::leftovers::{Leftovers, Youth};
 use self::locations::Locations;
 use self::pending::{Pending, Resolved, Role};
 use self::runtimes::Runtimes;
@@ -66,6 +68,10 @@ pub enum Finding {
     Unseen(Blind, Ticked, Option<Stack>, Option<&'static str>),
     /// A sample of the timer.
     StandsIn(Blind, Ticked, Stack, Option<&'static str>),
+    /// A sample of the timer where perf can see too.
+    Spare(Ticked, Stack, Option<&'static str>),
+    /// What threads ran after their last ticks, at the end of one that has the timer.
+    Leftover(Ticked),
     /// The call path with the next id, from 1 on.
     CallPath(Stack),
     Lost(&'static str, u64),
@@ -80,6 +86,7 @@ struct Thread {
     pending: Vec<Pending>,
     /// By [`Blind`].
     ledgers: [Ledger; 2],
+    youth: Youth,
 }
 
 #[derive(Default)]
@@ -91,6 +98,9 @@ pub struct Namer {
     callers: Callers,
     /// By [`Blind`], the ticks that ended threads had from the timer beyond those of perf.
     leads: [u64; 2],
+    leftovers: Leftovers,
+    /// The place of the trigger for CPU time.
+    running: Option<usize>,
     runtimes: Runtimes,
     stacks: FxHashMap<recording::Stack, u32>,
     threads: FxHashMap<u32, Thread>,
@@ -110,6 +120,7 @@ impl Namer {
             locations,
             runtimes: Runtimes::new(teams),
             is_for_lines: plan.is_for_lines,
+            running: plan.find(TriggerKind::Running).map(|(place, _)| place),
             ..Self::default()
         }
     }
@@ -125,10 +136,10 @@ impl Namer {
                 self.unwritten.processes.push(process);
             }
             Finding::Thread(record) => {
-                let (path, pending, ledgers) = Default::default();
+                let (path, pending, ledgers, youth) = Default::default();
                 self.threads.insert(
                     record.tid,
-                    Thread { record, is_recorded: false, path, pending, ledgers },
+                    Thread { record, is_recorded: false, path, pending, ledgers, youth },
                 );
             }
             Finding::Renamed(tid, name) => self.with_thread(tid, |namer, thread| {
@@ -150,6 +161,15 @@ impl Namer {
             }
             Finding::StandsIn(blind, ticked, stack, top) => {
                 self.hold(ticked, Some(stack), top, Role::StandsIn(blind))
+            }
+            Finding::Spare(ticked, stack, top) => self.with_thread(ticked.tid, |namer, thread| {
+                if thread.youth.lacks_sample() {
+                    thread.youth.sample =
+                        Some(namer.resolve(thread.record.pid, ticked, &stack, top));
+                }
+            }),
+            Finding::Leftover(ticked) => {
+                self.with_thread(ticked.tid, |_, thread| thread.youth.leftover = Some(ticked))
             }
             Finding::CallPath(stack) => self.runtimes.add_call_path(stack),
             Finding::Lost(cause, count) => *self.losses.entry(cause).or_default() += count,
@@ -202,6 +222,7 @@ impl Namer {
         top: Option<&'static str>,
     ) {
         let pid = thread.record.pid;
+        self.count_ticks_of_perf(thread, ticked);
         let first = self.runtimes.before_end_of_team(pid, ticked, stack);
         let rest = first.map_or(ticked, |first| ticked.with_count(ticked.count - first.count));
         for ticked in first.into_iter().chain([rest]).filter(|it| it.count > 0) {
@@ -210,6 +231,12 @@ impl Namer {
             self.settle(thread, &path);
             self.add(thread, ticked, &path, top);
             thread.path = path;
+        }
+    }
+
+    fn count_ticks_of_perf(&self, thread: &mut Thread, ticked: Ticked) {
+        if Some(ticked.trigger) == self.running {
+            thread.youth.ticks = thread.youth.ticks.saturating_add(ticked.count);
         }
     }
 

@@ -43,6 +43,9 @@ impl Namer {
         role: Role,
     ) {
         self.with_thread(ticked.tid, |namer, thread| {
+            if !matches!(role, Role::StandsIn(_)) {
+                namer.count_ticks_of_perf(thread, ticked);
+            }
             let sample = stack.map(|stack| namer.resolve(thread.record.pid, ticked, &stack, top));
             // A thread that is back in user mode has had the timer's signal.
             let is_complete = role == Role::Unseen(Blind::LargeStack) && top.is_none();
@@ -134,7 +137,10 @@ impl Namer {
         for (blind, ledger) in std::mem::take(&mut thread.ledgers).into_iter().enumerate() {
             let (mut rest, lead) = ledger.close();
             // Among short threads, a few get the samples that stand for all.
-            self.leads[blind] += lead;
+            match thread.youth.ticks {
+                0 => self.leftovers.deduct(lead),
+                _ => self.leads[blind] += lead,
+            }
             for Resolved { ticked, .. } in &mut rest {
                 let covered = ticked.count.min(self.leads[blind]);
                 self.leads[blind] -= covered;
@@ -142,5 +148,11 @@ impl Namer {
             }
             self.add_all(thread, rest);
         }
+        let rest = self.leftovers.close(std::mem::take(&mut thread.youth), self.threads.is_empty());
+        for Resolved { ticked, path, top } in &rest {
+            let cause = top.filter(|_| path.is_empty());
+            *self.ticks.entry((ticked.trigger, cause)).or_default() += ticked.count;
+        }
+        self.add_all(thread, rest);
     }
 }

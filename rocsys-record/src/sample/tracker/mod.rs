@@ -8,14 +8,14 @@ use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, PoisonError};
 
-use rocsys_format::recording::{SampledProcess, SampledThread, TriggerKind, stand_in};
+use rocsys_format::recording::{SampledProcess, SampledThread, stand_in};
 use rocsys_hw::sampling::Body;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::waits::Wait;
 use super::Shared;
 use super::modules::Modules;
-use super::namer::{Blind, Finding, Ticked};
+use super::namer::Finding;
 use super::source::{Happening, What};
 use super::space::Space;
 use super::unwind::{Code, Stack, Unwinder};
@@ -209,21 +209,8 @@ impl Tracker {
     pub fn take_in(&mut self, Happening { time_ns, pid, tid, what }: Happening) {
         let body = match what {
             What::Seen(body) => body,
-            What::Missed(count, cause) => {
-                if let Some((trigger, period_ns)) = self.shared.plan.find(TriggerKind::Running)
-                    && count > 0
-                    && self.wants(trigger, pid, tid, time_ns)
-                {
-                    let ticked = Ticked { tid, trigger, time_ns, count, value: count * period_ns };
-                    let is_blind = self.shared.timer_samples_kernel && cause == stand_in::KERNEL;
-                    let finding = match is_blind && self.thread(pid, tid).has_timer {
-                        true => Finding::Unseen(Blind::Kernel, ticked, None, Some(cause)),
-                        false => Finding::Missed(ticked, cause),
-                    };
-                    self.findings.push(finding);
-                }
-                return;
-            }
+            What::Missed(count, cause) => return self.missed(pid, tid, time_ns, count, cause),
+            What::Leftover(count) => return self.leftover(pid, tid, time_ns, count),
             What::Timed => {
                 self.note_timer(pid, tid);
                 return;

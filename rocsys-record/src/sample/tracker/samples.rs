@@ -25,6 +25,39 @@ impl Tracker {
         is_wanted.then_some(Ticked { tid, trigger, time_ns, count, value })
     }
 
+    /// `None` if these ticks of CPU time are not wanted.
+    fn running_ticks(&mut self, pid: u32, tid: u32, time_ns: u64, count: u64) -> Option<Ticked> {
+        let (trigger, period_ns) = self.shared.plan.find(TriggerKind::Running)?;
+        let is_wanted = count > 0 && self.wants(trigger, pid, tid, time_ns);
+        is_wanted.then_some(Ticked { tid, trigger, time_ns, count, value: count * period_ns })
+    }
+
+    pub(super) fn missed(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        time_ns: u64,
+        count: u64,
+        cause: &'static str,
+    ) {
+        let Some(ticked) = self.running_ticks(pid, tid, time_ns, count) else { return };
+        let is_blind = self.shared.timer_samples_kernel && cause == stand_in::KERNEL;
+        let finding = match is_blind && self.thread(pid, tid).has_timer {
+            true => Finding::Unseen(Blind::Kernel, ticked, None, Some(cause)),
+            false => Finding::Missed(ticked, cause),
+        };
+        self.findings.push(finding);
+    }
+
+    pub(super) fn leftover(&mut self, pid: u32, tid: u32, time_ns: u64, count: u64) {
+        let Some(ticked) = self.running_ticks(pid, tid, time_ns, count) else { return };
+        let finding = match self.thread(pid, tid).has_timer {
+            true => Finding::Leftover(ticked),
+            false => Finding::Missed(ticked, stand_in::UNSAMPLED),
+        };
+        self.findings.push(finding);
+    }
+
     /// `source` is one of [`outgrown`].
     fn unwind_copy(&mut self, pid: u32, snapshot: &Snapshot, source: u32) -> Stack {
         let Some(registers) = snapshot.registers.map(Registers::all) else {
@@ -45,7 +78,8 @@ impl Tracker {
             && shared.plan.triggers[ticked.trigger].kind == TriggerKind::Running;
         let top = top_of(&stack, snapshot.is_in_kernel);
         self.findings.push(if stack.is_in_timer || has_timer && stack.is_leaving_handler {
-            Finding::Missed(ticked, stand_in::INTERNAL)
+            let is_shown = shared.plan.keeps_internal;
+            Finding::Missed(ticked, if is_shown { stand_in::INTERNAL } else { stand_in::UNSAMPLED })
         } else if stack.frames.is_empty() && snapshot.is_in_kernel {
             // It is in `exec`, between two programs.
             Finding::Missed(ticked, stand_in::KERNEL)
@@ -101,7 +135,7 @@ impl Tracker {
             Some(bytes) if stack.reach > bytes => {
                 Finding::StandsIn(Blind::LargeStack, ticked, stack, top)
             }
-            Some(_) => return,
+            Some(_) => Finding::Spare(ticked, stack, top),
         });
     }
 

@@ -37,8 +37,8 @@ pub enum Finding {
     Running(Vec<Link>),
     /// It was blocked on this path.
     Blocked(Vec<Link>),
-    /// It ran the code that counts a call.
-    Counting,
+    /// It ran the code that counts a call of the last function on this path.
+    Counting(Vec<Link>),
     /// Nothing is known of where it was.
     Unknown,
     /// The sample stands for none of that time.
@@ -137,7 +137,7 @@ impl<'a> Aligner<'a> {
         }
         match self.merge(timed, &frames, counted) {
             None => Finding::Unknown,
-            Some(_) if is_in_counter => Finding::Counting,
+            Some(path) if is_in_counter => Finding::Counting(path),
             Some(path) if is_waiting => Finding::Blocked(path),
             Some(path) => Finding::Running(path),
         }

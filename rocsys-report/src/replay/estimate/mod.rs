@@ -6,6 +6,7 @@
 
 mod alignment;
 mod apportion;
+mod counters;
 mod edges;
 mod evidence;
 mod trail;

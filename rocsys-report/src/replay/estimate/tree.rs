@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::alignment::{Aligner, Finding, Link};
 use super::apportion::apportion;
+use super::counters;
 use super::edges::{Edges, MAX_CHAIN};
 use crate::replay::Profile;
 use crate::replay::profile::Root;
@@ -61,6 +62,8 @@ struct Builder<'a> {
     divided_ns: FxHashMap<NodeId, f64>,
     /// The time in and below each timed path before any call was counted. That path was real then.
     early_ns: Vec<f64>,
+    /// The time that the thread at hand was sampled in counters, by the paths of their functions.
+    in_counters: Vec<(Vec<Link>, f64)>,
 }
 
 impl Builder<'_> {
@@ -132,8 +135,8 @@ impl Builder<'_> {
     }
 
     /// Divides the own time of a timed path. Waits get the time that was sampled, and the running
-    /// samples share the rest, which includes any time without a CPU. Returns the time of counters.
-    fn divide(&mut self, node: NodeId, timed: &[NodeId], root: &Root, top: NodeId) -> f64 {
+    /// samples share the rest, which includes any time without a CPU.
+    fn divide(&mut self, node: NodeId, timed: &[NodeId], root: &Root, top: NodeId) {
         let Profile { tree, evidence, tail, .. } = self.profile;
         let samples = evidence.samples_of(node).into_iter().flatten();
         let findings = Vec::from_iter(
@@ -150,28 +153,53 @@ impl Builder<'_> {
         };
         let own_ns = tree[node].exclusive.sum().min(evidence.covered_ns(node) as f64).min(most_ns);
         let blocked_ns = time_of(|it| matches!(it, Finding::Blocked(_)));
-        let running_ns = time_of(|it| matches!(it, Finding::Running(_) | Finding::Counting));
+        let running_ns = time_of(|it| matches!(it, Finding::Running(_) | Finding::Counting(_)));
         let per_blocked = (own_ns / (blocked_ns + running_ns)).min(1.0);
         let per_running = (own_ns - per_blocked * blocked_ns) / running_ns;
-        let (mut divided_ns, mut counting_ns) = (0.0, 0.0);
-        for (finding, ns) in findings.iter().filter(|it| it.1 > 0.0 && own_ns > 0.0) {
-            let (links, ns) = match finding {
-                Finding::Running(links) => (Some(links), ns * per_running),
-                Finding::Blocked(links) => (Some(links), ns * per_blocked),
-                Finding::Counting => (None, ns * per_running),
+        let mut divided_ns = 0.0;
+        for (finding, ns) in findings.into_iter().filter(|it| it.1 > 0.0 && own_ns > 0.0) {
+            let is_blocked = matches!(finding, Finding::Blocked(_));
+            let ns = ns * if is_blocked { per_blocked } else { per_running };
+            match finding {
+                Finding::Running(links) | Finding::Blocked(links) => {
+                    self.add_sampled(top, &links, ns)
+                }
+                Finding::Counting(links) => self.in_counters.push((links, ns)),
                 Finding::Unknown | Finding::Irrelevant => continue,
-            };
-            match links {
-                Some(links) => self.add_sampled(top, links, ns),
-                None => counting_ns += ns,
             }
             divided_ns += ns;
         }
         self.divided_ns.insert(node, divided_ns);
-        counting_ns
     }
 
-    /// Adds the paths that are known to be real. Returns the time of counters.
+    /// Returns the cost of a thread's counters, and gives the rest of their time to their functions.
+    fn settle_counters(&mut self, root: &Root, top: NodeId) -> f64 {
+        let (profile, in_counters) = (self.profile, std::mem::take(&mut self.in_counters));
+        let label_of = |links: &[Link]| {
+            links.last().map(|link| match *link {
+                Link::Timed(node) => profile.tree.label(node),
+                Link::Counted(label) => label,
+            })
+        };
+        let mut sampled_ns = FxHashMap::<_, f64>::default();
+        for (links, ns) in &in_counters {
+            *sampled_ns.entry(label_of(links)).or_default() += ns;
+        }
+        let call_ns = counters::most_ns(&root.counted, profile.tight_counted_call_ps);
+        let mut cost_ns = 0.0;
+        for (links, ns) in in_counters.iter().filter(|it| it.1 > 0.0) {
+            let calls = label_of(links).and_then(|label| root.counted.get(&label));
+            let most_ns = call_ns * calls.map_or(0.0, |&it| it as f64);
+            let part = (most_ns / sampled_ns[&label_of(links)]).min(1.0);
+            cost_ns += part * ns;
+            if part < 1.0 {
+                self.add_sampled(top, links, (1.0 - part) * ns);
+            }
+        }
+        cost_ns
+    }
+
+    /// Adds the paths that are known to be real. Returns the cost of counters.
     fn add_known(&mut self, root: &Root, top: NodeId) -> f64 {
         let (tree, mut above) = (&self.profile.tree, vec![top]);
         for (node, depth) in tree.walk(root.node).skip(1) {
@@ -182,15 +210,15 @@ impl Builder<'_> {
                 above.push(path);
             }
         }
-        let (mut timed, mut counting_ns) = (Vec::new(), 0.0);
+        let mut timed = Vec::new();
         for (node, depth) in tree.walk(root.node) {
             timed.truncate(depth.saturating_sub(1));
             timed.extend((depth > 0).then_some(node));
             if self.profile.evidence.samples_of(node).is_some() {
-                counting_ns += self.divide(node, &timed, root, top);
+                self.divide(node, &timed, root, top);
             }
         }
-        counting_ns
+        self.settle_counters(root, top)
     }
 
     /// Gives the timed calls, and the time that no sample has divided, to real paths.
@@ -345,6 +373,7 @@ pub fn estimate(profile: &mut Profile, sampled: &Sampled) {
         placements: FxHashMap::default(),
         divided_ns: FxHashMap::default(),
         early_ns: vec![0.0; profile.tree.paths() + 1],
+        in_counters: Vec::new(),
     };
     let counted = profile.threads.values().flat_map(|root| root.counted.keys().copied()).collect();
     profile.threads.values().for_each(|root| builder.learn_edges(root, &counted));
@@ -370,10 +399,33 @@ pub fn estimate(profile: &mut Profile, sampled: &Sampled) {
     for (id, rows, overhead_ns) in results {
         if let Some(root) = profile.threads.get_mut(&id) {
             (root.estimated, root.overhead_ns) = (rows, overhead_ns);
-            // The first few calls of a function say nothing of its slowest, and probes distort them.
-            for &label in root.counted.keys() {
-                profile.latencies.by_label[label as usize] = Default::default();
-            }
         }
+    }
+    correct_latencies(profile);
+}
+
+/// Single calls are taken to have lost the same part of their time as the total of their function.
+fn correct_latencies(Profile { tree, threads, latencies, .. }: &mut Profile) {
+    let mut totals_ns = vec![[0.0; 2]; latencies.by_label.len()];
+    for root in threads.values() {
+        for (node, _) in tree.walk(root.node).skip(1) {
+            let [measured_ns, corrected_ns] = &mut totals_ns[tree.label(node) as usize];
+            *measured_ns += tree[node].inclusive.sum();
+            *corrected_ns +=
+                if root.estimated.is_empty() { tree[node].inclusive.sum() } else { 0.0 };
+        }
+        for row in root.estimated.iter().filter(|row| row.depth > 0) {
+            row.label.inspect(|&it| totals_ns[it as usize][1] += row.cell.inclusive.sum());
+        }
+    }
+    for (latency, [measured_ns, corrected_ns]) in latencies.by_label.iter_mut().zip(totals_ns) {
+        if measured_ns > 0.0 && corrected_ns != measured_ns {
+            latency.scale(corrected_ns / measured_ns);
+        }
+    }
+    // The first few calls of a function say nothing of its slowest, and probes distort them.
+    let estimated = threads.values().filter(|root| !root.estimated.is_empty());
+    for &label in estimated.flat_map(|root| root.counted.keys()) {
+        latencies.by_label[label as usize] = Default::default();
     }
 }
