@@ -143,3 +143,7 @@ def test_the_hooks_cost_moves_from_the_functions_to_a_row_of_its_own(python):
     assert alone / 3 < kept < elapsed - (hooked - alone) / 3
     assert moved - stalled > (hooked - alone) / 3
     assert moved >= 0.99 * (elapsed - kept)
+
+
+def test_the_time_of_the_interpreters_start_is_explained():
+    assert re.search(r"(?m)^Outside +\S+ \S+ \([\d.]+%\) in no traced call", profile("-c", "pass").stderr)

@@ -9,7 +9,7 @@ use rocsys_core::text::{printable, shortened};
 use super::{Counts, Summary, Totals, listed, spread_text, total};
 use crate::energy::TOO_SHORT;
 use crate::replay::Tallies;
-use crate::shares::Share;
+use crate::shares::{Share, percent};
 
 pub const ROWS: usize = 10;
 pub const NAME_WIDTH: usize = 72;
@@ -340,6 +340,19 @@ impl Summary {
         spread_text::write(output, "time", &functions, &duration)
     }
 
+    /// The part of the shares that no row has, if that is more than a reader would overlook.
+    fn outside_calls(&self) -> Option<String> {
+        let is_python = self.functions.iter().any(|it| it.category == "python");
+        let inside_ns = self.functions.iter().map(|it| it.kept()[0]).fold(0, u64::saturating_add);
+        let outside_ns = self.shares.whole.saturating_sub(inside_ns);
+        let share = percent(outside_ns as f64, self.shares.whole as f64);
+        let example = if is_python { "the interpreter" } else { "the process" };
+        (share >= 5.0 && (is_python || self.is_instrumented())).then(|| {
+            let time = duration(outside_ns);
+            format!("{time} ({share:.1}%) in no traced call, as when {example} starts and ends")
+        })
+    }
+
     /// What the tables of the terminal leave out of their shares.
     fn left_out(&self) -> impl Iterator<Item = String> {
         let of_calls = self.shares.left_out(duration).filter(|_| !self.is_only_sampled());
@@ -389,6 +402,7 @@ impl Display for Summary {
         if let Some(spots) = self.hot_spots.as_ref().filter(|_| !self.has_only_lines()) {
             writeln!(output, "Sampled   {}", spots.extent())?;
         }
+        self.outside_calls().iter().try_for_each(|line| writeln!(output, "Outside   {line}"))?;
         self.left_out().try_for_each(|line| writeln!(output, "Left out  {line}"))?;
         write!(output, "{}", self.devices)?;
         if self.is_instrumented() {
