@@ -145,5 +145,7 @@ def test_the_hooks_cost_moves_from_the_functions_to_a_row_of_its_own(python):
     assert moved >= 0.99 * (elapsed - kept)
 
 
-def test_the_time_of_the_interpreters_start_is_explained():
-    assert re.search(r"(?m)^Outside +\S+ \S+ \([\d.]+%\) in no traced call", profile("-c", "pass").stderr)
+def test_the_time_of_the_interpreters_start_is_explained(tmp_path):
+    (tmp_path / "empty.py").touch()
+    said = profile(tmp_path / "empty.py").stderr
+    assert re.search(r"(?m)^Outside +\S+ \S+ \([\d.]+%\) in no traced call", said)
