@@ -2,13 +2,14 @@
 
 usage: accuracy.py ROCSYS
 
-Root would hide the faults that matter, so it runs everything as `nobody`.
+Root would hide the faults that matter, so it runs rocsys as `nobody`.
 """
 
 import json
 import os
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -74,18 +75,23 @@ def main() -> None:
         os.chdir(scratch)
         run(["cc", "-O2", "-g", str(PROGRAMS / "self_timed.c"), "-o", "self_timed", "-lm"])
         os.environ.update(PATH=f"{scratch}:/usr/local/bin:/usr/bin:/bin", HOME=scratch)
+        native = [["./self_timed", scenario] for scenario in NATIVE]
         if os.geteuid() == 0:
+            compare("perf record as root", "", native, totals_of_perf)
+            os.remove("perf.data")
             os.chown(scratch, NOBODY, NOBODY)
             os.setgroups([])
             os.setgid(NOBODY)
             os.setuid(NOBODY)
-        native = [["./self_timed", scenario] for scenario in NATIVE]
         scripts = [["python3", "self_timed.py", scenario] for scenario in PYTHON]
         python = ["rocsys", "python", "--output-path", str(OUTPUT), "--"]
         compare("rocsys --", "5", native, lambda it: totals(sample(*it)))
         compare("rocsys instrument --", "5", native, lambda it: totals(instrument(*it)))
         compare("rocsys python --", "5", scripts, lambda it: totals([*python, *it[1:]]))
-        compare("perf record", "", native, totals_of_perf)
+        try:
+            compare("perf record", "", native, totals_of_perf)
+        except subprocess.CalledProcessError as error:
+            show("error of a share, perf record", "refused", "", " ".join(error.stderr.split()[:12]))
 
 
 if __name__ == "__main__":

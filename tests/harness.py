@@ -228,7 +228,10 @@ class Outputs:
         return [{k: v for k, v in keys.items() if k not in times} for keys in slices.values()]
 
     def listed(self, name):
-        """The entries of a list in `instrumentation/`."""
+        """The entries of a list in `instrumentation/`, which is made now if the run made none."""
+        if not list(self.directory.rglob("instrumentation")):
+            outputs = ["--trace", "off", "--profile", "off", "--html-output", "off"]
+            output_of(ROCSYS, "report", self.directory, "--function-lists", *outputs)
         return self.json(f"{name}.json")["rocprofsys"][name]["module_functions"]
 
     def query(self, *queries):

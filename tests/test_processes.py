@@ -43,10 +43,11 @@ def test_the_programs_own_symbols_win_over_those_of_well_known_libraries():
 
 
 def test_the_guest_exports_only_its_wrappers():
-    copy = 'cp "$(tr "\\0" "\\n" < /proc/$$/environ | grep -o "/proc/[0-9]*/fd/[0-9]*")" guest.so'
+    copy = 'cp "$(find /proc/$PPID/fd -lname "*rocsys-guest*")" guest.so'
     assert instrument("sh", "-c", copy).status == 0
     exported = output_of("nm", "--dynamic", "--defined-only", "--just-symbols", "guest.so")
     assert exported.split() == [
+        "__sysv_signal",
         "_dl_find_object",
         "clone",
         "execl",
@@ -59,12 +60,16 @@ def test_the_guest_exports_only_its_wrappers():
         "fexecve",
         "makecontext",
         "ompt_start_tool",
+        "prctl",
         "rocsys_guest_1",
         "rocsys_guest_attach",
         "rocsys_guest_gpu",
         "rocsys_guest_kokkos_1",
         "rocsys_guest_regions",
+        "sigaction",
         "sigaltstack",
+        "signal",
+        "syscall",
         "vfork",
     ]
     needed = [

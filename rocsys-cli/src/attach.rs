@@ -69,7 +69,8 @@ pub fn record(
 ) -> Result<(), Error> {
     settings.enabled.then_some(()).ok_or(Error::Disabled)?;
     let traces = settings.mode != Mode::Sampling;
-    let choice = traces.then(|| arguments.choice(settings)).transpose()?;
+    let mut choice = traces.then(|| arguments.choice(settings)).transpose()?;
+    choice.iter_mut().for_each(|it| it.selector.options.is_running = true);
     let mut held = Held::attach(&Attaching { pids: pids.into(), duration, traces }, settings)?;
     let progress = Progress::new(settings);
     let instrumentation = Instrumentation::plan(held.modules(), choice, settings, &progress)?;
@@ -82,11 +83,13 @@ pub fn record(
     }
     drop(progress);
     let names = record::output_names(held.name(), held.pid(), settings)?;
-    let lists =
-        traces.then(|| selection::create_lists(instrumentation, arguments, &names)).transpose()?;
+    let lists = traces
+        .then(|| selection::create_lists(instrumentation, arguments, &names, settings))
+        .transpose()?
+        .flatten();
     if arguments.simulate {
-        return lists
-            .map_or(Ok(()), |lists| selection::finish_lists(instrumentation, lists, settings));
+        let finish = |lists| selection::finish_lists(instrumentation, Some(lists), settings);
+        return lists.map_or(Ok(()), finish);
     }
 
     // A copy, since the collector lets go of pipes. The end of the input is no request.

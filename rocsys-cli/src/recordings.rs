@@ -158,7 +158,7 @@ pub fn settings_of_run(recording: &Recording, except: &[&str]) -> Settings {
 /// Those of the run that hold for a later report too.
 pub fn inherited_settings(recording: &Recording) -> Settings {
     // These say what to show of the run, and not how; someone who asks for a report wants it all.
-    const NOT_INHERITED: [&str; 12] = [
+    const NOT_INHERITED: [&str; 14] = [
         "config_file",
         "print_summary",
         "mode",
@@ -171,8 +171,12 @@ pub fn inherited_settings(recording: &Recording) -> Settings {
         "output_format",
         "html_output",
         "diff_output",
+        "function_lists",
+        "files_of_all_processes",
     ];
-    settings_of_run(recording, &NOT_INHERITED)
+    let mut settings = settings_of_run(recording, &NOT_INHERITED);
+    (settings.function_lists, settings.files_of_all_processes) = (false, true);
+    settings
 }
 
 /// The same, under those that are given now.

@@ -6,6 +6,8 @@ use std::time::Duration;
 use clap::Args;
 use rocsys_core::Settings;
 use rocsys_core::settings::OutputNames;
+use rocsys_record::Instrumentation;
+use rocsys_record::listing::Reports;
 use rocsys_report::{Profiles, Recording, Report, Window};
 
 use crate::job::merge::Order;
@@ -91,6 +93,24 @@ fn report(
     Ok(summary.errors.is_empty())
 }
 
+/// Writes the lists of the functions of a run, from the files that it loaded.
+fn list_functions(path: &Path, arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
+    let recording = Recording::open(path)?;
+    let settings =
+        flags.without_files().apply_quietly_over(recordings::inherited_settings(&recording))?;
+    if !settings.function_lists {
+        return Ok(());
+    }
+    let (names, modules) = (names_of(&recording, path, arguments, &settings), recording.modules());
+    let instrumentation = Instrumentation::recall(&modules, &settings);
+    for (path, reason) in instrumentation.obstacles() {
+        terminal::warn(format_args!("the lists lack {}, as {reason}", path.display()));
+    }
+    let lists = Reports::create(instrumentation, names.directory(), &[], false)?;
+    terminal::announce(&lists.finish(&Progress::new(&settings))?);
+    Ok(())
+}
+
 /// For a directory with several runs, that is the latest.
 fn show(arguments: &Arguments, window: Option<Window>, flags: &SettingFlags) -> Result<(), Error> {
     let mut paths = recordings::find(&arguments.path)?;
@@ -147,6 +167,9 @@ pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
         found => found?.into_iter().filter(|path| !results.contains(path)).collect::<Vec<_>>(),
     };
     rocsys_record::start_workers();
+    if let Some(first) = paths.first().filter(|it| Recording::open(it).is_ok()) {
+        list_functions(first, arguments, flags)?;
+    }
     let mut is_complete = true;
     if let members @ [_, ..] = &recordings::latest_job(&paths)[..]
         && !arguments.path.is_file()

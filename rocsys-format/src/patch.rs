@@ -101,6 +101,16 @@ impl OriginRow {
         self.packed & 1 != 0
     }
 
+    /// The address in the file that its start stands for.
+    pub const fn origin(self) -> u32 {
+        self.origin
+    }
+
+    /// Whether the code is reached by a `call` at its origin.
+    pub const fn is_in_call(self) -> bool {
+        self.packed & 2 != 0
+    }
+
     /// The same row for code that lies `distance` further on.
     pub const fn shifted(self, distance: u32) -> Self {
         Self { packed: self.packed + (distance << 2), origin: self.origin }
@@ -117,7 +127,7 @@ impl OriginRow {
             PROBE_CALL..PROBE_BYTES => (0, RED_ZONE + 8),
             _ => (inside - PROBE_BYTES, 0),
         };
-        let stack_offset = pushed + (row.packed >> 1 & 1) * 8;
+        let stack_offset = pushed + u32::from(row.is_in_call()) * 8;
         Some(Origin { address: row.origin.wrapping_add(advance), stack_offset })
     }
 }

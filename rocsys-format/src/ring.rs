@@ -10,7 +10,7 @@
 //! Every field is atomic and valid with any contents, since the program may overwrite it.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use crate::event::Event;
 
@@ -122,6 +122,39 @@ pub struct Control {
     pub untraced_children: AtomicU64,
     /// Guest, at exit: libraries that were loaded after the start, unknown to the collector.
     pub late_libraries: AtomicU64,
+    /// Guest: processes that ran on without being recorded, because of a trouble.
+    pub processes_abandoned: AtomicU64,
+    /// Collector, before the start: the holder's descriptors of the libraries that a new program
+    /// preloads, in that order. Each may be 0.
+    pub preloads: [AtomicU32; 3],
+    /// Both: what the loader's list calls the libraries of rocsys.
+    pub library_names: [LibraryName; 8],
+}
+
+/// The path of a library that was loaded through one of the holder's descriptors.
+#[derive(Default)]
+#[repr(C)]
+pub struct LibraryName {
+    /// 0 if this place is free.
+    pub descriptor: AtomicU32,
+    /// A C string.
+    pub path: [AtomicU8; LibraryName::BYTES],
+}
+
+impl LibraryName {
+    /// The room for the path.
+    pub const BYTES: usize = 32;
+    /// How the path starts once the holder has gone. No file can have such a name.
+    pub const GONE: &str = "/dev/null/rocsys-";
+
+    /// The rest of the room is cleared, and its last byte stays 0.
+    pub fn set(&self, path: &[u8]) {
+        let bytes = path.iter().copied().chain(core::iter::repeat(0));
+        self.path[..Self::BYTES - 1]
+            .iter()
+            .zip(bytes)
+            .for_each(|(it, byte)| it.store(byte, Relaxed));
+    }
 }
 
 /// A ring is `CLAIMED` (or blank) while a guest thread sets it up, then `ACTIVE` until the
@@ -196,6 +229,8 @@ pub struct Ring {
     pub previous: AtomicU64,
     /// Guest: when this thread ended its process, in nanoseconds of `CLOCK_MONOTONIC`; or 0.
     pub exit_ns: AtomicU64,
+    /// Guest: the same for when it ended the recording of its process, which ran on.
+    pub abandoned_ns: AtomicU64,
     /// Collector: one more than the index of the log of orders for this thread's image; or 0.
     pub log: AtomicU64,
     /// What stubs use of a function that is only counted.
@@ -368,6 +403,7 @@ impl Ring {
     pub fn recycle(&self, counts: usize) {
         self.counts.calls.iter().take(counts).for_each(|calls| calls.store(0, Relaxed));
         self.exit_ns.store(0, Relaxed);
+        self.abandoned_ns.store(0, Relaxed);
         self.producer.head.store(0, Relaxed);
         self.producer.negated_limit.store(0, Relaxed);
         self.consumer.tail.store(0, Relaxed);

@@ -61,6 +61,12 @@ pub mod trouble {
     pub const HAS_FALLEN_BACK: u32 = 1 << 11;
     /// Not a trouble: rocprofiler-sdk has the counters.
     pub const HAS_GPU_COUNTERS: u32 = 1 << 12;
+    /// A process has set up a seccomp filter that forbids the guest's system calls.
+    pub const SECCOMP: u32 = 1 << 13;
+    /// A process has turned off the TSC.
+    pub const NO_TSC: u32 = 1 << 14;
+    /// A process had to wait for a collector that was stopped.
+    pub const COLLECTOR_STOPPED: u32 = 1 << 15;
 }
 
 /// A name that the collector puts together. It is interned like a text, with this [`CATEGORY`].

@@ -52,14 +52,14 @@ unsafe fn count_first([bytes, ..]: Arguments) -> Option<usize> {
     count(bytes)
 }
 
-unsafe fn count_second([_, bytes, _]: Arguments) -> Option<usize> {
+unsafe fn count_second([_, bytes, ..]: Arguments) -> Option<usize> {
     count(bytes)
 }
 
-unsafe fn count_third([.., bytes]: Arguments) -> Option<usize> {
+unsafe fn count_third([_, _, bytes, _]: Arguments) -> Option<usize> {
     count(bytes)
 }
 
-unsafe fn count_product([items, bytes, _]: Arguments) -> Option<usize> {
+unsafe fn count_product([items, bytes, ..]: Arguments) -> Option<usize> {
     count(items.checked_mul(bytes).unwrap_or(0))
 }

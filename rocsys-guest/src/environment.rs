@@ -99,6 +99,12 @@ pub unsafe fn restore(entries: *mut *const c_char) -> Option<(Descriptor, Descri
     let [Some((ours, descriptors)), users, preload] = found else { return None };
     // SAFETY: as above.
     let entries = unsafe { slice::from_raw_parts_mut(entries, count(entries)) };
+    // `/proc/PID/environ` shows the strings themselves, whose paths would mislead another reader.
+    let added = [
+        Some((entries[ours], DESCRIPTORS_VARIABLE.len() + 1 + descriptors.len())),
+        users.map(|(index, _)| (entries[index], PRELOAD_VARIABLE.len() + 1)),
+        preload.map(|(index, value)| (entries[index], PRELOAD.len() + 1 + value.len())),
+    ];
     let mut kept = 0;
     for index in 0..entries.len() {
         let entry = core::mem::replace(&mut entries[index], ptr::null());
@@ -123,5 +129,74 @@ pub unsafe fn restore(entries: *mut *const c_char) -> Option<(Descriptor, Descri
     let mut descriptors = numbers.map_while(|number| number.parse().ok().map(Descriptor));
     let pair = descriptors.next().zip(descriptors.next());
     descriptors.for_each(drop);
+    for (entry, len) in added.into_iter().flatten() {
+        // SAFETY: the kernel has put the strings on the stack, and nothing refers to these parts.
+        unsafe { entry.cast_mut().write_bytes(0, len) };
+    }
     pair
+}
+
+#[cfg(test)]
+mod tests {
+    extern crate std;
+
+    use std::ffi::CString;
+    use std::string::String;
+    use std::vec;
+    use std::vec::Vec;
+
+    use super::*;
+
+    fn pointers(texts: &[*mut c_char]) -> Vec<*const c_char> {
+        texts.iter().map(|it| it.cast_const()).chain([ptr::null()]).collect()
+    }
+
+    /// # Safety
+    /// As for [`Environment::new`].
+    unsafe fn texts(entries: *const *const c_char) -> Vec<String> {
+        // SAFETY: passed on to the caller.
+        let text = |&it| unsafe { CStr::from_ptr(it) }.to_str().unwrap().into();
+        // SAFETY: as above.
+        unsafe { Environment::new(entries) }.entries().iter().map(text).collect()
+    }
+
+    /// The environment as the new program gets it, as it sees it, and what is left of the additions.
+    fn through_exec(own: &[&str]) -> (Vec<String>, Vec<String>, String) {
+        let own = Vec::from_iter(own.iter().map(|&it| CString::new(it).unwrap().into_raw()));
+        let own = pointers(&own);
+        // SAFETY: these are C strings that are never freed, and the descriptors are not open.
+        unsafe {
+            let environment = Environment::new(own.as_ptr());
+            let mut room = vec![0; environment.room_to_extend(b"libasan.so")];
+            let descriptors = [1 << 20, 1 << 21, 1 << 22].into_iter();
+            let entries = environment.extended(&mut room, b"libasan.so", descriptors).unwrap();
+            let given = texts(entries);
+            let (socket, memory) = restore(entries.cast_mut()).unwrap();
+            assert_eq!([socket.0, memory.0], [1 << 20, 1 << 21]);
+            let seen = texts(entries);
+            let rest = room[own.len() + 2..].iter().flat_map(|word| word.to_ne_bytes());
+            (given, seen, rest.filter(|&byte| byte != 0).map(char::from).collect())
+        }
+    }
+
+    #[test]
+    fn a_program_sees_only_its_own_variables_and_nothing_else_stays_in_memory() {
+        let (given, seen, rest) = through_exec(&["A=1"]);
+        assert_eq!(given[1], "LD_PRELOAD=libasan.so:/proc/self/fd/../fd/4194304:");
+        assert_eq!((&seen[..], &*rest), (&["A=1".into()][..], ""));
+
+        let own = ["LD_PRELOAD=mine.so", "B=2"];
+        let (given, seen, rest) = through_exec(&own);
+        assert_eq!(given[0], "LD_PRELOAD=libasan.so:mine.so:/proc/self/fd/../fd/4194304:");
+        assert_eq!((seen, &*rest), (own.map(String::from).into(), own[0]));
+    }
+
+    #[test]
+    fn of_several_values_the_last_counts() {
+        let entries = [c"A=1", c"AB=2", c"A=3"].map(|it| it.as_ptr().cast_mut());
+        let entries = pointers(&entries);
+        // SAFETY: these are C strings.
+        let environment = unsafe { Environment::new(entries.as_ptr()) };
+        assert_eq!([environment.find("A"), environment.find("B")], [Some((2, &b"3"[..])), None]);
+    }
 }

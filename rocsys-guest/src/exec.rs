@@ -9,6 +9,7 @@ use core::fmt::Write;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_format::handshake::{DESCRIPTORS_VARIABLE, Message, socket_name};
+use rocsys_format::runtimes::trouble;
 
 use crate::environment::Environment;
 use crate::process::{self, Process};
@@ -89,6 +90,9 @@ unsafe fn with_guest(
         _ => run_preloaded(process, &socket, order, environment, run),
     });
     let result = result.unwrap_or_else(|error| {
+        if error == sys::ETIMEDOUT {
+            process::report_abandoned(process.control, trouble::COLLECTOR_STOPPED);
+        }
         let _ = socket.send(&Message::Reply(-error.0).encode());
         socket.set_inherited(false);
         run(variables)

@@ -54,6 +54,8 @@ pub unsafe fn stubs(socket: &Descriptor, address: usize, size: usize, lasts: boo
         x86_64::copy_routine(&mut header.routine);
         if lasts {
             unwind::add_region(header);
+        } else {
+            unwind::add_transient_region(header);
         }
         Ok(sys::protect(address, size, READ | EXECUTE).map(|()| 0))
     }

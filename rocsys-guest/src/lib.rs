@@ -19,10 +19,12 @@ mod api;
 mod conversation;
 mod environment;
 mod exec;
+mod faults;
 mod fork;
 mod install;
 #[cfg(not(guest_image))]
 mod kokkos_tool;
+mod library_names;
 mod loader;
 mod measure;
 mod module;
@@ -31,12 +33,15 @@ mod process;
 mod record;
 mod room;
 mod runtimes;
+mod sandbox;
+mod seccomp;
 mod start;
 mod sys;
 mod thread;
 #[cfg(not(guest_image))]
 mod timer;
 mod unwind;
+mod watchdog;
 mod wrap;
 mod x86_64;
 

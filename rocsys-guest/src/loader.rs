@@ -13,7 +13,7 @@ use rocsys_format::handshake::{Message, socket_name};
 use crate::process::{self, Process};
 use crate::record::Writer;
 use crate::sys::{Descriptor, Errno};
-use crate::{conversation, install, runtimes, wrap, x86_64};
+use crate::{conversation, install, library_names, runtimes, unwind, wrap, x86_64};
 
 const RT_CONSISTENT: c_int = 0;
 
@@ -30,9 +30,16 @@ struct Debug {
 #[repr(C)]
 struct Link {
     bias: u64,
-    name: *const c_char,
+    name: AtomicPtr<c_char>,
     dynamic: u64,
     next: *const Link,
+}
+
+impl Link {
+    fn name(&self) -> &[u8] {
+        // SAFETY: the loader gives each library a C string.
+        unsafe { CStr::from_ptr(self.name.load(Relaxed)) }.to_bytes()
+    }
 }
 
 static DEBUG: AtomicPtr<Debug> = AtomicPtr::new(ptr::null_mut());
@@ -45,6 +52,24 @@ unsafe fn links(debug: &Debug) -> impl Iterator<Item = &Link> {
     // SAFETY: passed on to the caller.
     let link = |pointer: *const Link| unsafe { pointer.as_ref() };
     iter::successors(link(debug.first), move |before| link(before.next))
+}
+
+/// rocsys's libraries are never closed, so the loader does not free their names.
+fn rename<'a>(process: &Process, links: impl Iterator<Item = &'a Link>) {
+    let mut new_name = library_names::renamer(process);
+    for link in links {
+        new_name(link.name()).inspect(|name| link.name.store(name.cast_mut(), Relaxed));
+    }
+}
+
+/// For those that are loaded already.
+pub fn rename_own_libraries(process: &Process) -> Option<()> {
+    // SAFETY: that is the variable's type, and the list is locked.
+    unsafe {
+        let debug = wrap::libc_function::<*mut Debug>(c"_r_debug", x86_64::FIRST_GLIBC)?;
+        conversation::while_list_is_locked(&mut || rename(process, links(&*debug)));
+    }
+    Some(())
 }
 
 /// If this fails, later libraries are only counted. Returns what [`install::hook`] does.
@@ -70,6 +95,9 @@ extern "C" fn list_changes() {
     let count = all().count();
     let known = KNOWN.swap(count, Relaxed);
     let thread = x86_64::current_thread();
+    if count < known {
+        unwind::forget_transient_regions(|bias| all().any(|link| link.bias == bias));
+    }
     if count <= known
         || thread.meter.is_opening()
         || thread.is_borrowed(process)
@@ -79,7 +107,9 @@ extern "C" fn list_changes() {
     }
     runtimes::wrap_modules(process, known);
     let start_ns = process.monotonic_ns();
-    if offer(process, all().skip(known)).is_ok() {
+    let offered = offer(process, all().skip(known));
+    rename(process, all().skip(known));
+    if process.abandon_if_held_up(offered).is_ok() {
         process.initial_modules.fetch_add((count - known) as u64, Relaxed);
     }
     process.control.stalled_ns.fetch_add(process.monotonic_ns().wrapping_sub(start_ns), Relaxed);
@@ -92,9 +122,8 @@ fn offer<'a>(process: &Process, mut links: impl Iterator<Item = &'a Link>) -> Re
         &Message::Opened { token: process.token, image: process.identity.image.into() }.encode(),
     )?;
     links.try_for_each(|link| {
-        // SAFETY: the loader gives each library a C string.
-        let name = unsafe { CStr::from_ptr(link.name) }.to_bytes();
-        conversation::announce(&socket, link.bias, link.dynamic.wrapping_sub(link.bias), name)
+        let dynamic = link.dynamic.wrapping_sub(link.bias);
+        conversation::announce(&socket, link.bias, dynamic, link.name())
     })?;
     conversation::obey(&socket).map(drop)
 }

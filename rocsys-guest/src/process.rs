@@ -7,6 +7,7 @@ use core::{ptr, slice};
 use rocsys_format::event::Tag;
 use rocsys_format::names::Names;
 use rocsys_format::ring::{Control, Identity, PAGE};
+use rocsys_format::runtimes::trouble;
 
 use crate::measure::Meter;
 use crate::orders::Cursor;
@@ -119,6 +120,11 @@ pub fn is_running() -> bool {
     TRACING.running.load(Relaxed) != 0
 }
 
+pub fn report_abandoned(control: &Control, cause: u32) {
+    control.troubles.fetch_or(cause, Relaxed);
+    control.processes_abandoned.fetch_add(1, Relaxed);
+}
+
 /// Must succeed before anything is patched.
 pub fn keep_children_out() -> Result<(), Errno> {
     // SAFETY: the switches fill the page, and zero means off.
@@ -190,6 +196,23 @@ impl Process {
             TRACING.tracing.store(0, SeqCst);
             TRACING.running.store(0, SeqCst);
         }
+    }
+
+    /// Ends the recording of this process for good, because of a [`trouble`].
+    pub fn abandon(&self, cause: u32) {
+        if let Some(ring) = x86_64::current_thread().claim_ring(self) {
+            ring.abandoned_ns.store(self.monotonic_ns(), Relaxed);
+        }
+        self.stop_tracing();
+        report_abandoned(self.control, cause);
+    }
+
+    /// For the result of a conversation with the collector.
+    pub fn abandon_if_held_up<T>(&self, result: Result<T, Errno>) -> Result<T, Errno> {
+        if matches!(result, Err(sys::ETIMEDOUT)) {
+            self.abandon(trouble::COLLECTOR_STOPPED);
+        }
+        result
     }
 
     pub fn set_running(&self, is_on: bool) {

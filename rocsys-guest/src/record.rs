@@ -8,11 +8,13 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use rocsys_format::event::{Event, Kind, Note, Tag};
 use rocsys_format::ring::{BATCH, CAPACITY, Ring};
+use rocsys_format::runtimes::trouble;
 
 use crate::measure::Caller;
 use crate::process::{self, Process};
 use crate::sys::{self, SignalsBlocked};
 use crate::thread::Thread;
+use crate::watchdog::Watchdog;
 use crate::{orders, x86_64};
 
 /// How often a waiting thread checks that the collector is still there.
@@ -172,13 +174,17 @@ fn wait_for_room(process: &Process, ring: &Ring) -> bool {
     if !is_full() {
         return true;
     }
-    let start = process.monotonic_ns();
+    let (start, mut watchdog) = (process.monotonic_ns(), Watchdog::default());
     loop {
         ring.producer_waiting().store(1, SeqCst);
         if !is_full() {
             break;
         }
         if process.collector_is_gone() {
+            return false;
+        }
+        if watchdog.has_expired(process.collector_pid) {
+            process.abandon(trouble::COLLECTOR_STOPPED);
             return false;
         }
         sys::futex_wait(ring.producer_waiting(), 1, PATIENCE_NS);

@@ -10,13 +10,14 @@ use rocsys_format::causal::VISIT_SYMBOL;
 use rocsys_format::event::Tag;
 use rocsys_format::handshake::{Message, socket_name};
 use rocsys_format::ring::{Control, PAGE};
-use rocsys_format::runtimes::wanted;
+use rocsys_format::runtimes::{trouble, wanted};
 
 use crate::measure::{self, Meter};
 use crate::process::{self, Process, Role, Session};
 use crate::sys::{self, Descriptor, Errno};
 use crate::{
-    conversation, environment, exec, fork, loader, record, runtimes, thread, unwind, wrap, x86_64,
+    conversation, environment, exec, faults, fork, loader, record, runtimes, thread, unwind, wrap,
+    x86_64,
 };
 
 #[cfg(guest_image)]
@@ -107,7 +108,11 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
     x86_64::locate_rseq();
     let initial_modules = conversation::loads_so_far();
     process::keep_children_out()?;
-    let Message::Start { image, is_muted, stack_top } = conversation::converse(socket)? else {
+    let order = conversation::converse(socket);
+    if matches!(order, Err(sys::ETIMEDOUT)) {
+        process::report_abandoned(control, trouble::COLLECTOR_STOPPED);
+    }
+    let Message::Start { image, is_muted, stack_top } = order? else {
         return Err(sys::EPIPE);
     };
     let use_tsc = control.use_tsc.load(Relaxed) != 0;
@@ -145,7 +150,10 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
     let process = Process::new(session, image as u32, role, initial_modules);
     process.new_threads_are_muted.store(is_muted, Relaxed);
     let process = process.start_tracing().ok_or(sys::ENOMEM)?;
-    if arrival != Arrival::Attached {
+    loader::rename_own_libraries(process);
+    if arrival == Arrival::Attached {
+        faults::adopt_handlers();
+    } else {
         runtimes::wrap_modules(process, 0);
         x86_64::current_thread().claim_ring(process);
         process.wake_collector();

@@ -5,6 +5,10 @@ use core::fmt::{self, Write};
 use core::ptr;
 use core::sync::atomic::AtomicU32;
 
+use rocsys_format::ring::PAGE;
+
+use crate::record::PATIENCE_NS;
+use crate::watchdog::Watchdog;
 use crate::x86_64::{number, syscall};
 
 pub const READ: usize = 1;
@@ -27,12 +31,17 @@ const SIG_BLOCK: usize = 0;
 const SIG_SETMASK: usize = 2;
 const RLIMIT_STACK: usize = 3;
 const CLOCK_MONOTONIC: usize = 1;
+const SOL_SOCKET: usize = 1;
 const ENOENT: Errno = Errno(2);
 const EINTR: Errno = Errno(4);
+const EAGAIN: Errno = Errno(11);
+const EFAULT: Errno = Errno(14);
 pub const ENOMEM: Errno = Errno(12);
 pub const E2BIG: Errno = Errno(7);
 pub const EBUSY: Errno = Errno(16);
 pub const EPIPE: Errno = Errno(32);
+/// The collector is stopped.
+pub const ETIMEDOUT: Errno = Errno(110);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Errno(pub i64);
@@ -126,6 +135,46 @@ pub fn is_alive(pid: u32) -> bool {
     call_with_path(number::ACCESS, format_args!("/proc/{pid}/exe"), 0) != Err(ENOENT)
 }
 
+/// The start of `/proc/PID/stat`, or nothing.
+pub fn read_stat(pid: u32, room: &mut [u8]) -> &[u8] {
+    const CLOSED_BY_EXEC: usize = 0x8_0000;
+    let file = call_with_path(number::OPEN, format_args!("/proc/{pid}/stat"), CLOSED_BY_EXEC);
+    // SAFETY: the room has that size.
+    let read = |file: Descriptor| unsafe {
+        call(number::READ, [file.0, room.as_mut_ptr() as usize, room.len()])
+    };
+    let len = file.map(Descriptor).and_then(read).unwrap_or(0);
+    &room[..len]
+}
+
+/// Whether all these bytes can be read.
+pub fn is_mapped(address: usize, len: usize) -> bool {
+    const NO_SUCH_REQUEST: usize = 99;
+    // SAFETY: the kernel reads the set, and then finds the request wrong.
+    let can_read = |page| unsafe { call(number::RT_SIGPROCMASK, [NO_SUCH_REQUEST, page, 0, 8]) };
+    let pages = |end| (address & !(PAGE - 1)..end).step_by(PAGE);
+    let is_readable = |page| page != 0 && can_read(page) != Err(EFAULT);
+    address != 0 && address.checked_add(len).is_some_and(|end| pages(end).all(is_readable))
+}
+
+/// Changes the function that handles a signal, and keeps its flags and mask.
+///
+/// # Safety
+/// `change` must give a handler for the same flags.
+pub unsafe fn replace_handler(signal: i32, change: impl FnOnce(usize) -> usize) {
+    let mut action = [0_usize; 4];
+    let (signal, place) = (signal as usize, action.as_mut_ptr());
+    // SAFETY: the array has the layout of the kernel's `struct sigaction`, handler first.
+    unsafe {
+        if call(number::RT_SIGACTION, [signal, 0, place as usize, 8]).is_ok() {
+            let before = place.replace(change(*place));
+            if before != *place {
+                let _ = call(number::RT_SIGACTION, [signal, place as usize, 0, 8]);
+            }
+        }
+    }
+}
+
 /// False too if the pointer is not valid.
 pub fn is_executable(path: *const c_char) -> bool {
     const X_OK: usize = 1;
@@ -194,22 +243,36 @@ impl Descriptor {
     pub fn connect<const N: usize>(name: &[u8; N], pid: u32) -> Result<Self, Errno> {
         const AF_UNIX: usize = 1;
         const STREAM_CLOSED_BY_EXEC: usize = 0x8_0001;
-        const SOL_SOCKET: usize = 1;
-        const SO_PEERCRED: usize = 17;
+        const TIMEOUTS: [usize; 2] = [20, 21];
         #[repr(C, packed)]
         struct Address<const N: usize>(u16, u8, [u8; N]);
-        let (address, mut peer, mut peer_bytes) =
-            (Address(AF_UNIX as u16, 0, *name), [0_u32; 3], 12_u32);
-        // SAFETY: these have the layouts of `struct sockaddr_un` and `struct ucred`, and their sizes.
+        let (address, patience) = (Address(AF_UNIX as u16, 0, *name), [0, PATIENCE_NS / 1000]);
+        let mut watchdog = Watchdog::default();
+        // SAFETY: these have the layouts of `struct sockaddr_un` and `struct timeval`, and their sizes.
         unsafe {
             let socket = Self(call(number::SOCKET, [AF_UNIX, STREAM_CLOSED_BY_EXEC])?);
             let to = [socket.0, ptr::from_ref(&address) as usize, size_of_val(&address)];
-            while call(number::CONNECT, to) == Err(EINTR) {}
-            let (value, length) =
-                (peer.as_mut_ptr() as usize, ptr::from_mut(&mut peer_bytes) as usize);
-            call(number::GETSOCKOPT, [socket.0, SOL_SOCKET, SO_PEERCRED, value, length])?;
-            if peer[0] == pid { Ok(socket) } else { Err(EPIPE) }
+            for option in TIMEOUTS {
+                let (value, size) = (patience.as_ptr() as usize, size_of_val(&patience));
+                call(number::SETSOCKOPT, [socket.0, SOL_SOCKET, option, value, size])?;
+            }
+            while matches!(call(number::CONNECT, to), Err(EINTR | EAGAIN)) {
+                if watchdog.has_expired(pid) {
+                    return Err(ETIMEDOUT);
+                }
+            }
+            if socket.peer()? == pid { Ok(socket) } else { Err(EPIPE) }
         }
+    }
+
+    /// The process at the other end of a socket.
+    fn peer(&self) -> Result<u32, Errno> {
+        const SO_PEERCRED: usize = 17;
+        let (mut peer, mut peer_bytes) = ([0_u32; 3], 12_u32);
+        let (value, length) = (peer.as_mut_ptr() as usize, ptr::from_mut(&mut peer_bytes) as usize);
+        // SAFETY: the array has the layout of `struct ucred`, and that size.
+        unsafe { call(number::GETSOCKOPT, [self.0, SOL_SOCKET, SO_PEERCRED, value, length]) }?;
+        Ok(peer[0])
     }
 
     /// Opens what another process has open as `descriptor`.
@@ -227,13 +290,14 @@ impl Descriptor {
     }
 
     fn transfer(&self, number: usize, flags: usize, at: usize, len: usize) -> Result<(), Errno> {
-        let mut done = 0;
+        let (mut done, mut watchdog) = (0, Watchdog::default());
         while done < len {
             // SAFETY: both callers pass a slice that suits the direction.
             match unsafe { call(number, [self.0, at + done, len - done, flags]) } {
                 Ok(0) => return Err(EPIPE),
                 Ok(count) => done += count,
-                Err(EINTR) => {}
+                Err(EINTR | EAGAIN) if watchdog.has_expired(self.peer()?) => return Err(ETIMEDOUT),
+                Err(EINTR | EAGAIN) => {}
                 Err(error) => return Err(error),
             }
         }

@@ -11,6 +11,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_format::event::{Kind, STACK_UNIT, Tag};
 
+use crate::faults::{self, Action};
+use crate::sandbox::{note_prctl, note_system_call};
 use crate::sys::{self, ClockFunction, SignalsBlocked, Stack};
 use crate::{exec, process, record, unwind, x86_64};
 
@@ -48,9 +50,9 @@ impl Real {
     }
 }
 
-pub type Arguments = [usize; 3];
+pub type Arguments = [usize; 4];
 
-/// Each note gets the wrapped function's first three arguments, and may name another function to run.
+/// Each note gets the wrapped function's first four arguments, and may name another function to run.
 macro_rules! wrappers {
     ($($name:ident => $note:ident,)*) => {
         $(
@@ -59,9 +61,9 @@ macro_rules! wrappers {
 
                 pub static REAL: Real = Real::new(concat!(stringify!($name), "\0"));
 
-                extern "C" fn hook(first: usize, second: usize, third: usize) -> usize {
+                extern "C" fn hook(a: usize, b: usize, c: usize, d: usize) -> usize {
                     // SAFETY: each note is paired with functions whose arguments it expects.
-                    unsafe { $note([first, second, third]) }.unwrap_or_else(|| REAL.address())
+                    unsafe { $note([a, b, c, d]) }.unwrap_or_else(|| REAL.address())
                 }
 
                 crate::x86_64::wrapper!($name, hook);
@@ -90,6 +92,36 @@ wrappers! {
     execvpe => note_exec,
     fexecve => note_fexecve,
     _dl_find_object => answer_for_stub,
+    prctl => note_prctl,
+    syscall => note_system_call,
+    sigaction => divert_sigaction,
+    signal => divert_signal,
+    __sysv_signal => divert_sysv_signal,
+}
+
+unsafe fn divert_sigaction([signal, ..]: Arguments) -> Option<usize> {
+    unsafe extern "C" fn set(signal: i32, new: *const Action, old: *mut Action) -> i32 {
+        // SAFETY: these are its caller's arguments.
+        unsafe { faults::set_action(sigaction::REAL.address(), signal, new, old) }
+    }
+    faults::concerns(signal).then_some(set as *const () as usize)
+}
+
+unsafe fn divert_signal([signal, ..]: Arguments) -> Option<usize> {
+    extern "C" fn set(signal: i32, handler: usize) -> usize {
+        // SAFETY: it is such a function.
+        unsafe { faults::set_handler(signal::REAL.address(), signal, handler) }
+    }
+    faults::concerns(signal).then_some(set as *const () as usize)
+}
+
+/// That is what `signal` is called in programs that are built as strict C.
+unsafe fn divert_sysv_signal([signal, ..]: Arguments) -> Option<usize> {
+    extern "C" fn set(signal: i32, handler: usize) -> usize {
+        // SAFETY: it is such a function.
+        unsafe { faults::set_handler(__sysv_signal::REAL.address(), signal, handler) }
+    }
+    faults::concerns(signal).then_some(set as *const () as usize)
 }
 
 fn note_stack(kind: Kind, stack: &Stack) {
@@ -115,7 +147,7 @@ unsafe fn note_signal_stack([new, ..]: Arguments) -> Option<usize> {
         note_stack(Kind::SignalStack, &sys::signal_stack());
         result
     }
-    (new != 0).then_some(change as *const () as usize)
+    (new != 0 && process::traced().is_some()).then_some(change as *const () as usize)
 }
 
 unsafe fn note_vfork(_: Arguments) -> Option<usize> {
@@ -123,7 +155,7 @@ unsafe fn note_vfork(_: Arguments) -> Option<usize> {
     None
 }
 
-unsafe fn note_clone([_, _, flags]: Arguments) -> Option<usize> {
+unsafe fn note_clone([_, _, flags, _]: Arguments) -> Option<usize> {
     const CLONE_VM: usize = 0x100;
     const CLONE_VFORK: usize = 0x4000;
     const CLONE_THREAD: usize = 0x1_0000;

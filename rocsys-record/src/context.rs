@@ -3,38 +3,18 @@
 use std::collections::BTreeMap;
 use std::{env, fs};
 
+use rocsys_core::Settings;
 use rocsys_format::recording::Pair;
 
-use crate::procfs;
+use crate::{procfs, secrets};
 
-const SECRET_WORDS: [&str; 11] = [
-    "TOKEN",
-    "SECRET",
-    "PASS",
-    "KEY",
-    "CREDENTIAL",
-    "AUTH",
-    "COOKIE",
-    "PRIVATE",
-    "JWT",
-    "SIGNATURE",
-    "_PWD",
-];
-const MASK: &str = "***";
-
-fn masked(name: &str, value: &str) -> String {
-    let name = name.to_ascii_uppercase();
-    let has_login =
-        |url: &str| url.split('/').next().is_some_and(|authority| authority.contains('@'));
-    let is_secret = SECRET_WORDS.iter().any(|word| name.contains(word))
-        || value.split("://").skip(1).any(has_login);
-    if is_secret { MASK } else { value }.to_owned()
-}
-
-/// The environment, without values that look like secrets: recordings get passed around. It is
-/// this process's, unless another is named.
-pub fn environment(pid: Option<u32>) -> Vec<Pair> {
-    let pair = |(key, value): (&str, &str)| Pair { key: key.into(), value: masked(key, value) };
+/// The environment, with only the values that are safe to pass around. It is this process's, unless
+/// another is named.
+pub fn environment(pid: Option<u32>, settings: &Settings) -> Vec<Pair> {
+    let pair = |(key, value): (&str, &str)| Pair {
+        key: key.into(),
+        value: secrets::recorded_value(key, value, &settings.recorded_variables.0),
+    };
     match pid.map(|pid| procfs::text(format!("/proc/{pid}/environ")).unwrap_or_default()) {
         Some(text) => {
             text.split('\0').filter_map(|entry| entry.split_once('=')).map(pair).collect()
@@ -98,18 +78,4 @@ pub fn info() -> BTreeMap<String, String> {
     .into_iter()
     .filter_map(|(name, value)| Some((name.to_owned(), value?)))
     .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn secrets_are_masked_by_name_and_inside_urls() {
-        assert_eq!(masked("my_api_key", "x"), MASK);
-        assert_eq!(masked("MYSQL_PWD", "x"), MASK);
-        assert_eq!(masked("https_proxy", "http://me:word@proxy.example:80/"), MASK);
-        assert_eq!(masked("PWD", "/home/a@b"), "/home/a@b");
-        assert_eq!(masked("SITE", "https://example.org/@me"), "https://example.org/@me");
-    }
 }

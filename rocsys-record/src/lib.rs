@@ -26,6 +26,7 @@ mod program;
 mod python;
 mod runtimes;
 mod sample;
+mod secrets;
 mod serve;
 mod sys;
 mod thread_numbers;
@@ -38,6 +39,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use attach::Attaching;
 pub use causal::Findings;
+#[cfg(feature = "fuzzing")]
+pub use collect::fuzzing::drain_as_ring;
 pub use collect::{Collector, Outcome, Output, Retention};
 pub use instrument::{Choice, Instrumentation, LoadedModule, Module, Rewriting, find_input};
 pub use launch::{Farewell, Held, Series, exit_like};

@@ -126,6 +126,20 @@ fn unfinished(control: &Control) -> Vec<String> {
 pub fn troubles(memory: &Memory) -> impl Iterator<Item = String> {
     let notes = [
         (
+            trouble::SECCOMP,
+            "a process set up a seccomp filter that forbids rocsys's system calls, so its later calls were not \
+             recorded; turn the program's sandbox off to trace them",
+        ),
+        (
+            trouble::NO_TSC,
+            "a process turned off the time-stamp counter with PR_SET_TSC, so its later calls were not recorded",
+        ),
+        (
+            trouble::COLLECTOR_STOPPED,
+            "rocsys was stopped while a process waited for it, so that process went on and its later calls were \
+             not recorded",
+        ),
+        (
             trouble::UNKNOWN_MPI,
             "the MPI library has neither Open MPI's ABI nor MPICH's, so its calls are timed but have no \
              bytes, peers or flows",

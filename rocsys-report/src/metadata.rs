@@ -11,7 +11,7 @@ use rocsys_format::fact::Deed;
 use rocsys_format::recording::Process;
 use serde_json::{Map, Value, json};
 
-use crate::profile::File;
+use crate::profile::{File, Omitted};
 use crate::replay::{Lineage, Profile};
 use crate::{Error, output};
 
@@ -66,7 +66,7 @@ fn setting(setting: &Setting, settings: &Settings) -> (String, Value) {
 /// One file for each process that has a profile of calls. The memory map and the environment are
 /// known only of the first.
 pub fn write_all(
-    first: &Process,
+    (first, omitted): (&Process, &Omitted),
     profile: &Profile,
     profiles: &[File],
     settings: &Settings,
@@ -104,7 +104,7 @@ pub fn write_all(
     programs
         .processes
         .par_iter()
-        .filter(|it| !programs.shown_of(it).is_empty())
+        .filter(|it| !programs.shown_of(it).is_empty() && !omitted.has(it.pid))
         .map(write_one)
         .collect()
 }

@@ -243,7 +243,7 @@ impl Pass {
             self.damage.is_none() && !self.tally.losses.contains_key("calls-not-written");
         let end_ns = self.end.as_ref().map(|end| end.end_ns).or(self.snapshot_ns);
         self.replay.finish(end_ns.filter(|_| is_whole).unwrap_or(0));
-        self.replay.estimate(&self.sampled);
+        self.replay.estimate(&self.sampled, &self.recording.process.modules);
     }
 
     /// The timeline with all but its notices, unless there is none.

@@ -41,6 +41,18 @@ impl Recording {
         &self.process
     }
 
+    /// Every executable and library of the run. That takes a reading of the whole recording.
+    pub fn modules(self) -> Vec<recording::Module> {
+        let mut modules = self.process.modules.clone();
+        self.for_each(|record| {
+            if let Record::Module(module) = record {
+                modules.push(module);
+            }
+            Ok(())
+        });
+        modules
+    }
+
     pub(crate) fn reopen(&self) -> Result<Self, Error> {
         Ok(Self { renamer: self.renamer.restarted(), ..Self::open(&self.path)? })
     }

@@ -13,6 +13,7 @@ use crate::energy::{self, Energy};
 use crate::index::{Indexer, Shortcuts};
 use crate::output::{self, written};
 use crate::pass::Pass;
+use crate::profile::Omitted;
 use crate::timeline::{Filter, Placement};
 use crate::{Board, Error, Recording, Study, Summary, gpu, job, metadata, page, profile};
 
@@ -123,11 +124,13 @@ impl Report {
             Ok(kernels) => summary.gpu.add_energy(kernels),
             Err(error) => summary.errors.push(error),
         }
+        let omitted = &Omitted::of(&self.pass, settings);
         let profiles = settings.profile.then(|| {
             let namesakes = &recording.renamer.namesakes;
-            let mut written = profile::write(profile, namesakes, process, settings, names);
+            let mut written =
+                profile::write(profile, namesakes, (process, omitted), settings, names);
             if process.sampling.as_ref().is_some_and(|it| !it.is_for_lines) {
-                written.add_sampled(sampled, namesakes, process, settings, names);
+                written.add_sampled(sampled, namesakes, (process, omitted), settings, names);
             }
             polled
                 .gpu_tables()
@@ -140,7 +143,7 @@ impl Report {
                 .flat_map(|energy| energy.tables)
                 .chain(profile.tables_of_facts().filter(is_wanted))
                 .chain(profile.tables_of_launches());
-            others.for_each(|(pid, table)| {
+            others.filter(|(pid, _)| !omitted.has(*pid)).for_each(|(pid, table)| {
                 written.add_of(pid, table.shaped(settings), process, settings, names)
             });
             written
@@ -148,7 +151,7 @@ impl Report {
         let profile::Written { files, notes } = profiles.unwrap_or_default();
         summary.further_notes.extend(notes);
         let coverage = covered.write(settings, names);
-        let metadata = metadata::write_all(process, profile, &files, settings, names);
+        let metadata = metadata::write_all((process, omitted), profile, &files, settings, names);
         files.into_iter().map(|file| file.path).chain(coverage).chain(metadata).collect()
     }
 

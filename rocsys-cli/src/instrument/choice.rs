@@ -157,8 +157,8 @@ pub struct Arguments {
     /// Accepted for upstream's sake: the lists are always written, also of what cannot be patched
     #[arg(long, alias = "dump-info", num_args = 0..=1, value_parser = BoolishValueParser::new(), hide = true)]
     all_functions: Option<Option<bool>>,
-    /// The formats of the lists in instrumentation/
-    #[arg(long, num_args = 1..=3, default_values = ["txt", "json"], value_parser = one_of(FORMATS),
+    /// Write the lists in instrumentation/, in these formats [default: txt json]
+    #[arg(long, num_args = 1..=3, value_parser = one_of(FORMATS),
           value_name = "FORMAT", help_heading = LISTS)]
     pub print_format: Vec<Format>,
     /// Where instrumentation/ goes [default: with the other outputs]
@@ -234,7 +234,8 @@ impl Arguments {
             .use_code_coverage
             .then(|| self.coverage.flatten().unwrap_or(Granularity::Function));
         let is_only_coverage = settings.mode == settings::Mode::Coverage;
-        let options = Options { loops: self.instrument_loops && !is_only_coverage, coverage };
+        let loops = self.instrument_loops && !is_only_coverage;
+        let options = Options { loops, coverage, is_running: false };
         let mut selector = Selector { options, ..self.selector(settings)? };
         self.load_instr.iter().try_for_each(|path| loaded::add(path, &mut selector))?;
         // The interpreter's functions would stand between the calls of Python, and cross them.
@@ -302,6 +303,16 @@ impl Arguments {
             min_address_range_loop: self.min_address_range_loop.or(other_loop_floor),
             options: Options::default(),
         })
+    }
+
+    /// Whether the files in `instrumentation/` are asked for.
+    pub fn wants_lists(&self, settings: &Settings) -> bool {
+        settings.function_lists
+            || self.simulate
+            || self.print_instructions
+            || !self.print_format.is_empty()
+            || self.print_dir.is_some()
+            || self.log_file.is_some()
     }
 
     /// The lists that are wanted on standard output.

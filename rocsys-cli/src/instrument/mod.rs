@@ -155,13 +155,20 @@ pub fn launch(
     }
     let Some(mut held) = held else {
         let names = record::output_names(&program.name(), pid, settings)?;
-        let lists = selection::create_lists(instrumentation, arguments, &names)?;
+        let lists = selection::create_lists(instrumentation, arguments, &names, settings)?;
         instrumentation.analysed().for_each(Module::remember_plan);
         return selection::finish_lists(instrumentation, lists, settings);
     };
     let destination = Destination::create(&mut held, settings)?;
     let lists = destination
         .is_first()
-        .then(|| selection::create_lists(instrumentation, arguments, &destination.names));
-    record::to_the_end(held, instrumentation, lists.transpose()?, &destination, settings, || {})
+        .then(|| selection::create_lists(instrumentation, arguments, &destination.names, settings));
+    record::to_the_end(
+        held,
+        instrumentation,
+        lists.transpose()?.flatten(),
+        &destination,
+        settings,
+        || {},
+    )
 }

@@ -61,8 +61,11 @@ pub fn run(
     let own = flags.apply_quietly_over(Default::default())?;
     (settings.output_path, settings.output_prefix) = (own.output_path, own.output_prefix);
     let name = rewriting.output.file_name().unwrap_or_default().to_string_lossy();
-    let names = record::output_names(&name, std::process::id(), &settings)?;
-    let lists = selection::create_lists(instrumentation, &arguments.choice, &names)?;
+    let create = || {
+        let names = record::output_names(&name, std::process::id(), &settings)?;
+        selection::create_lists(instrumentation, &arguments.choice, &names, &settings)
+    };
+    let lists = if arguments.choice.wants_lists(&settings) { create()? } else { None };
     selection::finish_lists(instrumentation, lists, &settings)?;
     if settings.verbose >= 0 && !arguments.choice.simulate {
         terminal::announce(&rewriting.output);

@@ -87,12 +87,16 @@ pub fn require_some(
     Ok(())
 }
 
-/// Begins the files in `instrumentation/`.
+/// Begins the files in `instrumentation/`, if they are wanted.
 pub fn create_lists(
     instrumentation: &'static Instrumentation,
     arguments: &Arguments,
     names: &OutputNames,
-) -> Result<Reports, Error> {
+    settings: &Settings,
+) -> Result<Option<Reports>, Error> {
+    if !arguments.wants_lists(settings) {
+        return Ok(None);
+    }
     let directory = arguments.print_dir.as_deref().unwrap_or(names.directory());
     let lists = Reports::create(
         instrumentation,
@@ -104,19 +108,19 @@ pub fn create_lists(
         std::fs::write(&path, log(instrumentation, true))
             .map_err(|error| Error::Unwritable(path, error))?;
     }
-    Ok(lists)
+    Ok(Some(lists))
 }
 
 /// For when no program runs.
 pub fn finish_lists(
     instrumentation: &Instrumentation,
-    lists: Reports,
+    lists: Option<Reports>,
     settings: &Settings,
 ) -> Result<(), Error> {
-    let directory = lists.finish(&Progress::new(settings))?;
+    let directory = lists.map(|lists| lists.finish(&Progress::new(settings))).transpose()?;
     if settings.verbose >= 0 {
         terminal::say(Counts::of(&instrumentation.records()));
-        terminal::announce(&directory);
+        directory.inspect(|directory| terminal::announce(directory));
     }
     Ok(())
 }

@@ -320,6 +320,12 @@ super::define! {
     time_format: TimeFormat = "%F_%H.%M" [rocprofsys timemory io],
     /// End each output's name with the process id. Those of ranks always end with the rank.
     use_pid: bool = "true" [rocprofsys io],
+    /// Among many short processes, write the files of each, and not only of the busiest.
+    files_of_all_processes: bool = "false" [rocprofsys io advanced],
+    /// Write the lists of functions in `instrumentation/`.
+    function_lists: bool = "false" [rocprofsys io],
+    /// Further environment variables whose values are recorded. A name may end with `*`.
+    recorded_variables: List = "" [rocprofsys io advanced],
     /// The words for the path keys such as `%tag%` and `%argv%`. Empty is those of the command.
     command_line: String = "" [rocprofsys io advanced],
     /// The name of the timeline. With a directory part, it is a path of its own.
@@ -360,6 +366,8 @@ super::define! {
     node_count: u32 = "0" [timemory parallelism advanced],
     /// The deepest level that the profile shows. Deeper calls count as their ancestor's own time.
     max_depth: u32 = "65535" [timemory data advanced],
+    /// The most call paths in the files of a profile. Past 1,000, those under 1 ms are folded too. 0 folds none.
+    max_paths: u32 = "10000" [timemory data advanced],
     /// The widest label in the text table.
     max_width: u32 = "120" [timemory format advanced],
     /// The unit of times in the profile.

@@ -88,6 +88,9 @@ impl Defaults {
             ("sampling_delay", "0.5"),
             ("process_sampling_delay", "0"),
             ("max_overhead", "0"),
+            ("max_paths", "0"),
+            ("files_of_all_processes", "on"),
+            ("function_lists", "on"),
             ("default_min_instructions", "1024"),
         ];
         off.map(|name| (name, "off")).into_iter().chain(others).collect()

@@ -173,6 +173,11 @@ impl Table {
         &self.rows
     }
 
+    /// The same kind of table, with other rows.
+    pub fn with_rows(self, rows: Vec<Row>) -> Self {
+        Self { rows, ..self }
+    }
+
     /// What a reader must know about these values.
     pub fn caveats(&self) -> impl Iterator<Item = &str> {
         self.description.columns.iter().filter_map(|column| column.caveat.as_deref())

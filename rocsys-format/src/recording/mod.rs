@@ -28,7 +28,8 @@ pub use metrics::{Metric, Metrics, Series};
 pub use overhead::{CallCost, Counting};
 pub use records::{
     Calls, Column, Component, Concerned, Counted, End, Function, Functions, Job, Module, Pair,
-    Process, Program, Record, Selection, Snapshot, Tally, ThreadUsage, past_limit,
+    Process, Program, Record, Selection, Snapshot, Tally, ThreadUsage, VerdictGroup, VerdictKind,
+    past_limit,
 };
 pub use samples::{
     Frame, Location, Sample, SampledProcess, SampledThread, Samples, Sampling, Stack, Trigger,

@@ -253,6 +253,48 @@ pub struct Selection {
     /// Functions that were not selected, by reason.
     #[prost(btree_map = "string, uint64", tag = "3")]
     pub excluded: BTreeMap<String, u64>,
+    /// Which functions those are.
+    #[prost(message, repeated, tag = "4")]
+    pub verdicts: Vec<VerdictGroup>,
+}
+
+/// What is done with a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
+#[repr(i32)]
+pub enum VerdictKind {
+    /// It is traced.
+    Patched = 0,
+    /// It was selected, but cannot be patched.
+    Skipped = 1,
+    /// It was not selected.
+    Excluded = 2,
+}
+
+/// The functions of a module that have one verdict. A group without any has all that are in no other.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct VerdictGroup {
+    /// What is done with them.
+    #[prost(enumeration = "VerdictKind", tag = "1")]
+    pub kind: i32,
+    /// The name of the reason.
+    #[prost(string, tag = "2")]
+    pub reason: String,
+    /// How far each starts after the one before, or the first after address 0 of the file.
+    #[prost(uint32, repeated, tag = "3")]
+    pub gaps: Vec<u32>,
+    /// The bytes of each, if they are skipped.
+    #[prost(uint32, repeated, tag = "4")]
+    pub sizes: Vec<u32>,
+}
+
+impl VerdictGroup {
+    /// Those of the functions, in the file.
+    pub fn addresses(&self) -> impl Iterator<Item = u32> {
+        self.gaps.iter().scan(0_u32, |address, &gap| {
+            *address = address.checked_add(gap)?;
+            Some(*address)
+        })
+    }
 }
 
 /// More functions. They are numbered from 0, in the order in which the recording names them.

@@ -1,4 +1,4 @@
-//! A timer that only adds to perf's samples or to a trace stops in a program that it could harm.
+//! The timer stops in a program that it could harm.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -24,21 +24,18 @@ fn delete(id: c_int) {
     unsafe { libc::syscall(libc::TIMER_DELETE, id as usize) };
 }
 
-fn may_withdraw() -> bool {
+fn is_dispensable() -> bool {
     super::board().is_some_and(|board| board.may_withdraw.load(Relaxed) != 0)
 }
 
 impl Timer {
     /// Takes over a timer that has not been started. `None` if it must not be.
     pub fn adopt(id: c_int) -> Option<Self> {
-        if !may_withdraw() {
-            return Some(Self { id, entry: None });
-        }
         let claims = |entry: &&AtomicI32| {
             entry.load(Relaxed) == 0 && entry.compare_exchange(0, id + 1, SeqCst, Relaxed).is_ok()
         };
         let timer = Self { id, entry: TIMERS.iter().find(claims) };
-        if timer.entry.is_none() || has_withdrawn() {
+        if timer.entry.is_none() && is_dispensable() || has_withdrawn() {
             timer.delete();
             return None;
         }
@@ -58,8 +55,14 @@ pub fn has_withdrawn() -> bool {
 
 /// Stops the timers of all threads for good, if the run can do without them.
 pub fn withdraw() {
+    if is_dispensable() {
+        withdraw_in_any_case();
+    }
+}
+
+fn withdraw_in_any_case() {
     // A child of `vfork` shares this memory, but has no timers.
-    if may_withdraw() && !has_withdrawn() && super::is_own_process() {
+    if super::board().is_some() && !has_withdrawn() && super::is_own_process() {
         HAS_WITHDRAWN.store(true, SeqCst);
         let ids = TIMERS.iter().map(|entry| entry.swap(0, SeqCst));
         ids.filter(|&id| id != 0).for_each(|id| delete(id - 1));
@@ -81,7 +84,7 @@ unsafe extern "C" fn prctl(option: c_int, a: usize, b: usize, c: usize, d: usize
     const PR_SET_TSC: c_int = 26;
     const PR_SET_NO_NEW_PRIVS: c_int = 38;
     if matches!(option, PR_SET_SECCOMP | PR_SET_TSC | PR_SET_NO_NEW_PRIVS) {
-        withdraw();
+        withdraw_in_any_case();
     }
     // SAFETY: these are the caller's arguments.
     PRCTL.get().map_or(-1, |real| unsafe { real(option, a, b, c, d) })

@@ -34,11 +34,14 @@ const fn distance(from: usize, to: usize) -> u32 {
 }
 
 impl StubTables {
-    /// Tables which say that the "caller" of `address` was interrupted at `original`, with a stack
-    /// pointer `stack_offset` higher and every other register the same.
+    /// Tables which say that the "caller" of `address` is at `original`, with a stack pointer
+    /// `stack_offset` higher and every other register the same.
+    ///
+    /// It is not a signal frame, since libgcc could not tell that from the stub's own. Unwinders
+    /// step back a byte from a return address, so this one lies a byte further on.
     pub fn new(address: u64, original: u64, stack_offset: u32) -> Self {
-        // Version 1; augmentation "zS", a signal frame with absolute addresses; alignments 1 and -8.
-        let cie = [1, b'z', b'S', 0, 1, 0x78, RIP, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+        // Version 1; augmentation "z", which leaves addresses absolute; alignments 1 and -8.
+        let cie = [1, b'z', 0, 1, 0x78, RIP, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
         let (low, high) = (stack_offset as u8 | 0x80, (stack_offset >> 7) as u8);
         // No augmentation data; the new stack pointer; then the 9 bytes that give the new `rip`.
         let rules =
@@ -60,7 +63,7 @@ impl StubTables {
             first_address: address,
             address_count: 1,
             rules,
-            original: original.to_le_bytes(),
+            original: (original + 1).to_le_bytes(),
             nops: [0; 7],
             terminator: 0,
         }

@@ -7,6 +7,7 @@ mod memory;
 mod probe;
 mod rseq;
 mod thunks;
+mod trampolines;
 mod vectors;
 
 use core::arch::{asm, global_asm};
@@ -17,6 +18,7 @@ pub use hooks::{divert_empty_function, divert_execve, swap_code};
 pub use probe::{copy_routine, routine_address};
 pub use rseq::{RseqArea, enable_rseq, locate_rseq, try_commit, try_commit_many};
 pub use thunks::{Frame, THUNKS, forward, is_forwarding, thunk};
+pub use trampolines::{HANDLERS, SignalContext, trampoline};
 pub use vectors::{VectorArea, has_wide_vectors};
 
 use crate::thread::Thread;
@@ -27,13 +29,20 @@ pub const FIRST_GLIBC: &CStr = c"GLIBC_2.2.5";
 /// The relocations that store a symbol's address: `R_X86_64_64`, `GLOB_DAT` and `JUMP_SLOT`.
 pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
 
+/// The opcode of a jump that reaches 2 GiB.
+pub const JUMP: u8 = 0xe9;
+/// What seccomp calls this processor.
+pub const AUDIT_ARCH: u32 = 0xc000_003e;
+
 pub mod number {
+    pub const READ: usize = 0;
     pub const WRITE: usize = 1;
     pub const OPEN: usize = 2;
     pub const CLOSE: usize = 3;
     pub const MMAP: usize = 9;
     pub const MPROTECT: usize = 10;
     pub const MUNMAP: usize = 11;
+    pub const RT_SIGACTION: usize = 13;
     pub const RT_SIGPROCMASK: usize = 14;
     pub const ACCESS: usize = 21;
     pub const SCHED_YIELD: usize = 24;
@@ -44,16 +53,21 @@ pub mod number {
     pub const CONNECT: usize = 42;
     pub const SENDTO: usize = 44;
     pub const RECVFROM: usize = 45;
+    pub const SETSOCKOPT: usize = 54;
     pub const GETSOCKOPT: usize = 55;
     pub const EXECVE: usize = 59;
     pub const FCNTL: usize = 72;
     pub const GETRLIMIT: usize = 97;
     pub const GETPPID: usize = 110;
     pub const SIGALTSTACK: usize = 131;
+    pub const PRCTL: usize = 157;
     pub const GETTID: usize = 186;
     pub const FUTEX: usize = 202;
     pub const CLOCK_GETTIME: usize = 228;
+    pub const SECCOMP: usize = 317;
     pub const RSEQ: usize = 334;
+    /// `lseek`, `ioctl`, `pread64`, `getrusage`, `times`, `openat`, `perf_event_open` and `statx`
+    pub const OF_METER: &[usize] = &[8, 16, 17, 98, 100, 257, 298, 332];
 }
 
 /// # Safety

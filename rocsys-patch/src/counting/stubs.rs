@@ -8,6 +8,7 @@ use rocsys_format::patch::{Origin, OriginRow, PROBE_BYTES, Patch, RegionHeader};
 
 use super::x86_64::{self, Flow};
 use crate::Linked;
+use crate::x86_64::encode::SHORT_CALL;
 
 /// Bounds the walk through a window.
 pub const MAX_INSTRUCTIONS: usize = 32;
@@ -159,13 +160,13 @@ impl Stubs {
         let window =
             nearest.and_then(|&(start, _)| Some((start, self.end_of_plain_window(start, exit)?)));
         window.into_iter().flat_map(move |(start, end)| {
-            // A thread may be standing on an island, or on its way there.
+            // A thread may be standing on an island, or on its way there or to a shortened call.
             let is_free = move |patch: &&Patch| {
                 patch.len < 5
                     || !self
                         .patches_in(patch.address..end.max(patch.address + 1))
                         .iter()
-                        .any(|it| self.is_island(it))
+                        .any(|it| self.is_island(it) || it.after.starts_with(&SHORT_CALL))
             };
             self.patches_to(start).filter(is_free)
         })

@@ -3,6 +3,7 @@
 mod budget;
 mod frames;
 mod landing_pads;
+mod managed;
 mod pointers;
 mod symbols;
 
@@ -128,13 +129,6 @@ impl<'a> Elf<'a> {
     /// Whether the file is always loaded at its own addresses, so that they need no relocation.
     pub fn has_fixed_addresses(&self) -> bool {
         self.file.kind() == ObjectKind::Executable
-    }
-
-    /// Go's runtime moves stacks and looks up every address that it finds on them.
-    pub fn has_go_code(&self) -> bool {
-        [".gopclntab", ".note.go.buildid"]
-            .iter()
-            .any(|name| self.file.section_by_name(name).is_some())
     }
 
     /// Whether the loader writes to its code, so that the file does not tell what will run.

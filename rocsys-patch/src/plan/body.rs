@@ -17,7 +17,8 @@ pub struct Instruction {
     /// The index of its function in the file.
     pub function: u32,
     pub len: u8,
-    /// Bytes of padding that follow it and are never executed.
+    /// Bytes that follow it and are never executed: padding, or the start of a call that is shortened
+    /// if this instruction moves.
     pub spare: u8,
     pub kind: Kind,
     /// Control may arrive here by a way that cannot be redirected.
@@ -78,6 +79,9 @@ impl Body {
         let entry = start + usize::from(has_landing);
         body.entries.push(entry);
         body.instructions[entry].pinned = true;
+        if body.instructions[entry].kind == Kind::Halt && body.instructions[entry].len == 2 {
+            body.instructions[entry].kind = Kind::Trap;
+        }
 
         body.link_branches(survey, &parts, start, entry)?;
         let has_indirect_jump = parts.iter().any(|part| part.scan.has_indirect_jump);

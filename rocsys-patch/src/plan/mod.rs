@@ -1,6 +1,8 @@
 //! The plan of a file: its functions, and a stub with patches for each that can have one.
 
 mod body;
+mod cramped;
+mod forks;
 mod jumps;
 mod segments;
 mod sites;
@@ -17,16 +19,16 @@ use rocsys_format::event::{Kind as Event, Tag};
 use rocsys_format::patch::{OriginRow, Patch};
 
 use self::body::Body;
-use self::segments::SHORT_REACH;
+use self::cramped::Arranged;
 pub use self::sites::{Granularity, Options, Site, SiteKind};
 use self::sites::{Probes, SiteFinder, Span};
-use self::windows::{Arrangement, NoRoom};
+use self::windows::NoRoom;
 use crate::elf::{Elf, Symbols};
 use crate::survey::{Group, Survey};
 use crate::x86_64::encode;
 use crate::{Error, Reason};
 
-/// Functions that are planned together, on one thread.
+/// About so many functions are planned together, on one thread.
 const BLOCK: usize = 256;
 
 /// A function of a file.
@@ -126,21 +128,37 @@ pub struct Plan {
 
 impl Plan {
     pub(crate) fn make(elf: &Elf<'_>, symbols: &Symbols, options: Options) -> Result<Self, Error> {
-        if elf.has_go_code() {
-            return Err(Error::Unsupported("it holds Go code, which cannot run with patches"));
+        if let Some(reason) = elf.managed_code() {
+            return Err(Error::Unsupported(reason));
         }
         if elf.has_text_relocations() {
             return Err(Error::Unsupported("the loader changes its code; build it with -fPIC"));
         }
-        let survey = Survey::take(elf, symbols)?;
-        let finder = SiteFinder::new(&survey, options)?;
-        let blocks: Vec<_> = (survey.groups.par_chunks(BLOCK).enumerate())
-            .map_init(UnwindContext::new, |context, (block, groups)| {
-                plan_block(&survey, finder.as_ref(), groups, block * BLOCK, context)
-            })
-            .collect();
+        // The survey is gone before the blocks are joined, since both are large.
+        let (blocks, unplanned) = Self::make_blocks(elf, symbols, options)?;
         let mut plan = Self::concatenate(&blocks);
         // They come last, so that the indices in the probes stay right.
+        plan.functions.extend(unplanned);
+        if options.coverage.is_some() {
+            plan.add_points_of_unread_functions();
+        }
+        Ok(plan)
+    }
+
+    /// Also gives the functions that are in none.
+    fn make_blocks(
+        elf: &Elf<'_>,
+        symbols: &Symbols,
+        options: Options,
+    ) -> Result<(Vec<Self>, Vec<Function>), Error> {
+        let survey = Survey::take(elf, symbols)?;
+        let finder = SiteFinder::new(&survey, options)?;
+        let blocks: Vec<_> = (blocks_of(&survey).into_par_iter())
+            .map_init(UnwindContext::new, |context, block| {
+                let (first, groups) = (block.start, &survey.groups[block]);
+                plan_block(&survey, finder.as_ref(), options, groups, first, context)
+            })
+            .collect();
         let unplanned =
             symbols.groups().filter_map(|aliases| match survey.part_at(aliases[0].address) {
                 _ if symbols.is_cold_part(&aliases[0]) => None,
@@ -148,11 +166,7 @@ impl Plan {
                 Some(_) => Some(Function::flawed(aliases[0].address, Reason::Overlapping)),
                 None => Some(Function::flawed(aliases[0].address, Reason::UnknownSize)),
             });
-        plan.functions.extend(unplanned);
-        if options.coverage.is_some() {
-            plan.add_points_of_unread_functions();
-        }
-        Ok(plan)
+        Ok((blocks, unplanned.collect()))
     }
 
     fn concatenate(blocks: &[Self]) -> Self {
@@ -229,9 +243,25 @@ impl Plan {
     }
 }
 
+/// Divides the functions, if it can between two that have no need of each other's room.
+fn blocks_of(survey: &Survey<'_>) -> Vec<Range<usize>> {
+    const ROOMY_BYTES: usize = 64;
+    let (groups, mut blocks) = (&survey.groups, Vec::new());
+    let is_roomy = |index: usize| survey.parts[groups[index].parts[0]].range.len() >= ROOMY_BYTES;
+    let mut start = 0;
+    while start < groups.len() {
+        let latest = groups.len().min(start + 4 * BLOCK);
+        let end = (start + BLOCK..latest).find(|&it| is_roomy(it - 1) && is_roomy(it));
+        let end = end.unwrap_or(latest);
+        blocks.push(std::mem::replace(&mut start, end)..end);
+    }
+    blocks
+}
+
 fn plan_block(
     survey: &Survey<'_>,
     finder: Option<&SiteFinder<'_>>,
+    options: Options,
     groups: &[Group],
     first: usize,
     context: &mut UnwindContext<usize>,
@@ -243,9 +273,9 @@ fn plan_block(
         let body = group.flaw.map_or_else(|| Body::read(survey, group, index, context), Err);
         let outcome = body.and_then(|body| {
             (function.blocks, function.outer_loops) = body.blocks_and_loops();
-            match windows::arrange(survey.elf, &body) {
+            match windows::arrange(survey.elf, &body, false) {
                 Ok(arrangement) => {
-                    arranged.push((body, arrangement));
+                    arranged.push(Arranged { body, arrangement, is_tight: false });
                     Ok(())
                 }
                 Err(NoRoom(place)) => {
@@ -260,14 +290,10 @@ fn plan_block(
         }
         plan.functions.push(function);
     }
-    for (address, body) in cramped {
-        if !borrow_room(survey.elf, &body, address, &mut arranged)
-            && let Some(finder) = finder
-        {
-            finder.add_unprobed(&body, &mut plan);
-        }
+    for body in cramped::arrange(survey.elf, cramped, &mut arranged, options) {
+        finder.inspect(|finder| finder.add_unprobed(&body, &mut plan));
     }
-    for (unit, (body, arrangement)) in (0..).zip(&mut arranged) {
+    for (unit, Arranged { body, arrangement, is_tight }) in (0..).zip(&mut arranged) {
         let function_of =
             |instruction: usize| body.instructions[instruction].function as usize - first;
         for &entry in &body.entries {
@@ -276,8 +302,13 @@ fn plan_block(
         for entry in &arrangement.entries_by_call {
             plan.functions[function_of(entry.call)].entry_stack_offset = entry.stack_offset;
         }
-        let probes =
-            finder.map_or_else(Probes::default, |finder| finder.add(body, arrangement, &mut plan));
+        let probes = match finder {
+            Some(finder) if !*is_tight => finder.add(body, arrangement, &mut plan),
+            _ => {
+                finder.inspect(|finder| finder.add_unprobed(body, &mut plan));
+                Probes::default()
+            }
+        };
         stub::write(survey.elf, body, arrangement, &probes, &mut plan);
     }
     if finder.is_some_and(SiteFinder::finds_loops) {
@@ -303,27 +334,4 @@ fn measure(survey: &Survey<'_>, group: &Group, extents: &mut Vec<Extent>) -> Fun
         });
     }
     function
-}
-
-/// Tries to arrange a function that lacks room at `address` together with a neighbour. Small
-/// functions at `-O0` need this: they have neither padding nor long stretches between calls.
-fn borrow_room(
-    elf: &Elf<'_>,
-    body: &Body,
-    address: u32,
-    arranged: &mut [(Body, Arrangement)],
-) -> bool {
-    let is_near = |host: &Body| {
-        host.instructions
-            .iter()
-            .any(|instruction| instruction.address.abs_diff(address) < SHORT_REACH)
-    };
-    for host in arranged.iter_mut().filter(|(host, _)| is_near(host)) {
-        let joined = host.0.joined(body);
-        if let Ok(arrangement) = windows::arrange(elf, &joined) {
-            *host = (joined, arrangement);
-            return true;
-        }
-    }
-    false
 }

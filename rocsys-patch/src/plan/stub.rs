@@ -4,6 +4,7 @@ use rocsys_format::event::{Kind as Event, Tag};
 use rocsys_format::patch::{OriginRow, Patch};
 
 use super::body::{Body, Instruction};
+use super::forks::Fork;
 use super::sites::{Place, Probes};
 use super::windows::{Arrangement, Window};
 use super::{Plan, Unit};
@@ -13,6 +14,10 @@ use crate::x86_64::{self, JUMP_BYTES, Kind, SHORT_JUMP_BYTES, encode};
 /// A place in the stub.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Label {
+    /// The start of the window of a fork's guest or of a sliding function, with any entry probe.
+    Guest(usize),
+    /// The probe of the entry at which a slide ends.
+    Slid(usize),
     /// The copy of the instruction that starts a window, past any entry probe.
     Copy(usize),
     /// Where this branch goes when it leaves the function or has sites: probes, and a jump on.
@@ -126,7 +131,7 @@ impl<'a> Writer<'a> {
     }
 
     fn window(&mut self, window: &Window) {
-        let Arrangement { fates, .. } = self.arrangement;
+        let Arrangement { fates, forks, .. } = self.arrangement;
         let (first, last) = (window.instructions.start, window.instructions.end - 1);
         let address = self.body.instructions[first].address;
         if let Some(island) = window.island {
@@ -135,10 +140,17 @@ impl<'a> Writer<'a> {
                 &[encode::SHORT_JUMP, island.wrapping_sub(address + SHORT_JUMP_BYTES) as u8],
             );
         }
-        if !fates[first].bypassed {
-            self.patch_to_stub(window.island.unwrap_or(address), &encode::JUMP, self.offset());
+        match forks.iter().find(|fork| fork.host == first || fork.guest == first) {
+            Some(&fork) if fork.host == first => self.fork(fork),
+            Some(_) => self.labels.push((Label::Guest(first), self.offset())),
+            None if fates[first].slides_into.is_some() => self.slide(window),
+            None if fates[first].bypassed => {}
+            None => {
+                self.patch_to_stub(window.island.unwrap_or(address), &encode::JUMP, self.offset())
+            }
         }
         if fates[first].entry_probe {
+            self.end_slide(first);
             self.probe(Event::Enter, &self.body.instructions[first], false);
         }
         for index in window.instructions.clone() {
@@ -154,14 +166,101 @@ impl<'a> Writer<'a> {
         let instruction = &self.body.instructions[last];
         if instruction.kind.falls_through() {
             match self.body.after(last).filter(|&next| fates[next].moved) {
+                Some(next) if forks.iter().any(|fork| fork.host == next) => {
+                    self.at(instruction.end());
+                    self.leading_to_label(&encode::JUMP, Label::Copy(next));
+                }
                 // Its window comes next in the stub too.
                 Some(_) => {}
+                None if instruction.spare > 0 => self.short_call(last + 1),
                 None => {
                     self.at(instruction.end());
                     self.leading_to_file(&encode::JUMP, instruction.end());
                 }
             }
         }
+    }
+
+    /// Writes both ways into the stub, and the branch with which the host's window starts there.
+    fn fork(&mut self, fork: Fork) {
+        let [host, guest] = [fork.host, fork.guest].map(|it| self.body.instructions[it].address);
+        if fork.is_adjacent {
+            self.patch(guest, &[encode::CLEAR_CARRY_AND_SKIP]);
+            self.patch(host, &[encode::SET_CARRY]);
+        } else {
+            let distance = (host + 1).wrapping_sub(guest + SHORT_JUMP_BYTES);
+            self.patch(guest, &[encode::SHORT_JUMP, distance as u8]);
+            self.patch(host, &[encode::CLEAR_CARRY_AND_SKIP, encode::SET_CARRY]);
+        }
+        self.patch_to_stub(host + fork.prefix_bytes(), &encode::JUMP, self.offset());
+        self.row(host, false, false);
+        let if_guest = if fork.is_adjacent { encode::IF_NO_CARRY } else { encode::IF_CARRY };
+        self.leading_to_label(&if_guest, Label::Guest(fork.guest));
+        self.linear = None;
+    }
+
+    fn slide(&mut self, window: &Window) {
+        let first = window.instructions.start;
+        let address = self.body.instructions[first].address;
+        self.labels.push((Label::Guest(first), self.offset()));
+        self.patch(address, &[encode::PUSH_RSP]);
+        if let Some(filler) = (self.body.room(&window.instructions) as usize).checked_sub(2) {
+            self.patch(address + 1, encode::FILLERS[filler]);
+        }
+    }
+
+    /// Sends each function that slides into this entry to its own window, if the slide ends here.
+    fn end_slide(&mut self, entry: usize) {
+        let (body, fates) = (self.body, &self.arrangement.fates);
+        if fates[entry].slides_into.is_some() {
+            return;
+        }
+        let before = |&next: &usize| {
+            body.entries.iter().copied().find(|&it| fates[it].slides_into == Some(next as u32))
+        };
+        let row = Vec::from_iter(std::iter::successors(Some(entry), before));
+        if row.len() == 1 {
+            return;
+        }
+        let origin = body.instructions[entry].address;
+        for (pushes, &function) in row.iter().enumerate() {
+            let label = if pushes == 0 { Label::Slid(entry) } else { Label::Guest(function) };
+            let is_last = pushes + 1 == row.len();
+            for bytes in encode::TEST_PUSHED_RSP.into_iter().filter(|_| !is_last) {
+                self.row(origin, false, false);
+                self.plan.code.extend(bytes);
+            }
+            self.row(origin, false, false);
+            self.leading_to_label(if is_last { &encode::JUMP } else { &encode::IF_UNEQUAL }, label);
+            if !is_last {
+                self.row(origin, false, false);
+                self.plan.code.extend(encode::DROP_WORD);
+            }
+        }
+        self.labels.push((Label::Slid(entry), self.offset()));
+        self.linear = None;
+    }
+
+    /// Makes a call from its last two bytes, so that it pushes the same return address.
+    fn short_call(&mut self, call: usize) {
+        let &Instruction { address, target, kind, .. } = &self.body.instructions[call];
+        let place = self.body.instructions[call].end() - u32::from(x86_64::SHORT_CALL_BYTES);
+        self.patch(place, &encode::SHORT_CALL);
+        let past_jump = [&encode::ADDRESS_TO_RAX[..], &JUMP_BYTES.to_le_bytes()].concat();
+        for bytes in [&encode::SAVE_RAX[..], &past_jump] {
+            self.row(address, false, false);
+            self.plan.code.extend(bytes);
+        }
+        self.row(address, false, false);
+        self.leading_to_file(&encode::JUMP, place);
+        for bytes in [&encode::LANDING[..], &encode::RESTORE_RAX] {
+            self.row(address, true, false);
+            self.plan.code.extend(bytes);
+        }
+        self.row(address, true, false);
+        let opcode = if kind == Kind::CallSlot { &encode::JUMP_SLOT[..] } else { &encode::JUMP };
+        self.leading_to_file(opcode, target);
+        self.linear = None;
     }
 
     fn copy(&mut self, index: usize) {
@@ -253,8 +352,8 @@ impl<'a> Writer<'a> {
                 }
             }
         }
-        // Copies and then departures were written in order, so the labels are sorted.
-        let labels = std::mem::take(&mut self.labels);
+        let mut labels = std::mem::take(&mut self.labels);
+        labels.sort_unstable();
         let find = |label| labels[labels.partition_point(|&(known, _)| known < label)].1;
         for (offset, label) in std::mem::take(&mut self.forward) {
             let displacement = find(label).wrapping_sub(offset + 4);

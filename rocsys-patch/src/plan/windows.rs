@@ -7,10 +7,13 @@
 //! - no jump at all, if every way into the segment can be led to the stub instead;
 //! - for an entry that is followed by a call: let that call go to the stub first;
 //! - moving more code nearby, only to free bytes for an island.
+//!
+//! Where none of them helps, a *tight* arrangement also shortens calls and has [forks and slides](super::forks).
 
 use std::ops::Range;
 
 use super::body::{Body, Instruction};
+use super::forks::Fork;
 use crate::elf::Elf;
 use crate::x86_64::{self, JUMP_BYTES, Kind, SHORT_JUMP_BYTES};
 
@@ -25,6 +28,8 @@ pub struct Fate {
     pub redirected: bool,
     /// It starts a window that nothing reaches in place any more.
     pub bypassed: bool,
+    /// It is the entry of a tiny function, which slides into this other entry.
+    pub slides_into: Option<u32>,
     pub entry_probe: bool,
     pub resume_probe: bool,
 }
@@ -45,27 +50,35 @@ pub struct Arrangement {
     pub fates: Vec<Fate>,
     pub windows: Vec<Window>,
     pub entries_by_call: Vec<EntryByCall>,
+    pub forks: Vec<Fork>,
 }
 
 /// The instruction at which there is no room.
 pub struct NoRoom(pub usize);
 
-pub fn arrange(elf: &Elf<'_>, body: &Body) -> Result<Arrangement, NoRoom> {
+/// A tight one is for a body [with short calls](Body::with_short_calls).
+pub fn arrange(elf: &Elf<'_>, body: &Body, is_tight: bool) -> Result<Arrangement, NoRoom> {
     // A probe where control resumes is not worth the function, so it does without an island then.
     let has_resumptions = body.instructions.iter().any(|instruction| instruction.resumes);
-    match arrange_with(elf, body, SHORT_JUMP_BYTES) {
-        Err(_) if has_resumptions => arrange_with(elf, body, JUMP_BYTES),
+    match arrange_with(elf, body, SHORT_JUMP_BYTES, is_tight) {
+        Err(_) if has_resumptions => arrange_with(elf, body, JUMP_BYTES, is_tight),
         result => result,
     }
 }
 
 /// A probe where control resumes goes into a segment of at least `resumption_bytes`.
-fn arrange_with(elf: &Elf<'_>, body: &Body, resumption_bytes: u32) -> Result<Arrangement, NoRoom> {
+fn arrange_with(
+    elf: &Elf<'_>,
+    body: &Body,
+    resumption_bytes: u32,
+    is_tight: bool,
+) -> Result<Arrangement, NoRoom> {
     let fates = vec![Fate::default(); body.instructions.len()];
-    let mut solver = Solver { body, code: &body.instructions, fates, cramped: Vec::new() };
+    let (code, cramped, forks) = (&body.instructions[..], Vec::new(), Vec::new());
+    let mut solver = Solver { elf, body, code, is_tight, fates, cramped, forks };
     let mut entries_by_call = Vec::new();
     for &entry in &body.entries {
-        match solver.entry_by_call(elf, entry) {
+        match solver.entry_by_call(entry) {
             Some(by_call) => entries_by_call.push(by_call),
             None => solver.probe_entry(entry)?,
         }
@@ -81,7 +94,7 @@ fn arrange_with(elf: &Elf<'_>, body: &Body, resumption_bytes: u32) -> Result<Arr
         }
     }
     let windows = solver.settle()?;
-    Ok(Arrangement { fates: solver.fates, windows, entries_by_call })
+    Ok(Arrangement { fates: solver.fates, windows, entries_by_call, forks: solver.forks })
 }
 
 /// The windows that the moved instructions make, as yet without islands.
@@ -100,11 +113,14 @@ pub fn windows_of(body: &Body, fates: &[Fate]) -> Vec<Window> {
 }
 
 struct Solver<'a> {
+    elf: &'a Elf<'a>,
     body: &'a Body,
     code: &'a [Instruction],
+    is_tight: bool,
     fates: Vec<Fate>,
     /// Moved segments of a single byte, which no jump fits.
     cramped: Vec<usize>,
+    forks: Vec<Fork>,
 }
 
 impl Solver<'_> {
@@ -155,7 +171,7 @@ impl Solver<'_> {
         self.redirect_branches_to(entry)
     }
 
-    fn entry_by_call(&self, elf: &Elf<'_>, entry: usize) -> Option<EntryByCall> {
+    fn entry_by_call(&self, entry: usize) -> Option<EntryByCall> {
         if self.body.has_room(entry, JUMP_BYTES) || self.code[entry].targeted {
             return None;
         }
@@ -166,7 +182,7 @@ impl Solver<'_> {
                 return None;
             }
         }
-        let prologue = elf.code_in(self.code[entry].address..self.code[call].address);
+        let prologue = self.elf.code_in(self.code[entry].address..self.code[call].address);
         let stack_offset = x86_64::stack_growth(prologue)? + 8;
         matches!(self.code[call].kind, Kind::Call | Kind::CallSlot)
             .then_some(EntryByCall { call, stack_offset })
@@ -189,8 +205,12 @@ impl Solver<'_> {
     }
 
     fn can_bypass(&self, first: usize) -> bool {
-        !self.code[first].pinned
-            && self.body.predecessor(first).is_none_or(|before| self.code[before].kind.is_movable())
+        let can_move = |before: usize| {
+            let is_stuck =
+                self.code[before].pinned && !self.body.has_room(before, SHORT_JUMP_BYTES);
+            self.code[before].kind.is_movable() && (self.fates[before].moved || !is_stuck)
+        };
+        !self.code[first].pinned && self.body.predecessor(first).is_none_or(can_move)
     }
 
     fn bypass(&mut self, first: usize) -> Result<(), NoRoom> {
@@ -202,22 +222,62 @@ impl Solver<'_> {
         self.body.predecessor(first).map_or(Ok(()), |before| self.cover(before))
     }
 
+    fn shares_jump(&self, first: usize) -> bool {
+        self.fates[first].slides_into.is_some()
+            || self.forks.iter().any(|fork| fork.host == first || fork.guest == first)
+    }
+
+    /// Lets the window that starts here, and is a whole segment, use the jump of another.
+    fn share_jump(&mut self, guest: usize) -> Result<(), NoRoom> {
+        if !self.is_tight {
+            return Err(NoRoom(guest));
+        }
+        let next = self.body.entry_after(self.elf, guest).filter(|&it| self.fates[it].entry_probe);
+        if !self.shares_jump(guest) {
+            self.fates[guest].slides_into = next.map(|it| it as u32);
+        }
+        if self.shares_jump(guest) {
+            return Ok(());
+        }
+        let bytes = self.body.room(&self.body.stretch(guest, JUMP_BYTES));
+        let is_free = |host: usize| !self.shares_jump(host) && !self.fates[host].bypassed;
+        let (fork, stretch) = self
+            .body
+            .forks_for(self.elf, guest, bytes)
+            .filter(|(fork, _)| is_free(fork.host))
+            // Its own function's code has the unwind rules that are most like the guest's.
+            .min_by_key(|(fork, _)| {
+                (
+                    self.code[fork.host].function != self.code[guest].function,
+                    !self.fates[fork.host].moved,
+                )
+            })
+            .ok_or(NoRoom(guest))?;
+        self.fates[stretch].iter_mut().for_each(|fate| fate.moved = true);
+        self.forks.push(fork);
+        Ok(())
+    }
+
     /// Finds a way into every window.
     fn settle(&mut self) -> Result<Vec<Window>, NoRoom> {
         let mut attempts = 0;
         loop {
             let stuck = match self.cramped.pop() {
-                Some(first) => self.bypass(first).map(|()| first)?,
+                Some(first) if self.can_bypass(first) => self.bypass(first).map(|()| first)?,
+                Some(first) => self.share_jump(first).map(|()| first)?,
                 None => match self.place_islands() {
                     Ok(windows) => return Ok(windows),
                     Err(NoRoom(first)) if self.can_bypass(first) => {
                         self.bypass(first).map(|()| first)?
                     }
-                    Err(NoRoom(first)) => self.free_bytes_near(first).map(|()| first)?,
+                    Err(NoRoom(first)) => self
+                        .share_jump(first)
+                        .or_else(|_| self.free_bytes_near(first))
+                        .map(|()| first)?,
                 },
             };
             attempts += 1;
-            if attempts > MAX_ATTEMPTS {
+            if attempts > MAX_ATTEMPTS + self.body.entries.len() {
                 return Err(NoRoom(stuck));
             }
         }
@@ -228,6 +288,7 @@ impl Solver<'_> {
         let needs_island = |window: &Window| {
             self.body.room(&window.instructions) < JUMP_BYTES
                 && !self.fates[window.instructions.start].bypassed
+                && !self.shares_jump(window.instructions.start)
         };
         if !windows.iter().any(needs_island) {
             return Ok(windows);
@@ -235,11 +296,15 @@ impl Solver<'_> {
 
         let behind_jumps = windows.iter().map(|window| {
             let start = self.code[window.instructions.start].address;
-            start + JUMP_BYTES..start + self.body.room(&window.instructions)
+            let fork = self.forks.iter().find(|fork| fork.host == window.instructions.start);
+            start + fork.map_or(JUMP_BYTES, |fork| fork.host_bytes())
+                ..start + self.body.room(&window.instructions)
         });
-        let padding = (self.code.iter().zip(&self.fates)).filter(|(_, fate)| !fate.moved).map(
-            |(instruction, _)| instruction.end()..instruction.end() + u32::from(instruction.spare),
-        );
+        let padding = (self.code.iter().zip(&self.fates))
+            .filter(|(instruction, fate)| !fate.moved && !instruction.kind.falls_through())
+            .map(|(instruction, _)| {
+                instruction.end()..instruction.end() + u32::from(instruction.spare)
+            });
         let mut free: Vec<_> = behind_jumps
             .chain(padding)
             .filter(|bytes| bytes.len() >= JUMP_BYTES as usize)

@@ -3,10 +3,7 @@
 use std::io::Write;
 use std::ops::Range;
 
-use rocsys_format::patch::Patch;
-
 use super::Error;
-use crate::elf::Elf;
 
 #[derive(Default)]
 pub struct Edits {
@@ -20,15 +17,6 @@ impl Edits {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(bytes);
         self.list.push((offset as usize, start..self.bytes.len()));
-    }
-
-    pub fn add_patch(&mut self, elf: &Elf<'_>, patch: &Patch) -> Result<(), Error> {
-        let (code, len) = (elf.code_from(patch.address), patch.len.into());
-        if !code.starts_with(&patch.before[..len]) {
-            return Err(Error::Malformed("its code is not the code that was planned"));
-        }
-        self.add(elf.offset_of(code), &patch.after[..len]);
-        Ok(())
     }
 
     /// Writes `original` with the changes, or nothing if they clash.

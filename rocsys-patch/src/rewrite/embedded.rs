@@ -21,7 +21,9 @@ use crate::x86_64::encode::PROBE_TAG;
 
 const MAGIC: [u8; 12] = *b"\x7frocsys.inst";
 /// Raise it with any change to the trailer, or to regions, probes or patches.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
+/// In this one the patches are in the code too.
+const APPLIED_LAYOUT: u32 = 1;
 
 /// Every layout ends with the last two fields.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -54,8 +56,10 @@ pub struct Embedded<'a> {
     /// A header, the stubs and their rows. The rows are in order, and their probes lie within the
     /// stubs. The bytes are only as well aligned as those of the file.
     pub region: &'a [u8],
-    /// Applied in the file already. They are sorted, and lie in its code segments.
+    /// They are sorted, and lie in the file's code segments.
     pub patches: Vec<Patch>,
+    /// Whether the file's code has them already.
+    pub is_applied: bool,
     /// The bytes that were given to `rewrite`.
     pub payload: &'a [u8],
 }
@@ -93,7 +97,8 @@ impl<'a> Embedded<'a> {
         };
         let trailer: Trailer =
             pod_read_unaligned(take_last(size_of::<Trailer>() as u64).ok_or(MISFIT)?);
-        if trailer.layout != LAYOUT {
+        let is_applied = trailer.layout == APPLIED_LAYOUT;
+        if trailer.layout != LAYOUT && !is_applied {
             return Err(Error::UnknownLayout { found: trailer.layout, expected: LAYOUT });
         }
         let payload = take_last(trailer.payload_bytes).ok_or(MISFIT)?;
@@ -107,11 +112,12 @@ impl<'a> Embedded<'a> {
             return Err(MISFIT);
         }
         Region::parse(region).ok_or(Error::Damaged("its stubs do not match their rows"))?;
-        Ok(Self { region_address, region, patches: bytemuck::pod_collect_to_vec(patches), payload })
+        let patches = bytemuck::pod_collect_to_vec(patches);
+        Ok(Self { region_address, region, patches, is_applied, payload })
     }
 
     /// The region for a file loaded with `bias`, with `first_id` added to the id of each probe that
-    /// is switched on. Ids stop at [`MAX_PAYLOAD`]. The patches are those that the file has already.
+    /// is switched on. Ids stop at [`MAX_PAYLOAD`].
     pub fn renumbered(&self, bias: u64, first_id: u32) -> Linked {
         let mut bytes = self.region.to_vec();
         if let Some(region) = Region::parse(self.region) {

@@ -1,6 +1,7 @@
-//! Writes a copy of a file that has its stubs and patches in it.
+//! Writes a copy of a file that has its stubs and a list of its patches in it.
 //!
-//! No code or data of the original moves. The copy has one more segment, above all others:
+//! The guest applies the patches. Without it, no handler of a fault could be shown the original
+//! address of a moved instruction, so a copy that runs alone runs the original code. The copy has one more segment, above all others:
 //!
 //! ```text
 //! .rocsys.text     the region's header and stubs   \  whole pages, which the guest
@@ -98,7 +99,6 @@ pub fn rewrite(
     file_header.e_phnum.set(LE, headers.list.len() as u16);
     edits.add(0, pod::bytes_of::<elf::FileHeader64<LE>>(&file_header));
     edits.add(file_header.e_phoff.get(LE), pod::bytes_of_slice(&headers.list));
-    patches.iter().try_for_each(|patch| edits.add_patch(&elf, patch))?;
 
     let mut output = BufWriter::with_capacity(256 << 10, output);
     edits.write(kept, &mut output)?;

@@ -20,6 +20,8 @@ pub enum Kind {
     Fixed,
     /// Must stay where it is, and execution does not go on after it.
     Halt,
+    /// A `Halt` with which a function starts. It moves, for the sake of the entry's probe.
+    Trap,
     /// A `Nop` or `Breakpoint` that has been found never to run.
     Filler,
     Call,
@@ -51,6 +53,7 @@ impl Kind {
         !matches!(
             self,
             Self::Halt
+                | Self::Trap
                 | Self::Filler
                 | Self::Return
                 | Self::Jump
@@ -154,6 +157,8 @@ pub fn scan(code: &[u8], address: u32, span: std::ops::Range<u32>, fixed_address
         };
         scan.references.extend(reference);
     }
+    scan.ops.shrink_to_fit();
+    scan.references.shrink_to_fit();
     scan
 }
 

@@ -190,3 +190,31 @@ pub fn callees(code: &[u8], address: u32) -> impl Iterator<Item = Called> {
         }
     })
 }
+
+/// Whether `code` reads a status flag before it has set all of them or called or returned. `None`
+/// if it branches first.
+pub fn reads_flags(code: &[u8]) -> Option<bool> {
+    use iced_x86::{FlowControl, RflagsBits};
+    const LOOKED_AT: usize = 64;
+    let mut unwritten = RflagsBits::OF
+        | RflagsBits::SF
+        | RflagsBits::ZF
+        | RflagsBits::AF
+        | RflagsBits::CF
+        | RflagsBits::PF;
+    for instruction in super::decoder(code, 0).into_iter().take(LOOKED_AT) {
+        if instruction.is_invalid() || instruction.rflags_read() & unwritten != 0 {
+            return Some(true);
+        }
+        unwritten &= !instruction.rflags_modified();
+        match instruction.flow_control() {
+            _ if unwritten == 0 => return Some(false),
+            FlowControl::Return | FlowControl::Call | FlowControl::IndirectCall => {
+                return Some(false);
+            }
+            FlowControl::Next => {}
+            _ => break,
+        }
+    }
+    None
+}

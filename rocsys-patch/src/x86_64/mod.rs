@@ -8,7 +8,7 @@ mod switches;
 pub use decode::{Kind, Op, Reference, Scan, padding, scan, target};
 pub use inspect::{
     Called, Through, callees, constants, disassemble, displacement_offset, fixed_branch_target,
-    indirect_jumps, linkage_slot, main_of_start, stack_growth,
+    indirect_jumps, linkage_slot, main_of_start, reads_flags, stack_growth,
 };
 pub use switches::{Table, switches};
 
@@ -16,6 +16,8 @@ pub use switches::{Table, switches};
 pub const JUMP_BYTES: u32 = 5;
 /// The length of a jump that reaches 128 bytes back and 127 ahead.
 pub const SHORT_JUMP_BYTES: u32 = 2;
+/// The length of `call rax`.
+pub const SHORT_CALL_BYTES: u8 = 2;
 
 fn decoder(code: &[u8], address: u32) -> iced_x86::Decoder<'_> {
     iced_x86::Decoder::with_ip(64, code, address.into(), iced_x86::DecoderOptions::NONE)

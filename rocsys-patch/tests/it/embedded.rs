@@ -16,7 +16,7 @@ fn other_files_have_nothing() {
 }
 
 #[test]
-fn the_file_loads_the_region_and_the_patches() {
+fn the_file_loads_the_region_and_keeps_its_code() {
     let copy = rewrite_whole(&PROGRAM);
     let embedded = Embedded::find(&copy).unwrap().unwrap();
     let loaded = |bytes, address: u64, size: usize| {
@@ -30,7 +30,7 @@ fn the_file_loads_the_region_and_the_patches() {
     for patch in &embedded.patches {
         let (address, len) = (patch.address.into(), patch.len.into());
         assert_eq!(loaded(&PROGRAM, address, len), Some(&patch.before[..len]));
-        assert_eq!(loaded(&copy, address, len), Some(&patch.after[..len]));
+        assert_eq!(loaded(&copy, address, len), Some(&patch.before[..len]));
     }
 }
 

@@ -34,8 +34,22 @@ fn install(bytes: &[u8], path: &Path) {
     succeed(Command::new("install").arg(draft).arg(path));
 }
 
+/// With the patches of a copy applied, as the guest does it, so that its stubs run.
+fn patched(bytes: &[u8]) -> Vec<u8> {
+    let (file, mut patched) = (File::parse(bytes).unwrap(), bytes.to_vec());
+    let segments = file.elf_program_headers().iter().filter(|it| it.p_type(LE) == elf::PT_LOAD);
+    for patch in Embedded::find(bytes).unwrap().into_iter().flat_map(|it| it.patches) {
+        let (address, len) = (u64::from(patch.address), usize::from(patch.len));
+        let segment = segments.clone().rfind(|it| it.p_vaddr(LE) <= address).unwrap();
+        let offset = (address - segment.p_vaddr(LE) + segment.p_offset(LE)) as usize;
+        patched[offset..][..len].copy_from_slice(&patch.after[..len]);
+    }
+    patched
+}
+
 /// Runs a program or library, and checks its output.
 fn run(bytes: &[u8], case: &str) -> Steps {
+    let bytes = &patched(bytes);
     let directory = tempfile::tempdir().unwrap();
     let (program, library) = (directory.path().join("program"), directory.path().join("library"));
     let mut command = Command::new(&program);

@@ -10,9 +10,9 @@ use rocsys_patch::{Binary, Granularity, LabelParts, Linker, Options, Plan, Selec
 
 use crate::program::{Event, Program};
 
-const LOOPS: Options = Options { loops: true, coverage: None };
-const FUNCTIONS: Options = Options { loops: false, coverage: Some(Granularity::Function) };
-const BLOCKS: Options = Options { loops: false, coverage: Some(Granularity::BasicBlock) };
+const LOOPS: Options = Options { loops: true, coverage: None, is_running: false };
+const FUNCTIONS: Options = Options { loops: false, coverage: Some(Granularity::Function), ..LOOPS };
+const BLOCKS: Options = Options { coverage: Some(Granularity::BasicBlock), ..FUNCTIONS };
 const BOTH: Options = Options { loops: true, ..BLOCKS };
 
 fn name(binary: &Binary, function: usize) -> String {

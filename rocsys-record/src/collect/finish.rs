@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use rocsys_format::recording::{End, Record};
+use rocsys_format::ring::LibraryName;
 
 use super::Collector;
 use crate::launch::{Farewell, Subject};
@@ -72,6 +73,9 @@ impl Collector {
             self.control.misses_execs.load(Relaxed) != 0 || self.observers.server.is_none();
         let had_children = self.control.untraced_children.load(Relaxed) > 0
             || misses_execs && self.subject.had_children();
+        for (place, name) in self.control.library_names.iter().enumerate() {
+            name.set(format!("{}{place}", LibraryName::GONE).as_bytes());
+        }
         let farewell = self.subject.wait();
         let status = farewell.status();
         let name = |signal| {

@@ -143,17 +143,20 @@ impl Lanes {
         if !gone.is_empty() {
             self.drain(sweep);
         }
+        let abandoned = if gone.is_empty() { Vec::new() } else { self.abandoned_processes() };
         for index in gone {
             let Lane { ring, thread, .. } = &mut self.lanes[index];
             let Some(thread) = thread.take() else { continue };
             let ticket = thread.owner.process.ticket;
             let exec_ns = processes.get(ticket).and_then(|process| {
                 process.has_calls |= thread.has_calls();
-                process.exit_ns = process.exit_ns.max(ring.exit_ns.load(Relaxed));
+                process.note_end_in(ring);
                 process.exec_ns = process.exec_ns.or(thread.exec_ns());
                 process.exec_ns.or(execs.get(&ticket).copied())
             });
-            thread.finish(ring, exec_ns.unwrap_or(now_ns), false, sweep);
+            let abandoned_ns =
+                abandoned.iter().find(|it| it.0 == ticket).map(|it| it.1.min(now_ns));
+            thread.finish(ring, abandoned_ns.or(exec_ns).unwrap_or(now_ns), false, sweep);
             ring.recycle(sweep.sink.counted().len());
             sweep.memory.control().rings_free.fetch_add(1, Relaxed);
         }
@@ -173,6 +176,14 @@ impl Lanes {
             let Some(index) = self.blank.pop() else { break };
             place.store(index + 1, Release);
         }
+    }
+
+    /// The ticket of each process whose guest has stopped recording, with the time.
+    fn abandoned_processes(&mut self) -> Vec<(u64, u64)> {
+        let of_threads = self
+            .threads()
+            .map(|(it, ring)| (it.owner.process.ticket, ring.abandoned_ns.load(Relaxed)));
+        of_threads.filter(|&(_, time_ns)| time_ns > 0).collect()
     }
 
     /// Writes the last steps of the processes that have ended. Returns the places of their rings.
@@ -195,7 +206,7 @@ impl Lanes {
                 let Some(mut thread) = thread.take() else { continue };
                 thread.take_counts(ring, &sweep.sink, sys::monotonic_ns());
                 process.has_calls |= thread.has_calls();
-                process.exit_ns = process.exit_ns.max(ring.exit_ns.load(Relaxed));
+                process.note_end_in(ring);
                 process.exec_ns = process.exec_ns.max(thread.exec_ns());
                 last_ns = last_ns.max(thread.last_ns());
                 threads.push((thread, index));

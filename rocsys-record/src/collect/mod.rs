@@ -4,6 +4,8 @@ mod clock;
 mod endings;
 mod events;
 mod finish;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod gate;
 mod lanes;
 mod output;
@@ -213,6 +215,7 @@ impl Collector {
             ("names-without-room", names_refused),
             ("texts-cut", texts_cut),
             ("gpu-records-dropped", &self.control.gpu_records_lost),
+            ("processes-abandoned", &self.control.processes_abandoned),
             ("probes-not-installed", &self.observers.installer.unplaced),
         ];
         counts

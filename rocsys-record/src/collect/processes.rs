@@ -1,9 +1,10 @@
 //! The traced processes, each from a `fork` or an `exec` to the next `exec` or its end.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rocsys_format::recording::{Program, Record};
-use rocsys_format::ring::{Control, Identity, Owner};
+use rocsys_format::ring::{Control, Identity, Owner, Ring};
 use rustc_hash::FxHashMap;
 
 use super::Sink;
@@ -29,11 +30,19 @@ pub struct Process {
     pub ended_ns: Option<u64>,
     has_successor: bool,
     /// What its ended threads have told: when one called `exit`, and when one called `exec` and vanished.
-    pub exit_ns: u64,
+    exit_ns: u64,
+    /// When its guest stopped recording while it ran on, or 0.
+    abandoned_ns: u64,
     pub exec_ns: Option<u64>,
 }
 
 impl Process {
+    /// Takes over what a thread has left in its ring about the end of the process.
+    pub fn note_end_in(&mut self, ring: &Ring) {
+        self.exit_ns = self.exit_ns.max(ring.exit_ns.load(Relaxed));
+        self.abandoned_ns = self.abandoned_ns.max(ring.abandoned_ns.load(Relaxed));
+    }
+
     pub fn has_something_to_record(&self) -> bool {
         self.has_calls || self.image.as_ref().is_some_and(|image| image.has_probes())
     }
@@ -166,6 +175,7 @@ impl Processes {
             ended_ns: None,
             has_successor: false,
             exit_ns: 0,
+            abandoned_ns: 0,
             exec_ns: None,
         }
     }
@@ -218,7 +228,8 @@ impl Processes {
             self.latest.remove(&pid);
         }
         self.idle.insert(image, ended_ns);
-        end_ns
+        let is_abandoned = (process.start_ns..=end_ns).contains(&process.abandoned_ns);
+        if is_abandoned { process.abandoned_ns.max(last_ns) } else { end_ns }
     }
 
     /// Returns their numbers.

@@ -18,9 +18,11 @@ const MIN_FILE_BYTES: u64 = 64 << 10;
 /// Past this size, the oldest plans are removed.
 const MAX_CACHE_BYTES: u64 = 1 << 30;
 
-/// Tells a file from any other that had its path or its build id. `strip` keeps the build id.
+/// Tells a file from any other that had its path or its build id. Tools that edit a file keep the
+/// build id, and often the time of modification too, but none can keep the time of the last change.
 fn fingerprint(metadata: &Metadata) -> String {
-    format!("{:x}.{:x}.{:x}", metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+    let (inode, size) = (metadata.ino(), metadata.len());
+    format!("{inode:x}.{size:x}.{:x}.{:x}", metadata.ctime(), metadata.ctime_nsec())
 }
 
 /// Plans are valid only for the build of rocsys that made them.
@@ -46,21 +48,22 @@ pub fn cache_directory() -> Option<PathBuf> {
 impl CacheEntry {
     pub fn new(file: &File, options: Options, settings: &Settings) -> Self {
         let sites = u8::from(options.loops) + options.coverage.map_or(0, |it| 2 + 2 * it as u8);
+        let variant = sites + 8 * u8::from(options.is_running);
         let place = || {
             let metadata =
                 file.metadata().ok().filter(|metadata| metadata.len() >= MIN_FILE_BYTES)?;
             Some((
                 cache_directory()?.join("plans"),
-                format!("{}-{:08x}-{sites}", fingerprint(&metadata), (*PLANNER)?),
+                format!("{}-{:08x}-{variant}", fingerprint(&metadata), (*PLANNER)?),
             ))
         };
         Self(settings.plan_cache.then(place).flatten())
     }
 
     fn path(&self, build_id: &[u8]) -> Option<PathBuf> {
-        let (directory, suffix) = self.0.as_ref().filter(|_| !build_id.is_empty())?;
+        let (directory, suffix) = self.0.as_ref()?;
         let build_id: String = build_id.iter().take(32).map(|byte| format!("{byte:02x}")).collect();
-        Some(directory.join(format!("{build_id}-{suffix}")))
+        Some(directory.join(format!("{suffix}-{build_id}")))
     }
 
     pub fn store(&self, build_id: &[u8], plan: &Plan) -> io::Result<()> {

@@ -21,8 +21,9 @@ pub struct Launched {
 }
 
 impl Launched {
-    /// It is named after `file`, or else after the command's first word.
+    /// It is named after `file`, or else after the command's first word. Secrets are masked.
     pub fn new(pid: u32, parent_pid: u32, command: Vec<String>, file: Option<&Path>) -> Self {
+        let command = crate::secrets::masked_command(&command);
         let name = file.or(command.first().map(Path::new)).and_then(Path::file_name);
         let name = name.unwrap_or_default().to_string_lossy().into_owned();
         Self { pid, parent_pid, command, name }

@@ -143,10 +143,11 @@ impl Installer {
             let Some(mut linked) = linked else { return Ok(()) };
             let mut reply =
                 if is_new { self.send_stubs(guest, image, placement, &mut linked)? } else { 0 };
-            if let (0, Content::Planned(module)) = (reply, &placement.library.content)
+            if let (0, Some(layout)) = (reply, placement.library.content.layout())
                 && occasion != Occasion::Attach
+                && !placement.library.is_patched_on_disk()
             {
-                reply = send_patches(guest, module.binary.layout(), placement.bias, &linked)?;
+                reply = send_patches(guest, layout, placement.bias, &linked)?;
             }
             let installed = match reply {
                 0 => Ok((placement, linked)),

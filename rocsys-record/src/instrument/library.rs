@@ -11,6 +11,7 @@ use rocsys_format::recording;
 use rocsys_patch::rewrite::{self, Embedded};
 use rocsys_patch::{Bytes, Layout, Linked, Linker};
 
+use super::residency::Mapping;
 use super::{Choice, LoadedModule, Module};
 use crate::sys;
 
@@ -63,18 +64,18 @@ impl Unnumbered {
     ) -> Self {
         let bare = |content| (content, Manifest::default());
         let analyse = || {
-            let opened =
-                File::open(&loaded.source).and_then(|file| Ok((sys::map_file(&file)?, file)));
+            let opened = File::open(&loaded.source)
+                .and_then(|file| Ok((Mapping::new(sys::map_file(&file)?), file)));
             let (mapped, file) = match opened {
                 Err(_) if choice.is_none() => return Ok(bare(Content::Unwanted)),
                 opened => opened.map_err(|error| format!("it cannot be read ({error})"))?,
             };
-            let embedded = manifest_of(&mapped).map_err(|error| error.to_string())?;
+            let embedded = manifest_of(mapped.as_ref()).map_err(|error| error.to_string())?;
             let bytes = || -> Bytes {
-                if mapped.len() as u64 <= copied_bytes {
-                    Box::new(mapped.to_vec())
+                if mapped.as_ref().len() as u64 <= copied_bytes {
+                    Box::new(mapped.as_ref().to_vec())
                 } else {
-                    Box::new(mapped)
+                    Box::new(mapped.clone())
                 }
             };
             match (embedded, choice, loaded.obstacle) {
@@ -86,10 +87,9 @@ impl Unnumbered {
                         Layout::of((*bytes).as_ref()).map_err(|error| error.to_string())?;
                     Ok((Content::Rewritten(bytes, layout, region), manifest))
                 }
-                (None, Some(choice), _) => {
-                    Module::analyse(loaded, (&file, bytes()), choice, settings)
-                        .map(|(module, manifest)| (Content::Planned(module.into()), manifest))
-                }
+                (None, Some(choice), _) => mapped
+                    .while_read(|| Module::analyse(loaded, (&file, bytes()), choice, settings))
+                    .map(|(module, manifest)| (Content::Planned(module.into()), manifest)),
             }
         };
         let (content, manifest) = match analyse() {
@@ -106,6 +106,25 @@ impl Unnumbered {
             analysed => analysed.unwrap_or_else(|reason| bare(Content::LeftOut(reason))),
         };
         Self { content, manifest }
+    }
+
+    /// For a module of an earlier run.
+    pub fn recall(loaded: &LoadedModule, record: &recording::Module, settings: &Settings) -> Self {
+        let bare = |content| Self { content, manifest: Manifest::default() };
+        let Some(selection) = &record.selection else {
+            return bare(record.left_out.clone().map_or(Content::Unwanted, Content::LeftOut));
+        };
+        let this = Self::analyse(loaded, Some(&Choice::default()), 0, settings);
+        let cause = match &this.content {
+            Content::Planned(module) if module.binary.layout().build_id != record.build_id => {
+                "it has been built anew since the run"
+            }
+            Content::Planned(module) if module.recall(selection).is_none() => {
+                "the recording does not tell what became of its functions"
+            }
+            _ => return this,
+        };
+        bare(Content::LeftOut(cause.into()))
     }
 
     pub fn numbered(self, loaded: &LoadedModule, number: u32, first_id: u32) -> Library {
@@ -145,6 +164,11 @@ impl Library {
         is_planned_so
             && self.manifest.points.is_empty()
             && self.manifest.probes.iter().all(|it| it.role() == Role::Function)
+    }
+
+    pub fn is_patched_on_disk(&self) -> bool {
+        matches!(self.content, Content::Rewritten(..))
+            && Embedded::find(self.bytes()).is_ok_and(|it| it.is_some_and(|it| it.is_applied))
     }
 
     pub fn module(&self) -> Option<&Module> {

@@ -10,9 +10,11 @@ mod library;
 mod loaded;
 mod module;
 mod narrow;
+mod residency;
 mod rewrite;
 mod runtimes;
 mod stubs;
+mod verdicts;
 
 use std::path::Path;
 use std::sync::Mutex;
@@ -20,7 +22,7 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 use rocsys_core::{Progress, Settings};
 use rocsys_format::recording;
-use rocsys_patch::Selector;
+use rocsys_patch::{Selector, Verdict};
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::cache::{cache_directory, is_private};
@@ -38,7 +40,7 @@ pub(crate) use self::stubs::{InStub, Stubs};
 use crate::{Error, lock};
 
 /// A plugin may be rebuilt in place once it is closed, so all but the largest later files are copied.
-const COPIED_BYTES: u64 = 64 << 20;
+const COPIED_BYTES: u64 = residency::LARGE_BYTES;
 
 /// What the user wants probes in.
 #[derive(Clone, Debug, Default)]
@@ -94,6 +96,39 @@ impl Instrumentation {
             }
             _ => Ok(Box::leak(Box::new(this))),
         }
+    }
+
+    /// The modules of an earlier run, as far as their files are still the same.
+    pub fn recall(modules: &[recording::Module], settings: &Settings) -> &'static Self {
+        crate::start_workers();
+        let recall = |(number, module): (usize, &recording::Module)| {
+            let loaded = LoadedModule::unloaded(Path::new(&module.path));
+            let library = Unnumbered::recall(&loaded, module, settings);
+            &*Box::leak(Box::new(library.numbered(&loaded, number as u32, 0)))
+        };
+        let libraries = modules.par_iter().enumerate().map(recall).collect();
+        let (catalog, analysis, first) =
+            (Catalog { libraries, ..Catalog::default() }.into(), Mutex::default(), Vec::new());
+        Box::leak(Box::new(Self {
+            choice: None,
+            settings: settings.clone(),
+            catalog,
+            analysis,
+            first,
+        }))
+    }
+
+    /// Whether a function that was selected, or a whole library, cannot be traced.
+    pub(crate) fn has_gaps(&self) -> bool {
+        let is_skipped = |verdict: &Verdict| matches!(verdict, Verdict::Skipped(_));
+        self.selects()
+            && (self.obstacles().next().is_some()
+                || self.analysed().any(|module| module.verdicts().iter().any(is_skipped)))
+    }
+
+    /// The libraries that the run may have traced and that could not be analysed, each with the reason.
+    pub fn obstacles(&self) -> impl Iterator<Item = (&'static Path, &'static str)> + use<> {
+        self.libraries().into_iter().filter_map(|it| Some((it.path.as_path(), it.obstacle()?)))
     }
 
     /// Whether each module is one of a runtime, or is to be treated so.
@@ -178,10 +213,16 @@ impl Instrumentation {
             progress.advance(size(key));
             analysed
         };
-        let analysed: Vec<_> = match files.iter().any(|(_, key)| key.1) {
-            true => files.par_iter().with_max_len(1).map(analyse).collect(),
-            false => files.iter().map(analyse).collect(),
+        let is_small = |key: &Key| (1..residency::LARGE_BYTES).contains(&size(key));
+        let small: Vec<_> = match files.iter().any(|(_, key)| is_small(key)) {
+            true => {
+                let if_small = |file: &(_, &Key)| is_small(file.1).then(|| analyse(file));
+                files.par_iter().with_max_len(1).map(if_small).collect()
+            }
+            false => files.iter().map(|_| None).collect(),
         };
+        let rest = files.iter().zip(small).map(|(file, it)| it.unwrap_or_else(|| analyse(file)));
+        let analysed = Vec::from_iter(rest);
         let mut catalog = lock(&self.catalog);
         for (&(loaded, key), analysed) in files.iter().zip(analysed) {
             let is_listed = is_first || !matches!(analysed.content, Content::Unwanted);

@@ -10,7 +10,7 @@ use rocsys_patch::{Binary, Bytes, LabelParts, Reason, Selector, SiteKind, Verdic
 use rustc_hash::FxHashSet;
 
 use super::cache::CacheEntry;
-use super::{Choice, LoadedModule};
+use super::{Choice, LoadedModule, verdicts};
 
 /// A module whose functions are known.
 pub struct Module {
@@ -179,18 +179,11 @@ impl Module {
     }
 
     pub(super) fn selection(&self) -> Selection {
-        let mut selection = Selection::default();
-        for &verdict in self.verdicts() {
-            let counts = match verdict {
-                Verdict::Patched(_) => {
-                    selection.patched += 1;
-                    continue;
-                }
-                Verdict::Skipped(_) => &mut selection.skipped,
-                Verdict::Excluded(_) => &mut selection.excluded,
-            };
-            *counts.entry(verdict.reason().name().to_owned()).or_default() += 1;
-        }
-        selection
+        verdicts::to_record(self.binary.plan().functions(), self.verdicts())
+    }
+
+    /// Takes over the verdicts of a run. `None` if its recording does not have them.
+    pub(super) fn recall(&self, selection: &Selection) -> Option<()> {
+        self.settled.set(verdicts::from_record(self.binary.plan().functions(), selection)?).ok()
     }
 }

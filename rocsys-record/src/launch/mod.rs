@@ -236,7 +236,9 @@ impl Held {
             rank: Rank::find(settings).map_or(0, |rank| rank.number),
             command,
             name,
-            settings: settings.given().clone(),
+            settings: (settings.given().iter())
+                .map(|(name, value)| (name.clone(), crate::secrets::masked_text(value)))
+                .collect(),
             sampling: sampler.as_ref().map(Sampler::hold),
             was_attached: matches!(subject, Subject::Attached(_)),
             ..Process::default()

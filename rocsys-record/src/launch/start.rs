@@ -110,7 +110,7 @@ impl Held {
         let maps =
             procfs::text(format!("/proc/{pid}/maps")).filter(|_| !matches!(hold, Hold::Gate(..)));
         let (info, environment) =
-            (context::info(), context::environment(is_attached.then_some(pid)));
+            (context::info(), context::environment(is_attached.then_some(pid), &settings));
         let (start_ns, start) = (clock.calibrate(), SystemTime::now().duration_since(UNIX_EPOCH));
         if let Subject::Attached(attachment) = &mut subject {
             attachment.patch(start_ns)?;

@@ -169,7 +169,7 @@ pub struct Reports {
 }
 
 impl Reports {
-    /// Creates the files in `instrumentation/` under `parent`.
+    /// Creates the files in `instrumentation/` under `parent`. Without `formats`, they are text and JSON.
     pub fn create(
         instrumentation: &'static Instrumentation,
         parent: &Path,
@@ -178,7 +178,8 @@ impl Reports {
     ) -> Result<Self, Error> {
         let directory = parent.join("instrumentation");
         fs::create_dir_all(&directory).map_err(|source| unwritable(&directory, source))?;
-        let mut formats = formats.to_vec();
+        let mut formats =
+            if formats.is_empty() { vec![Format::Text, Format::Json] } else { formats.into() };
         formats.sort_unstable();
         formats.dedup();
         let mut reports = Vec::new();

@@ -93,6 +93,8 @@ impl Server {
         thread::Builder::new().name("server".into()).spawn(move || desk.serve(&listener))?;
         let control = &this.0.control;
         control.holder_pid.store(descriptors.holder, Relaxed);
+        let preloads = [descriptors.guest as u32, descriptors.meter, descriptors.timer];
+        control.preloads.iter().zip(preloads).for_each(|(place, it)| place.store(it, Relaxed));
         control.socket_number.store(number, Relaxed);
         control.token.store(token, Relaxed);
         control.watches_libraries.store(1, Relaxed);

@@ -10,6 +10,8 @@ use crate::study::{Amount, Labels, Measure};
 
 const MAX_DEPTH: usize = 100;
 const NAME_WIDTH: usize = 120;
+/// A frame with a smaller part of the whole is less than a pixel wide.
+const MIN_WIDTH: f64 = 3e-4;
 /// About what a frame takes beside its name.
 const FRAME_BYTES: usize = 240;
 /// Its script keeps its state in the address, which a page within a page does not have.
@@ -43,10 +45,12 @@ pub fn svg(
     let mut widths = Vec::from_iter(
         sizes.iter().map(|size| measure.widths(|it| (factor * size(it)).round().max(0.0))),
     );
-    let is_drawn = measure.widest(widths.last()?, |node, depth| {
+    let own_widths = widths.last()?;
+    let least = MIN_WIDTH * own_widths[tree.root().index()];
+    let is_drawn = measure.widest(own_widths, |node, depth| {
         let rest = max_bytes
             .checked_sub(FRAME_BYTES)
-            .filter(|_| depth < MAX_DEPTH)
+            .filter(|_| depth < MAX_DEPTH && own_widths[node.index()] >= least)
             .and_then(|it| it.checked_sub(2 * escape(escape(name(node))).len()));
         rest.inspect(|&rest| max_bytes = rest).is_some()
     });

@@ -8,6 +8,9 @@ use rustc_hash::FxHashMap;
 
 /// The most nodes that the tree may have once its gaps are filled.
 const MAX_FILLED_NODES: usize = 200_000;
+/// A tree of more nodes than the first number may have only so many times the table's rows.
+const FEW_NODES: usize = 5_000;
+const MAX_GROWTH: usize = 3;
 /// Python's JSON reader fails on a tree that is not much deeper.
 const MAX_DEPTH: usize = 400;
 
@@ -53,6 +56,7 @@ fn filled(table: &Table) -> Option<Vec<Row>> {
     }
     let (mut paths, mut numbers) = (CallTree::<Option<&Row>>::new(), FxHashMap::default());
     let (mut above, mut taken) = (vec![paths.root()], FxHashMap::<(u32, NodeId), &Row>::default());
+    let most = (MAX_GROWTH * table.rows().len()).clamp(FEW_NODES, MAX_FILLED_NODES);
     for row in table.rows() {
         let fresh = numbers.len() as u32;
         let node = paths.child(above[row.depth], *numbers.entry(&row.label).or_insert(fresh));
@@ -60,7 +64,7 @@ fn filled(table: &Table) -> Option<Vec<Row>> {
         above.push(node);
         paths[node] = Some(row);
         taken.insert((row.thread, node), row);
-        if paths.paths() * threads.len() > MAX_FILLED_NODES {
+        if paths.paths() * threads.len() > most {
             return None;
         }
     }

@@ -1,7 +1,9 @@
 //! Writes the profile of each component, in upstream's layouts.
 
+mod folding;
 mod hatchet;
 mod json;
+mod owners;
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -17,6 +19,7 @@ use rocsys_core::table::{Row, Table};
 use rocsys_format::recording::Process;
 
 use self::hatchet::Tree;
+pub use self::owners::Omitted;
 use crate::components::Source;
 use crate::namesakes::Namesakes;
 use crate::replay::{MAX_SEPARATE_ROWS, Profile};
@@ -42,7 +45,7 @@ pub struct Written {
 pub fn write(
     profile: &Profile,
     namesakes: &Namesakes,
-    process: &Process,
+    (process, omitted): (&Process, &Omitted),
     settings: &Settings,
     names: &OutputNames,
 ) -> Written {
@@ -52,7 +55,8 @@ pub fn write(
     }
     let programs = &profile.programs;
     let shown = programs.processes.iter().filter(|it| !programs.shown_of(it).is_empty());
-    let jobs = Vec::from_iter(shown);
+    let jobs = Vec::from_iter(shown.filter(|it| !omitted.has(it.pid)));
+    written.notes.extend(omitted.note());
     let too_deep = AtomicU64::new(0);
     written.add_each(&jobs, settings, |lineage, written| {
         let mut most_cut = 0;
@@ -92,13 +96,14 @@ impl Written {
         &mut self,
         sampled: &Sampled,
         namesakes: &Namesakes,
-        main: &Process,
+        (main, omitted): (&Process, &Omitted),
         settings: &Settings,
         names: &OutputNames,
     ) {
         let processes = sampled.by_process(main.pid);
         let jobs = processes
             .iter()
+            .filter(|(pid, _)| !omitted.has(*pid))
             .flat_map(|process| built_in::Sampled::OF_STACKS.map(|it| (process, it)));
         self.add_each(&Vec::from_iter(jobs), settings, |&((pid, tallies), component), written| {
             let table = sampled.table_of(component, tallies, settings);
@@ -145,6 +150,13 @@ impl Written {
         names: &OutputNames,
     ) {
         let process = Process { pid, rank: main.rank, job: main.job.clone(), ..Process::default() };
+        let most = if settings.timeline_profile { 0 } else { settings.max_paths as usize };
+        let (table, folded) = folding::fold(table, most);
+        self.notes.extend((folded > 0).then(|| {
+            "the files of the profile have its least call paths folded into rows `[folded]`; all totals are \
+             exact, and `rocsys report DIR --max-paths 0` writes every path"
+                .into()
+        }));
         let table = match &main.job {
             Some(job) => table.of_rank(main.rank, job.size),
             None => table,

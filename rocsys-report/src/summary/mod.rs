@@ -19,6 +19,7 @@ mod sum;
 mod terminal;
 mod totals;
 mod traffic;
+pub(crate) mod untraced;
 mod waiting;
 
 use std::collections::BTreeMap;
@@ -72,7 +73,7 @@ impl Counts {
     /// Adds the modules up.
     pub fn of(modules: &[Module]) -> Self {
         let mut counts = Self::default();
-        for Selection { patched, skipped, excluded } in
+        for Selection { patched, skipped, excluded, .. } in
             modules.iter().flat_map(|module| &module.selection)
         {
             counts.patched = counts.patched.saturating_add(*patched);

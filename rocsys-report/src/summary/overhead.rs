@@ -113,6 +113,7 @@ impl Summary {
     pub(crate) fn add_overhead(&mut self, profile: &Profile, sampled: &Sampled, sample_ns: u64) {
         self.overhead = Overhead::of(&self.process, profile, sampled, sample_ns);
         self.settle_overhead();
+        self.further_notes.extend(profile.evidence.untraced.iter().cloned());
         let has_estimates = profile.threads.values().any(|root| !root.estimated.is_empty());
         if has_estimates && !self.columns.is_empty() {
             self.further_notes.push(UNESTIMATED_VALUES.into());

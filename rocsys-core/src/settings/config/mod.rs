@@ -17,6 +17,17 @@ use crate::text::shortened;
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_FILES: usize = 64;
 const MAX_UNKNOWN: usize = 1000;
+const PATH_SETTINGS: [&str; 9] = [
+    "config_file",
+    "preset_dir",
+    "job_directory",
+    "causal_file",
+    "output_path",
+    "perfetto_file",
+    "input_path",
+    "log_file",
+    "tmpdir",
+];
 
 /// Names, each with its value.
 type Pairs = Vec<(String, String)>;
@@ -59,6 +70,20 @@ pub(super) struct Reader {
 fn is_setting(variable: &str) -> bool {
     let name = PREFIXES.iter().find_map(|prefix| variable.strip_prefix(prefix));
     name.is_some_and(|name| TABLE.iter().any(|it| it.name.eq_ignore_ascii_case(name)))
+}
+
+/// A shell would have replaced the `~` at the start of a path. Only `CONFIG_FILE` holds several.
+fn with_home(value: &str, setting: &str) -> String {
+    let expand = |path: &str| {
+        let rest = path.trim_start().strip_prefix('~');
+        let rest = rest.filter(|rest| rest.is_empty() || rest.starts_with('/'));
+        rest.zip(std::env::home_dir())
+            .map_or(path.into(), |(rest, home)| format!("{}{rest}", home.display()))
+    };
+    match setting {
+        "config_file" => value.split_inclusive([':', ';']).map(expand).collect(),
+        _ => expand(value),
+    }
 }
 
 fn load(path: &Path) -> Result<String, ConfigError> {
@@ -132,6 +157,7 @@ impl Reader {
         }
         let prefixed = PREFIXES.iter().find_map(|prefix| upper.strip_prefix(prefix));
         let bare = prefixed.unwrap_or(&upper).to_lowercase();
+        let value = if PATH_SETTINGS.contains(&&*bare) { with_home(&value, &bare) } else { value };
         match self.settings.set(&bare, &value) {
             Err(Error::Unknown(_)) if self.unknown.len() >= MAX_UNKNOWN => {
                 return Err(fault(

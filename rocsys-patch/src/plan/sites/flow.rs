@@ -33,7 +33,10 @@ impl Block {
     /// Alignment and traps stand for no source code, and often never run.
     pub fn does_work(&self, body: &Body) -> bool {
         body.instructions[self.instructions.clone()].iter().any(|instruction| {
-            !matches!(instruction.kind, Kind::Nop | Kind::Landing | Kind::Breakpoint | Kind::Halt)
+            !matches!(
+                instruction.kind,
+                Kind::Nop | Kind::Landing | Kind::Breakpoint | Kind::Halt | Kind::Trap
+            )
         })
     }
 }

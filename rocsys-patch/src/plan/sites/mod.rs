@@ -60,7 +60,7 @@ struct Found {
 impl<'a> SiteFinder<'a> {
     /// `None` if no sites are wanted.
     pub fn new(survey: &'a Survey<'a>, options: Options) -> Result<Option<Self>, Error> {
-        if options == Options::default() {
+        if !options.loops && options.coverage.is_none() {
             return Ok(None);
         }
         Ok(Some(Self { survey, options, no_return: NoReturn::find(survey)? }))

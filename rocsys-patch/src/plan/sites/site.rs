@@ -15,13 +15,15 @@ pub enum Granularity {
     BasicBlock,
 }
 
-/// The sites that a plan has. By default there are none.
+/// The sites that a plan has, of which there are none by default, and how it may patch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Options {
     /// One for each loop that lies in no other.
     pub loops: bool,
     /// One for each function, or for each basic block.
     pub coverage: Option<Granularity>,
+    /// Whether the code runs while it is patched, so that each patch must be valid without the next.
+    pub is_running: bool,
 }
 
 /// What a [`Site`] is.

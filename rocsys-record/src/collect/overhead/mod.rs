@@ -33,9 +33,12 @@ use super::sink::Use;
 use super::{Output, Sweep};
 use crate::instrument::Installer;
 use crate::launch::Memory;
+use crate::sys;
 
 /// Looking through all open calls takes time.
 const REVIEW_NS: u64 = 1_000_000;
+/// A shorter run would have too few samples to name an untraced function.
+const GAPS_NS: u64 = 100_000_000;
 
 pub struct Governor {
     limit: Limit,
@@ -43,25 +46,39 @@ pub struct Governor {
     /// By the number of the image.
     orders: FxHashMap<u32, Orders>,
     reviewed_ns: u64,
-    is_counting: bool,
+    /// When it is next asked whether any function cannot be traced.
+    gaps_due_ns: u64,
+    is_sampling: bool,
     sampler: AuxiliarySampler,
 }
 
 impl Governor {
     pub fn new(limit: Limit, installer: Arc<Installer>, sampler: AuxiliarySampler) -> Self {
         let orders = FxHashMap::default();
-        Self { limit, installer, orders, reviewed_ns: 0, is_counting: false, sampler }
+        let gaps_due_ns = sys::monotonic_ns() + GAPS_NS;
+        Self { limit, installer, orders, reviewed_ns: 0, gaps_due_ns, is_sampling: false, sampler }
     }
 
-    /// Sees to it that there are samples from when the first function is counted.
+    /// Whether samples are needed to tell if a function that cannot be traced is hot.
+    fn looks_for_untraced(&mut self, now_ns: u64) -> bool {
+        if self.is_sampling || now_ns < self.gaps_due_ns {
+            return self.is_sampling;
+        }
+        self.gaps_due_ns = now_ns + GAPS_NS;
+        self.installer.instrumentation.has_gaps()
+    }
+
+    /// Sees to it that there are samples from when the first function is counted, or sooner.
     fn sample(&mut self, lanes: &mut Lanes, processes: &Processes, sweep: &Sweep, now_ns: u64) {
         if sweep.sink.counted().is_empty() {
             if self.limit.is_near() {
                 self.sampler.warm_up();
             }
-            return;
+            if !self.looks_for_untraced(now_ns) {
+                return;
+            }
         }
-        if !std::mem::replace(&mut self.is_counting, true) {
+        if !std::mem::replace(&mut self.is_sampling, true) {
             lanes.threads().for_each(|(thread, _)| thread.pending.flush_until(now_ns, &sweep.sink));
             sweep.sink.output.write(Record::Counting(Counting::default()));
         }

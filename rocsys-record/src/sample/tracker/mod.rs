@@ -21,7 +21,7 @@ use super::space::Space;
 use super::unwind::{Code, Stack, Unwinder};
 use crate::instrument::Stubs;
 use crate::thread_numbers::Asker;
-use crate::{procfs, sys};
+use crate::{procfs, secrets, sys};
 
 /// An address in no mapping leads to a new look at them, but not this soon after one in vain.
 const RESCAN_NS: u64 = 5_000_000;
@@ -288,7 +288,7 @@ impl Tracker {
 
 /// `name` is the kernel's, which is short, but is known even if the process has ended.
 fn described(pid: u32, name: &str) -> SampledProcess {
-    let mut command = procfs::command(pid);
+    let mut command = secrets::masked_command(&procfs::command(pid));
     let called_as = command.first().and_then(|word| Path::new(word).file_name()?.to_str());
     let name = called_as.filter(|called_as| called_as.starts_with(name)).unwrap_or(name);
     let name = if name.is_empty() { stand_in::UNKNOWN } else { name }.to_owned();

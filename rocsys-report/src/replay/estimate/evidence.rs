@@ -19,6 +19,8 @@ pub struct Evidence {
     pub auxiliary_samples: u64,
     /// Why there are no samples, if that is known.
     pub refusal: Option<String>,
+    /// A note for each hot function that could not be traced.
+    pub untraced: Vec<String>,
 }
 
 impl Evidence {

@@ -12,7 +12,7 @@ mod evidence;
 mod trail;
 mod tree;
 
-use rocsys_format::recording::{Counting, Error, Samples};
+use rocsys_format::recording::{Counting, Error, Module, Samples};
 use rustc_hash::FxHashMap;
 
 pub use self::evidence::Evidence;
@@ -22,6 +22,7 @@ pub use self::tree::EstimatedPath;
 use super::thread::Thread;
 use super::{Cut, Profile, Replay};
 use crate::sampled::{Sampled, Span};
+use crate::summary::untraced;
 
 /// Steps and samples reach the recording within this time of each other.
 const MAX_LAG_NS: u64 = 2_000_000_000;
@@ -105,11 +106,13 @@ impl Replay {
     }
 
     /// For after [`Replay::finish`]. `sampled` are the samples that the user asked for.
-    pub fn estimate(&mut self, sampled: &Sampled) {
+    pub fn estimate(&mut self, sampled: &Sampled, modules: &[Module]) {
         let Estimator { auxiliary, .. } = std::mem::take(&mut self.estimator);
         if let Some(auxiliary) = &auxiliary {
             self.outputs.profile.evidence.count_auxiliary_samples(&auxiliary.sampling);
         }
-        tree::estimate(&mut self.outputs.profile, auxiliary.as_ref().unwrap_or(sampled));
+        let sampled = auxiliary.as_ref().unwrap_or(sampled);
+        self.outputs.profile.evidence.untraced = untraced::notes(modules, sampled);
+        tree::estimate(&mut self.outputs.profile, sampled);
     }
 }
