@@ -1,6 +1,7 @@
 """Programs that handle faults, restrict themselves or are looked at by other tools run as they do alone."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -95,7 +96,7 @@ def test_names_in_a_process_mean_rocsys_to_a_debugger_and_nothing_once_that_has_
             pid, *names = rocsys.stdout.readline().split()
             ours = [name for name in names if name.startswith("/proc")]
             assert ours
-            assert all(os.readlink(name).startswith("/memfd:rocsys-") for name in ours)
+            assert all(re.match("/memfd:(lib)?rocsys-", os.readlink(name)) for name in ours)
             assert b"/proc" not in Path(f"/proc/{pid}/environ").read_bytes()
             assert " main (" in output_of("gdb", "-nx", "-p", pid, "-batch", "-ex", "bt")
         finally:

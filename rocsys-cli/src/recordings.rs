@@ -175,7 +175,9 @@ pub fn inherited_settings(recording: &Recording) -> Settings {
         "files_of_all_processes",
     ];
     let mut settings = settings_of_run(recording, &NOT_INHERITED);
-    (settings.function_lists, settings.files_of_all_processes) = (false, true);
+    for (name, value) in [("function_lists", "off"), ("files_of_all_processes", "on")] {
+        settings.set(name, value).expect("these are settings");
+    }
     settings
 }
 

@@ -136,6 +136,9 @@ impl Binary {
                 }
             }
         }
+        if !elf.fini.is_empty() {
+            symbols.add_inferred(elf.fini.start, "_fini");
+        }
         let stem = names::nameless_stem(path.rsplit('/').next().unwrap_or_default(), elf.soname());
         let labels = Labels::new(elf.file.section_by_name(".gnu.version_d").is_some());
         let (debug_info, sources, loop_ranges) = Default::default();

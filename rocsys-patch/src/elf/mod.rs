@@ -52,6 +52,10 @@ pub struct Elf<'a> {
     pub code: Vec<Region<'a>>,
     /// The procedure linkage tables, which are code but not functions.
     pub linkage_tables: Vec<Region<'a>>,
+    /// The section `.fini`, which is one function that neither symbols nor unwind tables give a size.
+    pub fini: Range<u32>,
+    /// The bytes that only align it. They count as the end of the section before.
+    pub before_fini: Range<u32>,
 }
 
 impl<'a> Elf<'a> {
@@ -63,8 +67,8 @@ impl<'a> Elf<'a> {
         if !matches!(file.kind(), ObjectKind::Executable | ObjectKind::Dynamic) {
             return Err(Error::Unsupported("it is neither a program nor a shared library"));
         }
-        let mut elf =
-            Self { file, loaded: Vec::new(), code: Vec::new(), linkage_tables: Vec::new() };
+        let (loaded, code, linkage_tables, fini, before_fini) = Default::default();
+        let mut elf = Self { file, loaded, code, linkage_tables, fini, before_fini };
         let mut executable = Vec::new();
         for segment in elf.file.elf_program_headers() {
             if segment.p_type(LE) == elf::PT_LOAD {
@@ -118,12 +122,30 @@ impl<'a> Elf<'a> {
             let is_table = name.starts_with(b".plt") || name == b".iplt";
             let list = if is_table { &mut self.linkage_tables } else { &mut self.code };
             list.push(Region { address, bytes });
+            if name == b".fini" {
+                self.fini = Region { address, bytes }.range();
+            }
         }
         self.code.sort_unstable_by_key(|region| region.address);
         if self.code.windows(2).any(|pair| pair[0].range().end > pair[1].range().start) {
             return Err(Error::Malformed("its code sections overlap".into()));
         }
+        self.close_gap_before_fini(executable);
         Ok(())
+    }
+
+    /// Tiny functions at the end of the code have no other neighbour that could lend them room.
+    fn close_gap_before_fini(&mut self, executable: &[Region<'a>]) -> Option<()> {
+        const ALIGNMENT: usize = 4;
+        let start = self.fini.start;
+        let before = self.code.iter_mut().rfind(|it| it.range().end <= start)?;
+        let gap = Some(before.range().end..start).filter(|gap| gap.len() < ALIGNMENT)?;
+        let has_table = |table: &Region<'_>| gap.contains(&table.range().start);
+        (!self.linkage_tables.iter().any(has_table)).then_some(())?;
+        let size = before.bytes.len() + gap.len();
+        before.bytes = executable.iter().find_map(|it| it.from(before.address)?.get(..size))?;
+        self.before_fini = gap;
+        Some(())
     }
 
     /// Whether the file is always loaded at its own addresses, so that they need no relocation.

@@ -86,6 +86,9 @@ impl Body {
         body.link_branches(survey, &parts, start, entry)?;
         let has_indirect_jump = parts.iter().any(|part| part.scan.has_indirect_jump);
         body.find_padding(survey, has_indirect_jump)?;
+        if !body.may_jump_to_label(survey) {
+            body.unpin_cold_returns(survey, group);
+        }
         body.judge_jumps(survey, group, &parts, context)?;
         Ok(body)
     }
@@ -168,6 +171,18 @@ impl Body {
         match parts.iter().flat_map(|part| &part.scan.references).any(loops_to_entry) {
             true => Err(Reason::NoRoomAtEntry),
             false => Ok(()),
+        }
+    }
+
+    /// GCC makes cold parts of a bare `ret`. No jump fits there, but only the function's own
+    /// branches lead there, and those can go to the stub.
+    fn unpin_cold_returns(&mut self, survey: &Survey<'_>, group: &Group) {
+        for range in group.parts[1..].iter().map(|&part| &survey.parts[part].range) {
+            let is_private = range.len() == 1 && !survey.taken.contains(range.start);
+            if let Some(index) = self.index_of(range.start).filter(|_| is_private) {
+                let instruction = &mut self.instructions[index];
+                instruction.pinned &= !instruction.targeted || instruction.resumes;
+            }
         }
     }
 
@@ -274,6 +289,10 @@ impl Body {
 /// The bytes of filler at `address`, which is just past a part.
 fn padding_at(survey: &Survey<'_>, address: u32) -> u32 {
     const ENOUGH: u32 = 64;
+    let gap = &survey.elf.before_fini;
+    if gap.start == address && !gap.clone().any(|byte| survey.pinned.contains(byte)) {
+        return gap.len() as u32;
+    }
     // A section that starts here belongs to no part of the one before.
     let rest = survey.elf.code_from(address - 1).get(1..).unwrap_or_default();
     let free = (address..)

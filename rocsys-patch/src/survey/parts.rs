@@ -63,6 +63,7 @@ pub fn find(
         (aliases[0].address..aliases[0].address + size, None)
     });
     let mut candidates: Vec<_> = from_frames.chain(from_symbols).collect();
+    candidates.push((elf.fini.clone(), None));
     candidates.sort_by_key(|(range, _)| range.start);
 
     let mut parts: Vec<Part> = Vec::with_capacity(frames.entries.len());

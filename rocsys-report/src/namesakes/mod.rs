@@ -17,6 +17,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::records::{RUNTIME_CALLS, Renamer, separate_for_totals};
 
+/// Ends the label of an auxiliary sample's function that has no row.
+pub const NOT_TRACED: &str = " [not traced]";
 /// Files that only start a program or serve it, by their names up to any dot.
 #[rustfmt::skip]
 const SERVANTS: &[&str] = &[

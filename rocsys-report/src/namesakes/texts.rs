@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rocsys_format::recording::Samples;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Namesakes, Origin};
+use super::{NOT_TRACED, Namesakes, Origin};
 use crate::sampled::Sampled;
 
 #[derive(Default)]
@@ -77,7 +77,7 @@ impl Texts {
             if let Some((origin, text)) = origin.zip(sampled.texts.get_mut(number as usize)) {
                 *text = match namesakes.numbers.get(&(label.clone(), origin)) {
                     Some(&function) => namesakes.functions[function as usize].shown.clone(),
-                    None => format!("{label} [not traced]").into(),
+                    None => format!("{label}{NOT_TRACED}").into(),
                 };
             }
         }

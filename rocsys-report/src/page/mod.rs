@@ -19,7 +19,7 @@ use crate::{Error, Query, Sheet, Study, View, output};
 /// What all flame graphs may take together, and all tables. With the rest, a page stays under 5 MB.
 const FLAME_BYTES: usize = 2_400_000;
 const TABLE_BYTES: usize = 1_200_000;
-const MAX_ROWS: usize = 2000;
+const MAX_ROWS: usize = 1000;
 const MAX_COMPONENTS: usize = 24;
 const MAX_TEXT: usize = 2000;
 /// A larger job has its ranks in groups.

@@ -6,6 +6,7 @@ use std::ops::Range;
 use rocsys_format::recording::{Module, VerdictKind};
 use rustc_hash::FxHashMap;
 
+use crate::namesakes::NOT_TRACED;
 use crate::sampled::Sampled;
 
 /// A function is hot with so many samples, and this part of all.
@@ -71,7 +72,7 @@ pub fn notes(modules: &[Module], sampled: &Sampled) -> Vec<String> {
         format!(
             "{} has about {:.0}% of the sampled CPU time but could not be traced ({reason}), so that time is \
              in its callers' own",
-            sampled.text(name),
+            sampled.text(name).trim_end_matches(NOT_TRACED),
             100.0 * count as f64 / all as f64
         )
     };

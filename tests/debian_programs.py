@@ -1,0 +1,90 @@
+"""Runs Debian's programs alone and instrumented, and tells where the two differ.
+
+usage: debian_programs.py --packages | [PATTERN]
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import ROCSYS, TESTS, Outputs, run
+from ordinary_user import keep_tools, without_root
+
+SWEEP = TESTS / "sweep"
+
+
+@dataclass(frozen=True)
+class Command:
+    package: str
+    line: str
+    is_in_sample: bool
+
+    def __str__(self):
+        return self.line[:40]
+
+
+def commands():
+    lines = (SWEEP / "commands.txt").read_text().splitlines()
+    rows = (re.fullmatch(r"(\+ )?([^#\s]+) (.*)", line) for line in lines)
+    return [Command(row[2], row[3], bool(row[1])) for row in rows if row]
+
+
+def run_afresh(words, scratch):
+    """Both runs have the same directory, whose path a program may print."""
+    shutil.rmtree(scratch / "work", ignore_errors=True)
+    shutil.copytree(SWEEP / "files", scratch / "work", copy_function=shutil.copyfile)
+    with open(scratch / "work" / "words") as words_file:
+        return run(*words, cwd=scratch / "work", stdin=words_file, errors="replace")
+
+
+def examine(command, scratch):
+    """Returns the harm that was done, if any, and what rocsys says that it lost."""
+    words, outputs = shlex.split(command.line), Outputs(scratch / "output")
+    alone = run_afresh(words, scratch)
+    try:
+        instrument = [ROCSYS, "instrument", "--output-path", outputs.directory, "--"]
+        traced = run_afresh([*instrument, *words], scratch)
+    except subprocess.TimeoutExpired:
+        return "it did not end", {}
+    if not list(outputs.directory.rglob("summary*.json")):
+        # The program has not been run, so it has not been harmed.
+        is_refused = traced.returncode == 1 and not traced.stdout and "Go code" in traced.stderr
+        return None if is_refused else f"no outputs: {traced.stderr[-300:]}", {"refused": 1}
+    if (traced.returncode, traced.stdout) != (alone.returncode, alone.stdout):
+        results = (f"{it.returncode} {it.stdout[:200]!r}" for it in (traced, alone))
+        return f"{' instead of '.join(results)}: {traced.stderr[:400]}", {}
+    if alone.stderr not in traced.stderr or "panicked" in traced.stderr:
+        return f"it said {traced.stderr[:400]!r} instead of {alone.stderr[:400]!r}", {}
+    return None, outputs.summary["losses"]
+
+
+def report(command):
+    with tempfile.TemporaryDirectory() as scratch:
+        harm, losses = examine(command, Path(scratch))
+    if harm or losses:
+        print(f"{command.line}\n    {f'HARM {harm}' if harm else f'lost {losses}'}", flush=True)
+    return harm is not None
+
+
+def main(pattern=""):
+    if pattern == "--packages":
+        return print(*{it.package for it in commands()})
+    chosen = [it for it in commands() if re.search(pattern, f"{it.package} {it.line}")]
+    keep_tools()
+    with without_root(), tempfile.TemporaryDirectory() as home:
+        os.environ["HOME"] = home
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            harmed = sum(pool.map(report, chosen))
+    print(f"{len(chosen)} commands, of which {harmed} were harmed")
+    return 1 if harmed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

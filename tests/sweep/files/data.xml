@@ -1,0 +1,1 @@
+<items><item/><item/></items>

@@ -1,0 +1,2 @@
+%define N 7
+mov eax, N

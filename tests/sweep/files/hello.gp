@@ -1,0 +1,1 @@
+print(factor(2^64 + 1)); quit

@@ -1,0 +1,1 @@
+print, sum(indgen(100)); quit

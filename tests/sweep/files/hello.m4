@@ -1,0 +1,1 @@
+define(twice, `$1$1')twice(ab)

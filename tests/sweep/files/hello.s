@@ -1,0 +1,2 @@
+.globl _start
+_start: ret

@@ -1,0 +1,1 @@
+(display (call/cc (lambda (k) (k 42))))

@@ -1,0 +1,9 @@
+"""A sample of `scripts/sweep`."""
+
+import pytest
+from debian_programs import commands, examine
+
+
+@pytest.mark.parametrize("command", [it for it in commands() if it.is_in_sample], ids=str)
+def test_a_program_of_debian_does_what_it_does_alone(command, tmp_path):
+    assert examine(command, tmp_path) == (None, {})
