@@ -18,6 +18,7 @@ from harness import ROCSYS, TESTS, Outputs, run
 from ordinary_user import keep_tools, without_root
 
 SWEEP = TESTS / "sweep"
+OTHER_STATUSES = {"false": [1], "diff": [1], "cmp": [1], "shellcheck": [1], "minisat": [10]}
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class Command:
     package: str
     line: str
     is_in_sample: bool
+
+    @property
+    def statuses(self):
+        """A command that fails alone would show little."""
+        return OTHER_STATUSES.get(self.line.split()[0], [0])
 
     def __str__(self):
         return self.line[:40]
@@ -48,6 +54,8 @@ def examine(command, scratch):
     """Returns the harm that was done, if any, and what rocsys says that it lost."""
     words, outputs = shlex.split(command.line), Outputs(scratch / "output")
     alone = run_afresh(words, scratch)
+    if alone.returncode not in command.statuses:
+        return f"it fails alone, with {alone.returncode}: {alone.stderr[:200]}", {}
     try:
         instrument = [ROCSYS, "instrument", "--output-path", outputs.directory, "--"]
         traced = run_afresh([*instrument, *words], scratch)
@@ -55,7 +63,7 @@ def examine(command, scratch):
         return "it did not end", {}
     if not list(outputs.directory.rglob("summary*.json")):
         # The program has not been run, so it has not been harmed.
-        is_refused = traced.returncode == 1 and not traced.stdout and "Go code" in traced.stderr
+        is_refused = not traced.stdout and traced.stderr.startswith("rocsys: cannot trace")
         return None if is_refused else f"no outputs: {traced.stderr[-300:]}", {"refused": 1}
     if (traced.returncode, traced.stdout) != (alone.returncode, alone.stdout):
         results = (f"{it.returncode} {it.stdout[:200]!r}" for it in (traced, alone))

@@ -37,9 +37,18 @@ pub const DESCRIPTORS_VARIABLE: &str = "ROCSYS_GUEST_DESCRIPTORS";
 /// Holds the user's own `LD_PRELOAD=...` entry, if there was one. The guest puts it back.
 pub const PRELOAD_VARIABLE: &str = "ROCSYS_GUEST_RESTORE";
 
-/// How the guest names an inherited library to the loader. With the plain spelling, the program
-/// would get the guest if it opened a descriptor of the same number as a library.
-pub const INHERITED_PREFIX: &str = "/proc/self/fd/../fd/";
+/// What the loader's name of an inherited library has between `/proc/PID` and the descriptor. With
+/// the plain spelling, the program would get the guest if it opened a descriptor of the same number
+/// as a library. A debugger would take `/proc/self` for its own.
+pub const INHERITED_INFIX: &str = "/fd/../fd/";
+
+/// Whether the loader has this name for a library that the guest has handed on through an `exec`.
+pub fn is_inherited(name: &[u8]) -> bool {
+    let rest = name.strip_prefix(b"/proc/").unwrap_or_default();
+    let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    rest[digits..].starts_with(INHERITED_INFIX.as_bytes())
+}
+
 /// The function that makes a running program a guest. It takes the number of the collector's socket,
 /// its process id, and a process and descriptor that hold the shared memory. It gives 0 or an `errno`.
 pub const ATTACH_SYMBOL: &core::ffi::CStr = c"rocsys_guest_attach";

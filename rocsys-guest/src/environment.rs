@@ -5,9 +5,9 @@ use core::ffi::{CStr, c_char};
 use core::fmt::{self, Write};
 use core::{ptr, slice};
 
-use rocsys_format::handshake::{DESCRIPTORS_VARIABLE, INHERITED_PREFIX, PRELOAD_VARIABLE};
+use rocsys_format::handshake::{DESCRIPTORS_VARIABLE, INHERITED_INFIX, PRELOAD_VARIABLE};
 
-use crate::sys::{Descriptor, Text};
+use crate::sys::{self, Descriptor, Text};
 
 const PRELOAD: &str = "LD_PRELOAD";
 /// More than the names and numbers take that [`Environment::extended`] adds.
@@ -73,7 +73,8 @@ impl<'a> Environment<'a> {
                 text.push(b":")?;
             }
         }
-        descriptors.clone().skip(2).try_for_each(|it| write!(text, "{INHERITED_PREFIX}{it}:"))?;
+        let (mut libraries, pid) = (descriptors.clone().skip(2), sys::process_id());
+        libraries.try_for_each(|it| write!(text, "/proc/{pid}{INHERITED_INFIX}{it}:"))?;
         entries[users.map_or(self.0.len(), |(index, _)| index)] = text.end()? as usize;
         if let Some((_, value)) = users {
             write!(text, "{PRELOAD_VARIABLE}={PRELOAD}=")?;
@@ -182,12 +183,13 @@ mod tests {
     #[test]
     fn a_program_sees_only_its_own_variables_and_nothing_else_stays_in_memory() {
         let (given, seen, rest) = through_exec(&["A=1"]);
-        assert_eq!(given[1], "LD_PRELOAD=libasan.so:/proc/self/fd/../fd/4194304:");
+        let guest = std::format!("/proc/{}/fd/../fd/4194304:", std::process::id());
+        assert_eq!(given[1].strip_prefix("LD_PRELOAD=libasan.so:"), Some(&*guest));
         assert_eq!((&seen[..], &*rest), (&["A=1".into()][..], ""));
 
         let own = ["LD_PRELOAD=mine.so", "B=2"];
         let (given, seen, rest) = through_exec(&own);
-        assert_eq!(given[0], "LD_PRELOAD=libasan.so:mine.so:/proc/self/fd/../fd/4194304:");
+        assert_eq!(given[0].strip_prefix("LD_PRELOAD=libasan.so:mine.so:"), Some(&*guest));
         assert_eq!((seen, &*rest), (own.map(String::from).into(), own[0]));
     }
 

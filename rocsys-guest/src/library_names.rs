@@ -1,6 +1,6 @@
 //! Gives rocsys's libraries names in the loader's list that mean the same to every reader.
 //!
-//! They are loaded through descriptors. A debugger would take `/proc/self` for its own, and the
+//! They are loaded through descriptors. The process's own are soon closed and used again, and the
 //! collector's process id will be another's one day. So the names lie in the shared memory, where
 //! the collector replaces them as it ends.
 
@@ -8,7 +8,7 @@ use core::ffi::c_char;
 use core::fmt::Write;
 use core::sync::atomic::Ordering::Relaxed;
 
-use rocsys_format::handshake::INHERITED_PREFIX;
+use rocsys_format::handshake::is_inherited;
 use rocsys_format::ring::LibraryName;
 
 use crate::process::Process;
@@ -38,7 +38,7 @@ pub fn renamer(process: &Process) -> impl FnMut(&[u8]) -> Option<*const c_char> 
     let (control, holder) = (process.control, process.holder_pid);
     let mut preloads = control.preloads.iter().map(|it| it.load(Relaxed)).filter(|&it| it != 0);
     move |name| {
-        let descriptor = match name.starts_with(INHERITED_PREFIX.as_bytes()) {
+        let descriptor = match is_inherited(name) {
             true => preloads.next(),
             false => descriptor_in(name, holder),
         };

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rocsys_format::handshake::INHERITED_PREFIX;
+use rocsys_format::handshake::is_inherited;
 use rocsys_format::ring::LibraryName;
 
 use crate::{launch, procfs, sample};
@@ -47,9 +47,9 @@ pub fn as_seen_by(pid: u32, path: &Path) -> PathBuf {
 
 /// Whether the loader's name is that of a part of the program, and not of rocsys or the kernel.
 pub fn is_in_image(name: &Path) -> bool {
-    let starts_with = |start: &str| name.as_os_str().as_bytes().starts_with(start.as_bytes());
-    let is_ours = starts_with(INHERITED_PREFIX)
-        || starts_with(LibraryName::GONE)
+    let bytes = name.as_os_str().as_bytes();
+    let is_ours = is_inherited(bytes)
+        || bytes.starts_with(LibraryName::GONE.as_bytes())
         || name.starts_with("/proc")
             && launch::own_descriptors().is_ok_and(|own| name.starts_with(own));
     !is_ours && name != Path::new("linux-vdso.so.1") && !sample::is_timer(name)

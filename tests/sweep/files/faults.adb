@@ -1,9 +1,10 @@
 with Ada.Text_IO;
+with Ada.Unchecked_Conversion;
 
 procedure Faults is
-   pragma Suppress (Access_Check);
    type Pointer is access Integer;
-   Nowhere : Pointer with Volatile;
+   function To_Pointer is new Ada.Unchecked_Conversion (Long_Integer, Pointer);
+   Nowhere : Pointer := To_Pointer (8) with Volatile;
 
    function Read (Place : Pointer) return Integer with No_Inline is
    begin
