@@ -132,7 +132,11 @@ def test_lines_with_points_from_the_macros():
 
 def test_points_from_the_header_and_from_python():
     causal("--", build_linked("causal.c", "-DWITH_HEADER"), "lock", "150")
-    script = "import rocsys\nfor _ in range(150): sum(range(200_000)); rocsys.user.progress('sum')"
+    # It goes by its CPU time, so that a fast machine has room for whole experiments too.
+    script = """
+import rocsys, time
+while time.process_time() < 1: sum(range(200_000)); rocsys.user.progress('sum')
+"""
     causal("-B", ".", "--use-python", "--python-builtin", "--", sys.executable, "-c", script)
     assert point_names() == {"round", "sum"}
     assert "Causal profile" in Path("out/report.html").read_text()

@@ -27,7 +27,7 @@ def commands(outputs):
 
 @pytest.mark.parametrize("how", ["fork", "system-call", "vfork", "posix_spawn"])
 def test_two_hundred_children_beside_two_busy_threads(program, how):
-    traced = instrument(program, how, flags=[*OWN, "-v", "2"])
+    traced = instrument(program, how, flags=[*OWN, "-v", "2", "--files-of-all-processes"])
     assert (traced.status, traced.stdout, traced.summary["losses"]) == (0, "200\n", {})
     assert traced.calls() == tree("""
         main 1

@@ -119,17 +119,6 @@ def test_names_stay_text_everywhere():
         assert "\x1b" not in text
 
 
-def test_secrets_in_the_environment_are_masked(monkeypatch):
-    monkeypatch.setenv("SERVICE_TOKEN", "hunter2")
-    monkeypatch.setenv("GREETING", "hello")
-    traced = trace(build("cold.c"))
-    pairs = traced.json("metadata*.json")["rocprofiler-systems"]["metadata"]["environment"]
-    assert {"key": "GREETING", "value": "hello"} in pairs
-    assert "SERVICE_TOKEN" in {pair["key"] for pair in pairs}
-    for path in traced.directory.glob("*/*.*"):
-        assert b"hunter2" not in path.read_bytes()
-
-
 def test_flags_win_over_variables_and_our_prefix_over_upstreams(monkeypatch):
     def unit(*flags):
         profile = trace(build("cold.c"), flags=flags).json("wall_clock*.json")

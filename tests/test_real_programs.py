@@ -50,7 +50,7 @@ print $@, join(",", map { "$_=$counts{$_}" } sort { $a cmp $b } keys %counts), "
 def check_coverage(traced):
     large = [entry for entry in traced.listed("available") if entry["num_instructions"] >= 20]
     selected = [entry["heuristics"] for entry in large if entry["heuristics"]["is_selected"]]
-    assert sum(entry["should_instrument"] for entry in selected) >= 0.97 * len(selected) > 500
+    assert sum(entry["should_instrument"] for entry in selected) >= 0.998 * len(selected) > 500
 
 
 def rewritten_whole(program):
@@ -115,7 +115,7 @@ def thermodynamics(text):
 
 def test_lammps():
     command = ["/usr/bin/lmp", "-in", MELT, "-log", "none"]
-    traced = instrument(*command, flags=["--follow-children", "off"])
+    traced = instrument(*command, flags=["--follow-children", "off", "--max-paths", "0"])
     assert (traced.status, traced.summary["losses"]) == (0, {})
     assert thermodynamics(traced.stdout) == thermodynamics(output_of(*command))
     check_coverage(traced)

@@ -145,7 +145,7 @@ def test_too_few_descriptors(limit):
     result = instrument(build("endings.c"), "_exit", "1", preexec_fn=limit_descriptors)
     complaints = [line for line in result.stderr.splitlines() if "Too many open files" in line]
     assert complaints or result.status == 3
-    assert all("ulimit -n" in line for line in complaints)
+    assert [line for line in complaints if "ulimit -n" not in line] == []
 
 
 def test_a_disk_that_fills_up_does_not_harm_the_program_and_the_loss_is_counted():
@@ -166,7 +166,7 @@ def test_a_disk_that_fills_up_does_not_harm_the_program_and_the_loss_is_counted(
 def test_an_output_on_a_full_disk_is_reported_and_the_others_are_written():
     Path("out/instrumentation").mkdir(parents=True)
     Path("out/instrumentation/available.json").symlink_to("/dev/full")
-    traced = instrument(build("cold.c"), flags=["--output-path", "out", "--time-output", "off"])
+    traced = instrument(build("cold.c"), flags=["--output-path", "out", "--time-output", "off", "--function-lists"])
     assert (traced.status, traced.stdout) == (0, output_of("./cold"))
     assert "No space left on device" in traced.stderr
     assert Outputs("out").totals["split"] == 100
@@ -198,7 +198,7 @@ def report(content):
 def test_a_cut_or_damaged_recording_gives_what_is_left_and_says_so():
     traced = trace(build("endings.c"), "_exit", "100000")
     content = traced.file("*.rocsys").read_bytes()
-    near_end = len(content) - 200
+    near_end = len(content) * 3 // 4
 
     assert report(content[:near_end]).returncode == 0
     assert Outputs("read").summary["losses"] == {"recording-cut-short": 1}

@@ -155,6 +155,7 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
         faults::adopt_handlers();
     } else {
         runtimes::wrap_modules(process, 0);
+        wrap::resolve_prctl_again();
         x86_64::current_thread().claim_ring(process);
         process.wake_collector();
     }

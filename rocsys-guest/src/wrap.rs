@@ -99,6 +99,12 @@ wrappers! {
     __sysv_signal => divert_sysv_signal,
 }
 
+/// For once the runtimes are wrapped, whose wrapper of this function must see the calls too.
+pub fn resolve_prctl_again() {
+    prctl::REAL.address.store(0, Relaxed);
+    prctl::REAL.address();
+}
+
 unsafe fn divert_sigaction([signal, ..]: Arguments) -> Option<usize> {
     unsafe extern "C" fn set(signal: i32, new: *const Action, old: *mut Action) -> i32 {
         // SAFETY: these are its caller's arguments.

@@ -53,6 +53,8 @@ pub struct Layout {
     pub dynamic: u64,
     /// Where a program starts.
     pub entry: u64,
+    /// Its section `.fini`, or 0.
+    pub fini: u64,
     /// Its GNU build id, or nothing.
     pub build_id: Vec<u8>,
 }
@@ -135,9 +137,6 @@ impl Binary {
                     symbols.add_inferred(address, name);
                 }
             }
-        }
-        if !elf.fini.is_empty() {
-            symbols.add_inferred(elf.fini.start, "_fini");
         }
         let stem = names::nameless_stem(path.rsplit('/').next().unwrap_or_default(), elf.soname());
         let labels = Labels::new(elf.file.section_by_name(".gnu.version_d").is_some());
@@ -333,6 +332,7 @@ fn layout(elf: &Elf<'_>) -> Layout {
             .collect(),
         dynamic: segments(elf::PT_DYNAMIC).next().map_or(0, |segment| segment.p_vaddr(LE)),
         entry: elf.file.entry(),
+        fini: elf.fini.start.into(),
         build_id: elf.file.build_id().ok().flatten().unwrap_or_default().to_vec(),
     }
 }

@@ -270,6 +270,7 @@ fn built_in_ban(binary: &Binary, function: &Function) -> Option<Reason> {
             u64::from(function.address) == binary.layout().entry && function.flaw().is_some();
         let is_named_so =
             best.is_some_and(|symbol| STARTUP_CODE.contains(&binary.symbols.name(symbol)));
-        (is_entry || is_named_so).then_some(Reason::StartupCode)
+        let is_fini = u64::from(function.address) == binary.layout().fini;
+        (is_entry || is_fini || is_named_so).then_some(Reason::StartupCode)
     }
 }

@@ -155,9 +155,12 @@ pub fn launch(
     }
     let Some(mut held) = held else {
         let names = record::output_names(&program.name(), pid, settings)?;
-        let lists = selection::create_lists(instrumentation, arguments, &names, settings)?;
+        // The lists are all that a run without a program gives.
+        let mut settings = settings.clone();
+        settings.function_lists = true;
+        let lists = selection::create_lists(instrumentation, arguments, &names, &settings)?;
         instrumentation.analysed().for_each(Module::remember_plan);
-        return selection::finish_lists(instrumentation, lists, settings);
+        return selection::finish_lists(instrumentation, lists, &settings);
     };
     let destination = Destination::create(&mut held, settings)?;
     let lists = destination

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use rocsys_format::ring::PAGE;
+use rocsys_format::ring::{LibraryName, PAGE};
 use rocsys_patch::rewrite::Embedded;
 use rocsys_ptrace::Target;
 
@@ -61,7 +61,8 @@ pub fn guest_in(target: &Target) -> Result<Option<PathBuf>, Error> {
     let is_guest = |module: &rocsys_ptrace::Module| {
         let mut start = [0; PAGE];
         let images = [rocsys_guest::IMAGE, rocsys_guest::COUNTING_IMAGE];
-        module.name.starts_with("/proc")
+        (module.name.starts_with("/proc")
+            || module.name.to_string_lossy().starts_with(LibraryName::GONE))
             && target.read(module.bias, &mut start).is_ok()
             && images.iter().any(|image| image.starts_with(&start))
     };

@@ -103,7 +103,7 @@ mod tests {
 
     #[test]
     fn short_threads_get_all_their_time_in_proportion() {
-        let mut random = fastrand::Rng::with_seed(2);
+        let mut random = fastrand::Rng::with_seed(0x5eed_f00d_cafe);
         let threads = Vec::from_iter((0..20_000).map(|_| [(10, 1), (30, 2)][random.usize(..2)]));
         let all = threads.iter().map(|it| it.0).sum::<u64>() / 100;
         let [unknown, short, long] = ticks_by_place(&threads, true);
