@@ -91,7 +91,9 @@ def main() -> None:
         try:
             compare("perf record", "", native, totals_of_perf)
         except subprocess.CalledProcessError as error:
-            show("error of a share, perf record", "refused", "", " ".join(error.stderr.split()[:12]))
+            show(
+                "error of a share, perf record", "refused", "", " ".join(error.stderr.split()[:12])
+            )
 
 
 if __name__ == "__main__":

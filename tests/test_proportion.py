@@ -62,7 +62,9 @@ def test_lists_are_written_when_asked_for_and_are_the_same_when_made_later():
     shutil.copy(build("paths.c", "-O1", name="other"), program)
     said = run(ROCSYS, "report", later.directory, "--function-lists").stderr
     assert f"the lists lack {program}, as it has been built anew" in said
-    assert json.loads(later.file("instrumented.json").read_text()) != asked.json("instrumented.json")
+    assert json.loads(later.file("instrumented.json").read_text()) != asked.json(
+        "instrumented.json"
+    )
 
 
 def test_a_tilde_in_a_config_file_is_the_home_directory(monkeypatch):

@@ -166,7 +166,9 @@ def test_a_disk_that_fills_up_does_not_harm_the_program_and_the_loss_is_counted(
 def test_an_output_on_a_full_disk_is_reported_and_the_others_are_written():
     Path("out/instrumentation").mkdir(parents=True)
     Path("out/instrumentation/available.json").symlink_to("/dev/full")
-    traced = instrument(build("cold.c"), flags=["--output-path", "out", "--time-output", "off", "--function-lists"])
+    traced = instrument(
+        build("cold.c"), flags=["--output-path", "out", "--time-output", "off", "--function-lists"]
+    )
     assert (traced.status, traced.stdout) == (0, output_of("./cold"))
     assert "No space left on device" in traced.stderr
     assert Outputs("out").totals["split"] == 100

@@ -40,7 +40,9 @@ def test_no_output_has_a_secret_of_any_process(verb):
     assert any(command[-3:] == ["--password=***", "--api-key", "***"] for command in commands)
 
 
-@pytest.mark.parametrize(("flags", "size"), [([], "***"), (["--recorded-variables", "PROB*"], "77")])
+@pytest.mark.parametrize(
+    ("flags", "size"), [([], "***"), (["--recorded-variables", "PROB*"], "77")]
+)
 def test_only_known_and_chosen_variables_have_their_values(flags, size):
     recorded = variables(instrument("true", flags=flags, env=os.environ | ENVIRONMENT))
     names = ["OMP_NUM_THREADS", "INNOCENT", "PROBLEM_SIZE"]

@@ -43,8 +43,8 @@ unsafe fn before_seccomp(filter: Option<usize>) -> Option<()> {
 pub unsafe fn note_prctl([option, mode, filter, _]: Arguments) -> Option<usize> {
     const PR_SET_SECCOMP: u32 = 22;
     const PR_SET_TSC: u32 = 26;
-    // SAFETY: these are the arguments of `prctl`.
     match (option as u32, mode as u32) {
+        // SAFETY: these are the arguments of `prctl`.
         (PR_SET_SECCOMP, 1) => unsafe { before_seccomp(None) },
         // SAFETY: as above.
         (PR_SET_SECCOMP, 2) => unsafe { before_seccomp(Some(filter)) },

@@ -120,7 +120,7 @@ impl Binary {
     ) -> Result<Self, Error> {
         let bytes = SharedBytes::from(bytes);
         let elf = Elf::parse((*bytes).as_ref())?;
-        let (layout, mut symbols) = (layout(&elf), Symbols::read(&elf)?);
+        let (layout, mut symbols) = (layout(&elf), Symbols::read(&elf, &bytes)?);
         let cached = cache.load(&layout.build_id);
         let plan_is_new = cached.is_none();
         let plan = cached.map_or_else(|| Plan::make(&elf, &symbols, options), Ok)?;

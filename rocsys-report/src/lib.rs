@@ -122,6 +122,9 @@ fn remedy(error: &io::Error) -> &'static str {
     match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some space",
         io::ErrorKind::FileTooLarge => "raise the limit on file size (ulimit -f)",
+        _ if error.raw_os_error() == Some(libc::EMFILE) => {
+            "raise the limit on open files (ulimit -n)"
+        }
         _ => "correct that",
     }
 }

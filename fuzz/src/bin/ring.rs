@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = rocsys_record::drain_as_ring(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    _ = rocsys_record::drain_as_ring(bytes);
+});

@@ -366,7 +366,7 @@ super::define! {
     node_count: u32 = "0" [timemory parallelism advanced],
     /// The deepest level that the profile shows. Deeper calls count as their ancestor's own time.
     max_depth: u32 = "65535" [timemory data advanced],
-    /// The most call paths in the files of a profile. Past 1,000, those under 1 ms are folded too. 0 folds none.
+    /// The most call paths in the files of a profile. Past 500, those under 1 ms are folded too. 0 folds none.
     max_paths: u32 = "10000" [timemory data advanced],
     /// The widest label in the text table.
     max_width: u32 = "120" [timemory format advanced],

@@ -8,7 +8,10 @@ use object::read::elf::Sym;
 use object::{LittleEndian as LE, elf};
 
 use super::{Budget, Elf};
-use crate::{Error, FunctionSymbol};
+use crate::{Error, FunctionSymbol, SharedBytes};
+
+/// A larger table of strings is read where it lies in the file.
+const MAX_COPIED_BYTES: usize = 8 << 20;
 
 macro_rules! named_enum {
     (#[doc = $doc:literal] $type:ident { $($variant:ident = $name:literal,)* }) => {
@@ -50,28 +53,60 @@ pub struct Symbol {
     pub linkage: Linkage,
     pub visibility: Visibility,
     pub is_resolver: bool,
-    name: Range<usize>,
-    /// See [`FunctionSymbol::unit`].
-    unit: Option<(u32, Range<usize>)>,
+    name: Name,
+    /// Its place in [`Symbols::units`].
+    unit: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Name {
+    table: u32,
+    start: u32,
+    length: u32,
+}
+
+enum Strings {
+    /// They outlast a file that is overwritten while its program runs.
+    Copied(Vec<u8>),
+    InFile(SharedBytes, Range<usize>),
+}
+
+impl Name {
+    fn among(self, tables: &[Strings]) -> &[u8] {
+        let strings = match &tables[self.table as usize] {
+            Strings::Copied(strings) => strings,
+            Strings::InFile(bytes, range) => &(**bytes).as_ref()[range.clone()],
+        };
+        &strings[self.start as usize..][..self.length as usize]
+    }
 }
 
 /// The function symbols by address. Of several at one address, the best name comes first.
-/// The names are copies, so they outlast a file that is overwritten while its program runs.
 pub struct Symbols {
     symbols: Vec<Symbol>,
-    strings: Vec<u8>,
+    /// See [`FunctionSymbol::unit`].
+    units: Vec<(u32, Name)>,
+    tables: Vec<Strings>,
 }
 
 impl Symbols {
-    pub fn read(elf: &Elf<'_>) -> Result<Self, Error> {
+    /// `elf` was parsed from `bytes`.
+    pub fn read(elf: &Elf<'_>, bytes: &SharedBytes) -> Result<Self, Error> {
         let mut budget = Budget::for_names(elf.file.data());
-        let mut all = Self { symbols: Vec::new(), strings: Vec::new() };
+        let mut all = Self { symbols: Vec::new(), units: Vec::new(), tables: Vec::new() };
         for table in [elf.file.elf_symbol_table(), elf.file.elf_dynamic_symbol_table()] {
             let section = elf.file.elf_section_table().section(table.string_section());
             let strings = section.and_then(|section| {
                 object::read::elf::SectionHeader::data(section, LE, elf.file.data())
             });
-            all.add_table(elf, table.symbols(), strings.unwrap_or_default(), &mut budget)?;
+            let strings = strings.unwrap_or_default();
+            all.tables.push(if strings.len() > MAX_COPIED_BYTES {
+                let start = elf.offset_of(strings) as usize;
+                Strings::InFile(bytes.clone(), start..start + strings.len())
+            } else {
+                Strings::Copied(strings.to_vec())
+            });
+            all.add_table(elf, table.symbols(), strings, &mut budget)?;
         }
         all.sort();
         Ok(all)
@@ -79,6 +114,7 @@ impl Symbols {
 
     /// Adds the table that was stripped from the file, or as much of it as is sound.
     pub fn add_stripped(&mut self, elf: &Elf<'_>, entries: &[elf::Sym64<LE>], strings: &[u8]) {
+        self.tables.push(Strings::Copied(strings.to_vec()));
         _ = self.add_table(elf, entries, strings, &mut Budget::for_names(strings));
         self.sort();
     }
@@ -87,21 +123,22 @@ impl Symbols {
     pub fn add_inferred(&mut self, address: u32, name: &str) {
         let is_taken = || self.symbols.iter().any(|symbol| self.name(symbol) == name.as_bytes());
         if self.at(address).is_empty() && !is_taken() {
-            let start = self.strings.len();
-            self.strings.extend(name.bytes());
+            let table = self.tables.len() as u32;
+            self.tables.push(Strings::Copied(name.into()));
             let symbol = Symbol {
                 address,
                 size: 0,
                 linkage: Linkage::Unknown,
                 visibility: Visibility::Unknown,
                 is_resolver: false,
-                name: start..self.strings.len(),
+                name: Name { table, start: 0, length: name.len() as u32 },
                 unit: None,
             };
             self.symbols.insert(self.symbols.partition_point(|it| it.address < address), symbol);
         }
     }
 
+    /// `strings` are those of the last of the tables.
     fn add_table(
         &mut self,
         elf: &Elf<'_>,
@@ -109,18 +146,20 @@ impl Symbols {
         strings: &[u8],
         budget: &mut Budget,
     ) -> Result<(), Error> {
-        let (base, mut unit) = (self.strings.len(), None);
-        self.strings.extend_from_slice(strings);
+        let (table, mut unit) = (self.tables.len() as u32 - 1, None);
         // Each search for the end of a name then succeeds, and is paid for.
         let names: StringTable<'_> = StringTable::new(&strings[..terminated_length(strings)]);
         let mut name_of = |symbol: &elf::Sym64<LE>| {
-            let start = base + symbol.st_name(LE) as usize;
             let length = symbol.name(LE, names).map_or(0, <[u8]>::len);
-            budget.spend(length as u64).map(|()| (length > 0).then_some(start..start + length))
+            let name = Name { table, start: symbol.st_name(LE), length: length as u32 };
+            budget.spend(length as u64).map(|()| (length > 0).then_some(name))
         };
         for (index, symbol) in entries.iter().enumerate() {
             if symbol.st_type() == elf::STT_FILE {
-                unit = name_of(symbol)?.map(|name| (index as u32, name));
+                unit = name_of(symbol)?.map(|name| {
+                    self.units.push((index as u32, name));
+                    self.units.len() as u32 - 1
+                });
             }
             let is_resolver = symbol.st_type() == elf::STT_GNU_IFUNC;
             if !(is_resolver || symbol.st_type() == elf::STT_FUNC) || symbol.is_undefined(LE) {
@@ -136,7 +175,7 @@ impl Symbols {
                     visibility: visibility(symbol),
                     is_resolver,
                     name,
-                    unit: unit.clone().filter(|_| linkage == Linkage::Local),
+                    unit: unit.filter(|_| linkage == Linkage::Local),
                 });
             }
         }
@@ -144,14 +183,15 @@ impl Symbols {
     }
 
     fn sort(&mut self) {
-        let Self { symbols, strings } = self;
-        let name = |symbol: &Symbol| &strings[symbol.name.clone()];
+        let Self { symbols, tables, .. } = self;
+        let name = |symbol: &Symbol| symbol.name.among(tables);
         symbols.sort_unstable_by(|a, b| {
             let rank =
                 |symbol: &Symbol| alias_rank(name(symbol), symbol.linkage, symbol.size.into());
             a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b)))
         });
         symbols.dedup_by(|a, b| a.address == b.address && name(a) == name(b));
+        symbols.shrink_to_fit();
     }
 
     /// A symbol as labels are made from it.
@@ -161,7 +201,8 @@ impl Symbols {
             address: symbol.address.into(),
             size: symbol.size.into(),
             linkage: symbol.linkage,
-            unit: symbol.unit.clone().map(|(index, name)| (index, &self.strings[name])),
+            unit: (symbol.unit.map(|unit| self.units[unit as usize]))
+                .map(|(index, name)| (index, name.among(&self.tables))),
         }
     }
 
@@ -177,7 +218,7 @@ impl Symbols {
     }
 
     pub fn name(&self, symbol: &Symbol) -> &[u8] {
-        &self.strings[symbol.name.clone()]
+        symbol.name.among(&self.tables)
     }
 
     /// Whether a compiler gave this name to a piece that it split off a function.

@@ -229,8 +229,10 @@ fn label_each(
 mod tests {
     use super::*;
 
-    /// Each symbol comes with its unit if it is local, and with its definition or `""`.
-    fn labels(symbols: &[(&str, Option<(u32, &str)>, &str)]) -> Vec<String> {
+    /// A name, its unit if it is local, and its definition or `""`.
+    type Given<'a> = (&'a str, Option<(u32, &'a str)>, &'a str);
+
+    fn labels(symbols: &[Given]) -> Vec<String> {
         let described = Vec::from_iter((0..).zip(symbols).map(|(address, (name, unit, _))| {
             let linkage = if unit.is_some() { Linkage::Local } else { Linkage::Global };
             let unit = unit.filter(|it| !it.1.is_empty()).map(|it| (it.0, it.1.as_bytes()));

@@ -13,7 +13,6 @@ use rocsys_patch::{Bytes, Layout, Linked, Linker};
 
 use super::residency::Mapping;
 use super::{Choice, LoadedModule, Module};
-use crate::sys;
 
 pub enum Content {
     Planned(Box<Module>),
@@ -64,8 +63,8 @@ impl Unnumbered {
     ) -> Self {
         let bare = |content| (content, Manifest::default());
         let analyse = || {
-            let opened = File::open(&loaded.source)
-                .and_then(|file| Ok((Mapping::new(sys::map_file(&file)?), file)));
+            let opened =
+                File::open(&loaded.source).and_then(|file| Ok((Mapping::of(&file)?, file)));
             let (mapped, file) = match opened {
                 Err(_) if choice.is_none() => return Ok(bare(Content::Unwanted)),
                 opened => opened.map_err(|error| format!("it cannot be read ({error})"))?,
@@ -88,7 +87,9 @@ impl Unnumbered {
                     Ok((Content::Rewritten(bytes, layout, region), manifest))
                 }
                 (None, Some(choice), _) => mapped
-                    .while_read(|| Module::analyse(loaded, (&file, bytes()), choice, settings))
+                    .while_read(&file, || {
+                        Module::analyse(loaded, (&file, bytes()), choice, settings)
+                    })
                     .map(|(module, manifest)| (Content::Planned(module.into()), manifest)),
             }
         };

@@ -34,6 +34,7 @@ use self::loaded::Identity;
 pub use self::loaded::LoadedModule;
 pub(crate) use self::loaded::{as_seen_by, is_in_image};
 pub use self::module::Module;
+pub(crate) use self::residency::Mapping as FileMapping;
 pub use self::rewrite::{Rewriting, find_input};
 pub(crate) use self::runtimes::is_c_library;
 pub(crate) use self::stubs::{InStub, Stubs};

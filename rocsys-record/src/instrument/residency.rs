@@ -1,15 +1,31 @@
-//! Keeps the analysis of large files from filling the collector's memory.
+//! Keeps large files from filling the collector's memory.
 
-use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
+use std::fs::{File, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
+use std::{io, thread};
 
 use memmap2::{Mmap, UncheckedAdvice};
+use nix::sys::resource::{UsageWho, getrusage};
 
-/// From this size on, files are analysed one after another.
+use crate::{lock, sys};
+
+/// From this size on, files are analysed one after another, and their names are not copied.
 pub const LARGE_BYTES: u64 = 32 << 20;
+const MAPPED_BLOCK_BYTES: i32 = 1 << 18;
 const PERIOD: Duration = Duration::from_millis(20);
+/// Freed memory is given back whenever this many pages have been touched.
+const FAULTS_PER_TRIM: i64 = 4096;
+
+/// The device, the inode and the time of its last change.
+type Identity = (u64, u64, i64, i64);
+
+static LARGE: Mutex<Vec<(Identity, Weak<Mmap>)>> = Mutex::new(Vec::new());
+
+fn identity(file: &Metadata) -> Identity {
+    (file.dev(), file.ino(), file.ctime(), file.ctime_nsec())
+}
 
 /// A mapped file that several owners share.
 #[derive(Clone)]
@@ -21,36 +37,52 @@ impl AsRef<[u8]> for Mapping {
     }
 }
 
-impl Mapping {
-    pub fn new(mapping: Mmap) -> Self {
-        Self(mapping.into())
-    }
+/// Planning leaves holes all over the heap, which the allocator would keep resident.
+fn trim_heap() {
+    // SAFETY: it only gives freed memory back to the kernel.
+    unsafe { libc::malloc_trim(0) };
+}
 
-    /// Its pages stay in the kernel's cache, and come back when they are next touched.
-    fn release(&self) {
+/// The pages stay in the kernel's cache, and come back when they are next touched.
+fn release_until_dropped(mapping: &Weak<Mmap>) {
+    let faults = || getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.minor_page_faults());
+    let mut trimmed_at = faults();
+    while let Some(held) = mapping.upgrade() {
         // SAFETY: the mapping is shared and read-only, so its contents stay the file's.
-        let _ = unsafe { self.0.unchecked_advise(UncheckedAdvice::DontNeed) };
+        let _ = unsafe { held.unchecked_advise(UncheckedAdvice::DontNeed) };
+        drop(held);
+        if faults() - trimmed_at > FAULTS_PER_TRIM {
+            trim_heap();
+            trimmed_at = faults();
+        }
+        thread::sleep(PERIOD);
+    }
+}
+
+impl Mapping {
+    pub fn of(file: &File) -> io::Result<Self> {
+        Ok(Self(sys::map_file(file)?.into()))
     }
 
-    /// Runs `work`, which reads all of the file, with only the latest pages of a large one resident.
-    pub fn while_read<T>(&self, work: impl FnOnce() -> T) -> T {
+    /// That of a large file that has been analysed, so that the sampler needs no copy of its tables.
+    pub fn held(file: &Metadata) -> Option<Self> {
+        let large = lock(&LARGE);
+        large.iter().filter(|it| it.0 == identity(file)).find_map(|it| it.1.upgrade()).map(Self)
+    }
+
+    /// Runs `analyse`. From then on, only the latest pages of a large file are resident.
+    pub fn while_read<T>(&self, file: &File, analyse: impl FnOnce() -> T) -> T {
         if (self.0.len() as u64) < LARGE_BYTES {
-            return work();
+            return analyse();
         }
-        let (working, finished) = mpsc::channel::<()>();
-        let release_often = move || {
-            while finished.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
-                self.release();
-            }
-        };
-        let result = thread::scope(|scope| {
-            let _ = thread::Builder::new().spawn_scoped(scope, release_often);
-            let _working = working;
-            work()
-        });
-        self.release();
-        // SAFETY: it only gives freed memory back to the kernel.
-        unsafe { libc::malloc_trim(0) };
+        // The allocator would raise this limit with each table that is freed, and keep later ones.
+        // SAFETY: it only chooses where later blocks come from.
+        unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, MAPPED_BLOCK_BYTES) };
+        let mapping = Arc::downgrade(&self.0);
+        lock(&LARGE).extend(file.metadata().map(|file| (identity(&file), mapping.clone())));
+        let _ = thread::Builder::new().spawn(move || release_until_dropped(&mapping));
+        let result = analyse();
+        trim_heap();
         result
     }
 }

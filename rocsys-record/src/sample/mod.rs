@@ -176,7 +176,7 @@ impl Prepared {
         let mut settings = Settings::default();
         (settings.use_python, settings.sampling_cputime) = (true, true);
         settings.sampling_freq = given.sampling_freq;
-        settings.sampling_cputime_signal = given.sampling_cputime_signal.clone();
+        settings.sampling_cputime_signal = given.sampling_cputime_signal;
         settings.sampling_backend = match given.sampling_backend {
             Backend::Auto => Backend::Timer,
             chosen => chosen,

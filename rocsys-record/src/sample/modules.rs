@@ -14,6 +14,7 @@ use rocsys_symbols::Image;
 use rustc_hash::FxHashMap;
 
 use super::{remote, space, timer};
+use crate::instrument::FileMapping;
 
 const VDSO: &str = "[vdso]";
 
@@ -122,8 +123,10 @@ impl Modules {
             length: metadata.len(),
             modified: (metadata.mtime(), metadata.mtime_nsec()),
         };
-        let module =
-            self.add(identity, path.clone(), || Image::open(File::open(found).ok()?, &path).ok());
+        let module = self.add(identity, path.clone(), || match FileMapping::held(&metadata) {
+            Some(mapping) => Image::with_contents(Arc::new(mapping), &path).ok(),
+            None => Image::open(File::open(found).ok()?, &path).ok(),
+        });
         // Some compilers map their code twice, through an anonymous file.
         (module.image.is_some() || !text.starts_with("/memfd:")).then_some(module)
     }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 const FOLDED: &str = "[folded]";
 
 /// So many paths are kept in any case. A further one needs this much time, if it has a time.
-const FEW_PATHS: usize = 1000;
+const FEW_PATHS: usize = 500;
 const MIN_NS: f64 = 1e6;
 
 /// The path of each row, and the paths with their weights. That is the largest amount of the path

@@ -157,7 +157,7 @@ impl Replay {
 
     fn thread(&mut self, id: ThreadId, tid: u32) -> Result<Thread, Error> {
         let mut thread = self.running.remove(&id).map_or_else(|| self.new_thread(id, tid), Ok)?;
-        thread.keep_stretches(self.estimator.is_on);
+        self.estimator.prepare(&mut thread);
         Ok(thread)
     }
 
@@ -220,7 +220,7 @@ impl Replay {
 
     fn set_aside(&mut self, id: ThreadId, mut thread: Thread, end_ns: Option<u64>) {
         if let Some(end_ns) = end_ns {
-            thread.keep_stretches(self.estimator.is_on);
+            self.estimator.prepare(&mut thread);
             let end_ns = end_ns.min(self.outputs.profile.programs[id.program].limit_ns);
             self.supply.iter_mut().for_each(|supply| supply.give(&mut thread, end_ns));
             thread.end(end_ns, &mut self.outputs);

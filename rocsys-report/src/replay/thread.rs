@@ -85,10 +85,6 @@ impl Thread {
         (&mut self.stacks[index], Context { root: self.node, extras: &mut self.extras, readings })
     }
 
-    pub fn keep_stretches(&mut self, is_wanted: bool) {
-        self.stretches = is_wanted.then(|| self.stretches.take().unwrap_or_default());
-    }
-
     /// That of its innermost call, or its root.
     pub fn innermost_node(&self) -> NodeId {
         self.stacks[self.current].frames.last().map_or(self.node, |frame| frame.node)

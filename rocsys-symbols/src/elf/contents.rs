@@ -1,6 +1,7 @@
-//! The bytes of a file. They are never mapped: a mapping faults when its file is cut.
+//! The bytes of a file. They are not mapped here: a mapping faults when its file is cut.
 
 use std::fs::File;
+use std::ops::{Deref, Range};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -11,6 +12,23 @@ use crate::Error;
 pub enum Contents {
     File { file: File, len: u64 },
     Memory(SharedBytes),
+}
+
+/// A part of the contents.
+pub enum Part {
+    Copied(Vec<u8>),
+    Shared(SharedBytes, Range<usize>),
+}
+
+impl Deref for Part {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Copied(bytes) => bytes,
+            Self::Shared(bytes, range) => &(**bytes).as_ref()[range.clone()],
+        }
+    }
 }
 
 /// Opens a regular file, without waiting if the path turns out to be a pipe.
@@ -45,6 +63,18 @@ impl Contents {
                 file.read_exact_at(&mut bytes, offset).ok()?;
                 Some(bytes)
             }
+        }
+    }
+
+    /// Like [`Self::read`], with no copy of a large part that is in memory already.
+    pub fn part(&self, offset: u64, size: u64) -> Option<Part> {
+        const MAX_COPIED_BYTES: u64 = 1 << 20;
+        let end = offset.checked_add(size).filter(|&end| end <= self.len())?;
+        match self {
+            Self::Memory(bytes) if size > MAX_COPIED_BYTES => {
+                Some(Part::Shared(bytes.clone(), offset as usize..end as usize))
+            }
+            _ => self.read(offset, size).map(Part::Copied),
         }
     }
 

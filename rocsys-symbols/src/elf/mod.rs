@@ -11,7 +11,7 @@ use object::elf::{self, CompressionHeader64, FileHeader64, ProgramHeader64, Sect
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{CompressedData, CompressionFormat, LittleEndian as LE, Pod, pod};
 
-pub use contents::{Contents, open_regular};
+pub use contents::{Contents, Part, open_regular};
 pub use symbol_table::SymbolTable;
 
 use crate::{Error, x86_64};
@@ -123,10 +123,19 @@ impl Elf {
 
     /// Up to `limit` bytes from `address`, as far as its segment goes.
     pub fn loaded(&self, address: u64, limit: u64) -> Option<Vec<u8>> {
+        self.locate(address, limit).and_then(|(offset, size)| self.contents.read(offset, size))
+    }
+
+    /// Like [`Self::loaded`], for bytes that are kept.
+    pub fn loaded_part(&self, address: u64, limit: u64) -> Option<Part> {
+        self.locate(address, limit).and_then(|(offset, size)| self.contents.part(offset, size))
+    }
+
+    fn locate(&self, address: u64, limit: u64) -> Option<(u64, u64)> {
         let segment =
             self.segments(elf::PT_LOAD).find(|segment| loaded_range(segment).contains(&address))?;
         let offset = segment.p_offset(LE).checked_add(address - segment.p_vaddr(LE))?;
-        self.contents.read(offset, limit.min(loaded_range(segment).end - address))
+        Some((offset, limit.min(loaded_range(segment).end - address)))
     }
 
     /// Like [`Self::loaded`], but empty unless `address` is executable.
@@ -184,6 +193,14 @@ impl Elf {
         let uncompressed_size = Some(header.ch_size.get(LE))
             .filter(|&claimed| claimed / MAX_COMPRESSION_RATIO <= size)?;
         Some(CompressedData { format, data, uncompressed_size }.decompress().ok()?.into_owned())
+    }
+
+    /// Like [`Self::section_data`], for a section that is kept.
+    pub fn section_part(&self, section: &Section) -> Option<Part> {
+        if section.sh_flags(LE).contains(elf::SHF_COMPRESSED) {
+            return self.section_data(section).map(Part::Copied);
+        }
+        section.file_range(LE).and_then(|(offset, size)| self.contents.part(offset, size))
     }
 
     pub fn named_section_data(&self, name: &str) -> Option<Vec<u8>> {

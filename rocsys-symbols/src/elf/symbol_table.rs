@@ -4,14 +4,14 @@ use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, Sym64};
 use object::read::elf::{GnuHashTable, SectionHeader, Sym};
 
-use super::{Elf, records, string_at};
+use super::{Elf, Part, records, string_at};
 
 /// Bounds a hash table, whose size nothing states.
 const MAX_HASH_BYTES: u64 = 1 << 22;
 
 pub struct SymbolTable {
-    entries: Vec<u8>,
-    strings: Vec<u8>,
+    entries: Part,
+    strings: Part,
 }
 
 impl SymbolTable {
@@ -28,7 +28,7 @@ impl SymbolTable {
     fn from_section(elf: &Elf, kind: elf::SectionType) -> Option<Self> {
         let table = elf.sections.iter().find(|section| section.sh_type(LE) == kind)?;
         let strings = elf.sections.get(table.sh_link(LE) as usize)?;
-        Some(Self { entries: elf.section_data(table)?, strings: elf.section_data(strings)? })
+        Some(Self { entries: elf.section_part(table)?, strings: elf.section_part(strings)? })
     }
 
     fn from_dynamic_segment(elf: &Elf) -> Option<Self> {
@@ -42,8 +42,8 @@ impl SymbolTable {
         };
         let size = u64::from(count) * size_of::<Sym64<LE>>() as u64;
         Some(Self {
-            entries: elf.loaded(value(elf::DT_SYMTAB)?, size)?,
-            strings: elf.loaded(value(elf::DT_STRTAB)?, value(elf::DT_STRSZ)?)?,
+            entries: Part::Copied(elf.loaded(value(elf::DT_SYMTAB)?, size)?),
+            strings: Part::Copied(elf.loaded(value(elf::DT_STRTAB)?, value(elf::DT_STRSZ)?)?),
         })
     }
 

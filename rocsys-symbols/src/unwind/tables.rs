@@ -12,14 +12,20 @@ use object::elf::PT_GNU_EH_FRAME;
 use object::read::elf::{ProgramHeader, SectionHeader};
 
 use crate::Image;
-use crate::elf::Elf;
+use crate::elf::{Elf, Part};
 use crate::x86_64::{self, CommonUnwinder};
 
 pub type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
 /// The bytes of a section, which framehop holds too.
-#[derive(Clone, Default)]
-pub struct Shared(Arc<Vec<u8>>);
+#[derive(Clone)]
+pub struct Shared(Arc<Part>);
+
+impl Default for Shared {
+    fn default() -> Self {
+        Self(Part::Copied(Vec::new()).into())
+    }
+}
 
 impl Deref for Shared {
     type Target = [u8];
@@ -109,7 +115,7 @@ impl Header {
     fn read(elf: &Elf) -> Option<Self> {
         let segment = elf.segments(PT_GNU_EH_FRAME).next()?;
         let address = segment.p_vaddr(LE);
-        let bytes = Shared(Arc::new(elf.loaded(address, segment.p_filesz(LE))?));
+        let bytes = Shared(Arc::new(elf.loaded_part(address, segment.p_filesz(LE))?));
         let bases = BaseAddresses::default().set_eh_frame_hdr(address);
         let header = EhFrameHdr::new(&bytes, LittleEndian).parse(&bases, 8).ok()?;
         let frames_address = header.eh_frame_ptr().direct().ok()?;
@@ -126,7 +132,7 @@ impl Header {
 }
 
 impl Table {
-    fn new(kind: Kind, bytes: Vec<u8>, bases: BaseAddresses) -> Self {
+    fn new(kind: Kind, bytes: Part, bases: BaseAddresses) -> Self {
         Self { kind, bytes: Shared(Arc::new(bytes)), bases, index: Vec::new(), common: None }
     }
 
@@ -143,7 +149,7 @@ impl Table {
             None => (header.as_ref()?.frames_address, u64::MAX),
         };
         let bases = BaseAddresses::default().set_eh_frame(address);
-        let mut table = Self::new(Kind::Eh, elf.loaded(address, size)?, bases);
+        let mut table = Self::new(Kind::Eh, elf.loaded_part(address, size)?, bases);
         let is_usable = |header: &Header| {
             header.frames_address == address
                 && !header.index.is_empty()
@@ -162,7 +168,7 @@ impl Table {
 
     fn read_debug_frame(elf: &Elf) -> Option<Self> {
         let bytes = elf.named_section_data(".debug_frame")?;
-        let mut table = Self::new(Kind::Debug, bytes, BaseAddresses::default());
+        let mut table = Self::new(Kind::Debug, Part::Copied(bytes), BaseAddresses::default());
         table.make_index();
         // The entries of functions that the linker dropped stay behind, at address 0.
         table.index.retain(|&(start, _)| start != 0);

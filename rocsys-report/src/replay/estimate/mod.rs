@@ -36,16 +36,25 @@ pub struct Estimator {
     /// By the ids of the process and the thread.
     trails: FxHashMap<(u32, u32), Trail>,
     latest_sample_ns: u64,
+    /// It is empty, and is lent to one thread after another.
+    buffer: Vec<Stretch>,
 }
 
 impl Estimator {
+    /// For before a thread's steps are replayed.
+    pub(super) fn prepare(&mut self, thread: &mut Thread) {
+        let lend = || thread.stretches.take().unwrap_or_else(|| std::mem::take(&mut self.buffer));
+        thread.stretches = self.is_on.then(lend);
+    }
+
     /// Takes in what a thread has done since the last time.
     pub(super) fn follow(&mut self, thread: &mut Thread, has_ended: bool, profile: &mut Profile) {
         let open = (!has_ended).then(|| thread.innermost_node());
-        let Some(stretches) = &mut thread.stretches else { return };
+        let Some(mut stretches) = thread.stretches.take() else { return };
         let pid = profile.programs[thread.id.program].record.pid;
         let trail = self.trails.entry((pid, thread.tid)).or_default();
         trail.extend(stretches.drain(..), open, &mut profile.evidence);
+        self.buffer = stretches;
     }
 
     /// Gives the samples up to this time that still wait for their steps to the calls that are open.

@@ -9,7 +9,8 @@ use super::Evidence;
 use crate::sampled::Span;
 
 /// Bounds the memory if samples stay away. Those that come too late are left out.
-const MAX_STRETCHES: usize = 1 << 20;
+const MAX_BLOCKS: usize = 256;
+const BLOCK_CHANGES: usize = 4096;
 /// A thread's samples are out of order by less than this.
 const DISORDER_NS: u64 = 50_000_000;
 
@@ -24,10 +25,37 @@ pub struct Stretch {
     pub node: NodeId,
 }
 
+/// Times within a block take half the room.
+struct Block {
+    begin_ns: u64,
+    /// The innermost call from each time after `begin_ns` on. Empty if the thread had ended.
+    changes: Vec<(u32, NodeId)>,
+}
+
+impl Block {
+    /// False if the change needs a new block.
+    fn take(&mut self, time_ns: u64, node: Option<NodeId>) -> bool {
+        let last = self.changes.last().map(|change| change.1);
+        match (last, node, u32::try_from(time_ns.saturating_sub(self.begin_ns))) {
+            _ if last == node => {}
+            (Some(_), Some(node), Ok(after_ns)) if self.changes.len() < BLOCK_CHANGES => {
+                self.changes.push((after_ns, node));
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn node_before(&self, time_ns: u64) -> Option<NodeId> {
+        let after_ns = time_ns.saturating_sub(self.begin_ns);
+        let count = self.changes.partition_point(|change| u64::from(change.0) < after_ns);
+        Some(self.changes[..count].last()?.1)
+    }
+}
+
 #[derive(Default)]
 pub struct Trail {
-    /// The innermost call from each time on, or none if the thread had ended.
-    changes: VecDeque<(u64, Option<NodeId>)>,
+    blocks: VecDeque<Block>,
     /// The time of the last step.
     known_ns: u64,
     /// The samples after that.
@@ -38,15 +66,18 @@ pub struct Trail {
 impl Trail {
     /// Of a thread whose earlier steps are not known.
     pub fn resumed(open: NodeId, known_ns: u64) -> Self {
-        Self { changes: [(known_ns, Some(open))].into(), known_ns, ..Self::default() }
+        let mut trail = Self { known_ns, ..Self::default() };
+        trail.change(known_ns, Some(open));
+        trail
     }
 
     fn change(&mut self, time_ns: u64, node: Option<NodeId>) {
-        if self.changes.back().is_none_or(|last| last.1 != node) {
-            if self.changes.len() == MAX_STRETCHES {
-                self.changes.pop_front();
+        if !self.blocks.back_mut().is_some_and(|last| last.take(time_ns, node)) {
+            if self.blocks.len() == MAX_BLOCKS {
+                self.blocks.pop_front();
             }
-            self.changes.push_back((time_ns, node));
+            let changes = Vec::from_iter(node.map(|node| (0, node)));
+            self.blocks.push_back(Block { begin_ns: time_ns, changes });
         }
     }
 
@@ -76,8 +107,8 @@ impl Trail {
     }
 
     fn place(&self, span: &Span, evidence: &mut Evidence) {
-        let after = self.changes.partition_point(|change| change.0 < span.end_ns);
-        if let Some(node) = after.checked_sub(1).and_then(|last| self.changes[last].1) {
+        let last = self.blocks.partition_point(|block| block.begin_ns < span.end_ns).checked_sub(1);
+        if let Some(node) = last.and_then(|last| self.blocks[last].node_before(span.end_ns)) {
             evidence.add(node, (span.key.stack, span.key.trigger), span.tally.ns);
         }
     }
@@ -91,8 +122,8 @@ impl Trail {
     /// Drops what no sample can need any longer. False if nothing of use is left.
     pub fn trim(&mut self, until_ns: u64) -> bool {
         let until_ns = until_ns.max(self.latest_sample_ns.saturating_sub(DISORDER_NS));
-        let after = self.changes.partition_point(|change| change.0 < until_ns);
-        self.changes.drain(..after.saturating_sub(1));
-        !self.waiting.is_empty() || self.changes.iter().any(|change| change.1.is_some())
+        let after = self.blocks.partition_point(|block| block.begin_ns < until_ns);
+        self.blocks.drain(..after.saturating_sub(1));
+        !self.waiting.is_empty() || self.blocks.iter().any(|block| !block.changes.is_empty())
     }
 }
