@@ -15,6 +15,7 @@ MOCKS = {
     "sdk-7.0": ("mock_rocm.c", "librocprofiler-sdk.so", "-DVERSION=10000"),
     "hook-5.7": ("mock_hip.c", "libamdhip64.so.5", "-DMAJOR=5"),
     "hook-6.1": ("mock_hip.c", "libamdhip64.so.6", "-DMAJOR=6"),
+    "hook-7.1": ("mock_hip.c", "libamdhip64.so.7", "-DMAJOR=7"),
 }
 
 
@@ -36,12 +37,14 @@ def fake(*flags):
     return launcher
 
 
-def mock(route):
+def mock(route, *flags):
     source, name, flag = MOCKS[route]
     if route == "cuda":
         flag = f"-I{installed(CUDA_HEADERS)}"
         Path("libcupti.so.13").symlink_to(name)
-    return build(f"gpu/{source}", "-shared", "-fPIC", flag, f"-Wl,-soname,{name}", name=name)
+    return build(
+        f"gpu/{source}", "-shared", "-fPIC", flag, *flags, f"-Wl,-soname,{name}", name=name
+    )
 
 
 def program_for(route):

@@ -127,7 +127,7 @@ def test_lines_with_points_from_the_macros():
     rests = [(rounds["time"] - latency["time"]) / rounds["delta"] for latency, rounds in pairs]
     assert statistics.median(rests) > 3_000_000
     assert experiments()[0]["selection"]["symbol_address"] == 0
-    assert lines.index("WORK(slow)") + 1 in {it["line"] for it in records()[0]["samples"]}
+    assert lines.index("WORK(slow)") + 1 in {it["info"]["line"] for it in records()[0]["samples"]}
 
 
 def test_points_from_the_header_and_from_python():

@@ -22,6 +22,7 @@ from harness import (
     trace,
     tree,
 )
+from parallel import OPEN_MPI
 from pytest import approx  # noqa: PT013
 
 FUNCTIONS = ["-R", "^(main|prepare|step|helper)$"]
@@ -50,6 +51,15 @@ def sums(outputs, stem):
     """The label, depth and sum of each row."""
     label = lambda row: row["LABEL"].split("> ")[1].lstrip(" |_")  # noqa: E731
     return {(label(row), int(row["DEPTH"]), float(row["SUM"])) for row in outputs.rows(stem)}
+
+
+def first_arguments(outputs, call):
+    (rows,) = outputs.query(f"""
+        SELECT substr(key, 7) AS key, int_value, string_value FROM args
+        WHERE arg_set_id = (SELECT arg_set_id FROM slice WHERE name = '{call}' ORDER BY ts LIMIT 1)
+        AND key GLOB 'debug.*' AND key NOT GLOB '*_ns' AND key != 'debug.corr_id'
+    """)
+    return {row["key"]: row["string_value"] or row["int_value"] for row in rows}
 
 
 @pytest.mark.parametrize("route", MOCKS)
@@ -84,6 +94,21 @@ def test_work_is_on_its_track_and_below_the_call_that_launched_it(route):
         ("step", copy, upload): 3,
     }
     assert all(0 < it["delay"] < 1e9 for it in flows)
+    assert first_arguments(traced, copy) == {
+        "dst": 0x1000,
+        "src": 0x2000,
+        "bytes": 8000000,
+        "kind": "host to device",
+    }
+    assert first_arguments(traced, launch) == {
+        "function": 0x1234,
+        "grid_x": 4,
+        "grid_y": 2,
+        "block_x": 64,
+        "block_z": 2,
+        "shared_bytes": 256,
+        "stream": 1,
+    }
     assert set(traced.totals) == {"main", "prepare", "step", "helper", launch, copy, *THREAD_CALLS}
 
     assert traced.summary["processes"][0]["threads"] == 2
@@ -183,12 +208,24 @@ def test_kernels_that_overlap_share_the_energy_of_their_gpu():
     assert re.search(r"~22\.\d\d J  solve", recorded.stderr)
 
 
+def test_both_dies_of_an_mi250_share_the_one_sensor():
+    machine = fake("-n", "2", "--mi250")
+    recorded = record(program_for("sdk-7.0"), "overlap", flags=["-D"], launcher=machine)
+    joules = [row["energy"]["joules"] for row in recorded.summary["gpu"]["kernels"].values()]
+    # Some kernel runs for 0.2 s, whichever die it is on.
+    assert sum(joules) == approx(150 * 0.2, rel=0.05)
+    assert "power of both dies 150" in recorded.stderr
+    assert "power" not in recorded.summary["devices"]["gpus"][1]
+
+
 @pytest.mark.parametrize(
     ("route", "variable", "value", "message"),
     [
         ("cuda", "MOCK_VERSION", "140000", "does not know the records of this version"),
         ("sdk-7.0", "MOCK_VERSION", "20000", "does not know the records of this version"),
         ("cuda", "MOCK_IS_TAKEN", "1", "another profiler has the GPU runtime"),
+        ("sdk-7.0", "MOCK_IS_TAKEN", "1", "another profiler has the GPU runtime"),
+        ("cuda", "MOCK_IS_TOO_NEW", "1", "newer than the driver"),
     ],
 )
 def test_a_runtime_that_cannot_be_traced_gets_one_message(
@@ -199,13 +236,93 @@ def test_a_runtime_that_cannot_be_traced_gets_one_message(
     assert (traced.status, traced.stdout, traced.totals["step"]) == (0, "done\n", 3)
     assert traced.summary["gpu"]["kernels"] == {}
     assert traced.stderr.count(message) == 1
+    assert message in " ".join(traced.stderr.strip().splitlines()[:3])
 
 
-def test_rocm_is_offered_no_tool_without_its_sdk():
-    flags = ["-shared", "-fPIC", "-DVERSION=500", "-DhipApiName=other"]
-    recorded = record(build("gpu/program.c", build("gpu/mock_rocm.c", *flags, name="libother.so")))
+def rocm_in(directory, sdk=None):
+    """A program whose HIP, rocprofiler-register and SDK are three libraries."""
+    flags = ["-shared", "-fPIC", f"-Wl,-rpath,{Path(directory).absolute()}"]
+    for path in filter(None, [f"{directory}/.", sdk and Path(sdk).parent]):
+        Path(path).mkdir(parents=True, exist_ok=True)
+    register = build(
+        "gpu/mock_register.c", *flags, name=f"{directory}/librocprofiler-register.so.0"
+    )
+    hip = build(
+        "gpu/mock_register.c", "-DRUNTIME", *flags, register, name=f"{directory}/libamdhip64.so.7"
+    )
+    if sdk:
+        build("gpu/mock_rocm.c", *flags, "-DVERSION=10000", "-Wl,-Bsymbolic", name=sdk)
+    return build("gpu/program.c", hip)
+
+
+@pytest.mark.parametrize(
+    ("directory", "sdk"),
+    [
+        ("opt/rocm/lib", "opt/rocm/lib/librocprofiler-sdk.so"),
+        ("_rocm_sdk_core/lib", "_rocm_sdk_core/lib/librocprofiler-sdk.so.1"),
+        (
+            "rocprofiler-register-7.0.2-abcdef/lib",
+            "rocprofiler-sdk-7.0.2-ghijkl/lib64/librocprofiler-sdk.so",
+        ),
+    ],
+    ids=["packages", "pip", "spack"],
+)
+def test_the_sdk_is_found_where_each_installer_puts_it(directory, sdk):
+    program = rocm_in(directory, sdk)
+    assert record(program).summary["gpu"]["kernels"]["solve"]["count"] == 3
+    assert "ROCPROFILER" not in record(program, "environment").stdout
+
+
+def test_a_rocm_without_its_sdk_runs_on():
+    recorded = record(rocm_in("lib"))
     assert set(recorded.totals) == set(THREAD_CALLS)
-    assert recorded.stderr.count("has no librocprofiler-sdk.so") == 1
+    assert recorded.stderr.count("librocprofiler-sdk.so") == 1
+
+
+def test_a_driver_that_takes_the_offer_starts_the_tool_once(monkeypatch):
+    monkeypatch.setenv("MOCK_ASKS_GETENV", "1")
+    recorded = record(program_for("cuda"))
+    assert recorded.summary["gpu"]["kernels"]["solve"]["count"] == 3
+    assert "another profiler" not in recorded.stderr
+
+
+def test_a_cupti_that_gives_up_is_a_loss(monkeypatch):
+    monkeypatch.setenv("MOCK_GIVES_UP_AT", "5")
+    recorded = record(program_for("cuda"), losses={"gpu-records-dropped": 1})
+    assert recorded.summary["gpu"]["kernels"]["solve"]["count"] == 1
+    assert "CUPTI" in recorded.stderr
+
+
+def test_hips_own_kernels_are_copies_and_fills():
+    gpu = record(program_for("sdk-7.0"), "within").summary["gpu"]
+    assert gpu["kernels"] == {}
+    moved = {name: it["bytes"] for name, it in gpu["copies"].items()}
+    assert moved == {"Fill": 1000, "Copy device to device": 2000}
+
+
+def test_partitions_share_the_sensor_of_their_gpu():
+    program = build("gpu/program.c", mock("sdk-7.0", "-DSECOND=0x1001"))
+    gpu = record(program, "overlap", flags=["-D"], launcher=fake("--mi300")).summary["gpu"]
+    assert [it["pci"] for it in gpu["devices"]] == ["0000:10:00.0"] * 2
+    joules = sum(row["energy"]["joules"] for row in gpu["kernels"].values())
+    assert joules == approx(150 * 0.2, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("route", "variable", "buses"),
+    [
+        ("cuda", "CUDA_VISIBLE_DEVICES", ["1a", "1b"]),
+        ("sdk-7.0", "HIP_VISIBLE_DEVICES", ["10", "11"]),
+    ],
+)
+def test_each_rank_has_the_device_that_it_may_see(route, variable, buses):
+    script = f"{variable}=$OMPI_COMM_WORLD_RANK exec {program_for(route)} 5"
+    job = OPEN_MPI.record(2, "sh", "-c", script).succeeded()
+    for rank, bus in enumerate(buses):
+        gpu = job.json(f"summary-{rank}.json")["gpu"]
+        assert gpu["kernels"]["scale"]["count"] == 5
+        assert [it["pci"] for it in gpu["devices"] if it["busy_ns"]] == [f"0000:{bus}:00.0"]
+    assert len(job.query(WORK)[0]) == 10
 
 
 def test_the_thread_that_rocsys_starts_is_not_the_programs():
@@ -250,6 +367,7 @@ def test_a_real_hip_is_traced_through_its_hook():
             hipMalloc 2
             hipFree 2
     """)
+    assert first_arguments(traced, "hipMalloc")["bytes"] == 64
 
 
 def test_the_callers_are_found_through_a_real_hip():
@@ -391,6 +509,13 @@ def test_roctx_and_rccl_need_no_other_library():
     moved = {row["name"]: row["max"] for row in recorded.query(COUNTERS)[0]}
     assert moved == {"RCCL Comm Recv": 800, "RCCL Comm Send": 10}
     assert recorded.summary["gpu"]["ranges"]["whole"]["count"] == 1
+
+
+def test_collectives_count_the_bytes_of_all_ranks_once_and_not_while_paused():
+    library = build("gpu/roctx_rccl.c", "-DLIBRARY", "-shared", "-fPIC", name="librccl.so")
+    recorded = record(build("gpu/roctx_rccl.c", library), "more", flags=["--memory-units", "B"])
+    assert recorded.totals == {"ncclAllGather": 1, "ncclAlltoAll": 1}
+    assert [float(row["SUM"]) for row in recorded.rows("comm_data")] == [4 * 80, 4 * 6]
 
 
 def test_a_program_without_a_gpu_gets_no_tool_and_no_variable():

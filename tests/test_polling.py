@@ -138,6 +138,36 @@ def test_gpu_values_change_during_the_run(program, library, tree, monkeypatch):
     assert "rocsys: leaving out" not in recorded.stderr
 
 
+def levels_of_the_gpu(*tree):
+    flags = ["-D", "--amd-smi-metrics", "busy,temp,power,mem_usage,gfx_clock,mem_clock,pcie,xgmi"]
+    recorded = record("sleep", "0.3", flags=flags, launcher=fake(*tree))
+    (gpu,) = recorded.summary["devices"]["gpus"]
+    return recorded, {name: it["mean"] for name, it in gpu.items() if isinstance(it, dict)}
+
+
+def test_amd_smi_gives_clocks_and_traffic_through_a_mock(monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", os.getcwd())
+    build("mock_amd_smi.c", "-shared", "-fPIC", name="libamd_smi.so.26")
+    recorded, levels = levels_of_the_gpu("--mi300")
+    del levels["xgmi_reads"], levels["xgmi_writes"]
+    common = {"busy": 77, "memory": 3e9, "temperature": 61, "clock": 2.1e9, "memory_clock": 1.3e9}
+    assert levels == approx({**common, "power": 550, "pcie": 1e9})
+    for name, megabytes in [("Reads", 7000), ("Writes", 14000)]:
+        rates = tracks(recorded)[f"GPU XGMI {name} [0] (S)"]
+        assert statistics.median(rates) == approx(megabytes, rel=0.02)
+    assert "clock 2100 MHz" in recorded.stderr
+    # A table of another layout is not read, so the power is the driver's.
+    build("mock_amd_smi.c", "-shared", "-fPIC", "-DMOVED", name="libamd_smi.so.26")
+    recorded, levels = levels_of_the_gpu("--mi300")
+    assert levels == approx({**common, "power": 150})
+    assert "leaving out pcie, xgmi: no GPU here reports that" in recorded.stderr
+
+
+def test_an_mi300a_has_the_memory_of_the_host_and_clocks():
+    _, levels = levels_of_the_gpu("--mi300a")
+    assert (levels["memory"], levels["clock"], levels["memory_clock"]) == (2 << 30, 1.7e9, 9e8)
+
+
 def test_gpus_are_polled_unasked_and_can_be_chosen():
     def polled(*flags):
         recorded = record("sleep", "1", flags=flags, launcher=fake("-n", "3"))

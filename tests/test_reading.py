@@ -241,8 +241,8 @@ def test_samples_have_lines_and_stacks_in_the_database():
         it["line"].rsplit("/")[-1].split(":")[0]
         for it in rows(sampled, "--view", "lines", "--filter", "^slow$")
     } == {"causal.c"}
-    query = """SELECT sum(extdata ->> 'value') FROM samples
-        WHERE call_stack ->> '$.frames[#-1]' = 'slow' AND NOT extdata ->> 'is_waiting'"""
+    query = """SELECT sum(extdata ->> 'value') FROM samples WHERE extdata ->> 'message' = 'slow'
+        AND call_stack ->> '$.frames[#-1]' = 'slow' AND NOT extdata ->> 'is_waiting'"""
     assert database(sampled).execute(query).fetchone() == (column("self", rows(sampled))["slow"],)
 
 
@@ -263,6 +263,12 @@ def test_the_database_has_annotations_and_the_work_of_gpus(monkeypatch):
         name: it["total_ns"] for name, it in traced.summary["gpu"]["kernels"].items()
     }
     assert column("self", rows(traced, "--component", "roctracer"))["solve"] == kernels["solve"]
+    launchers = """SELECT DISTINCT r.category FROM rocpd_kernel_dispatch k
+        JOIN rocpd_event e ON e.id = k.event_id LEFT JOIN regions r ON r.stack_id = e.stack_id"""
+    assert database(traced).execute(launchers).fetchall() == [("HIP_RUNTIME_API",)]
+    agents = """SELECT type_index, extdata ->> 'logical_node_type_id' FROM rocpd_info_agent
+        WHERE type = 'GPU' ORDER BY 1"""
+    assert database(traced).execute(agents).fetchall() == [(0, 0), (1, 1)]
 
 
 THICKET = """

@@ -299,7 +299,6 @@ def test_samples_that_find_no_room_are_counted(program, backend):
         (["--realtime", "fast"], "SAMPLING_REALTIME_FREQ"),
         (["--process-freq", "nan"], "PROCESS_SAMPLING_FREQ"),
         (["--cpus", "3-1"], "SAMPLING_CPUS"),
-        (["--cpus", "0-4000000000"], "SAMPLING_CPUS names CPU"),
         (["--gpus", "first"], "SAMPLING_GPUS"),
         (["-t", "main"], "SAMPLING_TIDS"),
         (["--sample-overflow", "perf::PAGE-FALTS"], "perf::PAGE-FAULTS"),

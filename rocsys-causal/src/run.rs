@@ -69,17 +69,58 @@ impl Selection {
 
 /// How often a function or a line was sampled.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(from = "StoredSampled", into = "StoredSampled")]
 pub struct Sampled {
     /// In the whole run.
     pub count: u64,
     /// As [`Selection::name`].
     pub location: String,
     /// What it is.
-    #[serde(flatten)]
     pub code: Code,
     /// During all experiments. Upstream lacks it.
     pub in_experiments: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct StoredSampled {
+    count: u64,
+    location: String,
+    info: Option<SampledCode>,
+    in_experiments: u64,
+    /// Files of the first release have the keys of `info` here.
+    #[serde(flatten, skip_serializing)]
+    flat: Code,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SampledCode {
+    #[serde(flatten)]
+    code: Code,
+    /// Upstream's tools count the samples of a line from this.
+    #[serde(default)]
+    dwarf_info: Vec<Line>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Line {
+    file: String,
+    line: u32,
+}
+
+impl From<StoredSampled> for Sampled {
+    fn from(StoredSampled { count, location, info, in_experiments, flat }: StoredSampled) -> Self {
+        Self { count, location, code: info.map_or(flat, |info| info.code), in_experiments }
+    }
+}
+
+impl From<Sampled> for StoredSampled {
+    fn from(Sampled { count, location, code, in_experiments }: Sampled) -> Self {
+        let line =
+            (location != code.dfunc).then(|| Line { file: code.file.clone(), line: code.line });
+        let info = Some(SampledCode { code, dwarf_info: Vec::from_iter(line) });
+        Self { count, location, info, in_experiments, flat: Code::default() }
+    }
 }
 
 impl Sampled {
@@ -162,5 +203,19 @@ impl Progress {
             false => (self.time.unwrap_or(experiment.duration), self.delta),
         };
         (visits > 0).then(|| time as f64 / visits as f64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_of_the_first_release_is_read_and_written_as_upstream_does() {
+        let flat = r#"{"count": 7, "location": "a.c:3", "file": "a.c", "line": 3, "dfunc": "f"}"#;
+        let written = serde_json::to_value(serde_json::from_str::<Sampled>(flat).unwrap()).unwrap();
+        assert_eq!(written["info"]["dwarf_info"], serde_json::json!([{"file": "a.c", "line": 3}]));
+        let read: Sampled = serde_json::from_value(written).unwrap();
+        assert_eq!((read.count, read.code.dfunc.as_str()), (7, "f"));
     }
 }

@@ -6,6 +6,7 @@ mod avail;
 mod causal;
 mod config_file;
 mod diff;
+mod dry_run;
 mod exports;
 mod install;
 mod instrument;
@@ -119,13 +120,11 @@ enum Error {
 impl Error {
     /// As a shell would give for a program that it cannot find or run.
     fn status(&self) -> u8 {
-        use rocsys_record::Error::{
-            CannotRun, Measure, NoInterpreter, NoSuchCpu, NotFound, Setting,
-        };
+        use rocsys_record::Error::{CannotRun, Measure, NoInterpreter, NotFound, Setting};
         match self {
             Self::Record(NotFound(_) | NoInterpreter { .. }) => 127,
             Self::Record(CannotRun { .. }) => 126,
-            Self::Record(Setting(_) | Measure(_) | NoSuchCpu { .. }) => 2,
+            Self::Record(Setting(_) | Measure(_)) => 2,
             Self::Setting(_)
             | Self::Config(_)
             | Self::Layer(_)
@@ -148,8 +147,9 @@ impl Error {
 }
 
 fn main() -> ExitCode {
-    let (verb, flags) = arguments::parse();
+    let (verb, flags, is_dry_run) = arguments::parse();
     let result = match verb {
+        _ if is_dry_run => dry_run::show(&flags),
         Verb::Run(arguments) => run::run(*arguments, flags, Vec::new()),
         Verb::Sample(arguments) => {
             run::run(*arguments, flags, vec![("use_sampling", true.to_string())])
@@ -165,6 +165,7 @@ fn main() -> ExitCode {
         Verb::Merge(arguments) => job::merge::run(&arguments, &flags),
         Verb::Report(arguments) => report::run(&arguments, &flags),
     };
+    terminal::release_warnings();
     let Err(error) = result else { return ExitCode::SUCCESS };
     terminal::warn(&error);
     match error {

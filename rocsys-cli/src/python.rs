@@ -167,7 +167,7 @@ pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
     }
     job::launch::divert(&mut program, &settings, &flags)?;
     // These words would start another interpreter in front of each rank's program.
-    program.relaunch.clear();
+    program.relaunch = job::launch::words_to_sample(&settings);
     job::rank::hush(&mut settings);
     program.wants_python_lines = !arguments.instrument
         && !settings.defaults.are_upstreams()

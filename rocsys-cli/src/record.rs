@@ -69,8 +69,9 @@ pub fn to_the_end(
     settings: &Settings,
     started: impl FnOnce(),
 ) -> Result<(), Error> {
-    if seat.as_ref().is_none_or(|seat| job::rank::speaks(&seat.rank, seat.is_first, settings)) {
-        held.warnings().iter().for_each(terminal::warn);
+    match seat {
+        Some(seat) => job::rank::warn(seat, held.warnings(), settings),
+        None => held.warnings().iter().for_each(terminal::warn),
     }
     let path = names.file("recording", "rocsys");
     let announced = seat.iter().try_for_each(|seat| seat.announce(&path));

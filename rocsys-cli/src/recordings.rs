@@ -12,6 +12,7 @@ use rocsys_format::recording::Process;
 use rocsys_report::{Member, Recording};
 
 use crate::Error;
+use crate::job::rank::SPAWNED;
 use crate::settings::SettingFlags;
 
 fn entries(directory: &Path) -> std::io::Result<Vec<PathBuf>> {
@@ -38,7 +39,9 @@ fn recordings_below(inside: Vec<PathBuf>) -> Vec<Vec<PathBuf>> {
     let (mut runs, mut level) = (Vec::new(), inside);
     for _ in 0..MAX_DEPTH {
         let listings: Vec<_> = level.iter().filter_map(|path| entries(path).ok()).collect();
-        level = listings.iter().flatten().filter(|path| !path.is_symlink()).cloned().collect();
+        // A job that another has spawned begins later, but is not the run that is meant.
+        let is_searched = |path: &&PathBuf| !path.is_symlink() && !path.ends_with(SPAWNED);
+        level = listings.iter().flatten().filter(is_searched).cloned().collect();
         runs.extend(listings.into_iter().map(recordings_among));
     }
     runs.retain(|run| !run.is_empty());

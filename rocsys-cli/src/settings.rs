@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use rocsys_core::Settings;
 use rocsys_core::settings::{Gathered, Launch, Layers, nearest_setting};
 use rocsys_record::Program;
+use rocsys_record::job::Rank;
 
 use crate::{Error, terminal};
 
@@ -94,13 +95,14 @@ impl SettingFlags {
                 .unwrap_or("rocsys");
             terminal::log_to(expanded(&settings.log_file, name, settings).into())?;
         }
-        if self.speaks(settings) {
-            settings.notices().for_each(terminal::warn);
-            for name in &all.unknown {
+        if settings.verbose >= 0 && !self.is_relaunched {
+            let unknown = all.unknown.iter().map(|name| {
                 let nearest = nearest_setting(name.split(' ').next().unwrap_or(name));
-                terminal::warn(format_args!(
-                    "ignoring {name}: there is no such setting; the nearest is {nearest}"
-                ));
+                format!("ignoring {name}: there is no such setting; the nearest is {nearest}")
+            });
+            settings.notices().chain(unknown).for_each(terminal::hold_warning);
+            if settings.use_causal || Rank::find(settings).is_none() {
+                terminal::release_warnings();
             }
         }
         Ok(all)

@@ -22,6 +22,8 @@ const BAR_DELAY: Duration = Duration::from_millis(400);
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
 
 static LOG: OnceLock<File> = OnceLock::new();
+/// Those of a rank, until it can learn whether another has told them.
+static HELD_WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// In one write, so that the lines of parallel ranks stay whole.
 pub fn say(text: impl Display) {
@@ -62,6 +64,19 @@ pub fn warn(message: impl Display) {
     say(format_args!("rocsys: {}\n", printable(&message.to_string())));
 }
 
+pub fn hold_warning(message: String) {
+    HELD_WARNINGS.lock().unwrap_or_else(PoisonError::into_inner).push(message);
+}
+
+pub fn take_held_warnings() -> Vec<String> {
+    std::mem::take(&mut HELD_WARNINGS.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// For a process that will not meet the other ranks. The first speaks for all.
+pub fn release_warnings() {
+    take_held_warnings().iter().filter(|_| rocsys_record::rank() == 0).for_each(warn);
+}
+
 /// Upstream's words, which scripts look for.
 pub fn announce(path: &Path) {
     say(format_args!("Outputting '{}'\n", printable(&path.to_string_lossy())));
@@ -77,7 +92,9 @@ pub fn show_summary(summary: &Summary, settings: &Settings) {
                 say(summary.essentials())
             }
         }
-        let (first, rest) = summary.files.split_at(summary.files.len().min(MAX_ANNOUNCED));
+        // Scripts for upstream look for the line of any file.
+        let most = if settings.defaults.are_upstreams() { usize::MAX } else { MAX_ANNOUNCED };
+        let (first, rest) = summary.files.split_at(summary.files.len().min(most));
         let (unnamed, last) = rest.split_at(rest.len().saturating_sub(2));
         first.iter().chain(last).for_each(|path| announce(path));
         if let more @ 1.. = unnamed.len() + summary.files_of_ranks() {

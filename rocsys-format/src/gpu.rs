@@ -5,9 +5,6 @@ use crate::fact::{Deed, Fact};
 /// The guest's [`Functions`].
 pub const SYMBOL: &core::ffi::CStr = c"rocsys_guest_gpu";
 
-/// The name by which the tool is found once it is loaded.
-pub const SONAME: &core::ffi::CStr = c"librocsys-gpu.so";
-
 /// The numbers of `rocsys_core::recorder::Category`.
 #[allow(missing_docs)]
 pub mod category {
@@ -127,8 +124,12 @@ pub struct Functions {
     pub lack_event: fn(usize),
     /// The id of the place of some code, for an annotation under a key.
     pub place: fn(u32, usize) -> u32,
-    /// Annotates the open region with a name, under a key, with a place.
-    pub annotate_place: fn(u32, u32, u32),
+    /// Annotates the open region with a name, under a key, with a value of a kind of [`Note`].
+    ///
+    /// [`Note`]: crate::event::Note
+    pub annotate: fn(u32, u32, u32, u64),
+    /// The same with a text.
+    pub annotate_text: fn(u32, u32, &str),
     /// [`is_own_code`], for the guest.
     pub is_own_code: fn(usize) -> bool,
 }

@@ -22,4 +22,6 @@ pub mod patch;
 pub mod recording;
 pub mod ring;
 pub mod runtimes;
+#[cfg(feature = "recording")]
+pub mod shared_files;
 pub mod timer;

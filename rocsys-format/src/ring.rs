@@ -80,6 +80,11 @@ pub struct Control {
     pub kokkos_prefix: AtomicU32,
     /// Collector, before the start: the longest name of a Kokkos kernel that is recorded, or 0.
     pub kokkos_name_limit: AtomicU32,
+    /// Collector, before the start: the id of the words that go before a program that MPI spawns, each
+    /// with a null byte, or 0.
+    pub spawn_prefix: AtomicU32,
+    /// Guest: the pauses and resumptions that the sampler has yet to hear of.
+    pub pauses: Pauses,
     /// Guest: the [`trouble`](crate::runtimes::trouble) bits.
     pub troubles: AtomicU32,
     /// Guest: how often it has asked for all events to be written.
@@ -129,6 +134,37 @@ pub struct Control {
     pub preloads: [AtomicU32; 3],
     /// Both: what the loader's list calls the libraries of rocsys.
     pub library_names: [LibraryName; 8],
+}
+
+/// Each is the id of a process, and twice a time of `CLOCK_MONOTONIC`, plus 1 if it pauses then.
+#[derive(Default)]
+#[repr(C)]
+pub struct Pauses {
+    told: AtomicU32,
+    /// Those that were overwritten before they were taken.
+    pub lost: AtomicU32,
+    slots: [[[AtomicU64; 2]; 32]; 4],
+}
+
+impl Pauses {
+    /// For the guest.
+    pub fn tell(&self, pid: u32, time_ns: u64, is_paused: bool) {
+        let slots = self.slots.as_flattened();
+        let [who, when] = &slots[self.told.fetch_add(1, Relaxed) as usize % slots.len()];
+        who.store(pid.into(), Relaxed);
+        if when.swap(time_ns << 1 | u64::from(is_paused), Release) != 0 {
+            self.lost.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// What [`Pauses::tell`] was given, in no order.
+    pub fn take(&self) -> impl Iterator<Item = (u32, u64, bool)> {
+        let filled = self.slots.as_flattened().iter().filter(|it| it[1].load(Relaxed) != 0);
+        filled.map(|[who, when]| {
+            let when = when.swap(0, Acquire);
+            (who.load(Relaxed) as u32, when >> 1, when & 1 != 0)
+        })
+    }
 }
 
 /// The path of a library that was loaded through one of the holder's descriptors.

@@ -35,15 +35,15 @@ pub mod wanted {
 
 /// The bits that say what could not be recorded.
 pub mod trouble {
-    /// An MPI library has neither of the known ABIs.
+    /// An MPI library has none of the known ABIs.
     pub const UNKNOWN_MPI: u32 = 1;
     /// The program has an OMPT tool of its own.
     pub const OTHER_OMPT_TOOL: u32 = 1 << 1;
     /// Some functions got no wrapper, or a wrapper no memory.
     pub const NOT_WRAPPED: u32 = 1 << 2;
-    /// The program has opened a session of MPI, which has no world.
-    pub const MPI_SESSION: u32 = 1 << 3;
-    /// It has started further ranks.
+    /// The program has spawned ranks without rocsys.
+    pub const MPI_SPAWN_UNSEEN: u32 = 1 << 3;
+    /// It has spawned some with rocsys.
     pub const MPI_SPAWN: u32 = 1 << 4;
     /// CUDA has started, and there is no CUPTI.
     pub const NO_CUPTI: u32 = 1 << 5;
@@ -67,6 +67,14 @@ pub mod trouble {
     pub const NO_TSC: u32 = 1 << 14;
     /// A process had to wait for a collector that was stopped.
     pub const COLLECTOR_STOPPED: u32 = 1 << 15;
+    /// The program has paused the recording through MPI or ROCTx.
+    pub const PAUSED: u32 = 1 << 16;
+    /// Every CUPTI that was found is newer than the driver.
+    pub const CUPTI_TOO_NEW: u32 = 1 << 17;
+    /// CUPTI has ended itself after a fatal error.
+    pub const CUPTI_GAVE_UP: u32 = 1 << 18;
+    /// A GPU runtime has started, and the program cannot load rocsys's tool for it.
+    pub const GPU_TOOL_NOT_LOADED: u32 = 1 << 19;
 }
 
 /// A name that the collector puts together. It is interned like a text, with this [`CATEGORY`].

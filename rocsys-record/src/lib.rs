@@ -143,14 +143,6 @@ pub enum Error {
     /// Sampling was asked for, and there is no way to do it.
     #[error("cannot sample: {0}")]
     CannotSample(String),
-    /// `SAMPLING_CPUS` names a processor that is not online.
-    #[error("SAMPLING_CPUS names CPU {cpu}, which is not online here; choose among 0 to {last}")]
-    NoSuchCpu {
-        /// The first such.
-        cpu: u32,
-        /// The last that is.
-        last: u32,
-    },
     /// A program that had started the collector did not take its part.
     #[error(
         "the program could not load rocsys, so nothing was recorded; start it with `rocsys run`"

@@ -47,6 +47,8 @@ pub struct Stat {
     pub name: String,
     state: char,
     pub parent: u32,
+    pub group: u32,
+    pub has_terminal: bool,
     pub faults: u64,
     /// Those of the children that it has waited for.
     pub childrens_faults: u64,
@@ -65,6 +67,8 @@ impl Stat {
             name: name.into(),
             state: fields.first()?.chars().next()?,
             parent: number(1)? as u32,
+            group: number(2).unwrap_or(0) as u32,
+            has_terminal: number(4) != Some(0),
             faults: number(7)? + number(9)?,
             childrens_faults: number(8)?,
             user_ns: number(11)? * TICK_NS,
@@ -97,4 +101,16 @@ pub fn clock_offset_ns() -> i64 {
         Some(next()?.saturating_mul(1_000_000_000).saturating_add(next()?))
     };
     text("/proc/self/timens_offsets").and_then(offset).unwrap_or(0)
+}
+
+/// The processes that a thread has started, and that have not been waited for.
+pub fn children(pid: u32, tid: u32) -> Vec<u32> {
+    let listed = thread_file(pid, tid, "children").unwrap_or_default();
+    listed.split_whitespace().filter_map(|it| it.parse().ok()).collect()
+}
+
+/// Whether a process has mapped a device through which GPUs are given work.
+pub fn uses_gpu(pid: u32) -> bool {
+    let maps = text(format!("/proc/{pid}/maps")).unwrap_or_default();
+    maps.contains(" /dev/kfd") || maps.contains(" /dev/nvidia-uvm")
 }

@@ -122,6 +122,53 @@ fn unfinished(control: &Control) -> Vec<String> {
         .collect()
 }
 
+/// Why the work of a GPU is missing. `unfollowed` is the cause if no runtime could be followed at all.
+pub fn gpu_alerts(memory: &Memory, unfollowed: Option<&str>) -> Vec<String> {
+    let causes = [
+        (
+            trouble::NO_CUPTI,
+            "CUDA was not traced, since there is no libcupti; put it on LD_LIBRARY_PATH, or set CUDA_HOME",
+        ),
+        (
+            trouble::CUPTI_TOO_NEW,
+            "CUDA was not traced, since libcupti is newer than the driver; put that of the driver's CUDA on \
+             LD_LIBRARY_PATH, or set CUDA_HOME",
+        ),
+        (
+            trouble::CUPTI_GAVE_UP,
+            "the trace of the GPU is cut short, since CUPTI ended itself after a fatal error",
+        ),
+        (
+            trouble::NO_ROCPROFILER,
+            "ROCm was not traced, since it has no librocprofiler-sdk.so that loads; install rocprofiler-sdk, \
+             or name it in ROCPROFILER_REGISTER_LIBRARY",
+        ),
+        (
+            trouble::UNKNOWN_GPU_VERSION,
+            "the GPU was not traced, since rocsys does not know the records of this version; use CUDA 12 or 13, or ROCm 5.6 to 7",
+        ),
+        (
+            trouble::OTHER_GPU_TOOL,
+            "another profiler has the GPU runtime or its markers, so rocsys could not trace them to the end; run the program without it",
+        ),
+        (
+            trouble::GPU_REFUSED,
+            "the GPU's profiling library refused to trace it; check that the vendor's own profiler works here",
+        ),
+        (
+            trouble::GPU_TOOL_NOT_LOADED,
+            "the GPU was not traced, since the program could not load rocsys's library for that through /proc; \
+             it may have changed its user",
+        ),
+    ];
+    let mut bits = memory.control().troubles.load(Relaxed);
+    if bits & trouble::HAS_FALLEN_BACK != 0 {
+        bits &= !trouble::NO_ROCPROFILER;
+    }
+    let alerts = causes.into_iter().filter(|(bit, _)| bits & bit != 0).map(|(_, text)| text.into());
+    alerts.chain(unfollowed.map(|cause| format!("the GPU was not traced, since {cause}"))).collect()
+}
+
 /// Notes for the summary.
 pub fn troubles(memory: &Memory) -> impl Iterator<Item = String> {
     let notes = [
@@ -141,7 +188,7 @@ pub fn troubles(memory: &Memory) -> impl Iterator<Item = String> {
         ),
         (
             trouble::UNKNOWN_MPI,
-            "the MPI library has neither Open MPI's ABI nor MPICH's, so its calls are timed but have no \
+            "the MPI library has neither Open MPI's ABI nor MPICH's nor the standard's, so its calls are timed but have no \
              bytes, peers or flows",
         ),
         (
@@ -154,43 +201,26 @@ pub fn troubles(memory: &Memory) -> impl Iterator<Item = String> {
              memory to spare, or refused a change to its tables",
         ),
         (
-            trouble::MPI_SESSION,
-            "the program uses sessions of MPI, whose calls have bytes, peers and flows only if it calls MPI_Init too",
-        ),
-        (
             trouble::MPI_SPAWN,
-            "the ranks that MPI_Comm_spawn started are not part of this recording",
+            "the ranks that MPI_Comm_spawn started are a job of their own, whose outputs are below spawned/",
         ),
         (
-            trouble::NO_CUPTI,
-            "CUDA was not traced, since there is no libcupti; put it on LD_LIBRARY_PATH, or set CUDA_HOME",
+            trouble::MPI_SPAWN_UNSEEN,
+            "MPI_Comm_spawn started ranks without rocsys in front; that needs a parent that a launcher has \
+             started, and a program that the parent finds by its path or on PATH",
         ),
         (
-            trouble::NO_ROCPROFILER,
-            "ROCm was not traced, since it has no librocprofiler-sdk.so that loads; install rocprofiler-sdk",
-        ),
-        (
-            trouble::UNKNOWN_GPU_VERSION,
-            "the GPU was not traced, since rocsys does not know the records of this version; use CUDA 12 or 13, or ROCm 5.6 to 7",
-        ),
-        (
-            trouble::OTHER_GPU_TOOL,
-            "another profiler has the GPU runtime or its markers, so rocsys could not trace them to the end; run the program without it",
-        ),
-        (
-            trouble::GPU_REFUSED,
-            "the GPU's profiling library refused to trace it; check that the vendor's own profiler works here",
+            trouble::PAUSED,
+            "the program paused the recording with MPI_Pcontrol or roctxProfilerPause; calls that were \
+             open meanwhile include that time",
         ),
         (
             trouble::GPU_COUNTERS_REFUSED,
             "the GPU refused the counters of ROCM_EVENTS; choose fewer, so that they fit into one pass",
         ),
     ];
-    let (mut bits, wanted) =
+    let (bits, wanted) =
         (memory.control().troubles.load(Relaxed), memory.control().runtimes.load(Relaxed));
-    if bits & trouble::HAS_FALLEN_BACK != 0 {
-        bits &= !trouble::NO_ROCPROFILER;
-    }
     let uncounted = (wanted & wanted::GPU_COUNTERS != 0 && bits & trouble::HAS_GPU_COUNTERS == 0)
         .then(|| "ROCM_EVENTS was not counted: that needs a program that uses an AMD GPU, with rocprofiler-sdk".into());
     let notes = notes.into_iter().filter(move |(bit, _)| bits & bit != 0);

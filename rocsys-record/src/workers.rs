@@ -4,6 +4,8 @@ use std::num::NonZero;
 use std::sync::{OnceLock, mpsc};
 use std::{env, io, thread};
 
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::unistd::Pid;
 use rayon::{ThreadBuilder, ThreadPoolBuilder};
 
 static LIMIT: OnceLock<usize> = OnceLock::new();
@@ -42,9 +44,12 @@ pub fn start_workers() -> bool {
     })
 }
 
-/// Does `work` on all processors, even if this process has had only its share of workers.
+/// Does `work` on all processors, even if this process has had only its share of them.
 pub fn on_all_processors<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     start_workers();
+    let mut all = CpuSet::new();
+    (0..CpuSet::count()).for_each(|cpu| _ = all.set(cpu));
+    let _ = sched_setaffinity(Pid::from_raw(0), &all);
     match LIMIT.get().and_then(|_| ThreadPoolBuilder::new().build().ok()) {
         Some(pool) => pool.install(work),
         None => work(),

@@ -10,6 +10,7 @@ mod coverage;
 mod diff;
 mod energy;
 mod export;
+mod external;
 mod facts;
 mod flight;
 mod gpu;

@@ -17,8 +17,8 @@ impl OutputFile {
     pub fn create(path: &Path) -> io::Result<Self> {
         fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;
         let mut temporary = path.as_os_str().to_owned();
-        // The end of a job may still be merging when its user does so too.
-        temporary.push(format!(".{}.partial", std::process::id()));
+        // The end of a job may still be merging when its user does so too, perhaps on another host.
+        temporary.push(format!(".{:08x}.partial", fastrand::u32(..)));
         let writer = BufWriter::with_capacity(1 << 16, File::create(&temporary)?);
         Ok(Self { writer, temporary: temporary.into(), path: path.to_owned() })
     }

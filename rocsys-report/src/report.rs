@@ -10,6 +10,7 @@ use rocsys_format::fact::Deed;
 use rocsys_format::recording::Record;
 
 use crate::energy::{self, Energy};
+use crate::facts::log::Sorters;
 use crate::index::{Indexer, Shortcuts};
 use crate::output::{self, written};
 use crate::pass::Pass;
@@ -54,7 +55,8 @@ impl Report {
     pub fn of_rank(recording: Recording, settings: &Settings, names: &OutputNames) -> Self {
         let mut pass = Pass::new(recording, None, Filter::ALL, settings);
         let profile = &mut pass.replay.outputs.profile;
-        (profile.facts.log.entries, profile.activity.is_followed) = (Some(Vec::new()), true);
+        profile.facts.log.sorters = Some(Sorters::new(names.directory()).into());
+        profile.activity.is_followed = true;
         pass.indexer = Some(Indexer::default());
         Self { pass, settings: settings.clone(), names: names.clone() }
     }
@@ -66,9 +68,9 @@ impl Report {
         found
     }
 
-    /// Whether the program has started MPI, as far as the recording has been read.
-    pub fn has_started_mpi(&self) -> bool {
-        self.pass.replay.outputs.profile.facts.kept(Deed::Init).next().is_some()
+    /// The size of `MPI_COMM_WORLD`, if the program has started MPI as far as the recording has been read.
+    pub fn world_size(&self) -> Option<u32> {
+        self.pass.replay.outputs.profile.facts.kept(Deed::Init).next().map(|key| key.tag as u32)
     }
 
     /// Takes in the rest of the recording. `last_records` may be missing from the file.

@@ -16,11 +16,15 @@ use crate::{attach, avail, causal, diff, instrument, job, python, report, run, t
     version,
     propagate_version = true,
     args_override_self = true,
-    override_usage = "rocsys <COMMAND>\n       rocsys [FLAGS] -- PROGRAM [ARGUMENTS]   (as `rocsys sample`)"
+    override_usage = "rocsys <COMMAND>\n       rocsys [FLAGS] -- PROGRAM [ARGUMENTS]   (as `rocsys sample`)",
+    after_help = "`profile` is another name for `sample`, and `rewrite` for `instrument -o`."
 )]
 struct Arguments {
     #[command(subcommand)]
     verb: Verb,
+    /// Show the command and its settings, and do nothing
+    #[arg(long, global = true)]
+    dry_run: bool,
 }
 
 #[derive(Subcommand)]
@@ -57,8 +61,8 @@ pub fn command() -> Command {
     Arguments::command().mut_subcommands(flags::add)
 }
 
-/// Exits if the words make no sense, or ask for help.
-pub fn parse() -> (Verb, SettingFlags) {
+/// Exits if the words make no sense, or ask for help. The last is whether `--dry-run` is given.
+pub fn parse() -> (Verb, SettingFlags, bool) {
     let words = words();
     // Making the flags of all verbs would slow every launch.
     let command =
@@ -85,5 +89,5 @@ pub fn parse() -> (Verb, SettingFlags) {
             surplus.join(" ")
         ));
     }
-    (arguments.verb, flags)
+    (arguments.verb, flags, arguments.dry_run)
 }

@@ -76,15 +76,25 @@ fn rewritten(verb: &str, word: &str, next: Option<&OsString>) -> Option<Vec<Stri
 /// The words as clap should see them.
 pub fn words() -> Vec<OsString> {
     let ((defaults, verb), mut given) = (called_as(), std::env::args_os().skip(1).peekable());
+    let dry_run = given.next_if(|word| word == "--dry-run");
     let sample = given.peek().is_some_and(|word| implies_sample(word)).then(|| "sample".into());
     let first = verb.or(sample).map(OsString::from).or_else(|| given.next());
+    let rewrites = first.as_ref().is_some_and(|it| it == "rewrite");
+    let first = first.map(|word| match word.to_str() {
+        Some("profile") => "sample".into(),
+        Some("rewrite") => "instrument".into(),
+        _ => word,
+    });
     let verb = first.as_ref().and_then(|it| it.to_str()).unwrap_or_default().to_owned();
     let mut words = Vec::from_iter(["rocsys".into()].into_iter().chain(first));
     words.extend(defaults.are_upstreams().then(|| format!("--defaults={defaults}").into()));
-    // A command needs no `--` in front if it comes first.
-    if ["run", "sample", "causal", "python"].contains(&verb.as_str())
-        && given.peek().is_some_and(|word| !word.to_string_lossy().starts_with('-'))
-    {
+    words.extend(dry_run);
+    // A later `-o FILE` overrides this.
+    words.extend(rewrites.then(|| "--output".into()));
+    // A command needs no `--` in front if it comes first. Upstream's `instrument` ignores words before one.
+    let is_plain = ["run", "sample", "causal", "python"].contains(&verb.as_str())
+        || verb == "instrument" && std::env::args_os().all(|word| word != "--");
+    if is_plain && given.peek().is_some_and(|word| !word.to_string_lossy().starts_with('-')) {
         return words.into_iter().chain(["--".into()]).chain(given).collect();
     }
     while let Some(word) = given.next_if(|word| word != "--") {

@@ -55,6 +55,14 @@ pub fn run(name: Option<&str>, tables: &Tables<'_>) -> Result<(), Error> {
                 arguments.description || arguments.all,
             ),
         };
+        if settings.defaults.are_upstreams() {
+            let kind = ["JSON", "XML", "text"][*format as usize];
+            let path = path.to_string_lossy();
+            terminal::say(format_args!(
+                "Outputting {kind} configuration file '{}'\n",
+                rocsys_core::text::printable(&path)
+            ));
+        }
         terminal::deliver(text.as_bytes(), Some(path))
     })
 }

@@ -43,7 +43,12 @@ pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
             return generate::run(name.as_deref(), &tables);
         }
         Arguments { list_categories: true, .. } => {
-            lines(categories.iter().map(|(family, name)| format!("{}::{name}", family.prefix())))
+            let indent = if settings.defaults.are_upstreams() { "    " } else { "" };
+            lines(
+                categories
+                    .iter()
+                    .map(|(family, name)| format!("{indent}{}::{name}", family.prefix())),
+            )
         }
         Arguments { list_domains: true, .. } => lines(gpus::DOMAINS.map(|it| it.0)),
         Arguments { list_operations: Some(domain), .. } => lines(gpus::operations(domain)?),
@@ -54,6 +59,11 @@ pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
             sheets(&tables)
         }
         _ if is_bare => [machine::describe(settings).into(), sheets(&tables)].join(&b'\n'),
+        Arguments { list_keys: true, csv: false, markdown: false, .. }
+            if settings.defaults.are_upstreams() =>
+        {
+            [b"Output Keys:".into(), sheets(&tables)].join(&b'\n')
+        }
         _ => sheets(&tables),
     };
     terminal::deliver(&text, arguments.output.as_deref())

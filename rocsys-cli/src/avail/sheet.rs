@@ -68,6 +68,12 @@ impl Sheet {
 
     fn markdown(&self) -> String {
         let escaped = |cell: &String| {
+            // The keys of paths come as code.
+            if cell.strip_prefix("`%").and_then(|it| it.strip_suffix('`')).is_some_and(|key| {
+                key.chars().all(|it| it.is_ascii_alphanumeric() || "%_{}".contains(it))
+            }) {
+                return cell.clone();
+            }
             let escape =
                 |character| ["\\|<>[]*`&".contains(character).then_some('\\'), Some(character)];
             printable(cell).chars().flat_map(escape).flatten().collect::<String>()

@@ -205,7 +205,8 @@ impl Tables<'_> {
             ("HARDWARE COUNTER", true),
             ("DEVICE", !brief),
             ("AVAILABLE", self.shows_availability()),
-            ("SUMMARY", !brief),
+            // Upstream's table of everything has only the longer text.
+            ("SUMMARY", !(brief || self.arguments.all && self.settings.defaults.are_upstreams())),
             ("DESCRIPTION", self.shows(description || self.arguments.string)),
             ("REASON", self.shows_availability()),
         ];
@@ -213,8 +214,10 @@ impl Tables<'_> {
     }
 
     pub fn keys(&self) -> Sheet {
+        let shown =
+            |key: &str| if self.arguments.markdown { format!("`{key}`") } else { key.into() };
         let rows =
-            ALL_KEYS.iter().map(|&(key, meaning)| [key.into(), self.expanded(key), meaning.into()]);
+            ALL_KEYS.iter().map(|&(key, meaning)| [shown(key), self.expanded(key), meaning.into()]);
         let columns = [("KEY", true), ("VALUE", self.arguments.expand_keys), ("DESCRIPTION", true)];
         Sheet::new(columns, rows, self.arguments.alphabetical)
     }

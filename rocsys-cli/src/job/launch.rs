@@ -83,6 +83,12 @@ fn own_words(settings: &Settings, flags: &SettingFlags) -> Option<Vec<OsString>>
     )
 }
 
+/// For a rank whose own words cannot stand before the programs that it spawns.
+pub fn words_to_sample(settings: &Settings) -> Vec<OsString> {
+    let own = Rank::find(settings).and_then(|_| env::current_exe().ok());
+    own.map_or(Vec::new(), |own| vec![own.into(), "sample".into(), "--".into()])
+}
+
 /// Becomes the launcher that `program` is, with rocsys in front of the first word that matches.
 pub fn through(
     pattern: &Regex,
@@ -91,6 +97,7 @@ pub fn through(
     flags: &SettingFlags,
 ) -> Result<(), Error> {
     let own = own_words(settings, flags).into_iter().flatten().chain(["--".into()]);
+    terminal::release_warnings();
     let mut launcher =
         Program::find(insert_before(Some(pattern), own.collect(), &program.command)?)?;
     launcher.variables.append(&mut program.variables);
@@ -104,7 +111,8 @@ fn run_job(
     own: &[OsString],
     settings: &Settings,
 ) -> Error {
-    let place = Meeting::place(settings).join(format!(".rocsys-launch-{}", std::process::id()));
+    // The tasks of an array run on different hosts, where they may have the same process id.
+    let place = Meeting::place(settings).join(format!(".rocsys-launch-{:016x}", fastrand::u64(..)));
     let place = path::absolute(&place).unwrap_or(place);
     let Some(command) =
         launcher.with_prefix(&[own, &[flag("job_directory", &place), "--".into()]].concat())
@@ -125,7 +133,7 @@ fn run_job(
         Err(error) => return error.into(),
     };
     for meeting in Meeting::all_in(&place) {
-        meeting.await_attendance(PATIENCE, |(came, done)| done >= came);
+        meeting.await_attendance(usize::MAX, PATIENCE, |(came, done)| done >= came);
         merge::at_exit(&meeting);
     }
     if fs::remove_dir_all(&place).is_err() && status.success() {
@@ -159,15 +167,18 @@ pub fn divert(
     settings: &Settings,
     flags: &SettingFlags,
 ) -> Result<(), Error> {
-    if !settings.enabled {
+    let launcher = Launcher::of(&program.command);
+    // Whatever launcher has started this process, one that it is to run starts a job of its own.
+    let rank = Rank::find(settings).filter(|_| launcher.is_none());
+    if rank.is_none() || !settings.enabled {
+        terminal::release_warnings();
+    }
+    if !settings.enabled || rank.is_some_and(|it| !settings.rank_filter_output.contains(it.number))
+    {
         return Err(program.replace_rocsys().into());
     }
-    if let Some(rank) = Rank::find(settings) {
-        let is_recorded = settings.rank_filter_output.contains(rank.number);
-        return if is_recorded { Ok(()) } else { Err(program.replace_rocsys().into()) };
-    }
     let Some(own) = own_words(settings, flags) else { return Ok(()) };
-    if let Some(launcher) = Launcher::of(&program.command) {
+    if let Some(launcher) = launcher {
         return Err(run_job(program, &launcher, &own, settings));
     }
     program.relaunch = [own, vec!["--".into()]].concat();

@@ -6,6 +6,7 @@ use std::{env, fs};
 
 use clap::Args;
 use rocsys_core::Settings;
+use rocsys_core::settings::Ids;
 use rocsys_record::job::{Meeting, Rank};
 use rocsys_report::{Board, Member, Merge, Profiles, Recording, Summary, Window};
 
@@ -121,7 +122,7 @@ fn members_in(path: &Path) -> Result<Vec<Member>, Error> {
 fn share(rank: &Rank, path: &Path, order: &Order<'_>) -> Result<bool, Error> {
     fs::metadata(path).map_err(|error| Error::Unreadable(path.into(), error))?;
     let place = order.output.unwrap_or(path);
-    let seat = Meeting::attend(&Path::new(".").join(place), rank)
+    let seat = Meeting::attend(&Path::new(".").join(place), rank, &Ids::Default)
         .map_err(|source| rocsys_report::Error::Output { path: place.into(), source })?;
     let board = Board::shared(seat.meeting.path().into(), rank.number, rank.size);
     if !seat.is_first {
@@ -135,7 +136,7 @@ fn share(rank: &Rank, path: &Path, order: &Order<'_>) -> Result<bool, Error> {
         board.post_note(MEMBERS, &members)?;
         order.lead(members, &board)
     });
-    seat.meeting.await_attendance(PATIENCE, |(came, _)| came >= rank.size as usize);
+    seat.meeting.await_attendance(usize::MAX, PATIENCE, |(came, _)| came >= rank.size as usize);
     seat.meeting.close();
     Ok(summary?.errors.is_empty())
 }

@@ -10,26 +10,36 @@ use rocsys_record::Held;
 use rocsys_record::job::{Meeting, Rank, Seat};
 use rocsys_report::{Board, Report};
 
+use super::launch::flag;
 use super::merge;
 use crate::{Error, terminal};
 
+/// The directory among a job's outputs for those of the jobs that it spawns.
+pub const SPAWNED: &str = "spawned";
 /// How long a rank that ends before others have begun waits for them.
 const GRACE: Duration = Duration::from_secs(2);
 /// Past so many ranks, one that may not be the last leaves the merge to the last.
 const MAX_EARLY_MERGE: usize = 16;
 
-/// Whether this process tells what all ranks would. `is_first` if it is the first of them.
-pub fn speaks(rank: &Rank, is_first: bool, settings: &Settings) -> bool {
-    match &settings.rank_filter_logs {
-        Ids::Default => is_first,
-        chosen => chosen.contains(rank.number),
+/// Tells each warning that no other rank has, unless the ranks that tell all theirs are chosen.
+pub fn warn(seat: &Seat, warnings: &[String], settings: &Settings) {
+    let rank = seat.rank.number;
+    for warning in terminal::take_held_warnings().iter().chain(warnings) {
+        let is_told = match &settings.rank_filter_logs {
+            Ids::Default => seat.is_first_to_say(warning),
+            chosen => chosen.contains(rank),
+        };
+        is_told.then(|| terminal::warn(format_args!("{warning} (seen in rank {rank})")));
     }
 }
 
-/// Keeps all but one rank from telling of their progress, before it is known which came first.
+/// Keeps all but one rank from telling of their progress.
 pub fn hush(settings: &mut Settings) {
-    let lowest = settings.rank_filter_output.listed().min().unwrap_or(0);
-    if Rank::find(settings).is_some_and(|rank| !speaks(&rank, rank.number == lowest, settings)) {
+    let speaks = |rank: Rank| match &settings.rank_filter_logs {
+        Ids::Default => rank.number == settings.rank_filter_output.listed().min().unwrap_or(0),
+        chosen => chosen.contains(rank.number),
+    };
+    if !Rank::find(settings).is_none_or(speaks) {
         settings.verbose = -1;
     }
 }
@@ -47,7 +57,8 @@ pub fn join(
         move |source| rocsys_record::Error::Output { path, source }
     };
     let (place, create) = (Meeting::place(settings), || OutputNames::create(settings, launch));
-    let seat = Meeting::attend(&place, rank).map_err(failure(&place))?;
+    let seat =
+        Meeting::attend(&place, rank, &settings.rank_filter_output).map_err(failure(&place))?;
     let agreed = seat.agree(|| create().map(|names| names.directory().into()));
     let (id, directory) = agreed.map_err(failure(planned.directory()))?;
     let wants_own = ["%rank%", "%pid%"].iter().any(|key| {
@@ -59,13 +70,15 @@ pub fn join(
         false => planned.moved_to(directory),
     };
     held.set_job(rank, &id);
+    let spawned = std::path::absolute(names.directory().join(SPAWNED)).unwrap_or_default();
+    held.record_spawned_ranks(&[flag("output_path", spawned), flag("time_output", "on")]);
     Ok((names.of_rank(rank.number, launch.pid), seat))
 }
 
-/// Writes this rank's outputs. Returns whether it had started MPI.
+/// Writes this rank's outputs. Returns whether it had started MPI together with all others.
 pub fn report(mut report: Report, last_records: &[Record], seat: &Seat) -> bool {
     report.read_rest(last_records, &());
-    let has_mpi = report.has_started_mpi();
+    let has_mpi = report.world_size().is_some_and(|size| size >= seat.rank.size);
     report
         .finish_rank(true, &Board::new(seat.meeting.path().into()), &())
         .iter()
@@ -75,30 +88,39 @@ pub fn report(mut report: Report, last_records: &[Record], seat: &Seat) -> bool 
 
 /// Merges, if no other rank is left to do that. With `has_mpi`, all ranks are known to have begun.
 pub fn leave(seat: &Seat, has_mpi: bool, settings: &Settings) {
-    let (meeting, size) = (&seat.meeting, seat.rank.size);
-    seat.leave();
-    let expected = (0..size).filter(|&rank| settings.rank_filter_output.contains(rank)).count();
-    let is_final = |came| has_mpi || size > 0 && came >= expected;
-    let mut merged = None;
-    while settings.job_directory.is_empty() {
-        meeting.await_attendance(GRACE, |(came, done)| {
-            done < came || is_final(came) || merged == Some(came)
+    let (meeting, expected) = (&seat.meeting, seat.expected());
+    let is_last = seat.leave(has_mpi);
+    if !settings.job_directory.is_empty() {
+        return;
+    }
+    if is_last {
+        meeting.alone(true, || {
+            // A rank that is not recorded may still be using its processors.
+            match meeting.attendance(usize::MAX).0 == seat.rank.size as usize {
+                true => rocsys_record::on_all_processors(|| merge::at_exit(meeting)),
+                false => merge::at_exit(meeting),
+            }
+            meeting.close();
         });
-        let (came, done) = meeting.attendance();
-        if done < came
-            || came == 0
-            || merged == Some(came)
-            || !is_final(came) && came > MAX_EARLY_MERGE
-        {
-            return;
-        }
-        let merge = || {
-            rocsys_record::on_all_processors(|| merge::at_exit(meeting));
-            is_final(came).then(|| meeting.close());
+    } else if !has_mpi {
+        merge_early(meeting, expected);
+    }
+}
+
+/// For a job of which some ranks may never come, since they run without rocsys.
+fn merge_early(meeting: &Meeting, expected: Option<usize>) {
+    let mut merged = 0;
+    loop {
+        let is_for_others = |(came, done)| {
+            done < came
+                || came <= merged
+                || came > MAX_EARLY_MERGE
+                || expected.is_some_and(|it| came >= it)
         };
-        if meeting.alone(merge).is_none() || is_final(came) {
+        let attendance = meeting.await_attendance(MAX_EARLY_MERGE, GRACE, is_for_others);
+        if is_for_others(attendance) || meeting.alone(false, || merge::at_exit(meeting)).is_none() {
             return;
         }
-        merged = Some(came);
+        merged = attendance.0;
     }
 }

@@ -86,6 +86,13 @@ impl Settings {
                 ["proto", "json", "text", "rocpd"].map(|it| formats.has(it));
             self.profile = self.json_output || self.text_output;
         }
+        // This name of the format is its extension too.
+        let word =
+            self.given.get("output_format").is_some_and(|it| it.to_lowercase().contains("pftrace"));
+        if word && !self.given.contains_key("perfetto_file") {
+            self.perfetto_file = "perfetto-trace.pftrace".into();
+            self.given.insert("perfetto_file".into(), self.perfetto_file.clone());
+        }
     }
 
     fn apply_domains(&mut self) {
@@ -140,17 +147,9 @@ impl Settings {
             let text = self.text_of(name);
             self.given.entry(name.into()).and_modify(|given| *given = text);
         }
-        for name in [
-            "vcn_activity",
-            "jpeg_activity",
-            "xgmi",
-            "pcie",
-            "sdma_usage",
-            "gfx_clock",
-            "mem_clock",
-        ]
-        .into_iter()
-        .filter(|it| self.rocm_smi_metrics.has(it))
+        for name in ["vcn_activity", "jpeg_activity", "sdma_usage"]
+            .into_iter()
+            .filter(|it| self.rocm_smi_metrics.has(it))
         {
             self.notices
                 .entry("rocsys does not poll those sensors".into())

@@ -68,7 +68,7 @@ word_list! {
 
 word_list! {
     /// Some sensors of a GPU.
-    GpuMetrics, "a list of busy, temp, power and mem_usage",
+    GpuMetrics, "a list of busy, temp, power, mem_usage, gfx_clock, mem_clock, pcie and xgmi",
     "busy" | "usage" | "utilization", "temp" | "temperature", "power", "mem_usage" | "memory",
     "vcn_activity", "jpeg_activity", "xgmi", "pcie", "sdma_usage", "gfx_clock", "mem_clock",
 }

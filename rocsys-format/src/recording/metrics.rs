@@ -22,6 +22,11 @@ pub enum Metric {
     GpuCelsius = 12,
     /// Of a domain of RAPL.
     Joules = 13,
+    GpuHertz = 14,
+    GpuMemoryHertz = 15,
+    GpuPcieBytesPerSecond = 16,
+    GpuXgmiReadBytesPerSecond = 17,
+    GpuXgmiWrittenBytesPerSecond = 18,
 }
 
 /// One metric of one process, processor or device.
@@ -45,6 +50,9 @@ pub struct Series {
     /// For energy: whether another series counts the same.
     #[prost(bool, tag = "6")]
     pub overlaps: bool,
+    /// For a GPU's power: the PCI address of another GPU whose power it includes.
+    #[prost(string, optional, tag = "7")]
+    pub second_die: Option<String>,
 }
 
 /// More readings. The three columns have one entry for each.

@@ -470,6 +470,9 @@ pub struct End {
     /// What a reader of the samples and the polled values must know.
     #[prost(string, repeated, tag = "8")]
     pub notes: Vec<String>,
+    /// Why the work of a GPU is missing.
+    #[prost(string, repeated, tag = "9")]
+    pub gpu_alerts: Vec<String>,
 }
 
 /// A flight recorder was asked for what it had.

@@ -1,5 +1,7 @@
 //! What the routes to AMD's GPUs have in common.
 
+use std::path::Path;
+
 use rocsys_format::gpu::{Work, category};
 
 use super::{guest, label, reserve_labels};
@@ -10,6 +12,13 @@ pub const COPIES: u32 = u32::MAX;
 /// A GPU's PCI domain and location, and what a route knows it by.
 pub type Place = (u32, u32, u64);
 
+/// The driver puts the number of a partition where the function's would be. It has no files there then.
+fn address(domain: u32, place: u32) -> String {
+    let slot = format!("{domain:04x}:{:02x}:{:02x}", place >> 8 & 0xff, place >> 3 & 0x1f);
+    let is_gpu = Path::new(&format!("/sys/bus/pci/devices/{slot}.{}/drm", place & 7)).exists();
+    format!("{slot}.{}", if is_gpu { place & 7 } else { 0 })
+}
+
 /// What each GPU is known by, in the order of their PCI addresses.
 pub struct Devices(Vec<u64>);
 
@@ -19,12 +28,7 @@ impl Devices {
         reserve_labels(category::DEVICE_HIP);
         places.sort_unstable();
         for (device, (domain, place, _)) in (0..).zip(&places) {
-            let address = format!(
-                "{domain:04x}:{:02x}:{:02x}.{}",
-                place >> 8 & 0xff,
-                place >> 3 & 0x1f,
-                place & 7
-            );
+            let address = address(*domain, *place);
             guest()
                 .inspect(|guest| (guest.device)(device, label(address.as_bytes(), category::HIP)));
         }

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
+use rocsys_format::event::Note;
 use rocsys_format::gpu::{Functions, category, is_own_code};
 
 use super::guest;
@@ -56,6 +57,6 @@ pub fn begin(guest: &Functions, name: u32) {
     }
     (guest.begin)(name, name);
     for (&key, &place) in keys.iter().zip(&places[..callers.count]) {
-        (guest.annotate_place)(name, key, place);
+        (guest.annotate)(name, key, Note::PLACE, place.into());
     }
 }

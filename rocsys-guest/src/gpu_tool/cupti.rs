@@ -11,11 +11,13 @@ use rocsys_format::fact::work;
 use rocsys_format::gpu::{Work, category};
 use rocsys_format::runtimes::trouble;
 
+use super::arguments::Arguments;
 use super::calls::Calls;
 use super::flusher::Flusher;
 use super::system::{self, Library};
 use super::{
-    Record, copy_label, guest, kernel_or_unnamed, label, name_of, product, reserve_labels,
+    Record, copy_label, guest, kernel_or_unnamed, label, libraries, name_of, product,
+    reserve_labels,
 };
 
 /// `CUpti_ActivityKind`. The plain kind of kernels would have them run one after another.
@@ -23,7 +25,13 @@ const COPY: u32 = 1;
 const FILL: u32 = 2;
 const KERNEL: u32 = 10;
 const PEER_COPY: u32 = 22;
+/// `CUpti_CallbackDomain`, after those of the driver and the runtime.
+const STATE: u32 = 6;
+const FATAL_ERROR: u32 = 1;
+const NOT_COMPATIBLE: i32 = 14;
+const NOT_INITIALIZED: i32 = 15;
 const MULTIPLE_SUBSCRIBERS: i32 = 39;
+const DRIVER: &str = "libcuda.so.1";
 const BUFFER: alloc::Layout = alloc::Layout::new::<[u64; 1 << 19]>();
 
 type Requested = extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
@@ -42,16 +50,23 @@ static FLUSHER: Flusher = Flusher::new(flush);
 unsafe extern "C" fn called(_: usize, domain: u32, number: u32, data: *const u8) {
     static CALLS: [Calls; 2] = [const { Calls::new() }; 2];
     let (data, calls) = (Record(data), CALLS.get((domain as usize).wrapping_sub(1)));
-    if let Some(calls) = calls {
-        // SAFETY: in these domains, that is a `CUpti_CallbackData`.
-        unsafe {
-            calls.tell(
-                number,
-                data.at::<u32>(0) == 0,
-                data.at::<u32>(64).into(),
-                category::CUDA,
-                || data.at(8),
-            )
+    let Some(calls) = calls else {
+        // It ends itself then, and tells nobody else.
+        guest().filter(|_| (domain, number) == (STATE, FATAL_ERROR)).inspect(|guest| {
+            (guest.trouble)(trouble::CUPTI_GAVE_UP);
+            (guest.lose)(1);
+        });
+        return;
+    };
+    // SAFETY: in these domains, that is a `CUpti_CallbackData`. Calls with arguments return a status.
+    unsafe {
+        if data.at::<u32>(0) == 0 {
+            calls.begin(number, category::CUDA, || data.at(8));
+        } else {
+            let has_results = data.at::<Option<&i32>>(24).is_some_and(|status| *status == 0);
+            let arguments = Arguments { has_results, ..Arguments::at(data.at(16)) };
+            calls
+                .end((number, data.at::<u32>(64).into()), arguments, category::CUDA, || data.at(8));
         }
     }
 }
@@ -146,7 +161,7 @@ unsafe extern "C" fn completed(
 fn describe_devices() -> Option<()> {
     type Count = extern "C" fn(&mut i32) -> i32;
     type Address = extern "C" fn(&mut [u8; 32], i32, i32) -> i32;
-    let (driver, guest, mut count) = (Library::open(&["libcuda.so.1".into()])?, guest()?, 0);
+    let (driver, guest, mut count) = (Library::loaded(DRIVER)?, guest()?, 0);
     // SAFETY: those are their types.
     let (count_of, address_of) = unsafe {
         (
@@ -183,49 +198,62 @@ extern "C" fn finish(_: usize) {
     FLUSHER.finish();
 }
 
-fn open() -> Option<Library> {
-    let homes = ["CUDA_HOME", "CUDA_PATH"]
-        .iter()
-        .filter_map(|name| env::var(name).ok())
-        .chain(["/usr/local/cuda".into()]);
-    let places = homes
-        .flat_map(|home| ["extras/CUPTI/lib64", "lib64", "lib"].map(|it| format!("{home}/{it}/")));
-    let names = [String::new()]
-        .into_iter()
-        .chain(places)
-        .flat_map(|it| [".13", ".12", ""].map(|end| format!("{it}libcupti.so{end}")));
-    Library::open(&Vec::from_iter(names))
-}
-
-/// An error is a bit of [`trouble`].
-fn start() -> Result<(), u32> {
-    let (library, guest) = open().zip(guest()).ok_or(trouble::NO_CUPTI)?;
-    ((guest.claims_of_cupti)() == 0).then_some(()).ok_or(trouble::OTHER_GPU_TOOL)?;
-    reserve_labels(category::DEVICE_CUDA);
-    let check = |status| match status {
+fn check(status: i32) -> Result<(), u32> {
+    match status {
         0 => Ok(()),
         MULTIPLE_SUBSCRIBERS => Err(trouble::OTHER_GPU_TOOL),
+        NOT_COMPATIBLE | NOT_INITIALIZED => Err(trouble::CUPTI_TOO_NEW),
         _ => Err(trouble::GPU_REFUSED),
-    };
+    }
+}
+
+/// Returns the handle of the subscriber.
+fn subscribe(library: Library) -> Result<usize, u32> {
+    type Callback = unsafe extern "C" fn(usize, u32, u32, *const u8);
     let (mut version, mut subscriber) = (0, 0);
     check(function!(library, c"cuptiGetVersion": &mut u32)(&mut version))?;
     // Those of CUDA 12 and 13.
     matches!(version, 18..=28 | 130_000..140_000)
         .then_some(())
         .ok_or(trouble::UNKNOWN_GPU_VERSION)?;
+    let subscribe = function!(library, c"cuptiSubscribe": &mut usize, Callback, usize);
+    check(subscribe(&mut subscriber, called, 0)).map(|()| subscriber)
+}
+
+fn driver_major() -> Result<i32, u32> {
+    let (driver, mut version) = (Library::loaded(DRIVER).ok_or(trouble::GPU_REFUSED)?, 0);
+    check(function!(driver, c"cuDriverGetVersion": &mut i32)(&mut version)).map(|()| version / 1000)
+}
+
+/// The first that works with this driver.
+fn find() -> Result<(Library, usize), u32> {
+    let (mut tried, mut cause) = (Vec::new(), None);
+    let paths = libraries::cupti(driver_major().unwrap_or(i32::MAX));
+    for library in paths.iter().filter_map(|path| Library::open(path)) {
+        if tried.contains(&library) {
+            continue;
+        }
+        match subscribe(library) {
+            Err(trouble::OTHER_GPU_TOOL) => return Err(trouble::OTHER_GPU_TOOL),
+            Err(trouble) => _ = cause.get_or_insert(trouble),
+            Ok(subscriber) => return Ok((library, subscriber)),
+        }
+        tried.push(library);
+    }
+    Err(cause.unwrap_or(trouble::NO_CUPTI))
+}
+
+/// An error is a bit of [`trouble`].
+fn start() -> Result<(), u32> {
+    guest().filter(|it| (it.claims_of_cupti)() == 0).ok_or(trouble::OTHER_GPU_TOOL)?;
+    let (library, subscriber) = find()?;
+    reserve_labels(category::DEVICE_CUDA);
     let cupti = Cupti {
         next_record: function!(library, c"cuptiActivityGetNextRecord": *mut u8, usize, &mut *const u8),
         dropped: function!(library, c"cuptiActivityGetNumDroppedRecords": usize, u32, &mut usize),
         flush: function!(library, c"cuptiActivityFlushAll": u32),
     };
     CUPTI.set(cupti).map_err(|_| trouble::OTHER_GPU_TOOL)?;
-    check(
-        function!(library, c"cuptiSubscribe": &mut usize, unsafe extern "C" fn(usize, u32, u32, *const u8), usize)(
-            &mut subscriber,
-            called,
-            0,
-        ),
-    )?;
     check(function!(library, c"cuptiActivityRegisterTimestampCallback": extern "C" fn() -> u64)(
         system::monotonic_ns,
     ))?;
@@ -238,13 +266,28 @@ fn start() -> Result<(), u32> {
         function!(library, c"cuptiActivityEnable": u32),
         function!(library, c"cuptiEnableDomain": u32, usize, u32),
     );
+    // The first versions for CUDA 12 do not have this one.
+    enable_domain(1, subscriber, STATE);
     [KERNEL, COPY, FILL, PEER_COPY].into_iter().try_for_each(|kind| check(enable(kind)))?;
     [1, 2].into_iter().try_for_each(|domain| check(enable_domain(1, subscriber, domain)))
 }
 
-/// The driver calls this as it starts. The program goes on whatever happens here.
+/// The driver calls this as it starts, if it has taken the offer. The program goes on whatever happens here.
 #[cfg_attr(guest_image, unsafe(export_name = "InitializeInjection"))]
 extern "C" fn initialize() -> i32 {
-    guest().map(|guest| start().map_err(guest.trouble));
+    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+    if let Some(guest) = guest().filter(|_| !HAS_BEGUN.swap(true, Relaxed)) {
+        start().unwrap_or_else(guest.trouble);
+    }
     1
+}
+
+/// The guest calls this once the driver has started.
+#[cfg_attr(guest_image, unsafe(export_name = "rocsys_trace_cuda"))]
+extern "C" fn trace() {
+    // Unlike `var_os`, this does not call `getenv`, to which the guest would answer.
+    match env::vars_os().any(|(name, value)| name == "CUDA_INJECTION64_PATH" && !value.is_empty()) {
+        true => _ = guest().map(|guest| (guest.trouble)(trouble::OTHER_GPU_TOOL)),
+        false => _ = initialize(),
+    }
 }

@@ -11,6 +11,7 @@ use rocsys_format::gpu::{Work, category};
 use rocsys_format::runtimes::{trouble, wanted};
 
 use super::amd::{self, Devices, Place};
+use super::arguments::Arguments;
 use super::calls::Calls;
 use super::system::{self, Library};
 use super::{Record, copy_label, guest, kernel_or_unnamed, label, name_of, rocprofiler};
@@ -34,15 +35,23 @@ struct Hip {
 
 static HIP: OnceLock<Hip> = OnceLock::new();
 
-fn tell_of_call(number: u32, is_start: bool, correlation: u64) {
-    static CALLS: Calls = Calls::new();
-    let name = || HIP.get().map_or(std::ptr::null(), |hip| (hip.name_of_call)(number));
-    // SAFETY: HIP's names are C strings.
-    unsafe { CALLS.tell(number, is_start, correlation, category::HIP, name) }
+static CALLS: Calls = Calls::new();
+
+fn name_of_call(number: u32) -> *const c_char {
+    HIP.get().map_or(std::ptr::null(), |hip| (hip.name_of_call)(number))
 }
 
-extern "C" fn returned(number: u32, correlation: &u64) {
-    tell_of_call(number, false, *correlation);
+type Phase = Option<unsafe extern "C" fn(u32, *const u8)>;
+
+/// HIP fills in the arguments only if there is such a function.
+unsafe extern "C" fn entered(_: u32, _: *const u8) {}
+
+unsafe extern "C" fn returned(number: u32, data: *const u8) {
+    // SAFETY: the data start with the correlation and the phase, and HIP's names are C strings.
+    unsafe {
+        let arguments = Arguments { has_values: true, ..Arguments::at(data.add(16)) };
+        CALLS.end((number, Record(data).at(0)), arguments, category::HIP, || name_of_call(number));
+    }
 }
 
 /// # Safety
@@ -89,15 +98,13 @@ unsafe extern "C" fn hook(domain: u32, number: u32, data: *mut u8) -> i32 {
     match domain {
         CALL if hip.wanted & wanted::HIP_CALLS != 0 => {
             let correlation = LAST_CORRELATION.fetch_add(1, Relaxed) + 1;
-            // SAFETY: this version has these fields there. Without a function for the start, HIP spares
-            // itself copying the arguments.
+            // SAFETY: this version has these fields there, and its names are C strings.
             unsafe {
+                let layout = CALLS.begin(number, category::HIP, || name_of_call(number));
+                let entered: Phase = if layout.is_empty() { None } else { Some(entered) };
                 data.cast::<u64>().write(correlation);
-                data.add(hip.phases)
-                    .cast::<[Option<extern "C" fn(u32, &u64)>; 2]>()
-                    .write([None, Some(returned)]);
+                data.add(hip.phases).cast::<[Phase; 2]>().write([entered, Some(returned)]);
             }
-            tell_of_call(number, true, correlation);
         }
         WORK if hip.wanted & wanted::HIP_WORK != 0 && number < BARRIER => {
             // Without a record, it asks whether any is wanted.
@@ -132,12 +139,14 @@ fn gpus_of_driver() -> Vec<Place> {
 }
 
 /// The fields lie behind a union of the arguments of all calls, and a wrong place would damage the
-/// caller's stack. Asking HIP for its version would start it, so this goes by the calls that it has.
+/// caller's stack. Asking HIP for its version would start it, so this goes by its calls and its soname.
 fn place_of_phases(hip: Library) -> Result<usize, u32> {
+    let is_major = |major| Library::loaded(format!("libamdhip64.so.{major}")) == Some(hip);
     match () {
-        // 6.4 and later
-        () if hip.has(c"hipStreamBatchMemOp") => Err(trouble::NO_ROCPROFILER),
-        // 6.0 to 6.3
+        () if hip.has(c"hipStreamBatchMemOp") && !is_major(6) && !is_major(7) => {
+            Err(trouble::NO_ROCPROFILER)
+        }
+        // 6.0 to 7, whose largest arguments are the properties of a device.
         () if hip.has(c"hipGetDevicePropertiesR0600") => Ok(1536),
         // 5.6 and 5.7
         () if hip.has(c"hipArray3DGetDescriptor") => Ok(856),
@@ -148,12 +157,20 @@ fn place_of_phases(hip: Library) -> Result<usize, u32> {
 type Setter = extern "C" fn(unsafe extern "C" fn(u32, u32, *mut u8) -> i32);
 
 /// An error is a bit of [`trouble`].
-fn start(hip: Library, set_hook: Option<Setter>) -> Result<(), u32> {
+fn start(address: usize, set_hook: Option<Setter>) -> Result<(), u32> {
+    let hip = system::path_around(address)
+        .and_then(Library::loaded)
+        .ok_or(trouble::UNKNOWN_GPU_VERSION)?;
     // SAFETY: that is its type.
     let name_of_call = unsafe { hip.find::<extern "C" fn(u32) -> *const c_char>(c"hipApiName") };
     let (name_of_call, guest) = name_of_call.zip(guest()).ok_or(trouble::UNKNOWN_GPU_VERSION)?;
-    // Any call has a HIP with rocprofiler-sdk look for its tools, and this one starts nothing else.
-    (guest.unseen)(&mut || _ = name_of_call(0));
+    // Any call has a HIP offer itself to rocprofiler-sdk, and this one starts nothing else.
+    if hip.has(c"rocprofiler_register_library_api_table") || hip.has(c"rocprofiler_force_configure")
+    {
+        rocprofiler::registration::around(address, &mut || {
+            (guest.unseen)(&mut || _ = name_of_call(0))
+        });
+    }
     let wanted = (guest.wanted)();
     if rocprofiler::has_asked() || wanted & (wanted::HIP_CALLS | wanted::HIP_WORK) == 0 {
         return Ok(());
@@ -176,7 +193,5 @@ fn start(hip: Library, set_hook: Option<Setter>) -> Result<(), u32> {
 unsafe extern "C" fn trace(address: usize, set_hook: usize) {
     // SAFETY: that is its type.
     let set_hook = unsafe { mem::transmute::<usize, Option<Setter>>(set_hook) };
-    Library::around(address)
-        .zip(guest())
-        .map(|(hip, guest)| start(hip, set_hook).map_err(guest.trouble));
+    guest().map(|guest| start(address, set_hook).map_err(guest.trouble));
 }

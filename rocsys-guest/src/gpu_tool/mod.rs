@@ -20,12 +20,14 @@ macro_rules! function {
 }
 
 mod amd;
+mod arguments;
 mod callers;
 mod calls;
 mod cupti;
 mod flusher;
 mod hip_hook;
 mod hsa;
+mod libraries;
 mod nvtx;
 mod rocprofiler;
 mod system;

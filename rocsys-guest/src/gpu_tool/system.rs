@@ -1,12 +1,19 @@
 //! The few functions of the C library that the standard library does not offer.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::ptr;
 
 unsafe extern "C" {
     fn dlopen(path: *const c_char, flags: i32) -> *mut c_void;
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
     fn dladdr(address: usize, place: &mut [*const c_char; 4]) -> i32;
+    #[allow(improper_ctypes, reason = "the C library only passes the pointer on")]
+    safe fn dl_iterate_phdr(
+        visit: unsafe extern "C" fn(&[*const c_char; 2], usize, &mut Vec<PathBuf>) -> i32,
+        paths: &mut Vec<PathBuf>,
+    ) -> i32;
     safe fn dlerror() -> *const c_char;
     safe fn clock_gettime(clock: i32, time: &mut [i64; 2]) -> i32;
     safe fn pthread_sigmask(how: i32, set: &[u64; 16], old: &mut [u64; 16]) -> i32;
@@ -16,36 +23,59 @@ unsafe extern "C" {
 const LAZY: i32 = 1;
 const NOT_LOADING: i32 = 4;
 
+/// # Safety
+/// It must be a C string.
+unsafe fn path_of(text: *const c_char) -> PathBuf {
+    // SAFETY: passed on to the caller.
+    OsStr::from_bytes(unsafe { CStr::from_ptr(text) }.to_bytes()).into()
+}
+
+/// The paths of the program's libraries.
+pub fn loaded() -> Vec<PathBuf> {
+    unsafe extern "C" fn visit(
+        module: &[*const c_char; 2],
+        _: usize,
+        paths: &mut Vec<PathBuf>,
+    ) -> i32 {
+        // SAFETY: the second word of `dl_phdr_info` is its name.
+        paths.push(unsafe { path_of(module[1]) });
+        0
+    }
+    let mut paths = Vec::new();
+    dl_iterate_phdr(visit, &mut paths);
+    paths
+}
+
+/// The path of the library that holds an address.
+pub fn path_around(address: usize) -> Option<PathBuf> {
+    let mut place = [ptr::null(); 4];
+    // SAFETY: `Dl_info` is four pointers, of which the first is the library's path.
+    unsafe { (dladdr(address, &mut place) != 0).then(|| path_of(place[0])) }
+}
+
 /// It is never closed.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Library(*mut c_void);
 
 impl Library {
     pub const GLOBAL: Self = Self(ptr::null_mut());
 
-    /// The first of these that the program has already, or else the first that can be loaded.
-    pub fn open(names: &[String]) -> Option<Self> {
-        let open = |flags, name: &String| {
-            let name = CString::new(name.as_bytes()).ok()?;
-            // SAFETY: the name is a C string, and these are the vendors' own libraries.
-            Some(unsafe { dlopen(name.as_ptr(), flags) }).filter(|handle| !handle.is_null())
-        };
-        let found = [LAZY | NOT_LOADING, LAZY]
-            .into_iter()
-            .find_map(|flags| names.iter().find_map(|name| open(flags, name)));
+    fn with_flags(path: &Path, flags: i32) -> Option<Self> {
+        let path = CString::new(path.as_os_str().as_bytes()).ok()?;
+        // SAFETY: the path is a C string, and these are the vendors' own libraries.
+        let handle = unsafe { dlopen(path.as_ptr(), flags) };
         // The program must not find this error.
         dlerror();
-        found.map(Self)
+        (!handle.is_null()).then_some(Self(handle))
     }
 
-    /// The one that holds an address.
-    pub fn around(address: usize) -> Option<Self> {
-        let mut place = [ptr::null(); 4];
-        // SAFETY: `Dl_info` is four pointers, of which the first is the library's path.
-        let handle = unsafe {
-            (dladdr(address, &mut place) != 0).then(|| dlopen(place[0], LAZY | NOT_LOADING))?
-        };
-        (!handle.is_null()).then_some(Self(handle))
+    pub fn open(path: &Path) -> Option<Self> {
+        Self::with_flags(path, LAZY)
+    }
+
+    /// Only if the program has it already.
+    pub fn loaded(path: impl AsRef<Path>) -> Option<Self> {
+        Self::with_flags(path.as_ref(), LAZY | NOT_LOADING)
     }
 
     pub fn has(self, name: &CStr) -> bool {

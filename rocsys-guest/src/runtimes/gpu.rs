@@ -2,17 +2,15 @@
 
 use core::ffi::c_char;
 use core::mem::transmute;
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use rocsys_format::event::{Kind, Note, Tag};
 use rocsys_format::fact::{Deed, Fact};
 use rocsys_format::gpu::{Functions, Work, is_own_code};
-use rocsys_format::runtimes::{Derived, trouble, wanted};
+use rocsys_format::runtimes::Derived;
 
-use super::bind::Binder;
-use super::region::{self, Category, Region};
-use super::wrapper::{Call, Treatment};
+use super::region::{self, Region};
 use crate::record::Writer;
 use crate::{api, process, wrap};
 
@@ -55,7 +53,7 @@ pub fn tell_work(work: &Work) {
 ///
 /// # Safety
 /// The path must be a C string or null, and name a library that may be loaded now.
-pub unsafe fn load(path: usize) -> usize {
+unsafe fn load(path: usize) -> usize {
     type Open = Option<unsafe extern "C" fn(usize, i32) -> usize>;
     const LAZY: i32 = 1;
     // SAFETY: that is its type, and the rest is passed on to the caller.
@@ -76,22 +74,6 @@ pub unsafe extern "C" fn of_tool(name: *const c_char) -> usize {
         transmute::<usize, Find>(wrap::first_definition(c"dlsym"))
             .filter(|_| tool != 0)
             .map_or(0, |find| find(tool, name))
-    }
-}
-
-static CLAIMS_OF_CUPTI: AtomicU32 = AtomicU32::new(0);
-
-/// CUPTI gives its records to whoever has asked last, such as `torch.profiler`.
-pub fn wrap(binder: &mut Binder<'_>) {
-    fn claim(call: &Call) -> usize {
-        if CLAIMS_OF_CUPTI.fetch_add(1, Relaxed) > 0 {
-            super::tell_of(trouble::OTHER_GPU_TOOL);
-        }
-        call.run()
-    }
-    if binder.wants(wanted::CUDA) {
-        binder
-            .wrap_each("cuptiActivityRegisterCallbacks", Treatment::new(claim, "", Category::Hip));
     }
 }
 
@@ -127,7 +109,7 @@ pub static rocsys_guest_gpu: Functions = Functions {
     open_routes: |change| {
         _ = process::traced().map(|it| it.control.open_gpu_routes.fetch_add(change as u32, Relaxed))
     },
-    claims_of_cupti: || CLAIMS_OF_CUPTI.load(Relaxed),
+    claims_of_cupti: super::cuda::claims_of_cupti,
     unseen: api::unseen,
     trouble: super::tell_of,
     wanted: || process::traced().map_or(0, |it| it.runtimes),
@@ -135,8 +117,10 @@ pub static rocsys_guest_gpu: Functions = Functions {
     place: |stem, address| {
         region::derive(Derived { stem, address: address as u64, ..Derived::default() })
     },
-    annotate_place: |name, key, place| {
-        region::annotate(Region(name), key, Note::PLACE, place.into())
+    annotate: |name, key, kind, value| region::annotate(Region(name), key, kind, value),
+    // SAFETY: the text is valid for its length.
+    annotate_text: |name, key, text| unsafe {
+        api::note(Note::TEXT, key, name, text.len() as u64, text.as_ptr())
     },
     is_own_code,
     lack_event: |line| {

@@ -73,6 +73,19 @@ impl<V: Copy> Map<V> {
         Some(())
     }
 
+    pub fn values(&self) -> impl Iterator<Item = V> {
+        // SAFETY: an entry with a key has a value.
+        self.entries.iter().filter(|it| it.0 != 0).map(|it| unsafe { it.1.assume_init() })
+    }
+
+    /// Forgets all, if there are more than so many.
+    pub fn clear_past(&mut self, len: usize) {
+        if self.len > len {
+            self.entries.iter_mut().for_each(|entry| entry.0 = 0);
+            self.len = 0;
+        }
+    }
+
     /// Moves later entries up, so that no search ends early at the gap.
     #[inline]
     pub fn remove(&mut self, key: u64) -> Option<V> {

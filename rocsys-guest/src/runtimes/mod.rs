@@ -5,6 +5,7 @@
 
 mod bind;
 mod blame;
+mod cuda;
 mod gomp;
 mod gpu;
 mod hip;
@@ -14,6 +15,7 @@ mod mpi;
 mod numa;
 mod offer;
 mod ompt;
+mod pause;
 mod pthread;
 mod rccl;
 mod region;
@@ -36,6 +38,7 @@ pub struct OfThread {
     room: Room,
     arrivals: Room,
     mpi: mpi::Nesting,
+    is_in_rccl: Cell<bool>,
     /// The key of its innermost team of libgomp.
     team: Cell<u64>,
     /// When it last began to wait for a lock or at a barrier of OpenMP.
@@ -73,7 +76,7 @@ pub fn wrap_modules(process: &Process, known: usize) {
                 gomp::wrap,
                 ompt::find_timer,
                 mpi::wrap,
-                gpu::wrap,
+                cuda::wrap,
                 hip::wrap,
                 roctx::wrap,
                 rccl::wrap,

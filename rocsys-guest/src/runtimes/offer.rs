@@ -1,7 +1,7 @@
 //! Offers rocsys's tools to the runtimes that ask the environment for one.
 //!
 //! Kokkos and NVTX are mostly linked into the program, so nothing tells of them until they ask. The
-//! environment itself stays as it is.
+//! environment itself stays as it is. CUDA's driver is offered its tool too, but need not ask in this way.
 
 use core::ffi::{CStr, c_char};
 use core::fmt::Write;
@@ -9,11 +9,9 @@ use core::slice;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU32};
 
-use rocsys_format::gpu::SONAME;
 use rocsys_format::runtimes::{trouble, wanted};
 
 use super::bind::Binder;
-use super::gpu;
 use super::region::Category;
 use super::wrapper::{Call, Treatment};
 use crate::module::{Module, for_each_module};
@@ -23,12 +21,11 @@ use crate::sys::{self, Text};
 const OLDER_OF_KOKKOS: &CStr = c"KOKKOS_PROFILE_LIBRARY";
 const NEWER_OF_KOKKOS: &CStr = c"KOKKOS_TOOLS_LIBS";
 const OF_HSA: &CStr = c"HSA_TOOLS_LIB";
-const VARIABLES: [(&CStr, u32); 7] = [
+const VARIABLES: [(&CStr, u32); 6] = [
     (OLDER_OF_KOKKOS, wanted::KOKKOS),
     (NEWER_OF_KOKKOS, wanted::KOKKOS),
     (c"NVTX_INJECTION64_PATH", wanted::NVTX),
     (c"CUDA_INJECTION64_PATH", wanted::CUDA),
-    (c"ROCP_TOOL_LIBRARIES", wanted::ROCM),
     (OF_HSA, wanted::HSA_CALLS),
     (c"PYTHONPATH", wanted::PYTHON),
 ];
@@ -53,36 +50,12 @@ fn knows_newer_variable(module: &Module) -> bool {
         .any(|bytes| bytes.windows(name.len()).any(|it| it[0] == b'K' && it == name))
 }
 
-/// ROCm aborts if it is given a tool and then cannot load this library, which lies beside the caller.
-fn load_rocprofiler(call: &Call) -> bool {
-    let mut bytes = [0; 1024];
-    let mut text = Text::new(&mut bytes);
-    for_each_module(&mut |module| {
-        let path = module.path();
-        if module.contains(call.site()) {
-            let _ =
-                text.push(&path[..path.iter().rposition(|&it| it == b'/').map_or(0, |it| it + 1)]);
-        }
-    });
-    let path = text.push(b"librocprofiler-sdk.so").and_then(|()| text.end());
-    // SAFETY: ROCm would load it next.
-    path.is_ok_and(|path| unsafe { gpu::load(path as usize) } != 0)
-}
-
-/// Whether to answer a question for this variable, to which the environment has no answer.
-unsafe fn is_safe_to_offer(call: &Call, name: &CStr, bit: u32) -> bool {
-    if bit == wanted::KOKKOS {
-        let other = if name == OLDER_OF_KOKKOS { NEWER_OF_KOKKOS } else { OLDER_OF_KOKKOS };
-        // SAFETY: the argument is a C string, and so is what replaces it.
-        unsafe { call.replace(0, other.as_ptr() as usize) };
-        return call.run() == 0
-            && !(name == OLDER_OF_KOKKOS && caller_is(call, knows_newer_variable));
-    }
-    let is_safe = bit != wanted::ROCM || load_rocprofiler(call);
-    if !is_safe {
-        super::tell_of(trouble::NO_ROCPROFILER);
-    }
-    is_safe
+/// Whether to answer Kokkos's question for this variable, to which the environment has no answer.
+unsafe fn is_safe_for_kokkos(call: &Call, name: &CStr) -> bool {
+    let other = if name == OLDER_OF_KOKKOS { NEWER_OF_KOKKOS } else { OLDER_OF_KOKKOS };
+    // SAFETY: the argument is a C string, and so is what replaces it.
+    unsafe { call.replace(0, other.as_ptr() as usize) };
+    call.run() == 0 && !(name == OLDER_OF_KOKKOS && caller_is(call, knows_newer_variable))
 }
 
 /// The path of one of the collector's descriptors, or 0.
@@ -146,16 +119,11 @@ unsafe fn answer(call: &Call) -> usize {
         super::tell_of(trouble::OTHER_GPU_TOOL);
     }
     // SAFETY: this is a call of `getenv`.
-    if value != 0 || !unsafe { is_safe_to_offer(call, name, bit) } {
+    if value != 0 || bit == wanted::KOKKOS && !unsafe { is_safe_for_kokkos(call, name) } {
         return value;
     }
     match bit {
         wanted::KOKKOS => path_to(process.holder_pid, &process.control.kokkos_tool, &PATHS[0]),
-        // The SDK would warn that the path is a broken link.
-        // SAFETY: the path is the tool's.
-        wanted::ROCM => unsafe {
-            usize::from(gpu::load(gpu_tool(process)) != 0) * SONAME.as_ptr() as usize
-        },
         _ => gpu_tool(process),
     }
 }

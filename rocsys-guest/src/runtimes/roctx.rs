@@ -18,12 +18,14 @@ static RANGE: Label = Label::new("range", Category::Roctx);
 static STARTED: Spin<Map<(u32, u64)>> = Spin::new(Map::new());
 
 pub fn wrap(binder: &mut Binder<'_>) {
-    let functions: [(_, Handler); 5] = [
+    let functions: [(_, Handler); 7] = [
         ("roctxRangePushA", push),
         ("roctxRangePop", pop),
         ("roctxMarkA", mark),
         ("roctxRangeStartA", start),
         ("roctxRangeStop", stop),
+        ("roctxProfilerPause", pause::<true>),
+        ("roctxProfilerResume", pause::<false>),
     ];
     if binder.wants(wanted::ROCTX) && binder.defines(functions[0].0) {
         functions.into_iter().for_each(|(symbol, handler)| {
@@ -43,6 +45,12 @@ unsafe fn name(call: &Call) -> u32 {
             region::intern(CStr::from_ptr(call.argument(0) as _).to_bytes(), Category::Roctx)
         }
     }
+}
+
+/// It pauses the process, whichever thread it names.
+fn pause<const IS_PAUSED: bool>(call: &Call) -> usize {
+    super::pause::set(IS_PAUSED);
+    call.run()
 }
 
 fn now_ns() -> u64 {

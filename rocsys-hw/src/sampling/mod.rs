@@ -1,12 +1,13 @@
 //! Perf events that sample the registers and stacks of other processes, and tell what their
 //! threads do.
 //!
-//! Inherited events must each be bound to a processor, so every processor has two rings: one for
+//! Inherited events must each be bound to a processor, so each that the program may use has two rings: one for
 //! samples, and one for the small records without which samples cannot be understood.
 
 mod open;
 mod records;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use perf_event::{Counter, Sampler};
 use rocsys_core::component::Unavailable;
 
-pub use self::open::{Target, online_cpus};
+pub use self::open::{Target, allowed_cpus, online_cpus};
 pub use self::records::{Body, Mapping, Record, Snapshot};
 use crate::{Error, events, perf};
 
@@ -73,8 +74,11 @@ pub struct Rings {
     rings: Vec<Ring>,
     /// The events that write to the ring of another.
     _others: Vec<Counter>,
-    /// The place and the pace of the trigger with each id, sorted.
-    triggers: Vec<(u64, (usize, Pace))>,
+    /// The place and the pace of the trigger with each id.
+    triggers: BTreeMap<u64, (usize, Pace)>,
+    wanted: Vec<(Event, Pace)>,
+    cpus: BTreeSet<u32>,
+    ring_bytes: usize,
     stack_bytes: usize,
     sees_kernel: bool,
     is_cramped: bool,
@@ -113,10 +117,7 @@ impl Rings {
 
     /// Takes the records that have arrived. Those of one ring are in the order of their times.
     pub fn drain(&mut self, mut visit: impl FnMut(Record)) {
-        let trigger = |id| {
-            let place = self.triggers.binary_search_by_key(&id, |&(id, _)| id).ok()?;
-            Some(self.triggers[place].1)
-        };
+        let trigger = |id| self.triggers.get(&id).copied();
         for ring in &mut self.rings {
             let (mut taken, mut last_ns) = (0, 0);
             // The kernel may write as fast as this reads.

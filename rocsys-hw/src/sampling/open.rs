@@ -1,9 +1,11 @@
 //! Opens the events, with rings as large as the limit on locked memory allows.
 
+use std::collections::BTreeSet;
 use std::os::fd::AsRawFd;
 use std::{fs, io};
 
-use nix::sched::sched_getaffinity;
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::Pid;
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, Counter, SampleFlag};
@@ -18,8 +20,10 @@ const MIN_STACK_BYTES: usize = 8 << 10;
 const MIN_SAMPLES: usize = 32;
 const RING_BYTES: std::ops::RangeInclusive<usize> = 64 << 10..=8 << 20;
 const MAX_TOTAL_BYTES: usize = 128 << 20;
-/// For a processor that the program may not use at its start.
-const SPARE_RING_BYTES: usize = 256 << 10;
+/// For all processes of a host that share it.
+const MAX_HOST_BYTES: usize = 2 << 30;
+/// What a user may lock for each processor of the host, beside each process's limit.
+const ALLOWANCE_BYTES: usize = 512 << 10;
 /// A ring should hold the samples of this long, in case the collector gets no processor.
 const RESERVE_SECONDS: f64 = 0.2;
 
@@ -40,6 +44,29 @@ pub fn online_cpus() -> Vec<u32> {
         Some(ids) => ids.listed().collect(),
         None => (0..count().unwrap_or(1) as u32).collect(),
     }
+}
+
+/// The processors on which a thread may run, or the calling one for 0. `None` if it is gone.
+pub fn allowed_cpus(thread: u32) -> Option<impl Iterator<Item = u32>> {
+    let set = sched_getaffinity(Pid::from_raw(thread as i32)).ok()?;
+    Some((0..CpuSet::count() as u32).filter(move |&cpu| set.is_set(cpu as usize) == Ok(true)))
+}
+
+/// What one of so many processes may lock, so that the first to start leave enough for the others.
+fn share_of_host(processes: usize) -> usize {
+    let limit = getrlimit(Resource::RLIMIT_MEMLOCK).map_or(0, |(soft, _)| soft as usize);
+    let allowance = ALLOWANCE_BYTES * online_cpus().len() / processes;
+    limit.saturating_add(allowance).min(MAX_HOST_BYTES / processes)
+}
+
+impl Target<'_> {
+    fn threads(&self) -> &[u32] {
+        if let Self::Threads(threads) = self { threads } else { &[0] }
+    }
+}
+
+fn record_bytes(ring_bytes: usize) -> usize {
+    (ring_bytes / 4).min(512 << 10)
 }
 
 enum Failure {
@@ -64,14 +91,24 @@ fn builder(target: Target<'_>, thread: u32, cpu: u32, ring_bytes: usize) -> Buil
 }
 
 impl Rings {
-    /// Opens these triggers. A [`Snapshot`](super::Snapshot) gives the place of its own among them.
-    pub fn open(target: Target<'_>, triggers: &[(Event, Pace)]) -> Result<Self, Unavailable> {
+    /// Opens these triggers, on the processors that the target may use. A [`Snapshot`](super::Snapshot)
+    /// gives the place of its own among them. So many `processes` of this host do the same.
+    pub fn open(
+        target: Target<'_>,
+        triggers: &[(Event, Pace)],
+        processes: usize,
+    ) -> Result<Self, Unavailable> {
         let rate = |&(event, pace): &(Event, Pace)| match pace {
             Pace::Frequency(rate) => rate as f64,
             Pace::Period(period) if event.is_clock() => 1e9 / period as f64,
             Pace::Period(_) => f64::INFINITY,
         };
-        let cpus = online_cpus();
+        let allowed = target.threads().iter().filter_map(|&it| allowed_cpus(it)).flatten();
+        let mut cpus = Vec::from_iter(BTreeSet::from_iter(allowed));
+        if cpus.is_empty() {
+            cpus = online_cpus();
+        }
+        let share = if processes > 1 { share_of_host(processes) } else { usize::MAX };
         let wanted = triggers.iter().map(rate).sum::<f64>() * RESERVE_SECONDS;
         let mut ring_bytes = ((wanted.max(MIN_SAMPLES as f64) * MAX_STACK_BYTES as f64) as usize)
             .min(MAX_TOTAL_BYTES / cpus.len().max(1))
@@ -79,7 +116,11 @@ impl Rings {
             .next_power_of_two();
         let (first_stack_bytes, mut sees_kernel) = (stack_bytes(ring_bytes), true);
         loop {
-            match Self::attempt(target, triggers, &cpus, ring_bytes, sees_kernel) {
+            let attempt = match cpus.len() * (ring_bytes + record_bytes(ring_bytes)) <= share {
+                true => Self::attempt(target, triggers, &cpus, ring_bytes, sees_kernel),
+                false => Err(Failure::Memory),
+            };
+            match attempt {
                 Ok(rings) => {
                     return Ok(Self { is_cramped: rings.stack_bytes < first_stack_bytes, ..rings });
                 }
@@ -87,10 +128,11 @@ impl Rings {
                 Err(Failure::Event(event, error)) => return Err(event.0.refusal(&error)),
                 Err(Failure::Memory) if ring_bytes > *RING_BYTES.start() => ring_bytes /= 2,
                 Err(Failure::Memory) => {
-                    return Err(Unavailable(
-                        "perf's buffers do not fit the limit on locked memory; raise it (ulimit -l)"
-                            .into(),
-                    ));
+                    return Err(Unavailable(format!(
+                        "perf's buffers for {} processors do not fit the limit on locked memory; raise it \
+                         (ulimit -l), or bind the program to fewer",
+                        cpus.len()
+                    )));
                 }
             }
         }
@@ -106,32 +148,45 @@ impl Rings {
         let mut opened = Self {
             rings: Vec::new(),
             _others: Vec::new(),
-            triggers: Vec::new(),
+            triggers: Default::default(),
+            wanted: triggers.into(),
+            ring_bytes,
+            cpus: BTreeSet::new(),
             stack_bytes: stack_bytes(ring_bytes),
             sees_kernel,
             is_cramped: false,
         };
-        let threads = if let Target::Threads(threads) = target { threads } else { &[0] };
-        let allowed = sched_getaffinity(Pid::from_raw(0)).ok();
+        opened.open_on(target, cpus).map(|()| opened)
+    }
+
+    fn open_on(&mut self, target: Target<'_>, cpus: &[u32]) -> Result<(), Failure> {
+        let (sample_bytes, record_bytes) = (self.ring_bytes, record_bytes(self.ring_bytes));
+        self.cpus.extend(cpus);
         for &cpu in cpus {
-            let is_spare = allowed.is_some_and(|set| set.is_set(cpu as usize) == Ok(false));
-            let sample_bytes = if is_spare { ring_bytes.min(SPARE_RING_BYTES) } else { ring_bytes };
-            let record_bytes = (sample_bytes / 4).min(512 << 10);
-            for &thread in threads {
+            for &thread in target.threads() {
                 let mut tasks = builder(target, thread, cpu, record_bytes);
                 tasks.mmap(true).mmap2(true).comm(true).comm_exec(true).task(true);
                 tasks.context_switch(true);
-                opened.add(&tasks, Event::CPU_CLOCK, (cpu, false, record_bytes))?;
-                for (place, &(event, pace)) in triggers.iter().enumerate() {
+                self.add(&tasks, Event::CPU_CLOCK, (cpu, false, record_bytes))?;
+                for (place, (event, pace)) in self.wanted.clone().into_iter().enumerate() {
                     let mut samples = builder(target, thread, cpu, sample_bytes);
-                    opened.configure(&mut samples, event, pace);
-                    let id = opened.add(&samples, event, (cpu, true, sample_bytes))?;
-                    opened.triggers.extend(id.map(|id| (id, (place, pace))));
+                    self.configure(&mut samples, event, pace);
+                    let id = self.add(&samples, event, (cpu, true, sample_bytes))?;
+                    self.triggers.extend(id.map(|id| (id, (place, pace))));
                 }
             }
         }
-        opened.triggers.sort_unstable_by_key(|&(id, _)| id);
-        Ok(opened)
+        Ok(())
+    }
+
+    /// Whether it was opened for this processor.
+    pub fn covers(&self, cpu: u32) -> bool {
+        self.cpus.contains(&cpu)
+    }
+
+    /// Opens the same for these threads on further processors. False if some could not be.
+    pub fn extend(&mut self, threads: &[u32], cpus: &[u32]) -> bool {
+        self.open_on(Target::Threads(threads), cpus).is_ok()
     }
 
     fn configure(&self, builder: &mut Builder<'_>, Event(event): Event, pace: Pace) {

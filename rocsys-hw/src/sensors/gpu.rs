@@ -16,11 +16,31 @@ pub enum Metric {
     Power,
     /// In degrees Celsius.
     Temperature,
+    /// Of its compute units, in hertz.
+    Clock,
+    /// In hertz.
+    MemoryClock,
+    /// Over its link to the host, in bytes a second.
+    PcieTraffic,
+    /// From other GPUs since the last reading, in bytes a second.
+    XgmiReads,
+    /// The same, to other GPUs.
+    XgmiWrites,
 }
 
 impl Metric {
     /// All of them.
-    pub const ALL: [Self; 4] = [Self::Busy, Self::Memory, Self::Power, Self::Temperature];
+    pub const ALL: [Self; 9] = [
+        Self::Busy,
+        Self::Memory,
+        Self::Power,
+        Self::Temperature,
+        Self::Clock,
+        Self::MemoryClock,
+        Self::PcieTraffic,
+        Self::XgmiReads,
+        Self::XgmiWrites,
+    ];
 
     /// Drivers mark a missing value with numbers such as 0xffff.
     fn is_possible(self, value: f64) -> bool {
@@ -29,6 +49,8 @@ impl Metric {
             Self::Memory => (0.0..1e15).contains(&value),
             Self::Power => (0.0..1e4).contains(&value),
             Self::Temperature => (-273.0..500.0).contains(&value),
+            Self::Clock | Self::MemoryClock => (0.0..5e10).contains(&value),
+            Self::PcieTraffic | Self::XgmiReads | Self::XgmiWrites => (0.0..1e14).contains(&value),
         }
     }
 }
@@ -37,6 +59,8 @@ impl Metric {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Route {
     /// Through AMD's library, and from the driver's files for a metric that it does not give.
+    AmdSmi,
+    /// The same with AMD's earlier library.
     RocmSmi,
     /// From the files of AMD's driver alone.
     Sysfs,
@@ -47,6 +71,7 @@ pub enum Route {
 impl fmt::Display for Route {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.pad(match self {
+            Self::AmdSmi => "AMD SMI",
             Self::RocmSmi => "ROCm SMI",
             Self::Sysfs => "sysfs",
             Self::Nvml => "NVML",
@@ -93,6 +118,7 @@ pub struct Gpu {
     route: Route,
     metrics: Vec<Metric>,
     sensors: Vec<Sensor>,
+    second_die: Option<String>,
 }
 
 impl Gpu {
@@ -112,7 +138,20 @@ impl Gpu {
             route,
             metrics,
             sensors,
+            second_die: None,
         })
+    }
+
+    /// For the two dies of one package, where this one's sensor measures the power of both.
+    pub(super) fn measure_power_of(&mut self, second: &mut Self) {
+        second.sensors.retain(|sensor| sensor.metric != Metric::Power);
+        second.metrics.retain(|&metric| metric != Metric::Power);
+        self.second_die = Some(second.pci_address.clone());
+    }
+
+    /// The address of another GPU whose power is included in this one's, as on an MI250.
+    pub fn second_die(&self) -> Option<&str> {
+        self.second_die.as_deref()
     }
 
     pub(super) fn numbered(self, index: usize) -> Self {
@@ -144,8 +183,8 @@ impl Gpu {
         &self.metrics
     }
 
-    /// Which sensor gives a metric: `gpu` for busy, `vram` for memory, `instant` or `average` for
-    /// power, and `junction`, `edge` or `die` for temperature.
+    /// Which sensor gives a metric: `gpu` for busy, `vram` or `gtt` for memory, `instant` or `average` for
+    /// power, `junction`, `edge` or `die` for temperature, `sclk` and `mclk` for the clocks, and `pcie` and `xgmi` for traffic.
     pub fn sensor(&self, metric: Metric) -> Option<&str> {
         self.sensors.iter().find(|sensor| sensor.metric == metric).map(Sensor::name)
     }

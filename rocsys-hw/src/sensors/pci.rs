@@ -17,6 +17,11 @@ impl PciAddress {
         Self { domain, bus, device: slot >> 3, function: slot & 7 }
     }
 
+    /// From the id of AMD's libraries. Its bits 28 to 31 number the partitions, which share their GPU's address.
+    pub fn of_smi(id: u64) -> Self {
+        Self::at((id >> 32) as u32, id as u32)
+    }
+
     /// From `domain:bus:device.function`, in hexadecimal of any width.
     pub fn parse(text: &str) -> Option<Self> {
         let (domain, rest) = text.split_once(':')?;
@@ -39,6 +44,11 @@ impl fmt::Display for PciAddress {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_address_leaves_out_the_partition() {
+        assert_eq!(PciAddress::of_smi(0x0002_3000_c3f9).to_string(), "0002:c3:1f.1");
+    }
 
     #[test]
     fn addresses_are_written_as_the_kernel_does() {

@@ -51,7 +51,7 @@ fn eight_gpus_each_give_their_own_values() {
                 assert_eq!((gpu.index(), gpu.route()), (index, route));
                 assert_eq!(gpu.name(), format!("Fake AMD GPU {index}"));
                 assert_eq!(gpu.pci_address(), format!("0000:1{index}:00.0"));
-                assert_eq!(gpu.metrics(), Metric::ALL);
+                assert_eq!(gpu.metrics(), crate::COMMON);
                 assert_eq!(gpu.sensor(Metric::Power), Some(power));
                 assert_eq!(gpu.sensor(Metric::Temperature), Some("junction"));
                 assert_eq!(gpu.power_resolution(), Duration::from_millis(resolution));

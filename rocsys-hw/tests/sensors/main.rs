@@ -9,7 +9,9 @@ use rocsys_hw::sensors::{Gpu, Metric};
 
 const GIB: f64 = (1_u64 << 30) as f64;
 
-/// Busy, memory, power and temperature.
+/// What both vendors report.
+const COMMON: [Metric; 4] = [Metric::Busy, Metric::Memory, Metric::Power, Metric::Temperature];
+
 fn readings(gpu: &mut Gpu) -> [Option<f64>; 4] {
-    Metric::ALL.map(|metric| gpu.read(metric))
+    COMMON.map(|metric| gpu.read(metric))
 }

@@ -30,7 +30,7 @@ fn a_new_driver_gives_instant_power_and_follows_changes() {
         plant(0, "0000:c3:00.0");
         let mut gpu = only_gpu();
         assert_eq!((gpu.name(), gpu.pci_address()), ("Mock GPU 0", "0000:c3:00.0"));
-        assert_eq!((gpu.route(), gpu.metrics()), (Route::Nvml, &Metric::ALL[..]));
+        assert_eq!((gpu.route(), gpu.metrics()), (Route::Nvml, &crate::COMMON[..]));
         assert_eq!(gpu.sensor(Metric::Power), Some("instant"));
         assert_eq!(gpu.power_resolution(), Duration::from_millis(100));
         assert_eq!(readings(&mut gpu), [60.0, 5.0 * GIB, 321.5, 61.0].map(Some));

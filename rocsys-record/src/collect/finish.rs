@@ -12,7 +12,7 @@ use rocsys_format::ring::LibraryName;
 use super::Collector;
 use crate::launch::{Farewell, Subject};
 use crate::monitor::Monitor;
-use crate::runtimes;
+use crate::{procfs, runtimes};
 
 /// How long a detach waits for a library or a program that is being patched.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -46,6 +46,12 @@ impl Collector {
         let mut notes = self.observers.installer.instrumentation.unheeded_defaults();
         notes.extend(runtimes::troubles(&self.sweep.memory));
         let is_attached = matches!(self.subject, Subject::Attached(_));
+        let uses_gpu = |&(pid, _): &(u32, _)| procfs::uses_gpu(pid);
+        let is_unfollowed = is_attached && living.iter().any(uses_gpu);
+        let gpu_alerts = runtimes::gpu_alerts(
+            &self.sweep.memory,
+            is_unfollowed.then_some("an attach traces none; launch the program with rocsys"),
+        );
         if let Subject::Attached(attachment) = &mut self.subject {
             self.observers.server.iter().for_each(|server| server.wait_until_idle(PATIENCE));
             living.extend(self.lanes.unseen(&self.sweep));
@@ -91,6 +97,7 @@ impl Collector {
             late_libraries: self.control.late_libraries.load(Relaxed),
             gone_ns,
             notes,
+            gpu_alerts,
         };
         let last_records = [Record::Tally(self.tally(true)), Record::End(end)];
         last_records.iter().for_each(|record| _ = output.write(record.clone()));

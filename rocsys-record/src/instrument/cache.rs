@@ -5,9 +5,13 @@ use std::io::{self, BufWriter};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{env, time};
 
 use nix::unistd::Uid;
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object};
 use rocsys_core::Settings;
 use rocsys_patch::{Options, Plan, PlanCache};
 
@@ -32,7 +36,11 @@ static PLANNER: LazyLock<Option<u32>> = LazyLock::new(|| {
 });
 
 /// The place of one file's plan, if it has one.
-pub struct CacheEntry(Option<(PathBuf, String)>);
+pub struct CacheEntry {
+    place: Option<(PathBuf, String)>,
+    /// Whether a file was there. If the plan is new all the same, that file is of no use.
+    was_found: AtomicBool,
+}
 
 /// A plan is code that will run in the program, so nobody else may have written it.
 pub fn is_private(metadata: &Metadata) -> bool {
@@ -57,25 +65,35 @@ impl CacheEntry {
                 format!("{}-{:08x}-{variant}", fingerprint(&metadata), (*PLANNER)?),
             ))
         };
-        Self(settings.plan_cache.then(place).flatten())
+        Self { place: settings.plan_cache.then(place).flatten(), was_found: false.into() }
+    }
+
+    /// The name of the plan, if it belongs in the cache and is not there.
+    pub fn missing(&self, file: &File) -> Option<&str> {
+        let (name, bytes) = (&self.place.as_ref()?.1, sys::map_file(file).ok()?);
+        let elf = ElfFile64::<Endianness>::parse(&*bytes).ok()?;
+        (!self.path(elf.build_id().ok().flatten().unwrap_or_default())?.exists()).then_some(name)
     }
 
     fn path(&self, build_id: &[u8]) -> Option<PathBuf> {
-        let (directory, suffix) = self.0.as_ref()?;
+        let (directory, suffix) = self.place.as_ref()?;
         let build_id: String = build_id.iter().take(32).map(|byte| format!("{byte:02x}")).collect();
         Some(directory.join(format!("{suffix}-{build_id}")))
     }
 
     pub fn store(&self, build_id: &[u8], plan: &Plan) -> io::Result<()> {
-        let (Some(path), Some((directory, _))) = (self.path(build_id), &self.0) else {
+        let (Some(path), Some((directory, _))) = (self.path(build_id), &self.place) else {
             return Ok(());
         };
         DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
         trim(directory)?;
-        // Other launches, such as the other ranks of a job, may be reading or writing it.
         let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(directory)?);
         plan.write_to(&mut file)?;
-        file.into_inner()?.persist(path)?;
+        if self.was_found.load(Relaxed) {
+            let _ = fs::remove_file(&path);
+        }
+        // Another host may have stored it meanwhile and mapped it. On NFS, replacing it would end that one.
+        file.into_inner()?.persist_noclobber(path)?;
         Ok(())
     }
 }
@@ -83,6 +101,7 @@ impl CacheEntry {
 impl PlanCache for CacheEntry {
     fn load(&self, build_id: &[u8]) -> Option<Plan> {
         let file = File::open(self.path(build_id)?).ok()?;
+        self.was_found.store(true, Relaxed);
         file.metadata().ok().filter(is_private)?;
         Plan::from_bytes(&sys::map_file(&file).ok()?)
     }

@@ -3,6 +3,7 @@
 //! A file is analysed once and gets its ids once, however many processes load it.
 
 mod cache;
+mod claim;
 mod image;
 mod install;
 mod interposers;
@@ -26,6 +27,7 @@ use rocsys_patch::{Selector, Verdict};
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::cache::{cache_directory, is_private};
+use self::claim::Claim;
 pub(crate) use self::image::{Image, Launched, Placement};
 pub(crate) use self::install::{Installer, Occasion, Outcome};
 use self::library::{Content, Unnumbered};
@@ -38,6 +40,7 @@ pub(crate) use self::residency::Mapping as FileMapping;
 pub use self::rewrite::{Rewriting, find_input};
 pub(crate) use self::runtimes::is_c_library;
 pub(crate) use self::stubs::{InStub, Stubs};
+use crate::job::Rank;
 use crate::{Error, lock};
 
 /// A plugin may be rebuilt in place once it is closed, so all but the largest later files are copied.
@@ -214,16 +217,32 @@ impl Instrumentation {
             progress.advance(size(key));
             analysed
         };
+        let is_rank = Rank::find(&self.settings).is_some();
+        // A thread that waited among the workers might hold a claim of its own further up its stack.
+        let attempt = |file @ &(loaded, key): &(&LoadedModule, &Key)| {
+            let choice = self.choice.as_ref().filter(|_| is_rank && key.1);
+            match choice.and_then(|choice| Claim::on(loaded, choice, &self.settings)) {
+                Some(Claim::Others(stream)) => Err(stream),
+                claim => Ok(analyse(file)).inspect(|it| {
+                    if let (Some(_), Content::Planned(module)) = (&claim, &it.content) {
+                        module.remember_plan();
+                    }
+                }),
+            }
+        };
         let is_small = |key: &Key| (1..residency::LARGE_BYTES).contains(&size(key));
         let small: Vec<_> = match files.iter().any(|(_, key)| is_small(key)) {
             true => {
-                let if_small = |file: &(_, &Key)| is_small(file.1).then(|| analyse(file));
+                let if_small = |file: &(_, &Key)| is_small(file.1).then(|| attempt(file));
                 files.par_iter().with_max_len(1).map(if_small).collect()
             }
             false => files.iter().map(|_| None).collect(),
         };
-        let rest = files.iter().zip(small).map(|(file, it)| it.unwrap_or_else(|| analyse(file)));
-        let analysed = Vec::from_iter(rest);
+        let rest = files.iter().zip(small).map(|(file, it)| it.unwrap_or_else(|| attempt(file)));
+        let analysed = files.iter().zip(Vec::from_iter(rest)).map(|(file, attempted)| {
+            attempted.map_err(claim::await_release).unwrap_or_else(|()| analyse(file))
+        });
+        let analysed = Vec::from_iter(analysed);
         let mut catalog = lock(&self.catalog);
         for (&(loaded, key), analysed) in files.iter().zip(analysed) {
             let is_listed = is_first || !matches!(analysed.content, Content::Unwanted);

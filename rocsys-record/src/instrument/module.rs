@@ -1,7 +1,7 @@
 //! A file whose functions are known, and those of them that get probes.
 
 use std::fs::File;
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use rocsys_core::Settings;
 use rocsys_format::manifest::{Manifest, Probe, Role};
@@ -26,6 +26,7 @@ pub struct Module {
     /// The indices of the functions that have a coverage point with a probe.
     covered: FxHashSet<usize>,
     cache: CacheEntry,
+    remembered: Once,
 }
 
 impl Module {
@@ -65,6 +66,7 @@ impl Module {
             places: Vec::new(),
             covered: FxHashSet::default(),
             cache,
+            remembered: Once::new(),
         };
         let mut manifest = Manifest::default();
         if !choice.is_only_coverage {
@@ -174,7 +176,8 @@ impl Module {
     /// Stores a new plan for the next launch. A failure costs only time then, so it is not reported.
     pub fn remember_plan(&self) {
         if self.binary.plan_is_new() {
-            let _ = self.cache.store(&self.binary.layout().build_id, self.binary.plan());
+            let store = || _ = self.cache.store(&self.binary.layout().build_id, self.binary.plan());
+            self.remembered.call_once(store);
         }
     }
 

@@ -1,19 +1,25 @@
 //! The hidden directory in which the ranks of a job agree, and leave what the merge needs.
 //!
-//! It uses only the creation and renaming of files, since parallel file systems may have no locks.
+//! It uses no locks, since parallel file systems may have none. A rank does about as many operations
+//! there however large its job is; only the one that merges lists all.
 
-use std::fs::{self, File};
+use std::ffi::OsString;
+use std::fs;
 use std::hash::BuildHasher;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::thread;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
-use std::{ffi::OsString, thread};
 
 use rocsys_core::Settings;
+use rocsys_core::settings::Ids;
+use rocsys_format::shared_files::{create_directory, create_new, fetch, post};
 use rustc_hash::FxBuildHasher;
 
 use super::Rank;
+use super::tournament::Tournament;
 
 const POLL: Duration = Duration::from_millis(2);
 /// How long a rank waits for the first to name the directory of the outputs.
@@ -37,18 +43,17 @@ pub struct Seat {
     pub rank: Rank,
     /// Whether it came before all others.
     pub is_first: bool,
+    /// The ranks that are to record.
+    recorded: Ids,
+    was_last: OnceLock<bool>,
 }
 
 fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// Whether this call has made the file.
-fn create_new(path: &Path) -> io::Result<bool> {
-    match File::create_new(path) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-        result => result.map(|_| true),
-    }
+fn pause(since: Instant) {
+    thread::sleep(POLL.max(since.elapsed() / 8));
 }
 
 impl Meeting {
@@ -70,20 +75,23 @@ impl Meeting {
         paths.into_iter().map(Self).collect()
     }
 
-    /// Joins the first meeting of this job in which the rank has not been, or opens one.
-    pub fn attend(place: &Path, rank: &Rank) -> io::Result<Seat> {
+    /// Joins the first meeting of this job in which the rank has not been, or opens one. The ranks that
+    /// are `recorded` are expected there.
+    pub fn attend(place: &Path, rank: &Rank, recorded: &Ids) -> io::Result<Seat> {
         let job = place.join(format!(".rocsys-job-{:016x}", FxBuildHasher.hash_one(rank.key())));
         let runs = entries(&job).filter_map(|path| path.file_name()?.to_str()?.parse::<u32>().ok());
         for run in runs.min().unwrap_or(0).. {
             let meeting = Self(job.join(run.to_string()));
-            let age = meeting.0.metadata().and_then(|it| it.modified()).map(|time| time.elapsed());
-            if matches!(age, Ok(Ok(age)) if age > STALE) {
+            create_directory(&meeting.seats())?;
+            let changed = meeting.seats().metadata().and_then(|it| it.modified());
+            if matches!(changed.map(|time| time.elapsed()), Ok(Ok(age)) if age > STALE) {
                 continue;
             }
-            fs::create_dir_all(&meeting.0)?;
             if create_new(&meeting.file(rank.number, CAME))? {
                 let is_first = create_new(&meeting.0.join("opened"))?;
-                return Ok(Seat { meeting, rank: rank.clone(), is_first });
+                Tournament::new(&meeting.0, rank).enter()?;
+                let (rank, recorded, was_last) = (rank.clone(), recorded.clone(), OnceLock::new());
+                return Ok(Seat { meeting, rank, is_first, recorded, was_last });
             }
         }
         Err(ErrorKind::AlreadyExists.into())
@@ -94,55 +102,53 @@ impl Meeting {
         &self.0
     }
 
+    fn seats(&self) -> PathBuf {
+        self.0.join("ranks")
+    }
+
     fn file(&self, rank: u32, ending: &str) -> PathBuf {
-        self.0.join(format!("{rank}.{ending}"))
+        self.seats().join(format!("{rank}.{ending}"))
     }
 
-    fn files(&self, ending: &'static str) -> impl Iterator<Item = PathBuf> + use<> {
-        entries(&self.0).filter(move |path| path.extension().is_some_and(|it| it == ending))
+    /// How many ranks have come, and how many of them are done. It stops once more than `most` have come.
+    pub fn attendance(&self, most: usize) -> (usize, usize) {
+        let (mut came, mut done) = (0, 0);
+        for path in entries(&self.seats()).take(most.saturating_mul(2).saturating_add(1)) {
+            *(if path.extension() == Some(CAME.as_ref()) { &mut came } else { &mut done }) += 1;
+        }
+        (came.max(done), done)
     }
 
-    /// Readers find all of it or nothing.
-    fn publish(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        let draft = path.with_extension("draft");
-        fs::write(&draft, content).and_then(|()| fs::rename(draft, path))
-    }
-
-    /// How many ranks have come, and how many of them are done.
-    pub fn attendance(&self) -> (usize, usize) {
-        let done = self.files(DONE).count();
-        (self.files(CAME).count(), done)
-    }
-
-    /// Waits until [`Meeting::attendance`] is as wanted, or has not changed for so long.
-    pub fn await_attendance(&self, patience: Duration, is_wanted: impl Fn((usize, usize)) -> bool) {
-        let (mut last, mut since) = (self.attendance(), Instant::now());
+    /// Waits until [`Meeting::attendance`] is as wanted, or has not changed for so long, and returns it.
+    pub fn await_attendance(
+        &self,
+        most: usize,
+        patience: Duration,
+        is_wanted: impl Fn((usize, usize)) -> bool,
+    ) -> (usize, usize) {
+        let (mut last, mut since) = (self.attendance(most), Instant::now());
         while !is_wanted(last) && since.elapsed() < patience {
-            thread::sleep(POLL.max(since.elapsed() / 8));
-            if std::mem::replace(&mut last, self.attendance()) != last {
+            pause(since);
+            if std::mem::replace(&mut last, self.attendance(most)) != last {
                 since = Instant::now();
             }
         }
+        last
     }
 
     /// The recordings of the ranks that have begun one.
     pub fn recordings(&self) -> Vec<PathBuf> {
-        let paths =
-            self.files(CAME).filter_map(|path| fs::read(path).ok()).filter(|it| !it.is_empty());
-        paths.map(|bytes| OsString::from_vec(bytes).into()).collect()
+        let came = entries(&self.seats()).filter(|path| path.extension() == Some(CAME.as_ref()));
+        came.filter_map(|path| Some(OsString::from_vec(fetch(&path).ok()??).into())).collect()
     }
 
-    /// The id of the run and the directory of its outputs, once the first rank has chosen them.
-    pub fn agreement(&self) -> Option<(String, PathBuf)> {
-        let mut id = fs::read(self.0.join("agreed")).ok()?;
-        let directory = id.split_off(id.iter().position(|&byte| byte == b'/')?);
-        Some((String::from_utf8_lossy(&id).into_owned(), OsString::from_vec(directory).into()))
-    }
-
-    /// Runs `work`, unless another rank is doing so. Then that one finds out if it is needed again.
-    pub fn alone<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        let mark = self.0.join("merging");
-        let result = create_new(&mark).is_ok_and(|is_own| is_own).then(work)?;
+    /// Runs `work` while no other rank runs any. Without `insists`, it does nothing if one does.
+    pub fn alone<T>(&self, insists: bool, work: impl FnOnce() -> T) -> Option<T> {
+        let (mark, start) = (self.0.join("merging"), Instant::now());
+        while !create_new(&mark).ok()? && start.elapsed() < STALE {
+            insists.then(|| pause(start))?;
+        }
+        let result = work();
         let _ = fs::remove_file(mark);
         Some(result)
     }
@@ -164,44 +170,61 @@ impl Seat {
         &self,
         choose: impl FnOnce() -> io::Result<PathBuf>,
     ) -> io::Result<(String, PathBuf)> {
-        let (meeting, start) = (&self.meeting, Instant::now());
+        let (path, start) = (self.meeting.0.join("agreed"), Instant::now());
         if self.is_first {
             let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
             let directory =
-                choose().and_then(std::path::absolute).inspect_err(|_| meeting.close())?;
+                choose().and_then(std::path::absolute).inspect_err(|_| self.meeting.close())?;
             let id = format!("{:x}-{:x}", now.as_nanos(), std::process::id());
-            meeting.publish(
-                &meeting.0.join("agreed"),
-                &[id.as_bytes(), directory.as_os_str().as_bytes()].concat(),
-            )?;
+            post(&path, &[id.as_bytes(), directory.as_os_str().as_bytes()].concat())?;
         }
-        loop {
-            match meeting.agreement() {
-                Some(agreement) => return Ok(agreement),
-                None if start.elapsed() > PATIENCE || !meeting.0.exists() => {
-                    return Err(io::Error::other("the first rank could not create the directory"));
-                }
-                None => thread::sleep(POLL.max(start.elapsed() / 8)),
+        let mut id = loop {
+            match fetch(&path) {
+                Ok(Some(agreement)) => break agreement,
+                Ok(None) if start.elapsed() < PATIENCE => pause(start),
+                _ => return Err(io::Error::other("the first rank could not create the directory")),
             }
-        }
+        };
+        let slash = id.iter().position(|&byte| byte == b'/').ok_or(ErrorKind::InvalidData)?;
+        let directory = PathBuf::from(OsString::from_vec(id.split_off(slash)));
+        // This host may remember that it was missing.
+        create_directory(&directory)?;
+        Ok((String::from_utf8_lossy(&id).into_owned(), directory))
     }
 
     /// Tells where this rank records.
     pub fn announce(&self, recording: &Path) -> io::Result<()> {
         let path = std::path::absolute(recording)?;
-        self.meeting
-            .publish(&self.meeting.file(self.rank.number, CAME), path.as_os_str().as_bytes())
+        post(&self.meeting.file(self.rank.number, CAME), path.as_os_str().as_bytes())
     }
 
-    /// Tells that this rank has nothing more to write. Dropping the seat does that too.
-    pub fn leave(&self) {
-        let _ = create_new(&self.meeting.file(self.rank.number, DONE));
+    /// Whether no other rank has had this warning, or one that differs only in its numbers.
+    pub fn is_first_to_say(&self, warning: &str) -> bool {
+        let words = FxBuildHasher.hash_one(warning.replace(|it: char| it.is_ascii_digit(), ""));
+        create_new(&self.meeting.0.join(format!("said-{words:016x}"))).unwrap_or(true)
+    }
+
+    /// Tells that this rank has nothing more to write, and returns whether it was the last of all.
+    /// Unless `all_have_come`, that includes those that are still expected. Dropping the seat leaves it too.
+    pub fn leave(&self, all_have_come: bool) -> bool {
+        *self.was_last.get_or_init(|| {
+            let _ = create_new(&self.meeting.file(self.rank.number, DONE));
+            let is_expected = |rank| !all_have_come && self.recorded.contains(rank);
+            (all_have_come || self.rank.size > 0)
+                && Tournament::new(&self.meeting.0, &self.rank).leave(is_expected).unwrap_or(false)
+        })
+    }
+
+    /// How many ranks are to record, if that is known.
+    pub fn expected(&self) -> Option<usize> {
+        let size = self.rank.size;
+        (size > 0).then(|| (0..size).filter(|&rank| self.recorded.contains(rank)).count())
     }
 }
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.leave();
+        self.leave(false);
     }
 }
 
@@ -214,11 +237,11 @@ mod tests {
         let place = tempfile::tempdir().unwrap();
         for _ in 0..100 {
             let meeting = Meeting(place.path().join("job/0"));
-            fs::create_dir_all(&meeting.0).unwrap();
+            create_directory(&meeting.seats()).unwrap();
             let leave = |rank| create_new(&meeting.file(rank, DONE));
             thread::scope(|scope| {
                 scope.spawn(|| (0..200).try_for_each(|rank| leave(rank).map(drop)));
-                while meeting.attendance().1 < 10 {}
+                while meeting.attendance(200).1 < 10 {}
                 meeting.close();
             });
             assert_eq!(entries(place.path()).count(), 0);

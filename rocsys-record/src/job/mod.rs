@@ -4,6 +4,7 @@
 mod launcher;
 mod meeting;
 mod rank;
+mod tournament;
 
 pub use launcher::Launcher;
 pub use meeting::{Meeting, Seat};

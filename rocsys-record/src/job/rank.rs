@@ -1,11 +1,11 @@
 //! What a launcher tells a process about its place in the job.
 
 use std::env;
+use std::sync::LazyLock;
 
-use nix::sched::{CpuSet, sched_setaffinity};
-use nix::unistd::Pid;
 use rocsys_core::Settings;
 use rocsys_format::recording::Job;
+use rocsys_hw::sampling::online_cpus;
 
 use crate::procfs::{self, Stat};
 
@@ -22,8 +22,10 @@ const RANKS: [(&str, &[&str]); 7] = [
 const OF_SLURM: &str = "SLURM_PROCID";
 /// Slurm numbers its batch scripts and interactive shells from here on.
 const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
+const OF_INTEL_MPI: &str = "I_MPI_HYDRA_UUID";
 /// These have one value in all ranks of a job.
-const KEYS: [&str; 6] = [
+const KEYS: [&str; 7] = [
+    OF_INTEL_MPI,
     "OMPI_MCA_orte_precondition_transports",
     "PMIX_NAMESPACE",
     "PALS_APID",
@@ -31,11 +33,13 @@ const KEYS: [&str; 6] = [
     "SLURM_JOB_ID",
     "PBS_JOBID",
 ];
-const RANKS_OF_HOST: [&str; 4] = [
+/// Slurm gives a list, such as `128(x2),64`.
+const RANKS_OF_HOST: [&str; 5] = [
     "OMPI_COMM_WORLD_LOCAL_SIZE",
     "MV2_COMM_WORLD_LOCAL_SIZE",
     "MPI_LOCALNRANKS",
     "PALS_LOCAL_SIZE",
+    "SLURM_STEP_TASKS_PER_NODE",
 ];
 
 /// This process, as one of a job.
@@ -57,19 +61,36 @@ fn is_slurm_step() -> bool {
     number_in("SLURM_STEP_ID").is_some_and(|step| step < FIRST_SPECIAL_STEP)
 }
 
-/// MPICH's launcher puts nothing of the job in the environment, but its helper on each host is
-/// told where the launcher listens.
-fn hydra_address() -> Option<String> {
+/// Whether the user has typed this command into the shell of `srun --pty`, which is an ordinary step.
+/// Steps that are started from there inherit the port, but have no terminal. A shell with job control
+/// gives each command a process group, and a script that is the task does not.
+///
+/// This is settled at its first use, before a rank's collector takes a group of its own.
+static IS_IN_SLURM_SHELL: LazyLock<bool> = LazyLock::new(|| {
+    let stat = |pid: u32| Stat::read(format!("/proc/{pid}/stat"));
+    let is_shell = || {
+        let both = number_in("SLURM_TASK_PID").and_then(stat).zip(stat(std::process::id()));
+        both.is_none_or(|(task, own)| task.has_terminal && task.group != own.group)
+    };
+    env::var_os("SLURM_PTY_PORT").is_some()
+        && number_in(OF_SLURM) == Some(0)
+        && is_shell()
+        && HYDRA_ADDRESS.is_none()
+});
+
+/// MPICH's launcher puts nothing of the job in the environment, but its helper on each host is told
+/// where the launcher listens. Intel's may be told that of another helper, so its variable comes first.
+static HYDRA_ADDRESS: LazyLock<Option<String>> = LazyLock::new(|| {
     let parent =
         |&pid: &u32| Some(Stat::read(format!("/proc/{pid}/stat"))?.parent).filter(|&it| it > 1);
-    std::iter::successors(Some(std::process::id()), parent).skip(1).find_map(|pid| {
-        let mut words = procfs::command(pid).into_iter();
-        words.next().filter(|program| program.ends_with("_proxy"))?;
-        let pairs = Vec::from_iter(words);
-        let is_key = |pair: &&[String]| ["--control-port", "--pgid"].contains(&pair[0].as_str());
-        Some(pairs.windows(2).filter(is_key).map(|pair| pair[1].as_str()).collect())
-    })
-}
+    let is_proxy = |words: &Vec<String>| words.first().is_some_and(|it| it.ends_with("_proxy"));
+    let ancestors = std::iter::successors(Some(std::process::id()), parent).map(procfs::command);
+    let proxies = ancestors.skip(1).skip_while(|it| !is_proxy(it)).take_while(is_proxy);
+    let (words, has_id) = (Vec::from_iter(proxies.flatten()), env::var_os(OF_INTEL_MPI).is_some());
+    let keys = ["--control-port", "--upstream-host", "--upstream-port", "--pgid"];
+    let pairs = words.windows(2).filter(|pair| !has_id && keys.contains(&pair[0].as_str()));
+    (!words.is_empty()).then(|| pairs.map(|pair| pair[1].as_str()).collect())
+});
 
 impl Rank {
     /// `None` unless a launcher has started this process.
@@ -78,7 +99,11 @@ impl Rank {
             let (number, size) =
                 (number_in(rank)?, sizes.iter().find_map(|it| number_in(it)).unwrap_or(0));
             // Slurm sets its variables for batch scripts and for shells too.
-            (rank != OF_SLURM || is_slurm_step() && size != 1).then_some((number, size))
+            let is_of_shell = [OF_SLURM, "PMI_RANK", "PMIX_RANK"].contains(&rank)
+                && settings.job_directory.is_empty()
+                && *IS_IN_SLURM_SHELL;
+            (!is_of_shell && (rank != OF_SLURM || is_slurm_step() && size != 1))
+                .then_some((number, size))
         });
         let named =
             Some(settings.rank_filter_id.trim()).filter(|it| !it.is_empty()).and_then(number_in);
@@ -93,7 +118,7 @@ impl Rank {
     pub(super) fn key(&self) -> Vec<String> {
         let step = || env::var("SLURM_STEP_ID").ok().filter(|_| self.is_of_slurm);
         let values = KEYS.iter().map(|name| env::var(name).unwrap_or_default());
-        values.chain(hydra_address().or_else(step)).chain([self.size.to_string()]).collect()
+        values.chain(HYDRA_ADDRESS.clone().or_else(step)).chain([self.size.to_string()]).collect()
     }
 
     /// For the recording of a job with this id.
@@ -108,19 +133,16 @@ impl Rank {
         }
     }
 
-    /// A launcher binds each rank to some processors. Its collector may use any that is idle, and
-    /// takes only its share of threads. This must come after the program has inherited the binding.
+    /// How many ranks its host has, or at most.
+    pub(crate) fn neighbours(&self) -> usize {
+        let count = |name| env::var(name).ok()?.split(['(', ',']).next()?.trim().parse().ok();
+        RANKS_OF_HOST.iter().find_map(count).unwrap_or(self.size).max(1) as usize
+    }
+
+    /// The collector stays on the processors to which the launcher has bound its rank, since the others
+    /// are other ranks'. Where ranks share theirs, it takes only its share of threads.
     pub fn share_processors(&self) {
         let own = std::thread::available_parallelism().map_or(1, usize::from);
-        let mut all = CpuSet::new();
-        (0..CpuSet::count()).for_each(|cpu| _ = all.set(cpu));
-        let _ = sched_setaffinity(Pid::from_raw(0), &all);
-        let processors = std::thread::available_parallelism().map_or(1, usize::from);
-        let ranks = RANKS_OF_HOST.iter().find_map(|it| number_in(it)).unwrap_or(self.size).max(1);
-        crate::workers::limit(if own < processors {
-            own
-        } else {
-            processors.div_ceil(ranks as usize)
-        });
+        crate::workers::limit(own.min(online_cpus().len().div_ceil(self.neighbours())));
     }
 }

@@ -13,7 +13,7 @@ use crate::causal::Lab;
 use crate::collect::{Clock, Policy};
 use crate::measures::Needs;
 use crate::sample::Prepared;
-use crate::{Error, monitor, runtimes};
+use crate::{Error, runtimes};
 
 pub struct Equipment {
     pub policy: Policy,
@@ -27,6 +27,8 @@ pub struct Equipment {
     pub requests: Arc<Requests>,
     /// As [`Program::relaunch`](crate::Program::relaunch).
     pub relaunch: Vec<OsString>,
+    /// The same in a rank, which spawns programs instead of running a launcher.
+    pub respawn: Vec<OsString>,
     /// As [`Program::title`](crate::Program::title).
     pub title: Option<PathBuf>,
 }
@@ -37,7 +39,6 @@ impl Equipment {
         if settings.use_causal && !running.is_empty() {
             return Err(Error::NotLaunched);
         }
-        monitor::Plan::check(settings)?;
         let (policy, needs, clock) =
             (Policy::new(settings)?, Needs::of(settings)?, Clock::new(settings.event_clock));
         let memory = Memory::create(clock.uses_tsc()).map_err(limited("create shared memory"))?;
@@ -57,6 +58,7 @@ impl Equipment {
             lab: None,
             requests,
             relaunch: Vec::new(),
+            respawn: Vec::new(),
             title: None,
         })
     }

@@ -18,15 +18,18 @@ mod subject;
 mod untraced;
 mod witness;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
 use libc::{STDERR_FILENO, STDOUT_FILENO};
 use rocsys_core::Settings;
+use rocsys_format::names::MAX_TEXT_BYTES;
 use rocsys_format::recording::{Process, SampledProcess};
 
 pub use guest::Guest;
@@ -149,7 +152,8 @@ impl Held {
             equipment.requests.outlast_signals();
             stand_in::leave_group();
         }
-        equipment.relaunch = if rank.is_some() { Vec::new() } else { program.relaunch.clone() };
+        *(if rank.is_some() { &mut equipment.respawn } else { &mut equipment.relaunch }) =
+            program.relaunch.clone();
         equipment.title = program.title.clone();
         let command =
             program.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
@@ -294,9 +298,8 @@ impl Held {
         let Measures { components, request, readings_ps, sampled, warnings, .. } = measures;
         self.warnings.extend(warnings);
         if settings.use_process_sampling {
-            self.warnings.append(
-                &mut self.polling.insert(monitor::Plan::new(&settings, &sampled)?).warnings,
-            );
+            self.warnings
+                .append(&mut self.polling.insert(monitor::Plan::new(&settings, &sampled)).warnings);
         }
         if matches!(self.hold, Hold::Gate(..)) {
             return Ok(());
@@ -308,6 +311,17 @@ impl Held {
     /// Makes the recording that of a rank in the job with this id.
     pub fn set_job(&mut self, rank: &Rank, id: &str) {
         self.process.job = Some(rank.job(id));
+    }
+
+    /// Has `MPI_Comm_spawn` start its programs under rocsys, as this rank was but with further flags.
+    pub fn record_spawned_ranks(&self, flags: &[OsString]) {
+        let Equipment { respawn, memory, .. } = &self.equipment;
+        let Some((dashes, own)) = respawn.split_last() else { return };
+        let words = own.iter().chain(flags).chain([dashes]);
+        let bytes =
+            Vec::from_iter(words.flat_map(|word| word.as_bytes().iter().copied().chain([0])));
+        let id = (bytes.len() <= MAX_TEXT_BYTES).then(|| memory.names().intern(&bytes, 0));
+        memory.control().spawn_prefix.store(id.flatten().unwrap_or(0), Relaxed);
     }
 
     /// What is asked for but cannot be measured.

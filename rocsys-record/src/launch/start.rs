@@ -136,6 +136,7 @@ impl Held {
         // Before the program can overwrite it.
         let words = memory.control().meter_words.load(Relaxed) as usize;
         sampler.iter().for_each(|it| {
+            it.heed_pauses(memory.control());
             it.release(start_ns, installer.stubs.clone().unwrap_or_default(), output.clone())
         });
         let mut sink = Sink::new(output.clone(), installer.clone(), listed, costs, &settings);

@@ -12,12 +12,28 @@ use rocsys_hw::sensors::{self, EnergyCounter, Gpu};
 use super::{Log, Probe};
 use crate::sys;
 
-const GPU_METRICS: [(Sampled, sensors::Metric, Metric); 4] = [
-    (Sampled::GpuBusy, sensors::Metric::Busy, Metric::GpuBusyPercent),
-    (Sampled::GpuMemory, sensors::Metric::Memory, Metric::GpuBytes),
-    (Sampled::GpuPower, sensors::Metric::Power, Metric::GpuWatts),
-    (Sampled::GpuTemperature, sensors::Metric::Temperature, Metric::GpuCelsius),
+/// The sensors that have a component.
+const GPU_METRICS: [(Sampled, sensors::Metric); 4] = [
+    (Sampled::GpuBusy, sensors::Metric::Busy),
+    (Sampled::GpuMemory, sensors::Metric::Memory),
+    (Sampled::GpuPower, sensors::Metric::Power),
+    (Sampled::GpuTemperature, sensors::Metric::Temperature),
 ];
+
+/// The word for a sensor in `ROCM_SMI_METRICS`, and what it is recorded as.
+fn known_as(sensed: sensors::Metric) -> (&'static str, Metric) {
+    match sensed {
+        sensors::Metric::Busy => ("busy", Metric::GpuBusyPercent),
+        sensors::Metric::Memory => ("mem_usage", Metric::GpuBytes),
+        sensors::Metric::Power => ("power", Metric::GpuWatts),
+        sensors::Metric::Temperature => ("temp", Metric::GpuCelsius),
+        sensors::Metric::Clock => ("gfx_clock", Metric::GpuHertz),
+        sensors::Metric::MemoryClock => ("mem_clock", Metric::GpuMemoryHertz),
+        sensors::Metric::PcieTraffic => ("pcie", Metric::GpuPcieBytesPerSecond),
+        sensors::Metric::XgmiReads => ("xgmi", Metric::GpuXgmiReadBytesPerSecond),
+        sensors::Metric::XgmiWrites => ("xgmi", Metric::GpuXgmiWrittenBytesPerSecond),
+    }
+}
 
 fn has(gpus: &[Gpu], metric: sensors::Metric) -> Result<(), Unavailable> {
     let lacking = || Unavailable("no GPU here has that sensor; choose another component".into());
@@ -28,7 +44,7 @@ fn has(gpus: &[Gpu], metric: sensors::Metric) -> Result<(), Unavailable> {
 pub fn availability(component: Sampled) -> Option<Result<(), Unavailable>> {
     static SENSED: LazyLock<[Result<(), Unavailable>; 4]> = LazyLock::new(|| {
         let gpus = sensors::gpus();
-        GPU_METRICS.map(|(_, metric, _)| has(gpus.as_ref().map_err(Clone::clone)?, metric))
+        GPU_METRICS.map(|(_, metric)| has(gpus.as_ref().map_err(Clone::clone)?, metric))
     });
     let of_gpus = |wanted| Some(SENSED[GPU_METRICS.iter().position(|it| it.0 == wanted)?].clone());
     match component {
@@ -90,9 +106,8 @@ impl Gpus {
 impl Probe for Gpus {
     fn poll(&mut self, log: &Log) {
         for gpu in self.found.iter_mut().flatten() {
-            for ((_, sensed, metric), name) in
-                GPU_METRICS.into_iter().zip(["busy", "mem_usage", "power", "temp"])
-            {
+            for sensed in sensors::Metric::ALL {
+                let (name, metric) = known_as(sensed);
                 if !gpu.metrics().contains(&sensed) || !self.metrics.has(name) {
                     continue;
                 }
@@ -107,6 +122,10 @@ impl Probe for Gpus {
                         gpu.route()
                     ),
                     resolution_ns: gpu.power_resolution().as_nanos() as u64,
+                    second_die: gpu
+                        .second_die()
+                        .filter(|_| metric == Metric::GpuWatts)
+                        .map(Into::into),
                     ..Series::default()
                 });
             }
@@ -143,6 +162,16 @@ pub fn open(
             rocsys_core::Component::describe(component).name
         )),
     });
+    if !gpus.is_empty() {
+        let further = sensors::Metric::ALL.into_iter().skip(GPU_METRICS.len());
+        let lacking = further.filter(|&it| has(gpus, it).is_err()).map(|it| known_as(it).0);
+        let mut lacking =
+            Vec::from_iter(lacking.filter(|name| settings.rocm_smi_metrics.has(name)));
+        lacking.dedup();
+        warnings.extend((!lacking.is_empty()).then(|| {
+            format!("leaving out {}: no GPU here reports that. Traffic needs AMD SMI and an MI300 or later", lacking.join(", "))
+        }));
+    }
     if let (true, Err(reason)) = (asks_energy, &counters) {
         let what = if has(gpus, sensors::Metric::Power).is_ok() {
             "the processors' energy"

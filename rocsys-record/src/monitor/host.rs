@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use super::{Log, Probe};
 use crate::procfs::{self, Stat, status_field};
 use crate::sample::Living;
-use crate::{Error, sys};
+use crate::sys;
 
 /// More tracks of frequencies than this would bury the rest, unless they are asked for.
 const MAX_UNASKED_CPUS: usize = 16;
@@ -115,27 +115,27 @@ fn from_cpuinfo() -> Vec<(u32, f64)> {
 }
 
 impl Frequencies {
-    pub fn cpus(settings: &Settings) -> Result<Vec<u32>, Error> {
+    fn cpus(settings: &Settings, warnings: &mut Vec<String>) -> Vec<u32> {
         let (mut cpus, wanted) = (online_cpus(), &settings.sampling_cpus);
         if let Some(cpu) = wanted.listed().find(|cpu| !cpus.contains(cpu)) {
             let last = cpus.last().copied().unwrap_or(0);
-            return Err(Error::NoSuchCpu { cpu, last });
+            warnings.push(format!("SAMPLING_CPUS names CPU {cpu}, which is not online here; polling only those among 0 to {last}"));
         }
         cpus.retain(|&cpu| wanted.contains(cpu));
         if let (Ids::Default, Ok(allowed)) = (wanted, sched_getaffinity(Pid::from_raw(0))) {
             cpus.retain(|&cpu| allowed.is_set(cpu as usize) == Ok(true));
         }
-        Ok(if *wanted == Ids::Default && cpus.len() > MAX_UNASKED_CPUS { Vec::new() } else { cpus })
+        if *wanted == Ids::Default && cpus.len() > MAX_UNASKED_CPUS { Vec::new() } else { cpus }
     }
 
-    pub fn open(settings: &Settings, warnings: &mut Vec<String>) -> Result<Option<Self>, Error> {
-        let cpus = Self::cpus(settings)?;
-        let Some(&first) = cpus.first() else { return Ok(None) };
+    pub fn open(settings: &Settings, warnings: &mut Vec<String>) -> Option<Self> {
+        let cpus = Self::cpus(settings, warnings);
+        let first = *cpus.first()?;
         let has_driver = from_driver(first).is_some();
         if settings.sampling_cpus != Ids::Default && !has_driver && from_cpuinfo().is_empty() {
             warnings.push("leaving out CPU frequencies: this kernel does not tell them".into());
         }
-        Ok(Some(Self { cpus, has_driver }))
+        Some(Self { cpus, has_driver })
     }
 }
 

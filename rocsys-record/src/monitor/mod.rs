@@ -20,7 +20,6 @@ use self::devices::{Energy, Gpus};
 use self::host::{Frequencies, Processes};
 use self::log::Log;
 use self::schedule::{Probe, Schedule};
-use crate::Error;
 use crate::collect::Output;
 use crate::sample::Living;
 
@@ -40,21 +39,16 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Refuses processors that do not exist. Unlike [`Plan::new`], this starts no thread.
-    pub fn check(settings: &Settings) -> Result<(), Error> {
-        Frequencies::cpus(settings).map(drop)
-    }
-
     /// `named` are the sampled components that the user has asked for.
-    pub fn new(settings: &Settings, named: &[Sampled]) -> Result<Self, Error> {
+    pub fn new(settings: &Settings, named: &[Sampled]) -> Self {
         let is_general_given = settings.given().contains_key("sampling_freq");
         let rate =
             settings.process_sampling_freq.0.or(is_general_given.then_some(settings.sampling_freq));
         let (mut host, mut warnings) = (Vec::<Box<dyn Probe>>::new(), Vec::new());
-        host.extend(Frequencies::open(settings, &mut warnings)?.map(|probe| Box::new(probe) as _));
+        host.extend(Frequencies::open(settings, &mut warnings).map(|probe| Box::new(probe) as _));
         let (energy, gpus) = devices::open(settings, named, &mut warnings);
         host.extend(energy.map(|probe: Energy| Box::new(probe) as _));
-        Ok(Self {
+        Self {
             period_ns: rate.map_or(DEFAULT_PERIOD_NS, |rate| rate.period_ns()),
             is_period_given: settings.process_sampling_freq.0.is_some(),
             delay_ns: settings
@@ -70,7 +64,7 @@ impl Plan {
             host,
             gpus,
             warnings,
-        })
+        }
     }
 
     /// Without `living`, only the process `pid` is polled.

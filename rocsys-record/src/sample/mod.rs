@@ -8,6 +8,7 @@
 //! mapped files while they exist, and reads stacks while they last.
 
 mod interpreter;
+mod migration;
 mod modules;
 mod namer;
 mod pacing;
@@ -35,19 +36,21 @@ use rocsys_core::Settings;
 use rocsys_core::component::Unavailable;
 use rocsys_core::settings::Backend;
 use rocsys_format::recording::{SampledProcess, Sampling, TriggerKind, stand_in};
+use rocsys_format::ring::Control;
 use rocsys_hw::sampling::{Event, Pace, Rings, Target};
 
 pub use self::modules::{Modules, Owner};
 use self::namer::{Finding, Namer};
 use self::pacing::Grid;
 use self::plan::Plan;
-use self::source::{Perf, Source};
+use self::source::{Happening, Perf, Source, What};
 pub use self::space::{Region, Space};
 pub use self::timer::{Preload, SharedBoard, is_library as is_timer, signals_after_system_calls};
 use self::timer::{Supplement, Timer};
 use self::tracker::Tracker;
 use crate::collect::{FLUSH_NS, Output};
 use crate::instrument::Stubs;
+use crate::job::Rank;
 use crate::openmp::Teams;
 use crate::{Error, procfs, python, sys};
 
@@ -94,6 +97,8 @@ struct Shared {
     /// When the program began to wait for rocsys.
     held_ns: AtomicU64,
     release: OnceLock<Release>,
+    /// Where the program tells of its pauses.
+    control: OnceLock<Arc<sys::Shared<Control>>>,
     end_ns: OnceLock<u64>,
     /// Set once every sample has been passed on: the processes that outlive the program.
     survivors: OnceLock<usize>,
@@ -114,7 +119,7 @@ pub struct Prepared {
 
 /// Whether perf can sample here. The timer always can.
 pub fn perf_availability() -> Result<(), Unavailable> {
-    Rings::open(Target::Children, &[(Event::CPU_CLOCK, Pace::Period(u32::MAX.into()))]).map(drop)
+    Rings::open(Target::Children, &[(Event::CPU_CLOCK, Pace::Period(u32::MAX.into()))], 1).map(drop)
 }
 
 impl Prepared {
@@ -134,7 +139,9 @@ impl Prepared {
             (Plan::new(settings, backend != Backend::Timer)?, !running.is_empty());
         let threads = Vec::from_iter(running.iter().flat_map(|&pid| procfs::threads(pid)));
         let target = if has_begun { Target::Threads(&threads) } else { Target::Children };
-        let opened = match (backend != Backend::Timer).then(|| Rings::open(target, &plan.events()))
+        let ranks = Rank::find(settings).map_or(1, |rank| rank.neighbours());
+        let opened = match (backend != Backend::Timer)
+            .then(|| Rings::open(target, &plan.events(), ranks))
         {
             Some(Ok(rings)) => {
                 warnings.extend(rings.is_cramped().then(|| {
@@ -241,6 +248,7 @@ impl Prepared {
             python: Arc::default(),
             held_ns: u64::MAX.into(),
             release: OnceLock::new(),
+            control: OnceLock::new(),
             end_ns: OnceLock::new(),
             survivors: OnceLock::new(),
         });
@@ -274,6 +282,11 @@ impl Sampler {
     /// For just before the program goes on.
     pub fn release(&self, start_ns: u64, stubs: Stubs, output: Output) {
         self.shared.release.get_or_init(|| Release { start_ns, stubs, output });
+    }
+
+    /// Leaves out the time for which the program pauses its recording.
+    pub fn heed_pauses(&self, control: Arc<sys::Shared<Control>>) {
+        self.shared.control.get_or_init(|| control);
     }
 
     pub fn living(&self) -> Living {
@@ -346,6 +359,15 @@ fn follow(
     loop {
         let (end_ns, now_ns) = (shared.end_ns.get(), sys::monotonic_ns());
         source.take(now_ns, end_ns.is_some(), &mut happenings);
+        if let Some(Control { pauses, .. }) = shared.control.get().map(|it| &***it) {
+            let paused =
+                |(pid, time_ns, is)| Happening { time_ns, pid, tid: pid, what: What::Paused(is) };
+            happenings.extend(pauses.take().map(paused));
+            if let count @ 1.. = pauses.lost.swap(0, SeqCst) {
+                let what = What::Lost("pauses-not-heeded", count.into());
+                happenings.push(Happening { time_ns: now_ns, pid, tid: pid, what });
+            }
+        }
         happenings.sort_by_key(|happening| happening.time_ns);
         happenings.drain(..).for_each(|happening| tracker.take_in(happening));
         if let Some(&end_ns) = end_ns {

@@ -6,6 +6,7 @@ use rocsys_format::recording::{TriggerKind, stand_in};
 use rocsys_hw::sampling::{Body, Record, Rings};
 use rustc_hash::FxHashMap;
 
+use super::migration::Migration;
 use super::plan::Plan;
 use super::ticks::Ticks;
 use super::timer::{StoppedThread, Supplement, TimerSample};
@@ -34,6 +35,11 @@ pub enum What {
     Leftover(u64),
     /// Its process may have other code than it had.
     Remapped,
+    /// Its process may have run where nothing told of it.
+    Rejoined,
+    /// Its process has paused the recording, or resumed it.
+    Paused(bool),
+    Lost(&'static str, u64),
     /// It was found blocked here.
     Caught(Stack),
 }
@@ -55,6 +61,7 @@ pub trait Source: Send {
 pub struct Perf {
     rings: Rings,
     supplement: Option<Supplement>,
+    migration: Option<Migration>,
     /// The place of the trigger for CPU time, and its accounts.
     running: Option<(usize, Ticks)>,
     /// Those that came too late for the last round, since earlier ones might not have.
@@ -71,6 +78,7 @@ impl Perf {
             plan.find(TriggerKind::Running).map(|(place, period)| (place, Ticks::new(period)));
         let clock_offset_ns = crate::procfs::clock_offset_ns();
         Self {
+            migration: Migration::new(&rings),
             rings,
             supplement,
             running,
@@ -115,6 +123,7 @@ impl Source for Perf {
         records.sort_by_key(|record| record.time_ns);
         let ready = records.partition_point(|record| record.time_ns <= now_ns);
         for record in records.drain(..ready) {
+            self.migration.iter_mut().for_each(|it| it.observe(&record));
             let [missed, leftover] = self.account(&record);
             let Record { time_ns, cpu, pid, tid, body } = record;
             let overflowed = self.full.get_mut(&cpu).map(|count| *count += missed).is_some();
@@ -132,6 +141,9 @@ impl Source for Perf {
             happenings.extend(all.map(|what| Happening { time_ns, pid, tid, what }));
         }
         self.records = records;
+        if let Some(migration) = self.migration.as_mut().filter(|_| !is_last) {
+            migration.check(&mut self.rings, now_ns, happenings);
+        }
         if let Some(supplement) = &self.supplement {
             supplement.take(now_ns, is_last, happenings);
         }

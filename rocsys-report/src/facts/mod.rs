@@ -1,6 +1,6 @@
 //! What the calls of parallel runtimes did, added up.
 
-mod log;
+pub mod log;
 mod tables;
 
 use std::collections::BTreeMap;
@@ -10,7 +10,7 @@ use rocsys_format::fact::{ANY, Deed, Fact};
 use rocsys_format::recording::checkpoint::FactTotals;
 use rustc_hash::FxHashMap;
 
-pub use self::log::{ENDS_AT_MARK, Entry, Log};
+use self::log::Log;
 use crate::replay::ThreadId;
 use crate::stored;
 

@@ -1,38 +1,28 @@
 //! A directory through which the steps of a merge, and the processes that share it, hand on their results.
+//!
+//! A result is looked for only once a note has said that it is there, so no host remembers it as missing.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufWriter};
 use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use bytemuck::Pod;
 use rocsys_core::Progress;
+use rocsys_format::shared_files;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Member;
+use crate::external::{Table, TableWriter};
 use crate::{Error, output};
 
 /// After so long without any result, whoever has taken a task is thought to be gone.
 const PATIENCE: Duration = Duration::from_secs(300);
 const MAX_PAUSE: Duration = Duration::from_millis(500);
-
-/// Work that is done once for each rank.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Task {
-    Digest,
-    Part,
-}
-
-impl Task {
-    /// The name of the last file that it writes.
-    pub fn result(self, rank: u32) -> String {
-        format!("{rank}.{}", if self == Self::Digest { "digest" } else { "outcome" })
-    }
-}
+/// Each task takes memory and descriptors, so a process does only so many at once.
+const MAX_THREADS: usize = 32;
 
 /// Files on it appear whole or not at all.
 #[derive(Debug)]
@@ -57,6 +47,10 @@ impl Board {
         Self { directory, turn: Some((number, count)) }
     }
 
+    pub(super) fn is_shared(&self) -> bool {
+        self.turn.is_some()
+    }
+
     pub(super) fn path(&self, name: &str) -> PathBuf {
         self.directory.join(name)
     }
@@ -65,52 +59,57 @@ impl Board {
         Error::Output { path: self.directory.clone(), source }
     }
 
-    /// A line of JSON, and then the items as they are in memory.
-    pub(super) fn store<T: Pod>(
+    pub(super) fn write(
         &self,
         name: &str,
-        head: &(impl Serialize + ?Sized),
-        items: &[T],
+        fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
     ) -> Result<(), Error> {
-        let fill = |file: &mut io::BufWriter<File>| {
-            serde_json::to_writer(&mut *file, head)?;
-            [b"\n", bytemuck::cast_slice(items)].iter().try_for_each(|bytes| file.write_all(bytes))
-        };
         // Or it would be made again, after the merge has removed it.
         self.directory.metadata().map_err(|error| self.failure(error))?;
         output::write(self.path(name), fill).map(drop)
     }
 
-    pub(super) fn load<H: DeserializeOwned, T: Pod>(
-        &self,
-        name: &str,
-    ) -> Result<(H, Vec<T>), Error> {
-        let load = || {
-            let (file, mut line) = (File::open(self.path(name))?, Vec::new());
-            let (length, mut file) = (file.metadata()?.len() as usize, BufReader::new(file));
-            let rest = length.saturating_sub(file.read_until(b'\n', &mut line)?);
-            let mut items = bytemuck::zeroed_vec(rest / size_of::<T>());
-            file.read_exact(bytemuck::cast_slice_mut(&mut items))?;
-            Ok((serde_json::from_slice(&line)?, items))
-        };
+    pub(super) fn store(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
+        self.write(name, |file| Ok(serde_json::to_writer(file, value)?))
+    }
+
+    pub(super) fn load<T: DeserializeOwned>(&self, name: &str) -> Result<T, Error> {
+        let load = || Ok(serde_json::from_slice(&fs::read(self.path(name))?)?);
         load().map_err(|source| Error::Output { path: self.path(name), source })
     }
 
-    /// Leaves a note for the helpers.
+    pub(super) fn store_table(
+        &self,
+        name: &str,
+        fill: impl FnOnce(&mut TableWriter<&mut BufWriter<File>>) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        self.write(name, |file| {
+            let mut table = TableWriter::new(file);
+            fill(&mut table)?;
+            table.finish().map(drop)
+        })
+    }
+
+    pub(super) fn table(&self, name: &str) -> io::Result<Table> {
+        Table::open(&self.path(name))
+    }
+
+    /// Leaves a note for the others that share it.
     pub fn post_note(&self, name: &str, note: &(impl Serialize + ?Sized)) -> Result<(), Error> {
-        self.store::<u8>(name, note, &[])
+        let post = || shared_files::post(&self.path(name), &serde_json::to_vec(note)?);
+        if self.is_shared() { post().map_err(|error| self.failure(error)) } else { Ok(()) }
     }
 
     /// `None` if the merge is over, or seems to be stuck.
     pub fn await_note<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        let start = Instant::now();
-        let changed = || self.directory.metadata().and_then(|it| it.modified()).ok();
-        let (mut last_change, mut quiet_since) = (changed(), start);
+        let (start, mut last_change) = (Instant::now(), None);
+        let mut quiet_since = start;
         while quiet_since.elapsed() < PATIENCE {
-            if let Ok((note, _)) = self.load::<T, u8>(name) {
-                return Some(note);
+            if let Some(note) = shared_files::fetch(&self.path(name)).ok()? {
+                return serde_json::from_slice(&note).ok();
             }
-            if last_change.replace(changed()?) != last_change {
+            let change = self.directory.metadata().and_then(|it| it.modified()).ok()?;
+            if last_change.replace(change) != Some(change) {
                 quiet_since = Instant::now();
             }
             pause(start);
@@ -118,59 +117,41 @@ impl Board {
         None
     }
 
-    /// Whether the task is this process's to do.
-    fn take(&self, task: Task, rank: u32) -> bool {
-        match self.turn {
-            Some(_) => File::create_new(self.path(&(task.result(rank) + "-taken"))).is_ok(),
-            None if task == Task::Digest => !self.path(&task.result(rank)).exists(),
-            None => {
-                // It may be left from a merge of fewer ranks.
-                let _ = fs::remove_file(self.path(&task.result(rank)));
-                true
-            }
-        }
-    }
-
-    /// Gives `work`, on every thread of the pool, each member whose task nobody has taken. With
-    /// `awaits`, it then waits for those that others have.
+    /// Gives `work`, on the threads of the pool, the number of each of a step's tasks that nobody has
+    /// taken. With `awaits`, it then waits for those that others have.
     pub(super) fn work_through(
         &self,
-        task: Task,
-        members: &[Member],
+        step: &str,
+        tasks: usize,
         awaits: bool,
         progress: &dyn Progress,
-        work: &(dyn Fn(&Member) + Sync),
+        work: &(dyn Fn(usize) + Sync),
     ) {
         // Each process starts elsewhere, and a helper stops where it meets the work of the next.
-        let first = self.turn.map_or(0, |(number, count)| {
-            number as usize * members.len() / count.max(number + 1) as usize
-        });
-        let (next, ended) = (AtomicUsize::new(0), |member: &Member| {
-            self.path(&(task.result(member.rank) + "-ended"))
-        });
-        rayon::broadcast(|_| {
+        let first = self
+            .turn
+            .map_or(0, |(number, count)| number as usize * tasks / count.max(number + 1) as usize);
+        let (next, ended) = (AtomicUsize::new(0), |task| format!("{step}-{task}-ended"));
+        let take = |task| {
+            let mark = self.path(&format!("{step}-{task}-taken"));
+            !self.is_shared() || shared_files::create_new(&mark).unwrap_or(false)
+        };
+        rayon::broadcast(|context| {
             let turns = std::iter::repeat_with(|| next.fetch_add(1, Relaxed))
-                .take_while(|&turn| turn < members.len());
-            for member in turns.map(|turn| &members[(first + turn) % members.len()]) {
-                if self.take(task, member.rank) {
-                    work(member);
-                    self.turn.map(|_| File::create(ended(member)));
+                .take_while(|&turn| turn < tasks);
+            let turns = turns.take(if context.index() < MAX_THREADS { tasks } else { 0 });
+            for task in turns.map(|turn| (first + turn) % tasks) {
+                if take(task) {
+                    work(task);
+                    let _ = self.post_note(&ended(task), &());
                 } else if !awaits {
-                    next.store(members.len(), Relaxed);
+                    next.store(tasks, Relaxed);
                 }
                 progress.advance(1);
             }
         });
-        let mut since = Instant::now();
-        for member in members.iter().filter(|_| awaits && self.turn.is_some()) {
-            while !ended(member).exists() && since.elapsed() < PATIENCE {
-                pause(since);
-            }
-            if ended(member).exists() {
-                since = Instant::now();
-            } else {
-                work(member);
-            }
+        for task in (0..tasks).filter(|_| awaits && self.is_shared()) {
+            self.await_note(&ended(task)).unwrap_or_else(|| work(task));
         }
     }
 }

@@ -11,17 +11,16 @@ use std::collections::BinaryHeap;
 use rustc_hash::FxHashMap;
 
 use super::digest::Extent;
+use super::precedences::Precedence;
 use crate::timeline::Shift;
 
-/// The members and times of an earlier event and a later one.
-pub type Precedence = [(u32, u64); 2];
-type Precedences<'a> = &'a dyn Fn(&mut dyn FnMut(Precedence));
 /// By the clocks of both events: the shortest time between them.
 type Slacks = FxHashMap<(u32, u32), i64>;
 
-/// The stretches of the last round.
-const STEPS: usize = 2048;
-const ROUNDS: [usize; 8] = [1, 4, 16, 64, 256, 1024, STEPS, STEPS];
+/// The stretches of each round.
+const ROUNDS: [usize; 8] = [1, 4, 16, 64, 256, 1024, 2048, 2048];
+/// The clocks of a large job get fewer stretches, so that all have about so many together.
+const MAX_STRETCHES: usize = 1 << 22;
 /// A clock that must move goes this far past the limit, since no message takes less.
 const MARGIN_NS: i64 = 1000;
 const MAX_PASSES: usize = 64;
@@ -104,7 +103,9 @@ fn solve(slacks: &Slacks, offsets: &mut Vec<i64>) {
 
 struct Aligner<'a> {
     extents: &'a [Extent],
-    precedences: Precedences<'a>,
+    precedences: &'a [Precedence],
+    /// The stretches of the last round.
+    steps: usize,
     shifts: Vec<Shift>,
     /// For each member, the first of those that move with it.
     clocks: Vec<u32>,
@@ -114,7 +115,7 @@ impl Aligner<'_> {
     /// For each of so many stretches, unless all are met.
     fn measure(&self, stretches: usize) -> Option<Vec<Slacks>> {
         let (mut slacks, mut is_met) = (vec![Slacks::default(); stretches], true);
-        (self.precedences)(&mut |[(earlier, earlier_ns), (later, later_ns)]| {
+        for &Precedence { earlier, later, earlier_ns, later_ns } in self.precedences {
             let (pair, shift) = (
                 (self.clocks[earlier as usize], self.clocks[later as usize]),
                 &self.shifts[later as usize],
@@ -126,9 +127,13 @@ impl Aligner<'_> {
                         - 1,
                 );
                 is_met &= slack_ns >= 0;
-                lower(&mut slacks[shift.place(later_ns).0 * stretches / STEPS], pair, slack_ns);
+                lower(
+                    &mut slacks[shift.place(later_ns).0 * stretches / self.steps],
+                    pair,
+                    slack_ns,
+                );
             }
-        });
+        }
         (!is_met).then_some(slacks)
     }
 
@@ -144,7 +149,7 @@ impl Aligner<'_> {
 
     /// The offsets at each border must meet the slacks on both sides of it. Then so do those between.
     fn add_lines(&mut self, slacks: &[Slacks]) {
-        let (width, mut offsets) = (STEPS / slacks.len(), vec![0; self.shifts.len()]);
+        let (width, mut offsets) = (self.steps / slacks.len(), vec![0; self.shifts.len()]);
         for border in 0..=slacks.len() {
             let (before, mut near) = (offsets.clone(), Slacks::default());
             let sides = &slacks[border.saturating_sub(1)..slacks.len().min(border + 1)];
@@ -165,12 +170,12 @@ impl Aligner<'_> {
     }
 
     fn run_rounds(&mut self) {
-        for stretches in ROUNDS {
+        for stretches in ROUNDS.map(|it| it.min(self.steps)) {
             if stretches > 1 && self.shifts[0].offsets_ns.is_empty() {
                 if self.measure(1).is_none() {
                     return;
                 }
-                lay_out_steps(&mut self.shifts, self.extents);
+                lay_out_steps(&mut self.shifts, self.extents, self.steps);
             }
             match self.measure(stretches).as_deref() {
                 None => return,
@@ -181,7 +186,7 @@ impl Aligner<'_> {
     }
 }
 
-fn lay_out_steps(shifts: &mut [Shift], extents: &[Extent]) {
+fn lay_out_steps(shifts: &mut [Shift], extents: &[Extent], steps: usize) {
     let times = || {
         extents
             .iter()
@@ -191,9 +196,9 @@ fn lay_out_steps(shifts: &mut [Shift], extents: &[Extent]) {
     let [origin_ns, end_ns] =
         [times().min(), times().max()].map(|ns| bounded(ns.unwrap_or(0).into()));
     let step_bits =
-        ((end_ns - origin_ns) as u64 / STEPS as u64 + 1).next_power_of_two().ilog2().min(50);
+        ((end_ns - origin_ns) as u64 / steps as u64 + 1).next_power_of_two().ilog2().min(50);
     for shift in shifts {
-        *shift = Shift { offsets_ns: vec![0; STEPS + 1], origin_ns, step_bits, ..*shift };
+        *shift = Shift { offsets_ns: vec![0; steps + 1], origin_ns, step_bits, ..*shift };
     }
 }
 
@@ -211,7 +216,7 @@ fn keep_order(shifts: &mut [Shift]) {
 }
 
 /// The first rank keeps its clock, as far as it can.
-pub fn align(extents: &[Extent], precedences: Precedences<'_>) -> Vec<Shift> {
+pub fn align(extents: &[Extent], precedences: &[Precedence]) -> Vec<Shift> {
     let mut firsts = FxHashMap::default();
     let clocks = Vec::from_iter(
         (0..).zip(extents).map(|(member, it)| *firsts.entry(&it.clock).or_insert(member)),
@@ -224,7 +229,8 @@ pub fn align(extents: &[Extent], precedences: Precedences<'_>) -> Vec<Shift> {
         .iter()
         .map(|&clock| Shift { base_ns: bounded(epoch(clock) - epoch(0)), ..Shift::default() })
         .collect();
-    let mut aligner = Aligner { extents, precedences, shifts, clocks };
+    let steps = (MAX_STRETCHES / extents.len()).next_power_of_two().clamp(64, ROUNDS[7]);
+    let mut aligner = Aligner { extents, precedences, steps, shifts, clocks };
     aligner.run_rounds();
     aligner.clocks = (0..extents.len() as u32).collect();
     aligner.run_rounds();
@@ -271,16 +277,18 @@ mod tests {
             }
         };
         let times = || (SECOND / 10..seconds * SECOND - SECOND / 10).step_by(5_000_000);
-        let precedences = |visit: &mut dyn FnMut(Precedence)| {
-            for (ns, &(from, to)) in times().flat_map(|ns| links.iter().map(move |link| (ns, link)))
-            {
-                visit([(from, read(from, ns)), (to, read(to, ns + LATENCY_NS))]);
-            }
+        let message = |ns, &(earlier, later): &(u32, u32)| {
+            let (earlier_ns, later_ns) = (read(earlier, ns), read(later, ns + LATENCY_NS));
+            Precedence { earlier, later, earlier_ns, later_ns }
         };
-        let shifts = align(&Vec::from_iter((0..clocks.len() as u32).map(extent)), &precedences);
-        precedences(&mut |[(from, sent_ns), (to, received_ns)]| {
-            assert!(shifts[from as usize].apply(sent_ns) < shifts[to as usize].apply(received_ns));
-        });
+        let all =
+            Vec::from_iter(times().flat_map(|ns| links.iter().map(move |it| message(ns, it))));
+        let shifts = align(&Vec::from_iter((0..clocks.len() as u32).map(extent)), &all);
+        for Precedence { earlier, later, earlier_ns, later_ns } in all {
+            assert!(
+                shifts[earlier as usize].apply(earlier_ns) < shifts[later as usize].apply(later_ns)
+            );
+        }
         assert!(shifts.iter().all(|shift| shift.offsets_ns.is_sorted()));
         let aligned = |member: u32, ns| shifts[member as usize].apply(read(member, ns));
         times()

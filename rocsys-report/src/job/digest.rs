@@ -4,12 +4,10 @@ use rocsys_format::fact::Deed;
 use serde::{Deserialize, Serialize};
 
 use super::Board;
-use super::board::Task;
 use crate::pass::Pass;
 use crate::study::Stored;
 use crate::{Error, Study, Summary};
 
-/// The log of its messages follows it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Extent {
     pub rank: u32,
@@ -24,13 +22,21 @@ pub struct Extent {
     /// How many of its calls have each duration, and how many slices stand for whole programs.
     pub durations: Vec<(usize, u64)>,
     pub roots: u64,
-    /// When its log was full.
-    pub cut_ns: Option<u64>,
     /// Whether it has messages, but no log.
     pub lacks_log: bool,
 }
 
-/// The name of the file with a rank's summary.
+/// The name of the file with a rank's [`Extent`], which is written last.
+pub fn extent(rank: u32) -> String {
+    format!("{rank}.digest")
+}
+
+/// The same for its sorted messages and collective calls.
+pub fn log(rank: u32) -> String {
+    format!("{rank}.log")
+}
+
+/// The same for its summary.
 pub fn figures(rank: u32) -> String {
     format!("{rank}.figures")
 }
@@ -46,11 +52,12 @@ pub fn census(rank: u32) -> String {
 }
 
 pub fn leave(
-    pass: Pass,
+    mut pass: Pass,
     summary: Summary,
     study: Option<Study>,
     board: &Board,
 ) -> Result<(), Error> {
+    let sorters = pass.replay.outputs.profile.facts.log.sorters.take();
     let (process, profile) = (&pass.recording.process, &pass.replay.outputs.profile);
     let (job, facts) = (process.job.clone().unwrap_or_default(), &profile.facts);
     let start = facts.kept(Deed::Init).next();
@@ -66,16 +73,13 @@ pub fn leave(
         pids: traced.chain(pass.sampled.processes.keys().copied()).collect(),
         durations: profile.durations.used(),
         roots: profile.programs.shown().count() as u64,
-        cut_ns: facts.log.cut_ns,
         lacks_log: !facts.log.is_open()
             && facts.sums().any(|(key, _)| key.deed <= Deed::Collective),
     };
-    study.map(|it| board.post_note(&self::study(process.rank), &Stored::from(it))).transpose()?;
-    board.post_note(&census(process.rank), &pass.recording.renamer.namesakes.census())?;
-    board.post_note(&figures(process.rank), &summary.into_figures(profile))?;
-    board.store(
-        &Task::Digest.result(process.rank),
-        &extent,
-        facts.log.entries.as_deref().filter(|_| facts.log.is_open()).unwrap_or_default(),
-    )
+    study.map(|it| board.store(&self::study(process.rank), &Stored::from(it))).transpose()?;
+    board.store(&census(process.rank), &pass.recording.renamer.namesakes.census())?;
+    board.store(&figures(process.rank), &summary.into_figures(profile))?;
+    let sorters = sorters.filter(|_| facts.log.is_open());
+    board.store_table(&log(process.rank), |table| sorters.map_or(Ok(()), |it| it.write(table)))?;
+    board.store(&self::extent(process.rank), &extent)
 }

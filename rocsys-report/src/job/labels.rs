@@ -6,17 +6,17 @@ use super::{Board, Member, Merge, Profiles, digest};
 use crate::namesakes::{Census, Namesakes};
 use crate::{Error, Recording};
 
-/// The name of the note with the functions of all ranks, which exists only if that changes a label.
+/// The name of the file with the functions of all ranks, which exists only if that changes a label.
 const OF_JOB: &str = "labels";
 
 impl Merge<'_> {
     fn census(&self, name: &str) -> Option<Census> {
-        self.board.load::<Census, u8>(name).ok().map(|(census, _)| census)
+        self.board.load(name).ok()
     }
 
     /// Ranks may run different programs, or open different libraries, with functions of one name.
-    /// Those whose labels grow by that are digested again.
-    pub(super) fn align_labels(&self) -> Vec<Error> {
+    /// Those whose labels grow by that are digested again. Returns whether there are any.
+    pub(super) fn align_labels(&self, errors: &mut Vec<Error>) -> bool {
         let census = |member: &Member| self.census(&digest::census(member.rank));
         let mut all = Namesakes::default();
         for census in self.members.iter().filter_map(census) {
@@ -28,23 +28,23 @@ impl Merge<'_> {
         };
         let outdated = Vec::from_iter(self.members.iter().filter(is_outdated));
         if outdated.is_empty() {
-            return Vec::new();
+            return false;
         }
-        if let Err(error) = self.board.post_note(OF_JOB, &all.census()) {
-            return vec![error];
+        if let Err(error) = self.board.store(OF_JOB, &all.census()) {
+            errors.push(error);
+            return false;
         }
-        outdated
-            .par_iter()
-            .flat_map_iter(|member| self.make_digest(member, Profiles::All))
-            .collect()
+        let again = |member: &&Member| self.make_digest(member, Profiles::All, true);
+        errors.par_extend(outdated.par_iter().flat_map_iter(again));
+        true
     }
 }
 
-/// A rank's recording, with the labels of the whole job.
-pub fn open(member: &Member, board: &Board) -> Result<Recording, Error> {
+/// A rank's recording, with the labels of the whole job if that has any.
+pub fn open(member: &Member, board: &Board, has_labels: bool) -> Result<Recording, Error> {
     let mut recording = Recording::open(&member.path)?;
-    if let Ok((census, _)) = board.load::<Census, u8>(OF_JOB) {
-        recording.renamer.namesakes.add_census(census);
+    if has_labels {
+        recording.renamer.namesakes.add_census(board.load(OF_JOB)?);
         recording.renamer.namesakes.settle();
     }
     Ok(recording)

@@ -1,20 +1,27 @@
 //! Makes one timeline and one summary of the recordings of a job.
 //!
-//! 1. Each rank's recording gives a `digest`: its summary, and a log of its messages.
-//! 2. One process matches the logs, aligns the `clocks`, and makes a `plan` for each rank.
-//! 3. Each recording is read again, into a `part` of the timeline. The parts are joined end to end.
+//! 1. Each rank's recording gives a `digest`: its summary, and a sorted log of its messages.
+//! 2. The `collectives` are reduced to the shortest part of each, and `matching` finds the sends of
+//!    each rank's receives. That leaves a sample of `precedences`.
+//! 3. One process aligns the `clocks` by those, and makes a `plan` for each rank.
+//! 4. The collectives are reduced to the latest part of each. Each rank's `waits` are found, and its
+//!    recording is read again, into a `part` of the timeline. The parts are joined end to end.
 //!
-//! The steps hand their results on through a `board`, so that other processes can take on the
-//! first and the third, and only one rank's call tree is in memory for each processor.
+//! The steps hand their results on through a `board`, so that other processes can take on all tasks
+//! but the third step. A task streams the messages, and holds at most one rank's call tree.
 
 mod board;
 mod clocks;
 mod collapsed;
+mod collectives;
 mod digest;
 mod labels;
 mod matching;
 mod part;
 mod plan;
+mod precedences;
+mod roster;
+mod shifts;
 mod waits;
 
 use std::fs::File;
@@ -29,14 +36,14 @@ use rocsys_core::{Progress, Settings};
 use serde::{Deserialize, Serialize};
 
 pub use self::board::Board;
-use self::board::Task;
+use self::collectives::Pick;
 use self::digest::Extent;
 pub(crate) use self::digest::leave as leave_digest;
 use self::part::Outcome;
 use self::plan::Plans;
-use crate::facts::Entry;
+use self::roster::Roster;
 use crate::study::Stored;
-use crate::summary::{Figures, Slices, Sum, Whole, counted, duration, listed};
+use crate::summary::{Figures, Slices, Sum, Waits, Who, Whole, counted, listed};
 use crate::timeline::frame;
 use crate::{Error, Recording, Report, Study, Summary, Window, output, page};
 
@@ -74,6 +81,29 @@ pub struct Merge<'a> {
     pub window: Option<Window>,
 }
 
+/// The note with the [`Roster`].
+const ROSTER: &str = "roster";
+
+/// One of those that follow the digests.
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    /// With the level.
+    Reduce(Pick, usize),
+    Match,
+    Part,
+}
+
+/// The steps before the clocks are aligned and those after, each with the number of its tasks.
+fn steps(members: usize) -> [Vec<(Step, usize)>; 2] {
+    [(Pick::Shortest, Step::Match), (Pick::Latest, Step::Part)].map(|(pick, last)| {
+        let levels = collectives::levels(members).enumerate();
+        levels
+            .map(|(level, tasks)| (Step::Reduce(pick, level), tasks))
+            .chain([(last, members)])
+            .collect()
+    })
+}
+
 impl Merge<'_> {
     fn names_of(&self, recording: &Recording) -> OutputNames {
         let process = &recording.process;
@@ -85,7 +115,7 @@ impl Merge<'_> {
             .of_rank(process.rank, process.pid)
     }
 
-    fn make_digest(&self, member: &Member, profiles: Profiles) -> Vec<Error> {
+    fn make_digest(&self, member: &Member, profiles: Profiles, has_labels: bool) -> Vec<Error> {
         let report = |recording| {
             let names = self.names_of(&recording);
             let is_missing = || !names.file("metadata", "json").exists();
@@ -95,33 +125,75 @@ impl Merge<'_> {
             report.read_rest(&[], &());
             report.finish_rank(writes_profiles, self.board, &())
         };
-        labels::open(member, self.board).map_or_else(|error| vec![error], report)
+        labels::open(member, self.board, has_labels).map_or_else(|error| vec![error], report)
     }
 
-    /// Does on all processors those of the tasks that nobody has taken. If `awaits`, all are done then.
+    /// Does on all processors those of a step's tasks that nobody has taken. If this process `leads`,
+    /// all are done then.
     fn share(
         &self,
-        task: Task,
-        members: &[Member],
-        awaits: bool,
+        (step, tasks): (&str, usize),
+        leads: bool,
         progress: &dyn Progress,
+        work: &(dyn Fn(usize) -> Vec<Error> + Sync),
     ) -> Vec<Error> {
         let errors = Mutex::new(Vec::new());
-        self.board.work_through(task, members, awaits, progress, &|member| {
-            let own = match task {
-                Task::Digest => self.make_digest(member, self.profiles),
-                Task::Part => Vec::from_iter(part::write(member, self.board, self.settings).err()),
-            };
+        self.board.work_through(step, tasks, leads, progress, &|task| {
+            let own = work(task);
             errors.lock().unwrap_or_else(PoisonError::into_inner).extend(own);
         });
         errors.into_inner().unwrap_or_default()
     }
 
+    fn share_digests(&self, leads: bool, progress: &dyn Progress) -> Vec<Error> {
+        self.share(("Digest", self.members.len()), leads, progress, &|task| {
+            let member = &self.members[task];
+            match !self.board.is_shared() && self.board.path(&digest::extent(member.rank)).exists()
+            {
+                true => Vec::new(),
+                false => self.make_digest(member, self.profiles, false),
+            }
+        })
+    }
+
+    /// The leader says when each step may begin.
+    fn share_steps(
+        &self,
+        steps: &[(Step, usize)],
+        roster: &Roster,
+        leads: bool,
+        progress: &dyn Progress,
+    ) -> Vec<Error> {
+        let (mut errors, board) = (Vec::new(), self.board);
+        for &(step, tasks) in steps {
+            let name = format!("{step:?}");
+            match leads {
+                true => errors.extend(board.post_note(&name, &()).err()),
+                false if board.await_note::<()>(&name).is_none() => break,
+                false => {}
+            }
+            let is_last = matches!(step, Step::Part) && roster.has_timeline;
+            progress.begin(
+                if is_last { "Writing the timeline" } else { "Matching messages" },
+                tasks as u64,
+            );
+            errors.extend(self.share((&name, tasks), leads, progress, &|task| match step {
+                Step::Reduce(pick, level) => {
+                    Vec::from_iter(collectives::reduce((pick, level), task, roster, board).err())
+                }
+                Step::Match => Vec::from_iter(matching::run(task as u32, roster, board).err()),
+                Step::Part => part::run(task as u32, roster, board, self.settings),
+            }));
+        }
+        errors
+    }
+
     /// Takes work from the process that leads the merge. Returns what could not be written.
     pub fn help(&self) -> Vec<Error> {
-        let mut errors = self.share(Task::Digest, &self.members, false, &());
-        if let Some(members) = self.board.await_note::<Vec<Member>>(plan::PLANNED) {
-            errors.extend(self.share(Task::Part, &members, false, &()));
+        let mut errors = self.share_digests(false, &());
+        if let Some(roster) = self.board.await_note::<Roster>(ROSTER) {
+            let steps = steps(roster.members.len()).concat();
+            errors.extend(self.share_steps(&steps, &roster, false, &()));
         }
         errors
     }
@@ -129,19 +201,12 @@ impl Merge<'_> {
     /// Does all that no helper does.
     pub fn lead(mut self, has_timeline: bool, progress: &dyn Progress) -> Result<Summary, Error> {
         progress.begin("Reading the recordings", self.members.len() as u64);
-        let mut errors = self.share(Task::Digest, &self.members, true, progress);
-        let digests = self
-            .members
-            .par_iter()
-            .map(|member| self.board.load::<Extent, Entry>(&Task::Digest.result(member.rank)));
-        let (mut extents, mut logs, mut members) = (Vec::new(), Vec::new(), Vec::new());
-        for (member, digest) in self.members.iter().zip(digests.collect::<Vec<_>>()) {
-            if let Ok((extent, log)) = digest {
-                extents.push(extent);
-                logs.push(log);
-                members.push(member.clone());
-            }
-        }
+        let mut errors = self.share_digests(true, progress);
+        let digested = |member: &Member| {
+            Some((member.clone(), self.board.load::<Extent>(&digest::extent(member.rank)).ok()?))
+        };
+        let (members, extents): (Vec<_>, Vec<_>) =
+            self.members.par_iter().filter_map(digested).unzip();
         let first = Recording::open(&members.first().unwrap_or(&self.members[0]).path)?;
         if members.is_empty() {
             return Err(errors
@@ -149,47 +214,27 @@ impl Merge<'_> {
                 .unwrap_or_else(|| self.board.failure(io::ErrorKind::NotFound.into())));
         }
         self.members = members;
-        errors.extend(self.align_labels());
-
-        progress.begin("Matching messages", 1);
         let has_timeline = has_timeline && (self.settings.trace || self.window.is_some());
-        let plans = Plans::make(
-            &extents,
-            logs,
-            self.window,
-            self.settings,
-            has_timeline.then_some(self.board),
-        )?;
-        self.board.post_note(
-            plan::PLANNED,
-            &self.members[..if has_timeline { self.members.len() } else { 0 }],
-        )?;
-        let mut outcomes = Vec::new();
-        if has_timeline {
-            progress.begin("Writing the timeline", self.members.len() as u64);
-            errors.extend(self.share(Task::Part, &self.members, true, progress));
-            let load = |member: &Member| {
-                self.board.load::<Outcome, u8>(&Task::Part.result(member.rank)).ok().map(|it| it.0)
-            };
-            outcomes.extend(self.members.iter().map(load));
-        }
+        let has_labels = self.align_labels(&mut errors);
+        let roster =
+            Roster { has_labels, has_timeline, ..Roster::new(self.members.clone(), &extents) };
+        self.board.post_note(ROSTER, &roster)?;
+
+        let [before, after] = steps(self.members.len());
+        errors.extend(self.share_steps(&before, &roster, true, progress));
+        progress.begin("Aligning the clocks", 1);
+        let plans = Plans::make(&extents, self.window, self.settings, self.board, has_timeline)?;
+        errors.extend(self.share_steps(&after, &roster, true, progress));
 
         progress.begin("Writing the summary", 1);
         let (opening, names) =
             (frame::opening(plans.start_ns, plans.start_unix_ns), self.names_of(&first));
         let start_ns = plans.start_ns;
-        let mut summary = self.summary(&first, &extents, plans, &outcomes)?;
+        let (mut summary, written) = self.summary(&first, &extents, plans, has_timeline)?;
         summary.errors = errors;
         if has_timeline {
             let closing = frame::closing(start_ns, &summary.timeline_notices(summary.slices));
-            let written =
-                self.members.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_some());
-            self.join_parts(
-                &Vec::from_iter(written.map(|it| it.0)),
-                &names,
-                [&opening, &closing],
-                &mut summary,
-            );
+            self.join_parts(&written, &names, [&opening, &closing], &mut summary);
         }
         if self.window.is_none() {
             let failure = self.write_studies(&mut summary, &names.of_job()).err();
@@ -204,7 +249,7 @@ impl Merge<'_> {
 
     fn study(&self, members: &[Member]) -> Result<Study, Error> {
         let (mut study, load) = (Study::default(), |member: &Member| {
-            self.board.load::<Stored, u8>(&digest::study(member.rank))
+            self.board.load::<Stored>(&digest::study(member.rank))
         });
         for batch in members.chunks(BATCH) {
             batch
@@ -212,7 +257,7 @@ impl Merge<'_> {
                 .map(load)
                 .collect::<Result<Vec<_>, _>>()?
                 .into_iter()
-                .for_each(|it| study.add(it.0));
+                .for_each(|it| study.add(it));
         }
         Ok(study)
     }
@@ -238,16 +283,16 @@ impl Merge<'_> {
         Ok(())
     }
 
+    /// Returns the members whose parts were written too.
     fn summary(
         &self,
         first: &Recording,
         extents: &[Extent],
         plans: Plans,
-        outcomes: &[Option<Outcome>],
-    ) -> Result<Summary, Error> {
+        has_timeline: bool,
+    ) -> Result<(Summary, Vec<&Member>), Error> {
         let ranks = Vec::from_iter(self.members.iter().map(|member| member.rank));
-        let figures =
-            |rank: &u32| self.board.load::<Figures, u8>(&digest::figures(*rank)).map(|it| it.0);
+        let figures = |rank: &u32| self.board.load::<Figures>(&digest::figures(*rank));
         let mut sum = Sum::new(first, ranks.clone());
         for batch in ranks.chunks(BATCH) {
             batch
@@ -257,18 +302,37 @@ impl Merge<'_> {
                 .into_iter()
                 .for_each(|it| sum.add(it));
         }
-        let mut slices = Slices::default();
-        for (&rank, outcome) in ranks.iter().zip(outcomes) {
-            let Outcome { slices: own, notes } = outcome.clone().unwrap_or_else(Outcome::failed);
-            (slices.all, slices.of_calls) = (slices.all + own.all, slices.of_calls + own.of_calls);
-            notes.into_iter().for_each(|note| sum.add_note(note, rank));
+        let Plans { mut messages, offsets_ns, .. } = plans;
+        let (mut slices, mut waits, mut written) =
+            (Slices::default(), Waits::default(), Vec::new());
+        for member in &self.members {
+            let outcome = self.board.load::<Outcome>(&part::outcome(member.rank));
+            let Outcome { slices: own, mut notes, findings } = outcome.unwrap_or_default();
+            match own {
+                Some(own) => {
+                    (slices.all, slices.of_calls) =
+                        (slices.all + own.all, slices.of_calls + own.of_calls);
+                    written.push(member);
+                }
+                None if has_timeline => {
+                    notes.push("its part of the timeline could not be written".into())
+                }
+                None => {}
+            }
+            notes.extend(findings.is_none().then(|| "its messages could not be matched".into()));
+            notes.into_iter().for_each(|note| sum.add_note(note, member.rank));
+            let findings = findings.unwrap_or_default();
+            messages.backwards += findings.backwards;
+            for ((cause, late, waiting), ns) in findings.waits {
+                let [late, waiting] = [late, waiting].map(|it| Who::rank(ranks[it as usize]));
+                waits.add(cause, late, waiting, ns);
+            }
         }
         let size =
             extents.iter().map(|it| it.size.max(it.rank.saturating_add(1))).max().unwrap_or(0);
         let is_missing = |rank: &u32| {
             self.settings.rank_filter_output.contains(*rank) && ranks.binary_search(rank).is_err()
         };
-        let Plans { messages, waits, offsets_ns, .. } = plans;
         let missing = (0..size.min(MAX_RANKS)).filter(is_missing).collect();
         let whole = Whole {
             size,
@@ -279,9 +343,9 @@ impl Merge<'_> {
         };
         let busiest = sum.busiest().and_then(|(rank, _)| figures(&rank).ok());
         let mut summary = sum.finish(whole, busiest);
-        summary.slices = Some(slices).filter(|_| !outcomes.is_empty() && self.window.is_none());
+        summary.slices = Some(slices).filter(|_| has_timeline && self.window.is_none());
         summary.further_notes.extend(notes_on_messages(extents, messages));
-        Ok(summary)
+        Ok((summary, written))
     }
 
     fn join_parts(
@@ -317,17 +381,12 @@ fn notes_on_messages(
     extents: &[Extent],
     messages: crate::summary::Messages,
 ) -> impl Iterator<Item = String> {
-    let cut_ns = extents.iter().filter_map(|it| Some(it.cut_ns?.saturating_sub(it.start_ns))).min();
     let unlogged = Vec::from_iter(extents.iter().filter(|it| it.lacks_log).map(|it| it.rank));
     let notes = [
-        cut_ns.map(|ns| format!(
-            "there were too many messages to match them all: flows, and for whom ranks waited, are complete only for \
-             the first {}; bytes and times cover the whole run", duration(ns)
-        )),
         (!unlogged.is_empty()).then(|| format!(
             "the messages of {} have no flows, since a recording must begin before MPI_Init and be whole", listed(&unlogged)
         )),
-        (messages.unmatched > 0 && cut_ns.is_none()).then(|| format!(
+        (messages.unmatched > 0).then(|| format!(
             "{} no flow, since the recordings do not tell which send it was", counted(messages.unmatched, "received message has", "received messages have")
         )),
         (messages.backwards > 0).then(|| format!(

@@ -5,21 +5,18 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::digest::Extent;
-use super::matching::Exchange;
-use super::{Board, clocks, waits};
-use crate::facts::Entry;
-use crate::summary::{Messages, Waits};
+use super::shifts::Shifts;
+use super::{Board, clocks, matching};
+use crate::summary::Messages;
 use crate::timeline::{Durations, Filter, Placement, Shift};
 use crate::{Error, Window};
 
-/// The note that lists the members whose parts are to be written.
-pub const PLANNED: &str = "planned";
 /// Perfetto loses the clock of a sequence with a higher number.
 const MAX_SEQUENCE: u32 = i32::MAX as u32;
 /// Linux has no higher id for a process.
 const MAX_PID: u32 = 1 << 22;
 
-/// The flow of each entry of the rank's log follows it.
+/// Its shift is stored apart.
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
     pub placement: Placement,
@@ -40,7 +37,6 @@ pub struct Plans {
     /// What is added to each rank's time at its start.
     pub offsets_ns: Vec<i64>,
     pub messages: Messages,
-    pub waits: Waits,
 }
 
 /// A rank keeps the ids of its processes, unless an earlier one has any of them.
@@ -72,21 +68,27 @@ fn thinning(extents: &[Extent], max_slices: u64) -> Filter {
 }
 
 impl Plans {
-    /// Leaves a plan for each rank on the board, if there is one.
+    /// Aligns the clocks, and for a timeline leaves a plan for each rank on the board.
     pub fn make(
         extents: &[Extent],
-        logs: Vec<Vec<Entry>>,
         window: Option<Window>,
         settings: &Settings,
-        board: Option<&Board>,
+        board: &Board,
+        has_timeline: bool,
     ) -> Result<Self, Error> {
-        let exchange = Exchange::new(extents, logs);
-        let shifts = clocks::align(extents, &|visit| exchange.for_each_precedence(visit));
+        let (mut messages, mut precedences) = (Messages::default(), Vec::new());
+        // A rank whose matching has failed gets a note later.
+        for (own, sample) in extents.iter().flat_map(|it| matching::outcome(it.rank, board)) {
+            messages.matched += own.matched;
+            messages.unmatched += own.unmatched;
+            precedences.extend(sample);
+        }
+        let shifts = clocks::align(extents, &precedences);
+        Shifts::store(&shifts, board)?;
         let starts = Vec::from_iter(
             extents.iter().zip(&shifts).map(|(extent, shift)| shift.apply(extent.start_ns)),
         );
         let start_ns = starts.iter().copied().min().unwrap_or(0);
-        let (flows, messages) = exchange.flows(&shifts);
         let plans = Self {
             start_ns,
             start_unix_ns: extents[0].start_unix_ns.saturating_sub(starts[0] - start_ns),
@@ -96,9 +98,10 @@ impl Plans {
                 .map(|(extent, start_ns)| start_ns.wrapping_sub(extent.start_ns) as i64)
                 .collect(),
             messages,
-            waits: waits::of(&exchange, extents, &shifts),
         };
-        let Some(board) = board else { return Ok(plans) };
+        if !has_timeline {
+            return Ok(plans);
+        }
 
         let (parts, max_slices) =
             (extents.len() as u32, if window.is_some() { 0 } else { settings.trace_max_slices });
@@ -108,8 +111,8 @@ impl Plans {
                 [from_ns, to_ns].map(|ns| shift.undo(start_ns.saturating_add(ns)));
             Filter::window(from_ns, to_ns)
         };
-        let each = extents.iter().zip(shifts).zip(flows).zip(id_offsets(extents));
-        for (number, (((extent, shift), flows), id_offset)) in (1..).zip(each) {
+        let each = extents.iter().zip(shifts).zip(id_offsets(extents));
+        for (number, ((extent, shift), id_offset)) in (1..).zip(each) {
             let filter = window.map_or_else(
                 || longest.share_for(&extent.durations),
                 |window| within(window, &shift),
@@ -118,12 +121,11 @@ impl Plans {
                 rank: Some(extent.rank),
                 first_number: number * (MAX_SEQUENCE / (parts + 1)),
                 id_offset,
-                shift,
+                shift: Shift::default(),
             };
             board.store(
                 &name(extent.rank),
                 &Plan { placement, filter, max_points: max_slices.div_ceil(parts.into()) },
-                &flows,
             )?;
         }
         Ok(plans)

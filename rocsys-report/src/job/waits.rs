@@ -1,102 +1,106 @@
-//! For whom ranks waited in their calls of MPI.
+//! For whom a rank waited in its calls of MPI, and who waited for its receives.
 
-use rocsys_format::fact::{Deed, pattern};
+use std::io;
+
+use rocsys_format::fact::pattern;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-use super::digest::Extent;
-use super::matching::{At, Exchange, Message, channel};
-use crate::summary::{Cause, Waits, Who};
-use crate::timeline::Shift;
+use super::Board;
+use super::collectives::{self, NOBODY, Pick};
+use super::matching::{self, Message};
+use super::roster::Roster;
+use super::shifts::Shifts;
+use crate::facts::log::flag;
+use crate::summary::Cause;
 
-struct Judge<'a> {
-    exchange: &'a Exchange,
-    shifts: &'a [Shift],
-    /// By cause, the member that was waited for, and the one that waited.
-    waits: FxHashMap<(Cause, u32, u32), u64>,
+/// The messages that a member received, with all times on the timeline's clock.
+pub fn aligned_messages(
+    member: u32,
+    roster: &Roster,
+    board: &Board,
+) -> io::Result<impl Iterator<Item = io::Result<Message>> + Send + Sync + use<>> {
+    let mut shifts = Shifts::open(board)?;
+    let own = shifts.get(member)?.clone();
+    Ok(matching::messages(roster.rank(member), board)?.map(move |message| {
+        let message = message?;
+        let senders = shifts.get(message.sender())?;
+        Ok(Message {
+            send_ns: message.send_ns.map(|ns| senders.apply(ns)),
+            receive_ns: message.receive_ns.map(|ns| own.apply(ns)),
+            posted_ns: own.apply(message.posted_ns),
+            ..message
+        })
+    }))
 }
 
-impl Judge<'_> {
-    fn begin_ns(&self, at: At) -> u64 {
-        self.shifts[at.member as usize].apply(self.exchange.entry(at).begin_ns)
-    }
+/// For an aligned message.
+pub fn runs_backwards(message: &Message) -> bool {
+    message.send_ns[0] >= message.receive_ns[1]
+}
 
-    fn end_ns(&self, at: At) -> u64 {
-        self.shifts[at.member as usize].apply(self.exchange.entry(at).end_ns)
-    }
+/// What the messages and collective calls of one member tell. No other tells of the same waits.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Findings {
+    /// The cause, the member that was waited for, the one that waited, and the time.
+    pub waits: Vec<((Cause, u32, u32), u64)>,
+    pub backwards: u64,
+}
 
+#[derive(Default)]
+struct Sums(FxHashMap<(Cause, u32, u32), u64>);
+
+impl Sums {
     /// A call that ended before the other began did not need it.
-    fn blame(&mut self, cause: Cause, waiting: At, late: At) {
-        let (begin_ns, late_ns) = (self.begin_ns(waiting), self.begin_ns(late));
-        if late.member != waiting.member && (begin_ns + 1..=self.end_ns(waiting)).contains(&late_ns)
-        {
-            let sum = self.waits.entry((cause, late.member, waiting.member)).or_default();
+    fn blame(&mut self, cause: Cause, waiting: (u32, [u64; 2]), (late, late_ns): (u32, u64)) {
+        let (waiting, [begin_ns, end_ns]) = waiting;
+        if late != waiting && begin_ns < late_ns && late_ns <= end_ns {
+            let sum = self.0.entry((cause, late, waiting)).or_default();
             *sum = sum.saturating_add(late_ns - begin_ns);
         }
     }
 
-    fn judge_messages(&mut self) {
-        let exchange = self.exchange;
-        let call = |at: At| (at.member, exchange.entry(at).begin_ns);
-        for of_call in exchange.messages.chunk_by(|a, b| call(a.receive) == call(b.receive)) {
-            let last = of_call.iter().max_by_key(|message| self.begin_ns(message.send));
-            last.into_iter()
-                .for_each(|last| self.blame(Cause::LateSender, last.receive, last.send));
-        }
-        for message in exchange
-            .messages
-            .iter()
-            .filter(|it| exchange.entry(it.send).deed() == Some(Deed::BlockingSend))
-        {
-            let post = At { index: message.post, ..message.receive };
-            self.blame(Cause::LateReceiver, message.send, post);
-        }
-    }
-
-    /// A probe has waited for the message that the next receive of its channel takes.
-    fn judge_probes(&mut self) {
-        let exchange = self.exchange;
-        for of_member in exchange.messages.chunk_by(|a, b| a.receive.member == b.receive.member) {
-            let (log, mut probes, mut next) =
-                (&exchange.logs[of_member[0].receive.member as usize], FxHashMap::default(), 0);
-            for &Message { send, receive, .. } in of_member {
-                for index in (next..receive.index)
-                    .filter(|&index| log[index as usize].deed() == Some(Deed::Probe))
-                {
-                    probes.entry(channel(&log[index as usize])).or_insert(At { index, ..receive });
-                }
-                next = receive.index;
-                probes
-                    .remove(&channel(exchange.entry(receive)))
-                    .inspect(|&probe| self.blame(Cause::LateSender, probe, send));
-            }
-        }
-    }
-
-    fn judge_collective(&mut self, calls: &[At], extents: &[Extent]) {
-        let first = self.exchange.entry(calls[0]);
-        let is_root = |at: &&At| extents[at.member as usize].world_rank == Some(first.peer as u32);
-        let (last, root) =
-            (calls.iter().max_by_key(|&&at| self.begin_ns(at)), calls.iter().find(is_root));
-        let (late, waiting) = match first.tag {
-            pattern::FROM_ROOT => (root, calls),
-            _ if first.peer >= 0 => (last, root.map_or(&[][..], std::slice::from_ref)),
-            _ => (last, calls),
-        };
-        late.inspect(|&&late| {
-            waiting.iter().for_each(|&at| self.blame(Cause::Collective, at, late))
-        });
+    fn blame_sender(&mut self, waiting: (u32, [u64; 2]), message: &Message) {
+        self.blame(Cause::LateSender, waiting, (message.sender(), message.send_ns[0]));
     }
 }
 
-pub fn of(exchange: &Exchange, extents: &[Extent], shifts: &[Shift]) -> Waits {
-    let mut judge = Judge { exchange, shifts, waits: FxHashMap::default() };
-    judge.judge_messages();
-    judge.judge_probes();
-    exchange.collectives().for_each(|calls| judge.judge_collective(calls, extents));
-    let who = |member: u32| Who::rank(extents[member as usize].rank);
-    judge
-        .waits
-        .into_iter()
-        .map(|((cause, late, waiting), ns)| ((cause, who(late), who(waiting)), ns))
-        .collect()
+pub fn of(member: u32, roster: &Roster, board: &Board) -> io::Result<Findings> {
+    let (mut sums, mut backwards, mut probes) = (Sums::default(), 0, FxHashMap::default());
+    // Among the messages that one call completes, the last to be sent.
+    let mut last: Option<Message> = None;
+    for message in aligned_messages(member, roster, board)? {
+        let message = message?;
+        if message.is_probe() {
+            probes.entry(message.channel).or_insert(message.receive_ns);
+            continue;
+        }
+        backwards += u64::from(runs_backwards(&message));
+        // A probe has waited for the message that the next receive of its channel takes.
+        probes
+            .remove(&message.channel)
+            .inspect(|&times| sums.blame_sender((member, times), &message));
+        if message.flags & flag::BLOCKING != 0 {
+            let sender = (message.sender(), message.send_ns);
+            sums.blame(Cause::LateReceiver, sender, (member, message.posted_ns));
+        }
+        last.take_if(|it| it.receive_ns[0] != message.receive_ns[0])
+            .inspect(|it| sums.blame_sender((member, it.receive_ns), it));
+        last = last.filter(|it| it.send_ns[0] > message.send_ns[0]).or(Some(message));
+    }
+    last.inspect(|it| sums.blame_sender((member, it.receive_ns), it));
+
+    let shift = Shifts::open(board)?.get(member)?.clone();
+    collectives::for_each(Pick::Latest, member, roster, board, |own, all| {
+        let late = match own.pattern {
+            pattern::FROM_ROOT => (all.root, all.root_begin_ns),
+            _ if own.root >= 0 && all.root != member => return,
+            _ => (all.member, all.call.begin_ns),
+        };
+        if late.0 != NOBODY {
+            let times = [own.begin_ns, own.end_ns].map(|ns| shift.apply(ns));
+            sums.blame(Cause::Collective, (member, times), late);
+        }
+    })?;
+    Ok(Findings { waits: sums.0.into_iter().collect(), backwards })
 }

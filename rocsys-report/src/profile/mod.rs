@@ -101,10 +101,12 @@ impl Written {
         names: &OutputNames,
     ) {
         let processes = sampled.by_process(main.pid);
+        // Upstream's scripts expect the files to be announced in this order.
+        let [wall, cpu, percent, counters] = built_in::Sampled::OF_STACKS;
         let jobs = processes
             .iter()
             .filter(|(pid, _)| !omitted.has(*pid))
-            .flat_map(|process| built_in::Sampled::OF_STACKS.map(|it| (process, it)));
+            .flat_map(|process| [percent, cpu, wall, counters].map(|it| (process, it)));
         self.add_each(&Vec::from_iter(jobs), settings, |&((pid, tallies), component), written| {
             let table = sampled.table_of(component, tallies, settings);
             let is_expected = *pid == main.pid && component != built_in::Sampled::Counters;

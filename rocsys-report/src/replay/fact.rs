@@ -6,7 +6,8 @@ use rocsys_format::fact::{ANY, Deed, Fact, direction};
 
 use super::Outputs;
 use super::thread::Thread;
-use crate::facts::{ENDS_AT_MARK, Entry, IN_USE, Key, is_outgoing};
+use crate::facts::log::ENDS_AT_MARK;
+use crate::facts::{IN_USE, Key, is_outgoing};
 use crate::timeline::{Lane, annotation};
 
 /// `earlier` facts of the same call have been annotated.
@@ -59,15 +60,13 @@ impl Thread {
                 return Some(());
             }
             _ if deed.is_lasting() => {
-                flow = facts.log.add(
-                    thread.program,
-                    Entry::new(&fact, frame.as_ref().map(|it| it.begin_ns), time_ns),
-                );
+                let begin_ns = frame.as_ref().map(|it| it.begin_ns);
+                flow = facts.log.add(thread.program, &fact, begin_ns, time_ns);
             }
             _ => {}
         }
         if deed == Deed::Init && outputs.profile.tail.is_none() {
-            facts.log.open(thread.program, tag);
+            facts.log.open(thread.program);
         }
         let Some(frame) = frame else { return Some(()) };
 
@@ -118,12 +117,12 @@ impl Thread {
                 ),
                 _ if flow == 0 => {}
                 Deed::Send | Deed::BlockingSend => {
-                    annotation::begin_flow(flow.into(), &mut extra.flows[0])
+                    annotation::begin_flow(flow, &mut extra.flows[0])
                 }
                 _ if flow & ENDS_AT_MARK != 0 => {
-                    annotation::end_flow((flow & !ENDS_AT_MARK).into(), &mut extra.flows[2])
+                    annotation::end_flow(flow & !ENDS_AT_MARK, &mut extra.flows[2])
                 }
-                _ => annotation::end_flow(flow.into(), &mut extra.flows[1]),
+                _ => annotation::end_flow(flow, &mut extra.flows[1]),
             }
         }
         Some(())

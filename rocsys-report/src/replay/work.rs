@@ -14,7 +14,7 @@ use crate::timeline::{Lane, annotation};
 
 impl Profile {
     /// It is unlike those of messages, and of other programs and ranks.
-    pub(super) fn flow_of(&self, program: u32, correlation: u64) -> u64 {
+    pub(crate) fn flow_of(&self, program: u32, correlation: u64) -> u64 {
         let record = &self.programs[program].record;
         FxBuildHasher.hash_one((record.pid, record.start_ns, program)).wrapping_add(correlation)
             | 1 << 63

@@ -11,12 +11,27 @@ use serde::Serialize;
 use super::terminal::{amount, duration};
 use crate::polled::Polled;
 
-const GPU_METRICS: [(Metric, &str, Unit); 4] = [
-    (Metric::GpuBusyPercent, "busy", Unit::Percent),
-    (Metric::GpuBytes, "memory", Unit::Bytes),
-    (Metric::GpuWatts, "power", Unit::Watts),
-    (Metric::GpuCelsius, "temperature", Unit::Celsius),
+type Show = fn(f64) -> String;
+
+const GPU_METRICS: [(Metric, &str, Show); 9] = [
+    (Metric::GpuBusyPercent, "busy", |it| amount(it, Unit::Percent)),
+    (Metric::GpuBytes, "memory", |it| amount(it, Unit::Bytes)),
+    (Metric::GpuWatts, "power", |it| amount(it, Unit::Watts)),
+    (Metric::GpuCelsius, "temperature", |it| amount(it, Unit::Celsius)),
+    (Metric::GpuHertz, "clock", frequency),
+    (Metric::GpuMemoryHertz, "memory_clock", frequency),
+    (Metric::GpuPcieBytesPerSecond, "pcie", rate),
+    (Metric::GpuXgmiReadBytesPerSecond, "xgmi_reads", rate),
+    (Metric::GpuXgmiWrittenBytesPerSecond, "xgmi_writes", rate),
 ];
+
+fn frequency(hertz: f64) -> String {
+    format!("{:.0} MHz", hertz / 1e6)
+}
+
+fn rate(bytes: f64) -> String {
+    format!("{}/s", amount(bytes, Unit::Bytes))
+}
 
 #[derive(Serialize)]
 struct Level {
@@ -24,6 +39,8 @@ struct Level {
     min: f64,
     max: f64,
     source: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_of_both_dies: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -67,7 +84,13 @@ impl Devices {
                 let source = series.source.clone();
                 gpu.levels.insert(
                     name,
-                    Level { mean: values.mean(), min: values.min(), max: values.max(), source },
+                    Level {
+                        mean: values.mean(),
+                        min: values.min(),
+                        max: values.max(),
+                        source,
+                        is_of_both_dies: series.second_die.is_some(),
+                    },
                 );
             }
         }
@@ -98,10 +121,15 @@ impl Devices {
 impl Display for Devices {
     fn fmt(&self, output: &mut Formatter<'_>) -> fmt::Result {
         for Gpu { index, name, levels } in &self.gpus {
-            let show = |(_, name, unit)| {
-                levels.get(name).map(|it| {
-                    format!("{name} {} (peak {})", amount(it.mean, unit), amount(it.max, unit))
-                })
+            let show = |(_, name, show): (_, &str, Show)| {
+                let Level { mean, max, is_of_both_dies, .. } = *levels.get(name)?;
+                let scope = if is_of_both_dies { " of both dies" } else { "" };
+                Some(format!(
+                    "{}{scope} {} (peak {})",
+                    name.replace('_', " "),
+                    show(mean),
+                    show(max)
+                ))
             };
             let levels = Vec::from_iter(GPU_METRICS.into_iter().filter_map(show)).join(", ");
             writeln!(output, "GPU {index:<5} {}: {levels}", printable(name))?;

@@ -41,6 +41,7 @@ pub struct Figures {
     pub(super) losses_in: LossesIn,
     pub(super) overhead: Overhead,
     pub(super) notes: Vec<String>,
+    pub(super) gpu_alerts: Vec<String>,
     pub(super) coverage: Vec<String>,
     /// The number of its files.
     pub(super) files: usize,
@@ -111,7 +112,8 @@ impl Summary {
         Figures {
             rank,
             processes,
-            notes: self.notes(),
+            notes: self.lesser_notes(),
+            gpu_alerts: self.gpu_alerts,
             functions: self.functions,
             hot_spots: self.hot_spots,
             waiting: self.waiting,

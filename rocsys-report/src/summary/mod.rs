@@ -46,7 +46,7 @@ use self::ranks::Job;
 pub(crate) use self::ranks::{Messages, listed};
 pub(crate) use self::spread::Who;
 pub(crate) use self::sum::{Sum, Whole};
-pub(crate) use self::terminal::{amount, by_cause, counted, duration, grouped};
+pub(crate) use self::terminal::{amount, by_cause, counted, grouped};
 pub(crate) use self::totals::OF_RUNTIMES;
 use self::totals::Totals;
 use self::waiting::Waiting;
@@ -135,6 +135,8 @@ pub struct Summary {
     pub(crate) slices: Option<Slices>,
     /// What a reader of the profile or the timeline must know.
     pub(crate) further_notes: Vec<String>,
+    /// Why the work of a GPU is missing. These are notes too, but come first.
+    gpu_alerts: Vec<String>,
     /// The lines that tell of coverage.
     pub(crate) coverage: Vec<String>,
     /// Those that have a value for some label.
@@ -193,6 +195,7 @@ impl Summary {
             spaces: Spaces::of(profile),
             coroutines: Coroutines::of(profile),
             gpu: Gpu::of(profile, &process),
+            gpu_alerts: end.iter().flat_map(|end| end.gpu_alerts.clone()).collect(),
             processes,
             end,
             losses,

@@ -114,6 +114,10 @@ impl Summary {
     }
 
     pub(super) fn notes(&self) -> Vec<String> {
+        [self.gpu_alerts.clone(), self.lesser_notes()].concat()
+    }
+
+    pub(super) fn lesser_notes(&self) -> Vec<String> {
         if self.job.is_some() {
             return self
                 .thinning_notice(self.slices)

@@ -53,6 +53,7 @@ pub struct Sum {
     waits: Rows<(Vec<String>, String, bool, bool), Wait>,
     /// By their words without the numbers: the first such note, whether all are the same, and the ranks.
     notes: Rows<String, (String, bool, Vec<u32>)>,
+    gpu_alerts: BTreeMap<String, Vec<u32>>,
 }
 
 impl Sum {
@@ -75,6 +76,7 @@ impl Sum {
             lines: Rows::new(),
             waits: Rows::new(),
             notes: Rows::new(),
+            gpu_alerts: BTreeMap::new(),
         }
     }
 
@@ -108,6 +110,10 @@ impl Sum {
         self.job.ranks.push(figures.rank);
         figures.functions.into_iter().for_each(|function| self.add_function(function));
         figures.hot_spots.into_iter().for_each(|spots| self.add_samples(spots));
+        figures
+            .gpu_alerts
+            .into_iter()
+            .for_each(|it| self.gpu_alerts.entry(it).or_default().push(rank));
         figures.notes.into_iter().for_each(|note| self.add_note(note, rank));
     }
 
@@ -256,6 +262,9 @@ impl Sum {
                     format!("rank {}: {note} (and the like in {})", with[0], listed(&with[1..]))
                 }
             }
+        }));
+        summary.gpu_alerts.extend(self.gpu_alerts.into_iter().map(|(alert, with)| {
+            if with.len() == ranks.len() { alert } else { format!("{}: {alert}", listed(&with)) }
         }));
         summary.waiting.blame(whole.waits);
         summary.settle_overhead();

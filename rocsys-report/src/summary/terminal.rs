@@ -367,6 +367,9 @@ impl Summary {
 impl Display for Summary {
     fn fmt(&self, output: &mut Formatter<'_>) -> fmt::Result {
         self.write_headline(output)?;
+        self.gpu_alerts
+            .iter()
+            .try_for_each(|it| writeln!(output, "GPU       {}", printable(it)))?;
         let (kinds, has_tables) =
             (self.deeds().1, !self.functions.is_empty() && !self.is_only_sampled());
         // The calls of runtimes alone are only a part of the time, which the samples have whole.
@@ -412,7 +415,9 @@ impl Display for Summary {
         overhead.iter().try_for_each(|line| writeln!(output, "Overhead  {line}"))?;
         self.coverage.iter().try_for_each(|line| writeln!(output, "Coverage  {line}"))?;
         writeln!(output, "Lost      {}", self.losses().as_deref().unwrap_or("nothing"))?;
-        self.notes().iter().try_for_each(|note| writeln!(output, "Note      {}", printable(note)))
+        self.lesser_notes()
+            .iter()
+            .try_for_each(|note| writeln!(output, "Note      {}", printable(note)))
     }
 }
 

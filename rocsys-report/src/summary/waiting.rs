@@ -56,8 +56,22 @@ pub struct Blame {
     waiters: Vec<Waiter>,
 }
 
-/// The time of waits, by their cause, who was waited for, and who waited.
-pub type Waits = FxHashMap<(Cause, Who, Who), u64>;
+/// The time of waits, by their cause and who was waited for.
+#[derive(Default)]
+pub struct Waits(BTreeMap<(Cause, Who), Blame>);
+
+impl Waits {
+    /// For all the time that one waited for another in one way.
+    pub fn add(&mut self, cause: Cause, who: Who, waiter: Who, ns: u64) {
+        let blame =
+            self.0.entry((cause, who)).or_insert(Blame { cause, who, ns: 0, waiters: Vec::new() });
+        blame.ns = blame.ns.saturating_add(ns);
+        let place =
+            blame.waiters.partition_point(|it| (Reverse(it.ns), it.who) < (Reverse(ns), waiter));
+        blame.waiters.insert(place, Waiter { who: waiter, ns });
+        blame.waiters.truncate(MAX_WAITERS);
+    }
+}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Waiting {
@@ -75,7 +89,8 @@ pub struct Waiting {
 }
 
 pub fn starts_or_ends_mpi(label: &str) -> bool {
-    ["MPI_Init", "MPI_Init_thread", "MPI_Finalize"].contains(&label)
+    ["MPI_Init", "MPI_Init_thread", "MPI_Finalize", "MPI_Session_init", "MPI_Session_finalize"]
+        .contains(&label)
 }
 
 fn place_of(Totals { name, category, .. }: &Totals) -> Option<Place> {
@@ -99,7 +114,7 @@ fn with_share(ns: u64, thread_ns: u64) -> String {
 impl Waiting {
     /// That of threads. The waits of ranks are known only to a merge.
     pub fn of(profile: &Profile, main: &Process, functions: &[Totals]) -> Self {
-        let (mut waiting, mut waits) = (Self::default(), Waits::default());
+        let (mut waiting, mut sums) = (Self::default(), FxHashMap::<_, u64>::default());
         for function in functions {
             match place_of(function) {
                 // The functions of the MPI library itself may be traced too.
@@ -132,9 +147,11 @@ impl Waiting {
             if waiter != teller {
                 waiting.spend(Place::Barriers, ns);
             }
-            let sum = waits.entry((cause, by_tid(key.peer), waiter)).or_default();
+            let sum = sums.entry((cause, by_tid(key.peer), waiter)).or_default();
             *sum = sum.saturating_add(ns);
         }
+        let mut waits = Waits::default();
+        sums.into_iter().for_each(|((cause, who, waiter), ns)| waits.add(cause, who, waiter, ns));
         waiting.blame(waits);
         waiting
     }
@@ -156,15 +173,7 @@ impl Waiting {
     }
 
     pub fn blame(&mut self, waits: Waits) {
-        let mut waits = Vec::from_iter(waits);
-        waits.sort_unstable_by_key(|&((cause, who, waiter), ns)| (cause, who, Reverse(ns), waiter));
-        for alike in waits.chunk_by(|(a, _), (b, _)| (a.0, a.1) == (b.0, b.1)) {
-            let (cause, who, _) = alike[0].0;
-            let waiters =
-                alike.iter().take(MAX_WAITERS).map(|&((.., who), ns)| Waiter { who, ns }).collect();
-            let ns = alike.iter().map(|it| it.1).fold(0, u64::saturating_add);
-            self.blames.push(Blame { cause, who, ns, waiters });
-        }
+        self.blames.extend(waits.0.into_values());
         self.blames.sort_by_key(|blame| Reverse(blame.ns));
     }
 

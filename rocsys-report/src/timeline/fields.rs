@@ -8,6 +8,9 @@ pub struct Fields {
     annotations: Vec<Annotation>,
     #[prost(double, optional, tag = "44")]
     pub counter: Option<f64>,
+    /// Those that begin at the event.
+    #[prost(fixed64, repeated, packed = "false", tag = "47")]
+    pub flows: Vec<u64>,
 }
 
 #[derive(Message)]

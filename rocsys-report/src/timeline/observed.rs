@@ -48,6 +48,17 @@ pub fn look(series: &Series) -> Option<(String, &'static str, f64, &'static str)
         Metric::GpuBytes => (numbered("GPU Memory Usage"), "megabytes", 1e6, "device_memory_usage"),
         Metric::GpuWatts => (numbered("GPU Power"), "watts", 1.0, "device_power"),
         Metric::GpuCelsius => (numbered("GPU Temperature"), "deg C", 1.0, "device_temp"),
+        Metric::GpuHertz => (numbered("GPU GFX Clock"), "MHz", 1e6, "device_busy"),
+        Metric::GpuMemoryHertz => (numbered("GPU Memory Clock"), "MHz", 1e6, "device_busy"),
+        Metric::GpuPcieBytesPerSecond => {
+            (numbered("GPU PCIe Traffic"), "MB/s", 1e6, "device_memory_usage")
+        }
+        Metric::GpuXgmiReadBytesPerSecond => {
+            (numbered("GPU XGMI Reads"), "MB/s", 1e6, "device_memory_usage")
+        }
+        Metric::GpuXgmiWrittenBytesPerSecond => {
+            (numbered("GPU XGMI Writes"), "MB/s", 1e6, "device_memory_usage")
+        }
         Metric::Joules => {
             (format!("CPU Energy [{}] (S)", series.name), "joules", 1.0, "device_power")
         }

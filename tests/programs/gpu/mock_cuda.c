@@ -30,6 +30,7 @@ DOES(cuptiActivityRegisterCallbacks, (CUpti_BuffersCallbackRequestFunc a, CUpti_
 DOES(cuptiActivityGetNumDroppedRecords, (CUcontext context, uint32_t stream, size_t *number), *number = dropped; dropped = 0)
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *own, CUpti_CallbackFunc given, void *data) {
+    if (getenv("MOCK_IS_TOO_NEW")) return CUPTI_ERROR_NOT_INITIALIZED;
     callback = given;
     return getenv("MOCK_IS_TAKEN") ? CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED : CUPTI_SUCCESS;
 }
@@ -56,8 +57,11 @@ CUptiResult cuptiActivityFlushAll(uint32_t flag) {
     return CUPTI_SUCCESS;
 }
 
+static _Thread_local void *parameters;
+
 static void tell(CUpti_CallbackDomain domain, int number, const char *name, CUpti_ApiCallbackSite site, unsigned id) {
-    CUpti_CallbackData data = {.callbackSite = site, .functionName = name, .correlationId = id};
+    CUpti_CallbackData data = {.callbackSite = site, .functionName = name, .correlationId = id,
+                               .functionParams = parameters, .functionReturnValue = &(int){0}};
     if (domains >> domain & 1) callback(0, domain, number, &data);
 }
 
@@ -69,7 +73,7 @@ CUresult cuDeviceGetCount(int *devices) {
 }
 
 CUresult cuDeviceGetPCIBusId(char *text, int length, CUdevice device) {
-    snprintf(text, length, "0000:%02X:00.0", 0x1a + device);
+    snprintf(text, length, "0000:%02X:00.0", 0x1a + device + (int)setting("CUDA_VISIBLE_DEVICES", 0));
     return CUDA_SUCCESS;
 }
 
@@ -82,10 +86,29 @@ static void keep(CUpti_ActivityKind kind, const Record *record) {
 
 static uint64_t now(void) { return timestamp ? timestamp() : read_clock(CLOCK_REALTIME); }
 
-void device_start(void) {
-    const char *tool = getenv("CUDA_INJECTION64_PATH");
+CUresult cuDriverGetVersion(int *version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
+
+/* How the real driver reads the variable is not known. */
+static CUresult initialize(unsigned flags) {
+    const char *name = "CUDA_INJECTION64_PATH", *tool = getenv("MOCK_ASKS_GETENV") ? getenv(name) : from_environ(name);
     dropped = setting("MOCK_DROPPED", 0);
     if (tool && !((int (*)(void))dlsym(dlopen(tool, RTLD_NOW), "InitializeInjection"))()) abort();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuInit(unsigned flags) { return initialize(flags); }
+
+CUresult cuGetProcAddress(const char *name, void **function, int version, cuuint64_t flags, CUdriverProcAddressQueryResult *result) {
+    *function = strcmp(name, "cuInit") ? 0 : initialize;
+    return CUDA_SUCCESS;
+}
+
+/* As the runtime does, which links nothing of the driver. */
+void device_start(void) {
+    typeof(cuGetProcAddress) *find = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetProcAddress_v2");
+    typeof(cuInit) *start;
+    find("cuInit", (void **)&start, CUDA_VERSION, 0, 0);
+    start(0);
 }
 
 void device_call(void) {
@@ -95,6 +118,11 @@ void device_call(void) {
 
 void device_launch(int kernel, int device, int queue, uint64_t ns) {
     unsigned id = ++correlation;
+    if (id == setting("MOCK_GIVES_UP_AT", 0)) {
+        tell(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, 0, 0, 0);
+        kinds = domains = 0;
+    }
+    parameters = &(cudaLaunchKernel_v7000_params){KERNEL_ADDRESS, {4, 2, 1}, {64, 1, 2}, 0, SHARED_BYTES, (void *)(size_t)queue};
     tell(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, "cudaLaunchKernel", CUPTI_API_ENTER, id);
     uint64_t start = now() + 5000;
     keep(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, &(Record){.kernel = {
@@ -106,6 +134,7 @@ void device_launch(int kernel, int device, int queue, uint64_t ns) {
 
 void device_copy(int to_device, uint64_t bytes, uint64_t ns) {
     unsigned id = ++correlation;
+    parameters = &(cudaMemcpy_v3020_params){TARGET, SOURCE, bytes, cudaMemcpyHostToDevice};
     tell(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy_v3020, "cudaMemcpy", CUPTI_API_ENTER, id);
     uint64_t start = now() + 5000;
     keep(CUPTI_ACTIVITY_KIND_MEMCPY, &(Record){.copy = {

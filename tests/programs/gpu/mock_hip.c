@@ -1,5 +1,5 @@
-/* A HIP without rocprofiler-sdk. -DMAJOR is 5 or 6. The sizes are those that its hip_prof_api.h and
-   prof_protocol.h give in ROCm 5.6 and 5.7, and in 6.0 to 6.3. */
+/* A HIP without rocprofiler-sdk. -DMAJOR is 5, 6 or 7. The sizes are those that its hip_prof_api.h and
+   prof_protocol.h give in ROCm 5.6 and 5.7, and in 6.0 to 7.1. */
 #include <string.h>
 
 #include "mock_device.h"
@@ -31,6 +31,9 @@ void hipArray3DGetDescriptor(void) {}
 #if MAJOR > 5
 void hipGetDevicePropertiesR0600(void) {}
 #endif
+#if MAJOR > 6
+void hipStreamBatchMemOp(void) {}
+#endif
 
 void device_start(void) { hipMalloc(0, 0); }
 
@@ -40,12 +43,16 @@ static void *report(void *record) {
     return 0;
 }
 
-static void run(int number, Record record, uint64_t ns) {
+/* The arguments follow the phase, and are filled in only for a hook that has a function for the entry. */
+static void run(int number, const uint64_t arguments[8], Record record, uint64_t ns) {
     Call call;
     if (!hook) return;
     memset(&call, 0xff, sizeof call);
     int is_traced = hook(CALL, number, &call) == 0;
-    if (is_traced && call.enter) call.enter(number, &call);
+    if (is_traced && call.enter) {
+        memcpy(call.arguments + 8, arguments, 8 * sizeof *arguments);
+        call.enter(number, &call);
+    }
     record.correlation = is_traced ? call.correlation : 0;
     record.end = ns + (record.begin = read_clock(CLOCK_BOOTTIME) + 5000);
     /* The work may be reported before its call returns. */
@@ -54,9 +61,11 @@ static void run(int number, Record record, uint64_t ns) {
 }
 
 void device_launch(int kernel, int device, int queue, uint64_t ns) {
-    run(1, (Record){WORK, 0x11f0, DISPATCH, .node = 1 + device, .queue = queue, .name = kernel ? "scale" : "_Z5solvePfi"}, ns);
+    union { struct { void *function; uint32_t grid[3], block[3]; void *arguments[2]; size_t shared, stream; }; uint64_t words[8]; } given = {
+        {KERNEL_ADDRESS, {4, 2, 1}, {64, 1, 2}, {0}, SHARED_BYTES, queue}};
+    run(1, given.words, (Record){WORK, 0x11f0, DISPATCH, .node = 1 + device, .queue = queue, .name = kernel ? "scale" : "_Z5solvePfi"}, ns);
 }
 
 void device_copy(int to_device, uint64_t bytes, uint64_t ns) {
-    run(2, (Record){WORK, to_device ? 0x11f4 : 0x11f3, COPY, .node = 1, .queue = 1, .bytes = bytes}, ns);
+    run(2, (uint64_t[8]){(uint64_t)TARGET, (uint64_t)SOURCE, bytes, HOST_TO_DEVICE}, (Record){WORK, to_device ? 0x11f4 : 0x11f3, COPY, .node = 1, .queue = 1, .bytes = bytes}, ns);
 }

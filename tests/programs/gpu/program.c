@@ -8,6 +8,7 @@
 #include "mock_device.h"
 
 __attribute__((weak)) int hipMalloc(void **, size_t), cuptiActivityRegisterCallbacks(void *, void *);
+__attribute__((weak)) void device_fill_and_copy_within(uint64_t bytes, uint64_t ns);
 
 TRACED void prepare(void) {
     usleep(60000);
@@ -45,6 +46,8 @@ int main(int count, char **words) {
     if (strcmp(mode, "forks") == 0) step();
     if (strcmp(mode, "dies") == 0) step(), _exit(0);
     if (strcmp(mode, "profiles") == 0) cuptiActivityRegisterCallbacks(0, 0);
+    if (strcmp(mode, "within") == 0) device_fill_and_copy_within(1000, 5000);
+    if (strcmp(mode, "environment") == 0) return system("env");
     if (strcmp(mode, "overlap") == 0) overlap();
     for (long left = count > 1 ? atol(mode) : 0; left > 0; left--) device_launch(1, 0, 1, 100);
     for (int turn = 0; turn < 3 && count == 1; turn++) {

@@ -10,7 +10,7 @@ use rocsys_format::runtimes::trouble;
 
 use super::super::system::{self, Library};
 use super::super::{Record, amd, guest, label};
-use super::{SDK, check, name_of_kernel};
+use super::{SDK, check, kernel};
 
 /// One that the user has named.
 struct Event {
@@ -185,7 +185,7 @@ unsafe extern "C" fn counted<const TIMES: usize, const BYTES: usize>(
             }
         }
     }
-    let (name, suspended_ns) = (name_of_kernel(dispatch.kernel), system::suspended_ns());
+    let (name, suspended_ns) = (kernel(dispatch.kernel).0, system::suspended_ns());
     let [begin_ns, end_ns] = match dispatch.times[..] {
         [begin_ns, end_ns] if begin_ns > 0 => [begin_ns, end_ns],
         _ => [system::monotonic_ns() + suspended_ns; 2],

@@ -1,10 +1,12 @@
 //! AMD's GPUs, through rocprofiler-sdk: calls and the names of kernels by callbacks, and work by a buffer.
 
+mod blits;
 mod counters;
+pub mod registration;
 mod work;
 
 use std::collections::BTreeMap;
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 use std::ptr;
 use std::sync::{OnceLock, PoisonError, RwLock};
 
@@ -12,8 +14,8 @@ use rocsys_format::gpu::category;
 use rocsys_format::runtimes::{trouble, wanted};
 
 use super::amd::{Devices, Place};
+use super::arguments::Arguments;
 use super::calls::Calls;
-use super::system::Library;
 use super::{Record, guest, kernel_or_unnamed, name_of};
 
 /// The kinds of callback. Only higher ones have changed their numbers.
@@ -32,17 +34,18 @@ struct Sdk {
 /// It is major * 10,000 + minor * 100 + patch.
 static VERSION: OnceLock<u32> = OnceLock::new();
 static SDK: OnceLock<Sdk> = OnceLock::new();
-/// The id of each kernel's name. Its records may come after its code is gone, so none is forgotten.
-static KERNELS: RwLock<BTreeMap<u64, u32>> = RwLock::new(BTreeMap::new());
+/// The id of each kernel's name, and its kind of work. Its records may come after its code is gone, so none is forgotten.
+static KERNELS: RwLock<BTreeMap<u64, (u32, u32)>> = RwLock::new(BTreeMap::new());
 
 /// Whether the program has the SDK, so that no other route must be taken.
 pub fn has_asked() -> bool {
     VERSION.get().is_some()
 }
 
-fn name_of_kernel(id: u64) -> u32 {
-    let name = KERNELS.read().unwrap_or_else(PoisonError::into_inner).get(&id).copied();
-    kernel_or_unnamed(name.unwrap_or(0), category::DEVICE_HIP)
+fn kernel(id: u64) -> (u32, u32) {
+    let known = KERNELS.read().unwrap_or_else(PoisonError::into_inner).get(&id).copied();
+    let (name, kind) = known.unwrap_or((0, rocsys_format::fact::work::KERNEL));
+    (kernel_or_unnamed(name, category::DEVICE_HIP), kind)
 }
 
 fn check(status: i32) -> Result<(), u32> {
@@ -69,21 +72,38 @@ unsafe extern "C" fn called<const WORDS: usize>(record: Callback<WORDS>) {
         SDK.get().map(|sdk| (sdk.operation_name)(kind, operation, &mut name, 0));
         name
     };
-    // SAFETY: names are C strings, and that operation has the id and the name of a kernel.
+    // SAFETY: names are C strings. A payload has its size, and then the arguments of a call, or the id
+    // and the name of a kernel.
     unsafe {
-        let tell = |calls: &Calls, category| {
-            calls.tell(operation, phase == ENTER, record.correlation[0], category, name)
-        };
-        match kind {
-            HIP => tell(&CALLS[0], category::HIP),
-            HSA_CORE | HSA_AMD => tell(&CALLS[kind as usize], category::HSA),
-            CODE_OBJECT if (operation, phase) == (KERNEL_SYMBOL, ENTER) => {
-                let (id, name) = (
-                    Record(record.payload).at(8),
-                    name_of(Record(record.payload).at(24), category::DEVICE_HIP),
-                );
+        let (call, payload) = ((operation, record.correlation[0]), Record(record.payload));
+        let arguments =
+            Arguments::at(if payload.0.is_null() { payload.0 } else { payload.0.add(8) });
+        match (kind, phase) {
+            (HIP, ENTER) => {
+                let layout = CALLS[0].begin(operation, category::HIP, name);
+                // Its work may be delivered before it returns.
+                arguments.transfer(layout).inspect(|&it| blits::remember(call.1, it));
+            }
+            (HIP, _) => CALLS[0].end(call, arguments, category::HIP, name),
+            (HSA_CORE | HSA_AMD, ENTER) => {
+                _ = CALLS[kind as usize].begin(operation, category::HSA, name)
+            }
+            (HSA_CORE | HSA_AMD, _) => {
+                CALLS[kind as usize].end(call, Arguments::NONE, category::HSA, name)
+            }
+            (CODE_OBJECT, ENTER) if operation == KERNEL_SYMBOL => {
+                let text: *const c_char = payload.at(24);
+                let kind = blits::kind_of(if text.is_null() {
+                    b""
+                } else {
+                    CStr::from_ptr(text).to_bytes()
+                });
+                let known = (name_of(text, category::DEVICE_HIP), kind);
                 work::note_use();
-                KERNELS.write().unwrap_or_else(PoisonError::into_inner).insert(id, name);
+                KERNELS
+                    .write()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .insert(payload.at(8), known);
             }
             _ => {}
         }
@@ -110,8 +130,7 @@ unsafe extern "C" fn list_agents(
 
 /// An error is a bit of [`trouble`].
 fn start() -> Result<(), u32> {
-    let names = [".1", ".0", ""].map(|end| format!("librocprofiler-sdk.so{end}"));
-    let (library, guest) = Library::open(&names).zip(guest()).ok_or(trouble::NO_ROCPROFILER)?;
+    let (library, guest) = registration::sdk().zip(guest()).ok_or(trouble::NO_ROCPROFILER)?;
     let (version, wanted) = (VERSION.get().copied().unwrap_or(0), (guest.wanted)());
     let mut gpus = Vec::new();
     let query = function!(library, c"rocprofiler_query_available_agents": u32, *const (), usize, &mut Vec<Place>);
@@ -164,21 +183,25 @@ extern "C" fn initialize() -> i32 {
 #[repr(C)]
 struct Tool(usize, extern "C" fn() -> i32, extern "C" fn(), usize);
 
-#[cfg_attr(guest_image, unsafe(export_name = "rocprofiler_configure"))]
-extern "C" fn configure(
+/// # Safety
+/// `client` must be null, or the `rocprofiler_client_id_t` of this version.
+unsafe extern "C" fn configure(
     version: u32,
     _: usize,
     _: u32,
-    name: Option<&mut *const c_char>,
+    client: *mut *const c_char,
 ) -> Option<&'static Tool> {
     static TOOL: Tool = Tool(size_of::<Tool>(), initialize, work::finish, 0);
     let guest = guest().filter(|guest| (guest.wanted)() & wanted::ROCM != 0)?;
     VERSION.get_or_init(|| version);
-    // From ROCm 6.2 to 7.
+    // Those of ROCm 6.2 and later.
     if !matches!(version / 100, 4..=6 | 100..200) {
         (guest.trouble)(trouble::UNKNOWN_GPU_VERSION);
         return None;
     }
-    name.into_iter().for_each(|name| *name = c"rocsys".as_ptr());
+    if !client.is_null() {
+        // SAFETY: the name is its first field, or from 1.0 on follows its size.
+        unsafe { client.add(usize::from(version >= 10_000)).write(c"rocsys".as_ptr()) };
+    }
     Some(&TOOL)
 }

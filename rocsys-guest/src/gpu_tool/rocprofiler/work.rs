@@ -10,7 +10,7 @@ use super::super::amd::{self, Devices};
 use super::super::flusher::Flusher;
 use super::super::system::{self, Library};
 use super::super::{Record, copy_label, guest, label, product};
-use super::{SDK, check, name_of_kernel};
+use super::{SDK, blits, check, kernel};
 
 /// The kinds of record. Only higher ones have changed their numbers.
 const COPY: u32 = 10;
@@ -53,15 +53,17 @@ unsafe fn work_of(kind: u32, record: Record, devices: &Devices) -> Option<Work> 
         }
         // The grid is given in threads.
         let (group, grid) = (record.at::<[u32; 3]>(104), record.at::<[u32; 3]>(116));
-        Some(Work {
-            kind: work::KERNEL,
-            name: name_of_kernel(record.at(80)),
+        let (name, kind) = kernel(record.at(80));
+        let work = Work {
+            kind,
+            name,
             device: device_at(64)?,
             queue: record.at::<u64>(72) as u32,
             blocks: product([0, 1, 2].map(|it| grid[it].div_ceil(group[it].max(1)))),
             threads: product(group),
             ..common
-        })
+        };
+        Some(if kind == work::KERNEL { work } else { blits::describe(kind, work) })
     }
 }
 

@@ -1,4 +1,4 @@
-//! The two layouts of MPI's handles, constants and statuses.
+//! The three layouts of MPI's handles, constants and statuses.
 
 use core::mem::transmute;
 use core::sync::atomic::Ordering::Relaxed;
@@ -13,6 +13,8 @@ pub enum Abi {
     OpenMpi = 1,
     /// Handles are of type `int`. Intel's, Cray's and MVAPICH have it too.
     Mpich = 2,
+    /// That of the standard, from MPI 5. Handles are pointers.
+    Standard = 3,
 }
 
 /// The library's functions that wrappers call.
@@ -30,21 +32,29 @@ pub enum Helper {
     GroupFree,
     Initialized,
     Finalized,
+    WindowGroup,
+    GroupRank,
+    GroupOfSession,
+    Count,
+    IsCancelled,
 }
 
 #[rustfmt::skip]
-const HELPERS: [&str; 12] = [
+const HELPERS: [&str; 17] = [
     "PMPI_Type_size_x", "PMPI_Comm_f2c", "PMPI_Comm_rank", "PMPI_Comm_size", "PMPI_Comm_test_inter",
     "PMPI_Comm_group", "PMPI_Comm_remote_group", "PMPI_Group_size", "PMPI_Group_translate_ranks",
-    "PMPI_Group_free", "PMPI_Initialized", "PMPI_Finalized",
+    "PMPI_Group_free", "PMPI_Initialized", "PMPI_Finalized", "PMPI_Win_get_group", "PMPI_Group_rank",
+    "PMPI_Group_from_session_pset", "PMPI_Get_count_c", "PMPI_Test_cancelled",
 ];
-static ADDRESSES: [[AtomicUsize; HELPERS.len()]; 2] =
-    [const { [const { AtomicUsize::new(0) }; HELPERS.len()] }; 2];
+/// Each of the others is called only after a call that shows that the library has it.
+const REQUIRED: usize = 12;
+static ADDRESSES: [[AtomicUsize; HELPERS.len()]; 3] =
+    [const { [const { AtomicUsize::new(0) }; HELPERS.len()] }; 3];
 /// Whether a library is in use, so that another must not take its place.
 pub static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 
-/// Room for a status of either ABI.
-pub type StatusRoom = [usize; 3];
+/// Room for a status of any ABI.
+pub type StatusRoom = [usize; 4];
 
 /// What a status says. The source is negative if there was no message.
 pub struct Status {
@@ -58,12 +68,18 @@ impl Abi {
     /// Must come before the library's functions are wrapped.
     pub fn adopt(tables: &Tables<'_>) -> Option<Self> {
         let defines = |symbol| tables.address_of(symbol).is_some();
-        let abi = defines("ompi_mpi_comm_world")
-            .then_some(Self::OpenMpi)
-            .or(defines("MPIR_Dup_fn").then_some(Self::Mpich))?;
-        // In MPICH that one is a macro.
-        let is_whole =
-            HELPERS.iter().all(|&it| defines(it) || (abi, it) == (Self::Mpich, HELPERS[1]));
+        let name = tables.module.path().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        let abi = match () {
+            () if name.starts_with(b"libmpi_abi") => Self::Standard,
+            () if defines("ompi_mpi_comm_world") => Self::OpenMpi,
+            () if defines("MPIR_Dup_fn") => Self::Mpich,
+            () => return None,
+        };
+        // Only Open MPI's constants have to be asked for.
+        let is_needless =
+            |it| abi != Self::OpenMpi && it == HELPERS[Helper::CommFromFortran as usize];
+        let required = &HELPERS[..if abi == Self::Standard { HELPERS.len() } else { REQUIRED }];
+        let is_whole = required.iter().all(|&it| defines(it) || is_needless(it));
         (is_whole && !IS_IN_USE.load(Relaxed)).then(|| {
             let found = HELPERS.iter().map(|it| tables.address_of(it).unwrap_or(0));
             ADDRESSES[abi as usize - 1]
@@ -100,28 +116,36 @@ impl Abi {
         answer
     }
 
-    /// `MPI_COMM_WORLD` and `MPI_COMM_NULL`, or `None` unless MPI is running.
-    pub fn world_and_null(self) -> Option<[usize; 2]> {
-        // SAFETY: the first two may be called at any time, and Fortran's handles have these numbers.
-        unsafe {
-            let is = |helper| {
-                let mut flag = 0_i32;
-                self.call(helper, [core::ptr::from_mut(&mut flag) as usize]);
-                flag != 0
-            };
-            (is(Helper::Initialized) && !is(Helper::Finalized)).then(|| match self {
-                Self::OpenMpi => [0, 2].map(|number| self.call(Helper::CommFromFortran, [number])),
-                Self::Mpich => [0x4400_0000, 0x0400_0000],
-            })
+    /// `MPI_COMM_WORLD` and `MPI_COMM_NULL`.
+    ///
+    /// # Safety
+    /// MPI or a session must have been started.
+    pub unsafe fn world_and_null(self) -> [usize; 2] {
+        match self {
+            // SAFETY: Fortran's handles have these numbers.
+            Self::OpenMpi => [0, 2].map(|it| unsafe { self.call(Helper::CommFromFortran, [it]) }),
+            Self::Mpich => [0x4400_0000, 0x0400_0000],
+            Self::Standard => [0x101, 0x100],
         }
     }
 
+    /// Whether this is between `MPI_Init` and `MPI_Finalize`.
+    pub fn has_world(self) -> bool {
+        let is = |helper| {
+            let mut flag = 0_i32;
+            // SAFETY: these two may be called at any time.
+            unsafe { self.call(helper, [core::ptr::from_mut(&mut flag) as usize]) };
+            flag != 0
+        };
+        is(Helper::Initialized) && !is(Helper::Finalized)
+    }
+
     pub fn any_source(self) -> i32 {
-        if self == Self::OpenMpi { -1 } else { -2 }
+        if self == Self::Mpich { -2 } else { -1 }
     }
 
     pub fn in_place(self) -> usize {
-        if self == Self::OpenMpi { 1 } else { usize::MAX }
+        if self == Self::Mpich { usize::MAX } else { 1 }
     }
 
     pub fn ignored_status(self) -> usize {
@@ -135,7 +159,7 @@ impl Abi {
         // SAFETY: passed on to the caller.
         unsafe {
             match self {
-                Self::OpenMpi => *(array as *const usize).add(index),
+                Self::OpenMpi | Self::Standard => *(array as *const usize).add(index),
                 Self::Mpich => *(array as *const u32).add(index) as usize,
             }
         }
@@ -145,7 +169,17 @@ impl Abi {
     /// There must be a status at that index of that array.
     #[inline]
     pub unsafe fn status_in(self, array: usize, index: usize) -> Status {
-        if self == Self::OpenMpi {
+        if self == Self::Standard {
+            const BYTE: usize = 0x247;
+            let (status, mut bytes) = (array + index * size_of::<[i32; 8]>(), 0_i64);
+            // SAFETY: passed on to the caller. The rest of such a status is each library's own.
+            unsafe {
+                let [source, tag] = *(status as *const [i32; 2]);
+                self.call(Helper::Count, [status, BYTE, core::ptr::from_mut(&mut bytes) as usize]);
+                let is_cancelled = self.ask(Helper::IsCancelled, status) as i32 != 0;
+                Status { source, tag, bytes: bytes.max(0) as u64, is_cancelled }
+            }
+        } else if self == Self::OpenMpi {
             // SAFETY: passed on to the caller.
             let [source, tag, _, cancelled, low, high] =
                 unsafe { *(array as *const [i32; 6]).add(index) };
@@ -198,7 +232,7 @@ impl Arguments<'_> {
     #[inline]
     pub unsafe fn handle(self, index: usize) -> usize {
         unsafe {
-            if self.abi == Abi::OpenMpi {
+            if self.abi != Abi::Mpich {
                 self.pointer(index)
             } else {
                 self.int(index) as u32 as usize

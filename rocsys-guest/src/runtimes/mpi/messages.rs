@@ -124,8 +124,8 @@ pub unsafe fn receive(
             (given.handle(source + 2), (given.int(source), given.int(source + 1)));
         if !outcome.is_good() {
             // One that was too long is taken all the same, so this stays pending.
-            let request =
-                communicators::known(handle).and_then(|it| posted(given, it, wanted, order));
+            let request = communicators::known(given.abi, handle)
+                .and_then(|it| posted(given, it, wanted, order));
             request
                 .filter(|_| !is_posted)
                 .inspect(|request| region::tell(request.start, outcome.time));
@@ -189,6 +189,22 @@ pub unsafe fn free_request(given: Arguments<'_>) -> Outcome {
         if given.pointer(0) != 0 {
             REQUESTS.with(|requests| requests.remove(key(given.stored_handle(0, 0), false)));
         }
+    }
+    Outcome::of(given.call)
+}
+
+pub unsafe fn free_communicator(given: Arguments<'_>) -> Outcome {
+    // SAFETY: passed on to the caller.
+    let handle = unsafe { (given.pointer(0) != 0).then(|| given.stored_handle(0, 0)) };
+    if let Some((handle, freed)) =
+        handle.and_then(|it| Some((it, communicators::known(given.abi, it)?)))
+    {
+        // A pending wildcard may yet get a message from any peer, of whom nothing could be asked then.
+        let is_wild = |it: Request| it.communicator.group == freed.group && it.start.peer == ANY;
+        if freed.group != 0 && REQUESTS.with(|requests| requests.values().any(is_wild)) {
+            (0..freed.size).for_each(|rank| _ = freed.world_rank(rank));
+        }
+        communicators::forget(handle);
     }
     Outcome::of(given.call)
 }

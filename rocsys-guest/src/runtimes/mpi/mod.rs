@@ -1,4 +1,4 @@
-//! MPI, in the ABIs of Open MPI and MPICH.
+//! MPI, in the ABIs of Open MPI, of MPICH and of the standard.
 //!
 //! The outermost wrapper of a call makes its region, be that of Fortran, of a PMPI tool or of C.
 //! The first C function below it tells the facts. What MPI calls on its own behalf is passed by.
@@ -7,7 +7,9 @@ mod abi;
 mod collectives;
 mod communicators;
 mod messages;
+mod spawn;
 mod table;
+mod world;
 
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -16,6 +18,7 @@ use rocsys_format::fact::{ANY, Deed, Fact, pattern};
 use rocsys_format::runtimes::{trouble, wanted};
 
 use self::abi::{Abi, Arguments, IS_IN_USE};
+use self::communicators::Origin;
 use self::table::{FUNCTIONS, Role};
 use super::bind::Binder;
 use super::region::{self, Category, Region};
@@ -35,6 +38,9 @@ pub fn wrap(binder: &mut Binder<'_>) {
     let has_c = binder.defines("MPI_Init") || binder.defines("PMPI_Init");
     let has_fortran = binder.defines("mpi_init_") || binder.defines("mpi_init_f08_");
     let abi = has_c.then(|| Abi::adopt(binder.tables)).flatten().map_or(0, |abi| abi as u8);
+    if has_c {
+        binder.wrap_each("MPI_Pcontrol PMPI_Pcontrol", Treatment::new(control, "", Category::Mpi));
+    }
     let c = [
         ("MPI_", "", abi),
         ("PMPI_", "", abi),
@@ -75,6 +81,15 @@ pub fn wrap(binder: &mut Binder<'_>) {
     }
 }
 
+/// The standard gives other levels no meaning that applies here.
+unsafe fn control(call: &Call) -> usize {
+    // SAFETY: the first argument is the level.
+    if let level @ (0 | 1) = unsafe { call.argument(0) } as i32 {
+        super::pause::set(level == 0);
+    }
+    call.run()
+}
+
 /// Where a thread is among the wrappers.
 pub struct Nesting {
     /// The address of the outermost wrapper's mark on the stack, or 0.
@@ -112,7 +127,8 @@ unsafe fn intercept(call: &Call) -> usize {
     }
     let [index, flags] = call.treatment.details;
     let role = &FUNCTIONS[usize::from(index)].1;
-    let abi = [Abi::OpenMpi, Abi::Mpich].into_iter().find(|&abi| abi as u8 == flags & 3);
+    let abi =
+        [Abi::OpenMpi, Abi::Mpich, Abi::Standard].into_iter().find(|&abi| abi as u8 == flags & 3);
     nesting.is_in_c.set(abi.is_some());
     let outcome = match abi.filter(|_| !matches!(role, Role::Plain)) {
         Some(abi) => {
@@ -182,14 +198,8 @@ unsafe fn play(role: &Role, given: Arguments<'_>, is_immediate: bool) -> Outcome
             |action: &dyn Fn() -> Option<()>| Outcome::of(call).telling(|| action().and(None));
         match *role {
             Role::Plain => Outcome::of(call),
-            Role::Init => Outcome::of(call).telling(|| {
-                communicators::look_at_world(abi).map(|world| Fact {
-                    peer: world.rank,
-                    tag: world.size,
-                    ..Fact::of(Deed::Init)
-                })
-            }),
-            Role::Finalize => then(&|| communicators::look_at_world(abi).map(drop)),
+            Role::Init => Outcome::of(call).telling(|| world::look(abi)),
+            Role::Finalize => then(&|| world::look(abi).map(drop)),
             Role::Abort => {
                 tell_of_abort(given.int(1));
                 Outcome::of(call)
@@ -207,8 +217,14 @@ unsafe fn play(role: &Role, given: Arguments<'_>, is_immediate: bool) -> Outcome
             Role::FreeRequest => messages::free_request(given),
             Role::Match { has_flag } => messages::probe(given, has_flag),
             Role::Probe => messages::wait_for_message(given),
-            Role::Unfollowed(bit) => {
-                super::tell_of(bit);
+            Role::Spawn { is_multiple } => spawn::spawn(given, is_multiple),
+            Role::OpenSession => then(&|| {
+                world::replace_session(0, given.stored_handle(2, 0));
+                None
+            }),
+            Role::CloseSession => {
+                (given.pointer(0) != 0)
+                    .then(|| world::replace_session(given.stored_handle(0, 0), 0));
                 Outcome::of(call)
             }
             Role::ReceiveMatched => messages::receive_matched(given, false),
@@ -239,19 +255,17 @@ unsafe fn play(role: &Role, given: Arguments<'_>, is_immediate: bool) -> Outcome
                 })
             }
             Role::NewCommunicator(index) => then(&|| {
-                communicators::describe(abi, given.stored_handle(index, 0), true).map(drop)
+                let origin = Origin::Parent(communicators::origin(&find(0)?));
+                communicators::describe(abi, given.stored_handle(index, 0), origin).map(drop)
+            }),
+            Role::CommunicatorOfGroup(index) => Outcome::of(call).telling(|| {
+                communicators::describe(abi, given.stored_handle(index, 0), Origin::Members);
+                world::start_by_session(abi)
             }),
             Role::CopyCommunicator(index) => then(&|| {
-                communicators::add_copy(
-                    find(0)?,
-                    communicators::count_call(given.handle(0)),
-                    given.stored_handle(index, 0),
-                )
+                find(0).map(|it| communicators::add_copy(it, given.stored_handle(index, 0)))
             }),
-            Role::FreeCommunicator => {
-                (given.pointer(0) != 0).then(|| communicators::forget(given.stored_handle(0, 0)));
-                Outcome::of(call)
-            }
+            Role::FreeCommunicator => messages::free_communicator(given),
             Role::NewWindow(index, window) => then(&|| {
                 find(index).map(|it| communicators::add_window(it, given.stored_handle(window, 0)))
             }),

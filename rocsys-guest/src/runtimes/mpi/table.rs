@@ -1,7 +1,6 @@
 //! The one table of MPI's functions, from which the wrappers of all bindings are made.
 
 use rocsys_format::fact::pattern::{ALL, FROM_ROOT, SOME};
-use rocsys_format::runtimes::trouble;
 
 use super::collectives::Volume::{self, *};
 
@@ -42,12 +41,17 @@ pub enum Role {
         has_root: bool,
         volume: Volume,
     },
+    /// All members of the first argument make the call.
     NewCommunicator(usize),
-    /// The copy may not be used yet.
+    /// Only those of the result do.
+    CommunicatorOfGroup(usize),
     CopyCommunicator(usize),
     FreeCommunicator,
-    /// It begins something that is not followed, with this bit of trouble.
-    Unfollowed(u32),
+    Spawn {
+        is_multiple: bool,
+    },
+    OpenSession,
+    CloseSession,
     /// The communicator, and the window.
     NewWindow(usize, usize),
     /// The count of the origin, whose type follows; the target; and the window.
@@ -126,17 +130,22 @@ pub const FUNCTIONS: &[(&str, Role)] = &[
     ("Alltoall Ialltoall", collective(ALL, 6, BlockForEach(4))),
     ("Alltoallv Ialltoallv", collective(SOME, 8, Exchanged { has_types: false })),
     ("Alltoallw Ialltoallw", collective(SOME, 8, Exchanged { has_types: true })),
-    ("Comm_dup", Role::NewCommunicator(1)),
-    ("Comm_create Comm_dup_with_info Cart_sub Intercomm_merge", Role::NewCommunicator(2)),
-    ("Comm_split Comm_create_group", Role::NewCommunicator(3)),
-    ("Comm_split_type Comm_accept Comm_connect", Role::NewCommunicator(4)),
-    ("Cart_create Graph_create Intercomm_create", Role::NewCommunicator(5)),
-    ("Comm_spawn Comm_spawn_multiple", Role::Unfollowed(trouble::MPI_SPAWN)),
-    ("Session_init", Role::Unfollowed(trouble::MPI_SESSION)),
+    ("Comm_create Cart_sub Intercomm_merge", Role::NewCommunicator(2)),
+    ("Comm_split", Role::NewCommunicator(3)),
+    ("Comm_split_type", Role::NewCommunicator(4)),
+    ("Cart_create Graph_create", Role::NewCommunicator(5)),
+    ("Comm_create_group", Role::CommunicatorOfGroup(3)),
+    ("Comm_accept Comm_connect Comm_create_from_group", Role::CommunicatorOfGroup(4)),
+    ("Intercomm_create", Role::CommunicatorOfGroup(5)),
+    ("Intercomm_create_from_groups", Role::CommunicatorOfGroup(7)),
+    ("Comm_spawn", Role::Spawn { is_multiple: false }),
+    ("Comm_spawn_multiple", Role::Spawn { is_multiple: true }),
+    ("Session_init", Role::OpenSession),
+    ("Session_finalize", Role::CloseSession),
     ("Dist_graph_create", Role::NewCommunicator(8)),
     ("Dist_graph_create_adjacent", Role::NewCommunicator(9)),
-    ("Comm_idup", Role::CopyCommunicator(1)),
-    ("Comm_idup_with_info", Role::CopyCommunicator(2)),
+    ("Comm_dup Comm_idup", Role::CopyCommunicator(1)),
+    ("Comm_dup_with_info Comm_idup_with_info", Role::CopyCommunicator(2)),
     ("Comm_free Comm_disconnect", Role::FreeCommunicator),
     ("Win_create", Role::NewWindow(4, 5)),
     ("Win_allocate Win_allocate_shared", Role::NewWindow(3, 5)),
@@ -184,6 +193,6 @@ pub const FUNCTIONS: &[(&str, Role)] = &[
       Ineighbor_alltoall Neighbor_alltoallv Ineighbor_alltoallv Neighbor_alltoallw Ineighbor_alltoallw
       Barrier_init Bcast_init Reduce_init Allreduce_init Scan_init Exscan_init Reduce_scatter_init
       Reduce_scatter_block_init Gather_init Gatherv_init Allgather_init Allgatherv_init Scatter_init
-      Scatterv_init Alltoall_init Alltoallv_init Alltoallw_init Comm_create_from_group
-      Session_finalize Psend_init Precv_init Pready Pready_range Pready_list Parrived", Role::Plain),
+      Scatterv_init Alltoall_init Alltoallv_init Alltoallw_init Group_from_session_pset
+      Psend_init Precv_init Pready Pready_range Pready_list Parrived", Role::Plain),
 ];

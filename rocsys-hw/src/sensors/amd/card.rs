@@ -22,9 +22,9 @@ pub struct SensorFile {
 /// From what the driver gives, and ROCm SMI passes on, to the metric's unit.
 pub fn convert(metric: Metric, raw: f64) -> f64 {
     match metric {
-        Metric::Busy | Metric::Memory => raw,
         Metric::Power => raw / 1e6,
         Metric::Temperature => raw / 1e3,
+        _ => raw,
     }
 }
 
@@ -61,12 +61,21 @@ impl Card {
             .map_or("AMD GPU".into(), |id| format!("AMD GPU {id}"))
     }
 
+    /// An MI250 or MI250X has two dies, which are a GPU each.
+    pub fn is_one_of_two_dies(&self) -> bool {
+        matches!(sysfs::line(&self.directory.join("device")).as_deref(), Some("0x7408" | "0x740c"))
+    }
+
     pub fn best_sensor(&self, metric: Metric) -> Option<Sensor> {
         let names: &[_] = match metric {
             Metric::Busy => &["gpu"],
-            Metric::Memory => &["vram"],
+            // An MI300A has only the host's memory.
+            Metric::Memory => &["vram", "gtt"],
             Metric::Power => &[Sensor::INSTANT, Sensor::AVERAGE],
             Metric::Temperature => &["junction", "edge"],
+            Metric::Clock => &["sclk"],
+            Metric::MemoryClock => &["mclk"],
+            Metric::PcieTraffic | Metric::XgmiReads | Metric::XgmiWrites => &[],
         };
         names.iter().find_map(|name| {
             let file = self.file(metric, name)?;
@@ -77,10 +86,13 @@ impl Card {
     pub fn file(&self, metric: Metric, sensor: &str) -> Option<SensorFile> {
         let path = match (metric, sensor) {
             (Metric::Busy, _) => self.directory.join("gpu_busy_percent"),
-            (Metric::Memory, _) => self.directory.join("mem_info_vram_used"),
+            (Metric::Memory, kind) => self.directory.join(format!("mem_info_{kind}_used")),
             (Metric::Power, Sensor::INSTANT) => self.monitor()?.join("power1_input"),
             (Metric::Power, _) => self.monitor()?.join("power1_average"),
             (Metric::Temperature, label) => self.thermometer(label)?,
+            (Metric::Clock, _) => self.monitor()?.join("freq1_input"),
+            (Metric::MemoryClock, _) => self.monitor()?.join("freq2_input"),
+            (Metric::PcieTraffic | Metric::XgmiReads | Metric::XgmiWrites, _) => return None,
         };
         Some(SensorFile { file: NumberFile::open(&path).ok()?, metric })
     }

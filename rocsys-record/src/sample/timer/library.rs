@@ -37,13 +37,19 @@ fn cached(image: &[u8]) -> Option<PathBuf> {
     let is_usable = is_private(&directory.metadata().ok()?)
         && !statvfs(&directory).ok()?.flags().contains(FsFlags::ST_NOEXEC);
     let path = directory.join(format!("{STEM}-{:08x}.so", crc32fast::hash(image)));
-    if is_usable && fs::read(&path).ok().as_deref() != Some(image) {
-        // Other launches may be loading or writing it.
+    let store = || {
         let mut file = tempfile::NamedTempFile::new_in(&directory).ok()?;
-        file.write_all(image).ok()?;
-        file.persist(&path).ok()?;
+        // Another host may have stored it meanwhile and mapped it. On NFS, replacing it would end that one.
+        file.write_all(image).ok().map(|()| file.persist_noclobber(&path))
+    };
+    let is_whole = || fs::read(&path).map(|bytes| bytes == image);
+    match is_usable.then(is_whole)? {
+        Ok(true) => return Some(path),
+        Ok(false) => _ = fs::remove_file(&path),
+        Err(_) => {}
     }
-    is_usable.then_some(path)
+    store();
+    is_whole().ok()?.then_some(path)
 }
 
 impl Library {

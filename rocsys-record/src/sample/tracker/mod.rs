@@ -35,6 +35,7 @@ struct Process {
     scanned_in_vain_ns: u64,
     /// It is the launched process, which has yet to become the program.
     awaits_exec: bool,
+    is_paused: bool,
 }
 
 struct Thread {
@@ -114,6 +115,7 @@ impl Tracker {
             scanned_ns,
             scanned_in_vain_ns,
             awaits_exec: false,
+            is_paused: false,
         };
         self.processes.entry(pid).insert_entry(process).into_mut()
     }
@@ -185,7 +187,8 @@ impl Tracker {
         if let Some(parent) = self.processes.get(&parent_pid).filter(|_| pid != parent_pid) {
             let (record, space) =
                 (SampledProcess { pid, ..parent.record.clone() }, parent.space.clone());
-            self.add_process(record, space);
+            let is_paused = parent.is_paused;
+            self.add_process(record, space).is_paused = is_paused;
         }
         self.thread(pid, tid);
         if let Some(parent) = self.threads.get(&parent_tid) {
@@ -197,13 +200,32 @@ impl Tracker {
         self.thread(pid, pid).has_timer = false;
         self.end_threads(|thread, tid| thread.pid == pid && tid != pid, time_ns);
         let Some(process) = self.processes.get_mut(&pid) else { return };
-        process.space = Space::new(pid);
+        (process.space, process.is_paused) = (Space::new(pid), false);
         if !std::mem::take(&mut process.awaits_exec) {
             process.record = described(pid, name);
             self.findings.push(Finding::Process(process.record.clone()));
             let name = process.record.name.clone();
             self.rename(pid, pid, name);
         }
+    }
+
+    /// Catches up with a process that may have called `exec`, mapped code and started threads unseen.
+    fn rejoin(&mut self, pid: u32, time_ns: u64) {
+        let stat = procfs::Stat::read(format!("/proc/{pid}/stat"));
+        let Some(stat) = stat.filter(|it| !it.has_ended()) else { return };
+        self.thread(pid, pid);
+        if self.processes[&pid].record.command != described(pid, &stat.name).command {
+            self.exec(pid, &stat.name, time_ns);
+        }
+        self.scan(pid);
+        for tid in procfs::threads(pid) {
+            self.end_wait(tid, time_ns);
+            self.adopt(pid, tid);
+        }
+    }
+
+    fn is_paused(&self, pid: u32) -> bool {
+        self.processes.get(&pid).is_some_and(|process| process.is_paused)
     }
 
     pub fn take_in(&mut self, Happening { time_ns, pid, tid, what }: Happening) {
@@ -221,6 +243,9 @@ impl Tracker {
             }
             What::Closing(stopped) => return drop(stopped),
             What::Remapped => return self.scan(pid),
+            What::Rejoined => return self.rejoin(pid, time_ns),
+            What::Paused(is_paused) => return self.pause(pid, time_ns, is_paused),
+            What::Lost(cause, count) => return self.findings.push(Finding::Lost(cause, count)),
             What::Caught(stack) => return self.caught(tid, stack),
         };
         if matches!(
@@ -262,6 +287,7 @@ impl Tracker {
     fn wants(&mut self, trigger: usize, pid: u32, tid: u32, time_ns: u64) -> bool {
         let number = self.thread(pid, tid).number;
         self.shared.plan.triggers[trigger].tids.contains(number)
+            && !self.is_paused(pid)
             && self.spans(trigger).iter().any(|span| span.contains(&time_ns))
     }
 

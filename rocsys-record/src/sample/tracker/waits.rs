@@ -63,7 +63,8 @@ impl Tracker {
     /// The wanted ticks of a thread's wait up to this time.
     fn ticks(&self, tid: u32, time_ns: u64) -> Option<Ticked> {
         let (trigger, period_ns) = self.shared.plan.find(TriggerKind::Waiting)?;
-        let since_ns = self.threads.get(&tid)?.wait.as_ref()?.since_ns;
+        let thread = self.threads.get(&tid).filter(|it| !self.is_paused(it.pid))?;
+        let since_ns = thread.wait.as_ref()?.since_ns;
         let (mut count, mut last_ns) = (0, 0);
         for span in self.spans(trigger) {
             let (from_ns, to_ns) = (since_ns.max(span.start), time_ns.min(span.end));
@@ -100,6 +101,16 @@ impl Tracker {
         self.pass_on(tid, time_ns);
         self.threads.entry(tid).and_modify(|thread| thread.wait = None);
         self.uncaught.remove(&tid);
+    }
+
+    pub(super) fn pause(&mut self, pid: u32, time_ns: u64, is_paused: bool) {
+        let own = self.threads.iter().filter(|(_, thread)| thread.pid == pid);
+        for tid in Vec::from_iter(own.map(|(&tid, _)| tid)) {
+            self.pass_on(tid, time_ns);
+            let wait = self.threads.get_mut(&tid).and_then(|thread| thread.wait.as_mut());
+            wait.into_iter().for_each(|wait| wait.since_ns = wait.since_ns.max(time_ns));
+        }
+        self.processes.entry(pid).and_modify(|process| process.is_paused = is_paused);
     }
 
     /// So that the recording has them, should the collector be killed.

@@ -7,7 +7,7 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, Result, ToSql, params};
 use rustc_hash::FxHashMap;
 
-use super::schema;
+use super::{agent, schema};
 
 /// A process and a thread, by the ids of their rows.
 pub type Owner = (i64, i64);
@@ -20,6 +20,7 @@ pub struct Database {
     /// The rows that exist only once, by their tables and values.
     known: FxHashMap<(&'static str, Vec<String>), i64>,
     strings: FxHashMap<Box<str>, i64>,
+    agents: FxHashMap<(i64, &'static str, u32), i64>,
     pub last_event: i64,
 }
 
@@ -40,14 +41,21 @@ impl Database {
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN; {}",
             schema::statements(&guid)
         ))?;
+        for table in ["launch", "work"] {
+            let suffix = schema::suffix(&guid);
+            connection.execute_batch(&format!(
+                "CREATE TEMP TABLE rocpd_{table}{suffix} (flow INTEGER, event INTEGER)"
+            ))?;
+        }
         connection.set_prepared_statement_cache_capacity(32);
-        let (statements, known, strings, last_event) = Default::default();
+        let (statements, known, strings, agents, last_event) = Default::default();
         let mut database = Self {
             connection,
             suffix: schema::suffix(&guid),
             statements,
             known,
             strings,
+            agents,
             last_event,
         };
         let host = info("HOSTNAME").map_or("", String::as_str);
@@ -140,7 +148,14 @@ impl Database {
         correlation: u64,
         details: [&str; 2],
     ) -> Result<i64> {
-        let category = self.string(category)?;
+        // The SDK's tools select by their own names.
+        let category = self.string(match category {
+            "rocm_hip" => "HIP_RUNTIME_API",
+            "rocm_hsa" => "HSA_CORE_API",
+            "rocm_roctx" => "MARKER_CORE_API",
+            "rocm_rccl" => "RCCL_API",
+            other => other,
+        })?;
         self.last_event += 1;
         let id = self.last_event;
         self.insert(
@@ -168,21 +183,24 @@ impl Database {
         .map(drop)
     }
 
-    pub fn agent(&mut self, process: i64, kind: &str, index: u32) -> Result<i64> {
-        let (absolute, name) =
-            (i64::from(index) + i64::from(kind == "GPU"), format!("{kind} {index}"));
-        self.once(
+    pub fn agent(&mut self, process: i64, kind: &'static str, index: u32) -> Result<i64> {
+        if let Some(&id) = self.agents.get(&(process, kind, index)) {
+            return Ok(id);
+        }
+        let (node, name) = (i64::from(index) + i64::from(kind == "GPU"), format!("{kind} {index}"));
+        let details = agent::extdata(&name, kind == "GPU", node, index);
+        let id = self.insert(
             "info_agent",
-            "pid, type, absolute_index, logical_index, type_index, name",
-            &[
-                process.into(),
-                kind.to_owned().into(),
-                absolute.into(),
-                absolute.into(),
-                index.into(),
-                name.into(),
-            ],
-        )
+            "pid, type, absolute_index, logical_index, type_index, name, user_name, extdata",
+            params![process, kind, node, node, index, name, name, details],
+        )?;
+        self.agents.insert((process, kind, index), id);
+        Ok(id)
+    }
+
+    /// `table` is `launch` for the call that began a flow, and `work` for what the GPU did for it.
+    pub fn link(&mut self, table: &'static str, flow: u64, event: i64) -> Result<()> {
+        self.insert(table, "flow, event", params![flow as i64, event]).map(drop)
     }
 
     /// `place` is the process and the agent.
@@ -203,7 +221,14 @@ impl Database {
             .map(drop)
     }
 
+    /// The SDK's tools draw an arrow between events with the same `stack_id`, and skip a process without a command.
     pub fn finish(self) -> Result<()> {
-        self.connection.execute_batch("COMMIT")
+        let suffix = &self.suffix;
+        self.connection.execute_batch(&format!(
+            "UPDATE rocpd_event{suffix} AS it SET stack_id = launch.event
+                FROM rocpd_work{suffix} AS work JOIN rocpd_launch{suffix} AS launch USING (flow) WHERE it.id = work.event;
+            UPDATE rocpd_info_process{suffix} SET command = 'process ' || pid WHERE coalesce(command, '') = '';
+            COMMIT"
+        ))
     }
 }

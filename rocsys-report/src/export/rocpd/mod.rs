@@ -1,5 +1,6 @@
 //! Writes every event of a recording to SQLite, in upstream's format rocpd.
 
+mod agent;
 mod database;
 mod schema;
 
@@ -72,6 +73,9 @@ fn work_in(calls: &Calls, words: usize) -> std::result::Result<Vec<Work>, record
 impl Exporter {
     /// Returns the position of the next.
     fn arguments(&mut self, event: i64, mut position: usize, fields: &Fields) -> Result<usize> {
+        for &flow in &fields.flows {
+            self.database.link("launch", flow, event)?;
+        }
         for (name, kind, value) in fields.arguments() {
             self.database.insert(
                 "arg",
@@ -168,6 +172,9 @@ impl Exporter {
             Some(&event) => event,
             None => self.database.event(name.category(), 0, it.correlation, NO_DETAILS)?,
         };
+        if it.correlation != 0 {
+            self.database.link("work", profile.flow_of(program, it.correlation), event)?;
+        }
         self.dispatches.extend(shares_event.then_some(((program, it.correlation), event)));
         if it.kind == work::RANGE {
             return self.region(owner, &name.text, (it.begin_ns, it.end_ns), event);
@@ -252,7 +259,7 @@ impl Exporter {
                 .into_iter()
                 .map(|it| &**sampled.text(sampled.frame(it).function)),
         );
-        let data = json!({"samples": tally.count, "value": tally.value, "duration": tally.ns, "is_waiting": kind == TriggerKind::Waiting});
+        let data = json!({"message": frames.last().unwrap_or(&""), "samples": tally.count, "value": tally.value, "duration": tally.ns, "is_waiting": kind == TriggerKind::Waiting});
         let category = if matches!(kind, TriggerKind::Running | TriggerKind::Waiting) {
             "timer_sampling"
         } else {
@@ -356,7 +363,7 @@ pub fn write(
     settings: &Settings,
 ) -> std::result::Result<PathBuf, Error> {
     let (temporary, mut unlimited) =
-        (path.with_extension(format!("{}.partial", std::process::id())), settings.clone());
+        (path.with_extension(format!("{:x}.partial", fastrand::u64(..))), settings.clone());
     unlimited.trace_max_slices = 0;
     let mut pass = Pass::new(recording, None, Filter::NONE, &unlimited);
     pass.replay.outputs.filter = Filter::ALL;

@@ -1,6 +1,5 @@
 //! Calls to ROCm SMI.
 
-use std::path::Path;
 use std::sync::OnceLock;
 
 use rocm_smi_lib_sys as sys;
@@ -63,10 +62,6 @@ pub struct Device {
 /// There are none if the library is missing or does not start.
 pub fn devices() -> &'static [Device] {
     static DEVICES: OnceLock<Vec<Device>> = OnceLock::new();
-    // The library cannot start without the driver's compute interface.
-    if !Path::new("/sys/class/kfd").exists() {
-        return &[];
-    }
     DEVICES.get_or_init(|| quiet::run_and_flush(start).flatten().unwrap_or_default())
 }
 
@@ -90,14 +85,9 @@ fn start() -> Option<Vec<Device>> {
     let device = |index| {
         // SAFETY: as above.
         let id = answer(|out| unsafe { pci_id(index, out) })?;
-        Some(Device { address: address(id), library, index })
+        Some(Device { address: PciAddress::of_smi(id), library, index })
     };
     Some((0..count).filter_map(device).collect())
-}
-
-/// Bits 28 to 31 number the partitions, which share their GPU's address.
-fn address(id: u64) -> PciAddress {
-    PciAddress::at((id >> 32) as u32, id as u32)
 }
 
 fn answer<T: Default>(call: impl FnOnce(&mut T) -> sys::rsmi_status_t) -> Option<T> {
@@ -157,13 +147,5 @@ impl Device {
         // SAFETY: the library is started, and the pointer is valid.
         let value = answer(|out| unsafe { get(self.index, sensor, sys::RSMI_TEMP_CURRENT, out) })?;
         Some(value as f64)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn an_address_leaves_out_the_partition() {
-        assert_eq!(super::address(0x0002_3000_c3f9).to_string(), "0002:c3:1f.1");
     }
 }

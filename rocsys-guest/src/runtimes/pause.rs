@@ -1,0 +1,17 @@
+//! The calls by which a program pauses a profiler, whichever that is.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use rocsys_format::runtimes::trouble;
+
+use crate::process;
+
+/// It concerns the whole process, and its samples too.
+pub fn set(is_paused: bool) {
+    let Some(process) = process::traced().filter(|_| process::is_running() == is_paused) else {
+        return;
+    };
+    process.set_running(!is_paused);
+    process.control.pauses.tell(process.identity.pid, process.monotonic_ns(), is_paused);
+    process.control.troubles.fetch_or(trouble::PAUSED, Relaxed);
+}
