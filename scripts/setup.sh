@@ -89,9 +89,9 @@ install_newer_papi() {
 
 # A ROCm SMI with the calls that Debian's lacks, and NVIDIA's headers for the mocks of its libraries.
 install_gpu_libraries() {
-    [[ -e .gpu/targets/x86_64-linux/include/cupti.h ]] || ! command -v micromamba >/dev/null ||
+    [[ -e .gpu/include/nccl.h ]] || ! command -v micromamba >/dev/null ||
         micromamba create --quiet --yes --prefix "$PWD/.gpu" --channel conda-forge rocm-smi cuda-nvml-dev \
-            cuda-cupti-dev cuda-nvtx-dev cuda-cudart-dev_linux-64 cuda-crt-dev_linux-64 >/dev/null ||
+            cuda-cupti-dev cuda-nvtx-dev cuda-cudart-dev_linux-64 cuda-crt-dev_linux-64 nccl >/dev/null ||
         echo "conda-forge's GPU libraries could not be installed, so their tests are skipped." >&2
 }
 
@@ -101,6 +101,13 @@ install_hip() {
         micromamba create --quiet --yes --prefix "$PWD/.hip" --channel conda-forge \
             hip-runtime-amd=6.3.3 rocr-runtime=6.3.3 >/dev/null ||
         echo "conda-forge's HIP could not be installed, so its tests are skipped." >&2
+}
+
+# It has the standard ABI of MPI 5.
+install_newer_mpich() {
+    [[ -d .mpich5 ]] || ! command -v micromamba >/dev/null ||
+        micromamba create --quiet --yes --prefix "$PWD/.mpich5" --channel conda-forge mpich=5 >/dev/null ||
+        echo "conda-forge's MPICH could not be installed, so its test is skipped." >&2
 }
 
 # Debian's Lmod cannot be installed beside its Environment Modules.

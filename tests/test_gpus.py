@@ -318,10 +318,10 @@ def test_partitions_share_the_sensor_of_their_gpu():
 def test_each_rank_has_the_device_that_it_may_see(route, variable, buses):
     script = f"{variable}=$OMPI_COMM_WORLD_RANK exec {program_for(route)} 5"
     job = OPEN_MPI.record(2, "sh", "-c", script).succeeded()
-    for rank, bus in enumerate(buses):
-        gpu = job.json(f"summary-{rank}.json")["gpu"]
-        assert gpu["kernels"]["scale"]["count"] == 5
-        assert [it["pci"] for it in gpu["devices"] if it["busy_ns"]] == [f"0000:{bus}:00.0"]
+    gpu = job.summary["gpu"]
+    assert gpu["kernels"]["scale"]["count"] == 10
+    used = {it["user"]["rank"]: it["pci"] for it in gpu["devices"]}
+    assert used == {rank: f"0000:{bus}:00.0" for rank, bus in enumerate(buses)}
     assert len(job.query(WORK)[0]) == 10
 
 
@@ -516,6 +516,27 @@ def test_collectives_count_the_bytes_of_all_ranks_once_and_not_while_paused():
     recorded = record(build("gpu/roctx_rccl.c", library), "more", flags=["--memory-units", "B"])
     assert recorded.totals == {"ncclAllGather": 1, "ncclAlltoAll": 1}
     assert [float(row["SUM"]) for row in recorded.rows("comm_data")] == [4 * 80, 4 * 6]
+
+
+def test_a_call_that_the_real_nccl_makes_of_itself_is_no_further_call():
+    libraries = installed(CUDA_HEADERS).parents[2] / "lib"
+    flags = [f"-I{CUDA_HEADERS}", f"-I{libraries}/../include", f"-Wl,-rpath,{libraries}"]
+    traced = trace(
+        build("gpu/real_nccl.c", libraries / "libnccl.so", *flags), flags=["-R", "^main$"]
+    )
+    assert traced.profile_calls() == tree(
+        "main 1\n  ncclGetVersion 1\n  ncclBcast 1\n  ncclAlltoAll 1"
+    )
+
+
+def test_a_real_cupti_that_is_newer_than_the_driver_is_not_called(monkeypatch):
+    monkeypatch.setenv("MOCK_DRIVER_VERSION", "12080")
+    program = program_for("cuda")
+    Path("libcupti.so.13").unlink()
+    monkeypatch.setenv("CUDA_HOME", str(CUDA_HEADERS.parent))
+    recorded = record(program)
+    assert (recorded.stdout, recorded.summary["gpu"]["kernels"]) == ("done\n", {})
+    assert "newer than the driver" in " ".join(recorded.stderr.strip().splitlines()[:3])
 
 
 def test_a_program_without_a_gpu_gets_no_tool_and_no_variable():

@@ -3,8 +3,20 @@
 from collections import Counter
 
 import pytest
-from harness import PROGRAMS, THREAD_CALLS, build, record, stamps, waited_for
-from parallel import OPEN_MPI
+from gpus import installed
+from harness import (
+    PROGRAMS,
+    ROOT,
+    THREAD_CALLS,
+    build,
+    instrument_command,
+    output_of,
+    record,
+    run,
+    stamps,
+    waited_for,
+)
+from parallel import MPICH, OPEN_MPI, Job
 
 
 @pytest.mark.parametrize("binding", ["HEADER", "MODULE", "F08"])
@@ -136,3 +148,51 @@ def test_mpi_can_be_left_out(mpi):
     # The threads that MPI makes are left.
     assert set(job.totals) == set(THREAD_CALLS)
     assert [it["rank"] for it in job.summary["processes"]] == [0, 1]
+
+
+def test_pcontrol_pauses_calls_and_samples(mpi):
+    program = mpi.build("dynamic.c")
+    traced = mpi.record(2, program, "pause", verb="instrument").succeeded()
+    assert (traced.totals["shown"], traced.totals["hidden"], len(traced.flows())) == (4, 0, 2)
+    sampled = mpi.record(2, program, "pause", verb="sample").succeeded()
+    names = {it["name"] for it in sampled.summary["samples"]["functions"]}
+    assert names & {"shown", "hidden"} == {"shown"}
+    assert sampled.stderr.count("paused") == 1
+
+
+def test_a_program_with_only_a_session_has_flows():
+    job = MPICH.record(2, MPICH.build("dynamic.c"), "session").succeeded()
+    assert [(it["sender"], it["receiver"], it["bytes"]) for it in job.flows()] == [(0, 1, 4)]
+
+
+def test_spawned_ranks_are_a_job_of_their_own(monkeypatch):
+    # Shared memory does not reach another job.
+    monkeypatch.setenv("OMPI_MCA_btl", "self,tcp")
+    monkeypatch.setenv("OMPI_MCA_btl_tcp_if_include", "lo")
+    job = OPEN_MPI.record(2, OPEN_MPI.build("dynamic.c"), "spawn")
+    assert job.status == 0, job.stderr
+    (directory,) = job.directory.rglob("spawned")
+    children = Job(directory, run("true")).succeeded()
+    assert [(it["sender"], it["receiver"]) for it in children.flows()] == [(0, 1)]
+    assert job.stderr.count("(2 ranks)") == 2
+
+
+def test_a_copy_of_a_communicator_has_no_member_looked_up():
+    counter = OPEN_MPI.build("translations.c", "-shared", "-fPIC")
+    program = OPEN_MPI.build("dynamic.c", "-Wl,--no-as-needed", counter)
+    job = OPEN_MPI.record(4, program, "copies").succeeded()
+    translated = list(map(int, job.stdout.split()))
+    assert len(translated) == 4
+    assert max(translated) <= 100
+
+
+def test_the_standard_abi_has_flows():
+    tools = installed(ROOT / ".mpich5") / "bin"
+    source = PROGRAMS / "parallel" / "messages.c"
+    output_of(
+        tools / "mpicc_abi", "-cc=cc", "-O1", f"-Wl,-rpath,{tools}/../lib", source, "-o", "messages"
+    )
+    assert "libmpi_abi" in output_of("readelf", "--dynamic", "messages")
+    words, directory = instrument_command("./messages", "kinds", verb="run")
+    job = Job(directory, run(tools / "mpiexec", "-n", "2", *words)).succeeded()
+    assert len(job.flows()) == 12

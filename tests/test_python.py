@@ -357,6 +357,8 @@ def test_the_wheel_is_a_whole_installation(environment):
         assert output_of(*launcher, "-o", "launched", "--", SCRIPTS / "plain.py") == "5\n"
         launched = Outputs("launched")
         assert (launched.totals["fib"], launched.totals["<module>"]) == (5, 1)
+        first = "<module>" if "omnitrace" in launcher else "plain"
+        assert launched.rows()[0]["LABEL"] == f"|0>>> {first}"
         assert Path(launched.summary["processes"][0]["command"][0]).parent == environment.parent
         shutil.rmtree("launched")
 

@@ -153,7 +153,7 @@ def test_coverage(way, flags):
     words = ["--min-instructions=4", "-E", "^std::", "--coverage", *flags.split()]
     done = launch(way, build("thirds.c", "-g"), flags=words)
     kind = "function" if flags == "basic_block" else "code"
-    assert re.search(rf"{kind} coverage +:: +66.67%", done.log)
+    assert re.search(rf"\[0\] {kind} coverage +:: +66.67%", done.log)
 
 
 @pytest.mark.parametrize(("name", "cause"), [("bad.cfg", "line 1"), ("missing.cfg", "cannot read")])

@@ -248,3 +248,58 @@ def test_avail_opens_with_the_machine():
     assert (result.stdout[0], result.stderr[:12]) == ("|", "This machine")
     assert "marker_api" in call("avail", "--list-domains").stdout.split()
     assert "roctxRangePushA" in call("avail", "--list-operations", "marker_api").stdout.split()
+
+
+def test_processors_that_do_not_exist_are_left_out():
+    result = call("run", "--cpus", "0-4000000000", "--", "true")
+    assert result.stderr.count("SAMPLING_CPUS names CPU") == 1
+
+
+def test_each_file_has_its_line_in_upstreams_order():
+    flags = ["--profile", "--trace", "--sampling-wait", "0", "--realtime", "--cputime"]
+    told = call("sample", *flags, "--", "perl", "-e", "1 for 1 .. 1e7").stderr
+    tables = re.findall(r"Outputting '.*/(sampling_\w+)-\d+\.txt'", told)
+    assert tables == ["sampling_percent", "sampling_cpu_clock", "sampling_wall_clock"]
+    words = [*OPEN_MPI.launcher(2), OPEN_MPI.build(), "counts"]
+    told = call("run", "--profile", "--trace", "--", *words).stderr
+    assert re.search(r"perfetto-trace-1\.proto'.*/wall_clock-1\.txt'", told, re.DOTALL)
+    assert "more files" not in told
+
+
+@pytest.mark.parametrize(
+    ("flags", "pattern"),
+    [
+        (["--all", "--csv"], r"HARDWARE COUNTER,DEVICE,AVAILABLE,DESCRIPTION,"),
+        (["--list-keys"], r"Output Keys:\n.*%argv%"),
+        (["--list-keys", "--markdown"], r"`%argv%`"),
+        (["--list-categories"], r" component::.* hw_counters::.* settings::"),
+    ],
+    ids=str,
+)
+def test_the_tables_of_avail_have_upstreams_headings(flags, pattern):
+    assert re.search(pattern, call("avail", *flags).stdout, re.DOTALL)
+
+
+def test_the_verbs_of_upstreams_rocsys():
+    program = build("thirds.c", "-g")
+    output_of(ROCSYS, "profile", "-o", "profiled", "--output-format", "pftrace", "--", program)
+    assert Outputs("profiled").file("perfetto-trace-*.pftrace").stat().st_size > 0
+    output_of(ROCSYS, "instrument", "./thirds")
+    assert Outputs("rocsys-thirds-output").totals["main"] == 1
+    output_of(ROCSYS, "rewrite", "--", "./thirds")
+    output_of(ROCSYS, "rewrite", "-o", "named", "--", "./thirds")
+    assert sorted(it.name for it in Path().iterdir() if it.is_file()) == [
+        "named",
+        "thirds",
+        "thirds.inst",
+    ]
+
+
+@pytest.mark.parametrize(
+    "words", [["--dry-run"], ["profile", "--dry-run"], ["--dry-run", "sample"]], ids=str
+)
+def test_a_dry_run_shows_the_settings_and_runs_nothing(words):
+    shown = output_of(ROCSYS, *words, "--trace-max-slices", "7", "--", "touch", "ran")
+    assert shown.startswith("Would run: rocsys sample --trace-max-slices 7 -- touch ran\n")
+    assert "ROCSYS_TRACE_MAX_SLICES=7" in shown
+    assert list(Path().iterdir()) == []

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from ._session import find_command
+from ._session import find_command, has_upstreams_name
 
 
 def main() -> None:
@@ -11,6 +11,8 @@ def main() -> None:
     words = sys.argv[1:]
     if words and not words[0].startswith("-"):
         words.insert(0, "--")
+    if has_upstreams_name():
+        words.insert(0, "--root-rows=off")
     try:
         os.execvp(command, ["rocsys", "python", f"--python-exe={sys.executable}", *words])
     except OSError as error:

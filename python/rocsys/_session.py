@@ -65,6 +65,11 @@ def find_command() -> str:
     return "rocsys"
 
 
+def has_upstreams_name() -> bool:
+    """Whether the package was imported so. Upstream's profiles begin with the script's calls."""
+    return "rocprofsys" in sys.modules or "omnitrace" in sys.modules
+
+
 def initialize(command: str | list[str] | None = None) -> None:
     """Begins the recording, which any first use does too. `command` names its directory."""
     with State.lock:
@@ -79,8 +84,10 @@ def initialize(command: str | list[str] | None = None) -> None:
             # The environment takes only so much, and only text.
             line = line.encode(errors="replace").decode()[:4096]
             is_named = any(it.endswith("_COMMAND_LINE") for it in os.environ)
+            defaults = [] if is_named else [("ROCSYS_COMMAND_LINE", line)]
+            defaults += [("ROCSYS_ROOT_ROWS", "off")] if has_upstreams_name() else []
             try:
-                _rocsys.start(find_command(), [] if is_named else [("ROCSYS_COMMAND_LINE", line)])
+                _rocsys.start(find_command(), defaults)
             except RuntimeError as error:
                 return warn(f"recording nothing: {error}")
             State.owner = os.getpid()

@@ -46,18 +46,26 @@ pub fn log_to(path: PathBuf) -> Result<(), Error> {
 /// Writes what a command is there to give, to a file or else to standard output.
 pub fn deliver(text: &[u8], file: Option<&Path>) -> Result<(), Error> {
     let written = match file {
-        Some(path) => {
-            make_parent(path).and_then(|()| fs::write(path, text)).map(|()| announce(path))
-        }
+        Some(path) => return save(text, path, ""),
         None => io::stdout().write_all(text),
     };
     match written {
         // A reader that has gone away is not a fault.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::Unwritable(file.unwrap_or("/dev/stdout".as_ref()).into(), error))
+            Err(Error::Unwritable("/dev/stdout".into(), error))
         }
         _ => Ok(()),
     }
+}
+
+/// Writes a file, and announces it with `kind` before its path.
+pub fn save(text: &[u8], path: &Path, kind: &str) -> Result<(), Error> {
+    match make_parent(path).and_then(|()| fs::write(path, text)) {
+        Ok(()) => say(format_args!("Outputting {kind}'{}'\n", printable(&path.to_string_lossy()))),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        Err(error) => return Err(Error::Unwritable(path.into(), error)),
+    }
+    Ok(())
 }
 
 pub fn warn(message: impl Display) {
@@ -82,6 +90,24 @@ pub fn announce(path: &Path) {
     say(format_args!("Outputting '{}'\n", printable(&path.to_string_lossy())));
 }
 
+fn announce_files(summary: &Summary, settings: &Settings) {
+    let (own, of_ranks) = (&summary.files, summary.files_of_ranks());
+    // Scripts for upstream look for the line of any file.
+    if settings.defaults.are_upstreams() {
+        return own
+            .iter()
+            .map(|it| it.as_path())
+            .chain(of_ranks.iter().map(Path::new))
+            .for_each(announce);
+    }
+    let (first, rest) = own.split_at(own.len().min(MAX_ANNOUNCED));
+    let (unnamed, last) = rest.split_at(rest.len().saturating_sub(2));
+    first.iter().chain(last).for_each(|path| announce(path));
+    if let more @ 1.. = unnamed.len() + of_ranks.len() {
+        say(format_args!("Outputting {more} more files beside these\n"));
+    }
+}
+
 /// Errors and losses are told even when the rest is not wanted.
 pub fn show_summary(summary: &Summary, settings: &Settings) {
     if settings.verbose >= 0 {
@@ -92,14 +118,7 @@ pub fn show_summary(summary: &Summary, settings: &Settings) {
                 say(summary.essentials())
             }
         }
-        // Scripts for upstream look for the line of any file.
-        let most = if settings.defaults.are_upstreams() { usize::MAX } else { MAX_ANNOUNCED };
-        let (first, rest) = summary.files.split_at(summary.files.len().min(most));
-        let (unnamed, last) = rest.split_at(rest.len().saturating_sub(2));
-        first.iter().chain(last).for_each(|path| announce(path));
-        if let more @ 1.. = unnamed.len() + summary.files_of_ranks() {
-            say(format_args!("Outputting {more} more files beside these\n"));
-        }
+        announce_files(summary, settings);
         summary.errors.iter().for_each(warn);
     } else {
         show_troubles(summary);

@@ -109,6 +109,8 @@ pub struct Functions {
     pub open_ranges: fn(i32),
     #[allow(missing_docs)]
     pub open_routes: fn(i32),
+    /// Whether this thread is in a traced call of RCCL or NCCL.
+    pub is_in_rccl: fn() -> bool,
     /// How often anybody has given CUPTI a function for its records.
     pub claims_of_cupti: fn() -> u32,
     /// Runs something without recording its calls.

@@ -4,6 +4,7 @@
 //! [`patch`], [`orders`], [`runtimes`], [`meter`], [`timer`] and [`causal`]. These use `core` alone, because they are
 //! also compiled into the guest image, and they may change freely: both sides always come from one
 //! build. The [`recording`] and the [`manifest`] of a rewritten file are stored, so they are versioned.
+//! The ranks of a job signal one another through [`shared_files`].
 
 #![cfg_attr(guest_image, no_std)]
 

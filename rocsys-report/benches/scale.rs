@@ -1,6 +1,8 @@
 //! Long runs and many processes, on made-up recordings.
 
+use std::env;
 use std::fs::{self, File};
+use std::process::{Command, Stdio};
 use std::time::{Instant, SystemTime};
 
 use rocsys_core::Settings;
@@ -78,24 +80,52 @@ fn children(count: u32) {
     println!("{count} children: {seconds:.2} s, {} MB of files, {lines} lines", bytes / 1_000_000);
 }
 
-/// The ranks have more messages than a merge of 1,024 holds, so its memory is at its limit.
-fn merging() {
-    let seconds = [102, 1024].map(|size| {
-        let directory = tempfile::tempdir().unwrap();
-        let (members, start) = (ranks::write_job(directory.path(), size, 2000), Instant::now());
-        ranks::merge(directory.path(), members);
-        start.elapsed().as_secs_f64()
+fn number_in(file: &str, key: &str) -> f64 {
+    let text = fs::read_to_string(file).unwrap();
+    let line = text.lines().find_map(|line| line.strip_prefix(key)).unwrap();
+    line.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// Prints the seconds, the reads and writes, the files, and the peak in MiB.
+fn merge_once(size: u32, steps: u64) {
+    let calls = || number_in("/proc/self/io", "syscr:") + number_in("/proc/self/io", "syscw:");
+    let directory = tempfile::tempdir().unwrap();
+    let members = ranks::write_job(directory.path(), size, steps);
+    let (start, calls_before) = (Instant::now(), calls());
+    ranks::merge(directory.path(), members);
+    let (seconds, calls) = (start.elapsed().as_secs_f64(), calls() - calls_before);
+    let summary = fs::read(directory.path().join("summary.json")).unwrap();
+    let summary: serde_json::Value = serde_json::from_slice(&summary).unwrap();
+    assert_eq!(summary["job"]["messages"]["matched"], u64::from(size) * steps);
+    let files = ["", "board"].map(|it| fs::read_dir(directory.path().join(it)).unwrap().count());
+    let peak = number_in("/proc/self/status", "VmHWM:") / 1024.0;
+    println!("{seconds} {calls} {} {peak}", files[0] + files[1]);
+}
+
+/// Each merge has a process of its own, for its peak of memory.
+fn merging(what: &str, jobs: [(u32, u64); 2]) {
+    let [small, large] = jobs.map(|(size, steps)| {
+        let words = ["merge".into(), size.to_string(), steps.to_string()];
+        let mut child = Command::new(env::current_exe().unwrap());
+        let text = child.args(words).stderr(Stdio::inherit()).output().unwrap().stdout;
+        let text = String::from_utf8(text).unwrap();
+        Vec::from_iter(text.split_whitespace().map(|it| it.parse::<f64>().unwrap()))
     });
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim();
-    println!(
-        "merging 1,024 ranks / 102: {:.1} (target 12), {seconds:.2?} s, peak {peak}",
-        seconds[1] / seconds[0]
-    );
+    println!("merging {what} (targets: 12 times, and 1,024 MiB)");
+    for (index, name) in ["seconds", "reads and writes", "files", "MiB"].into_iter().enumerate() {
+        let (small, large) = (small[index], large[index]);
+        println!("  {name}: {large:.1} / {small:.1} = {:.1}", large / small);
+    }
 }
 
 fn main() {
-    merging();
+    if let [_, verb, size, steps] = &Vec::from_iter(env::args())[..]
+        && verb == "merge"
+    {
+        return merge_once(size.parse().unwrap(), steps.parse().unwrap());
+    }
+    merging("10,000 ranks / 1,000", [(1000, 100), (10_000, 100)]);
+    merging("20 million messages / 2 million", [(100, 20_000), (100, 200_000)]);
     folding();
     [1000, 10_000].into_iter().for_each(children);
 }

@@ -309,6 +309,14 @@ impl Pass {
             damage,
         );
         summary.coverage = self.covered.summary_lines();
+        // Upstream's scripts look for the rank in front.
+        let process = &self.recording.process;
+        if process.settings.get("defaults").is_some_and(|it| it != "rocsys") {
+            summary
+                .coverage
+                .iter_mut()
+                .for_each(|line| *line = format!("[{}] {line}", process.rank));
+        }
         summary.add_observed(&self.sampled, &self.polled, &self.replay.outputs.profile.programs);
         summary.add_overhead(&self.replay.outputs.profile, &self.sampled, self.tally.sample_ns);
         summary.losses_in = LossesIn::of(self);

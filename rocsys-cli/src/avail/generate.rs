@@ -55,14 +55,10 @@ pub fn run(name: Option<&str>, tables: &Tables<'_>) -> Result<(), Error> {
                 arguments.description || arguments.all,
             ),
         };
-        if settings.defaults.are_upstreams() {
-            let kind = ["JSON", "XML", "text"][*format as usize];
-            let path = path.to_string_lossy();
-            terminal::say(format_args!(
-                "Outputting {kind} configuration file '{}'\n",
-                rocsys_core::text::printable(&path)
-            ));
-        }
-        terminal::deliver(text.as_bytes(), Some(path))
+        let kind = match settings.defaults.are_upstreams() {
+            true => format!("{} configuration file ", ["JSON", "XML", "text"][*format as usize]),
+            false => String::new(),
+        };
+        terminal::save(text.as_bytes(), path, &kind)
     })
 }

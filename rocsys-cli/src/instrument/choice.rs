@@ -248,12 +248,10 @@ impl Arguments {
         if settings.mode == settings::Mode::Sampling {
             selector.function_restrict = Vec::from_iter(main.clone());
         }
-        // There the root stands for it, but has neither loops nor coverage.
-        selector.function_exclude.extend(
-            main.filter(|_| {
-                settings.defaults.are_upstreams() && coverage.is_none() && !options.loops
-            }),
-        );
+        // There the root stands for it, but has no loops.
+        selector
+            .function_exclude
+            .extend(main.filter(|_| settings.defaults.are_upstreams() && !options.loops));
         Ok(Choice { selector, is_only_coverage })
     }
 

@@ -366,6 +366,8 @@ super::define! {
     node_count: u32 = "0" [timemory parallelism advanced],
     /// The deepest level that the profile shows. Deeper calls count as their ancestor's own time.
     max_depth: u32 = "65535" [timemory data advanced],
+    /// A row and a slice for each whole program and thread. Auto is on, except for Python under upstream's names.
+    root_rows: Choice = "auto" [timemory data advanced],
     /// The most call paths in the files of a profile. Past 500, those under 1 ms are folded too. 0 folds none.
     max_paths: u32 = "10000" [timemory data advanced],
     /// The widest label in the text table.

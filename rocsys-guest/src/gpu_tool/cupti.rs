@@ -228,12 +228,16 @@ fn driver_major() -> Result<i32, u32> {
 /// The first that works with this driver.
 fn find() -> Result<(Library, usize), u32> {
     let (mut tried, mut cause) = (Vec::new(), None);
-    let paths = libraries::cupti(driver_major().unwrap_or(i32::MAX));
+    let major = driver_major()?;
+    let paths = libraries::cupti(major);
     for library in paths.iter().filter_map(|path| Library::open(path)) {
         if tried.contains(&library) {
             continue;
         }
-        match subscribe(library) {
+        // That of CUDA 13.2 overflows the stack in any call if it cannot use the driver.
+        let is_major = |it| Library::loaded(format!("libcupti.so.{it}")) == Some(library);
+        let is_too_new = (major + 1..major + 4).any(is_major);
+        match if is_too_new { Err(trouble::CUPTI_TOO_NEW) } else { subscribe(library) } {
             Err(trouble::OTHER_GPU_TOOL) => return Err(trouble::OTHER_GPU_TOOL),
             Err(trouble) => _ = cause.get_or_insert(trouble),
             Ok(subscriber) => return Ok((library, subscriber)),

@@ -82,13 +82,17 @@ unsafe extern "C" fn mark_in<const HOW: usize>(_: usize, text: usize) {
 unsafe extern "C" fn push_in<const HOW: usize>(domain: usize, text: usize) -> i32 {
     // SAFETY: as above.
     let name = unsafe { NAMINGS[HOW](text) };
+    // NCCL marks each of its calls, which has a slice already.
     guest()
+        .filter(|guest| !(guest.is_in_rccl)())
         .inspect(|guest| (guest.begin)(name, if domain == 0 { unnamed() } else { domain as u32 }));
     DEPTH.replace(DEPTH.get() + 1)
 }
 
 extern "C" fn pop_in(domain: usize) -> i32 {
-    guest().inspect(|guest| (guest.end)(if domain == 0 { unnamed() } else { domain as u32 }, 0));
+    guest()
+        .filter(|guest| !(guest.is_in_rccl)())
+        .inspect(|guest| (guest.end)(if domain == 0 { unnamed() } else { domain as u32 }, 0));
     DEPTH.replace((DEPTH.get() - 1).max(0)) - 1
 }
 

@@ -109,6 +109,7 @@ pub static rocsys_guest_gpu: Functions = Functions {
     open_routes: |change| {
         _ = process::traced().map(|it| it.control.open_gpu_routes.fetch_add(change as u32, Relaxed))
     },
+    is_in_rccl: || crate::x86_64::current_thread().runtimes.is_in_rccl.get(),
     claims_of_cupti: super::cuda::claims_of_cupti,
     unseen: api::unseen,
     trouble: super::tell_of,

@@ -61,6 +61,20 @@ fn is_slurm_step() -> bool {
     number_in("SLURM_STEP_ID").is_some_and(|step| step < FIRST_SPECIAL_STEP)
 }
 
+fn task_of_step() -> Option<(u32, u32)> {
+    number_in(OF_SLURM).zip(number_in("SLURM_STEP_NUM_TASKS")).filter(|_| is_slurm_step())
+}
+
+/// A step inherits these from the one that started it, and replaces only those of its own kind of PMI.
+fn is_set_by_slurm(variable: &str) -> bool {
+    let others = ["PALS_RANKID", "FLUX_TASK_RANK"].iter().any(|it| env::var_os(it).is_some());
+    match variable {
+        "PMI_RANK" => !others && HYDRA_ADDRESS.is_none(),
+        "PMIX_RANK" => env::var("PMIX_NAMESPACE").is_ok_and(|it| it.starts_with("slurm.")),
+        _ => false,
+    }
+}
+
 /// Whether the user has typed this command into the shell of `srun --pty`, which is an ordinary step.
 /// Steps that are started from there inherit the port, but have no terminal. A shell with job control
 /// gives each command a process group, and a script that is the task does not.
@@ -96,8 +110,8 @@ impl Rank {
     /// `None` unless a launcher has started this process.
     pub fn find(settings: &Settings) -> Option<Self> {
         let known = RANKS.iter().find_map(|&(rank, sizes)| {
-            let (number, size) =
-                (number_in(rank)?, sizes.iter().find_map(|it| number_in(it)).unwrap_or(0));
+            let given = (number_in(rank)?, sizes.iter().find_map(|it| number_in(it)).unwrap_or(0));
+            let (number, size) = task_of_step().filter(|_| is_set_by_slurm(rank)).unwrap_or(given);
             // Slurm sets its variables for batch scripts and for shells too.
             let is_of_shell = [OF_SLURM, "PMI_RANK", "PMIX_RANK"].contains(&rank)
                 && settings.job_directory.is_empty()

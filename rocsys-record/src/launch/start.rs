@@ -116,6 +116,11 @@ impl Held {
             attachment.patch(start_ns)?;
         }
         policy.start(pid, start_ns);
+        // Upstream's profile of a script begins with the script's own calls.
+        let has_roots = settings
+            .root_rows
+            .0
+            .unwrap_or(!(settings.use_python && settings.defaults.are_upstreams()));
         let process = Process {
             info,
             environment,
@@ -123,7 +128,7 @@ impl Held {
             memory_map: maps.unwrap_or_default(),
             start_ns,
             start_unix_ns: start.map_or(0, |time| time.as_nanos() as u64),
-            lacks_root: !policy.admits(Category::HOST, start_ns),
+            lacks_root: !policy.admits(Category::HOST, start_ns) || !has_roots,
             timed_call_ps,
             call_costs: costs.initial(),
             counted_call_ps: COUNTED_CALL_PS,

@@ -94,7 +94,8 @@ impl Modules {
         };
         let is_same = |(_, metadata): &(_, Metadata)| metadata.ino() == mapping.inode;
         let is_deleted = mapping.path.as_os_str().as_bytes().ends_with(b" (deleted)");
-        let held = [process.clone(), "/proc/self".into()].into_iter().filter(|_| is_deleted);
+        // The program may close its descriptor at any moment, and use the number again.
+        let held = ["/proc/self".into(), process.clone()].into_iter().filter(|_| is_deleted);
         let all = (named.clone().into_iter().chain(linked.map(PathBuf::from)))
             .chain(held.flat_map(descriptors));
         // Some file systems number an inode differently in a mapping, so an old file will do.
@@ -125,7 +126,11 @@ impl Modules {
         };
         let module = self.add(identity, path.clone(), || match FileMapping::held(&metadata) {
             Some(mapping) => Image::with_contents(Arc::new(mapping), &path).ok(),
-            None => Image::open(File::open(found).ok()?, &path).ok(),
+            None => {
+                let is_same =
+                    |file: &File| file.metadata().is_ok_and(|it| it.ino() == metadata.ino());
+                Image::open(File::open(found).ok().filter(is_same)?, &path).ok()
+            }
         });
         // Some compilers map their code twice, through an anonymous file.
         (module.image.is_some() || !text.starts_with("/memfd:")).then_some(module)

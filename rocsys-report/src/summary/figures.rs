@@ -43,8 +43,7 @@ pub struct Figures {
     pub(super) notes: Vec<String>,
     pub(super) gpu_alerts: Vec<String>,
     pub(super) coverage: Vec<String>,
-    /// The number of its files.
-    pub(super) files: usize,
+    pub(super) files: Vec<String>,
 }
 
 /// The time in MPI of a program's thread that has most, and that of starting and ending MPI on any.
@@ -131,7 +130,7 @@ impl Summary {
             losses_in: self.losses_in,
             overhead: self.overhead,
             coverage: self.coverage,
-            files: self.files.len(),
+            files: self.files.iter().map(|it| it.to_string_lossy().into_owned()).collect(),
         }
     }
 }

@@ -287,9 +287,9 @@ impl Summary {
         }
     }
 
-    /// The number of files that the ranks of a job have written.
-    pub fn files_of_ranks(&self) -> usize {
-        self.job.as_ref().map_or(0, |job| job.files)
+    /// The files that the ranks of a job have written.
+    pub fn files_of_ranks(&self) -> &[String] {
+        self.job.as_ref().map_or(&[], |job| &job.files)
     }
 
     fn processes_json(&self) -> Vec<Value> {

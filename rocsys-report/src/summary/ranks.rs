@@ -66,7 +66,7 @@ pub struct Job {
     #[serde(skip)]
     pub processes: Vec<serde_json::Value>,
     #[serde(skip)]
-    pub files: usize,
+    pub files: Vec<String>,
 }
 
 /// As in `ranks 0-2, 5`. They are in order.

@@ -106,7 +106,7 @@ impl Sum {
         }
         self.job.bytes.add_rank(figures.traffic, |rank| self.ranks.binary_search(&rank).is_ok());
         self.job.processes.extend(figures.processes);
-        self.job.files += figures.files;
+        self.job.files.extend(figures.files);
         self.job.ranks.push(figures.rank);
         figures.functions.into_iter().for_each(|function| self.add_function(function));
         figures.hot_spots.into_iter().for_each(|spots| self.add_samples(spots));

@@ -86,7 +86,7 @@ static void keep(CUpti_ActivityKind kind, const Record *record) {
 
 static uint64_t now(void) { return timestamp ? timestamp() : read_clock(CLOCK_REALTIME); }
 
-CUresult cuDriverGetVersion(int *version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int *version) { return *version = setting("MOCK_DRIVER_VERSION", CUDA_VERSION), CUDA_SUCCESS; }
 
 /* How the real driver reads the variable is not known. */
 static CUresult initialize(unsigned flags) {
