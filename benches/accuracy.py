@@ -79,7 +79,7 @@ def main() -> None:
         if os.geteuid() == 0:
             compare("perf record as root", "", native, totals_of_perf)
             os.remove("perf.data")
-            os.chown(scratch, NOBODY, NOBODY)
+            run(["chown", "-R", f"{NOBODY}:{NOBODY}", scratch])
             os.setgroups([])
             os.setgid(NOBODY)
             os.setuid(NOBODY)

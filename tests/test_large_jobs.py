@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 
 import pytest
-from harness import build, instrument_command, run
+from harness import build, instrument, instrument_command, run
 from parallel import Job
 
 # It starts tasks as Slurm would, each bound to one processor.
@@ -68,7 +68,10 @@ def needs_of_ranks(ranks, *machine):
 
 def test_a_rank_of_a_large_node_needs_no_more_than_one_of_a_small_node(perf):
     Path("online").write_text("0-255\n")
-    script = 'mount --bind online /sys/devices/system/cpu/online && exec setpriv --ambient-caps=-all --inh-caps=-all "$@"'
+    script = """
+        mount --bind online /sys/devices/system/cpu/online &&
+            exec setpriv --ambient-caps=-all --inh-caps=-all "$@"
+    """
     large = ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-c", script, "node"]
     if run(*large, "true").returncode != 0:
         pytest.skip("namespaces are refused, so no node can be made up")
@@ -80,6 +83,29 @@ def test_a_rank_of_a_large_node_needs_no_more_than_one_of_a_small_node(perf):
     assert median(threads for _, _, threads in many) <= max(threads for _, _, threads in few)
     assert len(job.summary["job"]["ranks"]) == 128
     assert "rocsys: " not in job.stderr.replace("rocsys: sh (128 ranks)", "")
+
+
+def test_a_collector_stays_on_the_processors_of_its_rank():
+    script = "grep -h Cpus_allowed_list /proc/$$/status /proc/$PPID/task/*/status | sort -u"
+    words, _ = instrument_command("sh", "-c", script, verb="sample")
+    assert len(run(*launcher(2), *words).stdout.splitlines()) == 2
+
+
+def test_a_rank_that_binds_itself_elsewhere_is_sampled_there(perf):
+    if len(allowed := sorted(os.sched_getaffinity(0))) < 2:
+        pytest.skip("there is only one processor")
+    moved = [
+        "taskset",
+        "-c",
+        str(allowed[1]),
+        "perl",
+        "-e",
+        "$x = 0; do { $x++ for 1 .. 1e5 } until times > 0.9",
+    ]
+    flags, first = ["--sampling-backend", "perf"], ["taskset", "-c", str(allowed[0])]
+    sampled = instrument(*moved, verb="sample", flags=flags, launcher=first)
+    functions = sampled.summary["samples"]["functions"]
+    assert sum(it["total"] for it in functions if it["name"] == "perl_run") > 0.7e9
 
 
 def test_a_warning_of_any_rank_is_told_once():

@@ -1,4 +1,4 @@
-"""Programs that handle faults, restrict themselves or are looked at by other tools run as they do alone."""
+"""Programs that handle faults, restrict themselves or are under other tools run unharmed."""
 
 import os
 import re

@@ -188,7 +188,7 @@ super::define! {
     trace_thread_spin_locks: bool = "false" [rocprofsys backend parallelism advanced],
     /// The ranks that are recorded. The others run without rocsys. Empty is all.
     rank_filter_output: Ids = "" [rocprofsys mpi parallelism],
-    /// The ranks that print warnings. Empty is the first to start.
+    /// The ranks that print all their warnings. Empty prints each once.
     rank_filter_logs: Ids = "" [rocprofsys mpi parallelism advanced],
     /// The environment variable that holds the rank, for a launcher that rocsys does not know.
     rank_filter_id: String = "" [rocprofsys mpi parallelism advanced],

@@ -14,7 +14,10 @@ use crate::{lock, sys};
 /// From this size on, files are analysed one after another, and their names are not copied.
 pub const LARGE_BYTES: u64 = 32 << 20;
 const MAPPED_BLOCK_BYTES: i32 = 1 << 18;
-const PERIOD: Duration = Duration::from_millis(20);
+/// A reader touches tens of megabytes in the longer of these, which is for when nothing is read.
+const PERIODS: [Duration; 2] = [Duration::from_millis(3), Duration::from_millis(20)];
+const BUSY_FAULTS: i64 = 64;
+const QUIET_TURNS: u32 = 100;
 /// Freed memory is given back whenever this many pages have been touched.
 const FAULTS_PER_TRIM: i64 = 4096;
 
@@ -46,7 +49,7 @@ fn trim_heap() {
 /// The pages stay in the kernel's cache, and come back when they are next touched.
 fn release_until_dropped(mapping: &Weak<Mmap>) {
     let faults = || getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.minor_page_faults());
-    let mut trimmed_at = faults();
+    let (mut trimmed_at, mut busy_at, mut quiet_turns) = (faults(), faults(), 0);
     while let Some(held) = mapping.upgrade() {
         // SAFETY: the mapping is shared and read-only, so its contents stay the file's.
         let _ = unsafe { held.unchecked_advise(UncheckedAdvice::DontNeed) };
@@ -55,7 +58,9 @@ fn release_until_dropped(mapping: &Weak<Mmap>) {
             trim_heap();
             trimmed_at = faults();
         }
-        thread::sleep(PERIOD);
+        let is_busy = faults() - std::mem::replace(&mut busy_at, faults()) > BUSY_FAULTS;
+        quiet_turns = if is_busy { 0 } else { QUIET_TURNS.min(quiet_turns + 1) };
+        thread::sleep(PERIODS[usize::from(quiet_turns == QUIET_TURNS)]);
     }
 }
 
@@ -76,8 +81,12 @@ impl Mapping {
             return analyse();
         }
         // The allocator would raise this limit with each table that is freed, and keep later ones.
-        // SAFETY: it only chooses where later blocks come from.
-        unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, MAPPED_BLOCK_BYTES) };
+        // Later threads are to fill the holes that planning leaves, and not to get arenas of their own.
+        // SAFETY: they only choose where later blocks come from.
+        unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, MAPPED_BLOCK_BYTES);
+            libc::mallopt(libc::M_ARENA_MAX, 1);
+        }
         let mapping = Arc::downgrade(&self.0);
         lock(&LARGE).extend(file.metadata().map(|file| (identity(&file), mapping.clone())));
         let _ = thread::Builder::new().spawn(move || release_until_dropped(&mapping));
