@@ -160,6 +160,13 @@ def test_pcontrol_pauses_calls_and_samples(mpi):
     assert sampled.stderr.count("paused") == 1
 
 
+def test_a_pause_is_no_part_of_an_imbalance():
+    job = MPICH.record(2, MPICH.build("dynamic.c"), "set-up").succeeded()
+    first, second = (it["busy_ns"] / 1e9 for it in job.summary["job"]["ranks"])
+    assert first < 0.4 < second < 0.9
+    assert job.summary["job"]["imbalance"]["rank"] == 1
+
+
 def test_a_program_with_only_a_session_has_flows():
     job = MPICH.record(2, MPICH.build("dynamic.c"), "session").succeeded()
     assert [(it["sender"], it["receiver"], it["bytes"]) for it in job.flows()] == [(0, 1, 4)]

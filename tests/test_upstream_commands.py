@@ -286,7 +286,8 @@ def test_the_verbs_of_upstreams_rocsys():
     assert Outputs("profiled").file("perfetto-trace-*.pftrace").stat().st_size > 0
     output_of(ROCSYS, "instrument", "./thirds")
     assert Outputs("rocsys-thirds-output").totals["main"] == 1
-    output_of(ROCSYS, "rewrite", "--", "./thirds")
+    output_of(ROCSYS, "rewrite", "./thirds")
+    assert run(ROCSYS, "rewrite", "./thirds", "-o", "misplaced").returncode == 2
     output_of(ROCSYS, "rewrite", "-o", "named", "--", "./thirds")
     assert sorted(it.name for it in Path().iterdir() if it.is_file()) == [
         "named",
@@ -299,7 +300,12 @@ def test_the_verbs_of_upstreams_rocsys():
     "words", [["--dry-run"], ["profile", "--dry-run"], ["--dry-run", "sample"]], ids=str
 )
 def test_a_dry_run_shows_the_settings_and_runs_nothing(words):
-    shown = output_of(ROCSYS, *words, "--trace-max-slices", "7", "--", "touch", "ran")
-    assert shown.startswith("Would run: rocsys sample --trace-max-slices 7 -- touch ran\n")
+    shown = output_of(
+        ROCSYS, *words, "--trace-max-slices", "7", "--", "touch", "ran", "--password=hush"
+    )
+    assert shown.startswith(
+        "Would run: rocsys sample --trace-max-slices 7 -- touch ran --password="
+    )
+    assert "hush" not in shown
     assert "ROCSYS_TRACE_MAX_SLICES=7" in shown
     assert list(Path().iterdir()) == []

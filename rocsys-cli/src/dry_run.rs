@@ -9,8 +9,9 @@ use crate::{Error, arguments, config_file, terminal};
 pub fn show(flags: &SettingFlags) -> Result<(), Error> {
     let settings = flags.apply_quietly_over(settings::for_command(&[]))?;
     let words = arguments::words();
-    let words = words.iter().map(|word| word.to_string_lossy()).filter(|word| word != "--dry-run");
-    let mut lines = vec![format!("Would run: {}", Vec::from_iter(words).join(" "))];
+    let words = words.iter().map(|word| word.to_string_lossy().into_owned());
+    let words = Vec::from_iter(words.filter(|word| word != "--dry-run"));
+    let mut lines = vec![format!("Would run: {}", rocsys_record::masked_command(&words).join(" "))];
     let given =
         rocsys_core::settings::TABLE.iter().filter(|it| settings.given().contains_key(it.name));
     lines.extend(given.map(|it| {

@@ -144,6 +144,9 @@ pub struct Pauses {
     /// Those that were overwritten before they were taken.
     pub lost: AtomicU32,
     slots: [[[AtomicU64; 2]; 32]; 4],
+    /// The times of all resumptions less those of all pauses, and how many pauses go on.
+    balance_ns: AtomicU64,
+    open: AtomicU64,
 }
 
 impl Pauses {
@@ -151,10 +154,20 @@ impl Pauses {
     pub fn tell(&self, pid: u32, time_ns: u64, is_paused: bool) {
         let slots = self.slots.as_flattened();
         let [who, when] = &slots[self.told.fetch_add(1, Relaxed) as usize % slots.len()];
+        let change = if is_paused { 1 } else { u64::MAX };
+        self.open.fetch_add(change, Relaxed);
+        self.balance_ns.fetch_sub(time_ns.wrapping_mul(change), Relaxed);
         who.store(pid.into(), Relaxed);
         if when.swap(time_ns << 1 | u64::from(is_paused), Release) != 0 {
             self.lost.fetch_add(1, Relaxed);
         }
+    }
+
+    /// The length of all pauses together, if those that go on end now.
+    pub fn total_ns(&self, now_ns: u64) -> u64 {
+        let open = self.open.load(Relaxed);
+        // A program may resume what something else has stopped.
+        (self.balance_ns.load(Relaxed).wrapping_add(now_ns.wrapping_mul(open)) as i64).max(0) as u64
     }
 
     /// What [`Pauses::tell`] was given, in no order.

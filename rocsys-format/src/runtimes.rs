@@ -67,8 +67,6 @@ pub mod trouble {
     pub const NO_TSC: u32 = 1 << 14;
     /// A process had to wait for a collector that was stopped.
     pub const COLLECTOR_STOPPED: u32 = 1 << 15;
-    /// The program has paused the recording through MPI or ROCTx.
-    pub const PAUSED: u32 = 1 << 16;
     /// Every CUPTI that was found is newer than the driver.
     pub const CUPTI_TOO_NEW: u32 = 1 << 17;
     /// CUPTI has ended itself after a fatal error.

@@ -47,6 +47,7 @@ pub use launch::{Farewell, Held, Series, exit_like};
 pub use measures::{availability, sample_if_named};
 pub use program::{Kind, Program};
 pub use sample::perf_availability;
+pub use secrets::masked_command;
 pub use sys::yield_to_all_other_threads;
 pub use workers::{on_all_processors, start_workers};
 

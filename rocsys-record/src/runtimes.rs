@@ -210,11 +210,6 @@ pub fn troubles(memory: &Memory) -> impl Iterator<Item = String> {
              started, and a program that the parent finds by its path or on PATH",
         ),
         (
-            trouble::PAUSED,
-            "the program paused the recording with MPI_Pcontrol or roctxProfilerPause; calls that were \
-             open meanwhile include that time",
-        ),
-        (
             trouble::GPU_COUNTERS_REFUSED,
             "the GPU refused the counters of ROCM_EVENTS; choose fewer, so that they fit into one pass",
         ),

@@ -89,11 +89,16 @@ pub fn words() -> Vec<OsString> {
     let mut words = Vec::from_iter(["rocsys".into()].into_iter().chain(first));
     words.extend(defaults.are_upstreams().then(|| format!("--defaults={defaults}").into()));
     words.extend(dry_run);
-    // A later `-o FILE` overrides this.
-    words.extend(rewrites.then(|| "--output".into()));
+    let own = || std::env::args_os().skip(1).take_while(|word| word != "--");
+    let names_file = own().any(|word| {
+        ["-o", "--output"].iter().any(|it| word.to_string_lossy().split('=').next() == Some(it))
+    });
+    words.extend((rewrites && !names_file).then(|| "--output".into()));
     // A command needs no `--` in front if it comes first. Upstream's `instrument` ignores words before one.
     let is_plain = ["run", "sample", "causal", "python"].contains(&verb.as_str())
-        || verb == "instrument" && std::env::args_os().all(|word| word != "--");
+        || verb == "instrument" && std::env::args_os().all(|word| word != "--")
+        // A file that is only rewritten has no arguments, so further words are misplaced flags.
+        && !(rewrites && given.len() > 1);
     if is_plain && given.peek().is_some_and(|word| !word.to_string_lossy().starts_with('-')) {
         return words.into_iter().chain(["--".into()]).chain(given).collect();
     }

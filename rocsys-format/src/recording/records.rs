@@ -473,6 +473,9 @@ pub struct End {
     /// Why the work of a GPU is missing.
     #[prost(string, repeated, tag = "9")]
     pub gpu_alerts: Vec<String>,
+    /// For how long the program has paused the recording through MPI or ROCTx.
+    #[prost(uint64, tag = "10")]
+    pub paused_ns: u64,
 }
 
 /// A flight recorder was asked for what it had.

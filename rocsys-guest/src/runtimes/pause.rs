@@ -1,9 +1,5 @@
 //! The calls by which a program pauses a profiler, whichever that is.
 
-use core::sync::atomic::Ordering::Relaxed;
-
-use rocsys_format::runtimes::trouble;
-
 use crate::process;
 
 /// It concerns the whole process, and its samples too.
@@ -13,5 +9,4 @@ pub fn set(is_paused: bool) {
     };
     process.set_running(!is_paused);
     process.control.pauses.tell(process.identity.pid, process.monotonic_ns(), is_paused);
-    process.control.troubles.fetch_or(trouble::PAUSED, Relaxed);
 }

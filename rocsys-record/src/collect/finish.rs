@@ -88,8 +88,10 @@ impl Collector {
             Signal::try_from(signal)
                 .map_or_else(|_| format!("signal {signal}"), |known| known.to_string())
         };
+        let end_ns = self.processes.end_ns.unwrap_or(gone_ns);
         let end = End {
-            end_ns: self.processes.end_ns.unwrap_or(gone_ns),
+            end_ns,
+            paused_ns: self.control.pauses.total_ns(end_ns),
             exit_status: status.and_then(|status| status.code()).map(|code| code as u32),
             signal: status.and_then(|status| status.signal()).map(name),
             had_children,

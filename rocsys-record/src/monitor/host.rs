@@ -119,7 +119,7 @@ impl Frequencies {
         let (mut cpus, wanted) = (online_cpus(), &settings.sampling_cpus);
         if let Some(cpu) = wanted.listed().find(|cpu| !cpus.contains(cpu)) {
             let last = cpus.last().copied().unwrap_or(0);
-            warnings.push(format!("SAMPLING_CPUS names CPU {cpu}, which is not online here; polling only those among 0 to {last}"));
+            warnings.push(format!("SAMPLING_CPUS names CPU {cpu}, which is not online here; leaving out all but 0 to {last}"));
         }
         cpus.retain(|&cpu| wanted.contains(cpu));
         if let (Ids::Default, Ok(allowed)) = (wanted, sched_getaffinity(Pid::from_raw(0))) {

@@ -36,6 +36,7 @@ pub struct Figures {
     pub(super) thread_ns: u64,
     pub(super) shares: Basis,
     pub(super) stalled_ns: u64,
+    pub(super) paused_ns: u64,
     pub(super) calls_for_timeline: u64,
     pub(super) losses: BTreeMap<String, u64>,
     pub(super) losses_in: LossesIn,
@@ -85,10 +86,10 @@ impl Summary {
             Some((key, mpi_ns)) => is_whole.then(|| {
                 let first = ThreadId::first_of(key.thread.program);
                 let overhead_ns = profile.threads.get(&first).map_or(0, |root| root.overhead_ns);
-                let others = mpi_ns.into_iter().chain([overhead_ns]);
+                let others = mpi_ns.into_iter().chain([overhead_ns, self.paused_ns]);
                 others.fold(profile.span_ns(first), u64::saturating_sub)
             }),
-            None => self.end.is_some().then_some(self.duration_ns),
+            None => self.end.is_some().then_some(self.duration_ns.saturating_sub(self.paused_ns)),
         };
         let rank = Rank {
             rank: self.process.rank,
@@ -125,6 +126,7 @@ impl Summary {
             thread_ns: self.thread_ns,
             shares: self.shares,
             stalled_ns: self.stalled_ns,
+            paused_ns: self.paused_ns,
             calls_for_timeline: self.calls_for_timeline,
             losses: self.losses,
             losses_in: self.losses_in,

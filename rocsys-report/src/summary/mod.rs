@@ -153,6 +153,8 @@ pub struct Summary {
     /// What the shares of `functions` are of.
     shares: Basis,
     stalled_ns: u64,
+    /// For how long the program has paused the recording. Nothing is known of that time.
+    paused_ns: u64,
     threads: usize,
     tallies: Tallies,
     tail: Option<Tail>,
@@ -196,6 +198,7 @@ impl Summary {
             coroutines: Coroutines::of(profile),
             gpu: Gpu::of(profile, &process),
             gpu_alerts: end.iter().flat_map(|end| end.gpu_alerts.clone()).collect(),
+            paused_ns: end.as_ref().map_or(0, |end| end.paused_ns),
             processes,
             end,
             losses,
@@ -207,6 +210,10 @@ impl Summary {
             .further_notes
             .extend(processes::merged_threads(profile).into_iter().chain(Gpu::notes(profile)));
         summary.further_notes.extend(profile.counting_notes());
+        summary.further_notes.extend((summary.paused_ns > 0).then(|| format!(
+            "the program paused the recording for {}; calls that were open meanwhile include that time, and waits and imbalances leave it out",
+            terminal::duration(summary.paused_ns)
+        )));
         summary.add_totals(profile, shares);
         summary
     }

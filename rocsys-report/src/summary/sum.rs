@@ -87,6 +87,7 @@ impl Sum {
         summary.duration_ns = summary.duration_ns.max(figures.rank.duration_ns);
         add(&mut summary.thread_ns, figures.thread_ns);
         add(&mut summary.stalled_ns, figures.stalled_ns);
+        add(&mut summary.paused_ns, figures.paused_ns);
         add(&mut summary.calls_for_timeline, figures.calls_for_timeline);
         figures
             .losses

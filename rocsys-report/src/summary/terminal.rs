@@ -219,7 +219,8 @@ impl Summary {
     /// What is to be said of the work of threads and ranks together.
     fn write_parallel_lines(&self, output: &mut Formatter<'_>) -> fmt::Result {
         let mut write = |heading, line: String| writeln!(output, "{heading:<10}{line}");
-        let (job, thread_ns) = (self.job.as_ref(), self.shares.whole);
+        let (job, thread_ns) =
+            (self.job.as_ref(), self.shares.whole.saturating_sub(self.paused_ns));
         if let Some(line) = self.waiting.line(thread_ns).filter(|_| !self.is_only_sampled()) {
             write("Waited", line)?;
         }

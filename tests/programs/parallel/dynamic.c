@@ -1,6 +1,7 @@
 // Pausing, sessions and spawning. The first argument names the scene.
 #include <mpi.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "../traced.h"
 
@@ -42,6 +43,16 @@ int main(int count, char **words) {
         hidden();
         MPI_Pcontrol(1);
         shown();
+    }
+    if (strcmp(words[1], "set-up") == 0) {
+        int rank;
+        MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+        MPI_Pcontrol(0);
+        usleep(rank == 0 ? 900000 : 0);
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Pcontrol(1);
+        usleep(rank == 1 ? 500000 : 0);
+        MPI_Barrier(MPI_COMM_WORLD);
     }
     if (strcmp(words[1], "spawn") == 0) {
         MPI_Comm_spawn(words[0], (char *[]){"child", 0}, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);

@@ -69,7 +69,7 @@ mod tests {
             let before = clock_ns(CLOCK_THREAD_CPUTIME_ID).unwrap();
             let [own, _] = clock.read().unwrap();
             let after = clock_ns(CLOCK_THREAD_CPUTIME_ID).unwrap();
-            assert!((before - MAX_ESTIMATE_NS..=after + MAX_ESTIMATE_NS).contains(&own));
+            assert!(before <= own + MAX_ESTIMATE_NS && own <= after + MAX_ESTIMATE_NS);
         }
     }
 
