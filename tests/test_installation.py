@@ -302,8 +302,8 @@ def test_the_libraries_that_are_loaded_on_demand_export_only_their_entries():
     assert len(exports) == 9
     assert {"rocsys_meter"} in exports
     assert {"PyInit__rocsys"} in exports
-    of_nvidia = {"InitializeInjection", "InitializeInjectionNvtx2"}
-    assert of_nvidia | {"OnLoad", "rocprofiler_configure", "rocsys_trace_hip"} in exports
+    of_nvidia = {"InitializeInjection", "InitializeInjectionNvtx2", "rocsys_trace_cuda"}
+    assert of_nvidia | {"OnLoad", "rocsys_register_rocm", "rocsys_trace_hip"} in exports
     kokkos, _ = having("kokkosp_init_library")
     assert all(name.startswith("kokkosp_") for name in kokkos)
     guest, counting = having("rocsys_guest_1")

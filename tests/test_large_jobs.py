@@ -77,9 +77,9 @@ def test_a_rank_of_a_large_node_needs_no_more_than_one_of_a_small_node(perf):
         pytest.skip("namespaces are refused, so no node can be made up")
     few, _ = needs_of_ranks(2)
     many, job = needs_of_ranks(128, *large)
-    assert {events for events, _, _ in many} == {events for events, _, _ in few} != {0}
+    # A collector also has events and threads that last only a moment.
+    assert median(events for events, _, _ in many) == min(events for events, _, _ in few) > 0
     assert max(pinned for _, pinned, _ in many) <= 8192
-    # Helpers that last only a moment are counted too.
     assert median(threads for _, _, threads in many) <= max(threads for _, _, threads in few)
     assert len(job.summary["job"]["ranks"]) == 128
     assert "rocsys: " not in job.stderr.replace("rocsys: sh (128 ranks)", "")

@@ -369,8 +369,9 @@ def test_the_wheel_is_a_whole_installation(environment):
     output_of(environment, SCRIPTS / "importing.py")
     importing = Outputs("rocsys-importing-output")
     assert by_depth(importing, "fib") == [3, 6, 12, 18, 6]
+    first = importing.rows()[0]
+    assert (first["LABEL"], first["COUNT"]) == ("|0>>> main_loop", "5")
     assert by_name(importing.profile_calls()) == {
-        "main_loop": 5,
         "run": 3,
         "fib": 45,
         "inefficient": 3,

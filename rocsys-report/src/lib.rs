@@ -57,7 +57,7 @@ pub use views::{Order, Query, View};
 #[non_exhaustive]
 pub enum Error {
     /// The recording cannot be opened.
-    #[error("cannot read the recording '{path}': {source}")]
+    #[error("cannot read the recording '{path}': {source}{}", remedy_of_reading(source))]
     Recording {
         /// The file.
         path: PathBuf,
@@ -117,6 +117,15 @@ pub enum Error {
         /// The system's answer.
         source: io::Error,
     },
+}
+
+fn remedy_of_reading(error: &rocsys_format::recording::Error) -> String {
+    match error {
+        rocsys_format::recording::Error::Io(it) if it.raw_os_error() == Some(libc::EMFILE) => {
+            format!("; {}", remedy(it))
+        }
+        _ => String::new(),
+    }
 }
 
 fn remedy(error: &io::Error) -> &'static str {
