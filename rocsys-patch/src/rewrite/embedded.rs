@@ -73,9 +73,9 @@ impl<'a> Embedded<'a> {
         let loads = headers.iter().filter(|header| header.p_type(LE) == elf::PT_LOAD);
         let code: Vec<_> = loads.clone().filter(|header| is_executable(header)).collect();
         // The first is the original's, unless that has no code. Tools such as patchelf may add more
-        // segments after the new one.
+        // segments after the new one. The last comes first, since the original's code may end like ours.
         let ends_with_data = loads.clone().next_back().is_some_and(|last| !is_executable(last));
-        for (index, header) in code.iter().enumerate().skip(ends_with_data.into()) {
+        for (index, header) in code.iter().enumerate().skip(ends_with_data.into()).rev() {
             if let Ok(segment) = header.data(LE, bytes)
                 && segment.ends_with(&MAGIC)
             {
