@@ -126,7 +126,7 @@ pub fn leave(code: Object, frame: impl FnOnce() -> Option<Frame>, run: Run, reco
     const WATCHED: u64 = Verdict::COROUTINE | Verdict::TIMED | Verdict::LOADS_GREENLETS;
     let is_plain = calls::with(|thread| {
         let is_plain = thread.innermost().is_some_and(|(_, verdict)| {
-            !verdict.has(WATCHED) && !(verdict.has(Verdict::SUSPENDS) && ties::exist())
+            !(verdict.has(WATCHED) || verdict.has(Verdict::SUSPENDS) && ties::exist())
         });
         is_plain && thread.leave_if_innermost(code as usize, recorder)
     });
