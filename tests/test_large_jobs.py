@@ -4,10 +4,10 @@ import os
 import re
 import resource
 import subprocess
+import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from statistics import median
 
 import pytest
 from harness import build, instrument, instrument_command, run
@@ -39,6 +39,12 @@ def is_event(descriptor):
     return False
 
 
+def holdings(collector):
+    """Its descriptors of perf events, and its threads."""
+    events = filter(is_event, (collector / "fd").iterdir())
+    return set(events), set((collector / "task").iterdir())
+
+
 def needs_of_ranks(ranks, *machine):
     """The perf events, the pinned kilobytes and the threads of each collector, while all run."""
     os.mkfifo(gate := f"gate-{ranks}")
@@ -51,11 +57,14 @@ def needs_of_ranks(ranks, *machine):
         job = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, preexec_fn=limited)
         needs = []
         try:
-            for collector in [Path(f"/proc/{int(job.stdout.readline())}") for _ in range(ranks)]:
-                status = (collector / "status").read_text()
-                events = sum(map(is_event, (collector / "fd").iterdir()))
-                numbers = re.search(r"VmPin:\s+(\d+).*Threads:\s+(\d+)", status, re.DOTALL).groups()
-                needs.append((events, *map(int, numbers)))
+            collectors = [Path(f"/proc/{int(job.stdout.readline())}") for _ in range(ranks)]
+            # What a collector has only while it starts is not there at both looks.
+            first = list(map(holdings, collectors))
+            time.sleep(1)
+            for collector, before in zip(collectors, first, strict=True):
+                events, threads = map(set.intersection, before, holdings(collector))
+                pinned = re.search(r"VmPin:\s+(\d+)", (collector / "status").read_text())[1]
+                needs.append((len(events), int(pinned), len(threads)))
         finally:
             os.write(held, b"\n" * ranks)
             job.wait(timeout=240)
@@ -77,10 +86,9 @@ def test_a_rank_of_a_large_node_needs_no_more_than_one_of_a_small_node(perf):
         pytest.skip("namespaces are refused, so no node can be made up")
     few, _ = needs_of_ranks(2)
     many, job = needs_of_ranks(128, *large)
-    # A collector also has events and threads that last only a moment.
-    assert median(events for events, _, _ in many) == min(events for events, _, _ in few) > 0
+    assert {events for events, _, _ in many} == {events for events, _, _ in few} != {0}
     assert max(pinned for _, pinned, _ in many) <= 8192
-    assert median(threads for _, _, threads in many) <= max(threads for _, _, threads in few)
+    assert max(threads for _, _, threads in many) <= max(threads for _, _, threads in few)
     assert len(job.summary["job"]["ranks"]) == 128
     assert "rocsys: " not in job.stderr.replace("rocsys: sh (128 ranks)", "")
 

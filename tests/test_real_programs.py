@@ -49,10 +49,12 @@ print $@, join(",", map { "$_=$counts{$_}" } sort { $a cmp $b } keys %counts), "
 
 def check_coverage(traced):
     large = [entry for entry in traced.listed("available") if entry["num_instructions"] >= 20]
-    # The bound is for what compilers emit. Hand-written ciphers jump into one another.
-    large = [entry for entry in large if "libcrypto" not in entry["module"]]
-    selected = [entry["heuristics"] for entry in large if entry["heuristics"]["is_selected"]]
-    assert sum(entry["should_instrument"] for entry in selected) >= 0.998 * len(selected) > 500
+    selected = [entry for entry in large if entry["heuristics"]["is_selected"]]
+    # libcrypto's hand-written ciphers jump into one another, so the higher bound is for the rest.
+    compiled = [entry for entry in selected if "libcrypto" not in entry["module"]]
+    for entries, bound in [(selected, 0.995), (compiled, 0.998)]:
+        patched = sum(entry["heuristics"]["should_instrument"] for entry in entries)
+        assert patched >= bound * len(entries) > 500
 
 
 def rewritten_whole(program):
