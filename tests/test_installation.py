@@ -279,8 +279,9 @@ def test_64_launches_at_once_share_a_new_cache_and_a_directory(user):
         done
         for pid in ${pids[@]}; do wait $pid; done
     """)
-    # A sample from a process's last moment can find the rest of its stack gone.
-    assert [line for line in launches.stderr.splitlines() if not line.endswith("stacks-cut")] == []
+    # A sample from a program's last moment, or from within `execve`, can find its stack gone.
+    cut_stacks = re.compile(r"rocsys: lost: \d+ stacks-cut( \(in .*\))?")
+    assert [line for line in launches.stderr.splitlines() if not cut_stacks.fullmatch(line)] == []
     totals = [json.loads(it.read_text())["totals"] for it in Path("out").rglob("summary*.json")]
     assert [row["calls"] for it in totals for row in it if row["name"] == "split"] == 64 * [100]
     assert len([it for it in Path(".cache").rglob("*") if it.is_file()]) == 2

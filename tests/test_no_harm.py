@@ -87,7 +87,7 @@ def test_a_filter_that_lets_the_probes_be_ends_nothing():
 
 @pytest.mark.parametrize("verb", ["sample", "instrument"])
 def test_names_in_a_process_mean_rocsys_to_a_debugger_and_nothing_once_that_has_gone(verb):
-    script = f"exec 3<&0; {build('library_names.c')} <&3 & read <ended"
+    script = f"exec 3<&0; {build('library_names.c')} <&3 & read line <ended"
     os.mkfifo("ended")
     words, _ = instrument_command("sh", "-c", script, verb=verb, flags=["--child-timeout", "0"])
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}

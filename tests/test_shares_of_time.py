@@ -41,7 +41,9 @@ def traced_totals(outputs):
 
 @pytest.fixture
 def program():
-    return build("self_timed.c", "-g", "-lm")
+    # On a busy machine the samples are as good as independent. With 1,200 of them, a share is
+    # uncertain by 1.4 points at most.
+    return build("self_timed.c", "-g", "-lm", "-DSECONDS=4")
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
@@ -57,8 +59,8 @@ def test_samples_where_perf_is_refused(program, scenario):
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
-def test_traced_calls(program, scenario):
-    traced = instrument(program, scenario)
+def test_traced_calls(scenario):
+    traced = instrument(build("self_timed.c", "-g", "-lm"), scenario)
     totals = traced_totals(traced)
     if scenario == "short_calls":
         # The program's timers include the probes, and this function has nearly all of them.

@@ -144,13 +144,20 @@ def test_the_shell_of_srun_pty_is_no_rank(cluster, program):
         assert job.count("MPI_Finalize") == {0: 1, 1: 1, 2: 1}
 
 
-def test_a_cancelled_job_keeps_its_data(cluster):
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [("scancel {}", "CANCELLED AT"), ("scontrol update JobId={} EndTime=now+1", "TIME LIMIT")],
+    ids=["scancel", "time limit"],
+)
+def test_a_job_that_slurm_ends_keeps_its_data(cluster, command, cause):
     step = line(
-        *SRUN, ROCSYS, "-o", "out", "--", "sh", "-c", "touch $SLURM_PROCID.up; exec sleep 99"
+        *SRUN, ROCSYS, "-o", "out", "--", "sh", "-c", "touch $SLURM_PROCID.up; exec sleep 200"
     )
-    job = cluster.batch(step, "-N3")
+    job = cluster.batch(step, "-N3", "--time", "5")
     until(lambda: len(list(Path().glob("*.up"))) == 3)
-    assert cluster.run("scancel", job).returncode == 0
+    ending = cluster.run(*command.format(job).split())
+    assert ending.returncode == 0, ending.stderr
     cluster.await_end(job)
+    assert cause in Path(f"{job}.out").read_text()
     ranks = Job(Path("out"), run("true")).merge().summary["job"]["ranks"]
     assert [it["host"] for it in ranks] == ["pe1", "pe2", "pe3"]

@@ -18,9 +18,12 @@ struct phase {
 #define PHASE(function) {#function, function}
 
 /* The rounds end after a fixed CPU time, so that a fast machine gives as many samples. */
+#ifndef SECONDS
+#define SECONDS 0.8
+#endif
 static void take_turns(int count, const struct phase *phases) {
     double cpu[8] = {0}, wall[8] = {0};
-    for (double all = 0; all < 0.8;)
+    for (double all = 0; all < SECONDS;)
         for (int index = 0; index < count; index++) {
             double wall_before = seconds(CLOCK_MONOTONIC), before = seconds(CLOCK_THREAD_CPUTIME_ID);
             phases[index].run();
