@@ -5,10 +5,5 @@ fn main() {
         return println!("cargo::rerun-if-changed=build.rs");
     }
     let variables = [("PYO3_NO_PYTHON", "1"), ("PYO3_BUILD_EXTENSION_MODULE", "1")];
-    rocsys_image::build(
-        "_rocsys",
-        &["--features=extension"],
-        &variables,
-        &["src", "../rocsys-core/src"],
-    );
+    rocsys_image::build("_rocsys", &["--features=extension"], &variables);
 }

@@ -7,7 +7,7 @@ use std::panic::{self, AssertUnwindSafe};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Setting(#[from] rocsys_core::settings::Error),
+    Setting(#[from] rocsys_config::Error),
     #[error(transparent)]
     Component(#[from] rocsys_core::component::Error),
     #[error(transparent)]
@@ -16,10 +16,16 @@ pub enum Error {
     NothingNamed,
     #[error("a pointer is null; check the result of rocsys_stopwatch_open")]
     Null,
+    #[error("there is no unit '{0}'; give count, bytes or nanoseconds")]
+    UnknownUnit(String),
+    #[error("the component's function is null; give one that returns a reading")]
+    NoReader,
+    #[error("{0} components are registered already, which is the limit; register fewer")]
+    TooManyComponents(usize),
     #[error("the stopwatch belongs to another thread; open one on each")]
     OtherThread,
     #[error(transparent)]
-    Start(#[from] rocsys_core::recorder::StartError),
+    Start(#[from] rocsys_recorder::StartError),
     #[error("this process has been recorded already; call rocsys_stop and rocsys_start to pause")]
     RecordedAlready,
     #[error("rocsys has a fault; please report the message on standard error")]

@@ -3,8 +3,8 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use rocsys_core::recorder::Category;
-use rocsys_format::runtimes::KOKKOS_SYMBOL;
+use rocsys_abi::Category;
+use rocsys_abi::runtimes::KOKKOS_SYMBOL;
 
 use crate::session::Hosted;
 
@@ -13,7 +13,7 @@ const ROOT: &[u8] = b"kokkos_main";
 static TABLE: AtomicUsize = AtomicUsize::new(0);
 static RECORDING: Hosted = Hosted::new();
 
-rocsys_format::export_kokkos_functions!(TABLE);
+rocsys_abi::export_kokkos_functions!(TABLE);
 
 /// Without a launcher, the recording lasts as long as Kokkos does.
 #[unsafe(no_mangle)]

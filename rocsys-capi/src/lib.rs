@@ -1,5 +1,6 @@
 //! `librocsys.so`: the functions of `rocsys.h`, and those of upstream's libraries.
 
+mod components;
 mod error;
 mod kokkos;
 mod native;
@@ -13,6 +14,7 @@ mod upstream;
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn start() {
+        let _ = session::ON_CONNECT.set(upstream::bind_callbacks);
         session::connect();
     }
     start

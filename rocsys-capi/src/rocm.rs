@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::mem;
 
-use rocsys_format::gpu::{Functions, SYMBOL};
+use rocsys_abi::gpu::{Functions, SYMBOL};
 
 use crate::session::Hosted;
 

@@ -3,7 +3,8 @@
 use std::ffi::{CStr, c_char};
 use std::slice;
 
-use rocsys_core::recorder::{Category, Name, Recorder};
+use rocsys_abi::Category;
+use rocsys_recorder::{Name, Recorder};
 
 /// Null gives an empty text.
 ///

@@ -1,15 +1,14 @@
-//! `rocsys diff`, and the same for `DIFF_OUTPUT`.
+//! `rocsys diff`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
-use rocsys_core::Settings;
-use rocsys_core::settings::{Ids, OutputNames};
-use rocsys_report::{Comparison, Part, Recording, Rows, Runs, Study};
+use rocsys_config::Settings;
+use rocsys_report::{Comparison, Rows};
+use rocsys_session::Session;
 
-use crate::settings::SettingFlags;
 use crate::view::{self, Selection, Table};
-use crate::{Error, recordings, terminal};
+use crate::{Error, terminal};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -48,25 +47,15 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a percentage, such as 5")
 }
 
-fn side(runs: &[Vec<PathBuf>], part: &Part, settings: &Settings) -> Result<Runs, Error> {
-    let mut side = Runs::default();
-    runs.iter()
-        .try_for_each(|run| Study::read(run, part, settings).map(|study| side.add(study)))?;
-    Ok(side)
-}
-
-pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
+pub fn run(arguments: &Arguments, session: &Session) -> Result<(), Error> {
     let paths = match (&arguments.before[..], &arguments.after[..]) {
         (both @ [_, _], []) => [&both[..1], &both[1..]],
         (_, []) => return Err(Error::NotTwoSides),
         (before, after) => [before, after],
     };
-    let (settings, selection) = (flags.apply(Settings::default())?, &arguments.selection);
-    rocsys_record::start_workers();
+    let (settings, selection) = (session.settings(&Settings::default())?, &arguments.selection);
     let [before, after] = paths.map(|paths| {
-        let runs =
-            paths.iter().map(|path| recordings::runs(path)).collect::<Result<Vec<_>, _>>()?;
-        side(&runs.concat(), &selection.part(None), &selection.settings(&settings))
+        session.read_runs(paths, &selection.part(None), &selection.settings(&settings))
     });
     let comparison =
         Comparison::new(before?, after?, selection.component.as_deref(), arguments.fail_above)?;
@@ -87,39 +76,4 @@ pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
         (Some(_), Some(cause)) => Err(Error::Undecided(cause)),
         _ => Ok(()),
     }
-}
-
-/// Compares a recording with that of its rank in the latest earlier run at `INPUT_PATH`.
-pub fn write_profiles(
-    path: &Path,
-    settings: &Settings,
-    names: &OutputNames,
-) -> Result<Vec<Result<PathBuf, rocsys_report::Error>>, Error> {
-    let recording = Recording::open(path)?;
-    let (process, launch) = (recording.process(), recordings::launch_of(recording.process()));
-    let place = launch.expand(
-        if settings.input_path.is_empty() { &settings.output_path } else { &settings.input_path },
-        settings,
-    );
-    let prefix = launch.expand(&settings.input_prefix, settings);
-    let is_earlier = |path: &PathBuf| {
-        let is_named =
-            path.strip_prefix(&place).unwrap_or(path).to_string_lossy().contains(&prefix);
-        is_named
-            && Recording::open(path).is_ok_and(|it| {
-                it.process().start_unix_ns < process.start_unix_ns
-                    && it.process().rank == process.rank
-            })
-    };
-    let earlier =
-        recordings::runs(Path::new(&place))?.into_iter().rfind(|run| run.iter().any(is_earlier));
-    let earlier = earlier.ok_or_else(|| Error::NoEarlierRun(place.clone().into()))?;
-    let part = Part { ranks: Ids::Listed(vec![process.rank..=process.rank]), ..Part::WHOLE };
-    let comparison = Comparison::new(
-        side(&[earlier], &part, settings)?,
-        side(&[vec![path.into()]], &part, settings)?,
-        None,
-        None,
-    )?;
-    Ok(comparison.write_profiles(settings, names))
 }

@@ -1,16 +1,14 @@
 //! `rocsys python`
 
-use std::env;
 use std::ffi::OsString;
-use std::path::{self, Path, PathBuf};
+use std::path::{self, PathBuf};
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, Command, FromArgMatches};
-use rocsys_record::Held;
+use rocsys_session::{Outcome, Session};
 
-use crate::instrument::{self, choice};
-use crate::settings::{self, SettingFlags};
-use crate::{Error, job, run};
+use crate::instrument::choice;
+use crate::{Error, words};
 
 const FILTERS: &str = "Filters (patterns are Python's regular expressions, unanchored)";
 
@@ -106,75 +104,19 @@ impl Arguments {
     }
 }
 
-/// The name of the script or module, after any flags of Python's own. Refuses what cannot be traced.
-fn title(words: &[OsString]) -> Result<Option<PathBuf>, Error> {
-    let mut words = words.iter();
-    while let Some(word) = words.next() {
-        let text = word.to_string_lossy();
-        let Some(letters) = text.strip_prefix('-') else {
-            let script = Path::new(word);
-            script.metadata().map_err(|error| Error::NoScript(script.into(), error))?;
-            return Ok(script.file_stem().map(PathBuf::from));
-        };
-        let (switches, rest) =
-            letters.split_at(letters.find(['c', 'm', 'W', 'X', '-']).unwrap_or(letters.len()));
-        if let Some(flag) = switches.matches(['E', 'I', 'S']).next() {
-            return Err(Error::IsolatedPython(format!("-{flag}")));
-        }
-        match rest.split_at_checked(1) {
-            Some(("m", "")) => return Ok(words.next().map(PathBuf::from)),
-            Some(("m", module)) => return Ok(Some(module.into())),
-            Some(("W" | "X", "")) => _ = words.next(),
-            Some(("W" | "X", _)) => {}
-            None if !letters.is_empty() => {}
-            _ => break,
-        }
-    }
-    Ok(None)
-}
-
-/// `pip` puts the command beside the interpreter of its environment. A system's directory has one too,
-/// which must not win over the user's choice.
-fn interpreter(named: &str) -> OsString {
-    let is_of_environment = |python: &PathBuf| {
-        python.is_file()
-            && ["../pyvenv.cfg", "../conda-meta"]
-                .iter()
-                .any(|it| python.with_file_name(it).exists())
-    };
-    let own = env::current_exe()
-        .ok()
-        .map(|rocsys| rocsys.with_file_name("python3"))
-        .filter(is_of_environment);
-    if named.is_empty() { own.map_or("python3".into(), OsString::from) } else { named.into() }
-}
-
-/// Ends this process as the script ended, or fails before it runs.
-pub fn run(arguments: Arguments, flags: SettingFlags) -> Result<(), Error> {
-    let (flags, title) = (flags.over(arguments.implied_settings()), title(&arguments.script)?);
-    let mut files = arguments.config.clone();
-    if !files.is_empty() && !flags.is_relaunched {
-        let earlier = flags.apply_quietly_over(Default::default())?.config_file;
+pub fn run(arguments: Arguments, session: Session) -> Result<Outcome, Error> {
+    let session = session.with_settings(arguments.implied_settings());
+    let mut files = arguments.config;
+    if !files.is_empty() && !session.is_relaunched() {
+        let earlier = session.peek_settings(&Default::default())?.config.files;
         files.splice(..0, (!earlier.is_empty()).then(|| earlier.into()));
     }
-    let flags = flags.over(Vec::from_iter(settings::config_files(&files)));
-    let (mut settings, exports) = flags.apply_with_exports(&arguments.script, &[])?;
-    let command = [interpreter(&settings.python_exe)].into_iter().chain(arguments.script);
-    let mut program = job::launch::find_program(command.collect())?;
-    (program.title, program.variables) = (title, exports);
-    if settings.use_causal && settings.enabled {
-        return crate::causal::experiment::run(&program, &settings, false);
-    }
-    job::launch::divert(&mut program, &settings, &flags)?;
-    // These words would start another interpreter in front of each rank's program.
-    program.relaunch = job::launch::words_to_sample(&settings);
-    job::rank::hush(&mut settings);
-    program.wants_python_lines = !arguments.instrument
-        && !settings.defaults.are_upstreams()
-        && !settings.given().contains_key("use_sampling");
-    let all = choice::Arguments::augment_args(Command::new("instrument")).get_matches_from([""]);
-    match choice::Arguments::from_arg_matches(&all) {
-        Ok(all) if arguments.instrument => instrument::launch(&program, &all, &settings),
-        _ => run::record_regions(Held::launch(&program, &settings)?, &settings),
-    }
+    let session = session.with_settings(Vec::from_iter(words::config_files(&files)));
+    let (program, settings) = session.find_python(arguments.script)?;
+    let defaults =
+        choice::Arguments::augment_args(Command::new("instrument")).get_matches_from([""]);
+    let native =
+        choice::Arguments::from_arg_matches(&defaults).ok().filter(|_| arguments.instrument);
+    let native = native.map(|it| it.selection(&session, &settings)).transpose()?;
+    Ok(session.record_python(program, native.as_ref(), settings)?)
 }

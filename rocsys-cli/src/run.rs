@@ -1,18 +1,15 @@
 //! `rocsys run` and `rocsys sample`
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::PathBuf;
 
 use clap::builder::{BoolishValueParser, PossibleValuesParser};
 use clap::{Args, ValueEnum};
 use regex::Regex;
-use rocsys_core::Settings;
-use rocsys_record::{Held, Instrumentation};
+use rocsys_config::{Settings, Values};
+use rocsys_session::{HAS_SEQUEL, Outcome, Session, find_program};
 
-use crate::record::{self, Destination};
-use crate::settings::{SettingFlags, Values, config_files};
-use crate::{Error, causal, job, presets, terminal};
+use crate::{Error, presets, terminal, words};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum ProfileFormat {
@@ -95,7 +92,7 @@ pub struct Arguments {
     #[arg(long, num_args = 0..=1, value_parser = BoolishValueParser::new(), hide = true)]
     fork: Option<Option<bool>>,
     /// Another run of a causal series follows, and shows the results
-    #[arg(long, hide = true)]
+    #[arg(long = HAS_SEQUEL, hide = true)]
     has_sequel: bool,
     #[command(flatten)]
     sampling: crate::sampling::Arguments,
@@ -128,7 +125,7 @@ impl Arguments {
         paths
             .chain(window.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))))
             .chain(formats)
-            .chain(config_files(&self.config))
+            .chain(words::config_files(&self.config))
             .chain(self.log_level.clone().map(|it| ("log_level", it)))
             .chain(self.profile_diff.first().map(|_| ("diff_output", "on".into())))
             .chain(
@@ -142,67 +139,45 @@ impl Arguments {
 }
 
 /// As upstream does, whose users look there for what their flags came to.
-fn list_changes(flags: &SettingFlags, settings: &Settings) {
+fn list_changes(session: &Session, settings: &Settings) {
     let values = std::collections::BTreeMap::from_iter(
-        flags.values().iter().filter(|it| it.0 != "defaults").cloned(),
+        session.flags().iter().filter(|it| it.0 != "defaults").cloned(),
     );
     let line = |(name, value): (&str, String)| {
         format!(
             "{}{}={}\n",
             settings.defaults.prefix(),
             name.to_uppercase(),
-            rocsys_core::text::printable(&value)
+            rocsys_text::printable(&value)
         )
     };
     terminal::say(String::from_iter(values.into_iter().map(line)));
 }
 
-/// Ends this process as the program ended, or fails before the program runs. `of_verb` is what the verb implies.
-pub fn run(arguments: Arguments, flags: SettingFlags, of_verb: Values) -> Result<(), Error> {
-    let mut flags = flags.over(arguments.implied_settings());
-    let of_presets = arguments.presets.implied_settings(&flags)?;
-    let is_flat = flags.alone()?.flat_profile;
-    let profile =
-        (is_flat || !arguments.profile_format.is_empty()).then(|| ("profile", true.to_string()));
-    flags = flags.over([of_verb, of_presets, Vec::from_iter(profile)].concat());
-    if arguments.presets.show(&flags)? {
-        return Ok(());
+/// `of_verb` is what the verb implies.
+pub fn run(arguments: Arguments, session: Session, of_verb: Values) -> Result<Outcome, Error> {
+    let session = session.with_settings(arguments.implied_settings());
+    let of_presets = arguments.presets.implied_settings(&session)?;
+    let mut flags = Settings::default();
+    session.flags().iter().try_for_each(|(name, value)| flags.set(name, value))?;
+    let wants_profile = flags.tables.is_flat || !arguments.profile_format.is_empty();
+    let profile = Vec::from_iter(wants_profile.then(|| ("profile", true.to_string())));
+    let session = session.with_settings([of_verb, of_presets, profile].concat());
+    if arguments.presets.show(&session)? {
+        return Ok(Outcome::default());
     }
-    let mut program = job::launch::find_program(arguments.command)?;
-    let mut settings = flags.apply_over(&program.defaults()?, Some(&mut program))?;
+    let mut program = find_program(arguments.command)?;
+    let settings = session.settings_for_program(&mut program, &[])?;
     program
         .forced_variables
         .extend(arguments.hsa_interrupt.map(|it| ("HSA_ENABLE_INTERRUPT".into(), it)));
-    if settings.defaults.are_upstreams() && flags.speaks(&settings) {
-        list_changes(&flags, &settings);
+    let is_first = !session.is_relaunched() && rocsys_record::rank() == 0;
+    if settings.defaults.are_upstreams() && settings.diagnostics.verbosity >= 0 && is_first {
+        list_changes(&session, &settings);
         crate::sampling::tell_of_timers(&settings);
     }
-    if let Some(pattern) = arguments.launcher.filter(|_| !flags.is_relaunched) {
-        return job::launch::through(&pattern, program, &settings, &flags);
-    }
-    if settings.use_causal && settings.enabled {
-        // The ranks that a launcher starts on this host all take part in the same experiments.
-        job::rank::hush(&mut settings);
-        return causal::experiment::run(&program, &settings, arguments.has_sequel);
-    }
-    job::launch::divert(&mut program, &settings, &flags)?;
-    job::rank::hush(&mut settings);
-    record_regions(Held::launch(&program, &settings)?, &settings)
-}
-
-/// For a process that has started this one.
-pub fn collect(pid: u32, flags: &SettingFlags) -> Result<(), Error> {
-    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    let words =
-        Vec::from_iter(String::from_utf8_lossy(&line).split_terminator('\0').map(OsString::from));
-    let settings = flags.apply(crate::settings::for_command(&words))?;
-    settings.enabled.then_some(()).ok_or(Error::Disabled)?;
-    record_regions(Held::join(pid, &settings)?, &settings)
-}
-
-pub fn record_regions(mut held: Held, settings: &Settings) -> Result<(), Error> {
-    let destination = Destination::create(&mut held, settings)?;
-    let instrumentation = Instrumentation::plan(held.modules(), None, settings, &())?;
-    held.install(instrumentation, &())?;
-    record::to_the_end(held, instrumentation, None, &destination, settings, || {})
+    Ok(match arguments.launcher.filter(|_| !session.is_relaunched()) {
+        Some(pattern) => session.launch_through(&pattern, program, &settings)?,
+        None => session.record(program, settings, arguments.has_sequel)?,
+    })
 }

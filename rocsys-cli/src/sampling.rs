@@ -2,7 +2,7 @@
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
-use rocsys_core::Settings;
+use rocsys_config::Settings;
 
 use crate::terminal;
 
@@ -100,21 +100,24 @@ pub fn tell_of_timers(settings: &Settings) {
     let timers = [
         (
             "CPU time",
-            settings.sampling_cputime,
-            settings.sampling_cputime_freq,
-            settings.sampling_cputime_delay,
+            settings.sampling.cpu_time,
+            settings.sampling.cpu_time_frequency,
+            settings.sampling.cpu_time_delay,
         ),
         (
             "real time",
-            settings.sampling_realtime,
-            settings.sampling_realtime_freq,
-            settings.sampling_realtime_delay,
+            settings.sampling.real_time,
+            settings.sampling.real_time_frequency,
+            settings.sampling.real_time_delay,
         ),
     ];
-    for (clock, _, rate, delay) in timers.into_iter().filter(|it| it.1 && settings.use_sampling) {
-        let (rate, delay) =
-            (rate.0.unwrap_or(settings.sampling_freq), delay.0.unwrap_or(settings.sampling_delay));
-        let length = Some(settings.sampling_duration.to_string())
+    for (clock, _, rate, delay) in timers.into_iter().filter(|it| it.1 && settings.sampling.enabled)
+    {
+        let (rate, delay) = (
+            rate.0.unwrap_or(settings.sampling.frequency),
+            delay.0.unwrap_or(settings.sampling.delay),
+        );
+        let length = Some(settings.sampling.duration.to_string())
             .filter(|it| it != "0")
             .map(|it| format!(", for {it} s"));
         terminal::warn(format_args!(

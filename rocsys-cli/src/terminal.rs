@@ -3,16 +3,17 @@
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use rocsys_core::Settings;
-use rocsys_core::text::printable;
+use rocsys_config::Settings;
 use rocsys_report::Summary;
+use rocsys_session::Frontend;
+use rocsys_text::printable;
 
-use crate::Error;
+use crate::{Error, logger};
 
 /// A build may have thousands of processes, each with its files.
 const MAX_ANNOUNCED: usize = 100;
@@ -21,26 +22,17 @@ const BAR_DELAY: Duration = Duration::from_millis(400);
 /// Without a terminal, there is a line each time this has passed.
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
 
-static LOG: OnceLock<File> = OnceLock::new();
-/// Those of a rank, until it can learn whether another has told them.
-static HELD_WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static LOG_FILE: OnceLock<File> = OnceLock::new();
 
 /// In one write, so that the lines of parallel ranks stay whole.
 pub fn say(text: impl Display) {
     let text = text.to_string();
     let _ = io::stderr().write_all(text.as_bytes());
-    let _ = LOG.get().map(|mut log| log.write_all(text.as_bytes()));
+    let _ = LOG_FILE.get().map(|mut log| log.write_all(text.as_bytes()));
 }
 
 fn make_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)
-}
-
-/// Adds all that is said from now on to this file too.
-pub fn log_to(path: PathBuf) -> Result<(), Error> {
-    let file =
-        make_parent(&path).and_then(|()| File::options().create(true).append(true).open(&path));
-    file.map(|file| _ = LOG.set(file)).map_err(|error| Error::Unwritable(path, error))
 }
 
 /// Writes what a command is there to give, to a file or else to standard output.
@@ -52,7 +44,7 @@ pub fn deliver(text: &[u8], file: Option<&Path>) -> Result<(), Error> {
     match written {
         // A reader that has gone away is not a fault.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::Unwritable("/dev/stdout".into(), error))
+            Err(rocsys_session::Error::Unwritable("/dev/stdout".into(), error).into())
         }
         _ => Ok(()),
     }
@@ -63,26 +55,13 @@ pub fn save(text: &[u8], path: &Path, kind: &str) -> Result<(), Error> {
     match make_parent(path).and_then(|()| fs::write(path, text)) {
         Ok(()) => say(format_args!("Outputting {kind}'{}'\n", printable(&path.to_string_lossy()))),
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        Err(error) => return Err(Error::Unwritable(path.into(), error)),
+        Err(error) => return Err(rocsys_session::Error::Unwritable(path.into(), error).into()),
     }
     Ok(())
 }
 
 pub fn warn(message: impl Display) {
     say(format_args!("rocsys: {}\n", printable(&message.to_string())));
-}
-
-pub fn hold_warning(message: String) {
-    HELD_WARNINGS.lock().unwrap_or_else(PoisonError::into_inner).push(message);
-}
-
-pub fn take_held_warnings() -> Vec<String> {
-    std::mem::take(&mut HELD_WARNINGS.lock().unwrap_or_else(PoisonError::into_inner))
-}
-
-/// For a process that will not meet the other ranks. The first speaks for all.
-pub fn release_warnings() {
-    take_held_warnings().iter().filter(|_| rocsys_record::rank() == 0).for_each(warn);
 }
 
 /// Upstream's words, which scripts look for.
@@ -108,51 +87,77 @@ fn announce_files(summary: &Summary, settings: &Settings) {
     }
 }
 
-/// Errors and losses are told even when the rest is not wanted.
-pub fn show_summary(summary: &Summary, settings: &Settings) {
-    if settings.verbose >= 0 {
-        match settings.print_summary {
-            true => say(format_args!("\n{summary}\n")),
-            false => {
-                show_losses(summary);
-                say(summary.essentials())
-            }
+/// Shows the user of the command what a session does.
+pub struct Terminal;
+
+impl Frontend for Terminal {
+    fn configure(&self, settings: &Settings, log_file: Option<&Path>) -> io::Result<()> {
+        logger::start(settings, |line| say(line));
+        let Some(path) = log_file else { return Ok(()) };
+        make_parent(path)?;
+        File::options().create(true).append(true).open(path).map(|file| _ = LOG_FILE.set(file))
+    }
+
+    fn warn(&self, message: &str) {
+        warn(message);
+    }
+
+    fn print(&self, text: &str) {
+        say(text);
+    }
+
+    fn deliver(&self, text: &[u8]) {
+        deliver(text, None).unwrap_or_else(warn);
+    }
+
+    fn output(&self, path: &Path) {
+        announce(path);
+    }
+
+    /// Errors and losses are shown even when the rest is not wanted.
+    fn summary(&self, summary: &Summary, settings: &Settings) {
+        let is_quiet = settings.diagnostics.verbosity < 0;
+        if settings.output.print_summary && !is_quiet {
+            say(format_args!("\n{summary}\n"));
+        } else if let Some(losses) = summary.losses() {
+            warn(format_args!("lost: {losses}"));
         }
-        announce_files(summary, settings);
+        if !is_quiet {
+            if !settings.output.print_summary {
+                say(summary.essentials());
+            }
+            announce_files(summary, settings);
+        }
         summary.errors.iter().for_each(warn);
-    } else {
-        show_troubles(summary);
+    }
+
+    fn progress(&self, settings: &Settings) -> Box<dyn rocsys_profile::Progress> {
+        Box::new(Progress::new(settings))
     }
 }
 
-fn show_losses(summary: &Summary) {
-    summary.losses().inspect(|losses| warn(format_args!("lost: {losses}")));
-}
-
-pub fn show_troubles(summary: &Summary) {
-    show_losses(summary);
-    summary.errors.iter().for_each(warn);
-}
-
 /// Shows the progress of long work. It clears its line when it is dropped.
-pub struct Progress {
+struct Progress {
     bar: ProgressBar,
     /// When to show the bar or the next line, or `None` for never.
     due: Mutex<Option<Instant>>,
 }
 
 impl Progress {
-    pub fn new(settings: &Settings) -> Self {
+    fn new(settings: &Settings) -> Self {
         let bar = ProgressBar::hidden();
         if let Ok(style) = ProgressStyle::with_template("rocsys: {msg} [{bar:30}] {percent}%") {
             bar.set_style(style.progress_chars("=> "));
         }
         let delay = if io::stderr().is_terminal() { BAR_DELAY } else { LINE_INTERVAL };
-        Self { bar, due: Mutex::new((settings.verbose >= 0).then(|| Instant::now() + delay)) }
+        Self {
+            bar,
+            due: Mutex::new((settings.diagnostics.verbosity >= 0).then(|| Instant::now() + delay)),
+        }
     }
 }
 
-impl rocsys_core::Progress for Progress {
+impl rocsys_profile::Progress for Progress {
     fn begin(&self, task: &str, total: u64) {
         self.bar.update(|state| {
             state.set_len(total);

@@ -6,8 +6,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use regex::Regex;
-use rocsys_core::Settings;
-use rocsys_core::settings::Ids;
+use rocsys_config::{Ids, Settings};
 use rocsys_report::{Layout, Order, Part, Query, Sheet, Stacks, Study, View, Window};
 
 use crate::{Error, terminal};
@@ -95,7 +94,7 @@ impl Selection {
     /// The settings with which to read a run. Energy is worked out for a table only on request.
     pub fn settings(&self, settings: &Settings) -> Settings {
         let mut settings = settings.clone();
-        settings.timemory_components.0.extend(self.component.clone());
+        settings.components.names.0.extend(self.component.clone());
         settings
     }
 
@@ -131,14 +130,14 @@ fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Err
     let mut output = BufWriter::new(io::stdout().lock());
     match write(&mut output).and_then(|()| output.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::Unwritable("standard output".into(), error))
+            Err(rocsys_session::Error::Unwritable("standard output".into(), error).into())
         }
         _ => Ok(()),
     }
 }
 
 pub fn print_sheet(sheet: &Sheet, table: Table, settings: &Settings) -> Result<(), Error> {
-    let is_plain = settings.monochrome
+    let is_plain = settings.diagnostics.monochrome
         || env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty())
         || env::var_os("TERM").is_some_and(|it| it == "dumb");
     let layout = match table {

@@ -6,10 +6,10 @@
 //! ```
 //! # fn solve() { std::thread::sleep(std::time::Duration::from_millis(2)) }
 //! for _ in 0..3 {
-//!     let _region = rocsys_core::region("solve");
+//!     let _region = region("solve");
 //!     solve();
 //! }
-//! let results = rocsys_core::results();
+//! let results = results();
 //! assert_eq!(results.calls("solve"), 3);
 //! assert!(results.total("wall_clock", "solve") >= Some(6e6));
 //! println!("{results}");
@@ -19,27 +19,83 @@
 //! |---|---|
 //! | Measure more than time in every region | [`measure_regions`] |
 //! | Get the values of one scope, each with its type | [`Meter`] |
+//! | Start the totals again | [`reset_results`] |
 //! | Write a component | [`component`] |
 //! | Put values on the timeline | [`Region::annotate`], [`counter`] |
 
-mod call_tree;
 pub mod component;
 mod meter;
-mod progress;
-pub mod recorder;
 mod region;
-pub mod settings;
-pub mod statistics;
 mod sys;
-pub mod table;
-pub mod text;
 
-pub use call_tree::{CallTree, NodeId};
+pub use component::typed::{FromColumns, Set, Typed};
 pub use component::{Component, Registry};
-pub use meter::{FromColumns, Measurement, Meter, Set, Stopwatch, Typed};
-pub use progress::Progress;
+pub use meter::{Measurement, Meter, Stopwatch};
 pub use region::{
-    Region, Results, counter, measure_regions, progress, region, results, start, stop,
+    PathTotals, Region, Results, counter, measure_regions, progress, region, reset_results,
+    results, start, stop,
 };
-pub use settings::Settings;
-pub use statistics::Statistics;
+#[doc(inline)]
+pub use rocsys_config::Settings;
+
+/// Writes straight into the recording of `rocsys run`. Most programs want [`region`] instead, which
+/// also works with no launcher.
+///
+/// ```
+/// use recorder::{Category, Recorder, Target};
+///
+/// if let Some(recorder) = Recorder::find() {
+///     let solve = recorder.name(b"solve", Category::USER);
+///     recorder.push(solve);
+///     recorder.annotate(Target::Region(solve), b"iterations", 12.into());
+///     recorder.pop(solve);
+/// }
+/// ```
+///
+/// Once [`Recorder::find`](recorder::Recorder::find) has been called, nothing here allocates or
+/// locks, so it may be used in a signal handler.
+pub mod recorder {
+    #[doc(inline)]
+    pub use rocsys_abi::Category;
+    #[doc(inline)]
+    pub use rocsys_recorder::{Name, Recorder, Target, Value};
+}
+
+/// The settings that a program takes from its environment, as the `rocsys` command does.
+///
+/// ```
+/// let mut settings = Settings::default();
+/// settings.read_variables([("ROCSYS_TRACE", "off"), ("OMNITRACE_TRACE", "on")])?;
+/// assert!(!settings.trace);
+/// # Ok::<(), settings::Error>(())
+/// ```
+pub mod settings {
+    #[doc(inline)]
+    pub use rocsys_config::Error;
+}
+
+/// Confidence intervals for repeated measurements.
+///
+/// ```
+/// use statistics::student;
+/// assert_eq!((100.0 * student(2, 0.95)).round(), 430.0);
+/// ```
+pub mod statistics {
+    #[doc(inline)]
+    pub use rocsys_profile::student;
+}
+
+/// Shows labels safely in terminals and spreadsheets.
+///
+/// ```
+/// use text::{nearest, printable, shortened, spreadsheet_text};
+///
+/// assert_eq!(printable("a\n"), r"a\n");
+/// assert_eq!(spreadsheet_text(" =1+1"), "' =1+1");
+/// assert_eq!(shortened("solver::detail::run", 11), "solv...:run");
+/// assert_eq!(nearest("PEEK_RSS", ["page_rss", "peak_rss"])[0], "peak_rss");
+/// ```
+pub mod text {
+    #[doc(inline)]
+    pub use rocsys_text::{nearest, printable, shortened, spreadsheet_text};
+}

@@ -1,25 +1,23 @@
 //! From the settings to the components that are measured.
 
+use rocsys_config::Settings;
 use rocsys_core::component::built_in::NetworkStats;
 use rocsys_core::component::{self, Selection, Unavailable};
-use rocsys_core::{Component, Registry, Settings};
+use rocsys_core::{Component, Registry};
 
-use crate::{Counters, Error};
+use crate::error::Error;
+use crate::{Counters, components};
 
-/// Adds `counters` as `papi_array` and as `papi_vector`, in place of any that were there.
-pub fn register(registry: &mut Registry, counters: &Counters) {
+/// Every component of both crates, with these counters and this `NETWORK_INTERFACE`.
+pub fn registry(counters: &Counters, settings: &Settings) -> Registry {
+    let mut registry = Registry::with_built_in();
+    registry.replace(NetworkStats::of(&settings.components.network_interface));
+    components::register(&mut registry);
     for is_vector in [false, true] {
         let mut named = counters.clone();
         named.is_vector = is_vector;
         registry.replace(named);
     }
-}
-
-/// Every component of both crates, with these counters and this `NETWORK_INTERFACE`.
-pub fn registry(counters: &Counters, settings: &Settings) -> Registry {
-    let mut registry = Registry::with_built_in();
-    registry.replace(NetworkStats::of(&settings.network_interface));
-    register(&mut registry, counters);
     registry
 }
 
@@ -38,18 +36,27 @@ pub struct Chosen {
 /// neither `papi_array` nor `papi_vector` is named, the first is added.
 ///
 /// ```
-/// let mut settings = rocsys_core::Settings::default();
+/// let mut settings = rocsys_config::Settings::default();
 /// settings.set("timemory_components", "wall_clock peak_rss")?;
-/// rocsys_core::measure_regions(rocsys_hw::choose(&settings)?.selection)?;
+/// rocsys_core::measure_regions(crate::choose(&settings)?.selection)?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn choose(settings: &Settings) -> Result<Chosen, Error> {
+    choose_with(settings, |_| {})
+}
+
+/// Does what [`choose`] does, after `register` has added the program's own components.
+pub fn choose_with(
+    settings: &Settings,
+    register: impl FnOnce(&mut Registry),
+) -> Result<Chosen, Error> {
     let (counters, lacking_events) = Counters::available(settings)?;
-    let registry = registry(&counters, settings);
+    let mut registry = registry(&counters, settings);
+    register(&mut registry);
     let counts = |description: &component::Description| {
         description.categories.contains(&component::Category::HardwareCounter)
     };
-    let mut names = settings.timemory_components.0.clone();
+    let mut names = settings.components.names.0.clone();
     let has_events = counters.names().next().is_some();
     if has_events && !registry.select(&names)?.layout().descriptions().iter().any(counts) {
         names.push(counters.describe().name);

@@ -4,13 +4,15 @@ use std::io;
 use std::path::Path;
 use std::time::Instant;
 
+use rocsys_config::Settings;
 use rocsys_core::component::{Category, Column, Description, Quantity, Reader, Unavailable, Unit};
-use rocsys_core::text::nearest;
-use rocsys_core::{Component, FromColumns, Settings, Typed};
+use rocsys_core::{Component, FromColumns, Typed};
+use rocsys_text::nearest;
 
+use crate::error::Error;
 use crate::events::{self, Meaning};
 use crate::papi::{self, Papi};
-use crate::{Error, perf};
+use crate::perf;
 
 const CAVEAT: &str = "there were too few counters, so the events took turns; where `multiplexed` is \
                       above 0, their counts are scaled estimates";
@@ -27,15 +29,15 @@ struct Counted {
 ///
 /// ```
 /// let mut registry = rocsys_core::Registry::with_built_in();
-/// # let Ok(_) = rocsys_hw::Counters::new(["perf::PAGE-FAULTS"]) else { return Ok(eprintln!("skipped: no perf")) };
-/// registry.register(rocsys_hw::Counters::new(["perf::PAGE-FAULTS"])?)?;
+/// # let Ok(_) = crate::Counters::new(["perf::PAGE-FAULTS"]) else { return Ok(eprintln!("skipped: no perf")) };
+/// registry.register(crate::Counters::new(["perf::PAGE-FAULTS"])?)?;
 /// rocsys_core::measure_regions(registry.select(["papi_array"])?)?;
 ///
 /// let fill = rocsys_core::region("fill");
 /// std::hint::black_box(vec![1_u8; 64 << 20]);
 /// drop(fill);
 /// assert!(rocsys_core::results().total("perf::PAGE-FAULTS", "fill") >= Some(32.0));
-/// # Ok::<(), rocsys_hw::Error>(())
+/// # Ok::<(), crate::error::Error>(())
 /// ```
 #[derive(Clone, Default)]
 pub struct Counters {
@@ -50,12 +52,13 @@ pub struct Counters {
 
 impl Counters {
     /// The most events in one set.
-    pub const MAX_EVENTS: usize = 64;
+    pub const MAX_EVENTS: usize = events::MAX_EVENTS;
 
     /// These events, by the names of `rocsys avail -H`. It is an error if one cannot be counted.
     pub fn new(names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
         let mut settings = Settings::default();
-        settings.papi_events.0 = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
+        settings.counters.events.0 =
+            names.into_iter().map(|name| name.as_ref().to_owned()).collect();
         let (counters, lacking) = Self::available(&settings)?;
         lacking
             .into_iter()
@@ -66,17 +69,17 @@ impl Counters {
     /// Those of `PAPI_EVENTS` that can be counted here, and the name and the reason for each of the
     /// others. Only an unknown name is an error.
     pub fn available(settings: &Settings) -> Result<(Self, Vec<(String, Unavailable)>), Error> {
-        if settings.papi_events.0.len() > Self::MAX_EVENTS {
+        if settings.counters.events.0.len() > Self::MAX_EVENTS {
             return Err(Error::TooManyEvents);
         }
         let (mut counters, mut lacking, mut keys) = (Self::default(), Vec::new(), Vec::new());
-        for name in &settings.papi_events.0 {
+        for name in &settings.counters.events.0 {
             let meaning = events::meaning(name);
             if keys.contains(&meaning.key) {
                 continue;
             }
             keys.push(meaning.key.clone());
-            let unknown = || unknown(name, Papi::get(&settings.papi_library));
+            let unknown = || unknown(name, Papi::get(&settings.counters.papi_library));
             match counters.plan(&meaning, settings).ok_or_else(unknown)? {
                 Ok(()) => counters.events.push(Counted { name: name.clone(), meaning }),
                 Err(reason) => lacking.push((name.clone(), reason)),
@@ -92,18 +95,18 @@ impl Counters {
         meaning: &Meaning,
         settings: &Settings,
     ) -> Option<Result<(), Unavailable>> {
-        let (place, may_multiplex) = (self.events.len(), settings.papi_multiplexing);
+        let (place, may_multiplex) = (self.events.len(), settings.counters.multiplexing);
         if let Some(event) = meaning.perf.filter(|_| !meaning.prefers_papi) {
             return Some(self.perf.add(place, event, may_multiplex));
         }
-        let papi = Papi::get(&settings.papi_library);
+        let papi = Papi::get(&settings.counters.papi_library);
         let code = papi.as_ref().ok().and_then(|papi| papi.find(&meaning.key));
         if code.is_none() && !meaning.is_known {
             return None;
         }
         let through_papi = papi.and_then(|papi| {
             let absent = || {
-                Unavailable(
+                Unavailable::Absent(
                     "PAPI has no definition of it for this processor; choose a native event".into(),
                 )
             };
@@ -119,7 +122,7 @@ impl Counters {
         Some(through_papi.or_else(|reason| match meaning.perf {
             Some(event) => self.perf.add(place, event, may_multiplex),
             // If no hardware event opens, then that is the cause to give.
-            None if meaning.is_known => perf::Event::CYCLES.availability().and(Err(reason)),
+            None if meaning.is_known => perf::PerfEvent::CYCLES.availability().and(Err(reason)),
             None => Err(reason),
         }))
     }
@@ -143,7 +146,7 @@ fn unknown(name: &str, papi: Result<&'static Papi, Unavailable>) -> Error {
     let is_ours = ["papi_", "perf::"].iter().any(|start| name.to_lowercase().starts_with(start));
     let is_idle = papi.as_ref().is_ok_and(|papi| papi.natives().next().is_none());
     let idle = is_idle.then(|| {
-        Unavailable("it has no events on this machine; see `papi_component_avail`".into())
+        Unavailable::Absent("it has no events on this machine; see `papi_component_avail`".into())
     });
     Error::UnknownEvent {
         name: name.into(),
@@ -160,7 +163,7 @@ impl Component for Counters {
             .map(|(place, event)| Column::new(&event.name, Unit::Count, Quantity::Change(place)));
         let keys: Vec<_> = self.events.iter().map(|event| event.meaning.key.as_str()).collect();
         let rates = numbered()
-            .filter(|(_, event)| !event.meaning.perf.is_some_and(perf::Event::is_clock))
+            .filter(|(_, event)| !event.meaning.perf.is_some_and(perf::PerfEvent::is_clock))
             .map(|(place, event)| {
                 Column::new(
                     format!("{}_per_sec", event.name),
@@ -180,11 +183,12 @@ impl Component for Counters {
 
     fn open(&self) -> Result<Box<dyn Reader>, Unavailable> {
         if self.events.is_empty() {
-            let unasked =
-                || Unavailable("it has no events; name some with -C or PAPI_EVENTS".into());
+            let unasked = || {
+                Unavailable::NotSetUp("it has no events; name some with -C or PAPI_EVENTS".into())
+            };
             return Err(self.lack.clone().unwrap_or_else(unasked));
         }
-        let group = |events: &Vec<(usize, perf::Event)>| {
+        let group = |events: &Vec<(usize, perf::PerfEvent)>| {
             perf::Group::open(events, None).map_err(|error| events[0].1.refusal(&error))
         };
         Ok(Box::new(Open {

@@ -1,11 +1,11 @@
-//! Hardware counters, as a component for `rocsys-core`, and the [`sensors`] of devices.
+//! Hardware [`Counters`], energy and the load of GPUs, as [`components`] for `rocsys-core`.
 //!
 //! Common presets and perf's own events are counted through perf, with no library. Other presets
 //! and native names need PAPI, which is loaded only then.
 //!
 //! ```
 //! use rocsys_core::Meter;
-//! use rocsys_hw::Counters;
+//! use Counters;
 //!
 //! match Counters::new(["PAPI_TOT_INS", "PAPI_TOT_CYC"]) {
 //!     Ok(counters) => {
@@ -24,47 +24,16 @@
 pub mod amd;
 mod catalogue;
 mod choose;
+pub mod components;
 mod counters;
+mod error;
 mod events;
 mod papi;
 mod perf;
-pub mod sampling;
 pub mod sensors;
 
 pub use catalogue::{Listed, catalogue};
-pub use choose::{Chosen, choose, register, registry};
+pub use choose::{Chosen, choose, choose_with, registry};
 pub use counters::{Counters, Counts};
-pub use papi::NONE as NO_PAPI;
-use rocsys_core::component::{self, Unavailable};
-
-/// Events or components cannot be chosen.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// Neither rocsys nor PAPI knows this name.
-    #[error("there is no event named '{name}'; the nearest are {}, and `rocsys avail -H` lists all{}",
-            nearest.join(", "),
-            papi.as_ref().map_or(String::new(), |reason| format!(". Native names need PAPI, but {reason}")))]
-    UnknownEvent {
-        /// What was asked for.
-        name: String,
-        /// The names that are most like it.
-        nearest: Vec<String>,
-        /// Why PAPI could not be asked.
-        papi: Option<Unavailable>,
-    },
-    /// The event exists, but not on this machine.
-    #[error("{name} cannot be counted: {reason}")]
-    Unavailable {
-        /// The event.
-        name: String,
-        /// Why, and what to do.
-        reason: Unavailable,
-    },
-    /// Too many were named.
-    #[error("at most {} events can be counted at once; choose fewer", Counters::MAX_EVENTS)]
-    TooManyEvents,
-    /// A component cannot be chosen.
-    #[error(transparent)]
-    Component(#[from] component::Error),
-}
+pub use error::Error;
+pub use perf::PerfEvent;

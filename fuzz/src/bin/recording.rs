@@ -4,8 +4,7 @@
 
 use std::time::SystemTime;
 
-use rocsys_core::Settings;
-use rocsys_core::settings::{Launch, OutputNames};
+use rocsys_config::{Launch, OutputNames, Settings};
 use rocsys_report::{Part, Recording, Report, Study};
 
 const HEADER_BYTES: usize = 12;

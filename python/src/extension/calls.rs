@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use pyo3::prelude::*;
-use rocsys_core::recorder::{Category, Name, Recorder};
+use rocsys_abi::Category;
+use rocsys_recorder::{FrontEnd, Name, Recorder};
 
 use super::code::Verdict;
 use super::ties;

@@ -8,7 +8,8 @@ use std::time::Instant;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyFloat, PyInt, PyString};
-use rocsys_core::recorder::{Category, Name, Recorder, Target, Value};
+use rocsys_abi::Category;
+use rocsys_recorder::{FrontEnd, Name, Recorder, Target, Value};
 
 use super::frames::{self, Frame};
 use super::private::{Object, PRIVATE};
@@ -325,7 +326,7 @@ impl Rules {
             let _ = writeln!(
                 std::io::stderr(),
                 "rocsys: leaving out {}",
-                rocsys_core::text::printable(&text)
+                rocsys_text::printable(&text)
             );
         }
         Ok(word | traits)

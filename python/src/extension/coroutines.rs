@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use rocsys_core::recorder::{Name, Recorder};
+use rocsys_recorder::{FrontEnd, Name, Recorder};
 
 use super::frames::Frame;
 use crate::protocol::note;

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use pyo3::exceptions::{PyMemoryError, PyRecursionError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use rocsys_core::recorder::{CallCost, Category, Recorder};
+use rocsys_abi::Category;
+use rocsys_recorder::{CallCost, FrontEnd, Recorder};
 
 use super::calls;
 use super::code::Verdict;

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::ffi;
 use pyo3::prelude::*;
-use rocsys_core::recorder::Recorder;
+use rocsys_recorder::{FrontEnd, Recorder};
 
 use super::code::Verdict;
 use super::frames::{Frame, MINOR};

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyDict, PyTuple};
-use rocsys_core::recorder::Recorder;
+use rocsys_recorder::{FrontEnd, Recorder};
 
 use super::calls;
 

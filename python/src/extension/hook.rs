@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::ffi;
 use pyo3::prelude::*;
-use rocsys_core::recorder::{Name, Recorder};
+use rocsys_recorder::{FrontEnd, Name, Recorder};
 
 use super::code::{self, Verdict};
 use super::frames::Frame;

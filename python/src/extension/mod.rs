@@ -25,7 +25,8 @@ mod _rocsys {
     use pyo3::exceptions::PyRuntimeError;
     use pyo3::prelude::*;
     use pyo3::types::PyString;
-    use rocsys_core::recorder::{Category, Recorder, Switch};
+    use rocsys_abi::Category;
+    use rocsys_recorder::{FrontEnd, Recorder, Switch};
 
     #[pymodule_export]
     use super::calls::{begin_block, end_block, forget_calls, needs_hook, pause, trace_everything};

@@ -4,7 +4,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use rocsys_core::recorder::{Category, Name, Recorder};
+use rocsys_abi::Category;
+use rocsys_recorder::{Name, Recorder};
 
 use crate::protocol::Call;
 

@@ -10,7 +10,8 @@ use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use rocsys_core::recorder::{Category, Name, Recorder};
+use rocsys_abi::Category;
+use rocsys_recorder::{FrontEnd, Name, Recorder};
 
 use super::calls;
 use super::frames::Frame;

@@ -4,6 +4,7 @@
 
 #![allow(clippy::missing_safety_doc)]
 
+mod components;
 mod notes;
 mod recording;
 mod regions;
@@ -21,8 +22,8 @@ fn status(is_fine: bool) -> c_int {
     if is_fine { ROCSYS_OK } else { ROCSYS_ERROR }
 }
 
-/// Why rocsys_init or a stopwatch function last failed on this thread, and what to do. The text
-/// lasts until the next failure.
+/// Why rocsys_init, rocsys_register_component or a stopwatch function last failed on this thread,
+/// and what to do. The text lasts until the next failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn rocsys_last_error() -> *const c_char {
     crate::error::latest()

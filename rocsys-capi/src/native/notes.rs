@@ -2,7 +2,8 @@
 
 use std::ffi::c_char;
 
-use rocsys_core::recorder::{Category, Recorder, Target, Value};
+use rocsys_abi::Category;
+use rocsys_recorder::{Recorder, Target, Value};
 
 use crate::text;
 
@@ -20,14 +21,14 @@ pub unsafe extern "C" fn rocsys_annotate_int(key: *const c_char, value: i64) {
     unsafe { annotate(key, value.into()) }
 }
 
-/// The same for any number.
+/// Puts any number on the calling thread's innermost open region, as `debug.<key>`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocsys_annotate_double(key: *const c_char, value: f64) {
     // SAFETY: the caller passes null or a C string.
     unsafe { annotate(key, value.into()) }
 }
 
-/// The same for a text.
+/// Puts a text on the calling thread's innermost open region, as `debug.<key>`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocsys_annotate_string(key: *const c_char, value: *const c_char) {
     // SAFETY: the caller passes null or C strings.

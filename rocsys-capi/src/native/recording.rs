@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use rocsys_core::recorder::{Recorder, Switch};
+use rocsys_recorder::{FrontEnd, Recorder, Switch};
 
 use super::status;
 use crate::{error, session};

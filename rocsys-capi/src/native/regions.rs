@@ -4,26 +4,29 @@ use std::ffi::{c_char, c_int};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rocsys_core::recorder::{Category, Name, Recorder};
+use rocsys_abi::Category;
+use rocsys_recorder::{FrontEnd, Name, Recorder};
 
 use super::status;
-use crate::text;
+use crate::{components, text};
 
 /// Begins a region on the calling thread. Only a null name is an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocsys_push_region(name: *const c_char) -> c_int {
-    // SAFETY: the caller passes null or a C string.
-    Recorder::find()
-        .inspect(|recorder| recorder.push_text(unsafe { text::bytes(name) }, Category::USER));
+    if let Some(recorder) = Recorder::find() {
+        // SAFETY: the caller passes null or a C string.
+        components::push_text(recorder, unsafe { text::bytes(name) });
+    }
     status(!name.is_null())
 }
 
 /// Ends the calling thread's innermost open region of this name. Only a null name is an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocsys_pop_region(name: *const c_char) -> c_int {
-    // SAFETY: the caller passes null or a C string.
-    Recorder::find()
-        .inspect(|recorder| recorder.pop_text(unsafe { text::bytes(name) }, Category::USER));
+    if let Some(recorder) = Recorder::find() {
+        // SAFETY: the caller passes null or a C string.
+        components::pop_text(recorder, unsafe { text::bytes(name) });
+    }
     status(!name.is_null())
 }
 
@@ -32,15 +35,19 @@ pub unsafe extern "C" fn rocsys_pop_region(name: *const c_char) -> c_int {
 pub unsafe extern "C" fn rocsys_push_region_n(name: *const c_char, length: usize) {
     // SAFETY: the caller passes null or that many bytes.
     let name = unsafe { text::sized(name, length) };
-    Recorder::find().inspect(|recorder| recorder.push_text(name, Category::USER));
+    if let Some(recorder) = Recorder::find() {
+        components::push_text(recorder, name);
+    }
 }
 
-/// The same for rocsys_pop_region.
+/// As rocsys_pop_region, for a name of this many bytes, which needs no null byte at its end.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocsys_pop_region_n(name: *const c_char, length: usize) {
     // SAFETY: the caller passes null or that many bytes.
     let name = unsafe { text::sized(name, length) };
-    Recorder::find().inspect(|recorder| recorder.pop_text(name, Category::USER));
+    if let Some(recorder) = Recorder::find() {
+        components::pop_text(recorder, name);
+    }
 }
 
 /// The name of a hot region, which need not be read again at each use. Threads may share it.
@@ -80,13 +87,13 @@ pub unsafe extern "C" fn rocsys_region_create(name: *const c_char) -> *mut Regio
 /// As rocsys_push_region. A null handle is ignored.
 #[unsafe(no_mangle)]
 pub extern "C" fn rocsys_region_begin(region: Option<&Region>) {
-    Region::pass_to(region, Recorder::push);
+    Region::pass_to(region, components::push);
 }
 
 /// As rocsys_pop_region. A null handle is ignored.
 #[unsafe(no_mangle)]
 pub extern "C" fn rocsys_region_end(region: Option<&Region>) {
-    Region::pass_to(region, Recorder::pop);
+    Region::pass_to(region, components::pop);
 }
 
 /// Frees a handle. What it recorded stays.

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{ptr, slice};
 
-use rocsys_core::Settings;
+use rocsys_config::Settings;
 
 use super::status;
 use crate::error::{Error, guarded};
@@ -31,7 +31,7 @@ impl Stopwatch {
         let (mut settings, _) = Settings::default().with_environment()?;
         settings.set("timemory_components", &String::from_utf8_lossy(components))?;
         settings.set("papi_events", &String::from_utf8_lossy(events))?;
-        let chosen = rocsys_hw::choose(&settings)?;
+        let chosen = rocsys_hw::choose_with(&settings, crate::components::add_to)?;
         if let Some((name, reason)) = chosen.lacking_events.into_iter().next() {
             return Err(rocsys_hw::Error::Unavailable { name, reason }.into());
         }

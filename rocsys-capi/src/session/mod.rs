@@ -6,9 +6,9 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use rocsys_core::recorder::{Recorder, Switch};
+use rocsys_recorder::{FrontEnd, Recorder, Switch};
 
 use crate::error::{self, Error};
 
@@ -17,6 +17,8 @@ static DEFAULTS: Mutex<Vec<(OsString, OsString)>> = Mutex::new(Vec::new());
 /// The header's inline code skips the calls for regions while this is 0.
 #[unsafe(export_name = "rocsys_may_record")]
 static MAY_RECORD: AtomicI32 = AtomicI32::new(1);
+/// Runs whenever a recording is found.
+pub static ON_CONNECT: OnceLock<fn()> = OnceLock::new();
 static OWNS_COLLECTOR: AtomicBool = AtomicBool::new(false);
 static HAS_ENDED: AtomicBool = AtomicBool::new(false);
 /// For a recording that has yet to begin.
@@ -30,8 +32,8 @@ fn defaults() -> MutexGuard<'static, Vec<(OsString, OsString)>> {
 pub fn connect() {
     let has_recorder = Recorder::find().is_some();
     MAY_RECORD.store(has_recorder.into(), SeqCst);
-    if has_recorder {
-        crate::upstream::bind_callbacks();
+    if let Some(action) = ON_CONNECT.get().filter(|_| has_recorder) {
+        action();
     }
 }
 

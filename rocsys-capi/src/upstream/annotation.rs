@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use rocsys_core::recorder::{Recorder, Target, Value};
+use rocsys_recorder::{Recorder, Target, Value};
 
 use crate::text;
 

@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
 
-use rocsys_core::recorder::{Category, Target};
+use rocsys_abi::Category;
+use rocsys_recorder::Target;
 
 use super::annotation::{self, Annotation};
-use super::user::status::{INVALID_CATEGORY, SUCCESS};
-use crate::{error, session, text};
+use super::status::{INVALID_CATEGORY, SUCCESS};
+use crate::{components, error, session, text};
 
 const USER: u32 = Category::USER.number();
 const HOST: u32 = Category::HOST.number();
@@ -50,7 +51,7 @@ super::exports! {
         // SAFETY: the caller passes null or valid pointers.
         unsafe {
             if let Some((recorder, name)) = text::recorded(name, category) {
-                recorder.push(name);
+                components::push(recorder, name);
                 annotation::record(recorder, Target::Region(name), annotations, count);
             }
         }
@@ -63,7 +64,7 @@ super::exports! {
         unsafe {
             if let Some((recorder, name)) = text::recorded(name, category) {
                 annotation::record(recorder, Target::Region(name), annotations, count);
-                recorder.pop(name);
+                components::pop(recorder, name);
             }
         }
         SUCCESS

@@ -2,6 +2,7 @@
 
 mod annotation;
 mod dl;
+mod status;
 mod user;
 
 pub use user::bind_callbacks;

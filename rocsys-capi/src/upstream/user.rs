@@ -5,20 +5,12 @@ use std::mem::transmute_copy;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use rocsys_core::recorder::{Category, Recorder, Switch};
+use rocsys_abi::Category;
+use rocsys_recorder::{FrontEnd, Recorder, Switch};
 
-use self::status::{BAD_VALUE, INTERNAL, INVALID_CATEGORY, NO_BINDING, SUCCESS};
 use super::annotation::Annotation;
 use super::dl;
-
-/// `rocprofsys_user_error_t`
-pub mod status {
-    pub const SUCCESS: i32 = 0;
-    pub const NO_BINDING: i32 = 1;
-    pub const BAD_VALUE: i32 = 2;
-    pub const INVALID_CATEGORY: i32 = 3;
-    pub const INTERNAL: i32 = 4;
-}
+use super::status::{BAD_VALUE, INTERNAL, INVALID_CATEGORY, NO_BINDING, SUCCESS};
 
 const SLOTS: usize = 10;
 

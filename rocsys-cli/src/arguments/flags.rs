@@ -3,9 +3,8 @@
 use std::ffi::{OsStr, OsString};
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use rocsys_core::settings::{Setting, TABLE};
-
-use crate::settings::{RELAUNCHED, SettingFlags};
+use rocsys_config::{Setting, TABLE, Values};
+use rocsys_session::RELAUNCHED;
 
 /// The words that no flag takes, which upstream ignores.
 pub const SURPLUS: &str = "surplus";
@@ -47,6 +46,25 @@ const TOPICS: [(&str, &str); 7] = [
     ("all", ""),
 ];
 
+/// The settings that `-h` shows for a verb. `--help` has all.
+fn is_common(setting: &Setting, verb: &str) -> bool {
+    let names: &[&str] = match verb {
+        "sample" => &["sampling_freq", "papi_events"],
+        "run" | "python" => &["timemory_components", "papi_events"],
+        "instrument" => &["output_path", "timemory_components", "papi_events", "max_overhead"],
+        _ => &[],
+    };
+    setting.name == "verbose" && verb != "avail" || names.contains(&setting.name)
+}
+
+/// The verbs' own flags that only `--help` shows, since few need them.
+const ADVANCED: &str = "
+    all-functions caller-include command cputime dynamic-callsites env error explain export-config
+    force fork hsa-interrupt instruction-exclude internal-function-include internal-module-include
+    linkage load-instr log-file log-level main-function min-address-range min-address-range-loop
+    min-instructions-loop mpi overflow print-coverage print-dir print-format print-instructions
+    print-overlapping profile-diff realtime visibility";
+
 fn flag(setting: &Setting, verb: &str) -> Arg {
     let default = if setting.default.is_empty() {
         String::new()
@@ -62,7 +80,8 @@ fn flag(setting: &Setting, verb: &str) -> Arg {
         .visible_aliases(others.map_or(&[][..], |(.., names)| names))
         .help(format!("{}{default}", setting.description.trim_end_matches('.')))
         .help_heading("Settings (or in the environment, as in ROCSYS_OUTPUT_PATH)")
-        .hide(setting.why_ignored().is_some())
+        .hide(setting.why_ignored.is_some())
+        .hide_short_help(!is_common(setting, verb))
         .value_name(if setting.is_switch { "ON|OFF" } else { "VALUE" });
     match setting.name {
         // The verb has upstream's shorter flags for these.
@@ -96,6 +115,14 @@ pub fn add(verb: Command) -> Command {
         // It shows the settings as they are.
         "avail" => ["defaults", "verbose", "debug", "config_file"].contains(&setting.name),
         _ => own.iter().all(|it| it != setting.name),
+    };
+    let is_advanced =
+        |flag: &Arg| ADVANCED.split_whitespace().any(|it| flag.get_long() == Some(it));
+    let verb = match name.as_str() {
+        "install" | "avail" => verb,
+        _ => verb
+            .mut_args(|flag| if is_advanced(&flag) { flag.hide_short_help(true) } else { flag })
+            .after_help("--help has all flags and settings, and --help=TOPIC those of one topic, such as sampling."),
     };
     verb.args(TABLE.iter().filter(is_wanted).map(|setting| flag(setting, &name)))
         .arg(Arg::new(RELAUNCHED).long(RELAUNCHED).action(ArgAction::SetTrue).hide(true))
@@ -145,7 +172,7 @@ pub fn for_words(verb: Command, words: &[OsString]) -> Command {
 }
 
 /// `matches` are those of the verb.
-pub fn given(matches: &ArgMatches) -> SettingFlags {
+pub fn given(matches: &ArgMatches) -> Values {
     let given = |setting: &Setting| {
         let words = matches.try_get_many::<String>(&setting.variable()).ok()??;
         Some((setting.name, words.cloned().collect::<Vec<_>>().join(" ")))
@@ -153,5 +180,5 @@ pub fn given(matches: &ArgMatches) -> SettingFlags {
     let mut values = Vec::from_iter(TABLE.iter().filter_map(given));
     // A switch amends these lists, so it must stand above them.
     values.sort_by_key(|it| !["output_format", "rocm_domains"].contains(&it.0));
-    SettingFlags::new(values, matches!(matches.try_get_one(RELAUNCHED), Ok(Some(&true))))
+    values
 }

@@ -3,11 +3,13 @@
 mod flags;
 mod words;
 
-use clap::{Command, CommandFactory, FromArgMatches, Parser, Subcommand};
+use std::ffi::OsString;
 
-pub use self::words::words;
-use crate::settings::SettingFlags;
-use crate::{attach, avail, causal, diff, instrument, job, python, report, run, terminal};
+use clap::{Command, CommandFactory, FromArgMatches, Parser, Subcommand};
+use rocsys_config::Values;
+use rocsys_session::RELAUNCHED;
+
+use crate::{attach, avail, causal, diff, instrument, python, report, run, terminal};
 
 /// A profiler and tracer for HPC programs
 #[derive(Parser)]
@@ -46,7 +48,7 @@ pub enum Verb {
     /// Show what has become slower or faster between runs
     Diff(diff::Arguments),
     /// Make one timeline and one summary of a job's ranks; under mpirun, the ranks share the work
-    Merge(job::merge::Arguments),
+    Merge(crate::merge::Arguments),
     /// List the components, hardware counters and settings, and which work on this machine
     Avail(Box<avail::Arguments>),
     /// Lay out the commands, libraries, headers and modulefiles, also under upstream's names
@@ -61,9 +63,20 @@ pub fn command() -> Command {
     Arguments::command().mut_subcommands(flags::add)
 }
 
-/// Exits if the words make no sense, or ask for help. The last is whether `--dry-run` is given.
-pub fn parse() -> (Verb, SettingFlags, bool) {
-    let words = words();
+/// The command line, as it was understood.
+pub struct Parsed {
+    pub verb: Verb,
+    /// The settings that flags give.
+    pub flags: Values,
+    pub is_relaunched: bool,
+    pub is_dry_run: bool,
+    /// All words, with upstream's spellings replaced.
+    pub words: Vec<OsString>,
+}
+
+/// Exits if the words make no sense, or ask for help.
+pub fn parse() -> Parsed {
+    let words = words::words();
     // Making the flags of all verbs would slow every launch.
     let command =
         match words.get(1).and_then(|word| word.to_str()).filter(|it| Verb::has_subcommand(it)) {
@@ -72,22 +85,28 @@ pub fn parse() -> (Verb, SettingFlags, bool) {
             }
             None => command(),
         };
-    let words = words.into_iter().scan(false, |is_past, word| {
+    let for_clap = words.iter().cloned().scan(false, |is_past, word| {
         *is_past |= word == "--";
         Some(if !*is_past && flags::topic(&word).is_some() { "--help".into() } else { word })
     });
-    let matches = command.get_matches_from(words);
+    let matches = command.get_matches_from(for_clap);
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let own = matches.subcommand().map_or(&matches, |it| it.1);
     let surplus = Vec::from_iter(
         own.try_get_many::<String>(flags::SURPLUS).ok().flatten().into_iter().flatten().cloned(),
     );
-    let flags = flags::given(own);
-    if !surplus.is_empty() && !flags.is_relaunched {
+    let is_relaunched = matches!(own.try_get_one(RELAUNCHED), Ok(Some(&true)));
+    if !surplus.is_empty() && !is_relaunched {
         terminal::warn(format_args!(
             "ignoring '{}': no flag takes that, and the program comes after --",
             surplus.join(" ")
         ));
     }
-    (arguments.verb, flags, arguments.dry_run)
+    Parsed {
+        verb: arguments.verb,
+        flags: flags::given(own),
+        is_relaunched,
+        is_dry_run: arguments.dry_run,
+        words,
+    }
 }

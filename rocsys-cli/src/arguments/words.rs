@@ -4,10 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use clap::Subcommand;
-use rocsys_core::settings::Defaults;
+use rocsys_config::{Defaults, presets};
 
 use super::Verb;
-use crate::{avail, presets};
+use crate::avail;
 
 /// Upstream's flags of one dash and two letters, which clap would read as two flags.
 const TWO_LETTER_FLAGS: [(&str, &str); 6] = [

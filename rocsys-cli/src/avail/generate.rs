@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
+use rocsys_config::files::write;
+use rocsys_session::expand_keys;
 
 use super::arguments::ConfigFormat;
 use super::tables::Tables;
-use crate::{Error, config_file, settings, terminal};
+use crate::{Error, terminal};
 
 fn extension(format: ConfigFormat) -> &'static str {
     match format {
@@ -20,7 +22,7 @@ pub fn run(name: Option<&str>, tables: &Tables<'_>) -> Result<(), Error> {
     let Tables { arguments, settings, .. } = *tables;
     let name = name.map_or_else(
         || format!("{}-config", settings.defaults.command()),
-        |it| settings::expanded(it, &arguments.tag, settings),
+        |it| expand_keys(it, &arguments.tag, settings),
     );
     let of_name =
         Path::new(&name).extension().and_then(|it| ConfigFormat::from_str(it.to_str()?, true).ok());
@@ -42,14 +44,16 @@ pub fn run(name: Option<&str>, tables: &Tables<'_>) -> Result<(), Error> {
     if let Some((_, path)) = files.iter().find(|it| it.1.exists() && !arguments.force) {
         return Err(Error::Exists(path.clone()));
     }
-    if let Some(reason) = rocsys_hw::sensors::gpus().err().filter(|_| settings.verbose >= 0) {
+    if let Some(reason) =
+        rocsys_hw::sensors::gpus().err().filter(|_| settings.diagnostics.verbosity >= 0)
+    {
         terminal::warn(format_args!("the settings of GPUs do nothing here: {reason}"));
     }
     files.iter().try_for_each(|(format, path)| {
         let text = match format {
-            ConfigFormat::Json => config_file::json(tables.chosen_settings(), settings),
-            ConfigFormat::Xml => config_file::xml(tables.chosen_settings(), settings),
-            ConfigFormat::Txt => config_file::text(
+            ConfigFormat::Json => write::json(tables.chosen_settings(), settings),
+            ConfigFormat::Xml => write::xml(tables.chosen_settings(), settings),
+            ConfigFormat::Txt => write::text(
                 tables.chosen_settings(),
                 settings,
                 arguments.description || arguments.all,

@@ -20,11 +20,11 @@ pub const DOMAINS: [(&str, &str); 6] = [
 
 /// Those of the domains that `words` name.
 pub fn operations(words: &str) -> Result<Vec<&'static str>, Error> {
-    let mut settings = rocsys_core::Settings::default();
+    let mut settings = rocsys_config::Settings::default();
     settings.set("rocm_domains", words)?;
     Ok(DOMAINS
         .iter()
-        .filter(|it| settings.rocm_domains.has(it.0))
+        .filter(|it| settings.gpu.domains.has(it.0))
         .flat_map(|it| it.1.split(' '))
         .collect())
 }

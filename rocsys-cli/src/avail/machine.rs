@@ -3,9 +3,10 @@
 use std::fmt::Display;
 use std::fs;
 
-use rocsys_core::Settings;
-use rocsys_core::text::printable;
+use rocsys_config::Settings;
+use rocsys_core::component::{Sensor, Source};
 use rocsys_hw::{Counters, amd, sensors};
+use rocsys_text::printable;
 
 /// Each with the lowest and the highest value that means it.
 const PERF_LEVELS: [(&str, i32, i32, &str); 5] = [
@@ -26,10 +27,10 @@ fn verdict<T>(result: Result<T, impl Display>, yes: impl FnOnce(T) -> String) ->
 
 fn counts(event: &str, settings: &Settings) -> String {
     let mut settings = settings.clone();
-    settings.papi_events.0 = vec![event.into()];
-    let lacking = Counters::available(&settings)
-        .map_err(|error| error.to_string())
-        .and_then(|(_, lacking)| lacking.into_iter().next().map_or(Ok(()), |it| Err(it.1.0)));
+    settings.counters.events.0 = vec![event.into()];
+    let lacking = Counters::available(&settings).map_err(|error| error.to_string()).and_then(
+        |(_, lacking)| lacking.into_iter().next().map_or(Ok(()), |it| Err(it.1.to_string())),
+    );
     verdict(lacking, |()| String::new())
 }
 
@@ -46,7 +47,7 @@ fn attaching() -> String {
 pub fn describe(settings: &Settings) -> String {
     let energy = super::tables::registry(settings)
         .iter()
-        .find(|it| it.describe().name.contains("energy"))
+        .find(|it| it.describe().source == Source::Polling(Sensor::Energy))
         .map(rocsys_record::availability);
     let (gpus, agents) = (sensors::gpus(), amd::agents());
     let has_gpus = gpus.is_ok() || agents.is_ok();

@@ -10,11 +10,12 @@ mod tables;
 
 use std::io::{self, IsTerminal};
 
+use rocsys_session::{Session, settings_for_command};
+
 pub use self::arguments::{Arguments, is_switch};
 use self::filter::Filter;
 use self::sheet::Sheet;
 use self::tables::Tables;
-use crate::settings::{self, SettingFlags};
 use crate::{Error, terminal};
 
 fn lines(items: impl IntoIterator<Item = impl std::fmt::Display>) -> Vec<u8> {
@@ -32,12 +33,11 @@ fn sheets(tables: &Tables<'_>) -> Vec<u8> {
     Vec::from_iter(sheets.iter().map(|sheet| sheet.render(arguments, is_terminal))).join(&b'\n')
 }
 
-pub fn run(arguments: &Arguments, flags: &SettingFlags) -> Result<(), Error> {
-    let settings = &flags.apply(settings::for_command(&[arguments.tag.clone().into()]))?;
+/// `is_bare` says that the command has no flags.
+pub fn run(arguments: &Arguments, session: &Session, is_bare: bool) -> Result<(), Error> {
+    let settings = &session.settings(&settings_for_command(&[arguments.tag.clone().into()]))?;
     let categories = tables::categories(settings);
     let tables = Tables { arguments, filter: &Filter::new(arguments, &categories)?, settings };
-    let is_bare = crate::arguments::words().len()
-        == 2 + usize::from(flags.names().any(|it| it == "defaults"));
     let text = match arguments {
         Arguments { generate_config: Some(name), .. } => {
             return generate::run(name.as_deref(), &tables);

@@ -1,6 +1,6 @@
 //! A table as a box of text, as Markdown or as CSV.
 
-use rocsys_core::text::{printable, spreadsheet_text};
+use rocsys_text::{printable, spreadsheet_text};
 
 use super::Arguments;
 

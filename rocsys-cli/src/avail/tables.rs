@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use rocsys_config::{ALL_KEYS, Setting, Settings, TABLE};
 use rocsys_core::component::Unavailable;
-use rocsys_core::settings::{ALL_KEYS, Setting, TABLE};
-use rocsys_core::{Component, Registry, Settings};
+use rocsys_core::{Component, Registry};
 use rocsys_hw::{Counters, Listed};
+use rocsys_session::expand_keys;
 
 use super::Arguments;
 use super::filter::{Family, Filter};
 use super::sheet::Sheet;
-use crate::config_file::variable;
 
 const CPU: &str = "CPU";
 const GPU: &str = "GPU";
@@ -18,11 +18,13 @@ const GPU: &str = "GPU";
 /// The counters are those of the settings, or else ones that many machines have.
 pub fn registry(settings: &Settings) -> Registry {
     let mut settings = settings.clone();
-    if settings.papi_events.0.is_empty() {
-        settings.papi_events.0 = vec!["perf::TASK-CLOCK".into()];
+    if settings.counters.events.0.is_empty() {
+        settings.counters.events.0 = vec!["perf::TASK-CLOCK".into()];
     }
-    let counters =
-        Counters::available(&settings).map_err(crate::terminal::warn).unwrap_or_default().0;
+    let counters = Counters::available(&settings)
+        .map_err(|error| crate::terminal::warn(rocsys_record::Error::from(error)))
+        .unwrap_or_default()
+        .0;
     rocsys_hw::registry(&counters, &settings)
 }
 
@@ -49,7 +51,7 @@ pub struct Tables<'a> {
 fn verdict(availability: Result<(), Unavailable>) -> [String; 2] {
     [
         availability.is_ok().to_string(),
-        availability.err().map(|reason| reason.0).unwrap_or_default(),
+        availability.err().map(|reason| reason.to_string()).unwrap_or_default(),
     ]
 }
 
@@ -136,7 +138,7 @@ impl Tables<'_> {
     }
 
     fn expanded(&self, text: &str) -> String {
-        crate::settings::expanded(text, &self.arguments.tag, self.settings)
+        expand_keys(text, &self.arguments.tag, self.settings)
     }
 
     pub fn chosen_settings(&self) -> impl Iterator<Item = &'static Setting> {
@@ -144,7 +146,7 @@ impl Tables<'_> {
             (self.filter.shows_advanced() || !it.categories.contains(&"advanced"))
                 && self.keeps(
                     Family::Settings,
-                    &variable(it, self.settings),
+                    &it.variable_in(self.settings),
                     &[],
                     it.description,
                     it.categories,
@@ -158,7 +160,7 @@ impl Tables<'_> {
             let given = setting.value_in(self.settings);
             let given = if expand_keys { self.expanded(&given) } else { given };
             [
-                variable(setting, self.settings),
+                setting.variable_in(self.settings),
                 given,
                 setting.expected.into(),
                 setting.description.into(),

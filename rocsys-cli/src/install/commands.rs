@@ -5,7 +5,8 @@ use std::fs;
 use clap::Command;
 use clap_complete::Shell;
 
-use super::{Error, Tree, UPSTREAM};
+use super::{Tree, UPSTREAM};
+use crate::Error;
 
 const UPSTREAM_VERBS: [&str; 7] =
     ["run", "sample", "instrument", "avail", "causal", "python", "attach"];
@@ -21,7 +22,7 @@ fn add_page(tree: &mut Tree, name: &str, command: &Command) -> Result<(), Error>
     clap_mangen::Man::new(command.clone())
         .source(concat!("rocsys ", env!("CARGO_PKG_VERSION")))
         .render(&mut page)
-        .map_err(|error| Error::Unwritable((&path).into(), error))?;
+        .map_err(|error| Error::UnwritablePrefix((&path).into(), error))?;
     tree.file(path, page);
     Ok(())
 }

@@ -6,11 +6,11 @@ mod libraries;
 mod lookup;
 mod tree;
 
-use std::io;
 use std::path::PathBuf;
 
-use crate::{arguments, terminal};
 use tree::Tree;
+
+use crate::{Error, terminal};
 
 /// The names that one of upstream's products has.
 struct Product {
@@ -45,21 +45,10 @@ pub struct Arguments {
     prefix: PathBuf,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot write '{0}': {1}; give --prefix a directory that you can write to")]
-    Unwritable(PathBuf, io::Error),
-    #[error(
-        "'{0}' belongs to another installation, so nothing was done; remove that, or choose another --prefix"
-    )]
-    Occupied(PathBuf),
-    #[error("cannot read the rocsys executable: {0}; it must be readable, and /proc mounted")]
-    NoExecutable(io::Error),
-}
-
-pub fn run(arguments: &Arguments) -> Result<(), Error> {
+/// `command` gives the man pages and the completions.
+pub fn run(arguments: &Arguments, command: clap::Command) -> Result<(), Error> {
     let mut tree = Tree::default();
-    commands::add(&mut tree, arguments::command())?;
+    commands::add(&mut tree, command)?;
     libraries::add(&mut tree);
     lookup::add(&mut tree);
     tree.write(&arguments.prefix)?;

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
-use super::Error;
+use crate::Error;
 
 enum Entry {
     File {
@@ -41,7 +41,7 @@ impl Tree {
         }
         self.0.iter().try_for_each(|(path, entry)| {
             let path = prefix.join(path);
-            entry.write(&path).map_err(|error| Error::Unwritable(path, error))
+            entry.write(&path).map_err(|error| Error::UnwritablePrefix(path, error))
         })
     }
 }

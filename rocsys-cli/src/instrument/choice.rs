@@ -5,15 +5,14 @@ use std::path::PathBuf;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args, ValueEnum};
 use regex::Regex;
-use rocsys_core::Settings;
-use rocsys_core::settings::{self, TABLE};
+use rocsys_config::{Settings, TABLE, Values};
 use rocsys_patch::{Granularity, LabelParts, Linkage, Options, Selector, Visibility};
 use rocsys_record::Choice;
 use rocsys_record::listing::{Format, List, Style};
+use rocsys_session::{Selection, Session};
 
 use super::{dyninst, loaded};
-use crate::Error;
-use crate::settings::Values;
+use crate::{Error, terminal};
 
 const SELECTION: &str = "Selection (patterns are unanchored regular expressions)";
 const LISTS: &str = "Lists of functions";
@@ -69,10 +68,10 @@ pub struct Arguments {
     mode: Option<Mode>,
     /// The function that stands for the whole program
     #[arg(short, long, default_value = "main", value_name = "NAME")]
-    pub main_function: String,
+    main_function: String,
     /// Stop if a selected function cannot be patched
     #[arg(short, long, num_args = 0..=1, default_missing_value = "on", value_name = "ON|OFF", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    pub error: Option<bool>,
+    error: Option<bool>,
     /// Turn USE_MPIP and USE_PID on
     #[arg(long, num_args = 0..=1, default_missing_value = "on", value_name = "ON|OFF", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     mpi: Option<bool>,
@@ -149,21 +148,21 @@ pub struct Arguments {
     /// Write the lists and stop, without running the program
     #[arg(long, action = ArgAction::Set, num_args = 0..=1, default_value = "off", default_missing_value = "on",
           value_parser = BoolishValueParser::new(), hide_possible_values = true, value_name = "ON|OFF", help_heading = LISTS)]
-    pub simulate: bool,
+    simulate: bool,
     /// Put each function's instructions in the JSON and XML lists
     #[arg(long, action = ArgAction::Set, num_args = 0..=1, default_value = "off", default_missing_value = "on",
           value_parser = BoolishValueParser::new(), hide_possible_values = true, value_name = "ON|OFF", help_heading = LISTS)]
-    pub print_instructions: bool,
+    print_instructions: bool,
     /// Accepted for upstream's sake: the lists are always written, also of what cannot be patched
     #[arg(long, alias = "dump-info", num_args = 0..=1, value_parser = BoolishValueParser::new(), hide = true)]
     all_functions: Option<Option<bool>>,
     /// Write the lists in instrumentation/, in these formats [default: txt json]
     #[arg(long, num_args = 1..=3, value_parser = one_of(FORMATS),
           value_name = "FORMAT", help_heading = LISTS)]
-    pub print_format: Vec<Format>,
+    print_format: Vec<Format>,
     /// Where instrumentation/ goes [default: with the other outputs]
     #[arg(long, value_name = "DIR", help_heading = LISTS)]
-    pub print_dir: Option<PathBuf>,
+    print_dir: Option<PathBuf>,
     /// Print every function that was found
     #[arg(long, value_parser = one_of(STYLES), value_name = "STYLE", help_heading = LISTS)]
     print_available: Option<Style>,
@@ -181,12 +180,12 @@ pub struct Arguments {
     print_coverage: Option<Style>,
     /// Write what `-v 2` says of each function to this file in instrumentation/
     #[arg(long, value_name = "NAME", help_heading = LISTS)]
-    pub log_file: Option<PathBuf>,
+    log_file: Option<PathBuf>,
 
     #[command(flatten)]
     sampling: crate::sampling::Arguments,
     #[command(flatten)]
-    pub dyninst: dyninst::Arguments,
+    dyninst: dyninst::Arguments,
 }
 
 /// Those of a flag, and that of a setting.
@@ -206,9 +205,9 @@ fn patterns(given: &[Regex], name: &str, settings: &Settings) -> Result<Vec<Rege
 impl Arguments {
     pub fn implied_settings(&self) -> Values {
         let mode = self.mode.map(|mode| match mode {
-            Mode::Trace => settings::Mode::Trace,
-            Mode::Sampling => settings::Mode::Sampling,
-            Mode::Coverage => settings::Mode::Coverage,
+            Mode::Trace => rocsys_config::Mode::Trace,
+            Mode::Sampling => rocsys_config::Mode::Sampling,
+            Mode::Coverage => rocsys_config::Mode::Coverage,
         });
         let coverage = self.coverage.map(|unit| ("use_code_coverage", unit.is_some()));
         let mpi =
@@ -229,23 +228,24 @@ impl Arguments {
             .collect()
     }
 
-    pub fn choice(&self, settings: &Settings) -> Result<Choice, Error> {
+    fn choice(&self, settings: &Settings) -> Result<Choice, Error> {
         let coverage = settings
-            .use_code_coverage
+            .selection
+            .coverage
             .then(|| self.coverage.flatten().unwrap_or(Granularity::Function));
-        let is_only_coverage = settings.mode == settings::Mode::Coverage;
+        let is_only_coverage = settings.mode == rocsys_config::Mode::Coverage;
         let loops = self.instrument_loops && !is_only_coverage;
         let options = Options { loops, coverage, is_running: false };
         let mut selector = Selector { options, ..self.selector(settings)? };
         self.load_instr.iter().try_for_each(|path| loaded::add(path, &mut selector))?;
         // The interpreter's functions would stand between the calls of Python, and cross them.
-        if settings.use_python {
+        if settings.python.enabled {
             selector
                 .module_exclude
                 .extend(Regex::new(r"(^|/)(lib)?python[0-9.]*(\.so[0-9.]*)?$|/lib-dynload/"));
         }
         let main = Regex::new(&format!("^{}$", regex::escape(&self.main_function))).ok();
-        if settings.mode == settings::Mode::Sampling {
+        if settings.mode == rocsys_config::Mode::Sampling {
             selector.function_restrict = Vec::from_iter(main.clone());
         }
         // There the root stands for it, but has no loops.
@@ -259,7 +259,7 @@ impl Arguments {
         let (shows, is_upstreams) =
             (|part| self.label.contains(&part), settings.defaults.are_upstreams());
         let has_floor = self.min_instructions.or(self.min_address_range).is_some();
-        let default_floor = if has_floor { 0 } else { settings.default_min_instructions };
+        let default_floor = if has_floor { 0 } else { settings.selection.min_instructions };
         let other_loop_floor = self
             .min_instructions_loop
             .or(self.min_address_range_loop)
@@ -303,18 +303,17 @@ impl Arguments {
         })
     }
 
-    /// Whether the files in `instrumentation/` are asked for.
-    pub fn wants_lists(&self, settings: &Settings) -> bool {
-        settings.function_lists
-            || self.simulate
-            || self.print_instructions
-            || !self.print_format.is_empty()
-            || self.print_dir.is_some()
-            || self.log_file.is_some()
-    }
-
-    /// The lists that are wanted on standard output.
-    pub fn printed_lists(&self) -> impl Iterator<Item = (List, Style)> {
+    pub fn selection(&self, session: &Session, settings: &Settings) -> Result<Selection, Error> {
+        let ignored = self.dyninst.given().join(", ");
+        if !ignored.is_empty()
+            && settings.diagnostics.verbosity >= 0
+            && rocsys_record::rank() == 0
+            && !session.is_relaunched()
+        {
+            terminal::warn(format_args!(
+                "ignoring {ignored}: they steer Dyninst, which rocsys does without"
+            ));
+        }
         let lists = [
             (List::Available, self.print_available),
             (List::Instrumented, self.print_instrumented),
@@ -322,6 +321,19 @@ impl Arguments {
             (List::Overlapping, self.print_overlapping),
             (List::Coverage, self.print_coverage),
         ];
-        lists.into_iter().filter_map(|(list, style)| Some((list, style?)))
+        Ok(Selection {
+            choice: self.choice(settings)?,
+            main_function: self.main_function.clone(),
+            needs_all: self.error == Some(true),
+            simulate: self.simulate,
+            printed_lists: lists
+                .into_iter()
+                .filter_map(|(list, style)| Some((list, style?)))
+                .collect(),
+            print_format: self.print_format.clone(),
+            print_instructions: self.print_instructions,
+            print_dir: self.print_dir.clone(),
+            log_file: self.log_file.clone(),
+        })
     }
 }

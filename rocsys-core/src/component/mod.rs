@@ -6,7 +6,7 @@
 //! ```
 //! use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 //!
-//! use rocsys_core::component::{self, Description, Reader, Unavailable, Unit};
+//! use crate::component::{self, Description, Reader, Unavailable, Unit};
 //! use rocsys_core::{Component, Registry};
 //!
 //! static CELLS: AtomicU64 = AtomicU64::new(0);
@@ -25,49 +25,59 @@
 //!
 //! let mut registry = Registry::with_built_in();
 //! registry.register(Cells)?;
-//! rocsys_core::measure_regions(registry.select(["cells", "thread_cpu_clock"])?)?;
+//! crate::measure_regions(registry.select(["cells", "thread_cpu_clock"])?)?;
 //! {
-//!     let _sweep = rocsys_core::region("sweep");
+//!     let _sweep = crate::region("sweep");
 //!     CELLS.fetch_add(4096, Relaxed);
 //! }
-//! assert_eq!(rocsys_core::results().total("cells", "sweep"), Some(4096.0));
+//! assert_eq!(crate::results().total("cells", "sweep"), Some(4096.0));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! Under `rocsys run`, the component is in the recording, the timeline and the reports too.
 
 pub mod built_in;
-mod description;
-mod lap;
+mod error;
 mod registry;
 mod selection;
+pub(crate) mod typed;
 
 use std::io;
 
-pub use description::{Category, Column, Description, Quantity, Rules, Unit};
-pub use lap::{Lap, Layout, Readings};
-pub use registry::{Error, Registry};
-pub use selection::{Readers, Selection};
+#[doc(inline)]
+pub use rocsys_profile::description::{
+    Category, Column, Description, Quantity, Rules, Sensor, Source, Unit,
+};
+#[doc(inline)]
+pub use rocsys_profile::{Layout, Readings};
 
-pub use crate::sys::files::{leave_out_reads, read_unseen};
+pub use self::error::{Error, Unavailable};
+pub use self::registry::Registry;
+pub use self::selection::{Readers, Selection};
+pub use crate::sys::files::{leave_out_reads, read_uncounted};
 pub use crate::sys::without_cancellation;
-
-/// Why a component cannot be measured here, and what to do about it.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Unavailable(pub String);
 
 /// Something that can be measured across a region.
 pub trait Component: Send + Sync {
     /// Its names, and what it reports.
     fn describe(&self) -> Description;
 
-    /// Prepares to read it for the calling thread.
-    fn open(&self) -> Result<Box<dyn Reader>, Unavailable>;
+    /// Prepares to read it for the calling thread. A component whose [`Source`] is samples or a
+    /// device has values only in a recording, and need not have this.
+    fn open(&self) -> Result<Box<dyn Reader>, Unavailable> {
+        let remedy = match self.describe().source {
+            Source::Samples => "it is sampled from outside the program; use `rocsys sample`",
+            Source::Python => "it is measured in Python's hook; use `rocsys python`",
+            _ => "only a recording has its values; use `rocsys run`",
+        };
+        Err(Unavailable::NotSetUp(remedy.into()))
+    }
 
-    /// Whether it can be opened and read, here and now.
+    /// Whether it can be measured here and now. By default, that is tried.
     fn availability(&self) -> Result<(), Unavailable> {
         let mut readings = vec![0; self.describe().readings()];
         self.open()?.read(&mut readings).map_err(|error| {
-            Unavailable(format!("it cannot be read ({error}); choose another component"))
+            Unavailable::Failed(format!("it cannot be read ({error}); choose another component"))
         })
     }
 }

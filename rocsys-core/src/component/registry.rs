@@ -2,41 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Component, Description, Layout, Selection, Unavailable, built_in};
-use crate::text::nearest;
+use rocsys_text::nearest;
 
-/// A component cannot be registered or chosen.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// Its name or alias belongs to another.
-    #[error("a component named '{0}' is already registered; choose another name")]
-    NameTaken(String),
-    /// No component has this name.
-    #[error("there is no component named '{name}'; the nearest are {}, and `rocsys avail -C` lists all", nearest.join(", "))]
-    Unknown {
-        /// What was asked for.
-        name: String,
-        /// The names that are most like it.
-        nearest: Vec<String>,
-    },
-    /// It cannot be measured here.
-    #[error("{name} cannot be measured: {reason}")]
-    Unavailable {
-        /// The component.
-        name: String,
-        /// Why, and what to do.
-        reason: Unavailable,
-    },
-    /// Too many were chosen.
-    #[error("at most {} components can be measured at once; choose fewer", Layout::MAX_COMPONENTS)]
-    TooMany,
-    /// The components of regions were chosen too late, or twice.
-    #[error(
-        "the components of regions are fixed already; choose them once, before the first region"
-    )]
-    TooLate,
-}
+use super::{Component, Description, Error, Selection, built_in};
 
 /// A set of components with distinct names.
 #[derive(Clone, Default)]
@@ -53,13 +21,15 @@ impl Registry {
 
     /// Adds a component.
     pub fn register(&mut self, component: impl Component + 'static) -> Result<(), Error> {
-        match component.describe().names().find(|name| self.position(name).is_some()) {
-            Some(taken) => Err(Error::NameTaken(taken.to_owned())),
-            None => {
-                self.replace(component);
-                Ok(())
-            }
+        let description = component.describe();
+        if !description.is_valid() {
+            return Err(Error::Invalid(description.name));
         }
+        if let Some(taken) = description.names().find(|name| self.position(name).is_some()) {
+            return Err(Error::NameTaken(taken.to_owned()));
+        }
+        self.replace(component);
+        Ok(())
     }
 
     /// Adds a component, in place of the one of its name if there is one.

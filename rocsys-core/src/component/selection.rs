@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Category, Component, Description, Error, Layout, Reader, Readings, Unavailable};
+use rocsys_profile::{Layout, Readings};
+
+use super::{Category, Component, Description, Error, Reader, Unavailable};
 use crate::sys::fork;
 
 /// Some components, in order. Clones share them.
@@ -89,7 +91,7 @@ impl Readers {
         self.read_at(false, readings);
     }
 
-    /// The same for its start too, where they are read in the opposite order.
+    /// Updates the readings for the start or the end of a region, which read in opposite orders.
     pub fn read_at(&mut self, is_start: bool, readings: &mut Readings) {
         if self.process != fork::generation() {
             *self = self.selection.open();

@@ -1,21 +1,20 @@
 //! Measuring one scope with a set of components.
 
 mod stopwatch;
-mod typed;
 
 use std::marker::PhantomData;
 
 pub use stopwatch::Stopwatch;
-pub use typed::{FromColumns, Set, Typed};
 
+use crate::component::typed::Set;
 use crate::component::{Error, Selection};
 use crate::{Region, region};
 
 /// A tuple of components that is open for the calling thread. It gives a tuple of values.
 ///
 /// ```
-/// use rocsys_core::Meter;
-/// use rocsys_core::component::built_in::{MinorPageFaults, ThreadCpuClock, WallClock};
+/// use crate::Meter;
+/// use crate::component::built_in::{MinorPageFaults, ThreadCpuClock, WallClock};
 ///
 /// let mut meter = Meter::new((WallClock, ThreadCpuClock, MinorPageFaults))?;
 /// let fill = meter.start("fill");
@@ -24,7 +23,7 @@ use crate::{Region, region};
 ///
 /// println!("{elapsed:?} in all, {busy:?} on the processor");
 /// assert!(faults >= 32);
-/// # Ok::<(), rocsys_core::component::Error>(())
+/// # Ok::<(), crate::component::Error>(())
 /// ```
 pub struct Meter<S> {
     stopwatch: Stopwatch,

@@ -1,16 +1,18 @@
 //! Reading components directly.
 
-use crate::component::{Error, Lap, Layout, Readers, Readings, Selection, Unavailable};
+use rocsys_profile::{Lap, Layout, Readings};
+
+use crate::component::{Error, Readers, Selection, Unavailable};
 
 /// Measures some components on the calling thread, from a start to now.
 ///
 /// ```
-/// let selection = rocsys_core::Registry::with_built_in().select(["wall_clock", "thread_cpu_clock"])?;
-/// let mut stopwatch = rocsys_core::Stopwatch::start(&selection)?;
+/// let selection = crate::Registry::with_built_in().select(["wall_clock", "thread_cpu_clock"])?;
+/// let mut stopwatch = crate::Stopwatch::start(&selection)?;
 /// std::thread::sleep(std::time::Duration::from_millis(20));
 /// let &[wall_ns, cpu_ns] = stopwatch.read()? else { unreachable!() };
 /// assert!(wall_ns >= 20e6 && cpu_ns < wall_ns);
-/// # Ok::<(), rocsys_core::component::Error>(())
+/// # Ok::<(), crate::component::Error>(())
 /// ```
 pub struct Stopwatch {
     readers: Readers,
@@ -62,7 +64,9 @@ impl Stopwatch {
             None => Ok((layout, &self.values)),
             Some(index) => Err(Error::Unavailable {
                 name: layout.descriptions()[index].name.clone(),
-                reason: Unavailable("a reading failed, or the process forked; start again".into()),
+                reason: Unavailable::Failed(
+                    "a reading failed, or the process forked; start again".into(),
+                ),
             }),
         }
     }

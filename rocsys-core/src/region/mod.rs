@@ -11,13 +11,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use results::{Results, results};
+pub use results::{PathTotals, Results, reset_results, results};
+use rocsys_abi::Category;
+use rocsys_recorder::{FrontEnd, Recorder, Switch, Target, Value};
 
 use self::thread::Thread;
-use crate::Component;
-use crate::component::built_in::WallClock;
-use crate::component::{Error, Selection};
-use crate::recorder::{Category, Recorder, Switch, Target, Value};
+use crate::component::{Error, Selection, Source};
 
 /// The components beside `wall_clock`.
 static SELECTION: OnceLock<Selection> = OnceLock::new();
@@ -61,12 +60,12 @@ fn end(serial: u64) {
 /// Begins a region. Regions nest, and those with one label under one parent are merged.
 ///
 /// ```
-/// let step = rocsys_core::region("step");
+/// let step = crate::region("step");
 /// for rank in 0..4 {
-///     let _exchange = rocsys_core::region(&format!("exchange {}", rank % 2));
+///     let _exchange = crate::region(&format!("exchange {}", rank % 2));
 /// }
 /// drop(step);
-/// assert_eq!(rocsys_core::results().calls("exchange 1"), 2);
+/// assert_eq!(crate::results().calls("exchange 1"), 2);
 /// ```
 #[inline]
 pub fn region(label: &str) -> Region {
@@ -77,7 +76,7 @@ impl Region {
     /// Under `rocsys run`, puts a value on the region's slice, as `debug.<key>`.
     ///
     /// ```
-    /// let solve = rocsys_core::region("solve");
+    /// let solve = crate::region("solve");
     /// solve.annotate("method", "multigrid");
     /// solve.annotate("residual", 1e-9);
     /// ```
@@ -100,21 +99,20 @@ impl Drop for Region {
 }
 
 /// Has [`results`] give these components for every region, beside `wall_clock`. It must come before
-/// the first region. A recording has the components of its own settings.
+/// the first region. A recording gets those that the thread reads, beside those of its own settings.
 ///
 /// ```
-/// let registry = rocsys_core::Registry::with_built_in();
-/// rocsys_core::measure_regions(registry.select(["num_minor_page_faults"])?)?;
+/// let registry = crate::Registry::with_built_in();
+/// crate::measure_regions(registry.select(["num_minor_page_faults"])?)?;
 ///
-/// let fill = rocsys_core::region("fill");
+/// let fill = crate::region("fill");
 /// std::hint::black_box(vec![1_u8; 64 << 20]);
 /// drop(fill);
-/// assert!(rocsys_core::results().total("num_minor_page_faults", "fill") >= Some(32.0));
-/// # Ok::<(), rocsys_core::component::Error>(())
+/// assert!(crate::results().total("num_minor_page_faults", "fill") >= Some(32.0));
+/// # Ok::<(), crate::component::Error>(())
 /// ```
 pub fn measure_regions(selection: Selection) -> Result<(), Error> {
-    let clock = WallClock.describe().name;
-    let others = selection.filtered(|description, _| description.name != clock);
+    let others = selection.filtered(|description, _| description.source != Source::Clock);
     if let Some((name, reason)) = others.available().1.into_iter().next() {
         return Err(Error::Unavailable { name, reason });
     }
@@ -124,7 +122,7 @@ pub fn measure_regions(selection: Selection) -> Result<(), Error> {
 /// Under `rocsys run`, adds a point to the counter track of this name.
 ///
 /// ```
-/// rocsys_core::counter("residual", 1e-9);
+/// crate::counter("residual", 1e-9);
 /// ```
 pub fn counter(name: &str, value: f64) {
     if let Some(recorder) = Recorder::find() {
@@ -135,7 +133,7 @@ pub fn counter(name: &str, value: f64) {
 /// Marks that a unit of work is done, as a progress point for `rocsys causal`.
 ///
 /// ```
-/// rocsys_core::progress("step");
+/// rocsys_profile::progress("step");
 /// ```
 pub fn progress(name: &str) {
     if let Some(recorder) = Recorder::find() {
@@ -145,16 +143,18 @@ pub fn progress(name: &str) {
 
 fn switch(is_on: bool) {
     IS_STOPPED.store(!is_on, Relaxed);
-    Recorder::find().inspect(|recorder| recorder.switch(Switch::Process, is_on));
+    if let Some(recorder) = Recorder::find() {
+        recorder.switch(Switch::Process, is_on);
+    }
 }
 
 /// Regions that begin from now on, on any thread, are not measured. Open ones still end.
 ///
 /// ```
-/// rocsys_core::stop();
-/// drop(rocsys_core::region("warm-up"));
-/// rocsys_core::start();
-/// assert_eq!(rocsys_core::results().calls("warm-up"), 0);
+/// crate::stop();
+/// drop(crate::region("warm-up"));
+/// crate::start();
+/// assert_eq!(crate::results().calls("warm-up"), 0);
 /// ```
 pub fn stop() {
     switch(false);

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use rocsys_abi::Category;
+use rocsys_profile::{Lap, Readings};
+use rocsys_recorder::{FrontEnd, Name, Recorder};
 use rustc_hash::FxHashMap;
 
 use super::clock::Clock;
 use super::totals::{self, Path, Paths, lock};
-use crate::component::{Lap, Readers, Readings, Selection};
-use crate::recorder::{Category, Name, Recorder};
+use crate::component::{Description, Readers, Selection, Source};
 
 /// Stands for no node.
 const TOP: usize = usize::MAX;
@@ -50,9 +52,39 @@ struct Measuring {
     now: Readings,
     /// One for each frame, and then spare ones.
     laps: Vec<Lap>,
+    /// The index and the declaration of each component that the recording gets.
+    recorded: Vec<(usize, Name)>,
 }
 
 impl Measuring {
+    fn new(selection: &Selection, recorder: Option<Recorder>) -> Self {
+        let blank = selection.layout().blank_readings();
+        let declare = |(index, description): (usize, &Description)| {
+            let declaration =
+                (description.source == Source::Thread).then(|| description.to_declaration())?;
+            Some((index, recorder?.name(declaration.as_bytes(), Category::USER)))
+        };
+        let recorded =
+            selection.layout().descriptions().iter().enumerate().filter_map(declare).collect();
+        Self {
+            readers: selection.open(),
+            before: blank.clone(),
+            now: blank,
+            laps: Vec::new(),
+            recorded,
+        }
+    }
+
+    #[inline(never)]
+    fn record(&self, recorder: Recorder, region: Name) {
+        for &(index, declaration) in
+            self.recorded.iter().filter(|it| self.now.valid & 1 << it.0 != 0)
+        {
+            let readings = &self.now.values[self.readers.layout().readings_of(index)];
+            recorder.add_readings(declaration, region, readings);
+        }
+    }
+
     fn read(&mut self, is_start: bool, depth: usize) {
         self.before.clone_from(&self.now);
         self.readers.read_at(is_start, &mut self.now);
@@ -97,18 +129,12 @@ impl Thread {
     pub fn new(selection: &Selection) -> Box<Self> {
         let shared = Arc::<Paths>::default();
         lock(&totals::THREADS).push(shared.clone());
-        let measuring = (selection.layout().column_count() > 0).then(|| {
-            let blank = selection.layout().blank_readings();
-            Measuring {
-                readers: selection.open(),
-                before: blank.clone(),
-                now: blank,
-                laps: Vec::new(),
-            }
-        });
+        let recorder = Recorder::find();
+        let has_components = selection.layout().column_count() > 0;
+        let measuring = has_components.then(|| Measuring::new(selection, recorder));
         Box::new(Self {
             clock: Clock::get(),
-            recorder: Recorder::find(),
+            recorder,
             measuring: measuring.map(Box::new),
             shared,
             nodes: Vec::new(),
@@ -179,6 +205,9 @@ impl Thread {
         self.last_event = (node, 0);
         if let Some(recorder) = self.recorder {
             recorder.push_at(self.nodes[node].name, self.clock.as_tsc(begin));
+            if let Some(measuring) = &self.measuring {
+                measuring.record(recorder, self.nodes[node].name);
+            }
         }
         self.serial
     }
@@ -208,13 +237,20 @@ impl Thread {
         }
         self.last_event = (node, 1);
         let node = &self.nodes[node];
-        if let Some(recorder) = self.recorder {
-            recorder.pop_at(node.name, self.clock.as_tsc(now));
-        }
+        let pop = |recorder: Recorder| recorder.pop_at(node.name, self.clock.as_tsc(now));
         match &mut self.measuring {
-            None => node.path.add(now - begin, own, |_| {}),
+            None => {
+                if let Some(recorder) = self.recorder {
+                    pop(recorder);
+                }
+                node.path.add(now - begin, own, |_| {});
+            }
             Some(measuring) => {
                 measuring.read(false, depth);
+                if let Some(recorder) = self.recorder {
+                    measuring.record(recorder, node.name);
+                    pop(recorder);
+                }
                 node.path.add(now - begin, own, |path| measuring.end(index, depth, path));
             }
         }

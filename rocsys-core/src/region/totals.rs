@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, fence};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::Statistics;
-use crate::table::Cell;
+use rocsys_profile::Statistics;
+use rocsys_profile::table::Cell;
 
 struct SharedStatistics([AtomicU64; Statistics::WORDS]);
 
@@ -37,9 +37,11 @@ pub struct Path {
     pub parent: Option<usize>,
     /// Odd while the cells are being changed.
     version: AtomicU64,
+    /// The value of [`RESETS`] when its first call was added.
+    resets: AtomicU64,
     /// Inclusive and exclusive, in ticks.
     time: [SharedStatistics; 2],
-    /// The same for each column of the other components.
+    /// Inclusive and exclusive, for each column of the other components.
     columns: Box<[[SharedStatistics; 2]]>,
 }
 
@@ -47,7 +49,14 @@ impl Path {
     pub fn new(label: &str, parent: Option<usize>, columns: usize) -> Self {
         let cell = || [SharedStatistics::new(), SharedStatistics::new()];
         let columns = std::iter::repeat_with(cell).take(columns).collect();
-        Self { label: label.into(), parent, version: AtomicU64::new(0), time: cell(), columns }
+        Self {
+            label: label.into(),
+            parent,
+            version: AtomicU64::new(0),
+            resets: AtomicU64::new(0),
+            time: cell(),
+            columns,
+        }
     }
 
     /// Adds a call, and whatever `add_columns` adds of it.
@@ -56,10 +65,27 @@ impl Path {
         let version = self.version.load(Relaxed);
         self.version.store(version + 1, Relaxed);
         fence(Release);
+        if self.is_stale() {
+            self.clear();
+        }
         self.time[0].update(|statistics| statistics.add(inclusive as i64 as f64));
         self.time[1].update(|statistics| statistics.add(exclusive as i64 as f64));
         add_columns(self);
         self.version.store(version + 2, Release);
+    }
+
+    #[inline(always)]
+    fn is_stale(&self) -> bool {
+        self.resets.load(Relaxed) != RESETS.load(Relaxed)
+    }
+
+    /// Only its thread may write, so a reset takes effect at that thread's next call.
+    #[cold]
+    fn clear(&self) {
+        self.resets.store(RESETS.load(Relaxed), Relaxed);
+        for statistics in self.time.iter().chain(self.columns.iter().flatten()) {
+            statistics.update(|it| *it = Statistics::default());
+        }
     }
 
     /// For use within [`Path::add`].
@@ -82,6 +108,9 @@ impl Path {
             let version = self.version.load(Acquire);
             cells.clear();
             cells.extend(std::iter::once(&self.time).chain(&self.columns).map(read));
+            if self.is_stale() {
+                cells.fill(Cell::default());
+            }
             fence(Acquire);
             if version.is_multiple_of(2) && version == self.version.load(Relaxed) {
                 break;
@@ -91,6 +120,9 @@ impl Path {
         cells
     }
 }
+
+/// How often the totals have been reset.
+pub static RESETS: AtomicU64 = AtomicU64::new(0);
 
 /// The paths of one thread, parents first.
 pub type Paths = Mutex<Vec<Arc<Path>>>;

@@ -6,10 +6,9 @@
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::io;
-use std::os::fd::RawFd;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
 use super::check;
-use crate::component::Unavailable;
 
 thread_local! {
     static OWN_BYTES: Cell<u64> = const { Cell::new(0) };
@@ -19,10 +18,10 @@ thread_local! {
 
 /// `read`, for a [`Reader`](crate::component::Reader): the bytes do not count in `read_char`.
 #[inline]
-pub fn read_unseen(descriptor: RawFd, buffer: &mut [u8]) -> io::Result<usize> {
+pub fn read_uncounted(descriptor: BorrowedFd<'_>, buffer: &mut [u8]) -> io::Result<usize> {
     // SAFETY: the buffer is valid for its length.
     let count = check(unsafe {
-        libc::syscall(libc::SYS_read, descriptor, buffer.as_mut_ptr(), buffer.len())
+        libc::syscall(libc::SYS_read, descriptor.as_raw_fd(), buffer.as_mut_ptr(), buffer.len())
     })?;
     OWN_BYTES.set(OWN_BYTES.get() + count as u64);
     Ok(count)
@@ -47,8 +46,10 @@ pub fn read<'a>(path: &CStr, buffer: &'a mut [u8]) -> io::Result<&'a str> {
     // SAFETY: the path is a C string.
     let opened = unsafe { libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), FLAGS) };
     let (descriptor, mut length) = (check(opened)? as RawFd, 0);
+    // SAFETY: it stays open until the end of this function.
+    let borrowed = unsafe { BorrowedFd::borrow_raw(descriptor) };
     let result = loop {
-        match read_unseen(descriptor, &mut buffer[length..]) {
+        match read_uncounted(borrowed, &mut buffer[length..]) {
             Ok(0) if length == buffer.len() => break Err(io::ErrorKind::FileTooLarge.into()),
             Ok(0) => break Ok(()),
             Ok(count) => length += count,
@@ -58,15 +59,6 @@ pub fn read<'a>(path: &CStr, buffer: &'a mut [u8]) -> io::Result<&'a str> {
     // SAFETY: it was opened above.
     unsafe { libc::syscall(libc::SYS_close, descriptor) };
     result.and(str::from_utf8(&buffer[..length]).map_err(|_| io::ErrorKind::InvalidData.into()))
-}
-
-pub fn require(path: &CStr) -> Result<(), Unavailable> {
-    let path = path.to_string_lossy();
-    std::fs::File::open(&*path).map(drop).map_err(|error| {
-        Unavailable(format!(
-            "{path} cannot be read ({error}); mount /proc, or use a kernel that has this file"
-        ))
-    })
 }
 
 /// The word with this index, as a number.

@@ -76,5 +76,5 @@ fn list() -> Result<Vec<Agent>, String> {
 pub fn agents() -> Result<Vec<Agent>, Unavailable> {
     quiet::run_and_flush(list)
         .unwrap_or_else(|| Err("no thread can be started".into()))
-        .map_err(Unavailable)
+        .map_err(Unavailable::Absent)
 }

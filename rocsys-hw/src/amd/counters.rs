@@ -120,5 +120,5 @@ pub fn counters() -> Result<Vec<Listed>, Unavailable> {
     };
     quiet::run_and_flush(find)
         .unwrap_or(Err("no thread can be started"))
-        .map_err(|reason| Unavailable(reason.into()))
+        .map_err(|reason| Unavailable::Absent(reason.into()))
 }

@@ -15,7 +15,7 @@ use crate::perf;
 pub struct Meaning {
     /// The same for all names of one event.
     pub key: String,
-    pub perf: Option<perf::Event>,
+    pub perf: Option<perf::PerfEvent>,
     /// PAPI's definition is tuned to each processor, where perf's is only near it.
     pub prefers_papi: bool,
     pub is_known: bool,
@@ -47,6 +47,8 @@ pub fn known_names() -> impl Iterator<Item = String> {
     let generic = generics().flat_map(|generic| generic.names).map(|name| format!("perf::{name}"));
     presets().map(Preset::name).chain(generic)
 }
+
+pub const MAX_EVENTS: usize = 64;
 
 #[cfg(test)]
 mod tests {

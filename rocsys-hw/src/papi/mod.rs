@@ -11,13 +11,12 @@ use std::ptr;
 use std::sync::OnceLock;
 
 use papi_sys as sys;
+use rocsys_config::CounterOptions;
 use rocsys_core::component::Unavailable;
-
-use self::registration::Registration;
 pub use set::{Plan, Set};
 
-/// The value of `PAPI_LIBRARY` that keeps PAPI out.
-pub const NONE: &str = "none";
+use self::registration::Registration;
+
 const PRESET_MASK: c_int = c_int::MIN;
 
 pub struct Papi {
@@ -41,7 +40,7 @@ impl Papi {
     pub fn get(setting: &str) -> Result<&'static Self, Unavailable> {
         static LOADED: OnceLock<Result<Papi, Unavailable>> = OnceLock::new();
         match setting.trim() {
-            off if off.eq_ignore_ascii_case(NONE) => Err(Unavailable("PAPI is left to the program if that links it, and is off if ROCSYS_PAPI_LIBRARY is none; choose one of perf's events".into())),
+            off if off.eq_ignore_ascii_case(CounterOptions::NO_PAPI) => Err(Unavailable::NotSetUp("PAPI is left to the program if that links it, and is off if ROCSYS_PAPI_LIBRARY is none; choose one of perf's events".into())),
             path => LOADED.get_or_init(|| Self::load(path)).as_ref().map_err(Clone::clone),
         }
     }
@@ -58,13 +57,13 @@ impl Papi {
         };
         let papi = match given {
             "" => find::candidates().find_map(open).ok_or_else(|| {
-                Unavailable(
+                Unavailable::Absent(
                     "PAPI is not installed; install it, or name libpapi.so in ROCSYS_PAPI_LIBRARY"
                         .into(),
                 )
             }),
             path => open(path.into()).ok_or_else(|| {
-                Unavailable(format!(
+                Unavailable::Absent(format!(
                     "'{path}' cannot be loaded as PAPI; correct ROCSYS_PAPI_LIBRARY"
                 ))
             }),
@@ -88,7 +87,7 @@ impl Papi {
             format!("PAPI cannot start ({}); see `papi_component_avail`", papi.explain(status));
         // It may have left handlers behind.
         std::mem::forget(papi);
-        Err(Unavailable(reason))
+        Err(Unavailable::Absent(reason))
     }
 
     fn explain(&self, status: c_int) -> String {

@@ -51,10 +51,10 @@ impl Plan {
     pub fn open(&self) -> Result<Set, Unavailable> {
         let check = |status| match status {
             sys::PAPI_OK => Ok(()),
-            sys::PAPI_EPERM => {
-                Err(Unavailable("PAPI is refused it; lower kernel.perf_event_paranoid".into()))
-            }
-            _ => Err(Unavailable(format!(
+            sys::PAPI_EPERM => Err(Unavailable::Refused(
+                "PAPI is refused it; lower kernel.perf_event_paranoid".into(),
+            )),
+            _ => Err(Unavailable::Absent(format!(
                 "PAPI cannot count it here ({}); `rocsys avail -H -A` lists what it can",
                 self.papi.explain(status)
             ))),

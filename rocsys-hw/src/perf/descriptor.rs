@@ -1,7 +1,7 @@
 //! The descriptor of an event, in a process whose code may close it and use its number again.
 
 use std::io;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
 use perf_event::Counter;
 
@@ -30,8 +30,10 @@ impl Descriptor {
         }
     }
 
-    pub fn number(&self) -> RawFd {
-        self.number
+    /// The program may have closed it, so whoever reads must check the [`Descriptor::id`] in the answer.
+    pub fn borrow(&self) -> BorrowedFd<'_> {
+        // SAFETY: this value owns the number, and a read of one that was closed only fails.
+        unsafe { BorrowedFd::borrow_raw(self.number) }
     }
 
     pub fn id(&self) -> u64 {

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use perf_event::events::Software;
 use perf_event::{Builder, Counter, ReadFormat};
-use rocsys_core::component::read_unseen;
+use rocsys_core::component::read_uncounted;
 
 use super::descriptor::Descriptor;
 use super::page::Page;
 use super::scale::Estimate;
-use super::{Event, Source};
+use super::{PerfEvent, Source};
 
 /// A read gives the number of events, the two times, and then each event's count and id. A lone
 /// event is read as itself, in two thirds of the time: its count, the two times, and its id.
@@ -46,7 +46,7 @@ pub struct Group {
     buffer: Vec<[u8; 8]>,
 }
 
-fn builder(event: Event, cpu: Option<usize>, is_alone: bool) -> Builder<'static> {
+fn builder(event: PerfEvent, cpu: Option<usize>, is_alone: bool) -> Builder<'static> {
     let mut builder = Builder::new(Software::DUMMY);
     (builder.attrs_mut().type_, builder.attrs_mut().config) = (event.kind, event.config);
     builder.exclude_kernel(!event.happens_in_kernel());
@@ -59,7 +59,7 @@ fn builder(event: Event, cpu: Option<usize>, is_alone: bool) -> Builder<'static>
 }
 
 impl Member {
-    fn new((place, event): (usize, Event), counter: &Counter) -> io::Result<Self> {
+    fn new((place, event): (usize, PerfEvent), counter: &Counter) -> io::Result<Self> {
         let hold = match Page::map(counter) {
             Some(page) => Hold::Page(page),
             None => Hold::Descriptor(Descriptor::out_of_the_way(counter)?),
@@ -88,7 +88,7 @@ impl Member {
 
 impl Group {
     /// Each event has the place of its reading. With a `cpu`, they count only there.
-    pub fn open(events: &[(usize, Event)], cpu: Option<usize>) -> io::Result<Self> {
+    pub fn open(events: &[(usize, PerfEvent)], cpu: Option<usize>) -> io::Result<Self> {
         let (&first, others) = events.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut leader = builder(first.1, cpu, others.is_empty()).build()?;
         let mut members = vec![Member::new(first, &leader)?];
@@ -140,7 +140,8 @@ impl Group {
     fn ask_kernel(&mut self) -> io::Result<()> {
         let bytes = self.buffer.as_flattened_mut();
         self.is_ours = self.is_ours
-            && read_unseen(self.leader.number(), bytes).is_ok_and(|length| length == bytes.len())
+            && read_uncounted(self.leader.borrow(), bytes)
+                .is_ok_and(|length| length == bytes.len())
             && self.answer(0).1 == self.leader.id();
         if self.is_ours { Ok(()) } else { Err(io::ErrorKind::NotConnected.into()) }
     }
@@ -226,7 +227,7 @@ mod tests {
     #[test]
     #[ignore = "needs perf events"]
     fn a_clock_keeps_to_the_kernels_count_across_naps() {
-        let clock = [(0, Event { kind: SOFTWARE, config: 1 })];
+        let clock = [(0, PerfEvent { kind: SOFTWARE, config: 1 })];
         let mut group = Group::open(&clock, None).unwrap();
         for round in 0..5_000 {
             if round % 20 == 0 {
@@ -243,7 +244,7 @@ mod tests {
     #[test]
     #[ignore = "needs perf events and two cores"]
     fn time_without_a_counter_is_estimated_and_reported() {
-        let clock = [(0, Event { kind: SOFTWARE, config: 1 })];
+        let clock = [(0, PerfEvent { kind: SOFTWARE, config: 1 })];
         let [here, there, ..] = allowed_processors()[..] else { panic!("there is one core") };
         let mut always = Group::open(&clock, None).unwrap();
         move_to(here);

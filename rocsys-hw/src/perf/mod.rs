@@ -16,10 +16,12 @@ pub const SOFTWARE: u32 = 1;
 pub const CACHE: u32 = 3;
 pub const RAW: u32 = 4;
 
-/// The `type` and `config` of `perf_event_attr`.
+/// An event that perf can count or sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Event {
+pub struct PerfEvent {
+    /// The `type` of its `perf_event_attr`.
     pub kind: u32,
+    /// The `config` of its `perf_event_attr`.
     pub config: u64,
 }
 
@@ -32,14 +34,16 @@ enum Source {
     Faults,
 }
 
-impl Event {
-    pub const CYCLES: Self = Self { kind: HARDWARE, config: 0 };
+impl PerfEvent {
+    /// The time for which a thread runs.
+    pub const CPU_CLOCK: Self = Self { kind: SOFTWARE, config: 0 };
+    pub(crate) const CYCLES: Self = Self { kind: HARDWARE, config: 0 };
 
     fn is_software(self) -> bool {
         self.kind == SOFTWARE
     }
 
-    /// Context switches and migrations would always be 0 with the kernel left out.
+    /// Whether it needs the kernel counted too. Context switches and migrations would always be 0 with the kernel left out.
     pub fn happens_in_kernel(self) -> bool {
         self.is_software() && matches!(self.config, 3 | 4)
     }
@@ -57,15 +61,17 @@ impl Event {
         }
     }
 
+    /// Explains why `perf_event_open` has failed for it.
     pub fn refusal(self, error: &io::Error) -> Unavailable {
         let has_pmu = ["cpu", "cpu_core"].iter().any(|name| {
             fs::exists(format!("/sys/bus/event_source/devices/{name}")).unwrap_or(false)
         });
-        Unavailable(match error.raw_os_error().unwrap_or(0) {
+        match error.raw_os_error().unwrap_or(0) {
             libc::EACCES | libc::EPERM | libc::ENOSYS => {
                 let level = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
-                let (level, most) = (level.as_deref().map_or("unknown", str::trim), 2 - i32::from(self.happens_in_kernel()));
-                match level.parse().is_ok_and(|level: i32| level <= most) {
+                let level = level.as_deref().map_or("unknown", str::trim);
+                let most = 2 - i32::from(self.happens_in_kernel());
+                Unavailable::Refused(match level.parse().is_ok_and(|level: i32| level <= most) {
                     true => format!(
                         "perf_event_open is refused, though kernel.perf_event_paranoid is {level}; \
                          have the container or the security policy allow the call"
@@ -74,33 +80,39 @@ impl Event {
                         "perf_event_open is refused, as kernel.perf_event_paranoid is {level}; it must \
                          be {most} or less"
                     ),
-                }
+                })
             }
-            libc::EMFILE | libc::ENFILE => format!("{error}; raise the limit on open files (ulimit -n)"),
-            _ if !has_pmu && !self.is_software() => {
+            libc::EMFILE | libc::ENFILE => {
+                Unavailable::Exhausted(format!("{error}; raise the limit on open files (ulimit -n)"))
+            }
+            _ if !has_pmu && !self.is_software() => Unavailable::Absent(
                 "this machine shows no hardware counters; enable the virtual machine's PMU, or count \
                  software events such as perf::TASK-CLOCK"
-                    .into()
+                    .into(),
+            ),
+            libc::EBUSY => {
+                Unavailable::Exhausted("its counter is in use by another program; end that one".into())
             }
-            libc::EBUSY => "its counter is in use by another program; end that one".into(),
-            _ => format!("this processor does not count it ({error}); `rocsys avail -H -A` lists what it does"),
-        })
+            _ => Unavailable::Absent(format!(
+                "this processor does not count it ({error}); `rocsys avail -H -A` lists what it does"
+            )),
+        }
     }
 
-    /// Opens it alone.
+    /// Whether it can be opened for the calling thread.
     pub fn availability(self) -> Result<(), Unavailable> {
         Group::open(&[(0, self)], None).map(drop).map_err(|error| self.refusal(&error))
     }
 }
 
 pub fn too_few_counters() -> Unavailable {
-    Unavailable("the processor has too few counters for all the events; turn PAPI_MULTIPLEXING on, or choose fewer".into())
+    Unavailable::Exhausted("the processor has too few counters for all the events; turn PAPI_MULTIPLEXING on, or choose fewer".into())
 }
 
 /// Events in groups, each with the place of its reading.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
-    pub groups: Vec<Vec<(usize, Event)>>,
+    pub groups: Vec<Vec<(usize, PerfEvent)>>,
 }
 
 impl Plan {
@@ -109,11 +121,11 @@ impl Plan {
     pub fn add(
         &mut self,
         place: usize,
-        event: Event,
+        event: PerfEvent,
         may_multiplex: bool,
     ) -> Result<(), Unavailable> {
         event.availability()?;
-        let is_kin = |group: &&mut Vec<(usize, Event)>| group[0].1.source() == event.source();
+        let is_kin = |group: &&mut Vec<(usize, PerfEvent)>| group[0].1.source() == event.source();
         for group in self.groups.iter_mut().filter(is_kin) {
             group.push((place, event));
             if Group::open(group, None).is_ok_and(|mut opened| opened.gets_counted()) {

@@ -3,7 +3,7 @@
 //! They measure whole devices, whichever programs use them.
 //!
 //! ```
-//! use rocsys_hw::sensors::{self, Metric};
+//! use crate::sensors::{self, Metric};
 //!
 //! match sensors::gpus() {
 //!     Ok(gpus) => {
@@ -40,7 +40,7 @@ pub fn gpus() -> Result<Vec<Gpu>, Unavailable> {
     match gpus_and_failure() {
         (gpus, _) if !gpus.is_empty() => Ok(gpus),
         (_, Some(failure)) => Err(failure),
-        (_, None) => Err(Unavailable(
+        (_, None) => Err(Unavailable::Absent(
             "there is no AMD or NVIDIA GPU with a driver here; run on a node that has one, \
              and give a container access to it"
                 .into(),
@@ -48,17 +48,17 @@ pub fn gpus() -> Result<Vec<Gpu>, Unavailable> {
     }
 }
 
-/// The same list, which may be empty, and why a vendor whose driver is here has no GPU in it.
+/// The list of [`gpus`], which may be empty, and why a vendor whose driver is here has no GPU in it.
 pub fn gpus_and_failure() -> (Vec<Gpu>, Option<Unavailable>) {
     let (mut gpus, mut reasons) = (Vec::new(), Vec::new());
     for of_vendor in [amd::gpus(), nvidia::gpus()] {
         match of_vendor {
             Ok(found) => gpus.extend(found),
-            Err(Unavailable(reason)) => reasons.push(reason),
+            Err(reason) => reasons.push(reason.to_string()),
         }
     }
     let gpus = gpus.into_iter().enumerate().map(|(index, gpu)| gpu.numbered(index)).collect();
-    (gpus, (!reasons.is_empty()).then(|| Unavailable(reasons.join(". Also, "))))
+    (gpus, (!reasons.is_empty()).then(|| Unavailable::Failed(reasons.join(". Also, "))))
 }
 
 /// The RAPL domains that can be read, and at least one. Each counts from now.

@@ -21,9 +21,13 @@ pub fn run<T: Send + 'static>(function: impl FnOnce() -> T + Send + 'static) -> 
 }
 
 fn submit<T: Send + 'static>(function: impl FnOnce() -> T + Send + 'static) -> mpsc::Receiver<T> {
-    static JOBS: OnceLock<mpsc::Sender<Job>> = OnceLock::new();
+    static JOBS: OnceLock<(u32, mpsc::Sender<Job>)> = OnceLock::new();
     let (reply, result) = mpsc::sync_channel(1);
-    let _ = JOBS.get_or_init(start).send(Box::new(move || drop(reply.send(function()))));
+    let (owner, jobs) = JOBS.get_or_init(|| (process::id(), start()));
+    // A forked child does not have the thread, and would wait for ever.
+    if *owner == process::id() {
+        let _ = jobs.send(Box::new(move || drop(reply.send(function()))));
+    }
     result
 }
 

@@ -204,7 +204,7 @@ fn a_gpu_without_sensors_is_one_line() {
     with_each_library("", |_| {
         fs::remove_dir_all(device(0, "hwmon")).unwrap();
         files("")[..2].iter().for_each(|file| fs::remove_file(file).unwrap());
-        let reason = sensors::gpus_and_failure().1.unwrap().0;
+        let reason = sensors::gpus_and_failure().1.unwrap().to_string();
         assert!(reason.starts_with("no sensor of the AMD GPU at 0000:10:00.0 can be read; "));
         assert!(!reason.contains('\n'));
     });
@@ -216,7 +216,7 @@ fn no_gpu_is_one_line_and_costs_no_library() {
     on_machine("-n 0", Library::SystemSmi, || {
         let threads = || fs::read_dir("/proc/self/task").unwrap().count();
         let before = threads();
-        let reason = sensors::gpus().unwrap_err().0;
+        let reason = sensors::gpus().unwrap_err().to_string();
         assert!(reason.starts_with("there is no AMD or NVIDIA GPU") && !reason.contains('\n'));
         assert!(loaded("librocm_smi64").is_empty() && loaded("libnvidia-ml").is_empty());
         assert_eq!(threads(), before);

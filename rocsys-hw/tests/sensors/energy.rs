@@ -25,7 +25,7 @@ fn the_kernels_counters_are_found_and_add_up_across_wrap_arounds() {
 #[ignore = "needs mount namespaces"]
 fn no_counters_are_one_line() {
     on_machine("-n 0", Library::SystemSmi, || {
-        let reason = sensors::energy_counters().unwrap_err().0;
+        let reason = sensors::energy_counters().unwrap_err().to_string();
         assert!(reason.starts_with("there are no RAPL energy counters") && !reason.contains('\n'));
     });
 }

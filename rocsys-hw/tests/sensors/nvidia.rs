@@ -98,7 +98,7 @@ fn they_follow_amds_in_the_order_of_their_addresses() {
 #[ignore = "needs mount namespaces and conda-forge's GPU libraries"]
 fn a_driver_without_gpus_is_one_line() {
     on_machine("-n 0", Library::Nvml, || {
-        let reason = sensors::gpus().unwrap_err().0;
+        let reason = sensors::gpus().unwrap_err().to_string();
         assert!(reason.starts_with("NVML shows no NVIDIA GPU") && !reason.contains('\n'));
     });
 }
@@ -108,7 +108,7 @@ fn a_driver_without_gpus_is_one_line() {
 fn the_toolkits_stub_is_one_line_and_spares_amds_gpus() {
     on_machine("-n 1", Library::NvmlStub, || {
         assert_eq!(only_gpu().name(), "Fake AMD GPU 0");
-        let reason = sensors::gpus_and_failure().1.unwrap().0;
+        let reason = sensors::gpus_and_failure().1.unwrap().to_string();
         assert!(reason.starts_with("NVIDIA's NVML cannot start (error 9); "), "{reason}");
         assert!(!reason.contains('\n'));
     });

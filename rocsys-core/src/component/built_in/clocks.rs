@@ -8,7 +8,7 @@ use libc::{CLOCK_MONOTONIC, CLOCK_MONOTONIC_RAW, CLOCK_PROCESS_CPUTIME_ID, CLOCK
 use super::thread_clock::ThreadClock;
 use crate::component::Category::Timing;
 use crate::component::Quantity::{AtStart, Calls, Ratio};
-use crate::component::{Reader, Rules, Unavailable, reader};
+use crate::component::{Reader, Rules, Source, Unavailable, reader};
 use crate::sys::{Usage, clock_ns};
 
 type Opened = Result<Box<dyn Reader>, Unavailable>;
@@ -28,7 +28,7 @@ fn user_and_system_ns() -> io::Result<u64> {
 super::components! {
     /// Elapsed wall-clock time
     WallClock -> Duration: ("wall_clock", Nanoseconds)
-        .aliases(&["real_clock", "virtual_clock"]).categories(&[Timing])
+        .aliases(&["real_clock", "virtual_clock"]).categories(&[Timing]).source(Source::Clock)
         => one(|| clock_ns(CLOCK_MONOTONIC));
     /// Elapsed time on CLOCK_MONOTONIC
     MonotonicClock -> Duration: ("monotonic_clock", Nanoseconds).categories(&[Timing])

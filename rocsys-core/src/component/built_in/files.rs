@@ -4,7 +4,7 @@ use crate::component::Category::Io;
 use crate::component::Quantity::{Change, Ratio};
 use crate::component::{Column, Reader, Unavailable, Unit, reader};
 use crate::sys::clock_ns;
-use crate::sys::files::{self, Transfers};
+use crate::sys::files::Transfers;
 
 fn with_rate(name: &str) -> [Column; 2] {
     [
@@ -14,7 +14,7 @@ fn with_rate(name: &str) -> [Column; 2] {
 }
 
 fn transferred(field: fn(Transfers) -> u64) -> Result<Box<dyn Reader>, Unavailable> {
-    files::require(Transfers::PATH)?;
+    super::require(Transfers::PATH)?;
     Ok(reader(move || Ok([field(Transfers::of_thread()?), clock_ns(libc::CLOCK_MONOTONIC)?])))
 }
 

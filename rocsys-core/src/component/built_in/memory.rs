@@ -1,14 +1,16 @@
 //! The memory of the process.
 
+use rocsys_recorder::{FrontEnd, Recorder};
+
 use crate::component::Category::Memory;
 use crate::component::Quantity::{AtStart, AtStop};
-use crate::component::{Column, Reader, Unavailable, Unit, reader};
+use crate::component::{Column, Reader, Source, Unavailable, Unit, reader};
 use crate::sys::{self, Usage, files};
 
 /// A field of `statm`, which counts pages.
 fn pages(field: usize) -> Result<Box<dyn Reader>, Unavailable> {
     const PATH: &std::ffi::CStr = c"/proc/thread-self/statm";
-    files::require(PATH)?;
+    super::require(PATH)?;
     let page_bytes = sys::page_bytes();
     Ok(reader(move || Ok([files::number(files::read(PATH, &mut [0; 160])?, field)? * page_bytes])))
 }
@@ -18,8 +20,8 @@ fn peak() -> Result<Box<dyn Reader>, Unavailable> {
 }
 
 fn allocated_bytes() -> Result<Box<dyn Reader>, Unavailable> {
-    let count = crate::recorder::allocation_counter().ok_or_else(|| {
-        Unavailable(
+    let count = Recorder::find().and_then(Recorder::allocation_counter).ok_or_else(|| {
+        Unavailable::NotSetUp(
             "it needs rocsys in front of malloc; name it in TIMEMORY_COMPONENTS under `rocsys run`"
                 .into(),
         )
@@ -47,6 +49,6 @@ super::components! {
     VirtualMemory -> i64: ("virtual_memory", Bytes).categories(&[Memory]).shared() => pages(0);
     /// Bytes that the calling thread asked of malloc and its relatives
     MallocGotcha -> u64: ("malloc_gotcha", Bytes)
-        .aliases(&["memory_allocations"]).categories(&[Memory])
+        .aliases(&["memory_allocations"]).categories(&[Memory]).source(Source::Allocator)
         => allocated_bytes();
 }

@@ -6,20 +6,19 @@ mod clocks;
 mod files;
 mod memory;
 mod network;
-mod produced;
 mod resources;
 mod thread_clock;
 
+use std::ffi::CStr;
 use std::sync::Arc;
 
 pub use clocks::*;
 pub use files::*;
 pub use memory::*;
 pub use network::NetworkStats;
-pub use produced::{CoroutineLatency, OfDevice, Sampled};
 pub use resources::*;
 
-use super::Component;
+use super::{Component, Unavailable};
 
 /// Defines a type for each entry, and `family`, which lists them. An entry gives the type of a
 /// region's value, the start of a [`Description`](super::Description), and the result of `open`.
@@ -67,7 +66,15 @@ pub(super) fn all() -> impl Iterator<Item = Arc<dyn Component>> {
         resources::family(),
         files::family(),
         vec![Arc::new(NetworkStats::default())],
-        produced::family(),
     ];
     families.into_iter().flatten()
+}
+
+fn require(path: &CStr) -> Result<(), Unavailable> {
+    let path = path.to_string_lossy();
+    std::fs::File::open(&*path).map(drop).map_err(|error| {
+        Unavailable::Absent(format!(
+            "{path} cannot be read ({error}); mount /proc, or use a kernel that has this file"
+        ))
+    })
 }

@@ -56,12 +56,12 @@ impl Component for NetworkStats {
     }
 
     fn open(&self) -> Result<Box<dyn Reader>, Unavailable> {
-        files::require(PATH)?;
+        super::require(PATH)?;
         let (wanted, mut buffer) = (self.interface.clone(), vec![0; BUFFER_BYTES]);
         let table = files::read(PATH, &mut buffer).unwrap_or_default();
         let names: Vec<_> = interfaces(table).map(|(name, _)| name).collect();
         if !wanted.is_empty() && !names.contains(&&*wanted) {
-            return Err(Unavailable(format!(
+            return Err(Unavailable::Absent(format!(
                 "there is no interface '{wanted}'; set NETWORK_INTERFACE to one of {}",
                 names.join(", ")
             )));

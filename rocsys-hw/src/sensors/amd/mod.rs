@@ -24,7 +24,7 @@ pub fn gpus() -> Result<Vec<Gpu>, Unavailable> {
     pair_dies(&mut opened);
     let gpus = Vec::from_iter(opened.into_iter().map(|(_, gpu)| gpu));
     if gpus.is_empty() {
-        return Err(Unavailable(format!(
+        return Err(Unavailable::Failed(format!(
             "no sensor of the AMD GPU at {} can be read; see that the amdgpu driver runs it, \
              and that `amd-smi` or `rocm-smi` shows values",
             first.address

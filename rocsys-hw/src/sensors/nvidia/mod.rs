@@ -36,7 +36,7 @@ pub fn gpus() -> Result<Vec<Gpu>, Unavailable> {
     }
     let gpus: Vec<_> = nvml::devices()?.iter().filter_map(open).collect();
     if gpus.is_empty() {
-        return Err(Unavailable(
+        return Err(Unavailable::Absent(
             "NVML shows no NVIDIA GPU that can be read; ask the batch system or the container \
              for one, and see that `nvidia-smi` shows values"
                 .into(),

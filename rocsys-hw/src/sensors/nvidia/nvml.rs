@@ -29,7 +29,7 @@ pub fn devices() -> Result<&'static [Found], Unavailable> {
     static DEVICES: OnceLock<Result<Vec<Found>, String>> = OnceLock::new();
     let no_thread = || Err("no thread can be started for NVML; raise `ulimit -u`".into());
     let devices = DEVICES.get_or_init(|| quiet::run_and_flush(start).unwrap_or_else(no_thread));
-    devices.as_deref().map_err(|reason| Unavailable(reason.clone()))
+    devices.as_deref().map_err(|reason| Unavailable::Failed(reason.clone()))
 }
 
 fn start() -> Result<Vec<Found>, String> {

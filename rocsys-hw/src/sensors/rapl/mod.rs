@@ -110,20 +110,22 @@ pub fn counters(powercap: &Path) -> Result<Vec<EnergyCounter>, Unavailable> {
 
 fn explain(powercap: &Path, failure: Option<(PathBuf, io::Error)>) -> Unavailable {
     let powercap = powercap.display();
-    Unavailable(match failure {
-        None => format!(
+    match failure {
+        None => Unavailable::Absent(format!(
             "there are no RAPL energy counters in {powercap}; load the intel_rapl_msr module, \
              or run outside a virtual machine or container that hides them"
-        ),
-        Some((_, error)) if error.kind() == io::ErrorKind::PermissionDenied => format!(
-            "only root may read the RAPL energy counters; ask for read access to \
+        )),
+        Some((_, error)) if error.kind() == io::ErrorKind::PermissionDenied => {
+            Unavailable::Refused(format!(
+                "only root may read the RAPL energy counters; ask for read access to \
              {powercap}/intel-rapl:*/energy_uj, or run as root"
-        ),
-        Some((zone, error)) => format!(
+            ))
+        }
+        Some((zone, error)) => Unavailable::Failed(format!(
             "the RAPL energy counter {} cannot be read ({error}); see what `dmesg` says of RAPL",
             zone.display()
-        ),
-    })
+        )),
+    }
 }
 
 #[cfg(test)]

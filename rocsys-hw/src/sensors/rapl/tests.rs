@@ -96,7 +96,7 @@ fn a_broken_domain_costs_only_itself() {
     put(&root, "intel-rapl:0/energy_uj", "");
     assert_eq!(counters(root.path()).unwrap()[0].name(), "package-0 dram");
     put(&root, "intel-rapl:0:0/max_energy_range_uj", 0);
-    let reason = counters(root.path()).unwrap_err().0;
+    let reason = counters(root.path()).unwrap_err().to_string();
     assert!(reason.contains("intel-rapl:0 cannot be read"), "{reason}");
 }
 
@@ -104,7 +104,9 @@ fn a_broken_domain_costs_only_itself() {
 fn missing_counters_name_the_module() {
     let root = powercap(&[]);
     for directory in [root.path(), &root.path().join("absent")] {
-        assert!(counters(directory).unwrap_err().0.contains("load the intel_rapl_msr module"));
+        assert!(
+            counters(directory).unwrap_err().to_string().contains("load the intel_rapl_msr module")
+        );
     }
 }
 
@@ -121,6 +123,6 @@ fn counters_for_root_alone_say_what_to_ask_for() {
         unsafe { libc::setfsuid(NOBODY) };
         (counters(root.path()), root)
     });
-    let reason = as_a_user.join().unwrap().0.unwrap_err().0;
+    let reason = as_a_user.join().unwrap().0.unwrap_err().to_string();
     assert!(reason.starts_with("only root may read") && reason.contains("*/energy_uj"), "{reason}");
 }

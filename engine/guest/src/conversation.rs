@@ -1,0 +1,81 @@
+//! Tells the collector of the modules, and has its commands carried out.
+
+use core::sync::atomic::AtomicU64;
+
+use rocsys_abi::handshake::{MESSAGE_BYTES, Message};
+
+use crate::module::{Module, for_each_module};
+use crate::process::TRACING;
+use crate::sys::{self, Descriptor, Errno};
+use crate::{install, x86_64};
+
+/// Lists the modules, then obeys until the collector says to start.
+pub fn converse(socket: &Descriptor) -> Result<Message, Errno> {
+    let mut listed = Ok(());
+    for_each_module(&mut |module| listed = listed.and_then(|()| describe(socket, module)));
+    listed.and_then(|()| obey(socket))
+}
+
+pub fn receive(socket: &Descriptor) -> Result<Message, Errno> {
+    let mut bytes = [0; MESSAGE_BYTES];
+    socket.receive(&mut bytes)?;
+    Message::decode(&bytes).ok_or(sys::EPIPE)
+}
+
+/// For when the modules are listed. Returns the first message that is no command.
+pub fn obey(socket: &Descriptor) -> Result<Message, Errno> {
+    let thread = x86_64::current_thread();
+    let offset =
+        |field: *const AtomicU64| (field as usize).wrapping_sub(x86_64::thread_pointer()) as u64;
+    let (running, counts, ring) =
+        (TRACING.running.as_ptr() as u64, offset(&thread.counts), offset(&thread.fast_ring));
+    socket.send(&Message::Ready { running, counts, ring }.encode())?;
+    loop {
+        let result = match receive(socket)? {
+            Message::Reserve { size, lowest, highest, module } => {
+                install::reserve(size as usize, lowest as usize, highest as usize, module as usize)
+            }
+            // SAFETY: the collector names memory that it reserved, or the stubs of a rewritten file.
+            Message::Stubs { address, size, lasts } => unsafe {
+                install::stubs(socket, address as usize, size as usize, lasts)?
+            },
+            // SAFETY: the collector patches only modules listed above, and none that is running.
+            Message::Patch { bias, count } => unsafe {
+                install::patches(socket, bias as usize, count as usize)?
+            },
+            last => return Ok(last),
+        };
+        socket
+            .send(&Message::Reply(result.map_or_else(|error| -error.0, |ok| ok as i64)).encode())?;
+    }
+}
+
+fn describe(socket: &Descriptor, module: &Module) -> Result<(), Errno> {
+    announce(
+        socket,
+        module.bias as u64,
+        module.dynamic_address().unwrap_or(0) as u64,
+        module.path(),
+    )
+}
+
+pub fn announce(socket: &Descriptor, bias: u64, dynamic: u64, name: &[u8]) -> Result<(), Errno> {
+    socket.send(&Message::Module { bias, dynamic, name_len: name.len() as u64 }.encode())?;
+    socket.send(name)
+}
+
+/// In place of [`loads_so_far`], where the loader's lock may be held by a thread that is gone.
+pub const UNKNOWN_LOADS: u64 = 1 << 62;
+
+/// How many modules the loader has ever loaded.
+pub fn loads_so_far() -> u64 {
+    let mut loads = 0;
+    for_each_module(&mut |module| loads = module.loads);
+    loads
+}
+
+/// Runs `action` once, while no thread can load or unload a module.
+pub fn while_list_is_locked(action: &mut dyn FnMut()) {
+    let mut action = Some(action);
+    for_each_module(&mut |_| _ = action.take().map(|action| action()));
+}

@@ -1,0 +1,98 @@
+//! Records the calls of pthreads, libnuma, OpenMP, Kokkos, MPI and GPU runtimes.
+//!
+//! The guest exports none of their functions, so a program that asks whether it has one gets the
+//! true answer. `bind` leads the calls of a runtime that is really there to a `wrapper`.
+
+mod bind;
+mod blame;
+mod cuda;
+mod gomp;
+mod gpu;
+mod hip;
+mod kokkos;
+mod map;
+mod mpi;
+mod numa;
+mod offer;
+mod ompt;
+mod pause;
+mod pthread;
+mod rccl;
+mod region;
+mod roctx;
+mod wrapper;
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::Relaxed;
+
+use rocsys_abi::runtimes::wanted;
+
+pub use self::wrapper::dispatch;
+use crate::module::for_each_module;
+use crate::process::{self, Process};
+use crate::room::Room;
+
+/// It starts as all zeros.
+pub struct OfThread {
+    /// For the requests of an MPI call, and for the team of an outermost region of libgomp.
+    room: Room,
+    arrivals: Room,
+    mpi: mpi::Nesting,
+    is_in_rccl: Cell<bool>,
+    /// The key of its innermost team of libgomp.
+    team: Cell<u64>,
+    /// When it last began to wait for a lock or at a barrier of OpenMP.
+    waiting_since: Cell<u64>,
+}
+
+impl OfThread {
+    pub fn free(&self) {
+        self.room.free();
+        self.arrivals.free();
+    }
+}
+
+/// The process, if it records this runtime.
+#[inline]
+fn recording(bit: u32) -> Option<&'static Process> {
+    process::traced().filter(|process| process.runtimes & bit != 0)
+}
+
+fn tell_of(trouble: u32) {
+    process::traced().inspect(|process| _ = process.control.troubles.fetch_or(trouble, Relaxed));
+}
+
+/// Wraps the runtimes among the modules after the first `known`, and has those modules call the wrappers.
+pub fn wrap_modules(process: &Process, known: usize) {
+    if process.runtimes & wanted::ANY == 0 {
+        return;
+    }
+    let steps: [fn(&mut bind::Binder<'_>); 2] = [
+        |binder| {
+            [
+                pthread::wrap,
+                offer::wrap,
+                numa::wrap,
+                gomp::wrap,
+                ompt::find_timer,
+                mpi::wrap,
+                cuda::wrap,
+                hip::wrap,
+                roctx::wrap,
+                rccl::wrap,
+            ]
+            .iter()
+            .for_each(|wrap| wrap(binder))
+        },
+        |binder| binder.rebind_imports(),
+    ];
+    for step in steps {
+        let mut modules = 0;
+        for_each_module(&mut |module| {
+            modules += 1;
+            if let Some(tables) = (modules > known).then(|| module.tables()).flatten() {
+                step(&mut bind::Binder::new(&tables, process));
+            }
+        });
+    }
+}

@@ -1,0 +1,84 @@
+//! Virtual speedups. The timer's library is built a second time with these, for causal runs.
+
+mod alarm;
+mod clock;
+mod kernel_time;
+mod pace;
+mod sample;
+mod wrappers;
+
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
+
+use rocsys_abi::causal::{Account, Lab};
+use rocsys_abi::event::{Kind, Tag};
+use rocsys_abi::timer::kind;
+
+pub use self::alarm::Alarm;
+pub use self::pace::Pace;
+pub use self::sample::{take_perf_sample, take_timer_sample};
+use super::libc;
+use super::threads::Thread;
+
+pub const IS_BUILT: bool = cfg!(causal_image);
+
+/// The map's name for the code of this process.
+static SPACE: AtomicU32 = AtomicU32::new(0);
+
+#[cfg(causal_image)]
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = finish;
+
+/// The end of the process may be what is measured, or awaited.
+extern "C" fn finish() {
+    if let Some((lab, pace)) = current() {
+        pace.pay(lab);
+    }
+}
+
+#[inline]
+pub fn lab() -> Option<&'static Lab> {
+    super::board()
+        .filter(|board| IS_BUILT && board.closed.load(Relaxed) == 0)
+        .map(|board| &board.lab)
+}
+
+#[inline]
+pub fn current<'a>() -> Option<(&'static Lab, &'a Pace)> {
+    Some((lab()?, &Thread::current()?.pace))
+}
+
+/// For a thread that the caller creates. If the caller has none to copy, it owes nothing.
+pub fn new_account() -> Account {
+    let account = Account::default();
+    lab().inspect(|lab| account.pause(account.debt(&lab.delays)));
+    current().map_or(account, |(_, pace)| pace.account.clone())
+}
+
+/// Other code may come to lie at some addresses.
+pub fn announce_unload() {
+    let _errno = libc::KeptErrno::new();
+    lab().inspect(|_| _ = super::post(kind::UNLOAD, SPACE.load(Relaxed), |_| ()));
+}
+
+/// For a new program. Its forked children share the space.
+pub fn begin_space() {
+    if let Some(lab) = lab() {
+        wrappers::resolve();
+        libc::fast_monotonic_ns();
+        SPACE.store(lab.spaces.fetch_add(1, Relaxed).wrapping_add(1), Relaxed);
+    }
+}
+
+/// The guest calls this from its probes, which keep only the low halves of the vector registers.
+#[cfg_attr(causal_image, unsafe(no_mangle))]
+extern "C" fn rocsys_causal_visit(tag: Tag) {
+    let Some((lab, pace)) = current() else { return };
+    let is_arrival = tag.kind() == Some(Kind::Push);
+    let key = if is_arrival { Tag::new(Kind::Pop, tag.payload()) } else { tag };
+    if let Some(point) = lab.points.find(key.0) {
+        let now_ns = pace.account.virtual_ns(libc::fast_monotonic_ns());
+        if is_arrival { point.arrive(now_ns) } else { point.depart(now_ns) }
+    }
+}

@@ -1,0 +1,248 @@
+//! Drains the rings while the programs run.
+
+mod clock;
+mod endings;
+mod events;
+mod finish;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
+mod gate;
+mod lanes;
+mod output;
+mod overhead;
+mod places;
+mod policy;
+mod processes;
+mod selection;
+mod sink;
+mod stacks;
+mod steps;
+mod teams;
+mod thread;
+mod unmatched;
+mod usage;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
+
+pub use clock::Clock;
+pub use finish::Collected;
+pub use output::{Output, Retention};
+pub use overhead::{
+    AuxiliarySampler, COUNTED_CALL_PS, Costs, Governor, Limit, counter_ps, measure_sample,
+    prepare_standby,
+};
+pub use policy::Policy;
+use rocsys_abi::ring::Control;
+use rocsys_format::recording::{Record, Tally};
+pub use sink::Sink;
+
+use self::lanes::Lanes;
+use self::processes::Processes;
+use self::usage::Usages;
+use crate::instrument::Installer;
+use crate::launch::{Memory, Preloads, Requests, Subject};
+use crate::monitor::Monitor;
+use crate::sample::Sampler;
+use crate::serve::Server;
+use crate::sys::{self, Shared};
+
+/// The longest sleep between two looks at the rings.
+const IDLE_WAIT: Duration = Duration::from_millis(20);
+/// At most this much is missing from the recording if the collector is killed.
+pub const FLUSH_NS: u64 = 200_000_000;
+/// How long children that have nothing to record may take to run a program that has.
+const GRACE_NS: u64 = 200_000_000;
+
+/// What the draining of every ring shares.
+pub struct Sweep {
+    pub memory: Memory,
+    pub clock: Clock,
+    pub policy: Policy,
+    pub sink: Sink,
+    /// The words of readings that come with an event, or 0.
+    pub words: usize,
+}
+
+/// What attends to the programs on threads of its own, and what that needs.
+pub struct Observers {
+    pub sampler: Option<Sampler>,
+    pub monitor: Option<Monitor>,
+    pub server: Option<Server>,
+    pub installer: Arc<Installer>,
+    pub requests: Arc<Requests>,
+    pub _preloads: Preloads,
+}
+
+/// Running programs and their recording.
+pub struct Collector {
+    subject: Subject,
+    control: Arc<Shared<Control>>,
+    sweep: Sweep,
+    observers: Observers,
+    lanes: Lanes,
+    processes: Processes,
+    usages: Usages,
+    governor: Option<Governor>,
+    child_timeout_ns: u64,
+    written_tally: Tally,
+}
+
+impl Collector {
+    pub(crate) fn new(
+        subject: Subject,
+        sweep: Sweep,
+        observers: Observers,
+        governor: Option<Governor>,
+        start_ns: u64,
+        child_timeout_ns: u64,
+    ) -> Self {
+        let control = sweep.memory.control();
+        Self {
+            processes: Processes::new(
+                &subject,
+                observers.installer.clone(),
+                control.clone(),
+                observers.sampler.as_ref().map(Sampler::thread_numbers),
+                start_ns,
+            ),
+            usages: Usages::new(matches!(subject, Subject::Attached(_)), start_ns),
+            governor,
+            subject,
+            control,
+            sweep,
+            observers,
+            lanes: Lanes::default(),
+            child_timeout_ns,
+            written_tally: Tally::default(),
+        }
+    }
+
+    /// Records until the program and its children have ended. `tell` hears of each snapshot that a
+    /// flight recorder was asked for.
+    pub fn run(mut self, tell: impl Fn(io::Result<()>) + Clone + Send + 'static) -> Collected {
+        let (mut flushed_ns, mut ended_ns) = (self.processes.start_ns, None);
+        loop {
+            // These are read first: all that happened before them is then in this sweep.
+            let rings = self.control.doorbell.load(SeqCst);
+            ended_ns = ended_ns.or_else(|| self.subject.ended_ns());
+            let (is_expecting, wants_snapshot) =
+                (self.is_expecting(), self.observers.requests.wants_snapshot());
+            let (requested_flushes, now_ns) =
+                (self.control.flushes_wanted.load(SeqCst), sys::monotonic_ns());
+            let is_awaited = requested_flushes != self.control.flushes_done.load(SeqCst);
+            let flush_is_due = wants_snapshot || is_awaited || now_ns >= flushed_ns + FLUSH_NS;
+            self.sweep_rings(ended_ns, flush_is_due, now_ns);
+            self.usages.poll_if_due(&mut self.lanes);
+            if let Some(ended_ns) = ended_ns
+                .filter(|&it| !self.awaits_children(now_ns.saturating_sub(it), is_expecting))
+            {
+                return self.finish(ended_ns, now_ns);
+            }
+            if let Some(governor) = &mut self.governor {
+                governor.review(&mut self.lanes, &self.processes, &mut self.sweep, now_ns);
+            }
+            if flush_is_due {
+                self.flush(wants_snapshot, now_ns);
+                flushed_ns = now_ns;
+            }
+            if is_awaited {
+                self.control.flushes_done.store(requested_flushes, SeqCst);
+                sys::futex_wake(&self.control.flushes_done);
+            }
+            if wants_snapshot {
+                let (output, tell) = (self.sweep.sink.output.clone(), tell.clone());
+                let write = move || tell(output.snapshot());
+                std::thread::Builder::new().spawn(write.clone()).map_or_else(|_| write(), drop);
+            }
+            self.control.collector_asleep.store(1, SeqCst);
+            sys::futex_wait(&self.control.doorbell, rings, IDLE_WAIT);
+            self.control.collector_asleep.store(0, SeqCst);
+        }
+    }
+
+    /// Whether an `exec`, and whether a `fork`, may bring a program that has no ring yet.
+    fn is_expecting(&self) -> [bool; 2] {
+        [
+            self.observers.server.as_ref().is_some_and(Server::is_busy),
+            self.control.forks_under_way.load(SeqCst) != 0,
+        ]
+    }
+
+    /// For `waited_ns` after the first process has ended.
+    fn awaits_children(&self, waited_ns: u64, [is_execing, is_forking]: [bool; 2]) -> bool {
+        let is_worth_it =
+            is_execing || self.processes.living().any(|it| it.has_something_to_record());
+        let is_graced =
+            waited_ns < GRACE_NS && (is_forking || self.processes.living().next().is_some());
+        !matches!(self.subject, Subject::Joined { .. })
+            && !self.observers.requests.wants_stop()
+            && waited_ns < self.child_timeout_ns
+            && (is_worth_it || is_graced)
+    }
+
+    /// `ended_ns` is when the first process ended. `asks_all` looks for threads that ended unannounced.
+    fn sweep_rings(&mut self, ended_ns: Option<u64>, asks_all: bool, now_ns: u64) {
+        let Self { lanes, processes, sweep, observers, subject, governor, .. } = self;
+        sweep.clock.update(now_ns);
+        sweep.policy.update(now_ns);
+        let untraced = observers.server.as_ref().map_or(Vec::new(), Server::take_untraced);
+        let mut ends = processes.take_ends(now_ns);
+        ends.extend(
+            ended_ns
+                .filter(|_| matches!(subject, Subject::Child(_)))
+                .map(|time| (subject.pid(), u64::MAX, time)),
+        );
+        lanes.adopt(processes, sweep, governor.is_some());
+        untraced.into_iter().for_each(|program| processes.add_program(program, &sweep.sink));
+        ends.into_iter()
+            .for_each(|(pid, ticket, time_ns)| processes.note_end(pid, ticket, time_ns));
+        lanes.drain(sweep);
+        sweep.sink.python.iter().for_each(|stacks| stacks.complete_until(now_ns));
+        if let Some(teams) = &sweep.sink.teams {
+            teams.complete_until(now_ns);
+        }
+        lanes.retire(processes, sweep, asks_all, now_ns);
+    }
+
+    fn tally(&self, has_threads: bool) -> Tally {
+        let Control { calls_without_ring, names_refused, texts_cut, .. } = &**self.control;
+        let counts = [
+            ("calls-without-ring", calls_without_ring),
+            ("names-without-room", names_refused),
+            ("texts-cut", texts_cut),
+            ("gpu-records-dropped", &self.control.gpu_records_lost),
+            ("processes-abandoned", &self.control.processes_abandoned),
+            ("probes-not-installed", &self.observers.installer.unplaced),
+        ];
+        counts
+            .into_iter()
+            .for_each(|(cause, count)| self.sweep.sink.lose(cause, count.swap(0, Relaxed)));
+        Tally {
+            losses: self.sweep.sink.output.losses(),
+            stalled_ns: self.control.stalled_ns.load(Relaxed),
+            threads: if has_threads { self.usages.all() } else { Vec::new() },
+            concerned: self.sweep.sink.output.concerned(),
+            sample_ns: self.sweep.sink.output.sample_ns(),
+        }
+    }
+
+    fn flush(&mut self, is_thorough: bool, now_ns: u64) {
+        self.lanes
+            .threads()
+            .for_each(|(thread, ring)| thread.flush(ring, &self.sweep.sink, now_ns));
+        self.sweep.sink.write_visits(is_thorough, now_ns);
+        for image in self.processes.forget_idle_images(now_ns) {
+            self.governor
+                .iter_mut()
+                .for_each(|governor| governor.forget(image, &self.sweep.memory));
+        }
+        let tally = self.tally(is_thorough);
+        if tally != self.written_tally {
+            self.sweep.sink.output.write(Record::Tally(tally.clone()));
+            self.written_tally = tally;
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Lets one rank of a host plan a file, while the others wait for the cache to have it.
+//!
+//! A claim is an abstract socket, so it needs no file and ends with its holder.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::time::Duration;
+
+use nix::sys::socket::{getsockopt, sockopt};
+use nix::unistd::Uid;
+use rocsys_config::Settings;
+
+use super::cache::CacheEntry;
+use super::{Choice, LoadedModule};
+
+/// After so long, the holder is taken to be stopped.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub enum Claim {
+    /// It lasts until this is dropped.
+    Own {
+        _listener: UnixListener,
+    },
+    Others(UnixStream),
+}
+
+impl Claim {
+    /// `None` if the plan is cached, or cannot be.
+    pub fn on(loaded: &LoadedModule, choice: &Choice, settings: &Settings) -> Option<Self> {
+        let (file, user) = (File::open(&loaded.source).ok()?, Uid::effective());
+        let entry = CacheEntry::new(&file, choice.selector.options, settings);
+        let name = format!("rocsys-plan-{user}-{}", entry.missing(&file)?);
+        let address = SocketAddr::from_abstract_name(name).ok()?;
+        if let Ok(listener) = UnixListener::bind_addr(&address) {
+            return Some(Self::Own { _listener: listener });
+        }
+        let stream = UnixStream::connect_addr(&address).ok()?;
+        let holder = getsockopt(&stream, sockopt::PeerCredentials).ok()?;
+        (holder.uid() == user.as_raw()).then_some(Self::Others(stream))
+    }
+}
+
+/// Returns when the holder of a claim has let it go.
+pub fn await_release(mut stream: UnixStream) {
+    let _ = stream.set_read_timeout(Some(PATIENCE)).and_then(|()| stream.read(&mut [0]));
+}

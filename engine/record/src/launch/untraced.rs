@@ -1,0 +1,34 @@
+//! Runs a program of which nothing is recorded.
+
+use std::process::ExitStatus;
+
+use libc::STDERR_FILENO;
+use rocsys_config::Settings;
+
+use super::child::Child;
+use super::descriptors::{self, Limit};
+use super::{Memory, Requests, limited, no_thread, signals, spawn};
+use crate::{Error, Program};
+
+impl Program {
+    /// Passes signals on to it, and waits for its end. Must be called before this process starts any thread.
+    pub fn run_untraced(&self) -> Result<ExitStatus, Error> {
+        let inherited = (signals::take_over(), Limit::raise());
+        let memory = Memory::create(false).map_err(limited("create shared memory"))?;
+        let requests = Requests::new(memory.control(), &Settings::default());
+        let cannot_run = |source| Error::CannotRun { path: self.path.clone(), source };
+        let (pid, gate) = spawn::spawn(self, None, None, inherited).map_err(cannot_run)?;
+        descriptors::let_go_except(&[STDERR_FILENO]);
+        let mut child = Child::watch(pid, requests.clone()).map_err(no_thread)?;
+        gate.open().map_err(cannot_run)?;
+        let status = child.wait();
+        requests.note_collected();
+        Ok(status)
+    }
+
+    /// Replaces this process, and returns only if that fails.
+    pub fn replace_rocsys(&self) -> Error {
+        let source = spawn::replace(self, signals::take_over());
+        Error::CannotRun { path: self.path.clone(), source }
+    }
+}

@@ -1,0 +1,244 @@
+//! Opens the events, with rings as large as the limit on locked memory allows.
+
+use std::collections::BTreeSet;
+use std::os::fd::AsRawFd;
+use std::{fs, io};
+
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::sys::resource::{Resource, getrlimit};
+use nix::unistd::Pid;
+use perf_event::events::Software;
+use perf_event::{Builder, Clock, Counter, SampleFlag};
+use rocsys_config::Ids;
+use rocsys_core::component::Unavailable;
+use rocsys_hw::PerfEvent;
+
+use super::{Pace, Ring, Rings, records};
+
+const MAX_STACK_BYTES: usize = 32 << 10;
+const MIN_STACK_BYTES: usize = 8 << 10;
+/// A ring holds at least this many samples, unless their stacks would be too short.
+const MIN_SAMPLES: usize = 32;
+const RING_BYTES: std::ops::RangeInclusive<usize> = 64 << 10..=8 << 20;
+const MAX_TOTAL_BYTES: usize = 128 << 20;
+/// For all processes of a host that share it.
+const MAX_HOST_BYTES: usize = 2 << 30;
+/// What a user may lock for each processor of the host, beside each process's limit.
+const ALLOWANCE_BYTES: usize = 512 << 10;
+/// A ring should hold the samples of this long, in case the collector gets no processor.
+const RESERVE_SECONDS: f64 = 0.2;
+
+/// Who is sampled, beside all threads and processes that they start.
+#[derive(Clone, Copy)]
+pub enum Target<'a> {
+    /// The children that the calling thread starts from now on, from their `exec`.
+    Children,
+    /// These threads, from now on.
+    Threads(&'a [u32]),
+}
+
+/// The numbers of the processors that can run programs.
+pub fn online_cpus() -> Vec<u32> {
+    let listed = fs::read_to_string("/sys/devices/system/cpu/online").ok();
+    let count = || nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_CONF).ok().flatten();
+    match listed.as_deref().and_then(Ids::from_text) {
+        Some(ids) => ids.listed().collect(),
+        None => (0..count().unwrap_or(1) as u32).collect(),
+    }
+}
+
+/// The processors on which a thread may run, or the calling one for 0. `None` if it is gone.
+pub fn allowed_cpus(thread: u32) -> Option<impl Iterator<Item = u32>> {
+    let set = sched_getaffinity(Pid::from_raw(thread as i32)).ok()?;
+    Some((0..CpuSet::count() as u32).filter(move |&cpu| set.is_set(cpu as usize) == Ok(true)))
+}
+
+/// What one of so many processes may lock, so that the first to start leave enough for the others.
+fn share_of_host(processes: usize) -> usize {
+    let limit = getrlimit(Resource::RLIMIT_MEMLOCK).map_or(0, |(soft, _)| soft as usize);
+    let allowance = ALLOWANCE_BYTES * online_cpus().len() / processes;
+    limit.saturating_add(allowance).min(MAX_HOST_BYTES / processes)
+}
+
+impl Target<'_> {
+    fn threads(&self) -> &[u32] {
+        if let Self::Threads(threads) = self { threads } else { &[0] }
+    }
+}
+
+fn record_bytes(ring_bytes: usize) -> usize {
+    (ring_bytes / 4).min(512 << 10)
+}
+
+enum Failure {
+    Event(PerfEvent, io::Error),
+    Memory,
+}
+
+fn builder(target: Target<'_>, thread: u32, cpu: u32, ring_bytes: usize) -> Builder<'static> {
+    let mut builder = Builder::new(Software::DUMMY);
+    match target {
+        Target::Children => builder.enable_on_exec(true),
+        Target::Threads(_) => builder.observe_pid(thread as i32).enabled(true),
+    };
+    builder
+        .one_cpu(cpu as usize)
+        .inherit(true)
+        .clockid(Clock::MONOTONIC)
+        .sample(SampleFlag::IDENTIFIER | SampleFlag::TID | SampleFlag::TIME)
+        .sample_id_all(true)
+        .wakeup_watermark(ring_bytes / 4);
+    builder
+}
+
+impl Rings {
+    /// Opens these triggers, on the processors that the target may use. A [`Snapshot`](super::Snapshot)
+    /// gives the place of its own among them. So many `processes` of this host do the same.
+    pub fn open(
+        target: Target<'_>,
+        triggers: &[(PerfEvent, Pace)],
+        processes: usize,
+    ) -> Result<Self, Unavailable> {
+        let rate = |&(event, pace): &(PerfEvent, Pace)| match pace {
+            Pace::Frequency(rate) => rate as f64,
+            Pace::Period(period) if event.is_clock() => 1e9 / period as f64,
+            Pace::Period(_) => f64::INFINITY,
+        };
+        let allowed = target.threads().iter().filter_map(|&it| allowed_cpus(it)).flatten();
+        let mut cpus = Vec::from_iter(BTreeSet::from_iter(allowed));
+        if cpus.is_empty() {
+            cpus = online_cpus();
+        }
+        let share = if processes > 1 { share_of_host(processes) } else { usize::MAX };
+        let wanted = triggers.iter().map(rate).sum::<f64>() * RESERVE_SECONDS;
+        let mut ring_bytes = ((wanted.max(MIN_SAMPLES as f64) * MAX_STACK_BYTES as f64) as usize)
+            .min(MAX_TOTAL_BYTES / cpus.len().max(1))
+            .clamp(*RING_BYTES.start(), *RING_BYTES.end())
+            .next_power_of_two();
+        let (first_stack_bytes, mut sees_kernel) = (stack_bytes(ring_bytes), true);
+        loop {
+            let attempt = match cpus.len() * (ring_bytes + record_bytes(ring_bytes)) <= share {
+                true => Self::attempt(target, triggers, &cpus, ring_bytes, sees_kernel),
+                false => Err(Failure::Memory),
+            };
+            match attempt {
+                Ok(rings) => {
+                    return Ok(Self { is_cramped: rings.stack_bytes < first_stack_bytes, ..rings });
+                }
+                Err(Failure::Event(..)) if sees_kernel => sees_kernel = false,
+                Err(Failure::Event(event, error)) => return Err(event.refusal(&error)),
+                Err(Failure::Memory) if ring_bytes > *RING_BYTES.start() => ring_bytes /= 2,
+                Err(Failure::Memory) => {
+                    return Err(Unavailable::Exhausted(format!(
+                        "perf's buffers for {} processors do not fit the limit on locked memory; raise it \
+                         (ulimit -l), or bind the program to fewer",
+                        cpus.len()
+                    )));
+                }
+            }
+        }
+    }
+
+    fn attempt(
+        target: Target<'_>,
+        triggers: &[(PerfEvent, Pace)],
+        cpus: &[u32],
+        ring_bytes: usize,
+        sees_kernel: bool,
+    ) -> Result<Self, Failure> {
+        let mut opened = Self {
+            rings: Vec::new(),
+            _others: Vec::new(),
+            triggers: Default::default(),
+            wanted: triggers.into(),
+            ring_bytes,
+            cpus: BTreeSet::new(),
+            stack_bytes: stack_bytes(ring_bytes),
+            sees_kernel,
+            is_cramped: false,
+        };
+        opened.open_on(target, cpus).map(|()| opened)
+    }
+
+    fn open_on(&mut self, target: Target<'_>, cpus: &[u32]) -> Result<(), Failure> {
+        let (sample_bytes, record_bytes) = (self.ring_bytes, record_bytes(self.ring_bytes));
+        self.cpus.extend(cpus);
+        for &cpu in cpus {
+            for &thread in target.threads() {
+                let mut tasks = builder(target, thread, cpu, record_bytes);
+                tasks.mmap(true).mmap2(true).comm(true).comm_exec(true).task(true);
+                tasks.context_switch(true);
+                self.add(&tasks, PerfEvent::CPU_CLOCK, (cpu, false, record_bytes))?;
+                for (place, (event, pace)) in self.wanted.clone().into_iter().enumerate() {
+                    let mut samples = builder(target, thread, cpu, sample_bytes);
+                    self.configure(&mut samples, event, pace);
+                    let id = self.add(&samples, event, (cpu, true, sample_bytes))?;
+                    self.triggers.extend(id.map(|id| (id, (place, pace))));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether it was opened for this processor.
+    pub fn covers(&self, cpu: u32) -> bool {
+        self.cpus.contains(&cpu)
+    }
+
+    /// Opens the same for these threads on further processors. False if some could not be.
+    pub fn extend(&mut self, threads: &[u32], cpus: &[u32]) -> bool {
+        self.open_on(Target::Threads(threads), cpus).is_ok()
+    }
+
+    fn configure(&self, builder: &mut Builder<'_>, event: PerfEvent, pace: Pace) {
+        (builder.attrs_mut().type_, builder.attrs_mut().config) = (event.kind, event.config);
+        builder
+            .exclude_kernel(!(event.happens_in_kernel() || self.sees_kernel && event.is_clock()))
+            .sample(SampleFlag::REGS_USER | SampleFlag::STACK_USER)
+            .sample_regs_user(records::REGISTER_MASK)
+            .sample_stack_user(self.stack_bytes as u32);
+        match pace {
+            // With the period in each sample, a software event would ignore this one.
+            Pace::Period(period) => builder.sample_period(period),
+            Pace::Frequency(rate) => builder.sample_frequency(rate).sample(SampleFlag::PERIOD),
+        };
+    }
+
+    /// Opens an event that writes to the ring of this processor and kind, which is made if need
+    /// be. Returns its id, unless its thread has ended.
+    fn add(
+        &mut self,
+        builder: &Builder<'_>,
+        event: PerfEvent,
+        (cpu, holds_samples, bytes): (u32, bool, usize),
+    ) -> Result<Option<u64>, Failure> {
+        let counter = match builder.build() {
+            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(None),
+            built => built.map_err(|error| Failure::Event(event, error))?,
+        };
+        let id = counter.id();
+        match self.rings.iter().rfind(|it| (it.cpu, it.holds_samples) == (cpu, holds_samples)) {
+            Some(ring) => {
+                redirect(&counter, &ring.sampler).map_err(|error| Failure::Event(event, error))?;
+                self._others.push(counter);
+            }
+            None => {
+                let sampler = counter.sampled(bytes).map_err(|_| Failure::Memory)?;
+                self.rings.push(Ring { sampler, cpu, bytes, holds_samples, is_pollable: true });
+            }
+        }
+        Ok(Some(id))
+    }
+}
+
+fn stack_bytes(ring_bytes: usize) -> usize {
+    (ring_bytes / MIN_SAMPLES).clamp(MIN_STACK_BYTES, MAX_STACK_BYTES)
+}
+
+fn redirect(event: &Counter, to: &Counter) -> io::Result<()> {
+    const PERF_EVENT_IOC_SET_OUTPUT: libc::Ioctl = 0x2405;
+    // SAFETY: the request takes a descriptor, and touches no memory.
+    let result =
+        unsafe { libc::ioctl(event.as_raw_fd(), PERF_EVENT_IOC_SET_OUTPUT, to.as_raw_fd()) };
+    Ok(nix::errno::Errno::result(result).map(drop)?)
+}

@@ -1,0 +1,165 @@
+//! What tells of the sampled threads: perf, or the timer's library and `/proc`.
+
+use std::time::Duration;
+
+use rocsys_format::recording::{TriggerKind, stand_in};
+use rustc_hash::FxHashMap;
+
+use super::migration::Migration;
+use super::perf::{Body, Record, Rings};
+use super::plan::Plan;
+use super::ticks::Ticks;
+use super::timer::{StoppedThread, Supplement, TimerSample};
+use super::unwind::Stack;
+
+/// Something that a thread did.
+pub struct Happening {
+    pub time_ns: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub what: What,
+}
+
+pub enum What {
+    Seen(Body),
+    Timer(Box<TimerSample>),
+    /// It has got a timer beside perf.
+    Timed,
+    /// It waits until its process's samples so far have been unwound.
+    Closing(StoppedThread),
+    /// It wants an id for the call path of these registers.
+    CallPath(Box<[u64; 17]>, StoppedThread),
+    /// Ticks of CPU time that have no sample, with the stand-in for the cause.
+    Missed(u64, &'static str),
+    /// It is ending, and what ended threads ran after their last ticks adds up to so many.
+    Leftover(u64),
+    /// Its process may have other code than it had.
+    Remapped,
+    /// Its process may have run where nothing told of it.
+    Rejoined,
+    /// Its process has paused the recording, or resumed it.
+    Paused(bool),
+    Lost(&'static str, u64),
+    /// It was found blocked here.
+    Caught(Stack),
+}
+
+pub trait Source: Send {
+    /// Sleeps for at most this long.
+    fn wait(&mut self, timeout: Duration);
+
+    /// Adds all that has happened up to `now_ns`. With `is_last`, the program has ended.
+    fn take(&mut self, now_ns: u64, is_last: bool, happenings: &mut Vec<Happening>);
+
+    /// Whether it tells of every new mapping.
+    fn follows_mappings(&self) -> bool;
+
+    /// For when stacks have gone on beyond their copies, with the bits that say whose.
+    fn expect_large_stacks(&self, outgrown: u32);
+}
+
+pub struct Perf {
+    rings: Rings,
+    supplement: Option<Supplement>,
+    migration: Option<Migration>,
+    /// The place of the trigger for CPU time, and its accounts.
+    running: Option<(usize, Ticks)>,
+    /// Those that came too late for the last round, since earlier ones might not have.
+    records: Vec<Record>,
+    /// The processors whose ring is full, each with the ticks that were missed since.
+    full: FxHashMap<u32, u64>,
+    /// perf knows nothing of time namespaces.
+    clock_offset_ns: i64,
+}
+
+impl Perf {
+    pub fn new(rings: Rings, supplement: Option<Supplement>, plan: &Plan) -> Self {
+        let running =
+            plan.find(TriggerKind::Running).map(|(place, period)| (place, Ticks::new(period)));
+        let clock_offset_ns = crate::procfs::clock_offset_ns();
+        Self {
+            migration: Migration::new(&rings),
+            rings,
+            supplement,
+            running,
+            records: Vec::new(),
+            full: FxHashMap::default(),
+            clock_offset_ns,
+        }
+    }
+
+    /// The ticks that this record shows to have been missed, and then those that it leaves over.
+    fn account(&mut self, &Record { time_ns, cpu, tid, ref body, .. }: &Record) -> [u64; 2] {
+        let Some((place, ticks)) = &mut self.running else { return [0; 2] };
+        match body {
+            Body::Sample(snapshot) if snapshot.trigger == *place => {
+                return [ticks.sample(cpu, tid, time_ns), 0];
+            }
+            Body::Left { .. } => return [ticks.leave(cpu, tid, time_ns), 0],
+            Body::Ended => return [ticks.leave(cpu, tid, time_ns), ticks.forget(tid)],
+            Body::Arrived => ticks.arrive(cpu, tid, time_ns),
+            Body::RecordsLost(_) => ticks.lose_track(cpu),
+            _ => {}
+        }
+        [0; 2]
+    }
+}
+
+impl Source for Perf {
+    fn wait(&mut self, timeout: Duration) {
+        let supplement = self.supplement.as_ref();
+        let has_rung = self.rings.wait(timeout, supplement.map(Supplement::doorbell));
+        if let Some(supplement) = supplement.filter(|_| has_rung) {
+            supplement.clear_doorbell();
+        }
+    }
+
+    fn take(&mut self, now_ns: u64, is_last: bool, happenings: &mut Vec<Happening>) {
+        let mut records = std::mem::take(&mut self.records);
+        self.rings.drain(|record| {
+            let time_ns = record.time_ns.saturating_add_signed(self.clock_offset_ns);
+            records.push(Record { time_ns, ..record });
+        });
+        records.sort_by_key(|record| record.time_ns);
+        let ready = records.partition_point(|record| record.time_ns <= now_ns);
+        for record in records.drain(..ready) {
+            self.migration.iter_mut().for_each(|it| it.observe(&record));
+            let [missed, leftover] = self.account(&record);
+            let Record { time_ns, cpu, pid, tid, body } = record;
+            let overflowed = self.full.get_mut(&cpu).map(|count| *count += missed).is_some();
+            let is_kernels = !overflowed && !self.rings.sees_kernel();
+            let cause = if is_kernels { stand_in::KERNEL } else { stand_in::UNSAMPLED };
+            let missed = (missed > 0).then_some(What::Missed(missed, cause));
+            let unseen =
+                missed.into_iter().chain((leftover > 0).then_some(What::Leftover(leftover)));
+            match body {
+                Body::Full => _ = self.full.entry(cpu).or_default(),
+                Body::Sample(_) => _ = self.full.remove(&cpu),
+                _ => {}
+            }
+            let all = unseen.chain([What::Seen(body)]);
+            happenings.extend(all.map(|what| Happening { time_ns, pid, tid, what }));
+        }
+        self.records = records;
+        if let Some(migration) = self.migration.as_mut().filter(|_| !is_last) {
+            migration.check(&mut self.rings, now_ns, happenings);
+        }
+        if let Some(supplement) = &self.supplement {
+            supplement.take(now_ns, is_last, happenings);
+        }
+        if is_last {
+            let what = What::Seen(Body::SamplesLost(self.full.values().sum()));
+            happenings.push(Happening { time_ns: now_ns, pid: 0, tid: 0, what });
+        }
+    }
+
+    fn follows_mappings(&self) -> bool {
+        true
+    }
+
+    fn expect_large_stacks(&self, outgrown: u32) {
+        if let Some(supplement) = &self.supplement {
+            supplement.expect_large_stacks(outgrown);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! What a merge needs to know of one rank before it writes any timeline.
+
+use rocsys_abi::fact::Deed;
+use serde::{Deserialize, Serialize};
+
+use super::Board;
+use crate::pass::Pass;
+use crate::study::Stored;
+use crate::{Error, Study, Summary};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Extent {
+    pub rank: u32,
+    /// As MPI tells it, which the peers of messages go by.
+    pub world_rank: Option<u32>,
+    pub size: u32,
+    pub clock: String,
+    pub start_ns: u64,
+    pub start_unix_ns: u64,
+    pub last_ns: u64,
+    pub pids: Vec<u32>,
+    /// How many of its calls have each duration, and how many slices stand for whole programs.
+    pub durations: Vec<(usize, u64)>,
+    pub roots: u64,
+    /// Whether it has messages, but no log.
+    pub lacks_log: bool,
+}
+
+/// The name of the file with a rank's [`Extent`], which is written last.
+pub fn extent(rank: u32) -> String {
+    format!("{rank}.digest")
+}
+
+/// The same for its sorted messages and collective calls.
+pub fn log(rank: u32) -> String {
+    format!("{rank}.log")
+}
+
+/// The same for its summary.
+pub fn figures(rank: u32) -> String {
+    format!("{rank}.figures")
+}
+
+/// The same for its study, which only the page needs.
+pub fn study(rank: u32) -> String {
+    format!("{rank}.study")
+}
+
+/// The name of the file with the functions that ran in a rank.
+pub fn census(rank: u32) -> String {
+    format!("{rank}.census")
+}
+
+pub fn leave(
+    mut pass: Pass,
+    summary: Summary,
+    study: Option<Study>,
+    board: &Board,
+) -> Result<(), Error> {
+    let sorters = pass.replay.outputs.profile.facts.log.sorters.take();
+    let (process, profile) = (&pass.recording.process, &pass.replay.outputs.profile);
+    let (job, facts) = (process.job.clone().unwrap_or_default(), &profile.facts);
+    let start = facts.kept(Deed::Init).next();
+    let traced = profile.programs.processes.iter().map(|it| it.pid);
+    let extent = Extent {
+        rank: process.rank,
+        world_rank: start.filter(|_| facts.log.is_open()).map(|key| key.peer as u32),
+        size: if job.size > 0 { job.size } else { start.map_or(0, |key| key.tag.max(0) as u32) },
+        clock: job.clock,
+        start_ns: process.start_ns,
+        start_unix_ns: process.start_unix_ns,
+        last_ns: profile.last_ns,
+        pids: traced.chain(pass.sampled.processes.keys().copied()).collect(),
+        durations: profile.durations.used(),
+        roots: profile.programs.shown().count() as u64,
+        lacks_log: !facts.log.is_open()
+            && facts.sums().any(|(key, _)| key.deed <= Deed::Collective),
+    };
+    study.map(|it| board.store(&self::study(process.rank), &Stored::from(it))).transpose()?;
+    board.store(&census(process.rank), &pass.recording.renamer.namesakes.census())?;
+    board.store(&figures(process.rank), &summary.into_figures(profile))?;
+    let sorters = sorters.filter(|_| facts.log.is_open());
+    board.store_table(&log(process.rank), |table| sorters.map_or(Ok(()), |it| it.write(table)))?;
+    board.store(&self::extent(process.rank), &extent)
+}

@@ -1,0 +1,91 @@
+//! Writes the part of the timeline that one rank has, and finds its waits.
+
+use std::io;
+
+use rocsys_config::Settings;
+use serde::{Deserialize, Serialize};
+
+use super::matching::Message;
+use super::plan::{self, Plan};
+use super::roster::Roster;
+use super::shifts::Shifts;
+use super::waits::{self, Findings};
+use super::{Board, labels};
+use crate::Error;
+use crate::facts::log::{ENDS_AT_MARK, Flows};
+use crate::output::written;
+use crate::pass::Pass;
+use crate::summary::Slices;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Outcome {
+    /// `None` if there is no part.
+    pub slices: Option<Slices>,
+    pub notes: Vec<String>,
+    /// `None` if the messages could not be matched.
+    pub findings: Option<Findings>,
+}
+
+/// The name of the file with the part itself.
+pub fn bytes(rank: u32) -> String {
+    format!("{rank}.part")
+}
+
+/// The same for its [`Outcome`].
+pub fn outcome(rank: u32) -> String {
+    format!("{rank}.outcome")
+}
+
+fn first_flow(member: u32) -> u64 {
+    (u64::from(member) + 1) << 38
+}
+
+fn flows(member: u32, roster: &Roster, board: &Board) -> io::Result<Flows> {
+    let flow = |message: Message| {
+        let ending = if message.send_ns[0] < message.receive_ns[0] { 0 } else { ENDS_AT_MARK };
+        (message.index, (first_flow(message.sender()) + message.send_index) | ending)
+    };
+    // Finding the waits has read them all.
+    let messages = waits::aligned_messages(member, roster, board)?.map_while(Result::ok);
+    let forwards = messages.filter(|it| !it.is_probe() && !waits::runs_backwards(it));
+    let of_receives: Box<dyn Iterator<Item = _> + Send + Sync> = Box::new(forwards.map(flow));
+    Ok(Flows { first: first_flow(member), of_receives: of_receives.peekable() })
+}
+
+fn write(
+    member: u32,
+    roster: &Roster,
+    board: &Board,
+    settings: &Settings,
+) -> Result<(Slices, Vec<String>), Error> {
+    let rank = roster.rank(member);
+    let Plan { mut placement, filter, max_points } = board.load(&plan::name(rank))?;
+    let shift = Shifts::open(board).and_then(|mut shifts| shifts.get(member).cloned());
+    placement.shift = shift.map_err(|error| board.failure(error))?;
+    let (path, mut settings) = (board.path(&bytes(rank)), settings.clone());
+    settings.timeline.max_slices = max_points;
+    let recording = labels::open(&roster.members[member as usize], board, roster.has_labels)?;
+    let mut pass = Pass::new(recording, Some((&path, placement)), filter, &settings);
+    pass.replay.outputs.profile.facts.log.flows = flows(member, roster, board).ok();
+    pass.read_rest("", &[], &());
+    let mut slices = Slices::default();
+    let result = pass.take_timeline().map_or(Ok(()), |timeline| {
+        let timeline = timeline?;
+        slices = Slices { all: timeline.slices(), of_calls: timeline.calls() };
+        timeline.finish([])
+    });
+    written(path, result).map(|_| (slices, pass.omissions(&settings)))
+}
+
+pub fn run(member: u32, roster: &Roster, board: &Board, settings: &Settings) -> Vec<Error> {
+    let (mut own, mut errors) = (Outcome::default(), Vec::new());
+    own.findings =
+        waits::of(member, roster, board).map_err(|it| errors.push(board.failure(it))).ok();
+    match roster.has_timeline.then(|| write(member, roster, board, settings)) {
+        Some(Ok((slices, notes))) => (own.slices, own.notes) = (Some(slices), notes),
+        Some(Err(error)) => errors.push(error),
+        None => {}
+    }
+    errors.extend(board.store(&outcome(roster.rank(member)), &own).err());
+    errors
+}

@@ -1,0 +1,106 @@
+//! For whom a rank waited in its calls of MPI, and who waited for its receives.
+
+use std::io;
+
+use rocsys_abi::fact::pattern;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::Board;
+use super::collectives::{self, NOBODY, Pick};
+use super::matching::{self, Message};
+use super::roster::Roster;
+use super::shifts::Shifts;
+use crate::facts::log::flag;
+use crate::summary::Cause;
+
+/// The messages that a member received, with all times on the timeline's clock.
+pub fn aligned_messages(
+    member: u32,
+    roster: &Roster,
+    board: &Board,
+) -> io::Result<impl Iterator<Item = io::Result<Message>> + Send + Sync + use<>> {
+    let mut shifts = Shifts::open(board)?;
+    let own = shifts.get(member)?.clone();
+    Ok(matching::messages(roster.rank(member), board)?.map(move |message| {
+        let message = message?;
+        let senders = shifts.get(message.sender())?;
+        Ok(Message {
+            send_ns: message.send_ns.map(|ns| senders.apply(ns)),
+            receive_ns: message.receive_ns.map(|ns| own.apply(ns)),
+            posted_ns: own.apply(message.posted_ns),
+            ..message
+        })
+    }))
+}
+
+/// For an aligned message.
+pub fn runs_backwards(message: &Message) -> bool {
+    message.send_ns[0] >= message.receive_ns[1]
+}
+
+/// What the messages and collective calls of one member tell. No other tells of the same waits.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Findings {
+    /// The cause, the member that was waited for, the one that waited, and the time.
+    pub waits: Vec<((Cause, u32, u32), u64)>,
+    pub backwards: u64,
+}
+
+#[derive(Default)]
+struct Sums(FxHashMap<(Cause, u32, u32), u64>);
+
+impl Sums {
+    /// A call that ended before the other began did not need it.
+    fn blame(&mut self, cause: Cause, waiting: (u32, [u64; 2]), (late, late_ns): (u32, u64)) {
+        let (waiting, [begin_ns, end_ns]) = waiting;
+        if late != waiting && begin_ns < late_ns && late_ns <= end_ns {
+            let sum = self.0.entry((cause, late, waiting)).or_default();
+            *sum = sum.saturating_add(late_ns - begin_ns);
+        }
+    }
+
+    fn blame_sender(&mut self, waiting: (u32, [u64; 2]), message: &Message) {
+        self.blame(Cause::LateSender, waiting, (message.sender(), message.send_ns[0]));
+    }
+}
+
+pub fn of(member: u32, roster: &Roster, board: &Board) -> io::Result<Findings> {
+    let (mut sums, mut backwards, mut probes) = (Sums::default(), 0, FxHashMap::default());
+    // Among the messages that one call completes, the last to be sent.
+    let mut last: Option<Message> = None;
+    for message in aligned_messages(member, roster, board)? {
+        let message = message?;
+        if message.is_probe() {
+            probes.entry(message.channel).or_insert(message.receive_ns);
+            continue;
+        }
+        backwards += u64::from(runs_backwards(&message));
+        // A probe has waited for the message that the next receive of its channel takes.
+        probes
+            .remove(&message.channel)
+            .inspect(|&times| sums.blame_sender((member, times), &message));
+        if message.flags & flag::BLOCKING != 0 {
+            let sender = (message.sender(), message.send_ns);
+            sums.blame(Cause::LateReceiver, sender, (member, message.posted_ns));
+        }
+        last.take_if(|it| it.receive_ns[0] != message.receive_ns[0])
+            .inspect(|it| sums.blame_sender((member, it.receive_ns), it));
+        last = last.filter(|it| it.send_ns[0] > message.send_ns[0]).or(Some(message));
+    }
+    last.inspect(|it| sums.blame_sender((member, it.receive_ns), it));
+
+    let shift = Shifts::open(board)?.get(member)?.clone();
+    collectives::for_each(Pick::Latest, member, roster, board, |own, all| {
+        let late = match own.pattern {
+            pattern::FROM_ROOT => (all.root, all.root_begin_ns),
+            _ if own.root >= 0 && all.root != member => return,
+            _ => (all.member, all.call.begin_ns),
+        };
+        if late.0 != NOBODY {
+            let times = [own.begin_ns, own.end_ns].map(|ns| shift.apply(ns));
+            sums.blame(Cause::Collective, (member, times), late);
+        }
+    })?;
+    Ok(Findings { waits: sums.0.into_iter().collect(), backwards })
+}

@@ -1,0 +1,130 @@
+//! Plays back the facts of a thread: into sums, into the log, and onto the slices of their calls.
+
+use std::borrow::Cow;
+
+use rocsys_abi::fact::{ANY, Deed, Fact, direction};
+
+use super::Outputs;
+use super::thread::Thread;
+use crate::facts::log::ENDS_AT_MARK;
+use crate::facts::{IN_USE, Key, is_outgoing};
+use crate::timeline::{Lane, annotation};
+
+/// `earlier` facts of the same call have been annotated.
+fn annotate(fact: &Fact, earlier: u32, fields: &mut Vec<u8>) {
+    let (peer, tag) = (fact.peer.into(), fact.tag.into());
+    let (bytes, communicator) =
+        (("bytes", fact.amount as i64), ("communicator", fact.communicator.into()));
+    let values: &[(&str, i64)] = match fact.deed {
+        Deed::Init => &[("rank", peer), ("size", tag)],
+        Deed::Abort => &[("code", tag)],
+        Deed::Send | Deed::BlockingSend | Deed::Receive => {
+            &[bytes, ("peer", peer), ("tag", tag), communicator]
+        }
+        Deed::Post | Deed::Match | Deed::Probe => &[("peer", peer), ("tag", tag), communicator],
+        Deed::Collective if fact.peer == ANY => &[bytes, communicator],
+        Deed::Collective => &[bytes, ("root", peer), communicator],
+        Deed::Put | Deed::Get => &[bytes, ("peer", peer), communicator],
+        Deed::Transfer | Deed::Allocate | Deed::Deallocate => &[bytes],
+        Deed::Barrier | Deed::Lock | Deed::Join => &[("waited_for_tid", peer)],
+        Deed::Launch => &[("corr_id", fact.order as i64)],
+        Deed::Span | Deed::Work | Deed::Device | Deed::CoroutineEnd => &[],
+        Deed::Cancel | Deed::BarrierOfOther | Deed::ThreadName | Deed::Metadata => &[],
+    };
+    for &(key, value) in values {
+        let key = if earlier == 0 { Cow::from(key) } else { format!("{key}_{earlier}").into() };
+        annotation::signed(&key, value, fields);
+    }
+}
+
+impl Thread {
+    /// `None` if it does not fit.
+    pub(super) fn fact(
+        &mut self,
+        fact: Fact,
+        is_shown: bool,
+        time_ns: u64,
+        outputs: &mut Outputs,
+    ) -> Option<()> {
+        let (thread, Fact { deed, peer, tag, amount, .. }) = (self.id, fact);
+        (fact.name == 0 || (fact.name as usize) < outputs.profile.names.len()).then_some(())?;
+        let frames = &mut self.stacks[self.current].frames;
+        let frame = frames.iter_mut().rfind(|frame| frame.is_region).filter(|_| is_shown);
+        let (facts, mut flow) = (&mut outputs.profile.facts, 0);
+        match deed {
+            Deed::Init | Deed::Abort | Deed::ThreadName | Deed::Metadata | Deed::Device => {
+                facts.keep(thread, fact)
+            }
+            Deed::CoroutineEnd => {
+                facts.add(Key { thread, deed, subject: fact.name, peer, tag }, amount);
+                return Some(());
+            }
+            _ if deed.is_lasting() => {
+                let begin_ns = frame.as_ref().map(|it| it.begin_ns);
+                flow = facts.log.add(thread.program, &fact, begin_ns, time_ns);
+            }
+            _ => {}
+        }
+        if deed == Deed::Init && outputs.profile.tail.is_none() {
+            facts.log.open(thread.program);
+        }
+        let Some(frame) = frame else { return Some(()) };
+
+        let key = Key { thread, deed, subject: frame.number, peer, tag };
+        match deed {
+            Deed::Barrier | Deed::Lock | Deed::Join => facts.add(key, frame.own_ns),
+            Deed::Allocate | Deed::Deallocate => {
+                facts.add(Key { tag: fact.name as i32, ..key }, amount);
+                facts.add(
+                    Key { subject: fact.name, peer: IN_USE, tag: fact.name as i32, ..key },
+                    fact.order,
+                );
+            }
+            Deed::Launch if outputs.profile.activity.is_followed => {
+                outputs.profile.activity.launches.add(thread, frame.node, fact.order)
+            }
+            Deed::Collective => facts.add(Key { tag: ANY, ..key }, amount),
+            Deed::Transfer if fact.communicator != 0 && !outputs.counts_bytes_of_rccl => {}
+            Deed::Transfer | Deed::BarrierOfOther => facts.add(key, amount),
+            _ if is_outgoing(deed).is_some() => facts.add(key, amount),
+            _ => {}
+        }
+        let of_rccl =
+            (deed == Deed::Transfer && fact.communicator != 0 && outputs.counts_bytes_of_rccl)
+                .then_some(fact.communicator == direction::OUT);
+        if let Some(is_outgoing) =
+            is_outgoing(deed).or(of_rccl).filter(|_| amount > 0 && outputs.counts_bytes)
+        {
+            let bytes = match of_rccl {
+                Some(_) => outputs.profile.activity.add_moved(thread, is_outgoing, amount),
+                None => facts.add_moved(thread, is_outgoing, amount),
+            };
+            if outputs.keeps_point(time_ns) {
+                let lane = Lane::Bytes { is_outgoing, is_of_rccl: of_rccl.is_some() };
+                self.points.entry(lane).or_default().count(time_ns, bytes as f64);
+            }
+        }
+        if outputs.filter.keeps_any() {
+            let extra = self.extras.require(&mut frame.extra);
+            if outputs.annotates() {
+                annotate(&fact, extra.facts, &mut extra.annotations);
+                extra.facts += 1;
+            }
+            match deed {
+                Deed::Launch => annotation::begin_flow(
+                    outputs.profile.flow_of(thread.program, fact.order),
+                    &mut extra.flows[0],
+                ),
+                _ if flow == 0 => {}
+                Deed::Send | Deed::BlockingSend => {
+                    annotation::begin_flow(flow, &mut extra.flows[0])
+                }
+                _ if flow & ENDS_AT_MARK != 0 => {
+                    annotation::end_flow(flow & !ENDS_AT_MARK, &mut extra.flows[2])
+                }
+                _ => annotation::end_flow(flow, &mut extra.flows[1]),
+            }
+        }
+        Some(())
+    }
+}

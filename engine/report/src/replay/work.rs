@@ -1,0 +1,90 @@
+//! Plays back the work of devices, of which some thread of the program has told.
+
+use std::hash::BuildHasher;
+
+use rocsys_abi::fact::{Deed, Fact, work};
+use rocsys_abi::gpu::Work;
+use rustc_hash::FxBuildHasher;
+
+use super::thread::Thread;
+use super::{Outputs, Profile, ThreadId};
+use crate::facts::Key;
+use crate::gpu::Queue;
+use crate::timeline::{Lane, annotation};
+
+impl Profile {
+    /// It is unlike those of messages, and of other programs and ranks.
+    pub(crate) fn flow_of(&self, program: u32, correlation: u64) -> u64 {
+        let record = &self.programs[program].record;
+        FxBuildHasher.hash_one((record.pid, record.start_ns, program)).wrapping_add(correlation)
+            | 1 << 63
+    }
+}
+
+impl Thread {
+    /// `None` if it does not fit.
+    pub(super) fn work(&mut self, fact: &Fact, outputs: &mut Outputs) -> Option<()> {
+        let (work, profile) = (Work::from_facts(&self.span.take()?, fact), &mut outputs.profile);
+        profile.names.get(work.name.max(work.counter) as usize)?;
+        let thread = ThreadId::first_of(self.id.program);
+        let key =
+            Key { thread, deed: Deed::Work, subject: work.name, peer: 0, tag: work.kind as i32 };
+        match work.kind {
+            work::COUNTER => f64::from_bits(work.bytes).is_finite().then_some(())?,
+            _ => profile.facts.add(key, work.end_ns - work.begin_ns),
+        }
+        if matches!(work.kind, work::COPY | work::FILL) {
+            profile.facts.add(Key { deed: Deed::Span, ..key }, work.bytes);
+        }
+        if profile.activity.is_followed {
+            profile.activity.add(thread.program, &work);
+        }
+        if outputs.filter.overlaps(work.begin_ns, work.end_ns) && outputs.takes_point() {
+            self.unplaced.push(work);
+        }
+        Some(())
+    }
+
+    /// Turns the work of the last record into slices.
+    pub(super) fn place_work(&mut self, outputs: &mut Outputs) {
+        let (annotates, profile, program) =
+            (outputs.annotates(), &mut outputs.profile, self.id.program);
+        self.unplaced.sort_by_key(|work| work.begin_ns);
+        for work in self.unplaced.drain(..) {
+            if work.kind == work::COUNTER {
+                let marks = self
+                    .points
+                    .entry(Lane::DeviceCounter { device: work.device, name: work.counter })
+                    .or_default();
+                marks.count(work.begin_ns, f64::from_bits(work.bytes));
+                // Without the kernel's times, the value stands until the next.
+                if work.end_ns > work.begin_ns {
+                    marks.count(work.end_ns, 0.0);
+                }
+                continue;
+            }
+            let queue = match Queue::of(&work, &profile.names[work.name as usize].category) {
+                Queue::Hip { device, .. } if !outputs.separates_queues => Queue::Device(device),
+                queue => queue,
+            };
+            let row = profile.activity.row_for(profile.programs[program].record.pid, queue, &work);
+            let marks = self.points.entry(Lane::Work(queue, row)).or_default();
+            marks.begin_with(work.begin_ns, work.name, |fields| {
+                let values = [
+                    ("corr_id", work.correlation),
+                    ("bytes", work.bytes),
+                    ("blocks", work.blocks.into()),
+                    ("threads", work.threads.into()),
+                ];
+                values
+                    .into_iter()
+                    .filter(|it| annotates && it.1 > 0)
+                    .for_each(|(key, value)| annotation::unsigned(key, value, fields));
+                if work.correlation != 0 {
+                    annotation::end_flow(profile.flow_of(program, work.correlation), fields);
+                }
+            });
+            marks.end(work.end_ns, &[]);
+        }
+    }
+}

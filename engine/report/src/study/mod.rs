@@ -1,0 +1,270 @@
+//! The profile of a whole run: all threads and ranks together, in every component that adds up.
+//! The views, the page, the exports and comparisons are all made from it.
+
+mod gather;
+mod identity;
+mod levels;
+mod measure;
+mod modules;
+mod stored;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use rocsys_config::{Ids, Settings};
+use rocsys_profile::description::Unit;
+use rocsys_text::nearest;
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::identity::Identity;
+use self::levels::Level;
+pub(crate) use self::measure::{Amount, Labels, Measure};
+use self::modules::Modules;
+pub(crate) use self::stored::Stored;
+use crate::components::Source;
+use crate::energy::Energy;
+use crate::index::Shortcuts;
+use crate::namesakes::{Census, Namesakes};
+use crate::pass::Pass;
+use crate::replay::{Cut, Histogram};
+use crate::sampled::{Line, LineAmounts};
+use crate::shares::Basis;
+use crate::summary::Who;
+use crate::timeline::Filter;
+use crate::{Error, Recording, Window};
+
+/// What the notes on losses have in them.
+pub(crate) const INCOMPLETE: &str = "is incomplete: ";
+/// So many recordings are in memory at once.
+const BATCH: usize = 16;
+
+/// The single calls of one label.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Latency {
+    pub histogram: Histogram,
+    pub max_ns: u64,
+    /// When that call began, in nanoseconds since 1970, and where.
+    pub slowest: (u64, Who),
+}
+
+/// The course of one value. Its times are nanoseconds since 1970.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Course {
+    /// What it is, with its unit.
+    pub title: String,
+    pub owner: String,
+    pub points: Vec<(u64, f64)>,
+}
+
+/// The samples of running threads, by the lines of the source.
+#[derive(Default)]
+pub(crate) struct Lines {
+    /// What was sampled, unless that was the CPU time.
+    pub event: Option<String>,
+    pub basis: Basis,
+    pub amounts: BTreeMap<Line, LineAmounts>,
+}
+
+/// The part of a run that is wanted.
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// By their numbers in the profile.
+    pub threads: Ids,
+    /// A run that is no job is rank 0.
+    pub ranks: Ids,
+    /// Calls are cut at its ends.
+    pub window: Option<Window>,
+}
+
+impl Part {
+    /// All of it.
+    pub const WHOLE: Self = Self { threads: Ids::All, ranks: Ids::All, window: None };
+}
+
+/// How a run was measured. Runs that differ in this cannot be averaged.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Mode {
+    pub is_sampled: bool,
+    pub is_traced: bool,
+}
+
+/// What a run has spent, and where.
+#[derive(Default)]
+pub struct Study {
+    pub(crate) labels: Labels,
+    /// The first is the one that says most about where the time goes.
+    pub(crate) measures: Vec<Measure>,
+    pub(crate) latencies: BTreeMap<u32, Latency>,
+    pub(crate) lines: Lines,
+    modules: Modules,
+    /// From the start to the end of the longest rank.
+    pub(crate) elapsed_ns: u64,
+    /// The words of the first rank's command, and the directory of its recording.
+    pub(crate) command: Vec<String>,
+    pub(crate) directory: PathBuf,
+    pub(crate) mode: Mode,
+    pub(crate) courses: Vec<Course>,
+    /// When the first rank began, in nanoseconds since 1970.
+    pub(crate) start_unix_ns: Option<u64>,
+    /// How many ranks of its job have no recording here.
+    pub(crate) missing_ranks: usize,
+    /// What a reader must know.
+    pub notes: BTreeSet<String>,
+}
+
+impl Study {
+    fn read_one(
+        path: &Path,
+        of_job: &Namesakes,
+        part: &Part,
+        origin_unix_ns: u64,
+        settings: &Settings,
+    ) -> Result<(Self, Vec<Level>, Census), Error> {
+        let mut recording = Recording::open(path)?;
+        recording.renamer.namesakes = of_job.clone();
+        let mut pass = Pass::new(recording, None, Filter::NONE, settings);
+        let process = &pass.recording.process;
+        let origin_ns =
+            process.start_ns.saturating_sub(process.start_unix_ns.saturating_sub(origin_unix_ns));
+        let time = |after_ns: u64| origin_ns.saturating_add(after_ns);
+        let (from_ns, to_ns) = part.window.map_or((0, u64::MAX), |it| {
+            (if it.from_ns == 0 { 0 } else { time(it.from_ns) }, time(it.to_ns))
+        });
+        let cut = Cut { from_ns, to_ns, threads: part.threads.clone() };
+        let is_whole = !cut.is_window() && !matches!(cut.threads, Ids::Listed(_));
+        if cut.is_window() {
+            pass.shortcuts = Shortcuts::load(&pass.recording, from_ns..=to_ns, false);
+        }
+        if !is_whole {
+            pass.sampled.cut = Some(cut.clone());
+            pass.replay.cut_to(cut.clone());
+        }
+        pass.replay.outputs.profile.activity.is_followed = is_whole;
+        pass.read_rest("", &[], &());
+        let mut study = Self::of(&pass, is_whole, settings);
+        study.note_gaps(&pass, cut.is_window());
+        let profile = &pass.replay.outputs.profile;
+        // It takes further readings of the recording.
+        if is_whole
+            && settings.components.names.0.iter().any(|it| it.eq_ignore_ascii_case("energy"))
+        {
+            let energy = Energy::of(&pass.recording, &pass.polled, profile, settings)?;
+            energy.into_iter().for_each(|energy| study.add_table(&energy.calls));
+        }
+        let has_levels = |&&source: &&Source| {
+            profile.components.description(source).columns.iter().any(|it| !it.is_additive())
+        };
+        let tables = profile.components.shown.iter().filter(has_levels);
+        let tables = tables.map(|&source| profile.calls_of_all(source));
+        let tables = tables.chain(pass.polled.gpu_tables().filter(|_| is_whole));
+        let levels = tables.flat_map(|table| Vec::from_iter(Level::of(&table))).collect();
+        Ok((study, levels, pass.recording.renamer.namesakes.census()))
+    }
+
+    /// Also gives the functions of all ranks, if a rank's labels do not tell them apart.
+    fn read_ranks(
+        paths: &[PathBuf],
+        read: impl Fn(&Path) -> Result<(Self, Vec<Level>, Census), Error> + Sync,
+    ) -> Result<(Self, Option<Namesakes>), Error> {
+        let (mut study, mut levels) = (Self::default(), Vec::new());
+        let (mut of_job, mut given) = (Namesakes::default(), FxHashSet::default());
+        for batch in paths.chunks(BATCH) {
+            let parts = batch.par_iter().map(|path| read(path));
+            for (own, own_levels, census) in parts.collect::<Result<Vec<_>, _>>()? {
+                study.add(own.into());
+                levels.extend(own_levels);
+                given.extend(of_job.add_census(census));
+            }
+        }
+        study.add_levels(levels);
+        of_job.settle();
+        let is_outdated = paths.len() > 1 && !given.iter().all(|it| of_job.is_final(it));
+        Ok((study, is_outdated.then_some(of_job)))
+    }
+
+    /// Reads the recordings of one run.
+    pub fn read(paths: &[PathBuf], part: &Part, settings: &Settings) -> Result<Self, Error> {
+        let describe = |path| {
+            Recording::open(path).map(|it| {
+                (
+                    it.path,
+                    it.process.rank,
+                    it.process.start_unix_ns,
+                    it.process.job.map_or(0, |job| job.size),
+                )
+            })
+        };
+        let (mut all, mut faults) = (Vec::new(), Vec::new());
+        for (path, result) in
+            paths.iter().zip(Vec::from_par_iter(paths.par_iter().map(|path| describe(path))))
+        {
+            match result {
+                Ok(found) => all.push(found),
+                Err(error) if paths.len() == faults.len() + 1 => return Err(error),
+                Err(error) => faults.push(format!("'{}' {INCOMPLETE}{error}", path.display())),
+            }
+        }
+        let (found, size) = (
+            BTreeSet::from_iter(all.iter().map(|it| it.1)).len(),
+            all.iter().map(|it| it.3 as usize).max().unwrap_or(0),
+        );
+        faults.extend(
+            (found < size).then(|| format!("this has only {found} of the job's {size} ranks")),
+        );
+        let start_unix_ns = all.iter().map(|it| it.2).min();
+        let directory =
+            all.first().and_then(|it| it.0.parent()).map(Into::into).unwrap_or_default();
+        let (origin, mut settings) = (start_unix_ns.unwrap_or(0), settings.clone());
+        settings.tables.row_per_call = false;
+        let paths =
+            Vec::from_iter(all.into_iter().filter(|it| part.ranks.contains(it.1)).map(|it| it.0));
+        let read = |of_job: &Namesakes| {
+            Self::read_ranks(&paths, |path| Self::read_one(path, of_job, part, origin, &settings))
+        };
+        let mut study = match read(&Namesakes::default())? {
+            (_, Some(of_job)) => read(&of_job)?.0,
+            (study, None) => study,
+        };
+        study.notes.extend(faults);
+        Ok(Self { start_unix_ns, missing_ranks: size.saturating_sub(found), directory, ..study })
+    }
+
+    /// The measure with this name, or else all the columns of the component that has it.
+    pub(crate) fn measures_called(&self, name: &str) -> Vec<&Measure> {
+        match self.measures.iter().find(|it| it.identity.is_called(name)) {
+            Some(measure) => vec![measure],
+            None => self.measures.iter().filter(|it| it.identity.has_alias(name)).collect(),
+        }
+    }
+
+    /// The first measure with this name, or else the first of all.
+    pub(crate) fn measure(&self, name: Option<&str>) -> Result<&Measure, Error> {
+        let Some(name) = name.filter(|_| !self.measures.is_empty()) else {
+            return self.measures.first().ok_or(Error::Empty);
+        };
+        self.measures_called(name).first().copied().ok_or_else(|| Error::NoComponent {
+            name: name.into(),
+            known: Vec::from_iter(self.measures.iter().map(|it| it.name())).join(", "),
+        })
+    }
+
+    pub(crate) fn no_function(&self, name: &str) -> Error {
+        Error::NoFunction {
+            name: name.into(),
+            nearest: nearest(name, self.labels.all()).join(", "),
+        }
+    }
+
+    /// Only the times of traced calls have them.
+    pub(crate) fn has_latencies(&self, measure: &Measure) -> bool {
+        measure.name() == "wall_clock"
+            && measure.unit == Unit::Nanoseconds
+            && !self.latencies.is_empty()
+    }
+
+    pub(crate) fn seconds(&self, unix_ns: u64) -> f64 {
+        unix_ns.wrapping_sub(self.start_unix_ns.unwrap_or(0)) as i64 as f64 / 1e9
+    }
+}

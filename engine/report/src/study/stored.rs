@@ -1,0 +1,138 @@
+//! The study of one rank, on its way into that of its job.
+
+use std::collections::BTreeSet;
+
+use rocsys_profile::description::Unit;
+use serde::{Deserialize, Serialize};
+
+use super::{Amount, Course, Identity, Latency, Measure, Mode, Study};
+use crate::sampled::{Line, LineAmounts};
+use crate::shares::Basis;
+
+/// A job of many ranks keeps the courses of the first.
+const MAX_COURSES: usize = 1000;
+
+#[derive(Serialize, Deserialize)]
+struct Rows {
+    identity: Identity,
+    unit: String,
+    is_sampled: bool,
+    adds_up: bool,
+    basis: Option<Basis>,
+    rows: Vec<(usize, u32, Amount)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Stored {
+    labels: Vec<String>,
+    measures: Vec<Rows>,
+    latencies: Vec<(u32, Latency)>,
+    lines: Vec<(Line, LineAmounts)>,
+    event_of_lines: Option<String>,
+    basis_of_lines: Basis,
+    /// Those of calls, and those of samples.
+    modules: [Vec<(u32, String)>; 2],
+    elapsed_ns: u64,
+    command: Vec<String>,
+    mode: Mode,
+    courses: Vec<Course>,
+    start_unix_ns: Option<u64>,
+    notes: BTreeSet<String>,
+}
+
+impl From<Study> for Stored {
+    fn from(study: Study) -> Self {
+        let Study { labels, measures, latencies, lines, modules, courses, notes, .. } = study;
+        let rows = |measure: Measure| Rows {
+            rows: measure
+                .paths()
+                .map(|(node, depth)| (depth, measure.tree.label(node), measure.tree[node]))
+                .collect(),
+            identity: measure.identity,
+            adds_up: measure.adds_up,
+            basis: measure.basis,
+            unit: measure.unit.name().into(),
+            is_sampled: measure.is_sampled,
+        };
+        Self {
+            labels: labels.all().iter().map(ToString::to_string).collect(),
+            measures: measures.into_iter().map(rows).collect(),
+            latencies: latencies.into_iter().collect(),
+            lines: lines.amounts.into_iter().collect(),
+            event_of_lines: lines.event,
+            basis_of_lines: lines.basis,
+            modules: [modules.of_calls, modules.of_samples]
+                .map(|all| all.into_iter().map(|(label, it)| (label, it.to_string())).collect()),
+            elapsed_ns: study.elapsed_ns,
+            command: study.command,
+            mode: study.mode,
+            courses,
+            start_unix_ns: study.start_unix_ns,
+            notes,
+        }
+    }
+}
+
+impl Study {
+    pub(crate) fn measure_mut(
+        &mut self,
+        identity: Identity,
+        unit: Unit,
+        is_sampled: bool,
+    ) -> &mut Measure {
+        let place =
+            self.measures.iter().position(|it| it.name() == identity.name).unwrap_or_else(|| {
+                self.measures.push(Measure::new(identity, unit, is_sampled));
+                self.measures.len() - 1
+            });
+        &mut self.measures[place]
+    }
+
+    pub(crate) fn add(&mut self, other: Stored) {
+        let numbers =
+            Vec::from_iter(other.labels.into_iter().map(|text| self.labels.number(&text.into())));
+        let own = |label: u32| numbers.get(label as usize).copied();
+        for Rows { identity, unit, is_sampled, adds_up, basis, rows } in other.measures {
+            let rows = rows
+                .into_iter()
+                .filter_map(|(depth, label, amount)| Some((depth, own(label)?, amount)));
+            let unit = Unit::from_name(&unit).unwrap_or(Unit::Count);
+            let measure = self.measure_mut(identity, unit, is_sampled);
+            measure.adds_up = adds_up;
+            measure.add_rows(rows);
+            if let Some(basis) = basis {
+                measure.basis.get_or_insert_default().add(basis);
+            }
+        }
+        for (label, latency) in
+            other.latencies.into_iter().filter_map(|(label, it)| Some((own(label)?, it)))
+        {
+            let sum = self.latencies.entry(label).or_default();
+            sum.histogram.merge(&latency.histogram);
+            if latency.max_ns >= sum.max_ns {
+                (sum.max_ns, sum.slowest) = (latency.max_ns, latency.slowest);
+            }
+        }
+        for (line, amounts) in other.lines {
+            self.lines.amounts.entry(line).or_default().add(amounts);
+        }
+        self.lines.event = self.lines.event.take().or(other.event_of_lines);
+        self.lines.basis.add(other.basis_of_lines);
+        let known = [&mut self.modules.of_calls, &mut self.modules.of_samples];
+        for (known, modules) in known.into_iter().zip(other.modules) {
+            for (label, module) in
+                modules.into_iter().filter_map(|(it, name)| Some((own(it)?, name)))
+            {
+                known.entry(label).or_insert_with(|| module.into());
+            }
+        }
+        self.elapsed_ns = self.elapsed_ns.max(other.elapsed_ns);
+        if self.command.is_empty() {
+            (self.command, self.mode) = (other.command, other.mode);
+        }
+        self.courses
+            .extend(other.courses.into_iter().take(MAX_COURSES.saturating_sub(self.courses.len())));
+        self.start_unix_ns = self.start_unix_ns.into_iter().chain(other.start_unix_ns).min();
+        self.notes.extend(other.notes);
+    }
+}

@@ -1,0 +1,138 @@
+//! What the summary of one rank brings to that of its job.
+
+use std::collections::BTreeMap;
+
+use rocsys_abi::fact::Deed;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::coroutines::Coroutines;
+use super::gpu::Gpu;
+use super::hot_spots::HotSpots;
+use super::losses::LossesIn;
+use super::memory::Spaces;
+use super::overhead::Overhead;
+use super::ranks::Rank;
+use super::totals::Totals;
+use super::waiting::{Waiting, starts_or_ends_mpi};
+use super::{Summary, traffic};
+use crate::replay::{Profile, Tallies, ThreadId};
+use crate::shares::Basis;
+
+#[derive(Serialize, Deserialize)]
+pub struct Figures {
+    pub(super) rank: Rank,
+    pub(super) processes: Vec<Value>,
+    pub(super) functions: Vec<Totals>,
+    pub(super) hot_spots: Option<HotSpots>,
+    pub(super) waiting: Waiting,
+    pub(super) spaces: Spaces,
+    pub(super) coroutines: Coroutines,
+    pub(super) gpu: Gpu,
+    pub(super) traffic: traffic::OfRank,
+    pub(super) tallies: Tallies,
+    pub(super) threads: usize,
+    pub(super) thread_ns: u64,
+    pub(super) shares: Basis,
+    pub(super) stalled_ns: u64,
+    pub(super) paused_ns: u64,
+    pub(super) calls_for_timeline: u64,
+    pub(super) losses: BTreeMap<String, u64>,
+    pub(super) losses_in: LossesIn,
+    pub(super) overhead: Overhead,
+    pub(super) notes: Vec<String>,
+    pub(super) gpu_alerts: Vec<String>,
+    pub(super) coverage: Vec<String>,
+    pub(super) files: Vec<String>,
+}
+
+/// The time in MPI of a program's thread that has most, and that of starting and ending MPI on any.
+/// Threads may be in MPI at once, so their times do not add up.
+fn mpi_ns(profile: &Profile, program: u32) -> [u64; 2] {
+    let of_mpi =
+        profile.known.iter().zip(&profile.names).filter(|(_, name)| name.category == "mpi");
+    let labels = FxHashMap::from_iter(
+        of_mpi.map(|(known, name)| (known.label, starts_or_ends_mpi(&name.text))),
+    );
+    let (mut framing_ns, mut most_ns) = (0.0, 0.0_f64);
+    for (_, root) in profile.threads_of(program) {
+        let mut own_ns = 0.0;
+        // No call of MPI lies within another.
+        for (node, _) in profile.tree.walk(root.node).skip(1) {
+            let Some(&is_framing) = labels.get(&profile.tree.label(node)) else { continue };
+            *(if is_framing { &mut framing_ns } else { &mut own_ns }) +=
+                profile.tree[node].inclusive.sum();
+        }
+        most_ns = most_ns.max(own_ns);
+    }
+    [most_ns as u64, framing_ns as u64]
+}
+
+impl Summary {
+    pub(crate) fn into_figures(mut self, profile: &Profile) -> Figures {
+        let (start, end) =
+            (profile.facts.kept(Deed::Init).next(), self.end.clone().unwrap_or_default());
+        let traffic =
+            traffic::OfRank::new(profile, start.map_or(self.process.rank, |key| key.peer as u32));
+        let mpi_ns = start.map(|key| mpi_ns(profile, key.thread.program));
+        // Otherwise some of the time in MPI is not known.
+        let is_whole = !self.is_filtered()
+            && self
+                .losses
+                .keys()
+                .all(|cause| cause.starts_with("stacks-") || cause.starts_with("samples-"));
+        let busy_ns = match start.zip(mpi_ns) {
+            Some((key, mpi_ns)) => is_whole.then(|| {
+                let first = ThreadId::first_of(key.thread.program);
+                let overhead_ns = profile.threads.get(&first).map_or(0, |root| root.overhead_ns);
+                let others = mpi_ns.into_iter().chain([overhead_ns, self.paused_ns]);
+                others.fold(profile.span_ns(first), u64::saturating_sub)
+            }),
+            None => self.end.is_some().then_some(self.duration_ns.saturating_sub(self.paused_ns)),
+        };
+        let rank = Rank {
+            rank: self.process.rank,
+            host: self.process.info.get("HOSTNAME").cloned(),
+            duration_ns: self.duration_ns,
+            mpi_ns: mpi_ns.map(|it| it[0]),
+            mpi_start_and_end_ns: mpi_ns.map(|it| it[1]),
+            busy_ns,
+            collective_bytes: traffic.collective_bytes,
+            exit_status: end.exit_status,
+            signal: end.signal,
+            abort_code: profile.facts.kept(Deed::Abort).next().map(|key| key.tag),
+            is_cut_short: self.end.is_none(),
+            clock_offset_ns: 0,
+        };
+        let mut processes = self.processes_json();
+        processes[0]["devices"] = json!(self.devices);
+        // JSON has no other numbers.
+        self.functions.iter_mut().for_each(|it| it.values.retain(|_, value| value.is_finite()));
+        Figures {
+            rank,
+            processes,
+            notes: self.lesser_notes(),
+            gpu_alerts: self.gpu_alerts,
+            functions: self.functions,
+            hot_spots: self.hot_spots,
+            waiting: self.waiting,
+            spaces: self.spaces,
+            coroutines: self.coroutines,
+            gpu: self.gpu,
+            traffic,
+            tallies: self.tallies,
+            threads: self.threads,
+            thread_ns: self.thread_ns,
+            shares: self.shares,
+            stalled_ns: self.stalled_ns,
+            paused_ns: self.paused_ns,
+            calls_for_timeline: self.calls_for_timeline,
+            losses: self.losses,
+            losses_in: self.losses_in,
+            overhead: self.overhead,
+            coverage: self.coverage,
+            files: self.files.iter().map(|it| it.to_string_lossy().into_owned()).collect(),
+        }
+    }
+}
