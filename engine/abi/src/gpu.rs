@@ -40,6 +40,14 @@ pub struct Work {
 }
 
 impl Work {
+    /// Whether its device is busy meanwhile, as it need not be during a range.
+    pub fn occupies_device(&self) -> bool {
+        matches!(
+            self.kind,
+            crate::fact::work::KERNEL | crate::fact::work::COPY | crate::fact::work::FILL
+        )
+    }
+
     /// They go into a recording side by side.
     #[inline]
     pub fn to_facts(self) -> [Fact; 2] {

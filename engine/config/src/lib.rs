@@ -2,11 +2,13 @@
 //! or upstream's. A group of typed options goes out for each part, which needs to know none of that.
 
 mod assign;
+#[cfg_attr(not(feature = "files"), allow(dead_code))]
 mod defaults;
 mod derived;
 mod error;
 #[cfg(feature = "files")]
 pub mod files;
+#[cfg_attr(not(feature = "files"), allow(dead_code))]
 mod implied;
 mod keys;
 #[cfg(feature = "files")]

@@ -14,6 +14,8 @@ pub enum Source {
     Clock,
     /// The readings of the component with this index in the layout.
     Readings(usize),
+    /// The readings that the program has sent of the declared component with this index.
+    Declared(usize),
 }
 
 #[derive(Clone)]
@@ -21,7 +23,16 @@ pub struct Components {
     /// Those that the profile shows.
     pub shown: Vec<Source>,
     pub layout: Layout,
+    /// Those that the program reads itself, each alone in its layout.
+    pub declared: Vec<Layout>,
+    /// Their declarations.
+    pub declarations: Vec<String>,
 }
+
+/// More declared components than this mean damage.
+const MAX_DECLARED: usize = 256;
+/// The stems of the outputs that are no profiles.
+const TAKEN_STEMS: [&str; 3] = ["summary", "metadata", "coverage"];
 
 fn column(column: &recording::Column) -> Option<Column> {
     let places: Vec<_> = column.places.iter().map(|&place| place as usize).collect();
@@ -67,12 +78,50 @@ impl Components {
         let readings: usize = read.iter().map(Description::readings).sum();
         let layout = Layout::new(read)
             .filter(|layout| readings < MAX_WORDS && layout.column_count() <= 4 * MAX_WORDS)?;
-        Some(Self { shown, layout })
+        Some(Self::new(shown, layout))
+    }
+
+    pub fn new(shown: Vec<Source>, layout: Layout) -> Self {
+        Self { shown, layout, declared: Vec::new(), declarations: Vec::new() }
+    }
+
+    /// Shows a component that the program reads itself, and returns its index, unless the run
+    /// measures one of that name. The outer `None` means that the text is no declaration.
+    pub fn declare(&mut self, text: &str) -> Option<Option<usize>> {
+        if let Some(known) = self.declarations.iter().position(|it| it == text) {
+            return Some(Some(known));
+        }
+        let (mut new, index) = (Description::from_declaration(text)?, self.declared.len());
+        if self.layout.descriptions().iter().any(|it| it.name == new.name) {
+            return Some(None);
+        }
+        // Two programs of a run may mean different things by one name.
+        let mut stems = self.shown.iter().map(|&it| self.description(it).stem);
+        if TAKEN_STEMS.contains(&&*new.stem) || stems.any(|it| it == new.stem) {
+            let columns = new.columns.iter_mut().map(|it| &mut it.name);
+            columns
+                .chain([&mut new.name, &mut new.stem])
+                .for_each(|it| *it += &format!("_{}", index + 1));
+        }
+        self.declared.push(Layout::new(vec![new]).filter(|_| index < MAX_DECLARED)?);
+        self.declarations.push(text.into());
+        self.shown.push(Source::Declared(index));
+        Some(Some(index))
+    }
+
+    /// The words of the readings that come with the steps.
+    pub fn words(&self) -> usize {
+        1 + self.layout.blank_readings().values.len()
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = &Column> {
+        self.declared.iter().chain([&self.layout]).flat_map(Layout::columns)
     }
 
     pub fn description(&self, source: Source) -> Description {
         match source {
             Source::Clock => WallClock.describe(),
+            Source::Declared(index) => self.declared[index].descriptions()[0].clone(),
             Source::Readings(index) => self.layout.descriptions()[index].clone(),
         }
     }

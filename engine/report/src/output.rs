@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rocsys_config::OutputNames;
 
-use crate::Error;
+use crate::error::Error;
 
 /// Has a temporary name until it is finished, and is removed if it never is.
 pub struct OutputFile {
@@ -23,6 +23,11 @@ impl OutputFile {
         temporary.push(format!(".{:08x}.partial", fastrand::u32(..)));
         let writer = BufWriter::with_capacity(1 << 16, File::create(&temporary)?);
         Ok(Self { writer, temporary: temporary.into(), path: path.to_owned() })
+    }
+
+    /// For a library that writes the file itself.
+    pub fn temporary_path(&self) -> &Path {
+        &self.temporary
     }
 
     pub fn finish(mut self) -> io::Result<()> {

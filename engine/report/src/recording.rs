@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use rocsys_format::recording::{self, Process, Reader, Record};
 
-use crate::Error;
 use crate::components::Components;
-use crate::namesakes::Renamer;
+use crate::error::Error;
+use crate::namesakes::Namesakes;
 
 /// An open recording.
 pub struct Recording {
@@ -16,7 +16,8 @@ pub struct Recording {
     pub(crate) reader: Reader<BufReader<File>>,
     pub(crate) process: Process,
     pub(crate) components: Components,
-    pub(crate) renamer: Renamer,
+    /// The functions that are known from an earlier pass, or from other ranks.
+    pub(crate) namesakes: Namesakes,
 }
 
 impl Recording {
@@ -27,8 +28,8 @@ impl Recording {
             match reader.next_record()? {
                 Some(Record::Process(process)) => {
                     let components = Components::of(&process)?;
-                    let (path, renamer) = (path.to_owned(), Renamer::default());
-                    Ok(Self { path, reader, process: *process, components, renamer })
+                    let (path, namesakes) = (path.to_owned(), Namesakes::default());
+                    Ok(Self { path, reader, process: *process, components, namesakes })
                 }
                 _ => Err(recording::Error::Damaged("it ends before it says what ran")),
             }
@@ -48,35 +49,13 @@ impl Recording {
             if let Record::Module(module) = record {
                 modules.push(module);
             }
-            Ok(())
         });
         modules
     }
 
-    pub(crate) fn reopen(&self) -> Result<Self, Error> {
-        Ok(Self { renamer: self.renamer.restarted(), ..Self::open(&self.path)? })
-    }
-
-    /// The words of the readings that come with its steps.
-    pub(crate) fn words(&self) -> usize {
-        1 + self.components.layout.blank_readings().values.len()
-    }
-
-    /// For a further reading. It stops at any damage, which the first one has reported.
-    pub(crate) fn for_each(
-        mut self,
-        mut visit: impl FnMut(Record) -> Result<(), recording::Error>,
-    ) {
-        while let Ok(Some(mut record)) = self.reader.next_record() {
-            match &mut record {
-                Record::Module(module) => self.process.modules.push(module.clone()),
-                Record::Functions(new) => self.renamer.rename(new, &self.process.modules),
-                _ => {}
-            }
-            if visit(record).is_err() {
-                return;
-            }
-        }
+    /// It stops at any damage, which a pass reports.
+    pub(crate) fn for_each(mut self, visit: impl FnMut(Record)) {
+        std::iter::from_fn(|| self.reader.next_record().ok()?).for_each(visit);
     }
 
     pub(crate) fn unread_bytes(&self) -> u64 {

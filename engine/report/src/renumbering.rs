@@ -8,7 +8,7 @@ use rocsys_format::recording::{Record, SampledThread};
 use rustc_hash::FxHashMap;
 
 use crate::Recording;
-use crate::replay::ThreadId;
+use crate::programs::ThreadId;
 
 #[derive(Default)]
 pub struct Renumbering {
@@ -22,22 +22,21 @@ impl Renumbering {
         // The costs of calls came with the common numbers.
         let process = &recording.process;
         let is_needed = process.sampling.is_some() && process.call_costs.is_empty();
-        let Some(Ok(again)) = is_needed.then(|| recording.reopen()) else { return Self::default() };
+        let Some(Ok(again)) = is_needed.then(|| Recording::open(&recording.path)) else {
+            return Self::default();
+        };
         let (mut pids, mut numbers, mut sampled) =
             (vec![process.pid], FxHashMap::default(), BTreeSet::new());
-        again.for_each(|record| {
-            match record {
-                Record::Program(program) => pids.push(program.pid),
-                Record::Calls(calls) => numbers.extend(
-                    (pids.get(calls.program as usize))
-                        .map(|&pid| ((pid, calls.tid), ThreadId::of(&calls).number)),
-                ),
-                Record::Samples(samples) => {
-                    sampled.extend(samples.threads.iter().map(|it| (it.pid, it.number, it.tid)));
-                }
-                _ => {}
+        again.for_each(|record| match record {
+            Record::Program(program) => pids.push(program.pid),
+            Record::Calls(calls) => numbers.extend(
+                (pids.get(calls.program as usize))
+                    .map(|&pid| ((pid, calls.tid), ThreadId::of(&calls).number)),
+            ),
+            Record::Samples(samples) => {
+                sampled.extend(samples.threads.iter().map(|it| (it.pid, it.number, it.tid)));
             }
-            Ok(())
+            _ => {}
         });
         // A thread without calls keeps its number, unless one with calls has that.
         let mut taken = BTreeMap::<u32, BTreeSet<u32>>::new();

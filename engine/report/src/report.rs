@@ -2,229 +2,251 @@
 
 use std::path::PathBuf;
 
-use rocsys_abi::Category;
 use rocsys_abi::fact::Deed;
 use rocsys_config::{OutputNames, Settings};
 use rocsys_format::recording::Record;
 use rocsys_profile::Progress;
-use rocsys_profile::table::Table;
 
-use crate::energy::{self, Energy};
+use crate::analysis::Analyses;
+use crate::attribution::Attribution;
+use crate::error::Error;
+use crate::export::profile::{self, Omitted};
+use crate::export::timeline::{Perfetto, Placement};
+use crate::export::{metadata, page, wanted_stacks};
 use crate::facts::log::Sorters;
 use crate::index::{Indexer, Shortcuts};
-use crate::output::{self, written};
+use crate::marks::Filter;
+use crate::output::{self, timeline_path, written};
 use crate::pass::Pass;
-use crate::profile::Omitted;
-use crate::timeline::{Filter, Placement};
-use crate::{Board, Error, Recording, Study, Summary, gpu, job, metadata, page, profile};
+use crate::playback::Playback;
+use crate::recording::Recording;
+use crate::replay::Profile;
+use crate::run::Run;
+use crate::second_pass::{Exports, SecondPass};
+use crate::study::Study;
+use crate::summary::Summary;
+use crate::window::Window;
 
 /// A recording below this size is read again if its timeline has labels that have grown since. On
 /// a larger one's, the first of several namesakes keeps its short label.
 const SMALL_BYTES: u64 = 1 << 20;
 
-/// A stretch of a run, in nanoseconds after its start.
-#[derive(Clone, Copy, Debug)]
-pub struct Window {
-    /// Its start.
-    pub from_ns: u64,
-    /// Its end.
-    pub to_ns: u64,
-}
-
 /// The outputs of one recording, in the making.
 pub struct Report {
-    pass: Pass,
-    settings: Settings,
+    playback: Playback,
+    pass: Pass<Perfetto>,
     names: OutputNames,
+    last_records: Vec<Record>,
+}
+
+/// The names of a rank go to the process that is one for MPI, which a script may have started.
+fn names_of_profiles(names: &OutputNames, profile: &Profile) -> OutputNames {
+    let start = profile.facts.kept(Deed::Init).next();
+    let pid = start.map(|key| profile.programs[key.thread.program].record.pid);
+    names.rank().zip(pid).map_or(names.clone(), |(rank, pid)| names.of_rank(rank, pid))
+}
+
+/// Writes the profiles, the coverage and the metadata.
+fn write_profiles(
+    run: &Run,
+    summary: &mut Summary,
+    names: &OutputNames,
+) -> Vec<Result<PathBuf, Error>> {
+    let Run { process, settings, sampled, renamer, .. } = run;
+    let (names, omitted) = (&names_of_profiles(names, run.profile()), &Omitted::of(run, settings));
+    let profiles = settings.profile.then(|| {
+        let mut written =
+            profile::write(run.profile(), &renamer.namesakes, (process, omitted), settings, names);
+        if process.sampling.as_ref().is_some_and(|it| !it.is_for_lines) {
+            written.add_sampled(sampled, &renamer.namesakes, (process, omitted), settings, names);
+        }
+        run.polled
+            .gpu_tables()
+            .for_each(|table| written.add_of(process.pid, table, process, settings, names));
+        let others =
+            summary.analyses.energy.tables(run).into_iter().chain(summary.analyses.profiles(run));
+        for (pid, table) in others.filter(|(pid, _)| !omitted.has(*pid)) {
+            written.add_of(pid, table.shaped(&settings.tables), process, settings, names);
+        }
+        written
+    });
+    let profile::Written { files, notes } = profiles.unwrap_or_default();
+    summary.further_notes.extend(notes);
+    let coverage = run.covered.write(settings, names);
+    let metadata = metadata::write_all((process, omitted), run.profile(), &files, settings, names);
+    files.into_iter().map(|file| file.path).chain(coverage).chain(metadata).collect()
+}
+
+/// Ends the timeline of a pass, if it has one, and tells the summary of it.
+fn finish_timeline(pass: &mut Pass<Perfetto>, path: PathBuf, summary: &mut Summary) {
+    let is_whole = !pass.run.replay.outputs.filter.is_window();
+    let Some(result) =
+        pass.finish_timeline(|slices| summary.timeline_notices(is_whole.then_some(slices)))
+    else {
+        return;
+    };
+    let result = result.map(|(slices, omissions)| {
+        summary.slices = is_whole.then_some(slices);
+        summary.further_notes.extend(omissions);
+    });
+    summary.add_output(written(path, result));
 }
 
 impl Report {
+    fn begin(recording: Recording, pass: Pass<Perfetto>, names: &OutputNames) -> Self {
+        let mut playback = Playback::new(recording);
+        playback.indexer = Some(Indexer::default());
+        Self {
+            playback,
+            pass: pass.with_analyses(),
+            names: names.clone(),
+            last_records: Vec::new(),
+        }
+    }
+
     /// Begins a report. Errors in writing are kept for [`Summary::errors`].
     pub fn new(recording: Recording, settings: &Settings, names: &OutputNames) -> Self {
-        let path = crate::output::timeline_path(names, "");
-        let timeline = settings.trace.then(|| (&*path, Placement::default()));
-        let mut pass = Pass::new(recording, timeline, Filter::ALL, settings);
-        pass.replay.outputs.profile.activity.is_followed = true;
-        pass.indexer = Some(Indexer::default());
+        let place = (&*timeline_path(names, ""), Placement::default());
+        let mut pass = match settings.trace {
+            true => Pass::for_timeline(&recording, place, Filter::ALL, settings),
+            false => Pass::new(&recording, None, settings),
+        };
         // One slice stands for the whole run.
         pass.max_calls = settings.timeline.max_slices.wrapping_sub(1);
-        Self { pass, settings: settings.clone(), names: names.clone() }
+        Self::begin(recording, pass, names)
     }
 
     /// Begins the report of a rank whose timeline and summary come from a [`Merge`](crate::Merge).
     pub fn of_rank(recording: Recording, settings: &Settings, names: &OutputNames) -> Self {
-        let mut pass = Pass::new(recording, None, Filter::ALL, settings);
-        let profile = &mut pass.replay.outputs.profile;
-        profile.facts.log.sorters = Some(Sorters::new(names.directory()).into());
-        profile.activity.is_followed = true;
-        pass.indexer = Some(Indexer::default());
-        Self { pass, settings: settings.clone(), names: names.clone() }
+        let mut pass = Pass::new(&recording, None, settings);
+        pass.run.replay.outputs.profile.facts.log.sorters =
+            Some(Sorters::new(names.directory()).into());
+        Self::begin(recording, pass, names)
     }
 
     /// Takes in one more record, on the calling thread alone. False if there is none yet.
     pub fn advance(&mut self) -> bool {
-        let found = self.pass.read_record();
-        self.pass.encode(false);
-        found
+        self.playback.advance(|record| self.pass.add_in_background(record))
     }
 
     /// The size of `MPI_COMM_WORLD`, if the program has started MPI as far as the recording has been read.
     pub fn world_size(&self) -> Option<u32> {
-        self.pass.replay.outputs.profile.facts.kept(Deed::Init).next().map(|key| key.tag as u32)
+        self.pass.run.profile().facts.kept(Deed::Init).next().map(|key| key.tag as u32)
     }
 
     /// Takes in the rest of the recording. `last_records` may be missing from the file.
     pub fn read_rest(&mut self, last_records: &[Record], progress: &dyn Progress) {
-        self.pass.read_rest("Reading the recording", last_records, progress);
+        self.last_records = last_records.into();
+        self.playback.finish(
+            &mut [&mut self.pass],
+            last_records,
+            ("Reading the recording", progress),
+        );
     }
 
-    /// The names of a rank go to the process that is one for MPI, which a script may have started.
-    fn names_of_profiles(&self) -> OutputNames {
-        let profile = &self.pass.replay.outputs.profile;
-        let pid = profile
-            .facts
-            .kept(Deed::Init)
-            .next()
-            .map(|key| profile.programs[key.thread.program].record.pid);
-        self.names
-            .rank()
-            .zip(pid)
-            .map_or(self.names.clone(), |(rank, pid)| self.names.of_rank(rank, pid))
-    }
-
-    /// For the page and for merged ranks, if those are wanted.
-    fn study(&self) -> Option<Study> {
-        (self.settings.output.html
-            || self.settings.tables.merges_ranks
-            || self.settings.tables.rank_groups > 0)
-            .then(|| Study::of(&self.pass, true, &self.settings))
-    }
-
-    /// Writes all but the timeline and the summary.
-    fn write_profiles(
-        &self,
-        summary: &mut Summary,
-        study: Option<&mut Study>,
+    /// Finishes the analyses. With `writes_files`, it writes the profiles, and begins the exports.
+    /// Their pass is put off where it can be, so that the run need not be in memory beside it.
+    fn analyse(
+        &mut self,
+        writes_files: bool,
+        exports: &Exports,
         progress: &dyn Progress,
-    ) -> Vec<Result<PathBuf, Error>> {
-        progress.begin("Writing the profile", 1);
-        let (Pass { replay, recording, sampled, polled, covered, .. }, settings) =
-            (&self.pass, &self.settings);
-        let (profile, process, names) =
-            (&replay.outputs.profile, &recording.process, &self.names_of_profiles());
-        let energy = Energy::of(recording, polled, profile, settings);
-        let energy = energy.map_err(|error| summary.errors.push(error)).ok().flatten();
-        energy.iter().for_each(|energy| summary.add_energy(energy));
-        if let Some((study, energy)) = study.zip(energy.as_ref()) {
-            study.add_table(&energy.calls);
+    ) -> (Summary, SecondPass) {
+        let (run, mut analyses) = (&self.pass.run, self.pass.analyses.take().unwrap_or_default());
+        let attribution = writes_files.then(|| Attribution::plan(run, &analyses)).flatten();
+        let (mut second, error) = match SecondPass::new(run, attribution, exports) {
+            Ok(second) => (second, None),
+            Err(error) => (SecondPass::default(), Some(error)),
+        };
+        if second.attribution.is_some() {
+            second.read(&self.last_records, progress);
         }
-        match gpu::host_calls_while_idle(recording, profile, settings) {
-            Ok(labels) => summary.gpu.idle_in = labels,
-            Err(error) => summary.errors.push(error),
+        if let Some(attribution) = second.attribution.take() {
+            attribution.finish(run, &mut analyses);
         }
-        match energy::of_kernels(recording, polled, profile) {
-            Ok(kernels) => summary.gpu.add_energy(kernels),
-            Err(error) => summary.errors.push(error),
-        }
-        let omitted = &Omitted::of(&self.pass, settings);
-        let profiles = settings.profile.then(|| {
-            let namesakes = &recording.renamer.namesakes;
-            let mut written =
-                profile::write(profile, namesakes, (process, omitted), settings, names);
-            if process.sampling.as_ref().is_some_and(|it| !it.is_for_lines) {
-                written.add_sampled(sampled, namesakes, (process, omitted), settings, names);
-            }
-            polled
-                .gpu_tables()
-                .for_each(|table| written.add_of(process.pid, table, process, settings, names));
-            let is_wanted = |(_, table): &(_, Table)| {
-                table.description().name != "comm_data" || settings.records(Category::COMM_DATA)
-            };
-            let others = energy
-                .into_iter()
-                .flat_map(|energy| energy.tables)
-                .chain(profile.tables_of_facts().filter(is_wanted))
-                .chain(profile.tables_of_launches());
-            others.filter(|(pid, _)| !omitted.has(*pid)).for_each(|(pid, table)| {
-                written.add_of(pid, table.shaped(&settings.tables), process, settings, names)
-            });
-            written
-        });
-        let profile::Written { files, notes } = profiles.unwrap_or_default();
-        summary.further_notes.extend(notes);
-        let coverage = covered.write(settings, names);
-        let metadata = metadata::write_all((process, omitted), profile, &files, settings, names);
-        files.into_iter().map(|file| file.path).chain(coverage).chain(metadata).collect()
+        let mut summary = Summary::of(run, analyses);
+        summary.errors.extend(error);
+        (summary, second)
+    }
+
+    fn study(&self, summary: &Summary) -> Option<Study> {
+        let Run { settings, .. } = &self.pass.run;
+        let is_wanted = settings.output.html
+            || settings.tables.merges_ranks
+            || settings.tables.rank_groups > 0
+            || wanted_stacks(settings).next().is_some();
+        is_wanted.then(|| Study::of(&self.pass.run, Some(&summary.analyses)))
+    }
+
+    fn rocpd_path(&self) -> Option<PathBuf> {
+        self.pass.run.settings.output.rocpd.then(|| self.names.file("rocpd", "db"))
     }
 
     /// Takes in the rest and writes the outputs. `last_records` may be missing from the file.
     pub fn finish(mut self, last_records: &[Record], progress: &dyn Progress) -> Summary {
         self.read_rest(last_records, progress);
-        let mut summary = self.pass.summary();
-        let recording = &self.pass.recording;
-        if recording.renamer.is_timeline_outdated() && recording.reader.position() < SMALL_BYTES {
-            self.pass.take_timeline();
+        let (path, settings) = (timeline_path(&self.names, ""), self.pass.run.settings.clone());
+        if self.pass.run.renamer.is_timeline_outdated() && self.playback.position() < SMALL_BYTES {
+            self.pass.exporter = None;
         }
-        let mut timeline = self.pass.finish_timeline(&mut summary);
-        let mut study = self.study();
-        let files = self.write_profiles(&mut summary, study.as_mut(), progress);
-
-        let Self { pass, settings, names } = self;
-        let (mut omissions, path) =
-            (pass.omissions(&settings), crate::output::timeline_path(&names, ""));
-        if settings.trace && timeline.is_none() {
-            let profile = &pass.replay.outputs.profile;
+        let timeline = (settings.trace && self.pass.exporter.is_none()).then(|| {
+            let profile = self.pass.run.profile();
             let further_roots = profile.programs.shown().count() as u64 - 1;
-            let filter =
-                profile.durations.filter_for_longest(pass.max_calls.saturating_sub(further_roots));
-            let recording = pass.recording.reopen();
-            drop(pass);
-            match recording {
-                Ok(recording) => {
-                    // Now that it is known how long a call must be to get a slice.
-                    let mut pass = Pass::new(
-                        recording,
-                        Some((&path, Placement::default())),
-                        filter,
-                        &settings,
-                    );
-                    pass.read_rest("Writing the timeline", last_records, progress);
-                    timeline = pass.finish_timeline(&mut summary);
-                    omissions = pass.omissions(&settings);
-                }
-                Err(error) => summary.errors.push(error),
-            }
-        }
-        summary.further_notes.extend(omissions.into_iter().filter(|_| settings.trace));
-        let timeline = timeline.map(|result| written(path, result));
-        timeline.into_iter().chain(files).for_each(|result| summary.add_output(result));
-        study.filter(|_| settings.output.html).inspect(|study| {
-            summary.add_output(page::write_run(names.page(&settings), &summary.overview(), study))
+            (
+                path.clone(),
+                profile
+                    .durations
+                    .filter_for_longest(self.pass.max_calls.saturating_sub(further_roots)),
+            )
         });
+        let exports = Exports { timeline, rocpd: self.rocpd_path() };
+        let (mut summary, mut second) = self.analyse(true, &exports, progress);
+        finish_timeline(&mut self.pass, path.clone(), &mut summary);
+        progress.begin("Writing the profile", 1);
+        let study = self.study(&summary);
+        let profiles = write_profiles(&self.pass.run, &mut summary, &self.names);
+        let Self { pass, names, .. } = self;
+        drop(pass);
+
+        second.read(last_records, progress);
+        if let Some(pass) = &mut second.timeline {
+            finish_timeline(pass, path, &mut summary);
+        }
+        profiles.into_iter().for_each(|result| summary.add_output(result));
+        if let Some(study) = study.as_ref().filter(|_| settings.output.html) {
+            summary.add_output(page::write_run(names.page(&settings), &summary.overview(), study));
+        }
         let own = output::write(names.file("summary", "json"), |file| summary.write_json(file));
-        summary.add_output(own);
+        let stacks = study.iter().flat_map(|study| study.write_stacks(&settings, &names));
+        [own]
+            .into_iter()
+            .chain(stacks)
+            .chain(second.finish_rocpd(exports))
+            .for_each(|it| summary.add_output(it));
         summary
     }
 
-    /// For [`Report::of_rank`], after [`Report::read_rest`]: writes the profiles if they are wanted,
-    /// and leaves on the board what a merge needs. Returns what could not be written.
-    pub fn finish_rank(
+    /// For [`Report::of_rank`], after [`Report::read_rest`]. With `writes_files`, it writes the rank's own.
+    pub(crate) fn into_results(
         mut self,
-        writes_profiles: bool,
-        board: &Board,
+        writes_files: bool,
         progress: &dyn Progress,
-    ) -> Vec<Error> {
-        let mut summary = self.pass.summary();
-        let mut study = self.study();
-        let files = if writes_profiles {
-            self.write_profiles(&mut summary, study.as_mut(), progress)
-        } else {
-            Vec::new()
-        };
-        files.into_iter().for_each(|result| summary.add_output(result));
-        let mut errors = std::mem::take(&mut summary.errors);
-        errors.extend(job::leave_digest(self.pass, summary, study, board).err());
-        errors
+    ) -> (Run, Summary, Option<Study>) {
+        let exports = Exports { timeline: None, rocpd: self.rocpd_path().filter(|_| writes_files) };
+        let (mut summary, mut second) = self.analyse(writes_files, &exports, progress);
+        let (study, run) = (self.study(&summary), self.pass.run);
+        if writes_files {
+            let profiles = write_profiles(&run, &mut summary, &self.names);
+            let stacks =
+                study.iter().flat_map(|study| study.write_stacks(&run.settings, &self.names));
+            second.read(&self.last_records, progress);
+            profiles
+                .into_iter()
+                .chain(stacks)
+                .chain(second.finish_rocpd(exports))
+                .for_each(|it| summary.add_output(it));
+        }
+        (run, summary, study)
     }
 
     /// Writes only a timeline, with every call that overlaps `window`. Of the summary, only the
@@ -239,15 +261,20 @@ impl Report {
         let (start_ns, mut unlimited) = (recording.process.start_ns, settings.clone());
         unlimited.timeline.max_slices = 0;
         let [from_ns, to_ns] = [window.from_ns, window.to_ns].map(|it| start_ns.saturating_add(it));
-        let (filter, shortcuts) =
-            (Filter::window(from_ns, to_ns), Shortcuts::load(&recording, from_ns..=to_ns, true));
-        let mut pass =
-            Pass::new(recording, Some((&path, Placement::default())), filter, &unlimited);
-        pass.shortcuts = shortcuts;
-        pass.read_rest("Writing the timeline", &[], progress);
-        let mut summary = pass.summary();
-        let result = pass.finish_timeline(&mut summary).transpose();
-        summary.add_output(written(path, result.map(drop)));
+        let mut pass = Pass::for_timeline(
+            &recording,
+            (&path, Placement::default()),
+            Filter::window(from_ns, to_ns),
+            &unlimited,
+        );
+        let shortcuts = Shortcuts::load(&recording, from_ns..=to_ns, true);
+        Playback::new(recording).skipping(shortcuts).finish(
+            &mut [&mut pass],
+            &[],
+            ("Writing the timeline", progress),
+        );
+        let mut summary = Summary::of(&pass.run, Analyses::default());
+        finish_timeline(&mut pass, path, &mut summary);
         summary
     }
 }

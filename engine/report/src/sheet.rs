@@ -8,7 +8,7 @@ use rocsys_profile::description::Unit;
 use rocsys_text::{printable, shortened, spreadsheet_text};
 use serde_json::{Map, Value, json};
 
-use crate::summary::{amount, grouped};
+use crate::units::{amount, grouped};
 
 const NAME_WIDTH: usize = 100;
 const PAGE_NAME_WIDTH: usize = 300;
@@ -199,7 +199,7 @@ impl Sheet {
     /// The preface and the remarks, for above a page's graph and table.
     pub(crate) fn html_preface(&self) -> String {
         let lines = self.preface.iter().chain(&self.remarks).filter(|line| !line.is_empty());
-        lines.map(|line| format!("<p>{}</p>", crate::page::text(line))).collect()
+        lines.map(|line| format!("<p>{}</p>", crate::units::html_text(line))).collect()
     }
 
     /// With as many rows as fit into about `max_bytes`. Each number carries its exact value.

@@ -7,12 +7,13 @@ use rocsys_profile::description::Unit;
 use rocsys_profile::{CallTree, NodeId};
 use serde_json::json;
 
-use crate::sampled::{Line, LineAmounts};
+use crate::error::Error;
+use crate::shares::lines::{Line, LineAmounts};
 use crate::shares::percent;
 use crate::sheet::Cell;
 use crate::study::{Amount, Labels, Lines, Measure};
-use crate::summary::amount;
-use crate::{Error, Sheet, Study};
+use crate::units::amount;
+use crate::{Sheet, Study};
 
 /// How far up the callers of a function are followed.
 const MAX_CALLERS: usize = 64;

@@ -1,4 +1,4 @@
-//! Compares runs, and writes the outputs that are made after a run's own reports.
+//! Compares runs.
 
 use std::path::{Path, PathBuf};
 
@@ -70,27 +70,18 @@ impl Session {
         Ok(comparison.write_profiles(settings, names))
     }
 
-    /// Writes the exports and the differences that the settings ask for. Returns whether all could be written.
-    pub(crate) fn write_exports(
+    /// Writes the differences from an earlier run, if the settings ask for them. Returns whether all could be written.
+    pub(crate) fn compare_with_baseline(
         &self,
-        recording: &PathBuf,
+        recording: &Path,
         settings: &Settings,
         names: &OutputNames,
     ) -> bool {
-        let mut results = rocsys_report::write_exports(recording, settings, names);
-        let mut has_compared = true;
-        match settings
-            .output
-            .differences
-            .then(|| self.write_differences(recording, settings, names))
-        {
-            Some(Ok(written)) => results.extend(written),
-            Some(Err(error)) => {
-                self.warn(error);
-                has_compared = false;
-            }
-            None => {}
+        if !settings.output.differences {
+            return true;
         }
+        let results = self.write_differences(recording, settings, names);
+        let Ok(results) = results.map_err(|error| self.warn(error)) else { return false };
         for result in &results {
             match result {
                 Ok(path) if settings.diagnostics.verbosity >= 0 => self.frontend.output(path),
@@ -98,6 +89,6 @@ impl Session {
                 Err(error) => self.warn(error),
             }
         }
-        has_compared && results.iter().all(Result::is_ok)
+        results.iter().all(Result::is_ok)
     }
 }

@@ -119,7 +119,7 @@ impl Session {
         if let Some(summary) = &summary {
             self.frontend.summary(summary, settings);
         }
-        self.write_exports(&path, settings, names);
+        self.compare_with_baseline(&path, settings, names);
         let recording = match write_error {
             None => Ok(path),
             Some(source) => Err(rocsys_record::Error::Output { path, source }),

@@ -27,17 +27,21 @@ fn names_of(
 
 impl Session {
     /// Returns whether all could be written.
-    fn export(&self, path: &PathBuf, output: Option<&Path>) -> Result<bool, Error> {
+    fn compare_rank(&self, path: &Path, output: Option<&Path>) -> Result<bool, Error> {
         let recording = Recording::open(path)?;
         let settings =
             self.without_files().peek_settings(&recordings::inherited_settings(&recording))?;
-        Ok(self.write_exports(path, &settings, &names_of(&recording, path, output, &settings)))
+        Ok(self.compare_with_baseline(
+            path,
+            &settings,
+            &names_of(&recording, path, output, &settings),
+        ))
     }
 
     /// Returns whether all could be written.
     fn report_recording(
         &self,
-        path: &PathBuf,
+        path: &Path,
         output: Option<&Path>,
         window: Option<Window>,
     ) -> Result<bool, Error> {
@@ -49,7 +53,9 @@ impl Session {
             let summary = Report::new(recording, &settings, &names).finish(&[], &*progress);
             drop(progress);
             self.frontend.summary(&summary, &settings);
-            return Ok(self.write_exports(path, &settings, &names) && summary.errors.is_empty());
+            return Ok(
+                self.compare_with_baseline(path, &settings, &names) && summary.errors.is_empty()
+            );
         };
         let summary = Report::write_window(
             recording,
@@ -135,7 +141,7 @@ impl Session {
             let request = MergeRequest { output, profiles: Profiles::All, window, session: self };
             is_complete = request.run_alone(members.into())?.errors.is_empty();
             for member in members.iter().filter(|_| window.is_none()) {
-                is_complete &= self.export(&member.path, output)?;
+                is_complete &= self.compare_rank(&member.path, output)?;
             }
             paths.retain(|path| !recordings::is_of_job(path));
         }

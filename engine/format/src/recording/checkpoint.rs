@@ -167,6 +167,9 @@ pub struct PathTotals {
     /// The cells of the calls that have ended.
     #[prost(uint64, repeated, tag = "3")]
     pub cells: Vec<u64>,
+    /// The cells of each component that the program has declared.
+    #[prost(message, repeated, tag = "21")]
+    pub declared: Vec<DeclaredWords>,
     /// The samples that were taken while it was the innermost.
     #[prost(message, optional, tag = "20")]
     pub sampled: Option<SampledTime>,
@@ -268,6 +271,20 @@ pub struct OpenCall {
     /// Its lap, if there are components.
     #[prost(uint64, repeated, tag = "8")]
     pub lap: Vec<u64>,
+    /// For each declared component: the changes in its callees, and then its readings so far.
+    #[prost(message, repeated, tag = "9")]
+    pub declared: Vec<DeclaredWords>,
+}
+
+/// The state of a component that the program reads itself.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct DeclaredWords {
+    /// The number of its declaration, among the functions.
+    #[prost(uint32, tag = "1")]
+    pub name: u32,
+    /// The state.
+    #[prost(uint64, repeated, tag = "2")]
+    pub words: Vec<u64>,
 }
 
 /// The samples of one thread with one stack and trigger.

@@ -19,7 +19,7 @@ pub struct Note {
     #[prost(uint32, optional, tag = "2")]
     pub region: Option<u32>,
     /// A mark has none.
-    #[prost(oneof = "NoteValue", tags = "3, 4, 5, 6, 7, 8")]
+    #[prost(oneof = "NoteValue", tags = "3, 4, 5, 6, 7, 8, 9")]
     pub value: Option<NoteValue>,
 }
 
@@ -39,6 +39,9 @@ pub enum NoteValue {
     Pointer(u64),
     #[prost(string, tag = "8")]
     Text(String),
+    /// One reading of a component that the program reads itself. The note's name is its declaration.
+    #[prost(uint64, tag = "9")]
+    Reading(u64),
 }
 
 #[derive(Debug, Default)]

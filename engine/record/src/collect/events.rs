@@ -412,6 +412,8 @@ impl Interpreter {
                         note.region = region;
                         stage.put_note(&note, time_ns);
                     }
+                    // The end of that region is counted as unmatched.
+                    Err(Unmatched) if given.kind == event::Note::READING => {}
                     Err(Unmatched) if target == event::Note::ON_INNERMOST => {
                         self.stray_annotations.add(id)
                     }
@@ -435,6 +437,7 @@ fn note_value(
         event::Note::SIGNED => NoteValue::Signed(bits as i64),
         event::Note::UNSIGNED => NoteValue::Unsigned(bits),
         event::Note::REAL => NoteValue::Real(f64::from_bits(bits)),
+        event::Note::READING => NoteValue::Reading(bits),
         event::Note::POINTER => NoteValue::Pointer(bits),
         event::Note::TEXT if bits <= MAX_TEXT_BYTES as u64 => {
             let words =

@@ -17,8 +17,9 @@ use rocsys_format::recording::{self, Coverage};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::shares::Shares;
-use crate::summary::counted;
-use crate::{Error, output};
+use crate::error::Error;
+use crate::output;
+use crate::units::counted;
 
 type Text = Arc<str>;
 

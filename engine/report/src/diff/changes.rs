@@ -229,7 +229,7 @@ impl Changes {
 
     /// The change of the whole, in words.
     pub fn sentence(&self) -> String {
-        let (row, amount) = (&self.whole, |value| crate::summary::amount(value, self.unit));
+        let (row, amount) = (&self.whole, |value| crate::units::amount(value, self.unit));
         let ([before, after], percent) =
             (row.own.means().map(amount), row.own.percent().unwrap_or(0.0));
         let verdict = match self.verdict(row) {

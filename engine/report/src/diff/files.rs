@@ -9,9 +9,12 @@ use rocsys_profile::description::{Description, Rules};
 use rocsys_profile::table::Table;
 
 use super::{Comparison, Rows};
-use crate::page::{self, flame};
+use crate::error::Error;
+use crate::export::page::flame;
+use crate::export::{page, profile};
 use crate::study::{Amount, Labels, Measure};
-use crate::{Error, Sheet, output, profile};
+use crate::units::html_text;
+use crate::{Sheet, output};
 
 const FLAME_BYTES: usize = 3_000_000;
 const TABLE_BYTES: usize = 1_200_000;
@@ -81,8 +84,7 @@ impl Comparison {
                 &sheet.html(share(TABLE_BYTES, place)),
             )
         });
-        let notes =
-            String::from_iter(self.notes().map(|note| format!("<li>{}", page::text(&note))));
+        let notes = String::from_iter(self.notes().map(|note| format!("<li>{}", html_text(&note))));
         let preface = Sheet { preface: self.preface(), ..Sheet::default() }.html_preface();
         let head = format!("{preface}<p>{KEY}</p><ul class=aside>{notes}</ul>");
         page::write(path, "Before and after", &head, &[("Changes", components.collect())])

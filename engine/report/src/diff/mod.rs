@@ -13,9 +13,10 @@ use serde_json::{Map, json};
 use self::changes::{COLUMNS, Changes, ELAPSED, Row};
 pub use self::side::Runs;
 use self::side::Side;
+use crate::Sheet;
+use crate::error::Error;
 use crate::study::Measure;
-use crate::summary::{amount, counted};
-use crate::{Error, Sheet};
+use crate::units::{amount, counted};
 
 const WHOLE: &str = "[all]";
 const OF_THE_RUN: &str = "[elapsed]";

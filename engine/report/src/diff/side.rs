@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::matching::{Names, Renames};
 use crate::Study;
 use crate::study::{Amount, Measure};
-use crate::summary::counted;
+use crate::units::counted;
 
 /// One component of one run.
 pub struct Flat {

@@ -1,8 +1,12 @@
-//! The formats of other tools.
+//! The files of a report. Each module writes one format, from the events or from the results.
 
 pub mod folded;
+pub mod metadata;
+pub mod page;
 mod pprof;
-mod rocpd;
+pub mod profile;
+pub mod rocpd;
+pub mod timeline;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -10,8 +14,9 @@ use std::path::PathBuf;
 use rocsys_config::{OutputNames, Settings};
 use rocsys_profile::description::Unit;
 
+use crate::error::Error;
 use crate::study::Measure;
-use crate::{Error, Part, Query, Recording, Study, View, output};
+use crate::{Query, Study, View, output};
 
 /// A format of call stacks with their amounts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +37,15 @@ pub fn whole_unit(measure: &Measure) -> (&'static str, f64) {
     }
 }
 
+/// The formats that the settings ask for, each with the stem and the extension of its file.
+pub fn wanted_stacks(settings: &Settings) -> impl Iterator<Item = (Stacks, &str, &str)> {
+    let all = [
+        ("folded", (Stacks::Folded, "stacks", "folded")),
+        ("pprof", (Stacks::Pprof, "pprof", "pb.gz")),
+    ];
+    all.into_iter().filter(|it| settings.output.formats.has(it.0)).map(|it| it.1)
+}
+
 impl Study {
     /// Heeds the component and the filter of `query`.
     pub fn stacks(&self, query: &Query, format: Stacks) -> Result<Vec<u8>, Error> {
@@ -45,49 +59,28 @@ impl Study {
             Stacks::Pprof => pprof::encode(self, measure, &is_wanted),
         })
     }
-}
 
-/// Writes those of the formats that the settings ask for.
-pub fn write_exports(
-    recording: &PathBuf,
-    settings: &Settings,
-    names: &OutputNames,
-) -> Vec<Result<PathBuf, Error>> {
-    let formats = [
-        (Stacks::Folded, "folded", "stacks", "folded"),
-        (Stacks::Pprof, "pprof", "pprof", "pb.gz"),
-    ];
-    let (wanted, mut results) = (
-        Vec::from_iter(formats.into_iter().filter(|it| settings.output.formats.has(it.1))),
-        Vec::new(),
-    );
-    match (!wanted.is_empty())
-        .then(|| Study::read(std::slice::from_ref(recording), &Part::WHOLE, settings))
-    {
-        Some(Ok(study)) if study.measures.is_empty() => results.push(Err(Error::Empty)),
-        Some(Ok(study)) => {
-            results.extend(wanted.into_iter().map(|(format, _, stem, extension)| {
-                let bytes = study.stacks(
-                    &Query {
-                        view: View::Tree,
-                        component: None,
-                        order: None,
-                        limit: usize::MAX,
-                        filter: None,
-                    },
-                    format,
-                )?;
-                output::write(names.file(stem, extension), |file| file.write_all(&bytes))
-            }))
+    /// Writes those of the formats that the settings ask for.
+    pub(crate) fn write_stacks(
+        &self,
+        settings: &Settings,
+        names: &OutputNames,
+    ) -> Vec<Result<PathBuf, Error>> {
+        let wanted = Vec::from_iter(wanted_stacks(settings));
+        if self.measures.is_empty() && !wanted.is_empty() {
+            return vec![Err(Error::Empty)];
         }
-        Some(Err(error)) => results.push(Err(error)),
-        None => {}
+        let query = Query {
+            view: View::Tree,
+            component: None,
+            order: None,
+            limit: usize::MAX,
+            filter: None,
+        };
+        let write = |(format, stem, extension)| {
+            let bytes = self.stacks(&query, format)?;
+            output::write(names.file(stem, extension), |file| file.write_all(&bytes))
+        };
+        wanted.into_iter().map(write).collect()
     }
-    if settings.output.rocpd {
-        results.push(
-            Recording::open(recording)
-                .and_then(|it| rocpd::write(it, names.file("rocpd", "db"), settings)),
-        );
-    }
-    results
 }

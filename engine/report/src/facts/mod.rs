@@ -1,17 +1,17 @@
 //! What the calls of parallel runtimes did, added up.
 
 pub mod log;
-mod tables;
 
 use std::collections::BTreeMap;
 
+use rocsys_abi::Category;
 use rocsys_abi::fact::{ANY, Deed, Fact};
 use rocsys_format::recording::checkpoint::FactTotals;
 use rocsys_profile::Statistics;
 use rustc_hash::FxHashMap;
 
 use self::log::Log;
-use crate::replay::ThreadId;
+use crate::programs::ThreadId;
 use crate::stored;
 
 /// Past so many sums, new ones are not told apart by tags, nor by the threads that were waited for.
@@ -37,8 +37,8 @@ pub struct Facts {
     sums: FxHashMap<Key, Statistics>,
     /// Facts that hold until another takes their place: by program, deed and what they are about.
     lasting: BTreeMap<(u32, Deed, i32), Key>,
-    /// The bytes that each thread has received and sent so far.
-    moved: FxHashMap<ThreadId, [u64; 2]>,
+    /// The bytes that each thread has received and sent so far, through each runtime.
+    moved: FxHashMap<(ThreadId, Category), [u64; 2]>,
     /// The number of each thread, by its program and id.
     pub threads: FxHashMap<(u32, u32), u32>,
     pub log: Log,
@@ -68,8 +68,13 @@ impl Facts {
 
     /// Returns the thread's bytes in that direction so far.
     #[inline]
-    pub fn add_moved(&mut self, thread: ThreadId, is_outgoing: bool, bytes: u64) -> u64 {
-        let sum = &mut self.moved.entry(thread).or_default()[usize::from(is_outgoing)];
+    pub fn add_moved(
+        &mut self,
+        through: (ThreadId, Category),
+        is_outgoing: bool,
+        bytes: u64,
+    ) -> u64 {
+        let sum = &mut self.moved.entry(through).or_default()[usize::from(is_outgoing)];
         *sum = sum.saturating_add(bytes);
         *sum
     }
@@ -107,7 +112,13 @@ impl Facts {
     }
 
     /// `None` if they make no sense. There are so many programs and names.
-    pub fn restore(&mut self, saved: &FactTotals, programs: usize, names: usize) -> Option<()> {
+    pub fn restore(
+        &mut self,
+        saved: &FactTotals,
+        category: Option<Category>,
+        programs: usize,
+        names: usize,
+    ) -> Option<()> {
         let FactTotals { program, own_number, subject, peer, tag, .. } = *saved;
         let Some(deed) = Deed::from_number(saved.deed.into()) else { return Some(()) };
         let thread = ThreadId { program, number: own_number };
@@ -119,7 +130,9 @@ impl Facts {
         let sum = self.sums.entry(Key { thread, deed, subject, peer, tag }).or_default();
         stored::merge(sum, &saved.amounts)?;
         let bytes = sum.sum() as u64;
-        is_outgoing(deed).map(|is_outgoing| self.add_moved(thread, is_outgoing, bytes));
+        if let Some((is_outgoing, category)) = is_outgoing(deed).zip(category) {
+            self.add_moved((thread, category), is_outgoing, bytes);
+        }
         Some(())
     }
 }

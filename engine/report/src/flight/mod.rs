@@ -10,10 +10,10 @@ use rocsys_format::recording::{Error, Folder, Process, Record};
 
 use self::background::Background;
 use crate::components::Components;
+use crate::marks::Filter;
 use crate::polled::Polled;
 use crate::replay::{Profile, Replay, Restorer};
 use crate::sampled::Sampled;
-use crate::timeline::Filter;
 
 struct Totals {
     replay: Replay,
@@ -74,6 +74,7 @@ impl Totals {
 impl Folder for Totals {
     fn fold(&mut self, record: Record) -> io::Result<()> {
         self.refused_records += u64::from(self.add(record).is_err());
+        self.replay.outputs.events.clear();
         // Merging copies the tree, so it waits until that has doubled.
         if self.replay.outputs.profile.tree.paths() > 2 * self.merged_paths {
             self.replay.merge_ended_threads();

@@ -15,7 +15,6 @@ use std::path::PathBuf;
 use prost::Message;
 use rocsys_format::recording::{Calls, Metrics, Record, Samples, StepCompressor};
 
-use crate::replay::Profile;
 use crate::{Recording, output};
 
 /// A shorter start of a recording is read faster than it is indexed.
@@ -70,23 +69,20 @@ fn extent(times: impl Iterator<Item = (u64, u64)>) -> (u64, u64) {
 pub struct Indexer {
     entries: Vec<u8>,
     compressor: Option<StepCompressor>,
+    /// By the numbers of the functions and regions.
+    is_region: Vec<bool>,
+    has_checkpoint: bool,
 }
 
 impl Indexer {
-    fn entry(
-        &mut self,
-        record: &Record,
-        recording: &Recording,
-        profile: &Profile,
-    ) -> Option<Entry> {
+    fn entry(&mut self, record: &Record, recording: &Recording) -> Option<Entry> {
         let (stand_in, (first_ns, last_ns), lacks_details) = match record {
             Record::Calls(calls) => {
                 self.compressor = self.compressor.take().or_else(|| StepCompressor::new().ok());
-                let is_region =
-                    |number| profile.known.get(number as usize).is_none_or(|it| it.is_region);
+                let is_region = |number| self.is_region.get(number as usize).is_none_or(|&it| it);
                 let outline = outline::outline(
                     calls,
-                    recording.words(),
+                    recording.components.words(),
                     is_region,
                     self.compressor.as_mut()?,
                 )
@@ -131,16 +127,16 @@ impl Indexer {
     }
 
     /// For each record before it is played back. `place` is where it lies in the file.
-    pub fn add(
-        &mut self,
-        record: &Record,
-        place: Range<u64>,
-        recording: &Recording,
-        profile: &Profile,
-    ) {
+    pub fn add(&mut self, record: &Record, place: Range<u64>, recording: &Recording) {
+        match record {
+            Record::Functions(new) => {
+                self.is_region.extend(new.functions.iter().map(|it| !it.category.is_empty()))
+            }
+            Record::Checkpoint(_) => self.has_checkpoint = true,
+            _ => {}
+        }
         let bytes = place.end - place.start;
-        let entry =
-            (place.start >= MIN_BYTES).then(|| self.entry(record, recording, profile)).flatten();
+        let entry = (place.start >= MIN_BYTES).then(|| self.entry(record, recording)).flatten();
         if let Some(entry) = entry.filter(|it| it.encoded_len() as u64 * MIN_SAVING <= bytes) {
             let entry = Entry { position: place.start, bytes: bytes as u32, ..entry };
             self.entries.extend(entry.encode_length_delimited_to_vec());
@@ -148,8 +144,8 @@ impl Indexer {
     }
 
     /// Without the file, windows only take longer. A flight recording is short, and is replaced.
-    pub fn finish(self, recording: &Recording, profile: &Profile) {
-        if !self.entries.is_empty() && profile.tail.is_none() {
+    pub fn finish(self, recording: &Recording) {
+        if !self.entries.is_empty() && !self.has_checkpoint {
             let _ = output::write(path_of(recording), |file| {
                 file.write_all(&checksum(recording, &self.entries))?;
                 file.write_all(&self.entries)

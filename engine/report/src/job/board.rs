@@ -15,8 +15,9 @@ use rocsys_profile::Progress;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::error::Error;
 use crate::external::{Table, TableWriter};
-use crate::{Error, output};
+use crate::output;
 
 /// After so long without any result, whoever has taken a task is thought to be gone.
 const PATIENCE: Duration = Duration::from_secs(300);

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::digest::Extent;
 use super::precedences::Precedence;
-use crate::timeline::Shift;
+use crate::export::timeline::Shift;
 
 /// By the clocks of both events: the shortest time between them.
 type Slacks = FxHashMap<(u32, u32), i64>;

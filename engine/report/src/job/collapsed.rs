@@ -6,7 +6,9 @@ use rocsys_config::{OutputNames, Settings};
 use rocsys_profile::description::{Description, Rules};
 use rocsys_profile::table::Table;
 
-use crate::{Error, Study, profile};
+use crate::Study;
+use crate::error::Error;
+use crate::export::profile;
 
 /// Each group of ranks has its rows where a thread would.
 pub fn write(

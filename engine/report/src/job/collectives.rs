@@ -8,7 +8,7 @@ use rocsys_abi::fact::pattern;
 use super::roster::Roster;
 use super::shifts::Shifts;
 use super::{Board, digest};
-use crate::Error;
+use crate::error::Error;
 use crate::external::{merged, next_if, seek};
 use crate::facts::log::{COLLECTIVES, Collective};
 

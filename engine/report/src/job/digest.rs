@@ -1,12 +1,15 @@
 //! What a merge needs to know of one rank before it writes any timeline.
 
 use rocsys_abi::fact::Deed;
+use rocsys_profile::Progress;
 use serde::{Deserialize, Serialize};
 
 use super::Board;
-use crate::pass::Pass;
+use crate::error::Error;
+use crate::report::Report;
+use crate::run::Run;
 use crate::study::Stored;
-use crate::{Error, Study, Summary};
+use crate::{Study, Summary};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Extent {
@@ -51,14 +54,25 @@ pub fn census(rank: u32) -> String {
     format!("{rank}.census")
 }
 
-pub fn leave(
-    mut pass: Pass,
-    summary: Summary,
-    study: Option<Study>,
-    board: &Board,
-) -> Result<(), Error> {
-    let sorters = pass.replay.outputs.profile.facts.log.sorters.take();
-    let (process, profile) = (&pass.recording.process, &pass.replay.outputs.profile);
+impl Report {
+    /// For [`Report::of_rank`], after [`Report::read_rest`]: writes the profiles if they are wanted,
+    /// and leaves on the board what a merge needs. Returns what could not be written.
+    pub fn finish_rank(
+        self,
+        writes_profiles: bool,
+        board: &Board,
+        progress: &dyn Progress,
+    ) -> Vec<Error> {
+        let (run, mut summary, study) = self.into_results(writes_profiles, progress);
+        let mut errors = std::mem::take(&mut summary.errors);
+        errors.extend(leave(run, summary, study, board).err());
+        errors
+    }
+}
+
+fn leave(mut run: Run, summary: Summary, study: Option<Study>, board: &Board) -> Result<(), Error> {
+    let sorters = run.replay.outputs.profile.facts.log.sorters.take();
+    let (process, profile) = (&run.process, run.profile());
     let (job, facts) = (process.job.clone().unwrap_or_default(), &profile.facts);
     let start = facts.kept(Deed::Init).next();
     let traced = profile.programs.processes.iter().map(|it| it.pid);
@@ -70,14 +84,14 @@ pub fn leave(
         start_ns: process.start_ns,
         start_unix_ns: process.start_unix_ns,
         last_ns: profile.last_ns,
-        pids: traced.chain(pass.sampled.processes.keys().copied()).collect(),
+        pids: traced.chain(run.sampled.processes.keys().copied()).collect(),
         durations: profile.durations.used(),
         roots: profile.programs.shown().count() as u64,
         lacks_log: !facts.log.is_open()
             && facts.sums().any(|(key, _)| key.deed <= Deed::Collective),
     };
     study.map(|it| board.store(&self::study(process.rank), &Stored::from(it))).transpose()?;
-    board.store(&census(process.rank), &pass.recording.renamer.namesakes.census())?;
+    board.store(&census(process.rank), &run.renamer.namesakes.census())?;
     board.store(&figures(process.rank), &summary.into_figures(profile))?;
     let sorters = sorters.filter(|_| facts.log.is_open());
     board.store_table(&log(process.rank), |table| sorters.map_or(Ok(()), |it| it.write(table)))?;

@@ -3,8 +3,9 @@
 use rayon::prelude::*;
 
 use super::{Board, Member, Merge, Profiles, digest};
+use crate::Recording;
+use crate::error::Error;
 use crate::namesakes::{Census, Namesakes};
-use crate::{Error, Recording};
 
 /// The name of the file with the functions of all ranks, which exists only if that changes a label.
 const OF_JOB: &str = "labels";
@@ -44,8 +45,8 @@ impl Merge<'_> {
 pub fn open(member: &Member, board: &Board, has_labels: bool) -> Result<Recording, Error> {
     let mut recording = Recording::open(&member.path)?;
     if has_labels {
-        recording.renamer.namesakes.add_census(board.load(OF_JOB)?);
-        recording.renamer.namesakes.settle();
+        recording.namesakes.add_census(board.load(OF_JOB)?);
+        recording.namesakes.settle();
     }
     Ok(recording)
 }

@@ -12,7 +12,7 @@ use super::collectives::{self, Pick};
 use super::precedences::{Precedence, Tightest};
 use super::roster::Roster;
 use super::{Board, digest};
-use crate::Error;
+use crate::error::Error;
 use crate::external::{Sorter, next_if, seek};
 use crate::facts::log::{Entry, RECEIVES, flag};
 use crate::summary::Messages;

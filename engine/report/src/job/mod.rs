@@ -38,14 +38,19 @@ use serde::{Deserialize, Serialize};
 pub use self::board::Board;
 use self::collectives::Pick;
 use self::digest::Extent;
-pub(crate) use self::digest::leave as leave_digest;
 use self::part::Outcome;
 use self::plan::Plans;
 use self::roster::Roster;
+use crate::analysis::spread::Who;
+use crate::analysis::waiting::Waits;
+use crate::error::Error;
+use crate::export::page;
+use crate::export::timeline::frame;
 use crate::study::Stored;
-use crate::summary::{Figures, Slices, Sum, Waits, Who, Whole, counted, listed};
-use crate::timeline::frame;
-use crate::{Error, Recording, Report, Study, Summary, Window, output, page};
+use crate::summary::{Figures, Slices, Sum, Whole, listed};
+use crate::units::counted;
+use crate::window::Window;
+use crate::{Recording, Report, Study, Summary, output};
 
 /// A rank and its recording.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

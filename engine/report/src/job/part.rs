@@ -11,10 +11,10 @@ use super::roster::Roster;
 use super::shifts::Shifts;
 use super::waits::{self, Findings};
 use super::{Board, labels};
-use crate::Error;
+use crate::error::Error;
 use crate::facts::log::{ENDS_AT_MARK, Flows};
-use crate::output::written;
 use crate::pass::Pass;
+use crate::playback::Playback;
 use crate::summary::Slices;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -65,16 +65,11 @@ fn write(
     let (path, mut settings) = (board.path(&bytes(rank)), settings.clone());
     settings.timeline.max_slices = max_points;
     let recording = labels::open(&roster.members[member as usize], board, roster.has_labels)?;
-    let mut pass = Pass::new(recording, Some((&path, placement)), filter, &settings);
-    pass.replay.outputs.profile.facts.log.flows = flows(member, roster, board).ok();
-    pass.read_rest("", &[], &());
-    let mut slices = Slices::default();
-    let result = pass.take_timeline().map_or(Ok(()), |timeline| {
-        let timeline = timeline?;
-        slices = Slices { all: timeline.slices(), of_calls: timeline.calls() };
-        timeline.finish([])
-    });
-    written(path, result).map(|_| (slices, pass.omissions(&settings)))
+    let mut pass = Pass::for_timeline(&recording, (&path, placement), filter, &settings);
+    pass.run.replay.outputs.profile.facts.log.flows = flows(member, roster, board).ok();
+    Playback::new(recording).finish(&mut [&mut pass], &[], ("", &()));
+    let result = pass.finish_timeline(|_| Vec::new()).transpose();
+    result.map(Option::unwrap_or_default).map_err(|source| Error::Output { path, source })
 }
 
 pub fn run(member: u32, roster: &Roster, board: &Board, settings: &Settings) -> Vec<Error> {

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::digest::Extent;
 use super::shifts::Shifts;
 use super::{Board, clocks, matching};
+use crate::error::Error;
+use crate::export::timeline::{Placement, Shift};
+use crate::marks::{Durations, Filter};
 use crate::summary::Messages;
-use crate::timeline::{Durations, Filter, Placement, Shift};
-use crate::{Error, Window};
+use crate::window::Window;
 
 /// Perfetto loses the clock of a sequence with a higher number.
 const MAX_SEQUENCE: u32 = i32::MAX as u32;

@@ -8,8 +8,8 @@ use std::os::unix::fs::FileExt;
 use rustc_hash::FxHashMap;
 
 use super::Board;
-use crate::Error;
-use crate::timeline::Shift;
+use crate::error::Error;
+use crate::export::timeline::Shift;
 
 const NAME: &str = "shifts";
 /// Before the offsets of each.

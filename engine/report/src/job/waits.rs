@@ -11,8 +11,8 @@ use super::collectives::{self, NOBODY, Pick};
 use super::matching::{self, Message};
 use super::roster::Roster;
 use super::shifts::Shifts;
+use crate::analysis::waiting::Cause;
 use crate::facts::log::flag;
-use crate::summary::Cause;
 
 /// The messages that a member received, with all times on the timeline's clock.
 pub fn aligned_messages(

@@ -15,10 +15,8 @@ use rocsys_profile::table::Table;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-pub use self::records::{RUNTIME_CALLS, Renamer, separate_for_totals};
+pub use self::records::{Renamer, separate_for_totals};
 
-/// Ends the label of an auxiliary sample's function that has no row.
-pub const NOT_TRACED: &str = " [not traced]";
 /// Files that only start a program or serve it, by their names up to any dot.
 #[rustfmt::skip]
 const SERVANTS: &[&str] = &[

@@ -7,12 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::texts::Texts;
 use super::{Namesakes, Origin};
+use crate::names::runtime_of;
 use crate::replay::{Profile, Replay};
 use crate::sampled::Sampled;
-
-/// The categories of regions that stand for calls, and have the names of their functions.
-pub const RUNTIME_CALLS: [&str; 7] =
-    ["mpi", "pthread", "numa", "rccl", "rocm_hip", "rocm_hsa", "cuda"];
 
 #[derive(Default)]
 pub struct Renamer {
@@ -40,9 +37,9 @@ pub fn separate_for_totals(functions: &mut Functions) {
 }
 
 impl Renamer {
-    /// For another reading of the same recording, in which the labels are final from the start.
-    pub fn restarted(&self) -> Self {
-        Self { namesakes: self.namesakes.clone(), is_off: self.is_off, ..Self::default() }
+    /// With the `namesakes` of an earlier pass, the labels are final from the start.
+    pub fn new(namesakes: Namesakes, is_off: bool) -> Self {
+        Self { namesakes, is_off, ..Self::default() }
     }
 
     fn add_traced(&mut self, function: &mut Function, modules: &[Module]) -> Option<u32> {
@@ -53,7 +50,7 @@ impl Renamer {
             self.traced_modules.extend(new.map(|it| self.namesakes.add_origin(Origin::of(it))));
             *self.traced_modules.get(function.module as usize)?
         } else {
-            let is_call = RUNTIME_CALLS.contains(&function.category.as_str());
+            let is_call = runtime_of(&function.category).is_some_and(|it| it.labels_are_symbols);
             *self.namesakes.regions.entry(function.label.as_str().into()).or_default() |= is_call;
             return None;
         };

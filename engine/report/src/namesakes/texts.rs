@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rocsys_format::recording::Samples;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{NOT_TRACED, Namesakes, Origin};
-use crate::sampled::Sampled;
+use super::{Namesakes, Origin};
+use crate::sampled::{NOT_TRACED, Sampled};
 
 #[derive(Default)]
 pub struct Texts {

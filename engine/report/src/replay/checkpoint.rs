@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rocsys_format::recording::Counted;
 use rocsys_format::recording::checkpoint::{
-    Part, PathTotals, ProgramTotals, RunTotals, ThreadTotals,
+    DeclaredWords, Part, PathTotals, ProgramTotals, RunTotals, ThreadTotals,
 };
 use rocsys_profile::table::Cell;
 use rocsys_profile::{CallTree, NodeId, Statistics};
@@ -12,11 +12,27 @@ use rustc_hash::FxHashMap;
 
 use super::profile::{Root, Tail};
 use super::thread::Thread;
-use super::{Profile, Replay, Tallies, ThreadId};
+use super::{Profile, Replay, Tallies};
+use crate::programs::ThreadId;
 use crate::stored::{self, MAX_COUNT};
 
 /// Of each program's threads, so many keep their own rows for good.
 pub const SEPARATE_THREADS: u32 = 256;
+
+fn words_of(cells: impl IntoIterator<Item = Cell>) -> Vec<u64> {
+    cells
+        .into_iter()
+        .flat_map(|cell| [cell.inclusive, cell.exclusive])
+        .flat_map(Statistics::to_words)
+        .collect()
+}
+
+/// `None` if the words are too few, or make no sense.
+fn merge_words(cells: &mut [Cell], words: &[u64]) -> Option<()> {
+    let mut stored = words.chunks(Statistics::WORDS);
+    let mut sums = cells.iter_mut().flat_map(|cell| [&mut cell.inclusive, &mut cell.exclusive]);
+    sums.try_for_each(|sum| stored::merge(sum, stored.next()?))
+}
 
 impl Profile {
     fn saved_cells(&self, node: NodeId) -> Vec<u64> {
@@ -24,21 +40,25 @@ impl Profile {
         let measured = (0..count).map(|column| {
             self.measured.get(node.index() * count + column).copied().unwrap_or_default()
         });
-        let cells = std::iter::once(self.tree[node]).chain(measured);
-        cells
-            .flat_map(|cell| [cell.inclusive, cell.exclusive])
-            .flat_map(Statistics::to_words)
-            .collect()
+        words_of(std::iter::once(self.tree[node]).chain(measured))
     }
 
     fn merge_cells(&mut self, node: NodeId, words: &[u64]) -> Option<()> {
-        let mut stored = words.chunks(Statistics::WORDS);
-        let mut merge = |cell: &mut Cell| {
-            stored::merge(&mut cell.inclusive, stored.next()?)?;
-            stored::merge(&mut cell.exclusive, stored.next()?)
+        merge_words(std::slice::from_mut(&mut self.tree[node]), words)?;
+        merge_words(self.cells_of(node).1, &words[2 * Statistics::WORDS..])
+    }
+
+    fn saved_declared(&self, node: NodeId) -> Vec<DeclaredWords> {
+        let saved = |(name, cells): (_, &[Cell])| DeclaredWords {
+            name,
+            words: words_of(cells.iter().copied()),
         };
-        merge(&mut self.tree[node])?;
-        self.cells_of(node).1.iter_mut().try_for_each(merge)
+        self.declared.of_node(node).map(saved).collect()
+    }
+
+    fn merge_declared(&mut self, node: NodeId, saved: &DeclaredWords) -> Option<()> {
+        let component = self.declared.find(saved.name, &self.names, &mut self.components)??;
+        merge_words(self.declared.cells_mut(component, node, &self.components), &saved.words)
     }
 }
 
@@ -115,11 +135,14 @@ impl Replay {
                     caller: paths[&profile.tree.parent(node)],
                     function: functions[profile.tree.label(node) as usize],
                     cells: profile.saved_cells(node),
+                    declared: profile.saved_declared(node),
                     sampled: profile.evidence.saved(node),
                 }));
                 paths.insert(node, paths.len() as u32);
             }
-            self.running.get(&id).inspect(|thread| thread.save(&paths, put));
+            if let Some(thread) = self.running.get(&id) {
+                thread.save(&paths, profile, put);
+            }
         }
     }
 
@@ -141,6 +164,7 @@ impl Replay {
         self.outputs.profile.evidence.forget_nodes();
 
         let profile = &mut self.outputs.profile;
+        profile.declared.forget_nodes();
         (profile.tree, profile.measured) = (CallTree::new(), Vec::new());
         (profile.threads, self.running) = (BTreeMap::new(), BTreeMap::new());
         profile.facts.threads.retain(|_, number| *number < SEPARATE_THREADS);
@@ -177,11 +201,12 @@ impl Restorer {
                     profile.evidence.restore(self.nodes[0], &sampled);
                 }
             }
-            Part::Path(PathTotals { caller, function, cells, sampled }) => {
+            Part::Path(PathTotals { caller, function, cells, declared, sampled }) => {
                 let label = profile.known.get(function as usize)?.label;
                 let node = profile.tree.child(*self.nodes.get(caller as usize)?, label);
                 self.nodes.push(node);
                 profile.merge_cells(node, &cells)?;
+                declared.iter().try_for_each(|it| profile.merge_declared(node, it))?;
                 if let Some(sampled) = sampled.filter(|_| wants_samples) {
                     profile.evidence.restore(node, &sampled);
                 }
@@ -203,7 +228,13 @@ impl Restorer {
                 }
             }
             Part::Facts(saved) => {
-                profile.facts.restore(&saved, profile.programs.all.len(), profile.names.len())?
+                let category = profile.known.get(saved.subject as usize).and_then(|it| it.category);
+                profile.facts.restore(
+                    &saved,
+                    category,
+                    profile.programs.all.len(),
+                    profile.names.len(),
+                )?
             }
             Part::Samples(_) | Part::Series(_) => {}
         }

@@ -1,31 +1,14 @@
 //! Plays back only some threads, and cuts their calls to a window.
 
-use rocsys_config::Ids;
 use rocsys_format::recording::{Calls, Error};
 use rocsys_profile::NodeId;
 use rocsys_profile::table::Cell;
 use rustc_hash::FxHashSet;
 
 use super::thread::Thread;
-use super::{Profile, Replay, ThreadId};
-
-#[derive(Clone)]
-pub struct Cut {
-    pub from_ns: u64,
-    pub to_ns: u64,
-    pub threads: Ids,
-}
-
-impl Cut {
-    /// The same window, for all threads.
-    pub fn of_all_threads(&self) -> Self {
-        Self { threads: Ids::All, ..*self }
-    }
-
-    pub fn is_window(&self) -> bool {
-        (self.from_ns, self.to_ns) != (0, u64::MAX)
-    }
-}
+use super::{Profile, Replay};
+use crate::programs::ThreadId;
+use crate::window::Cut;
 
 pub struct Cutter {
     cut: Cut,
@@ -39,6 +22,7 @@ impl Profile {
         for (node, _) in Vec::from_iter(self.tree.walk(top)) {
             self.tree[node] = Cell::default();
             self.evidence.uncover(node);
+            self.declared.forget(node);
             self.cells_of(node).1.fill(Cell::default());
         }
     }

@@ -2,6 +2,8 @@
 
 use rocsys_profile::{Lap, Readings};
 
+use super::declared::OpenReadings;
+
 #[derive(Default)]
 pub struct Extra {
     pub lap: Lap,
@@ -11,6 +13,7 @@ pub struct Extra {
     pub flows: [Vec<u8>; 3],
     /// How many facts the annotations tell of.
     pub facts: u32,
+    pub declared: OpenReadings,
 }
 
 /// The place of an [`Extra`], which keeps a frame small. The default is none.
@@ -30,8 +33,8 @@ impl Extras {
         self.all.get_mut((ticket.0 as usize).wrapping_sub(1))
     }
 
-    pub fn lap(&self, ticket: Ticket) -> Option<&Lap> {
-        self.all.get((ticket.0 as usize).wrapping_sub(1)).map(|extra| &extra.lap)
+    pub fn peek(&self, ticket: Ticket) -> Option<&Extra> {
+        self.all.get((ticket.0 as usize).wrapping_sub(1))
     }
 
     /// Fills in the ticket if it is none.
@@ -41,9 +44,11 @@ impl Extras {
                 self.all.push(Extra::default());
                 Ticket(self.all.len() as u32)
             });
-            let Extra { annotations, flows, facts, .. } = &mut self.all[ticket.0 as usize - 1];
+            let Extra { annotations, flows, facts, declared, .. } =
+                &mut self.all[ticket.0 as usize - 1];
             flows.iter_mut().chain([annotations]).for_each(Vec::clear);
             *facts = 0;
+            declared.clear();
         }
         &mut self.all[ticket.0 as usize - 1]
     }

@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 
+use rocsys_abi::Category;
 use rocsys_abi::fact::{ANY, Deed, Fact, direction};
 
 use super::Outputs;
 use super::thread::Thread;
+use crate::event::Event;
 use crate::facts::log::ENDS_AT_MARK;
 use crate::facts::{IN_USE, Key, is_outgoing};
-use crate::timeline::{Lane, annotation};
+use crate::marks::{Lane, annotation};
 
 /// `earlier` facts of the same call have been annotated.
 fn annotate(fact: &Fact, earlier: u32, fields: &mut Vec<u8>) {
@@ -70,6 +72,7 @@ impl Thread {
         }
         let Some(frame) = frame else { return Some(()) };
 
+        outputs.events.push(Event::Fact { thread, path: frame.node, fact });
         let key = Key { thread, deed, subject: frame.number, peer, tag };
         match deed {
             Deed::Barrier | Deed::Lock | Deed::Join => facts.add(key, frame.own_ns),
@@ -79,9 +82,6 @@ impl Thread {
                     Key { subject: fact.name, peer: IN_USE, tag: fact.name as i32, ..key },
                     fact.order,
                 );
-            }
-            Deed::Launch if outputs.profile.activity.is_followed => {
-                outputs.profile.activity.launches.add(thread, frame.node, fact.order)
             }
             Deed::Collective => facts.add(Key { tag: ANY, ..key }, amount),
             Deed::Transfer if fact.communicator != 0 && !outputs.counts_bytes_of_rccl => {}
@@ -95,12 +95,11 @@ impl Thread {
         if let Some(is_outgoing) =
             is_outgoing(deed).or(of_rccl).filter(|_| amount > 0 && outputs.counts_bytes)
         {
-            let bytes = match of_rccl {
-                Some(_) => outputs.profile.activity.add_moved(thread, is_outgoing, amount),
-                None => facts.add_moved(thread, is_outgoing, amount),
-            };
+            let category =
+                outputs.profile.known[frame.number as usize].category.unwrap_or(Category::USER);
+            let bytes = facts.add_moved((thread, category), is_outgoing, amount);
             if outputs.keeps_point(time_ns) {
-                let lane = Lane::Bytes { is_outgoing, is_of_rccl: of_rccl.is_some() };
+                let lane = Lane::Bytes { is_outgoing, category };
                 self.points.entry(lane).or_default().count(time_ns, bytes as f64);
             }
         }

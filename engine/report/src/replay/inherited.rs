@@ -1,12 +1,9 @@
 //! The callers that the workers of OpenMP have from the thread that opened their region. In a
 //! worker's tree those have no calls and no own time, but the total of what lies below them.
 
-use rocsys_profile::NodeId;
 use rocsys_profile::description::Description;
 use rocsys_profile::table::Row;
 use rustc_hash::FxHashMap;
-
-use super::Profile;
 
 /// Nested regions could otherwise make each path longer than the last.
 const MAX_CALLERS: usize = 4096;
@@ -20,22 +17,17 @@ impl InheritedCallers {
         self.0.is_empty()
     }
 
+    pub fn of(&self, task: u32) -> &[u32] {
+        self.0.get(&task).map_or(&[], Vec::as_slice)
+    }
+
     /// The outermost caller may be the task of a worker in turn.
     pub fn add(&mut self, task: u32, callers: &[u32]) {
         let Some(outermost) = callers.first() else { return };
-        let all = [self.0.get(outermost).map_or(&[][..], Vec::as_slice), callers].concat();
+        let all = [self.of(*outermost), callers].concat();
         if all.len() <= MAX_CALLERS && callers.iter().all(|&caller| caller < task) {
             self.0.insert(task, all);
         }
-    }
-}
-
-impl Profile {
-    /// The node below which an outermost call with this number goes.
-    #[inline(never)]
-    pub(super) fn outermost_caller(&mut self, root: NodeId, number: u32) -> NodeId {
-        let callers = self.inherited.0.get(&number).into_iter().flatten();
-        callers.fold(root, |node, &caller| self.tree.child(node, self.known[caller as usize].label))
     }
 }
 

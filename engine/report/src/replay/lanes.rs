@@ -1,7 +1,7 @@
 //! Places the slices of regions. Slices on one track must nest, but a region may outlive the
 //! function that began it, or cross another region. Such a one goes on a track beside the thread's.
 
-use crate::timeline::Marks;
+use crate::marks::Marks;
 
 #[derive(Default)]
 struct Lane {

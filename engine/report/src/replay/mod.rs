@@ -3,15 +3,17 @@
 mod checkpoint;
 mod costs;
 mod cut;
+mod declared;
 mod estimate;
+mod evidence;
 mod extras;
 mod fact;
 mod inherited;
 mod lanes;
 mod latencies;
+mod occupancy;
 mod open;
 mod profile;
-mod programs;
 mod stack;
 mod tables;
 mod thread;
@@ -20,37 +22,41 @@ mod work;
 use std::collections::BTreeMap;
 
 pub use checkpoint::{Restorer, SEPARATE_THREADS};
-pub use cut::Cut;
 pub use latencies::Histogram;
 pub use profile::{MAX_SEPARATE_ROWS, Profile, Tail, Tallies};
-pub use programs::{Lineage, Programs, ThreadId};
 use rocsys_abi::Category;
-use rocsys_config::Settings;
+use rocsys_config::{Settings, TableOptions};
 use rocsys_format::recording::{Calls, Error, Record, Step};
-use rocsys_profile::description::Unit;
-use rocsys_profile::table::ShownUnit;
+use rocsys_profile::description::Description;
 use rocsys_profile::{Lap, NodeId, Readings};
+use rustc_hash::FxHashMap;
 
 use self::profile::Root;
 use self::thread::Thread;
-use crate::timeline::{Filter, Run, annotation};
+use crate::event::Event;
+use crate::marks::{Batch, Filter, Queue, annotation};
+use crate::programs::ThreadId;
 
 /// Where the calls go.
 pub struct Outputs {
     pub profile: Profile,
     pub filter: Filter,
-    /// What the value of each column is divided by, if slices get annotations.
-    unit_sizes: Option<Vec<f64>>,
+    /// What has happened since they were last taken.
+    pub events: Vec<Event>,
+    /// The units of the annotations, if slices get any.
+    units: Option<TableOptions>,
     max_points: u64,
-    /// Whether the timeline has counters of the bytes that MPI moves.
+    /// Whether the timeline has counters of the bytes that runtimes move.
     counts_bytes: bool,
     counts_bytes_of_rccl: bool,
     separates_queues: bool,
+    /// By process and queue: when the last slice of each row ends.
+    queue_rows: FxHashMap<(u32, Queue), Vec<u64>>,
 }
 
 impl Outputs {
     fn annotates(&self) -> bool {
-        self.unit_sizes.is_some()
+        self.units.is_some()
     }
 
     fn keeps_point(&mut self, time_ns: u64) -> bool {
@@ -75,28 +81,29 @@ impl Outputs {
         let mut columns = components.layout.columns().enumerate();
         components.layout.finish(lap, stop, |index, call| {
             cells[index].merge(&call);
-            let value = call.inclusive.mean();
-            if let (Some(fields), Some(sizes)) = (&mut annotations, &self.unit_sizes)
+            if let (Some(fields), Some(units)) = (&mut annotations, &self.units)
                 && let Some((_, column)) = columns.find(|&(own, _)| own == index)
-                && (column.caveat.is_none() || value > 0.0)
             {
-                match column.unit {
-                    Unit::Count => annotation::signed(&column.name, value as i64, fields),
-                    _ => annotation::real(&column.name, value / sizes[index], fields),
-                }
+                annotation::value(column, call.inclusive.mean(), units, fields);
             }
         })
     }
 }
 
 /// Appends the readings for a time.
-type Append = dyn Fn(u64, &mut Vec<u64>) + Send;
+type Read = dyn Fn(u64, &mut Vec<u64>) + Send;
+
+/// A component whose readings are known for any time, once a run has been read.
+pub struct Clock {
+    pub description: Description,
+    pub read: Box<Read>,
+}
 
 /// Readings that take the place of the recorded ones.
 struct Supply {
     /// How many words the recorded ones have.
     recorded_words: usize,
-    append: Box<Append>,
+    clocks: Vec<Clock>,
     words: Vec<u64>,
 }
 
@@ -104,7 +111,7 @@ impl Supply {
     fn give(&mut self, thread: &mut Thread, time_ns: u64) {
         self.words.clear();
         self.words.push(u64::MAX);
-        (self.append)(time_ns, &mut self.words);
+        self.clocks.iter().for_each(|clock| (clock.read)(time_ns, &mut self.words));
         thread.supply(&self.words);
     }
 }
@@ -112,7 +119,7 @@ impl Supply {
 pub struct Replay {
     pub outputs: Outputs,
     /// The marks that are ready for the timeline.
-    pub runs: Vec<Run>,
+    pub batches: Vec<Batch>,
     running: BTreeMap<ThreadId, Thread>,
     supply: Option<Supply>,
     cutter: Option<cut::Cutter>,
@@ -121,17 +128,11 @@ pub struct Replay {
 
 impl Replay {
     pub fn new(profile: Profile, filter: Filter, settings: &Settings, max_points: u64) -> Self {
-        let sizes = || {
-            profile
-                .components
-                .layout
-                .columns()
-                .map(|column| ShownUnit::of(column.unit, &settings.tables).size as f64)
-                .collect()
-        };
         Self {
             outputs: Outputs {
-                unit_sizes: settings.timeline.annotations.then(sizes),
+                units: settings.timeline.annotations.then(|| settings.tables.clone()),
+                events: Vec::new(),
+                queue_rows: FxHashMap::default(),
                 profile,
                 filter,
                 max_points,
@@ -139,7 +140,7 @@ impl Replay {
                 separates_queues: settings.gpu.track_per_queue,
                 counts_bytes: settings.records(Category::COMM_DATA),
             },
-            runs: Vec::new(),
+            batches: Vec::new(),
             running: BTreeMap::new(),
             supply: None,
             cutter: None,
@@ -147,13 +148,9 @@ impl Replay {
         }
     }
 
-    /// Has `append` give the readings of the profile's components for any time.
-    pub fn supply_readings(
-        &mut self,
-        recorded_words: usize,
-        append: impl Fn(u64, &mut Vec<u64>) + Send + 'static,
-    ) {
-        self.supply = Some(Supply { recorded_words, append: Box::new(append), words: Vec::new() });
+    /// The profile's components are these clocks, and not those of the recording.
+    pub fn supply_readings(&mut self, recorded_words: usize, clocks: Vec<Clock>) {
+        self.supply = Some(Supply { recorded_words, clocks, words: Vec::new() });
     }
 
     fn thread(&mut self, id: ThreadId, tid: u32) -> Result<Thread, Error> {
@@ -179,7 +176,11 @@ impl Replay {
     pub fn add(&mut self, record: Record) -> Result<(), Error> {
         match record {
             Record::Functions(functions) => self.outputs.profile.add_functions(functions),
-            Record::Program(program) => self.outputs.profile.add_program(program),
+            Record::Program(program) => {
+                let Outputs { profile, events, .. } = &mut self.outputs;
+                events.push(Event::Program(profile.programs.all.len() as u32));
+                profile.add_program(program);
+            }
             Record::Calls(calls) => {
                 let Some(mut cutter) = self.cutter.take() else { return self.add_calls(&calls) };
                 let result = self.add_cut_calls(&mut cutter, &calls);
@@ -235,7 +236,8 @@ impl Replay {
         for last_ns in [last_ns, &mut programs.all[id.program as usize].last_ns] {
             *last_ns = thread.last_ns.max(*last_ns);
         }
-        thread.hand_over(&mut self.runs);
+        thread.hand_over(&mut self.batches);
+        thread.occupancy.hand_over(thread.last_ns, &mut self.outputs.events);
         if end_ns.is_none() {
             self.running.insert(id, thread);
         }
@@ -246,7 +248,6 @@ impl Replay {
     pub fn finish(&mut self, end_ns: u64) {
         let end_ns = self.outputs.profile.last_ns.max(end_ns);
         self.outputs.profile.last_ns = end_ns;
-        self.outputs.profile.activity.finish();
         if let Some(cutter) = self.cutter.take() {
             self.finish_cut(cutter, end_ns);
         }

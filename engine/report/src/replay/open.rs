@@ -6,15 +6,21 @@ use rocsys_format::recording::checkpoint::{OpenCall, OpenStack, OpenThread, Part
 use rocsys_profile::{Lap, NodeId, Readings};
 use rustc_hash::FxHashMap;
 
+use super::Profile;
 use super::costs::Debt;
 use super::extras::{Measuring, Ticket};
 use super::stack::{Frame, Stack};
 use super::thread::Thread;
-use super::{Profile, ThreadId};
+use crate::programs::ThreadId;
 
 impl Thread {
     /// `paths` has the number of each node of the thread.
-    pub(super) fn save(&self, paths: &FxHashMap<NodeId, u32>, put: &mut dyn FnMut(Part)) {
+    pub(super) fn save(
+        &self,
+        paths: &FxHashMap<NodeId, u32>,
+        profile: &Profile,
+        put: &mut dyn FnMut(Part),
+    ) {
         let words = |of: fn(&Measuring) -> Option<Vec<u64>>| {
             self.measuring.as_ref().and_then(of).unwrap_or_default()
         };
@@ -40,7 +46,8 @@ impl Thread {
         })));
         for (stack, Stack { frames, .. }) in (0..).zip(&self.stacks) {
             for frame in frames {
-                let lap = self.extras.lap(frame.extra).filter(|_| self.measuring.is_some());
+                let extra = self.extras.peek(frame.extra);
+                let lap = extra.map(|it| &it.lap).filter(|_| self.measuring.is_some());
                 put(Part::OpenCall(OpenCall {
                     stack,
                     path: paths[&frame.node],
@@ -50,6 +57,7 @@ impl Thread {
                     suspended_before_ns: frame.suspended_before_ns,
                     own_ns: frame.own_ns,
                     lap: lap.map_or(Vec::new(), Lap::to_words),
+                    declared: extra.map_or(Vec::new(), |it| profile.declared.saved(&it.declared)),
                 }));
             }
         }
@@ -102,7 +110,7 @@ impl Thread {
         &mut self,
         call: &OpenCall,
         node: NodeId,
-        profile: &Profile,
+        profile: &mut Profile,
     ) -> Option<()> {
         let OpenCall {
             function: number, has_crossed, begin_ns, suspended_before_ns, own_ns, ..
@@ -122,6 +130,11 @@ impl Thread {
         let mut extra = Ticket::default();
         if self.measuring.is_some() {
             self.extras.require(&mut extra).lap = Lap::from_words(&call.lap, count)?;
+        }
+        if !call.declared.is_empty() {
+            let Profile { declared, names, components, .. } = profile;
+            self.extras.require(&mut extra).declared =
+                declared.restore(&call.declared, names, components)?;
         }
         stack.frames.push(Frame {
             node,

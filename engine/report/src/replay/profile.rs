@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rocsys_abi::Category;
 use rocsys_format::recording::{Counted, Error, Functions, Process, Program};
 use rocsys_profile::table::{COUNTED_NOTE, Cell, ESTIMATED_NOTE};
 use rocsys_profile::{CallTree, NodeId};
@@ -10,14 +11,15 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::costs::Costs;
-use super::estimate::{EstimatedPath, Evidence};
+use super::declared::Declared;
+use super::evidence::{EstimatedPath, Evidence};
 use super::inherited::InheritedCallers;
 use super::latencies::Latencies;
-use super::{Lineage, Programs, ThreadId};
 use crate::components::Components;
 use crate::facts::Facts;
-use crate::gpu::Activity;
-use crate::timeline::{Durations, Name};
+use crate::marks::Durations;
+use crate::names::Name;
+use crate::programs::{Lineage, Programs, ThreadId};
 use crate::trend::Trend;
 
 /// With a row for each call, the calls past this many are merged.
@@ -70,6 +72,7 @@ impl Tallies {
 pub struct Known {
     pub label: u32,
     pub is_region: bool,
+    pub category: Option<Category>,
     /// Whether its slices have their times as annotations too. The calls of Python are too many.
     pub repeats_times: bool,
     /// The place of its category among the costs.
@@ -144,7 +147,7 @@ pub struct Profile {
     pub tallies: Tallies,
     pub evidence: Evidence,
     pub facts: Facts,
-    pub activity: Activity,
+    pub(super) declared: Declared,
     pub durations: Durations,
     pub latencies: Latencies,
     /// The program's own counters, by the numbers of their names.
@@ -173,7 +176,7 @@ impl Profile {
             tallies: Tallies::default(),
             evidence: Evidence::default(),
             facts: Facts::default(),
-            activity: Activity::default(),
+            declared: Declared::default(),
             durations: Durations::default(),
             latencies: Latencies::default(),
             counters: BTreeMap::new(),
@@ -196,6 +199,7 @@ impl Profile {
             self.known.push(Known {
                 label,
                 is_region,
+                category: is_region.then(|| Category::from_name(&function.category)).flatten(),
                 repeats_times,
                 cost,
                 address: function.address,
@@ -242,6 +246,13 @@ impl Profile {
     /// That of the rows of the function or region with this number.
     pub fn label_of(&self, number: u32) -> Option<&str> {
         Some(&self.labels[self.known.get(number as usize)?.label as usize])
+    }
+
+    /// The node below which an outermost call with this number goes.
+    #[inline(never)]
+    pub(super) fn outermost_caller(&mut self, root: NodeId, number: u32) -> NodeId {
+        let callers = self.inherited.of(number).iter();
+        callers.fold(root, |node, &caller| self.tree.child(node, self.known[caller as usize].label))
     }
 
     /// The node for a new call.

@@ -1,11 +1,13 @@
 //! The open calls of a thread's own stack, or of a fiber's.
 
+use std::mem::take;
+
 use rocsys_profile::{NodeId, Readings};
 
 use super::extras::{Extra, Extras, Ticket};
 use super::lanes::Lanes;
 use super::{Outputs, Profile};
-use crate::timeline::{Marks, annotation};
+use crate::marks::{Marks, annotation};
 
 /// More regions than this that outlive a function were left open by mistake, and stay below it.
 const MAX_MOVED_REGIONS: usize = 16;
@@ -100,6 +102,9 @@ impl Stack {
             time_ns,
             if frame.is_region { 1 } else { index + 1 },
         ) || !frame.is_region && self.shown > index;
+        if frame.is_region && !outputs.profile.declared.is_empty() {
+            self.finish_declared(index, context.extras, outputs);
+        }
         let mut given = None;
         if let Some(extra) = context.extras.give_back(frame.extra) {
             if let Some(readings) = context.readings {
@@ -129,6 +134,27 @@ impl Stack {
             self.frames.truncate(index);
         } else {
             self.remove(index, context.root, &mut outputs.profile);
+        }
+    }
+
+    #[inline(never)]
+    fn finish_declared(&self, index: usize, extras: &mut Extras, outputs: &mut Outputs) {
+        let frame = &self.frames[index];
+        let Some(extra) = extras.get(frame.extra) else { return };
+        let (readings, mut annotations) = (take(&mut extra.declared), take(&mut extra.annotations));
+        let has_readings =
+            |it: &&Frame| extras.peek(it.extra).is_some_and(|it| !it.declared.is_empty());
+        let outer = self.frames[..index].iter().rfind(has_readings);
+        let outer = outer.and_then(|it| extras.get(it.extra)).map(|it| &mut it.declared);
+        let Outputs { profile: Profile { declared, components, .. }, units, .. } = outputs;
+        declared.finish(frame.node, (&readings, outer), components, |component, column, value| {
+            if let Some(units) = units {
+                let column = &components.declared[component].descriptions()[0].columns[column];
+                annotation::value(column, value, units, &mut annotations);
+            }
+        });
+        if let Some(extra) = extras.get(frame.extra) {
+            extra.annotations = annotations;
         }
     }
 

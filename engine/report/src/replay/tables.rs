@@ -6,8 +6,9 @@ use rocsys_profile::NodeId;
 use rocsys_profile::description::Quantity;
 use rocsys_profile::table::{Cell, OVERHEAD_LABEL, Row, Table};
 
-use super::{Lineage, Profile, inherited};
+use super::{Profile, inherited};
 use crate::components::Source;
+use crate::programs::Lineage;
 
 /// Upstream's name for the root of every thread but the first.
 const THREAD_ROOT: &str = "start_thread";
@@ -19,6 +20,18 @@ fn overhead_row(thread: u32, depth: usize, ns: u64) -> Row {
     cell.inclusive = cell.inclusive.with_sum(ns as f64, 0);
     cell.exclusive = cell.inclusive;
     Row::new(thread, depth, OVERHEAD_LABEL.into(), &[cell]).with_estimate(true)
+}
+
+/// A program reads its own components only in its regions, so other calls get no row.
+fn keep_measured(rows: &mut Vec<Row>) {
+    let mut depths = Vec::new();
+    rows.retain_mut(|row| {
+        depths.truncate(depths.partition_point(|&depth| depth < row.depth));
+        let (recorded_depth, is_kept) =
+            (std::mem::replace(&mut row.depth, depths.len()), row.calls() > 0);
+        depths.extend(is_kept.then_some(recorded_depth));
+        is_kept
+    });
 }
 
 impl Profile {
@@ -48,6 +61,7 @@ impl Profile {
             (&self.components.layout, vec![Cell::default(); description.columns.len()]);
         let cells = |node: NodeId| match source {
             Source::Clock => std::slice::from_ref(&self.tree[node]),
+            Source::Declared(index) => self.declared.cells(index, node).unwrap_or(&blank),
             Source::Readings(index) => {
                 let all = self.measured.get(node.index() * layout.column_count()..);
                 all.and_then(|all| all.get(layout.columns_of(index))).unwrap_or(&blank)
@@ -107,6 +121,9 @@ impl Profile {
             if source == Source::Clock && root.overhead_ns > 0 {
                 rows.push(overhead_row(id.number, usize::from(has_roots), root.overhead_ns));
             }
+        }
+        if matches!(source, Source::Declared(_)) {
+            keep_measured(&mut rows);
         }
         Table::new(description, rows)
     }

@@ -8,11 +8,13 @@ use rocsys_format::recording::{Details, Error, Note, NoteValue, OVERHEAD_UNIT_NS
 use rocsys_profile::{Lap, NodeId};
 
 use super::costs::{Charge, Debt};
-use super::estimate::Stretch;
+use super::evidence::Stretch;
 use super::extras::{Extras, Measuring};
+use super::occupancy::Occupancy;
 use super::stack::{Context, Stack};
-use super::{Outputs, Profile, ThreadId};
-use crate::timeline::{Lane, Marks, Run, Track, annotation};
+use super::{Outputs, Profile};
+use crate::marks::{Batch, Lane, Marks, Track, annotation};
+use crate::programs::ThreadId;
 
 const MISFIT: &str = "its calls do not fit together";
 
@@ -30,6 +32,7 @@ pub struct Thread {
     /// The time outside all calls.
     pub own_ns: u64,
     pub debt: Debt,
+    pub occupancy: Occupancy,
     /// The overhead that its root has not been given yet.
     pub overhead_ns: u64,
     /// What it has done since it was last asked, while the time of counted calls is estimated.
@@ -65,6 +68,7 @@ impl Thread {
             floor_ns: start_ns,
             own_ns: 0,
             debt: Debt::default(),
+            occupancy: Occupancy::default(),
             overhead_ns: 0,
             stretches: None,
             stacks: vec![Stack::default()],
@@ -111,6 +115,7 @@ impl Thread {
         let overhead_ns = self.debt.take(interval_ns, charge);
         self.overhead_ns += overhead_ns;
         stack.suspended_ns += overhead_ns;
+        self.occupancy.add(self.last_ns, time_ns, !stack.frames.is_empty());
         *stack.frames.last_mut().map_or(&mut self.own_ns, |frame| &mut frame.own_ns) +=
             interval_ns - overhead_ns;
         if self.stretches.is_some() {
@@ -258,6 +263,15 @@ impl Thread {
         time_ns: u64,
         outputs: &mut Outputs,
     ) -> Option<()> {
+        if let Some(NoteValue::Reading(reading)) = value {
+            let (Profile { declared, names, components, .. }, (stack, index)) =
+                (&mut outputs.profile, self.find_region(region?)?);
+            if let Some(component) = declared.find(name, names, components)? {
+                let extra = self.extras.require(&mut self.stacks[stack].frames[index].extra);
+                extra.declared.add(component, &components.declared[component], reading);
+            }
+            return Some(());
+        }
         let key = &outputs.profile.names.get(name as usize)?.text;
         let fields = match (&value, region) {
             (None | Some(NoteValue::Counter(_)), _) => {
@@ -307,7 +321,10 @@ impl Thread {
             for frame in &mut stack.frames {
                 (frame.begin_ns, frame.own_ns, frame.suspended_before_ns) =
                     (time_ns, 0, stack.suspended_ns);
-                if let Some((extra, readings)) = self.extras.get(frame.extra).zip(readings) {
+                let Some(extra) = self.extras.get(frame.extra) else { continue };
+                // The program has not read its own components at this time.
+                extra.declared.clear();
+                if let Some(readings) = readings {
                     extra.lap.start(readings);
                 }
             }
@@ -341,11 +358,11 @@ impl Thread {
     }
 
     /// Moves the marks that are ready into `runs`.
-    pub fn hand_over(&mut self, runs: &mut Vec<Run>) {
+    pub fn hand_over(&mut self, batches: &mut Vec<Batch>) {
         let (thread, tid) = (self.id, self.tid);
         let mut add = |fiber, lane, marks: &mut Marks| {
             if !marks.is_empty() {
-                runs.push(Run {
+                batches.push(Batch {
                     track: Track { thread, tid, fiber, lane },
                     marks: std::mem::take(marks),
                 });

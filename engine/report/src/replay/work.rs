@@ -7,10 +7,11 @@ use rocsys_abi::gpu::Work;
 use rustc_hash::FxBuildHasher;
 
 use super::thread::Thread;
-use super::{Outputs, Profile, ThreadId};
+use super::{Outputs, Profile};
+use crate::event::Event;
 use crate::facts::Key;
-use crate::gpu::Queue;
-use crate::timeline::{Lane, annotation};
+use crate::marks::{Lane, Queue, annotation};
+use crate::programs::ThreadId;
 
 impl Profile {
     /// It is unlike those of messages, and of other programs and ranks.
@@ -19,6 +20,27 @@ impl Profile {
         FxBuildHasher.hash_one((record.pid, record.start_ns, program)).wrapping_add(correlation)
             | 1 << 63
     }
+
+    /// The PCI address of a device, as a program has numbered it. All number AMD's alike, and a forked
+    /// child does not tell of them again.
+    pub fn address_of(&self, program: u32, device: u32) -> Option<&str> {
+        let keys = self.facts.kept(Deed::Device).filter(|key| key.peer == device as i32);
+        let names = keys.filter_map(|key| {
+            Some((key.thread.program == program, self.names.get(key.subject as usize)?))
+        });
+        let (_, name) = names
+            .filter(|(is_own, name)| *is_own || name.category == "rocm_hip")
+            .max_by_key(|it| it.0)?;
+        Some(&name.text)
+    }
+}
+
+/// Slices on one track must not overlap, but work may, and it may come in any order.
+fn row_for(work: &Work, ends_ns: &mut Vec<u64>) -> u32 {
+    let row = ends_ns.iter().position(|&end_ns| end_ns <= work.begin_ns).unwrap_or(ends_ns.len());
+    ends_ns.resize(ends_ns.len().max(row + 1), 0);
+    ends_ns[row] = work.end_ns;
+    row as u32
 }
 
 impl Thread {
@@ -36,9 +58,7 @@ impl Thread {
         if matches!(work.kind, work::COPY | work::FILL) {
             profile.facts.add(Key { deed: Deed::Span, ..key }, work.bytes);
         }
-        if profile.activity.is_followed {
-            profile.activity.add(thread.program, &work);
-        }
+        outputs.events.push(Event::Work { program: thread.program, work });
         if outputs.filter.overlaps(work.begin_ns, work.end_ns) && outputs.takes_point() {
             self.unplaced.push(work);
         }
@@ -67,7 +87,8 @@ impl Thread {
                 Queue::Hip { device, .. } if !outputs.separates_queues => Queue::Device(device),
                 queue => queue,
             };
-            let row = profile.activity.row_for(profile.programs[program].record.pid, queue, &work);
+            let rows = outputs.queue_rows.entry((profile.programs[program].record.pid, queue));
+            let row = row_for(&work, rows.or_default());
             let marks = self.points.entry(Lane::Work(queue, row)).or_default();
             marks.begin_with(work.begin_ns, work.name, |fields| {
                 let values = [

@@ -1,6 +1,5 @@
 //! The sampled stacks of a recording, added up by thread, stack and trigger.
 
-mod lines;
 mod tables;
 
 use std::collections::BTreeMap;
@@ -12,8 +11,7 @@ use rocsys_format::recording::{
 };
 use rustc_hash::FxHashMap;
 
-pub use self::lines::{Line, LineAmounts};
-use crate::replay::Cut;
+use crate::window::Cut;
 
 /// Samples that have one thread, stack and trigger.
 #[derive(Clone, Copy, Default)]
@@ -295,3 +293,6 @@ impl Sampled {
         self.modules[self.locations[location as usize].module? as usize].path.rsplit('/').next()
     }
 }
+
+/// Ends the label of an auxiliary sample's function that has no row.
+pub const NOT_TRACED: &str = " [not traced]";

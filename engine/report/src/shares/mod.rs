@@ -5,6 +5,7 @@
 //! the cost of rocsys itself. What is left out keeps its rows and amounts, but has no share.
 
 mod idle;
+pub mod lines;
 mod sampled;
 mod traced;
 
@@ -15,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::sampled::SampleShares;
 pub use self::traced::CallShares;
-use crate::summary::{counted, grouped};
+use crate::units::{counted, grouped};
 
 /// The programs whose idle threads are named.
 const MAX_PROGRAMS: usize = 4;
@@ -131,5 +132,26 @@ impl Share {
     /// Whether a table needs a column that explains why this row's share is small for its amounts.
     pub fn needs_explaining(&self, total: u64) -> bool {
         self.left_out_total > total / 100
+    }
+}
+
+/// The part of each row's total that has no share, if a table needs that column.
+pub struct LeftOutColumn(pub bool);
+
+impl LeftOutColumn {
+    fn padded(&self, text: &str) -> String {
+        if self.0 { format!(" {text:>10}") } else { String::new() }
+    }
+
+    pub fn heading(&self) -> String {
+        self.padded("Left out")
+    }
+
+    pub fn cell(&self, share: &Share, amount: impl Fn(u64) -> String) -> String {
+        self.padded(&if share.left_out_total > 0 {
+            amount(share.left_out_total)
+        } else {
+            "-".into()
+        })
     }
 }

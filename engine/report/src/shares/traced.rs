@@ -10,11 +10,11 @@ use rustc_hash::FxHashMap;
 use super::Basis;
 use super::idle::{Awaits, Thread, Verdict, judge};
 use crate::components::Source;
-use crate::pass::Pass;
-use crate::replay::{Cut, Profile, ThreadId};
-
-/// Regions of these categories do not say that a thread's waits matter.
-const INCIDENTAL: [&str; 4] = ["", "pthread", "numa", "python"];
+use crate::names::runtime_of;
+use crate::programs::ThreadId;
+use crate::replay::Profile;
+use crate::run::Run;
+use crate::window::Cut;
 
 /// One thread of a process, through all the programs that the process ran.
 #[derive(Default)]
@@ -46,11 +46,13 @@ struct Evidence<'a> {
     barriers_ns: FxHashMap<ThreadId, u64>,
     /// By label.
     categories: Vec<&'a str>,
+    /// By label: whether such calls do not say that a thread's waits matter.
+    is_incidental: Vec<bool>,
 }
 
 impl<'a> Evidence<'a> {
-    fn of(pass: &'a Pass) -> Self {
-        let profile = &pass.replay.outputs.profile;
+    fn of(run: &'a Run) -> Self {
+        let profile = run.profile();
         let id = |program, tid| {
             Some(ThreadId { program, number: *profile.facts.threads.get(&(program, tid))? })
         };
@@ -70,9 +72,21 @@ impl<'a> Evidence<'a> {
         for (known, name) in profile.known.iter().zip(&profile.names).filter(|it| it.0.is_region) {
             categories[known.label as usize] = &name.category;
         }
-        let usages = pass.tally.threads.iter().filter_map(|it| Some((id(it.program, it.tid)?, it)));
-        let cut = pass.sampled.cut.as_ref();
-        Self { profile, cut, usages: usages.collect(), joins_ns, barriers_ns, categories }
+        let usages = run.tally.threads.iter().filter_map(|it| Some((id(it.program, it.tid)?, it)));
+        let cut = run.sampled.cut.as_ref();
+        let is_incidental = |it: &&str| {
+            matches!(*it, "" | "python") || runtime_of(it).is_some_and(|it| it.is_incidental)
+        };
+        let is_incidental = categories.iter().map(is_incidental).collect();
+        Self {
+            profile,
+            cut,
+            usages: usages.collect(),
+            joins_ns,
+            barriers_ns,
+            categories,
+            is_incidental,
+        }
     }
 
     fn times(&self, id: ThreadId) -> Times {
@@ -103,7 +117,7 @@ impl<'a> Evidence<'a> {
                 (self.categories[profile.tree.label(node) as usize], &profile.tree[node]);
             inside_ns += cell.exclusive.sum();
             if cell.inclusive.count() > 0 {
-                thread.is_essential |= !INCIDENTAL.contains(&category);
+                thread.is_essential |= !self.is_incidental[profile.tree.label(node) as usize];
                 outermost = outermost.or(Some(category).filter(|it| !["pthread", ""].contains(it)));
             }
         }
@@ -215,10 +229,10 @@ fn parts_of(rows: &[Row], own_ns: &[u64]) -> Vec<Row> {
 }
 
 impl CallShares {
-    pub fn of(pass: &Pass) -> Self {
-        let (profile, threads) = (&pass.replay.outputs.profile, Evidence::of(pass).threads());
+    pub fn of(run: &Run) -> Self {
+        let (profile, threads) = (run.profile(), Evidence::of(run).threads());
         let all = Vec::from_iter(threads.values().map(|it| it.thread.clone()));
-        let verdicts = judge(&all, pass.recording.process.pid);
+        let verdicts = judge(&all, run.process.pid);
         let judged = Vec::from_iter(threads.iter().zip(verdicts));
         let (mut basis, mut left_out) = (Basis::default(), BTreeMap::new());
         for of_process in judged.chunk_by(|a, b| a.0.0.0 == b.0.0.0) {

@@ -9,11 +9,15 @@ use rocsys_profile::table::Table;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Amount, Course, Identity, Latency, Lines, Measure, Mode, Study};
-use crate::pass::Pass;
+use crate::analysis::Analyses;
+use crate::analysis::amounts::repeated_bytes;
+use crate::analysis::spread::Who;
+use crate::names::runtime_of;
+use crate::run::Run;
 use crate::sampled::Tally;
 use crate::shares::{CallShares, SampleShares};
-use crate::summary::{OF_RUNTIMES, Who, by_cause, elapsed_ns};
 use crate::trend::Trend;
+use crate::units::by_cause;
 
 /// The title of its plot, the size of the unit in that, and what it is of.
 fn look(series: &Series, main: &Process) -> Option<(&'static str, f64, String)> {
@@ -49,11 +53,11 @@ fn additive_columns(table: &Table) -> impl Iterator<Item = (usize, &Column)> {
 }
 
 /// Whether the program has functions or regions in the recording, beside the calls of its runtimes.
-fn has_own_calls(pass: &Pass) -> bool {
-    let profile = &pass.replay.outputs.profile;
+fn has_own_calls(run: &Run) -> bool {
+    let profile = run.profile();
     let mut called = profile.tree.walk(profile.tree.root()).filter(|&(_, depth)| depth > 1);
     let of_runtimes = profile.known.iter().zip(&profile.names);
-    let of_runtimes = of_runtimes.filter(|(_, name)| OF_RUNTIMES.contains(&name.category.as_str()));
+    let of_runtimes = of_runtimes.filter(|(_, name)| runtime_of(&name.category).is_some());
     let of_runtimes = FxHashSet::from_iter(of_runtimes.map(|(known, _)| known.label));
     called.any(|(node, _)| !of_runtimes.contains(&profile.tree.label(node)))
 }
@@ -101,12 +105,12 @@ impl Study {
         }
     }
 
-    pub(crate) fn add_table(&mut self, table: &Table) {
+    fn add_table(&mut self, table: &Table) {
         self.add_calls(table, Content::Amounts);
     }
 
-    fn add_sampled_table(&mut self, table: &Table, content: Content, pass: &Pass) {
-        let (description, sampling) = (table.description(), &pass.sampled.sampling);
+    fn add_sampled_table(&mut self, table: &Table, content: Content, run: &Run) {
+        let (description, sampling) = (table.description(), &run.sampled.sampling);
         let of_shares = if sampling.is_real_time { Sampled::WallClock } else { Sampled::CpuClock };
         for (place, column) in additive_columns(table) {
             let identity = match (
@@ -114,9 +118,9 @@ impl Study {
                 Sampled::ALL.into_iter().find(|it| it.describe().name == description.name),
             ) {
                 (identity, Some(Sampled::Counters)) => {
-                    let mut of_calls = pass.recording.components.layout.columns();
+                    let mut of_calls = run.profile().components.layout.columns();
                     let is_in_calls = of_calls.any(|it| it.name == column.name);
-                    identity.of_sampled_event(is_in_calls && has_own_calls(pass))
+                    identity.of_sampled_event(is_in_calls && has_own_calls(run))
                 }
                 (identity, component) if component == Some(of_shares) => {
                     identity.with_alias(&Sampled::Percent.describe().name)
@@ -127,8 +131,8 @@ impl Study {
         }
     }
 
-    fn add_samples(&mut self, pass: &Pass) {
-        let (sampled, pid) = (&pass.sampled, pass.recording.process.pid);
+    fn add_samples(&mut self, run: &Run) {
+        let (sampled, pid) = (&run.sampled, run.process.pid);
         let shares = SampleShares::of(sampled, pid);
         for (_, tallies) in
             sampled.by_process(pid).into_iter().filter(|_| !sampled.sampling.is_for_lines)
@@ -140,7 +144,7 @@ impl Study {
                     [(&tallies, Content::Amounts), (&left_out, Content::LeftOut)]
                 {
                     let table = sampled.table_of(component, tallies, &Settings::default());
-                    self.add_sampled_table(&table, content, pass);
+                    self.add_sampled_table(&table, content, run);
                 }
             }
         }
@@ -157,17 +161,17 @@ impl Study {
         self.lines = Lines { event: sampled.event(), basis: shares.of_running(), amounts };
     }
 
-    fn add_shares_of_calls(&mut self, pass: &Pass) {
+    fn add_shares_of_calls(&mut self, run: &Run) {
         let Some(place) = self.measures.iter().position(|it| it.name() == "wall_clock") else {
             return;
         };
-        let shares = CallShares::of(pass);
+        let shares = CallShares::of(run);
         shares.left_out.values().for_each(|table| self.add_calls(table, Content::LeftOut));
         self.measures[place].basis = Some(shares.basis);
     }
 
-    fn add_latencies_and_courses(&mut self, pass: &Pass) {
-        let (profile, main) = (&pass.replay.outputs.profile, &pass.recording.process);
+    fn add_latencies_and_courses(&mut self, run: &Run) {
+        let (profile, main) = (run.profile(), &run.process);
         let unix_ns =
             |time_ns: u64| main.start_unix_ns.wrapping_add(time_ns.wrapping_sub(main.start_ns));
         let threads =
@@ -202,18 +206,18 @@ impl Study {
         self.courses.extend(profile.counters.iter().map(|(&name, trend)| {
             course(&profile.names[name as usize].text, 1.0, String::new(), trend)
         }));
-        self.courses.extend(pass.polled.series.iter().filter_map(|it| {
+        self.courses.extend(run.polled.series.iter().filter_map(|it| {
             look(&it.series, main).map(|(title, size, owner)| course(title, size, owner, &it.trend))
         }));
     }
 
-    /// The bytes and the work on GPUs are known only of a run that `is_whole`.
-    pub(crate) fn of(pass: &Pass, is_whole: bool, settings: &Settings) -> Self {
-        let profile = &pass.replay.outputs.profile;
-        let process = &pass.recording.process;
+    /// Only a whole run has `analyses`, which add the bytes, the energy and the work on GPUs.
+    pub(crate) fn of(run: &Run, analyses: Option<&Analyses>) -> Self {
+        let profile = run.profile();
+        let process = &run.process;
         let mut study = Self {
             start_unix_ns: Some(process.start_unix_ns),
-            elapsed_ns: elapsed_ns(process, profile, pass.end.as_ref()),
+            elapsed_ns: run.elapsed_ns(),
             command: process.command.clone(),
             mode: Mode {
                 is_sampled: process.sampling.as_ref().is_some_and(|it| !it.is_for_lines),
@@ -222,43 +226,37 @@ impl Study {
             },
             ..Self::default()
         };
-        study.add_samples(pass);
+        study.add_samples(run);
         let sampled = study.measures.len();
         profile
             .components
             .shown
             .iter()
             .for_each(|&source| study.add_table(&profile.calls_of_all(source)));
-        study.add_shares_of_calls(pass);
+        study.add_shares_of_calls(run);
         // A sampled run has the regions of its runtimes too, which are only a part of its time.
         if profile.tallies.calls > profile.tallies.regions {
             study.measures.rotate_left(sampled);
         }
-        if is_whole {
-            let others = profile.tables_of_launches().chain(profile.tables_of_facts());
-            let is_wanted = |table: &Table| {
-                table.description().name != "comm_data"
-                    || settings.records(rocsys_abi::Category::COMM_DATA)
-            };
-            others.filter(|it| is_wanted(&it.1)).for_each(|(_, table)| study.add_table(&table));
-            let repeats = profile.tables_of_repeated_bytes().filter(|it| is_wanted(&it.1));
-            repeats.for_each(|(_, table)| study.add_calls(&table, Content::LeftOut));
+        if let Some(analyses) = analyses {
+            analyses.profiles(run).for_each(|(_, table)| study.add_table(&table));
+            repeated_bytes(run)
+                .iter()
+                .for_each(|(_, table)| study.add_calls(table, Content::LeftOut));
+            if let Some(table) = analyses.energy.of_calls(run) {
+                study.add_table(&table);
+            }
         }
-        study.add_modules(pass);
-        study.add_latencies_and_courses(pass);
+        study.add_modules(run);
+        study.add_latencies_and_courses(run);
         study
     }
 
-    pub(super) fn note_gaps(&mut self, pass: &Pass, is_window: bool) {
-        let (profile, losses) = (&pass.replay.outputs.profile, pass.losses());
+    pub(super) fn note_gaps(&mut self, run: &Run, is_window: bool) {
+        let (profile, losses) = (run.profile(), run.losses());
         let notes = [
             (!losses.is_empty()).then(|| {
-                format!(
-                    "'{}' {}{}",
-                    pass.recording.path.display(),
-                    super::INCOMPLETE,
-                    by_cause(&losses)
-                )
+                format!("'{}' {}{}", run.path.display(), super::INCOMPLETE, by_cause(&losses))
             }),
             profile.tail.map(|_| {
                 "percentiles and windows cover only the events that the flight recorder kept".into()

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Identity;
 use crate::shares::Basis;
-use crate::summary::amount;
+use crate::units::amount;
 
 /// The names of functions and regions, by their numbers.
 #[derive(Default)]

@@ -23,17 +23,19 @@ use self::levels::Level;
 pub(crate) use self::measure::{Amount, Labels, Measure};
 use self::modules::Modules;
 pub(crate) use self::stored::Stored;
+use crate::Recording;
+use crate::analysis::spread::Who;
+use crate::attribution::Attribution;
 use crate::components::Source;
-use crate::energy::Energy;
+use crate::error::Error;
 use crate::index::Shortcuts;
 use crate::namesakes::{Census, Namesakes};
-use crate::pass::Pass;
-use crate::replay::{Cut, Histogram};
-use crate::sampled::{Line, LineAmounts};
+use crate::pass::{NoExporter, Pass};
+use crate::playback::Playback;
+use crate::replay::Histogram;
 use crate::shares::Basis;
-use crate::summary::Who;
-use crate::timeline::Filter;
-use crate::{Error, Recording, Window};
+use crate::shares::lines::{Line, LineAmounts};
+use crate::window::{Cut, Window};
 
 /// What the notes on losses have in them.
 pub(crate) const INCOMPLETE: &str = "is incomplete: ";
@@ -123,9 +125,9 @@ impl Study {
         settings: &Settings,
     ) -> Result<(Self, Vec<Level>, Census), Error> {
         let mut recording = Recording::open(path)?;
-        recording.renamer.namesakes = of_job.clone();
-        let mut pass = Pass::new(recording, None, Filter::NONE, settings);
-        let process = &pass.recording.process;
+        recording.namesakes = of_job.clone();
+        let mut pass = Pass::<NoExporter>::new(&recording, None, settings);
+        let process = &recording.process;
         let origin_ns =
             process.start_ns.saturating_sub(process.start_unix_ns.saturating_sub(origin_unix_ns));
         let time = |after_ns: u64| origin_ns.saturating_add(after_ns);
@@ -134,33 +136,36 @@ impl Study {
         });
         let cut = Cut { from_ns, to_ns, threads: part.threads.clone() };
         let is_whole = !cut.is_window() && !matches!(cut.threads, Ids::Listed(_));
-        if cut.is_window() {
-            pass.shortcuts = Shortcuts::load(&pass.recording, from_ns..=to_ns, false);
+        let shortcuts =
+            cut.is_window().then(|| Shortcuts::load(&recording, from_ns..=to_ns, false));
+        if is_whole {
+            pass = pass.with_analyses();
+        } else {
+            pass.run.sampled.cut = Some(cut.clone());
+            pass.run.replay.cut_to(cut.clone());
         }
-        if !is_whole {
-            pass.sampled.cut = Some(cut.clone());
-            pass.replay.cut_to(cut.clone());
-        }
-        pass.replay.outputs.profile.activity.is_followed = is_whole;
-        pass.read_rest("", &[], &());
-        let mut study = Self::of(&pass, is_whole, settings);
-        study.note_gaps(&pass, cut.is_window());
-        let profile = &pass.replay.outputs.profile;
-        // It takes further readings of the recording.
-        if is_whole
-            && settings.components.names.0.iter().any(|it| it.eq_ignore_ascii_case("energy"))
+        Playback::new(recording).skipping(shortcuts.unwrap_or_default()).finish(
+            &mut [&mut pass],
+            &[],
+            ("", &()),
+        );
+        let Pass { run, mut analyses, .. } = pass;
+        if let Some(analyses) = analyses.as_mut().filter(|_| run.asks_for_energy())
+            && let Some(mut attribution) = Attribution::plan(&run, analyses)
         {
-            let energy = Energy::of(&pass.recording, &pass.polled, profile, settings)?;
-            energy.into_iter().for_each(|energy| study.add_table(&energy.calls));
+            Playback::new(run.reopen()?).finish(&mut [&mut attribution], &[], ("", &()));
+            attribution.finish(&run, analyses);
         }
+        let (mut study, profile) = (Self::of(&run, analyses.as_ref()), run.profile());
+        study.note_gaps(&run, cut.is_window());
         let has_levels = |&&source: &&Source| {
             profile.components.description(source).columns.iter().any(|it| !it.is_additive())
         };
         let tables = profile.components.shown.iter().filter(has_levels);
         let tables = tables.map(|&source| profile.calls_of_all(source));
-        let tables = tables.chain(pass.polled.gpu_tables().filter(|_| is_whole));
+        let tables = tables.chain(run.polled.gpu_tables().filter(|_| is_whole));
         let levels = tables.flat_map(|table| Vec::from_iter(Level::of(&table))).collect();
-        Ok((study, levels, pass.recording.renamer.namesakes.census()))
+        Ok((study, levels, run.renamer.namesakes.census()))
     }
 
     /// Also gives the functions of all ranks, if a rank's labels do not tell them apart.

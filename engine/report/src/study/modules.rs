@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rocsys_profile::CallTree;
 
 use super::{Amount, Labels, Measure, Study};
-use crate::pass::Pass;
+use crate::run::Run;
 use crate::sampled::is_start_up;
 
 /// The module of each label, by the label's number. Samples and calls may differ: `MPI_Send` is a
@@ -23,10 +23,9 @@ fn file_name(path: &str) -> Arc<str> {
 
 impl Study {
     /// For the labels that the study has by now.
-    pub(super) fn add_modules(&mut self, pass: &Pass) {
-        let (profile, sampled) = (&pass.replay.outputs.profile, &pass.sampled);
-        let traced =
-            Vec::from_iter(pass.recording.process.modules.iter().map(|it| file_name(&it.path)));
+    pub(super) fn add_modules(&mut self, run: &Run) {
+        let (profile, sampled) = (run.profile(), &run.sampled);
+        let traced = Vec::from_iter(run.process.modules.iter().map(|it| file_name(&it.path)));
         for (known, name) in profile.known.iter().zip(&profile.names) {
             let module = match known.is_region {
                 true => Some(format!("[{}]", name.category).into()),

@@ -6,8 +6,8 @@ use rocsys_profile::description::Unit;
 use serde::{Deserialize, Serialize};
 
 use super::{Amount, Course, Identity, Latency, Measure, Mode, Study};
-use crate::sampled::{Line, LineAmounts};
 use crate::shares::Basis;
+use crate::shares::lines::{Line, LineAmounts};
 
 /// A job of many ranks keeps the courses of the first.
 const MAX_COURSES: usize = 1000;

@@ -1,46 +1,28 @@
 //! What the summary of one rank brings to that of its job.
 
-use std::collections::BTreeMap;
-
 use rocsys_abi::fact::Deed;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::coroutines::Coroutines;
-use super::gpu::Gpu;
-use super::hot_spots::HotSpots;
-use super::losses::LossesIn;
-use super::memory::Spaces;
-use super::overhead::Overhead;
 use super::ranks::Rank;
-use super::totals::Totals;
-use super::waiting::{Waiting, starts_or_ends_mpi};
-use super::{Summary, traffic};
-use crate::replay::{Profile, Tallies, ThreadId};
-use crate::shares::Basis;
+use super::{Summary, Sums, traffic};
+use crate::analysis::Analyses;
+use crate::analysis::totals::Totals;
+use crate::analysis::waiting::starts_or_ends_mpi;
+use crate::programs::ThreadId;
+use crate::replay::Profile;
 
 #[derive(Serialize, Deserialize)]
 pub struct Figures {
     pub(super) rank: Rank,
     pub(super) processes: Vec<Value>,
     pub(super) functions: Vec<Totals>,
-    pub(super) hot_spots: Option<HotSpots>,
-    pub(super) waiting: Waiting,
-    pub(super) spaces: Spaces,
-    pub(super) coroutines: Coroutines,
-    pub(super) gpu: Gpu,
+    pub(super) analyses: Analyses,
+    pub(super) sums: Sums,
+    /// Of the components that the program reads itself.
+    pub(super) declarations: Vec<String>,
     pub(super) traffic: traffic::OfRank,
-    pub(super) tallies: Tallies,
-    pub(super) threads: usize,
-    pub(super) thread_ns: u64,
-    pub(super) shares: Basis,
-    pub(super) stalled_ns: u64,
-    pub(super) paused_ns: u64,
-    pub(super) calls_for_timeline: u64,
-    pub(super) losses: BTreeMap<String, u64>,
-    pub(super) losses_in: LossesIn,
-    pub(super) overhead: Overhead,
     pub(super) notes: Vec<String>,
     pub(super) gpu_alerts: Vec<String>,
     pub(super) coverage: Vec<String>,
@@ -79,6 +61,7 @@ impl Summary {
         // Otherwise some of the time in MPI is not known.
         let is_whole = !self.is_filtered()
             && self
+                .sums
                 .losses
                 .keys()
                 .all(|cause| cause.starts_with("stacks-") || cause.starts_with("samples-"));
@@ -86,10 +69,12 @@ impl Summary {
             Some((key, mpi_ns)) => is_whole.then(|| {
                 let first = ThreadId::first_of(key.thread.program);
                 let overhead_ns = profile.threads.get(&first).map_or(0, |root| root.overhead_ns);
-                let others = mpi_ns.into_iter().chain([overhead_ns, self.paused_ns]);
+                let others = mpi_ns.into_iter().chain([overhead_ns, self.sums.paused_ns]);
                 others.fold(profile.span_ns(first), u64::saturating_sub)
             }),
-            None => self.end.is_some().then_some(self.duration_ns.saturating_sub(self.paused_ns)),
+            None => {
+                self.end.is_some().then_some(self.duration_ns.saturating_sub(self.sums.paused_ns))
+            }
         };
         let rank = Rank {
             rank: self.process.rank,
@@ -106,7 +91,7 @@ impl Summary {
             clock_offset_ns: 0,
         };
         let mut processes = self.processes_json();
-        processes[0]["devices"] = json!(self.devices);
+        processes[0]["devices"] = json!(self.analyses.devices);
         // JSON has no other numbers.
         self.functions.iter_mut().for_each(|it| it.values.retain(|_, value| value.is_finite()));
         Figures {
@@ -115,22 +100,10 @@ impl Summary {
             notes: self.lesser_notes(),
             gpu_alerts: self.gpu_alerts,
             functions: self.functions,
-            hot_spots: self.hot_spots,
-            waiting: self.waiting,
-            spaces: self.spaces,
-            coroutines: self.coroutines,
-            gpu: self.gpu,
+            analyses: self.analyses,
+            sums: self.sums,
+            declarations: profile.components.declarations.clone(),
             traffic,
-            tallies: self.tallies,
-            threads: self.threads,
-            thread_ns: self.thread_ns,
-            shares: self.shares,
-            stalled_ns: self.stalled_ns,
-            paused_ns: self.paused_ns,
-            calls_for_timeline: self.calls_for_timeline,
-            losses: self.losses,
-            losses_in: self.losses_in,
-            overhead: self.overhead,
             coverage: self.coverage,
             files: self.files.iter().map(|it| it.to_string_lossy().into_owned()).collect(),
         }

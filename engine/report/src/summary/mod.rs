@@ -1,26 +1,13 @@
 //! What a run comes to: for the terminal, and as `summary.json`.
 
-mod coroutines;
-mod devices;
 mod figures;
-mod gpu;
-mod hot_spots;
-mod hot_spots_text;
-mod losses;
-mod memory;
 mod notes;
-mod overhead;
 mod overview;
 mod processes;
 mod ranks;
-mod spread;
-mod spread_text;
 mod sum;
 mod terminal;
-mod totals;
 mod traffic;
-pub(crate) mod untraced;
-mod waiting;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -33,31 +20,19 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::coroutines::Coroutines;
-use self::devices::Devices;
 pub(crate) use self::figures::Figures;
-use self::gpu::Gpu;
-use self::hot_spots::HotSpots;
-pub(crate) use self::losses::LossesIn;
-use self::memory::Spaces;
-use self::overhead::Overhead;
 pub(crate) use self::overview::Overview;
 use self::ranks::Job;
 pub(crate) use self::ranks::{Messages, listed};
-pub(crate) use self::spread::Who;
 pub(crate) use self::sum::{Sum, Whole};
-pub(crate) use self::terminal::{amount, by_cause, counted, grouped};
-pub(crate) use self::totals::OF_RUNTIMES;
-use self::totals::Totals;
-use self::waiting::Waiting;
-pub(crate) use self::waiting::{Cause, Waits};
-use crate::Error;
+use crate::analysis::Analyses;
+use crate::analysis::totals::Totals;
 use crate::components::Source;
-use crate::energy::Energy;
-use crate::polled::Polled;
-use crate::replay::{Profile, Programs, Tail, Tallies};
-use crate::sampled::Sampled;
+use crate::error::Error;
+use crate::replay::{Profile, Tail, Tallies};
+use crate::run::Run;
 use crate::shares::{Basis, CallShares};
+use crate::units::duration;
 
 /// What became of the functions of some modules.
 #[derive(Default)]
@@ -103,24 +78,48 @@ fn total(counts: &BTreeMap<String, u64>) -> u64 {
     counts.values().fold(0, |sum, &count| sum.saturating_add(count))
 }
 
-/// The time from the start of a recording's program to the end of the last.
-pub(crate) fn elapsed_ns(process: &Process, profile: &Profile, end: Option<&End>) -> u64 {
-    let (programs, sampling) =
-        (&profile.programs, process.sampling.as_ref().filter(|it| !it.is_for_lines));
-    // No thread tells the end of a program that was not traced. Samples cover the loading of the
-    // program, and whatever it becomes by `exec`.
-    let is_unseen =
-        sampling.is_some() || programs.last_of(&programs.processes[0]).left_out.is_some();
-    let end_ns = profile.last_ns.max(end.filter(|_| is_unseen).map_or(0, |end| end.gone_ns));
-    (end_ns - process.start_ns).saturating_add(sampling.map_or(0, |it| it.loading_ns))
-}
-
 /// How many slices a timeline has.
 #[derive(Clone, Copy, Default, Serialize, serde::Deserialize)]
 pub(crate) struct Slices {
     pub all: u64,
     /// Without those that stand for whole programs.
     pub of_calls: u64,
+}
+
+const UNESTIMATED_VALUES: &str = "only elapsed times are estimated: the other values of functions \
+    marked * cover their timed calls, and the rest is in their callers' own";
+
+/// The figures of a run that add up over the ranks of a job.
+#[derive(Default, Serialize, serde::Deserialize)]
+pub(crate) struct Sums {
+    tallies: Tallies,
+    threads: usize,
+    /// The spans of all threads together.
+    thread_ns: u64,
+    /// What the shares of the functions are of.
+    shares: Basis,
+    stalled_ns: u64,
+    /// For how long the program has paused the recording. Nothing is known of that time.
+    paused_ns: u64,
+    calls_for_timeline: u64,
+    losses: BTreeMap<String, u64>,
+}
+
+impl Sums {
+    fn add(&mut self, other: Self) {
+        let add = |sum: &mut u64, more| *sum = sum.saturating_add(more);
+        self.tallies.add(other.tallies);
+        self.threads += other.threads;
+        self.shares.add(other.shares);
+        add(&mut self.thread_ns, other.thread_ns);
+        add(&mut self.stalled_ns, other.stalled_ns);
+        add(&mut self.paused_ns, other.paused_ns);
+        add(&mut self.calls_for_timeline, other.calls_for_timeline);
+        other
+            .losses
+            .into_iter()
+            .for_each(|(cause, count)| add(self.losses.entry(cause).or_default(), count));
+    }
 }
 
 /// The result of a report.
@@ -135,94 +134,93 @@ pub struct Summary {
     pub(crate) slices: Option<Slices>,
     /// What a reader of the profile or the timeline must know.
     pub(crate) further_notes: Vec<String>,
+    pub(crate) analyses: Analyses,
     /// Why the work of a GPU is missing. These are notes too, but come first.
     gpu_alerts: Vec<String>,
     /// The lines that tell of coverage.
-    pub(crate) coverage: Vec<String>,
+    coverage: Vec<String>,
     /// Those that have a value for some label.
     columns: Vec<Column>,
     /// By their own share, the largest first.
     functions: Vec<Totals>,
+    sums: Sums,
     end: Option<End>,
-    losses: BTreeMap<String, u64>,
-    pub(crate) losses_in: LossesIn,
     damage: Option<String>,
     duration_ns: u64,
-    /// The spans of all threads together.
-    thread_ns: u64,
-    /// What the shares of `functions` are of.
-    shares: Basis,
-    stalled_ns: u64,
-    /// For how long the program has paused the recording. Nothing is known of that time.
-    paused_ns: u64,
-    threads: usize,
-    tallies: Tallies,
     tail: Option<Tail>,
-    calls_for_timeline: u64,
-    hot_spots: Option<HotSpots>,
     processes: Vec<processes::Entry>,
-    overhead: Overhead,
-    devices: Devices,
-    waiting: Waiting,
-    spaces: Spaces,
-    coroutines: Coroutines,
-    pub(crate) gpu: Gpu,
     /// For a merge, whose `process` is that of the first rank.
     job: Option<Job>,
 }
 
 impl Summary {
-    fn blank(process: Process) -> Self {
-        Self { process, ..Self::default() }
-    }
-
-    pub(crate) fn new(
-        process: Process,
-        profile: &Profile,
-        shares: CallShares,
-        end: Option<End>,
-        losses: BTreeMap<String, u64>,
-        stalled_ns: u64,
-        damage: Option<String>,
-    ) -> Self {
+    pub(crate) fn of(run: &Run, mut analyses: Analyses) -> Self {
+        let (Run { process, end, .. }, profile, shares) = (run, run.profile(), CallShares::of(run));
         let processes = processes::traced(profile, process.rank);
+        let threads = processes.iter().filter_map(|entry| entry.threads).sum();
+        let functions = Totals::of(profile, process, &shares, threads > 1);
+        analyses.finish(run, &functions);
+        // Upstream's scripts look for the rank in front.
+        let is_upstreams = process.settings.get("defaults").is_some_and(|it| it != "rocsys");
+        let prefix = if is_upstreams { format!("[{}] ", process.rank) } else { String::new() };
         let mut summary = Self {
-            further_notes: processes::left_out(&profile.programs),
-            duration_ns: elapsed_ns(&process, profile, end.as_ref()),
-            thread_ns: profile.thread_ns(),
-            threads: processes.iter().filter_map(|entry| entry.threads).sum(),
-            tallies: profile.tallies,
-            tail: profile.tail,
-            calls_for_timeline: profile.calls_for_timeline(),
-            spaces: Spaces::of(profile),
-            coroutines: Coroutines::of(profile),
-            gpu: Gpu::of(profile, &process),
+            process: process.clone(),
+            analyses,
             gpu_alerts: end.iter().flat_map(|end| end.gpu_alerts.clone()).collect(),
-            paused_ns: end.as_ref().map_or(0, |end| end.paused_ns),
+            coverage: run
+                .covered
+                .summary_lines()
+                .iter()
+                .map(|line| format!("{prefix}{line}"))
+                .collect(),
+            functions,
+            sums: Sums {
+                tallies: profile.tallies,
+                threads,
+                thread_ns: profile.thread_ns(),
+                shares: shares.basis,
+                stalled_ns: run.tally.stalled_ns,
+                paused_ns: end.as_ref().map_or(0, |end| end.paused_ns),
+                calls_for_timeline: profile.calls_for_timeline(),
+                losses: run.losses(),
+            },
+            end: end.clone(),
+            damage: run.damage.clone(),
+            duration_ns: run.elapsed_ns(),
+            tail: profile.tail,
             processes,
-            end,
-            losses,
-            damage,
-            stalled_ns,
-            ..Self::blank(process)
+            ..Self::default()
         };
-        summary
-            .further_notes
-            .extend(processes::merged_threads(profile).into_iter().chain(Gpu::notes(profile)));
-        summary.further_notes.extend(profile.counting_notes());
-        summary.further_notes.extend((summary.paused_ns > 0).then(|| format!(
-            "the program paused the recording for {}; calls that were open meanwhile include that time, and waits and imbalances leave it out",
-            terminal::duration(summary.paused_ns)
-        )));
-        summary.add_totals(profile, shares);
+        if process.sampling.is_some() && !summary.has_only_lines() {
+            summary.processes.extend(processes::only_sampled(
+                &run.sampled,
+                &profile.programs,
+                process.rank,
+            ));
+        }
+        summary.note_gaps(profile);
+        summary.add_components(run);
+        summary.further_notes.extend(end.iter().flat_map(|end| end.notes.clone()));
+        summary.further_notes.extend(summary.analyses.notes(run));
+        summary.settle();
         summary
     }
 
-    fn add_totals(&mut self, profile: &Profile, shares: CallShares) {
-        self.functions = Totals::of(profile, &self.process, &shares, self.threads > 1);
-        self.shares = shares.basis;
-        self.waiting = Waiting::of(profile, &self.process, &self.functions);
-        let mut shared = Vec::new();
+    fn note_gaps(&mut self, profile: &Profile) {
+        let pause = (self.sums.paused_ns > 0).then(|| format!(
+            "the program paused the recording for {}; calls that were open meanwhile include that time, and waits and imbalances leave it out",
+            duration(self.sums.paused_ns)
+        ));
+        let (programs, threads) =
+            (processes::left_out(&profile.programs), processes::merged_threads(profile));
+        self.further_notes.extend(
+            programs.into_iter().chain(threads).chain(profile.counting_notes()).chain(pause),
+        );
+    }
+
+    /// Gives the functions their values of the components beside the clock.
+    fn add_components(&mut self, run: &Run) {
+        let (profile, mut shared) = (run.profile(), Vec::new());
         for &source in profile.components.shown.iter().filter(|&&source| source != Source::Clock) {
             let table = profile.calls_of_all(source).by_label();
             let description = table.description();
@@ -231,21 +229,38 @@ impl Summary {
             self.further_notes.extend(table.caveats().map(str::to_owned));
             shared.extend(description.is_shared.then(|| description.name.clone()));
         }
-        if self.threads > 1 && !shared.is_empty() {
+        if self.sums.threads > 1 && !shared.is_empty() {
             self.further_notes.push(format!(
                 "these are not kept by thread, so they include the work of others: {}",
                 shared.join(", ")
             ));
         }
-        self.settle();
+        if !self.columns.is_empty()
+            && profile.threads.values().any(|root| !root.estimated.is_empty())
+        {
+            self.further_notes.push(UNESTIMATED_VALUES.into());
+        }
+        if let Some(table) = self.analyses.energy.of_calls(run) {
+            self.add_values(&table.by_label());
+            self.columns.extend(table.description().columns.first().cloned());
+        }
     }
 
     /// Gives the functions their shares and their order, once all are there.
     fn settle(&mut self) {
         for function in &mut self.functions {
-            function.share.settle([function.self_ns, function.total_ns], &self.shares);
+            function.share.settle([function.self_ns, function.total_ns], &self.sums.shares);
         }
         self.functions.sort_by_key(|totals| std::cmp::Reverse(totals.kept()[0]));
+        let Analyses { samples, overhead, .. } = &mut self.analyses;
+        let running_ns =
+            samples.as_ref().filter(|it| it.event.is_none()).map_or(0, |it| it.running);
+        overhead.settle(
+            &self.functions,
+            self.sums.tallies.counted,
+            self.sums.shares.whole,
+            running_ns,
+        );
     }
 
     /// `table` has one row for each label.
@@ -261,30 +276,9 @@ impl Summary {
         }
     }
 
-    pub(crate) fn add_observed(&mut self, sampled: &Sampled, polled: &Polled, programs: &Programs) {
-        self.devices = Devices::of(polled);
-        self.further_notes.extend(self.devices.note(self.duration_ns));
-        self.further_notes.extend(self.end.iter().flat_map(|end| end.notes.clone()));
-        if self.process.sampling.is_none() {
-            return;
-        }
-        self.hot_spots = Some(HotSpots::of(sampled, &self.process));
-        if !self.has_only_lines() {
-            self.processes.extend(processes::only_sampled(sampled, programs, self.process.rank));
-        }
-    }
-
     /// Whether the samples only tell the time of Python's lines.
     fn has_only_lines(&self) -> bool {
         self.process.sampling.as_ref().is_some_and(|it| it.is_for_lines)
-    }
-
-    pub(crate) fn add_energy(&mut self, energy: &Energy) {
-        self.add_values(&energy.calls.by_label());
-        let sum = energy.calls.description().columns.first();
-        self.columns.extend(sum.filter(|_| !energy.calls.rows().is_empty()).cloned());
-        let caveats = energy.tables.iter().flat_map(|(_, table)| table.caveats()).next();
-        self.further_notes.extend(energy.note.into_iter().chain(caveats).map(str::to_owned));
     }
 
     pub(crate) fn add_output(&mut self, result: Result<PathBuf, Error>) {
@@ -315,14 +309,14 @@ impl Summary {
         struct Parts<'a> {
             #[serde(flatten)]
             small: Value,
-            waiting: &'a Waiting,
+            #[serde(flatten)]
+            analyses: &'a Analyses,
             #[serde(skip_serializing_if = "Option::is_none")]
             job: &'a Option<Job>,
             totals: &'a [Totals],
-            samples: &'a Option<HotSpots>,
         }
 
-        let Self { process, tallies, waiting, job, functions: totals, hot_spots: samples, .. } =
+        let Self { process, sums: Sums { tallies, .. }, analyses, job, functions: totals, .. } =
             self;
         let counts = Counts::of(&process.modules);
         let left_out = process
@@ -339,23 +333,14 @@ impl Summary {
                 "recorded": tallies.calls, "regions": tallies.regions,
                 "unwound": tallies.unwound, "unfinished": tallies.unfinished,
             },
-            "shares": self.shares,
-            "overhead": self.overhead,
+            "shares": self.sums.shares,
             "slices": self.slices.map(|slices| slices.all),
             "timeline_from_ns": self.tail.map(|tail| tail.from_ns.saturating_sub(process.start_ns)),
-            "stalled_ns": self.stalled_ns,
-            "losses": self.losses,
-            "losses_in": self.losses_in,
+            "stalled_ns": self.sums.stalled_ns,
+            "losses": self.sums.losses,
             "notes": self.notes(),
-            "memory_spaces": self.spaces,
-            "coroutines": self.coroutines,
-            "gpu": self.gpu,
-            "devices": self.devices,
         });
-        serde_json::to_writer_pretty(
-            &mut *output,
-            &Parts { small, waiting, job, totals, samples },
-        )?;
+        serde_json::to_writer_pretty(&mut *output, &Parts { small, analyses, job, totals })?;
         writeln!(output)
     }
 }

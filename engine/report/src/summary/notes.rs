@@ -2,18 +2,19 @@
 
 use rocsys_format::recording::past_limit;
 
-use super::terminal::{counted, duration, grouped};
 use super::{Slices, Summary};
+use crate::units::{counted, duration, grouped};
 
 impl Summary {
     fn thinning_notice(&self, slices: Option<Slices>) -> Option<String> {
-        let kept =
-            slices.map(|slices| slices.of_calls).filter(|&kept| kept < self.calls_for_timeline)?;
+        let kept = slices
+            .map(|slices| slices.of_calls)
+            .filter(|&kept| kept < self.sums.calls_for_timeline)?;
         Some(format!(
             "the timeline has the longest {} of {} calls (TRACE_MAX_SLICES); \
              `rocsys report --from S --to S` gives any window in full",
             grouped(kept),
-            grouped(self.calls_for_timeline),
+            grouped(self.sums.calls_for_timeline),
         ))
     }
 
@@ -28,13 +29,13 @@ impl Summary {
     fn is_snapshot(&self) -> bool {
         self.end.is_none()
             && self.damage.is_none()
-            && !self.losses.contains_key("recording-cut-short")
+            && !self.sums.losses.contains_key("recording-cut-short")
     }
 
     fn is_capped(&self) -> bool {
         let causes =
             [past_limit::CALLS, past_limit::PROGRAMS, past_limit::SAMPLES, past_limit::READINGS];
-        causes.iter().any(|&cause| self.losses.contains_key(cause))
+        causes.iter().any(|&cause| self.sums.losses.contains_key(cause))
     }
 
     fn cap_notice(&self) -> Option<String> {
@@ -47,7 +48,7 @@ impl Summary {
     /// Names the functions with the most calls, since their slices bear no mark.
     fn counting_notice(&self) -> Option<String> {
         const MAX_NAMES: usize = 10;
-        let counted = self.overhead.counted()?;
+        let counted = self.analyses.overhead.counted()?;
         let mut functions =
             Vec::from_iter(self.functions.iter().filter(|it| it.counted_calls.is_some()));
         functions.sort_by_key(|it| std::cmp::Reverse(it.counted_calls));
@@ -90,7 +91,7 @@ impl Summary {
 
     /// Why no call was recorded.
     fn emptiness(&self) -> Option<&'static str> {
-        match &self.hot_spots {
+        match &self.analyses.samples {
             Some(spots) if spots.threads == 0 && !self.has_only_lines() => Some(
                 "no sample was taken; the run was too short, or a delay or a list of threads left all out",
             ),
@@ -140,12 +141,12 @@ impl Summary {
             (end.replaced && traces).then(|| "the program called exec, and what it became was not traced; trace that directly".into()),
             (end.had_children && traces).then(|| "the program started other processes, which were not traced".into()),
             (end.late_libraries > 0 && traces).then(|| format!("{late} loaded after the start and not traced")),
-            (self.stalled_ns > self.thread_ns / 100).then(|| {
+            (self.sums.stalled_ns > self.sums.thread_ns / 100).then(|| {
                 let place = if self.process.call_costs.is_empty() { "the times include" } else { "the timeline includes" };
-                format!("{place} {} of waiting for the collector", duration(self.stalled_ns))
+                format!("{place} {} of waiting for the collector", duration(self.sums.stalled_ns))
             }),
-            (self.tallies.unfinished_regions > 0 && !self.is_capped() && !self.is_snapshot()).then(|| {
-                format!("{} never popped, and ended with the thread", counted(self.tallies.unfinished_regions, "region was", "regions were"))
+            (self.sums.tallies.unfinished_regions > 0 && !self.is_capped() && !self.is_snapshot()).then(|| {
+                format!("{} never popped, and ended with the thread", counted(self.sums.tallies.unfinished_regions, "region was", "regions were"))
             }),
             self.emptiness().map(str::to_owned),
             self.thinning_notice(self.slices),

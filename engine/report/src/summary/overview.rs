@@ -1,7 +1,7 @@
 //! What the page shows of a summary.
 
 use super::Summary;
-use super::terminal::{duration, grouped};
+use crate::units::{duration, grouped};
 
 pub struct Overview {
     pub name: String,
@@ -22,8 +22,8 @@ impl Summary {
     /// Whether nothing was lost, and no region was left open. Cut stacks are let pass: whether a
     /// sample falls where its callers cannot be found is chance.
     pub fn is_flawless(&self) -> bool {
-        self.losses.keys().all(|cause| cause == "stacks-cut")
-            && self.tallies.unfinished_regions == 0
+        self.sums.losses.keys().all(|cause| cause == "stacks-cut")
+            && self.sums.tallies.unfinished_regions == 0
     }
 
     pub(crate) fn overview(&self) -> Overview {
@@ -40,15 +40,21 @@ impl Summary {
             ("Ranks", job.map(|job| job.extent())),
             (
                 "Threads",
-                count(self.threads.max(self.hot_spots.as_ref().map_or(0, |it| it.threads)) as u64),
+                count(
+                    self.sums.threads.max(self.analyses.samples.as_ref().map_or(0, |it| it.threads))
+                        as u64,
+                ),
             ),
-            ("In MPI", self.waiting.in_mpi(self.shares.whole)),
-            ("Starting and ending MPI", self.waiting.mpi_start_and_end(self.shares.whole)),
-            ("Timed calls", count(self.tallies.calls)),
-            ("Counted calls", count(self.tallies.counted)),
-            ("Samples", count(self.hot_spots.as_ref().map_or(0, |it| it.count))),
-            ("Overhead", self.overhead.cost()),
-            ("Lost", self.losses.is_empty().then(|| "nothing".into())),
+            ("In MPI", self.analyses.waiting.in_mpi(self.sums.shares.whole)),
+            (
+                "Starting and ending MPI",
+                self.analyses.waiting.mpi_start_and_end(self.sums.shares.whole),
+            ),
+            ("Timed calls", count(self.sums.tallies.calls)),
+            ("Counted calls", count(self.sums.tallies.counted)),
+            ("Samples", count(self.analyses.samples.as_ref().map_or(0, |it| it.count))),
+            ("Overhead", self.analyses.overhead.cost()),
+            ("Lost", self.sums.losses.is_empty().then(|| "nothing".into())),
             ("Host", info("HOSTNAME")),
             (
                 "Started",

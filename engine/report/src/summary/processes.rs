@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use rocsys_abi::fact::Deed;
 use serde::Serialize;
 
-use super::terminal::{counted, grouped};
-use crate::replay::{Lineage, Profile, Programs, SEPARATE_THREADS};
+use crate::programs::{Lineage, Programs};
+use crate::replay::{Profile, SEPARATE_THREADS};
 use crate::sampled::Sampled;
+use crate::units::{counted, grouped};
 
 const MAX_NOTES: usize = 5;
 

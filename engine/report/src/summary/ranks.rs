@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use rocsys_text::{printable, shortened};
 use serde::{Deserialize, Serialize};
 
-use super::spread::Spread;
-use super::terminal::{NAME_WIDTH, counted, duration, grouped};
 use super::traffic::Traffic;
+use crate::analysis::spread::Spread;
+use crate::units::{NAME_WIDTH, counted, duration, grouped};
 
 /// An excess over the mean below this share of a rank's time may be chance.
 const NOTABLE_SHARE: f64 = 0.04;

@@ -1,44 +1,19 @@
 //! Adds the summaries of ranks up to that of their job.
 
 use std::collections::BTreeMap;
-use std::hash::Hash;
-
-use rocsys_profile::description::Column;
-use rustc_hash::FxHashMap;
 
 use super::Summary;
 use super::figures::Figures;
-use super::hot_spots::{Function, HotSpots, Line, Wait};
 use super::ranks::{Imbalance, Job, Messages, listed};
-use super::spread::{Spread, Spreads, Who};
-use super::totals::Totals;
-use super::waiting::Waits;
 use crate::Recording;
+use crate::analysis::rows::Rows;
+use crate::analysis::spread::{Spread, Who};
+use crate::analysis::totals::Totals;
+use crate::analysis::waiting::Waits;
+use crate::components::Components;
 
 fn add(sum: &mut u64, more: u64) {
     *sum = sum.saturating_add(more);
-}
-
-/// The rows of all ranks, in the order in which they first came.
-struct Rows<K, T> {
-    places: FxHashMap<K, usize>,
-    rows: Vec<T>,
-}
-
-impl<K: Hash + Eq, T> Rows<K, T> {
-    fn new() -> Self {
-        Self { places: FxHashMap::default(), rows: Vec::new() }
-    }
-
-    fn row(&mut self, key: K, blank: impl FnOnce() -> T) -> &mut T {
-        let place = *self.places.entry(key).or_insert(self.rows.len());
-        self.rows.extend((place == self.rows.len()).then(blank));
-        &mut self.rows[place]
-    }
-
-    fn get(&self, key: &K) -> Option<&T> {
-        self.places.get(key).map(|&place| &self.rows[place])
-    }
 }
 
 /// The ranks must come in order.
@@ -48,9 +23,7 @@ pub struct Sum {
     /// All that will come, and how many have.
     ranks: Vec<u32>,
     functions: Rows<String, Totals>,
-    sampled: Rows<(String, Option<String>), Function>,
-    lines: Rows<(String, u32, String), Line>,
-    waits: Rows<(Vec<String>, String, bool, bool), Wait>,
+    components: Components,
     /// By their words without the numbers: the first such note, whether all are the same, and the ranks.
     notes: Rows<String, (String, bool, Vec<u32>)>,
     gpu_alerts: BTreeMap<String, Vec<u32>>,
@@ -59,47 +32,26 @@ pub struct Sum {
 impl Sum {
     /// `first` tells what ran.
     pub fn new(first: &Recording, ranks: Vec<u32>) -> Self {
-        // Levels and ratios of different processes add up to nothing.
-        let columns = first
-            .components
-            .layout
-            .columns()
-            .filter(|it| Column::is_additive(it))
-            .cloned()
-            .collect();
         Self {
-            summary: Summary { columns, ..Summary::blank(first.process.clone()) },
+            summary: Summary { process: first.process.clone(), ..Summary::default() },
+            components: first.components.clone(),
             job: Job::default(),
             ranks,
-            functions: Rows::new(),
-            sampled: Rows::new(),
-            lines: Rows::new(),
-            waits: Rows::new(),
-            notes: Rows::new(),
+            functions: Rows::default(),
+            notes: Rows::default(),
             gpu_alerts: BTreeMap::new(),
         }
     }
 
     pub fn add(&mut self, figures: Figures) {
         let (summary, rank) = (&mut self.summary, figures.rank.rank);
-        summary.tallies.add(figures.tallies);
-        summary.threads += figures.threads;
         summary.duration_ns = summary.duration_ns.max(figures.rank.duration_ns);
-        add(&mut summary.thread_ns, figures.thread_ns);
-        add(&mut summary.stalled_ns, figures.stalled_ns);
-        add(&mut summary.paused_ns, figures.paused_ns);
-        add(&mut summary.calls_for_timeline, figures.calls_for_timeline);
-        figures
-            .losses
-            .into_iter()
-            .for_each(|(cause, count)| add(summary.losses.entry(cause).or_default(), count));
-        summary.losses_in.add_rank(figures.losses_in);
-        summary.overhead.add_rank(figures.overhead);
-        summary.shares.add(figures.shares);
-        summary.waiting.add_rank(figures.waiting);
-        summary.spaces.add_rank(figures.spaces);
-        summary.coroutines.add_rank(figures.coroutines);
-        summary.gpu.add_rank(figures.gpu);
+        summary.sums.add(figures.sums);
+        summary.analyses.merge(figures.analyses, &self.ranks[..=self.job.ranks.len()]);
+        figures.declarations.iter().for_each(|text| _ = self.components.declare(text));
+        // Levels and ratios of different processes add up to nothing.
+        summary.columns =
+            self.components.columns().filter(|it| it.is_additive()).cloned().collect();
         if summary.coverage.is_empty() {
             summary
                 .coverage
@@ -110,7 +62,6 @@ impl Sum {
         self.job.files.extend(figures.files);
         self.job.ranks.push(figures.rank);
         figures.functions.into_iter().for_each(|function| self.add_function(function));
-        figures.hot_spots.into_iter().for_each(|spots| self.add_samples(spots));
         figures
             .gpu_alerts
             .into_iter()
@@ -148,50 +99,6 @@ impl Sum {
         sum.across.add_rank(kept, across, &self.ranks[..self.job.ranks.len()]);
     }
 
-    fn add_samples(&mut self, spots: HotSpots) {
-        let blank =
-            || HotSpots { backend: spots.backend, event: spots.event, ..HotSpots::default() };
-        let sum = self.summary.hot_spots.get_or_insert_with(blank);
-        add(&mut sum.count, spots.count);
-        sum.shares.add(spots.shares);
-        add(&mut sum.running, spots.running);
-        add(&mut sum.waiting_ns, spots.waiting_ns);
-        (sum.threads, sum.processes) =
-            (sum.threads + spots.threads, sum.processes + spots.processes);
-        for Function { name, module, own, total, share, depth, across } in spots.functions {
-            let blank = || Function {
-                name: name.clone(),
-                module: module.clone(),
-                depth,
-                ..Function::default()
-            };
-            let sum = self.sampled.row((name.clone(), module.clone()), blank);
-            add(&mut sum.own, own);
-            add(&mut sum.total, total);
-            sum.share.leave_out(share.left_out());
-            sum.across.add_rank(
-                share.kept([own, total]),
-                across,
-                &self.ranks[..self.job.ranks.len()],
-            );
-        }
-        for line in spots.lines {
-            let (key, amounts) =
-                ((line.file.clone(), line.line, line.function.clone()), line.amounts);
-            self.lines
-                .row(key, || Line { amounts: Default::default(), ..line })
-                .amounts
-                .add(amounts);
-        }
-        for wait in spots.waits {
-            let (key, ns) = (
-                (wait.frames.clone(), wait.thread.clone(), wait.is_main_thread, wait.is_idle),
-                wait.ns,
-            );
-            add(&mut self.waits.row(key, || Wait { ns: 0, ..wait }).ns, ns);
-        }
-    }
-
     /// The rank that was busy for longest, unless that is not known of all.
     pub fn busiest(&self) -> Option<(u32, Spread)> {
         let spreads =
@@ -218,11 +125,11 @@ impl Sum {
                 &it.name,
             ))
         });
-        let of_time = figures.hot_spots.iter().filter(|spots| spots.event.is_none());
+        let of_time = figures.analyses.samples.iter().filter(|spots| spots.event.is_none());
         let sampled = of_time.flat_map(|spots| &spots.functions).filter_map(|it| {
             Some((
                 it.kept()[0] as f64
-                    - self.sampled.get(&(it.name.clone(), it.module.clone()))?.kept()[0] as f64
+                    - self.summary.analyses.samples.as_ref()?.merged_function(it)?.kept()[0] as f64
                         / ranks,
                 &it.name,
             ))
@@ -239,22 +146,16 @@ impl Sum {
             Imbalance { rank, percent: 100.0 * excess_ns / busy_ns.mean, busy_ns, function }
         });
         let Self { mut summary, mut job, ranks, .. } = self;
-        let complete = |across: &mut Spreads, threads: usize| {
-            across.fill_up(&ranks);
-            across.threads.take_if(|_| threads <= ranks.len());
-        };
         summary.functions = self.functions.rows;
+        summary.analyses.finish_job(&ranks);
         summary.settle();
-        summary.functions.iter_mut().for_each(|it| complete(&mut it.across, summary.threads));
+        summary
+            .functions
+            .iter_mut()
+            .for_each(|it| it.across.complete(&ranks, summary.sums.threads));
         summary.columns.retain(|column| {
             summary.functions.iter().any(|it| it.values.contains_key(&column.name))
         });
-        if let Some(spots) = &mut summary.hot_spots {
-            (spots.functions, spots.lines) = (self.sampled.rows, self.lines.rows);
-            spots.functions.iter_mut().for_each(|it| complete(&mut it.across, spots.threads));
-            spots.waits = self.waits.rows;
-            spots.settle();
-        }
         summary.further_notes.extend(self.notes.rows.into_iter().map(|(note, is_same, with)| {
             match is_same {
                 true if with.len() == ranks.len() => note,
@@ -267,10 +168,9 @@ impl Sum {
         summary.gpu_alerts.extend(self.gpu_alerts.into_iter().map(|(alert, with)| {
             if with.len() == ranks.len() { alert } else { format!("{}: {alert}", listed(&with)) }
         }));
-        summary.waiting.blame(whole.waits);
-        summary.settle_overhead();
+        summary.analyses.waiting.blame(whole.waits);
         if !whole.missing.is_empty() {
-            summary.losses.insert("ranks-missing".into(), whole.missing.len() as u64);
+            summary.sums.losses.insert("ranks-missing".into(), whole.missing.len() as u64);
         }
         job.ranks.iter_mut().for_each(|it| {
             it.clock_offset_ns = whole.clock_offsets_ns.get(&it.rank).copied().unwrap_or(0)

@@ -1,100 +1,20 @@
 //! The summary in words.
 
-use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use rocsys_profile::description::{Column, Unit};
 use rocsys_text::{printable, shortened};
 
-use super::{Counts, Summary, Totals, listed, spread_text, total};
-use crate::energy::TOO_SHORT;
+use super::{Counts, Summary, Totals, listed, total};
+use crate::analysis::energy::TOO_SHORT;
+use crate::analysis::{Context, spread_text};
+use crate::names::runtime_of;
 use crate::replay::Tallies;
-use crate::shares::{Share, percent};
+use crate::shares::{LeftOutColumn, percent};
+use crate::units::{NAME_WIDTH, ROWS, amount, by_cause, counted, duration, grouped};
 
-pub const ROWS: usize = 10;
-pub const NAME_WIDTH: usize = 72;
 /// Columns of components in one table.
 const COLUMNS: usize = 4;
-
-/// `1234567` as `1,234,567`.
-pub fn grouped(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
-    }
-}
-
-pub fn counted(number: u64, one: &str, many: &str) -> String {
-    format!("{} {}", grouped(number), if number == 1 { one } else { many })
-}
-
-pub fn duration(ns: u64) -> String {
-    match ns {
-        ..1_000 => format!("{ns} ns"),
-        1_000..1_000_000 => format!("{:.1} us", ns as f64 / 1e3),
-        1_000_000..1_000_000_000 => format!("{:.1} ms", ns as f64 / 1e6),
-        _ => format!("{:.3} s", ns as f64 / 1e9),
-    }
-}
-
-/// A value of a component, in a unit that fits it.
-pub fn amount(value: f64, unit: Unit) -> String {
-    let (sign, size) = (if value < 0.0 { "-" } else { "" }, value.abs());
-    let scaled = |unit: &str| {
-        let power = (size.max(1.0).log10() as usize / 3).min(4);
-        let precision = usize::from(power > 0);
-        format!(
-            "{:.precision$} {}{unit}",
-            size / 1000_f64.powi(power as i32),
-            ["", "k", "M", "G", "T"][power]
-        )
-    };
-    let text = match unit {
-        Unit::Nanoseconds => duration(size as u64),
-        Unit::Bytes => scaled("B"),
-        Unit::Count => grouped(size as u64),
-        Unit::Percent => format!("{size:.1}%"),
-        Unit::Watts => format!("{size:.0} W"),
-        Unit::Celsius => format!("{size:.0} C"),
-        Unit::Joules if size < 1.0 => format!("{:.2} mJ", size * 1e3),
-        Unit::Joules if size < 1e3 => format!("{size:.2} J"),
-        Unit::Joules => scaled("J"),
-        _ => format!("{size:.2}"),
-    };
-    format!("{sign}{text}")
-}
-
-/// The most frequent first.
-pub fn by_cause(counts: &BTreeMap<String, u64>) -> String {
-    let mut causes: Vec<_> = counts.iter().collect();
-    causes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-    let causes: Vec<_> = causes
-        .iter()
-        .map(|(cause, count)| format!("{} {}", grouped(**count), printable(cause)))
-        .collect();
-    causes.join(", ")
-}
-
-/// The part of each row's total that has no share, if a table needs that column.
-pub struct LeftOutColumn(pub bool);
-
-impl LeftOutColumn {
-    fn padded(&self, text: &str) -> String {
-        if self.0 { format!(" {text:>10}") } else { String::new() }
-    }
-
-    pub fn heading(&self) -> String {
-        self.padded("Left out")
-    }
-
-    pub fn cell(&self, share: &Share, amount: impl Fn(u64) -> String) -> String {
-        self.padded(&if share.left_out_total > 0 {
-            amount(share.left_out_total)
-        } else {
-            "-".into()
-        })
-    }
-}
 
 /// What the rows of a table of calls are ordered by.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -142,7 +62,7 @@ impl Summary {
                 && it.name != "pthread_barrier_wait"
                 && !it.name.ends_with("lock")
         };
-        self.hot_spots.is_some()
+        self.analyses.samples.is_some()
             && !self.has_only_lines()
             && self.functions.iter().all(|it| is_incidental(it) || it.is_overhead())
             && !self.is_instrumented()
@@ -155,7 +75,7 @@ impl Summary {
         };
         let (of_runtimes, of_python) =
             (calls_in(|it| it.is_of_runtime()), calls_in(|it| it.category == "python"));
-        let Tallies { calls, regions, counted: only_counted, .. } = self.tallies;
+        let Tallies { calls, regions, counted: only_counted, .. } = self.sums.tallies;
         let regions = regions.saturating_sub(of_python);
         let (has_functions, marked) =
             (self.is_instrumented() || calls > regions, regions.saturating_sub(of_runtimes));
@@ -194,7 +114,8 @@ impl Summary {
             (_, Some(status @ 1..)) => format!(", exit status {status}"),
             _ => String::new(),
         };
-        let (made, threads) = (self.deeds().0, counted(self.threads as u64, "thread", "threads"));
+        let (made, threads) =
+            (self.deeds().0, counted(self.sums.threads as u64, "thread", "threads"));
         let processes = (self.processes.len() > 1)
             .then(|| format!("{} processes", grouped(self.processes.len() as u64)));
         let did = match (self.is_only_sampled(), processes) {
@@ -216,37 +137,29 @@ impl Summary {
         )
     }
 
-    /// What is to be said of the work of threads and ranks together.
-    fn write_parallel_lines(&self, output: &mut Formatter<'_>) -> fmt::Result {
-        let mut write = |heading, line: String| writeln!(output, "{heading:<10}{line}");
-        let (job, thread_ns) =
-            (self.job.as_ref(), self.shares.whole.saturating_sub(self.paused_ns));
-        if let Some(line) = self.waiting.line(thread_ns).filter(|_| !self.is_only_sampled()) {
-            write("Waited", line)?;
+    fn context(&self) -> Context {
+        Context {
+            whole_ns: self.sums.shares.whole,
+            recorded_ns: self.sums.shares.whole.saturating_sub(self.sums.paused_ns),
+            has_calls: !self.is_only_sampled(),
+            rank_imbalance: self.job.as_ref().and_then(|job| job.imbalance_line()),
         }
-        if let Some(time) = self.waiting.mpi_start_and_end(thread_ns) {
-            write(
-                "Start-up",
-                format!("{time} to start and end MPI, which is not counted as time in MPI"),
-            )?;
-        }
-        let imbalances = job
-            .and_then(|job| job.imbalance_line())
-            .into_iter()
-            .chain(self.waiting.imbalance(thread_ns));
-        imbalances.into_iter().try_for_each(|line| write("Imbalance", line))?;
-        self.gpu.lines().try_for_each(|line| write("Device", line))?;
-        self.spaces.lines().try_for_each(|line| write("Memory", line))?;
-        job.iter().flat_map(|job| job.failures()).try_for_each(|line| write("Failed", line))?;
+    }
+
+    /// What the analyses say, and what became of the ranks.
+    fn write_findings(&self, output: &mut Formatter<'_>) -> fmt::Result {
+        let (mut lines, job) = (self.analyses.lines(&self.context()), self.job.as_ref());
+        lines.extend(job.iter().flat_map(|job| job.failures()).map(|line| ("Failed", line)));
         let missing = job.filter(|job| !job.missing.is_empty());
-        missing.iter().try_for_each(|job| {
-            write("Missing", format!("{} left no recording", listed(&job.missing)))
-        })
+        lines.extend(
+            missing.map(|job| ("Missing", format!("{} left no recording", listed(&job.missing)))),
+        );
+        lines.iter().try_for_each(|(heading, line)| writeln!(output, "{heading:<10}{line}"))
     }
 
     /// What is missing from the recording, if anything is.
     pub fn losses(&self) -> Option<String> {
-        (!self.losses.is_empty()).then(|| self.losses_in.describe(&self.losses))
+        (!self.sums.losses.is_empty()).then(|| self.analyses.losses_in.describe(&self.sums.losses))
     }
 
     fn largest(&self, order: By) -> Vec<&Totals> {
@@ -298,7 +211,7 @@ impl Summary {
 
     /// The lines that stand even without the rest: on sampling and coverage, and the notes.
     pub fn essentials(&self) -> String {
-        let sampled = self.hot_spots.iter().filter(|_| !self.has_only_lines());
+        let sampled = self.analyses.samples.iter().filter(|_| !self.has_only_lines());
         let sampled = sampled.map(|spots| format!("Sampled   {}", spots.extent()));
         let coverage = self.coverage.iter().map(|line| format!("Coverage  {line}"));
         let notes = self.notes().into_iter().map(|note| format!("Note      {}", printable(&note)));
@@ -324,16 +237,16 @@ impl Summary {
     }
 
     fn write_calls(&self, output: &mut Formatter<'_>, kinds: &str) -> fmt::Result {
-        write!(output, "\n{}", self.shares.statement("elapsed time", duration))?;
+        write!(output, "\n{}", self.sums.shares.statement("elapsed time", duration))?;
         self.write_table(output, &format!("{kinds} by self time"), By::Own)?;
         let has_callers = self.functions.iter().any(|it| {
-            !["mpi", "pthread", "numa"].contains(&it.category.as_str()) && !it.is_overhead()
+            !runtime_of(&it.category).is_some_and(|it| it.is_support) && !it.is_overhead()
         });
         if self.functions.len() > ROWS && has_callers || self.is_instrumented() {
             self.write_table(output, &format!("{kinds} by total time"), By::Total)?;
         }
         // Their times may be too small for the other tables.
-        if self.tallies.counted > 0 {
+        if self.sums.tallies.counted > 0 {
             self.write_table(output, &format!("{kinds} by calls"), By::Calls)?;
         }
         let functions =
@@ -345,8 +258,8 @@ impl Summary {
     fn outside_calls(&self) -> Option<String> {
         let is_python = self.functions.iter().any(|it| it.category == "python");
         let inside_ns = self.functions.iter().map(|it| it.kept()[0]).fold(0, u64::saturating_add);
-        let outside_ns = self.shares.whole.saturating_sub(inside_ns);
-        let share = percent(outside_ns as f64, self.shares.whole as f64);
+        let outside_ns = self.sums.shares.whole.saturating_sub(inside_ns);
+        let share = percent(outside_ns as f64, self.sums.shares.whole as f64);
         let example = if is_python { "the interpreter" } else { "the process" };
         (share >= 5.0 && (is_python || self.is_instrumented())).then(|| {
             let time = duration(outside_ns);
@@ -356,8 +269,8 @@ impl Summary {
 
     /// What the tables of the terminal leave out of their shares.
     fn left_out(&self) -> impl Iterator<Item = String> {
-        let of_calls = self.shares.left_out(duration).filter(|_| !self.is_only_sampled());
-        let of_samples = self.hot_spots.as_ref().and_then(|spots| spots.left_out());
+        let of_calls = self.sums.shares.left_out(duration).filter(|_| !self.is_only_sampled());
+        let of_samples = self.analyses.samples.as_ref().and_then(|spots| spots.left_out());
         [("calls", of_calls), ("samples", of_samples)]
             .into_iter()
             .filter_map(|(of, line)| Some(format!("of the shares of {of}: {}", line?)))
@@ -377,42 +290,38 @@ impl Display for Summary {
         let samples_lead = !self.is_instrumented()
             && !self.has_only_lines()
             && self.functions.iter().all(|it| it.is_of_runtime() || it.is_overhead());
-        if let Some(spots) = self.hot_spots.as_ref().filter(|_| samples_lead) {
+        if let Some(spots) = self.analyses.samples.as_ref().filter(|_| samples_lead) {
             spots.write(output, self.duration_ns)?;
         }
         if has_tables {
             self.write_calls(output, kinds)?;
         }
-        self.coroutines.write_table(output)?;
         let is_brief = |column: &&Column| {
             !matches!(column.unit, Unit::PerSecond | Unit::BytesPerSecond | Unit::Date)
         };
         for columns in Vec::from_iter(self.columns.iter().filter(is_brief)).chunks(COLUMNS) {
             self.write_values(output, &format!("{kinds}, with their callees"), columns)?;
         }
-        if let Some(spots) = self.hot_spots.as_ref().filter(|_| !samples_lead) {
+        if let Some(spots) = self.analyses.samples.as_ref().filter(|_| !samples_lead) {
             match self.has_only_lines() {
                 true => spots.write_lines_alone(output)?,
                 false => spots.write(output, self.duration_ns)?,
             }
         }
-        if has_tables {
-            self.waiting.write_table(output, self.shares.whole)?;
-        }
-        self.gpu.write_tables(output)?;
+        self.analyses.write_tables(output, &self.context())?;
         self.job.iter().try_for_each(|job| job.bytes.write(output))?;
         writeln!(output)?;
-        self.write_parallel_lines(output)?;
-        if let Some(spots) = self.hot_spots.as_ref().filter(|_| !self.has_only_lines()) {
+        self.write_findings(output)?;
+        if let Some(spots) = self.analyses.samples.as_ref().filter(|_| !self.has_only_lines()) {
             writeln!(output, "Sampled   {}", spots.extent())?;
         }
         self.outside_calls().iter().try_for_each(|line| writeln!(output, "Outside   {line}"))?;
         self.left_out().try_for_each(|line| writeln!(output, "Left out  {line}"))?;
-        write!(output, "{}", self.devices)?;
+        write!(output, "{}", self.analyses.devices)?;
         if self.is_instrumented() {
             write!(output, "{}", Counts::of(&self.process.modules))?;
         }
-        let overhead = self.overhead.line();
+        let overhead = self.analyses.overhead.line();
         overhead.iter().try_for_each(|line| writeln!(output, "Overhead  {line}"))?;
         self.coverage.iter().try_for_each(|line| writeln!(output, "Coverage  {line}"))?;
         writeln!(output, "Lost      {}", self.losses().as_deref().unwrap_or("nothing"))?;

@@ -8,8 +8,8 @@ use rocsys_abi::fact::Deed;
 use rocsys_profile::description::Unit;
 use serde::{Deserialize, Serialize};
 
-use super::terminal::{ROWS, amount, grouped};
 use crate::replay::Profile;
+use crate::units::{ROWS, amount, grouped};
 
 /// With more ranks than this, the terminal gets only the busiest pairs.
 const MAX_SQUARE: usize = 8;

@@ -4,26 +4,30 @@ mod agent;
 mod database;
 mod schema;
 
-use std::path::PathBuf;
-use std::{fs, io};
+use std::io;
+use std::path::Path;
 
 use prost::Message;
-use rocsys_abi::fact::{Deed, work};
+use rocsys_abi::fact::work;
 use rocsys_abi::gpu::Work;
 use rocsys_config::Settings;
-use rocsys_format::recording::{self, Calls, Record, Step, TriggerKind};
+use rocsys_format::recording::TriggerKind;
 use rusqlite::{Result, params};
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
 use self::database::{Database, Owner};
-use crate::output::written;
-use crate::pass::Pass;
+use super::timeline::{is_of_a_process, look};
+use crate::Recording;
+use crate::event::Event;
+use crate::marks::{ARRIVAL, Batch, Fields, Filter, Lane};
+use crate::output::OutputFile;
+use crate::pass::{Exporter, Pass};
 use crate::polled::Reading;
-use crate::replay::{Profile, ThreadId};
+use crate::programs::ThreadId;
+use crate::replay::Profile;
+use crate::run::Run;
 use crate::sampled::Span;
-use crate::timeline::{ARRIVAL, Fields, Filter, Lane, Run, is_of_a_process, look};
-use crate::{Error, Recording};
 
 const NO_DETAILS: [&str; 2] = ["{}", "{}"];
 
@@ -35,7 +39,8 @@ struct Open {
     arguments: usize,
 }
 
-struct Exporter {
+pub struct Rocpd {
+    file: OutputFile,
     database: Database,
     open: FxHashMap<(ThreadId, u32, Lane), Vec<Open>>,
     /// The events of kernels by their correlation, which the values of their counters refer to.
@@ -43,34 +48,7 @@ struct Exporter {
     counts_kernels: bool,
 }
 
-/// What a record has beside the marks of its threads.
-enum Found {
-    Work(u32, Vec<Work>),
-    Spans(Vec<Span>),
-    Readings(Vec<Reading>),
-}
-
-fn work_in(calls: &Calls, words: usize) -> std::result::Result<Vec<Work>, recording::Error> {
-    let (mut all, mut span) = (Vec::new(), None);
-    calls.for_each_step(|_, step, details| {
-        match step {
-            Step::Readings => _ = details.readings(words)?,
-            Step::Note => _ = details.note()?,
-            Step::Fact => match details.fact()? {
-                Some((fact, _)) if fact.deed == Deed::Span => span = Some(fact),
-                Some((fact, _)) if fact.deed == Deed::Work => {
-                    all.extend(span.take().map(|span| Work::from_facts(&span, &fact)))
-                }
-                _ => {}
-            },
-            _ => {}
-        }
-        Ok(())
-    })?;
-    Ok(all)
-}
-
-impl Exporter {
+impl Rocpd {
     /// Returns the position of the next.
     fn arguments(&mut self, event: i64, mut position: usize, fields: &Fields) -> Result<usize> {
         for &flow in &fields.flows {
@@ -105,7 +83,7 @@ impl Exporter {
         self.database.insert("region", "pid, tid, start, end, name_id, event_id", values).map(drop)
     }
 
-    fn run(&mut self, Run { track, marks }: &Run, profile: &Profile) -> Result<()> {
+    fn batch(&mut self, Batch { track, marks }: &Batch, profile: &Profile) -> Result<()> {
         let owner =
             self.database.owner(profile.programs[track.thread.program].record.pid, track.tid)?;
         let (key, name_of) = ((track.thread, track.fiber, track.lane), |number: u32| {
@@ -247,11 +225,7 @@ impl Exporter {
         }
     }
 
-    fn span(
-        &mut self,
-        Span { key, tally, end_ns }: Span,
-        Pass { sampled, .. }: &Pass,
-    ) -> Result<()> {
+    fn span(&mut self, Span { key, tally, end_ns }: Span, Run { sampled, .. }: &Run) -> Result<()> {
         let (thread, kind) = (&sampled.threads[key.thread as usize], sampled.kind(key));
         let frames = Vec::from_iter(
             sampled
@@ -280,14 +254,10 @@ impl Exporter {
         )
     }
 
-    fn reading(&mut self, reading: &Reading, pass: &Pass) -> Result<()> {
-        let series = &pass.polled.series[reading.series].series;
+    fn reading(&mut self, reading: &Reading, run: &Run) -> Result<()> {
+        let series = &run.polled.series[reading.series].series;
         let Some((name, unit, size, category)) = look(series) else { return Ok(()) };
-        let pid = if is_of_a_process(series.metric()) {
-            series.subject
-        } else {
-            pass.recording.process.pid
-        };
+        let pid = if is_of_a_process(series.metric()) { series.subject } else { run.process.pid };
         let (owner, event) =
             (self.database.owner(pid, pid)?, self.database.event(category, 0, 0, NO_DETAILS)?);
         let agent = if name.starts_with("GPU") {
@@ -299,86 +269,56 @@ impl Exporter {
         self.database.count(event, (owner.0, agent), [&name, unit], reading.value / size)
     }
 
-    fn add(&mut self, found: Option<Found>, pass: &mut Pass) -> Result<()> {
-        let (runs, profile) = (std::mem::take(&mut pass.replay.runs), &pass.replay.outputs.profile);
-        runs.iter().try_for_each(|run| self.run(run, profile))?;
-        match found {
-            Some(Found::Work(program, all)) => {
-                all.iter().try_for_each(|it| self.work(program, it, profile))
-            }
-            Some(Found::Spans(spans)) => spans.into_iter().try_for_each(|it| self.span(it, pass)),
-            Some(Found::Readings(readings)) => {
-                readings.iter().try_for_each(|it| self.reading(it, pass))
-            }
-            None => Ok(()),
+    fn describe_processes(&mut self, run: &Run) -> Result<()> {
+        let profile = run.profile();
+        for process in run.sampled.processes.values() {
+            let life = (run.process.start_ns, profile.last_ns);
+            self.database.describe_process(process.pid, 0, &process.command, life)?;
         }
-    }
-
-    fn export(mut self, mut pass: Pass) -> Result<()> {
-        let mut found = None;
-        while pass.read_record_through(|pass, record| {
-            match record {
-                Record::Samples(samples) => found = Some(Found::Spans(pass.sampled.add(samples)?)),
-                Record::Metrics(metrics) => {
-                    found = Some(Found::Readings(pass.polled.add(&metrics)?))
-                }
-                Record::Calls(ref calls) if !calls.details.is_empty() => {
-                    found =
-                        Some(Found::Work(calls.program, work_in(calls, pass.recording.words())?));
-                    return Ok(Some(record));
-                }
-                other => return Ok(Some(other)),
-            }
-            Ok(None)
-        }) {
-            self.add(found.take(), &mut pass)?;
-        }
-        pass.end_threads();
-        self.add(None, &mut pass)?;
-        let profile = &pass.replay.outputs.profile;
-        for process in pass.sampled.processes.values() {
-            self.database.describe_process(
-                process.pid,
-                0,
-                &process.command,
-                (pass.recording.process.start_ns, profile.last_ns),
-            )?;
-        }
-        for program in &profile.programs.all {
-            let record = &program.record;
-            self.database.describe_process(
-                record.pid,
-                record.parent_pid,
-                &record.command,
-                (program.begin_ns, program.last_ns),
-            )?;
-        }
-        self.database.finish()
+        profile.programs.all.iter().try_for_each(|it| {
+            let (record, life) = (&it.record, (it.begin_ns, it.last_ns));
+            self.database.describe_process(record.pid, record.parent_pid, &record.command, life)
+        })
     }
 }
 
-pub fn write(
-    recording: Recording,
-    path: PathBuf,
-    settings: &Settings,
-) -> std::result::Result<PathBuf, Error> {
-    let (temporary, mut unlimited) =
-        (path.with_extension(format!("{:x}.partial", fastrand::u64(..))), settings.clone());
-    unlimited.timeline.max_slices = 0;
-    let mut pass = Pass::new(recording, None, Filter::NONE, &unlimited);
-    pass.replay.outputs.filter = Filter::ALL;
-    let counts_kernels = pass.recording.process.settings.contains_key("rocm_events");
-    let exporter = |database| Exporter {
-        database,
-        open: FxHashMap::default(),
-        dispatches: FxHashMap::default(),
-        counts_kernels,
-    };
-    let result = fs::create_dir_all(path.with_file_name("")).and_then(|()| {
-        Database::create(&temporary, &pass.recording.process)
-            .and_then(|database| exporter(database).export(pass))
-            .map_err(io::Error::other)?;
-        fs::rename(&temporary, &path)
-    });
-    written(path, result.inspect_err(|_| _ = fs::remove_file(&temporary)))
+impl Exporter for Rocpd {
+    fn observe(&mut self, event: &Event, run: &Run) -> io::Result<()> {
+        let result = match event {
+            Event::Work { program, work } => self.work(*program, work, run.profile()),
+            Event::Samples(spans) => spans.iter().try_for_each(|&it| self.span(it, run)),
+            Event::Polls(readings) => readings.iter().try_for_each(|it| self.reading(it, run)),
+            _ => Ok(()),
+        };
+        result.map_err(io::Error::other)
+    }
+
+    fn write_marks(&mut self, batches: &[Batch], run: &Run, _: bool) -> io::Result<()> {
+        batches.iter().try_for_each(|it| self.batch(it, run.profile())).map_err(io::Error::other)
+    }
+}
+
+impl Pass<Rocpd> {
+    pub fn for_rocpd(recording: &Recording, path: &Path, settings: &Settings) -> Self {
+        let exporter = OutputFile::create(path).and_then(|file| {
+            Ok(Rocpd {
+                database: Database::create(file.temporary_path(), &recording.process)
+                    .map_err(io::Error::other)?,
+                file,
+                open: FxHashMap::default(),
+                dispatches: FxHashMap::default(),
+                counts_kernels: recording.process.settings.contains_key("rocm_events"),
+            })
+        });
+        let mut unlimited = settings.clone();
+        unlimited.timeline.max_slices = 0;
+        Self::new(recording, Some((exporter, Filter::ALL)), &unlimited)
+    }
+
+    pub fn finish_rocpd(self) -> io::Result<()> {
+        let Some(mut rocpd) = self.exporter.transpose()? else { return Ok(()) };
+        let described = rocpd.describe_processes(&self.run);
+        described.and_then(|()| rocpd.database.finish()).map_err(io::Error::other)?;
+        rocpd.file.finish()
+    }
 }

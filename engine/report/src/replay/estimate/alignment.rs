@@ -6,7 +6,7 @@ use rocsys_format::recording::{TriggerKind, stand_in};
 use rocsys_profile::NodeId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::namesakes::RUNTIME_CALLS;
+use crate::names::runtime_of;
 use crate::replay::Profile;
 use crate::sampled::{Key, Sampled};
 
@@ -66,7 +66,7 @@ impl<'a> Aligner<'a> {
         let by_name = FxHashMap::from_iter(by_name);
         let labels = Vec::from_iter(sampled.texts.iter().map(|it| Some(by_name.get(it)?.label)));
         let runtime_calls = all().filter(|(_, name)| {
-            RUNTIME_CALLS.contains(&name.category.as_str())
+            runtime_of(&name.category).is_some_and(|it| it.labels_are_symbols)
                 || OPENMP_CALLS.iter().any(|it| name.text.starts_with(it))
         });
         Self {

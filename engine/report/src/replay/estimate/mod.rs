@@ -8,21 +8,19 @@ mod alignment;
 mod apportion;
 mod counters;
 mod edges;
-mod evidence;
 mod trail;
 mod tree;
+mod untraced;
 
 use rocsys_format::recording::{Counting, Error, Module, Samples};
 use rustc_hash::FxHashMap;
 
-pub use self::evidence::Evidence;
-pub use self::trail::Stretch;
 use self::trail::Trail;
-pub use self::tree::EstimatedPath;
+use super::evidence::{Evidence, Stretch};
 use super::thread::Thread;
-use super::{Cut, Profile, Replay};
+use super::{Profile, Replay};
 use crate::sampled::{Sampled, Span};
-use crate::summary::untraced;
+use crate::window::Cut;
 
 /// Steps and samples reach the recording within this time of each other.
 const MAX_LAG_NS: u64 = 2_000_000_000;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use rocsys_profile::NodeId;
 
-use super::Evidence;
+use crate::replay::evidence::{Evidence, Stretch};
 use crate::sampled::Span;
 
 /// Bounds the memory if samples stay away. Those that come too late are left out.
@@ -13,17 +13,6 @@ const MAX_BLOCKS: usize = 256;
 const BLOCK_CHANGES: usize = 4096;
 /// A thread's samples are out of order by less than this.
 const DISORDER_NS: u64 = 50_000_000;
-
-/// The time from one step of a thread to the next.
-#[derive(Clone, Copy)]
-pub struct Stretch {
-    pub begin_ns: u64,
-    pub end_ns: u64,
-    /// Its length without the overhead.
-    pub own_ns: u64,
-    /// The innermost call.
-    pub node: NodeId,
-}
 
 /// Times within a block take half the room.
 struct Block {

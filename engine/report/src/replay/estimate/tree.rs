@@ -14,6 +14,7 @@ use super::apportion::apportion;
 use super::counters;
 use super::edges::{Edges, MAX_CHAIN};
 use crate::replay::Profile;
+use crate::replay::evidence::EstimatedPath;
 use crate::replay::profile::Root;
 use crate::sampled::Sampled;
 
@@ -24,17 +25,6 @@ const SLACK_NS: f64 = 50e6;
 const FLIGHT_SLACK_NS: f64 = 500e6;
 /// Stands for the label of a thread's root.
 const THREAD: u32 = u32::MAX;
-
-/// A row of a thread whose counted calls have estimates.
-pub struct EstimatedPath {
-    /// Below the thread's root, which has 0 and whose label means nothing.
-    pub depth: usize,
-    /// `None` for the row that holds the counts of functions with several paths.
-    pub label: Option<u32>,
-    pub cell: Cell,
-    pub counted: u64,
-    pub is_estimate: bool,
-}
 
 /// A real path.
 #[derive(Default)]

@@ -1,0 +1,91 @@
+//! Why a report cannot be made.
+
+use std::io;
+use std::path::PathBuf;
+
+/// Why a report, or one of its files, cannot be made.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The recording cannot be opened.
+    #[error("cannot read the recording '{path}': {source}{}", remedy_of_reading(source))]
+    Recording {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        source: rocsys_format::recording::Error,
+    },
+    /// Lines are asked of another component.
+    #[error("only samples of running threads have lines; leave out --component")]
+    NoLinesOfComponent,
+    /// Call paths or modules are asked of a ratio or a level.
+    #[error("{0} does not add up, so only --view flat can show it")]
+    NotAdditive(String),
+    /// There is nothing to show.
+    #[error(
+        "the run has no calls or samples there; check --thread, --rank, --from and --to if you gave them, or record it with `rocsys sample` or `rocsys instrument`"
+    )]
+    Empty,
+    /// A component was asked for that the run lacks.
+    #[error("the run has no component '{name}'; it has {known}")]
+    NoComponent {
+        /// What was asked for.
+        name: String,
+        /// What it has.
+        known: String,
+    },
+    /// The same for a function.
+    #[error("no function in this component is called '{name}'; the nearest names are {nearest}")]
+    NoFunction {
+        /// What was asked for.
+        name: String,
+        /// What may have been meant.
+        nearest: String,
+    },
+    /// No sample has a source line.
+    #[error(
+        "lines need samples of code with debug information; build it with -g, and run it with `rocsys sample` or `rocsys instrument -S`"
+    )]
+    NoLines,
+    /// Rows were to be sorted by the times of single calls, which they lack.
+    #[error(
+        "only traced calls have percentiles; use --component wall_clock, or sort by another column"
+    )]
+    NoPercentiles,
+    /// The sides of a comparison measured different things.
+    #[error(
+        "the two sides have no component in common; record both with the same command and settings"
+    )]
+    NothingInCommon,
+    /// An output cannot be written.
+    #[error(
+        "cannot write '{path}': {source}; {}, or use `rocsys report` with -o and another directory",
+        remedy(source)
+    )]
+    Output {
+        /// The file.
+        path: PathBuf,
+        /// The system's answer.
+        source: io::Error,
+    },
+}
+
+fn remedy_of_reading(error: &rocsys_format::recording::Error) -> String {
+    match error {
+        rocsys_format::recording::Error::Io(it) if it.raw_os_error() == Some(libc::EMFILE) => {
+            format!("; {}", remedy(it))
+        }
+        _ => String::new(),
+    }
+}
+
+fn remedy(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some space",
+        io::ErrorKind::FileTooLarge => "raise the limit on file size (ulimit -f)",
+        _ if error.raw_os_error() == Some(libc::EMFILE) => {
+            "raise the limit on open files (ulimit -n)"
+        }
+        _ => "correct that",
+    }
+}

@@ -1,0 +1,172 @@
+//! What the records of a run add up to: its call tree, its samples and its polled values.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use rocsys_config::Settings;
+use rocsys_format::recording::{self, End, Process, Record, Samples, Tally};
+
+use crate::coverage::Covered;
+use crate::error::Error;
+use crate::event::Event;
+use crate::flight;
+use crate::marks::Filter;
+use crate::namesakes::Renamer;
+use crate::polled::Polled;
+use crate::recording::Recording;
+use crate::renumbering::Renumbering;
+use crate::replay::{Profile, Replay, Restorer, Tail};
+use crate::sampled::Sampled;
+
+/// Marks and the values of counters have the same limit as slices, apart from them.
+pub fn max_points(settings: &Settings) -> u64 {
+    settings.timeline.max_slices.wrapping_sub(1).saturating_add(1)
+}
+
+/// One launch, as far as its recording has been read.
+pub struct Run {
+    pub path: PathBuf,
+    pub process: Process,
+    pub settings: Settings,
+    pub renamer: Renamer,
+    pub replay: Replay,
+    pub sampled: Sampled,
+    pub polled: Polled,
+    pub covered: Covered,
+    pub tally: Tally,
+    pub end: Option<End>,
+    /// Why the rest of the recording cannot be read.
+    pub damage: Option<String>,
+    renumbering: Renumbering,
+    /// When the recording was written, if the program ran on.
+    snapshot_ns: Option<u64>,
+    /// Until the first calls.
+    restorer: Option<Restorer>,
+}
+
+impl Run {
+    /// The calls that `filter` keeps get marks.
+    pub fn new(recording: &Recording, filter: Filter, settings: &Settings) -> Self {
+        let Recording { path, process, components, namesakes, .. } = recording;
+        let profile = Profile::new(components.clone(), settings.tables.row_per_call, process);
+        Self {
+            path: path.clone(),
+            process: process.clone(),
+            settings: settings.clone(),
+            renamer: Renamer::new(namesakes.clone(), settings.defaults.merges_namesakes()),
+            replay: Replay::new(profile, filter, settings, max_points(settings)),
+            sampled: Sampled::new(process.sampling.as_ref(), settings.sampling.inlines),
+            polled: Polled::default(),
+            covered: Covered::default(),
+            tally: Tally::default(),
+            end: None,
+            damage: None,
+            renumbering: Renumbering::of(recording),
+            snapshot_ns: None,
+            restorer: Some(Restorer::default()),
+        }
+    }
+
+    /// Its recording from the start, with the final labels.
+    pub fn reopen(&self) -> Result<Recording, Error> {
+        Ok(Recording { namesakes: self.renamer.namesakes.clone(), ..Recording::open(&self.path)? })
+    }
+
+    pub fn profile(&self) -> &Profile {
+        &self.replay.outputs.profile
+    }
+
+    fn emit(&mut self, event: Event) {
+        self.replay.outputs.events.push(event);
+    }
+
+    pub fn add(&mut self, record: Record) -> Result<(), recording::Error> {
+        let Self { renamer, process, replay, sampled, polled, restorer, .. } = self;
+        match record {
+            Record::Process(_) => return Err(recording::Error::Damaged("it has a second process")),
+            Record::Functions(new) => {
+                renamer.add_functions(new, &process.modules, &mut replay.outputs.profile)
+            }
+            Record::Calls(_) => {
+                *restorer = None;
+                replay.add(record)?;
+            }
+            Record::Checkpoint(checkpoint) => {
+                flight::restore(checkpoint, restorer.as_mut(), replay, sampled, polled)?
+            }
+            Record::Snapshot(snapshot) => self.snapshot_ns = Some(snapshot.time_ns),
+            Record::Program(_) => replay.add(record)?,
+            Record::Samples(samples) => self.add_samples(samples)?,
+            Record::Metrics(metrics) => {
+                replay.outputs.events.push(Event::Polls(polled.add(&metrics)?))
+            }
+            Record::Module(module) => process.modules.push(module),
+            Record::Coverage(coverage) => self.covered.add(&coverage)?,
+            Record::Counting(counting) => replay.add_counting(counting),
+            Record::AuxiliarySamples(mut samples) => {
+                renamer.rename_auxiliary_samples(&mut samples);
+                replay.add_auxiliary_samples(samples)?;
+            }
+            Record::Tally(tally) => self.tally = tally,
+            Record::End(end) => self.end = Some(end),
+        }
+        Ok(())
+    }
+
+    fn add_samples(&mut self, mut samples: Samples) -> Result<(), recording::Error> {
+        self.renamer.rename_samples(&mut samples);
+        self.renumbering.apply(&mut samples.threads);
+        let (processes, threads) = (samples.processes.clone(), samples.threads.clone());
+        self.emit(Event::SampledThreads { processes, threads });
+        let spans = self.sampled.add(samples)?;
+        self.replay.add_samples(&self.sampled, &spans);
+        self.emit(Event::Samples(spans));
+        Ok(())
+    }
+
+    /// Ends the threads that still run, and settles the labels and the estimates.
+    pub fn finish(&mut self, damage: Option<&recording::Error>) {
+        self.damage = damage.map(ToString::to_string);
+        self.renamer.settle(&mut self.replay, &mut self.sampled);
+        // Where calls are missing, nothing is known of the time after the last that are there.
+        let is_whole = damage.is_none() && !self.tally.losses.contains_key("calls-not-written");
+        let end_ns = self.end.as_ref().map(|end| end.end_ns).or(self.snapshot_ns);
+        self.replay.finish(end_ns.filter(|_| is_whole).unwrap_or(0));
+        self.replay.estimate(&self.sampled, &self.process.modules);
+        self.emit(Event::End);
+    }
+
+    /// The time from the start of the first program to the end of the last.
+    pub fn elapsed_ns(&self) -> u64 {
+        let (programs, sampling) = (&self.profile().programs, self.process.sampling.as_ref());
+        let sampling = sampling.filter(|it| !it.is_for_lines);
+        // No thread tells the end of a program that was not traced. Samples cover the loading of the
+        // program, and whatever it becomes by `exec`.
+        let is_unseen =
+            sampling.is_some() || programs.last_of(&programs.processes[0]).left_out.is_some();
+        let gone_ns = self.end.as_ref().filter(|_| is_unseen).map_or(0, |end| end.gone_ns);
+        let span_ns = self.profile().last_ns.max(gone_ns) - self.process.start_ns;
+        span_ns.saturating_add(sampling.map_or(0, |it| it.loading_ns))
+    }
+
+    pub fn losses(&self) -> BTreeMap<String, u64> {
+        let mut losses = self.tally.losses.clone();
+        if let calls @ 1.. = self.profile().tallies.unmeasured {
+            losses.insert("calls-not-measured".into(), calls);
+        }
+        if let Some(Tail { refused_records: count @ 1.., .. }) = self.profile().tail {
+            losses.insert("records-not-folded".into(), count);
+        }
+        if self.damage.is_some() {
+            losses.insert("recording-damaged".into(), 1);
+        } else if self.end.is_none() && self.snapshot_ns.is_none() {
+            losses.insert("recording-cut-short".into(), 1);
+        }
+        losses
+    }
+
+    /// Whether the settings name `energy` among the components.
+    pub fn asks_for_energy(&self) -> bool {
+        self.settings.components.names.0.iter().any(|name| name.eq_ignore_ascii_case("energy"))
+    }
+}
