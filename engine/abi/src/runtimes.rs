@@ -152,7 +152,7 @@ impl TeamLink {
 /// The guest's routine through which every wrapper calls the real function.
 pub const FORWARD_SYMBOL: &str = "rocsys_forward";
 /// Its size.
-pub const FORWARD_BYTES: usize = 320;
+pub const FORWARD_BYTES: usize = 352;
 
 /// The guest's table of KokkosP functions. `librocsys.so` carries its order, so that never changes.
 pub const KOKKOS_SYMBOL: &core::ffi::CStr = c"rocsys_guest_kokkos_1";

@@ -3,8 +3,8 @@
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::wrap::{self, Arguments, Real, wrappers};
-use crate::x86_64;
+use crate::linker::{Arguments, wrappers};
+use crate::{linker, thread};
 
 wrappers! {
     malloc => count_first,
@@ -26,16 +26,16 @@ pub fn prepare() {
 }
 
 pub fn are_counted() -> bool {
-    let before = x86_64::current_thread().allocated_bytes.get();
+    let before = thread::current().allocated_bytes.get();
     // SAFETY: those are their types, and the block is freed once.
     unsafe {
         let allocate: unsafe extern "C" fn(usize) -> usize =
-            core::mem::transmute(wrap::first_definition(c"malloc"));
+            core::mem::transmute(linker::first_definition(c"malloc"));
         let free: unsafe extern "C" fn(usize) =
-            core::mem::transmute(wrap::first_definition(c"free"));
+            core::mem::transmute(linker::first_definition(c"free"));
         free(allocate(1));
     }
-    x86_64::current_thread().allocated_bytes.replace(before) != before
+    thread::current().allocated_bytes.replace(before) != before
 }
 
 fn count(bytes: usize) -> Option<usize> {
@@ -43,7 +43,7 @@ fn count(bytes: usize) -> Option<usize> {
     extern "C" fn refuse() -> usize {
         0
     }
-    let total = &x86_64::current_thread().allocated_bytes;
+    let total = &thread::current().allocated_bytes;
     total.set(total.get().wrapping_add(bytes as u64));
     IS_RESOLVING.load(Relaxed).then_some(refuse as *const () as usize)
 }

@@ -3,32 +3,14 @@
 use core::slice;
 use core::sync::atomic::Ordering::Relaxed;
 
-use rocsys_abi::api::Functions;
 use rocsys_abi::event::{Event, Kind, Note, Tag, mute};
 use rocsys_abi::names::MAX_TEXT_BYTES;
 
-use crate::measure::Caller;
-use crate::process::{self, Process};
+use crate::meter::Caller;
+use crate::process::Process;
 use crate::record::Writer;
 use crate::thread::Thread;
-use crate::{start, x86_64};
-
-#[cfg_attr(guest_image, unsafe(no_mangle))]
-#[allow(non_upper_case_globals)]
-pub static rocsys_guest_1: Functions = Functions {
-    name,
-    push,
-    pop,
-    push_text,
-    pop_text,
-    note,
-    switch,
-    is_recording,
-    counts_allocations,
-    allocated_bytes,
-    join: start::join,
-    leave: start::finish,
-};
+use crate::{thread, tracing, x86_64};
 
 /// # Safety
 /// `text` must be valid for `length` bytes, for as long as the result is used.
@@ -43,7 +25,7 @@ unsafe fn bounded<'a>(process: &Process, text: *const u8, length: usize) -> &'a 
 
 /// The id of a text, or 0 if it is empty or cannot be recorded.
 pub unsafe extern "C" fn name(text: *const u8, length: usize, category: u32) -> u32 {
-    let Some(process) = process::traced().filter(|_| length > 0) else { return 0 };
+    let Some(process) = tracing::traced().filter(|_| length > 0) else { return 0 };
     // SAFETY: the caller passes a text with its length.
     let text = unsafe { bounded(process, text, length) };
     process.names().intern(text, category).unwrap_or_else(|| {
@@ -62,7 +44,8 @@ fn is_stopped(thread: &Thread) -> bool {
 fn write(thread: &Thread, tag: Tag, tsc: u64) {
     let is_written = thread.fast_ring().is_some_and(|ring| {
         let (head, time) = (ring.head(), if tsc == 0 { x86_64::read_tsc() } else { tsc });
-        ring.has_room(1) && x86_64::try_commit(ring, head, Event::new(time, 0, tag))
+        ring.has_room(1)
+            && x86_64::try_commit(&thread::current().ring, ring, head, Event::new(time, 0, tag))
     });
     if !is_written {
         write_slowly(tag, tsc);
@@ -76,7 +59,7 @@ fn write_slowly(tag: Tag, tsc: u64) {
 
 #[inline]
 pub fn tell_of_skipped() {
-    if let skipped @ 1.. = x86_64::current_thread().skipped_region.replace(0) {
+    if let skipped @ 1.. = thread::current().skipped_region.replace(0) {
         let tag = Tag::new(Kind::Push, skipped);
         Writer::for_event(tag).inspect(|writer| writer.plain(tag, 1, 0));
     }
@@ -92,7 +75,7 @@ fn after_skipped(then: extern "C" fn(u32, u64), name: u32, tsc: u64) {
 
 /// Begins a region. `tsc` is a reading that the caller has already, or 0.
 pub extern "C" fn push(name: u32, tsc: u64) {
-    let thread = x86_64::current_thread();
+    let thread = thread::current();
     if name == 0 {
         return;
     }
@@ -106,14 +89,14 @@ pub extern "C" fn push(name: u32, tsc: u64) {
 /// Begins a region now, with an `address` in its event.
 #[inline]
 pub fn push_with(name: u32, address: u64) {
-    let (thread, tag) = (x86_64::current_thread(), Tag::new(Kind::Push, name));
+    let (thread, tag) = (thread::current(), Tag::new(Kind::Push, name));
     if name == 0 || thread.skipped_region.get() != 0 || is_stopped(thread) {
         push(name, 0);
         return tell_of_skipped();
     }
     let is_written = thread.fast_ring().is_some_and(|ring| {
         let (head, event) = (ring.head(), Event::new(x86_64::read_tsc(), address, tag));
-        ring.has_room(1) && x86_64::try_commit(ring, head, event)
+        ring.has_room(1) && x86_64::try_commit(&thread::current().ring, ring, head, event)
     });
     if !is_written && let Some(writer) = Writer::for_event(tag) {
         writer.measured(tag, address, 0, Caller::Function);
@@ -126,7 +109,7 @@ pub fn push_with(name: u32, address: u64) {
 pub fn try_write<const N: usize>(others: [Event; N], tag: Tag, tsc: u64) -> bool {
     #[repr(C)]
     struct Slots<const N: usize>([Event; N], Event);
-    let thread = x86_64::current_thread();
+    let thread = thread::current();
     let Some(ring) =
         thread.fast_ring().filter(|_| thread.skipped_region.get() == 0 && !is_stopped(thread))
     else {
@@ -136,9 +119,10 @@ pub fn try_write<const N: usize>(others: [Event; N], tag: Tag, tsc: u64) -> bool
     let slots = Slots(others, Event::new(time, 0, tag));
     ring.has_room(N as u64 + 1)
         && match N {
-            0 => x86_64::try_commit(ring, head, slots.1),
+            0 => x86_64::try_commit(&thread::current().ring, ring, head, slots.1),
             // SAFETY: the events lie side by side.
             _ => x86_64::try_commit_many(
+                &thread::current().ring,
                 ring,
                 head,
                 unsafe { slice::from_raw_parts(core::ptr::from_ref(&slots).cast(), N + 1) },
@@ -149,7 +133,7 @@ pub fn try_write<const N: usize>(others: [Event; N], tag: Tag, tsc: u64) -> bool
 
 /// Ends a region.
 pub extern "C" fn pop(name: u32, tsc: u64) {
-    let thread = x86_64::current_thread();
+    let thread = thread::current();
     match thread.skipped_region.get() {
         _ if name == 0 => {}
         0 => write(thread, Tag::new(Kind::Pop, name), tsc),
@@ -159,19 +143,19 @@ pub extern "C" fn pop(name: u32, tsc: u64) {
 }
 
 /// [`name`] and [`push`] in one call, since many virtual machines predict indirect calls poorly.
-unsafe extern "C" fn push_text(text: *const u8, length: usize, category: u32) {
+pub unsafe extern "C" fn push_text(text: *const u8, length: usize, category: u32) {
     // SAFETY: the caller passes a text with its length.
     push(unsafe { name(text, length, category) }, 0);
 }
 
-unsafe extern "C" fn pop_text(text: *const u8, length: usize, category: u32) {
+pub unsafe extern "C" fn pop_text(text: *const u8, length: usize, category: u32) {
     // SAFETY: the caller passes a text with its length.
     pop(unsafe { name(text, length, category) }, 0);
 }
 
 /// Records a [`Note`]. With a `text`, `value` is its length.
 pub unsafe extern "C" fn note(kind: u32, name: u32, target: u32, mut value: u64, text: *const u8) {
-    let (thread, tag) = (x86_64::current_thread(), Tag::new(Kind::Note, name));
+    let (thread, tag) = (thread::current(), Tag::new(Kind::Note, name));
     let is_on_skipped =
         |skipped| skipped != 0 && (target == skipped || target == Note::ON_INNERMOST);
     let is_on_region = target != 0 && target != Note::ON_NEXT_MARK;
@@ -196,8 +180,8 @@ pub unsafe extern "C" fn note(kind: u32, name: u32, target: u32, mut value: u64,
 }
 
 /// The numbers are those of [`rocsys_abi::api::Switch`].
-extern "C" fn switch(switch: u32, is_on: bool) {
-    let Some(process) = process::traced() else { return };
+pub extern "C" fn switch(switch: u32, is_on: bool) {
+    let Some(process) = tracing::traced() else { return };
     let bit = match switch {
         0 => return process.set_running(is_on),
         1 => mute::THREAD,
@@ -215,24 +199,12 @@ extern "C" fn switch(switch: u32, is_on: bool) {
 
 /// Runs something as if the thread were stopped.
 pub fn unseen(action: &mut dyn FnMut()) {
-    let was_on = x86_64::current_thread().own_mute.get() & mute::THREAD == 0;
+    let was_on = thread::current().own_mute.get() & mute::THREAD == 0;
     switch(1, false);
     action();
     switch(1, was_on);
 }
 
-extern "C" fn is_recording() -> bool {
-    !is_stopped(x86_64::current_thread())
-}
-
-/// False too if the program has an allocator that comes before the guest's wrappers.
-extern "C" fn counts_allocations() -> bool {
-    #[cfg(counts_allocations)]
-    return crate::allocations::are_counted();
-    #[cfg(not(counts_allocations))]
-    false
-}
-
-extern "C" fn allocated_bytes() -> u64 {
-    x86_64::current_thread().allocated_bytes.get()
+pub extern "C" fn is_recording() -> bool {
+    !is_stopped(thread::current())
 }

@@ -5,9 +5,9 @@ use core::sync::atomic::AtomicU64;
 use rocsys_abi::handshake::{MESSAGE_BYTES, Message};
 
 use crate::module::{Module, for_each_module};
-use crate::process::TRACING;
+use crate::switches::TRACING;
 use crate::sys::{self, Descriptor, Errno};
-use crate::{install, x86_64};
+use crate::{install, thread, x86_64};
 
 /// Lists the modules, then obeys until the collector says to start.
 pub fn converse(socket: &Descriptor) -> Result<Message, Errno> {
@@ -24,7 +24,7 @@ pub fn receive(socket: &Descriptor) -> Result<Message, Errno> {
 
 /// For when the modules are listed. Returns the first message that is no command.
 pub fn obey(socket: &Descriptor) -> Result<Message, Errno> {
-    let thread = x86_64::current_thread();
+    let thread = thread::current();
     let offset =
         |field: *const AtomicU64| (field as usize).wrapping_sub(x86_64::thread_pointer()) as u64;
     let (running, counts, ring) =
@@ -62,20 +62,4 @@ fn describe(socket: &Descriptor, module: &Module) -> Result<(), Errno> {
 pub fn announce(socket: &Descriptor, bias: u64, dynamic: u64, name: &[u8]) -> Result<(), Errno> {
     socket.send(&Message::Module { bias, dynamic, name_len: name.len() as u64 }.encode())?;
     socket.send(name)
-}
-
-/// In place of [`loads_so_far`], where the loader's lock may be held by a thread that is gone.
-pub const UNKNOWN_LOADS: u64 = 1 << 62;
-
-/// How many modules the loader has ever loaded.
-pub fn loads_so_far() -> u64 {
-    let mut loads = 0;
-    for_each_module(&mut |module| loads = module.loads);
-    loads
-}
-
-/// Runs `action` once, while no thread can load or unload a module.
-pub fn while_list_is_locked(action: &mut dyn FnMut()) {
-    let mut action = Some(action);
-    for_each_module(&mut |_| _ = action.take().map(|action| action()));
 }

@@ -14,16 +14,18 @@ use rocsys_abi::runtimes::trouble;
 use crate::environment::Environment;
 use crate::process::{self, Process};
 use crate::sys::{self, Descriptor, Errno, Text};
-use crate::{conversation, install, wrap, x86_64};
+use crate::{code, conversation, linker, thread, tracing, x86_64};
 
 type Strings = *const *const c_char;
 
-/// Returns what [`install::hook`] does.
+x86_64::hooks::define_execve_entry!(execve);
+
+/// Returns what [`code::hook`] does.
 pub fn watch() -> Option<[u64; 2]> {
     // SAFETY: it is only taken as an address, which is that of the function.
     unsafe {
-        let function = wrap::libc_function::<usize>(c"execve", x86_64::FIRST_GLIBC)?;
-        install::hook(function, x86_64::divert_execve(function)?)
+        let function = linker::libc_function::<usize>(c"execve", x86_64::FIRST_GLIBC)?;
+        code::hook(function, x86_64::divert_execve(function, execve_entry)?)
     }
 }
 
@@ -69,7 +71,7 @@ unsafe fn with_guest(
     // A search of `PATH` tries many files that do not exist. The kernel checks the pointer, too.
     let is_wanted =
         |it: &&Process| it.follows_children && sys::is_executable(path) && !it.collector_is_gone();
-    let Some(process) = process::traced().filter(is_wanted) else { return run(variables) };
+    let Some(process) = tracing::traced().filter(is_wanted) else { return run(variables) };
     // SAFETY: the caller passes an environment, and the path has proved to be a C string.
     let (path, environment) = unsafe { (CStr::from_ptr(path), Environment::new(variables)) };
     // Another rocsys is launching it, or the loader would only list the libraries.
@@ -125,7 +127,7 @@ unsafe fn delegate(
     unsafe {
         let (&name, arguments) =
             Environment::new(arguments).entries().split_first().ok_or(sys::EPIPE)?;
-        let room = x86_64::current_thread().exec_room.get(2 * len + arguments.len() + 2)?;
+        let room = thread::current().exec_room.get(2 * len + arguments.len() + 2)?;
         let (bytes, pointers) = room.split_at_mut(len);
         let bytes = &mut bytes.align_to_mut::<u8>().1[..len];
         socket.receive(bytes)?;
@@ -163,9 +165,8 @@ fn run_preloaded(
     let descriptors = [socket, &memory, &guest].into_iter().chain(&meter).chain(&timer);
 
     // SAFETY: only a signal handler that calls `exec` could use it meanwhile.
-    let room = unsafe {
-        x86_64::current_thread().exec_room.get(environment.room_to_extend(first_library))
-    }?;
+    let room =
+        unsafe { thread::current().exec_room.get(environment.room_to_extend(first_library)) }?;
     let variables = environment.extended(room, first_library, descriptors.clone().map(|it| it.0));
     let variables = variables.map_err(|_| sys::ENOMEM)?;
     descriptors.for_each(|descriptor| descriptor.set_inherited(true));

@@ -42,6 +42,8 @@ pub struct Translation {
     stack_offset: u64,
 }
 
+x86_64::trampolines::define_trampolines!(enter, leave, Translation);
+
 /// What the kernel gets for this handler. Each has a trampoline of its own for good, so one that
 /// the program comes to know may be called or installed again at any time.
 fn trampoline_for(signal: c_int, handler: usize) -> usize {
@@ -53,11 +55,11 @@ fn trampoline_for(signal: c_int, handler: usize) -> usize {
         let earlier = known.compare_exchange(0, handler, Acquire, Acquire);
         earlier.is_ok() || earlier == Err(handler)
     });
-    place.map_or(handler, x86_64::trampoline)
+    place.map_or(handler, trampoline)
 }
 
 fn handler_of(installed: usize) -> usize {
-    let place = (0..HANDLERS.len()).find(|&place| x86_64::trampoline(place) == installed);
+    let place = (0..HANDLERS.len()).find(|&place| trampoline(place) == installed);
     place.map_or(installed, |place| HANDLERS[place].load(Relaxed))
 }
 

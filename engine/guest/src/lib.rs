@@ -16,32 +16,40 @@
 #[cfg(any(counts_allocations, not(guest_image)))]
 mod allocations;
 mod api;
+mod code;
 mod conversation;
 mod environment;
 mod exec;
+mod exports;
 mod faults;
 mod fork;
 mod install;
 #[cfg(not(guest_image))]
 mod kokkos_tool;
 mod library_names;
+mod linker;
 mod loader;
 mod measure;
+mod meter;
 mod module;
 mod orders;
 mod process;
 mod record;
 mod room;
+mod runtime_state;
 mod runtimes;
 mod sandbox;
 mod seccomp;
 mod start;
+mod stub_tables;
+mod switches;
 mod sys;
 mod thread;
+mod thread_end;
 #[cfg(not(guest_image))]
 mod timer;
+mod tracing;
 mod unwind;
-mod watchdog;
 mod wrap;
 mod x86_64;
 

@@ -10,10 +10,12 @@ use core::{iter, ptr};
 
 use rocsys_abi::handshake::{Message, socket_name};
 
-use crate::process::{self, Process};
+use crate::process::Process;
 use crate::record::Writer;
 use crate::sys::{Descriptor, Errno};
-use crate::{conversation, install, library_names, runtimes, unwind, wrap, x86_64};
+use crate::{
+    code, conversation, library_names, linker, module, runtimes, thread, tracing, unwind, x86_64,
+};
 
 const RT_CONSISTENT: c_int = 0;
 
@@ -66,22 +68,22 @@ fn rename<'a>(process: &Process, links: impl Iterator<Item = &'a Link>) {
 pub fn rename_own_libraries(process: &Process) -> Option<()> {
     // SAFETY: that is the variable's type, and the list is locked.
     unsafe {
-        let debug = wrap::libc_function::<*mut Debug>(c"_r_debug", x86_64::FIRST_GLIBC)?;
-        conversation::while_list_is_locked(&mut || rename(process, links(&*debug)));
+        let debug = linker::libc_function::<*mut Debug>(c"_r_debug", x86_64::FIRST_GLIBC)?;
+        module::while_list_is_locked(&mut || rename(process, links(&*debug)));
     }
     Some(())
 }
 
-/// If this fails, later libraries are only counted. Returns what [`install::hook`] does.
+/// If this fails, later libraries are only counted. Returns what [`code::hook`] does.
 pub fn watch() -> Option<[u64; 2]> {
     // SAFETY: that is the variable's type, and the function that it names is empty.
     unsafe {
-        let debug = wrap::libc_function::<*mut Debug>(c"_r_debug", x86_64::FIRST_GLIBC)?;
+        let debug = linker::libc_function::<*mut Debug>(c"_r_debug", x86_64::FIRST_GLIBC)?;
         DEBUG.store(debug, Relaxed);
-        conversation::while_list_is_locked(&mut || KNOWN.store(links(&*debug).count(), Relaxed));
+        module::while_list_is_locked(&mut || KNOWN.store(links(&*debug).count(), Relaxed));
         let patch =
             x86_64::divert_empty_function((*debug).hook, list_changes as *const () as usize)?;
-        install::hook((*debug).hook, patch)
+        code::hook((*debug).hook, patch)
     }
 }
 
@@ -89,12 +91,12 @@ pub fn watch() -> Option<[u64; 2]> {
 extern "C" fn list_changes() {
     // SAFETY: `watch` has stored it, and the lock keeps the list as it is.
     let debug = unsafe { &*DEBUG.load(Relaxed) };
-    let Some(process) = process::traced().filter(|_| debug.state == RT_CONSISTENT) else { return };
+    let Some(process) = tracing::traced().filter(|_| debug.state == RT_CONSISTENT) else { return };
     // SAFETY: as above.
     let all = || unsafe { links(debug) };
     let count = all().count();
     let known = KNOWN.swap(count, Relaxed);
-    let thread = x86_64::current_thread();
+    let thread = thread::current();
     if count < known {
         unwind::forget_transient_regions(|bias| all().any(|link| link.bias == bias));
     }

@@ -1,51 +1,16 @@
 //! Has the meter read the components at each event. The meter is a library of its own, which is
 //! preloaded only when a run asks for more than the time.
 
-use core::cell::Cell;
-use core::ffi::c_void;
-use core::ptr;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::compiler_fence;
+use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_abi::event::{Event, Kind, Tag};
-use rocsys_abi::meter;
-use rocsys_abi::meter::{Functions, MAX_WORDS};
-use rocsys_abi::ring::Control;
 
+use crate::meter::{Caller, Meter, Phase, ThreadMeter, Workspace};
 use crate::process::Process;
 use crate::record::Writer;
 use crate::sys::{self, SignalsBlocked};
-use crate::x86_64::{self, VectorArea};
-use crate::{conversation, wrap};
-
-#[derive(Clone, Copy)]
-pub struct Meter {
-    functions: &'static Functions,
-    request: u32,
-    words: usize,
-    has_wide_vectors: bool,
-}
-
-/// Which registers must be kept.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Caller {
-    /// All of them.
-    Probe,
-    /// Those that any function keeps.
-    Function,
-}
-
-impl Meter {
-    pub fn find(control: &Control) -> Option<Self> {
-        let request = Some(control.meter_request.load(Relaxed)).filter(|&id| id != 0)?;
-        // SAFETY: the symbol has this type, and the meter is never unloaded.
-        let functions =
-            unsafe { (wrap::first_definition(meter::SYMBOL) as *const Functions).as_ref() }?;
-        functions.on_start.store(first_readings as *const () as usize, SeqCst);
-        let words = (control.meter_words.load(Relaxed) as usize).clamp(1, MAX_WORDS);
-        Some(Self { functions, request, words, has_wide_vectors: x86_64::has_wide_vectors() })
-    }
-}
+use crate::x86_64::{self};
+use crate::{module, thread};
 
 fn checkpoint(is_closing: bool) {
     let tag = Tag::new(Kind::Checkpoint, is_closing.into());
@@ -64,53 +29,7 @@ pub fn last_readings() {
     checkpoint(true);
 }
 
-/// A thread's memory for measuring, which would not fit on a small stack. It starts as all zeros.
-#[repr(C)]
-struct Workspace {
-    vectors: VectorArea,
-    /// The header, the readings, and the event.
-    slots: [Event; MAX_WORDS / 2 + 2],
-    readers: *mut c_void,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(u8)]
-enum Phase {
-    New = 0,
-    /// Any event now comes from the meter's own use of the program's functions.
-    Opening,
-    Ready,
-    /// An event now comes from a signal handler, and gets no readings.
-    Busy,
-    Closed,
-}
-
-/// The components of one thread.
-pub struct ThreadMeter {
-    phase: Cell<Phase>,
-    /// Where the stack was when the phase last became `Busy`.
-    busy_at: Cell<u64>,
-    workspace: Cell<*mut Workspace>,
-}
-
 impl ThreadMeter {
-    #[inline]
-    pub fn is_opening(&self) -> bool {
-        self.phase.get() == Phase::Opening
-    }
-
-    /// For a forked child, whose readers would count its parent's work.
-    pub fn forget(&self) {
-        self.workspace.set(ptr::null_mut());
-        self.enter(Phase::New);
-    }
-
-    fn enter(&self, phase: Phase) {
-        compiler_fence(SeqCst);
-        self.phase.set(phase);
-        compiler_fence(SeqCst);
-    }
-
     #[cold]
     fn open(&self, meter: &Meter, process: &Process) {
         let _blocked = SignalsBlocked::new();
@@ -127,12 +46,11 @@ impl ThreadMeter {
             // SAFETY: the memory is new, and zeros are a valid workspace.
             let Workspace { vectors, readers, .. } = unsafe { &mut *self.workspace.get() };
             meter.call(vectors, Caller::Probe, || {
-                let thread = x86_64::current_thread();
-                let (loads, counts) =
-                    (conversation::loads_so_far(), thread.counts.swap(0, Relaxed));
+                let thread = thread::current();
+                let (loads, counts) = (module::loads_so_far(), thread.counts.swap(0, Relaxed));
                 // SAFETY: the words hold that many bytes.
                 *readers = unsafe { (meter.functions.open)(words.as_ptr().cast(), length) };
-                process.initial_modules.fetch_add(conversation::loads_so_far() - loads, Relaxed);
+                process.initial_modules.fetch_add(module::loads_so_far() - loads, Relaxed);
                 thread.counts.store(counts, Relaxed);
             });
             (!readers.is_null()).then_some(())
@@ -192,30 +110,23 @@ impl ThreadMeter {
         }
         true
     }
+}
 
-    /// For the end of the thread.
-    pub fn close(&self, meter: &Meter) {
-        let _blocked = SignalsBlocked::new();
-        let workspace = self.workspace.replace(ptr::null_mut());
-        self.enter(Phase::Opening);
-        // SAFETY: nothing else uses the workspace or the readers from now on.
-        unsafe {
-            if let Some(Workspace { readers, .. }) = workspace.as_ref() {
-                (meter.functions.close)(*readers);
-                sys::unmap(workspace as usize, size_of::<Workspace>());
-            }
+impl Writer {
+    /// Writes an event, with the readings of the components if there are any.
+    #[inline]
+    pub fn measured(self, tag: Tag, address: u64, tsc: u64, caller: Caller) {
+        let has_written = |meter| self.thread.meter.write(meter, self, (tag, address, tsc), caller);
+        // The readers are not those of a child that has borrowed the thread.
+        let is_own =
+            |_: &&_| self.thread.ring.get().is_some_and(|own| core::ptr::eq(own, self.ring));
+        if !self.process.meter.as_ref().filter(is_own).is_some_and(has_written) {
+            self.plain(tag, address, tsc);
         }
-        self.enter(Phase::Closed);
     }
 }
 
-impl Meter {
-    #[inline]
-    fn call(&self, vectors: &mut VectorArea, caller: Caller, action: impl FnOnce()) {
-        match caller == Caller::Probe && self.has_wide_vectors {
-            // SAFETY: that was just checked.
-            true => unsafe { vectors.keep_across(action) },
-            false => action(),
-        }
-    }
+/// Records one event of the calling thread, for a probe or a wrapper.
+pub extern "C" fn event(tag: Tag, address: u64) {
+    Writer::for_event(tag).inspect(|writer| writer.measured(tag, address, 0, Caller::Probe));
 }

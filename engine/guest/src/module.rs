@@ -6,7 +6,7 @@ use core::{iter, ptr, slice};
 use rocsys_abi::ring::PAGE;
 
 use crate::sys::{self, EXECUTE, READ, WRITE};
-use crate::{wrap, x86_64};
+use crate::{linker, x86_64};
 
 const PT_LOAD: u32 = 1;
 const PT_DYNAMIC: u32 = 2;
@@ -48,7 +48,8 @@ pub fn for_each_module(mut visit: &mut dyn FnMut(&Module)) {
         0
     }
     // SAFETY: that is its type.
-    let found = unsafe { wrap::libc_function::<Iterate>(c"dl_iterate_phdr", x86_64::FIRST_GLIBC) };
+    let found =
+        unsafe { linker::libc_function::<Iterate>(c"dl_iterate_phdr", x86_64::FIRST_GLIBC) };
     let Some(iterate) = found else { return };
     // SAFETY: `visit` outlives the call.
     unsafe { iterate(callback, ptr::from_mut(&mut visit).cast()) };
@@ -289,4 +290,20 @@ impl Tables<'_> {
             is_wanted(content).then(|| (place, content, self.name(it.symbol)))
         })
     }
+}
+
+/// In place of [`loads_so_far`], where the loader's lock may be held by a thread that is gone.
+pub const UNKNOWN_LOADS: u64 = 1 << 62;
+
+/// How many modules the loader has ever loaded.
+pub fn loads_so_far() -> u64 {
+    let mut loads = 0;
+    for_each_module(&mut |module| loads = module.loads);
+    loads
+}
+
+/// Runs `action` once, while no thread can load or unload a module.
+pub fn while_list_is_locked(action: &mut dyn FnMut()) {
+    let mut action = Some(action);
+    for_each_module(&mut |_| _ = action.take().map(|action| action()));
 }

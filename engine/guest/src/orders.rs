@@ -1,29 +1,15 @@
 //! Obeys the collector's orders to change code that is running.
 
 use core::ptr;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use rocsys_abi::orders::{Change, Log, Order};
 use rocsys_abi::patch::RegionHeader;
 use rocsys_abi::ring::{RING_BYTES, Ring, ring_offset};
 
-use crate::process::{Process, TRACING};
-use crate::{install, sys, unwind, x86_64};
-
-/// How far a process has come in its log.
-#[derive(Default)]
-pub struct Cursor {
-    /// The address of the log, or 0.
-    log: AtomicUsize,
-    next: AtomicUsize,
-}
-
-impl Clone for Cursor {
-    fn clone(&self) -> Self {
-        Self { log: self.log.load(Relaxed).into(), next: self.next.load(Relaxed).into() }
-    }
-}
+use crate::process::{Cursor, Process};
+use crate::switches::TRACING;
+use crate::{code, sys, unwind, x86_64};
 
 /// Signals must be blocked.
 pub fn obey(process: &Process, ring: &Ring) {
@@ -72,7 +58,7 @@ unsafe fn make(change: &Change<'_>) -> bool {
         (change.address as usize, change.after.iter().map(|it| it.load(Relaxed)));
     // SAFETY: passed on to the caller.
     unsafe {
-        install::while_writable(address, change.len, || match change.before {
+        code::while_writable(address, change.len, || match change.before {
             Some(before) => words
                 .take(1)
                 .for_each(|after| _ = x86_64::swap_code(address, change.len, before, after)),

@@ -1,39 +1,17 @@
 //! What the guest knows about the process. It is set when a collector arrives.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use core::{ptr, slice};
 
 use rocsys_abi::event::Tag;
 use rocsys_abi::names::Names;
 use rocsys_abi::ring::{Control, Identity, PAGE};
-use rocsys_abi::runtimes::trouble;
 
-use crate::measure::Meter;
-use crate::orders::Cursor;
+use crate::meter::Meter;
+use crate::switches::{HAS_COLLECTOR, TRACING};
 use crate::sys::{self, ClockFunction, Errno};
-use crate::{fork, x86_64};
-
-/// It has a page to itself, which the kernel wipes in the child of any kind of fork, so that a
-/// child never writes into its parent's rings.
-#[repr(C, align(4096))]
-pub struct Switches {
-    /// 1 while events are wanted. The assembly expects it first.
-    tracing: AtomicU32,
-    /// All ones while, moreover, the program has not stopped the recording. The fast paths need this.
-    pub running: AtomicU64,
-    /// Whether a thread is obeying orders. A child must not wait for one of its parent's.
-    pub is_obeying: AtomicBool,
-}
-
-pub static TRACING: Switches = Switches {
-    tracing: AtomicU32::new(0),
-    running: AtomicU64::new(0),
-    is_obeying: AtomicBool::new(false),
-};
-
-/// Not 0 while there is a collector. If `TRACING` is off all the same, this is a new child.
-pub static HAS_COLLECTOR: AtomicU32 = AtomicU32::new(0);
+use crate::x86_64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -105,16 +83,6 @@ pub fn latest() -> Option<&'static Process> {
     unsafe { PROCESS.load(Acquire).as_ref() }
 }
 
-/// The process, while it is being traced.
-#[inline]
-pub fn traced() -> Option<&'static Process> {
-    match TRACING.tracing.load(Acquire) {
-        0 if HAS_COLLECTOR.load(Relaxed) == 0 => None,
-        0 => fork::adopt(),
-        _ => latest(),
-    }
-}
-
 #[inline]
 pub fn is_running() -> bool {
     TRACING.running.load(Relaxed) != 0
@@ -165,13 +133,21 @@ impl Process {
             session: self.session,
             identity: self.identify(self.identity.image, self.identity.pid),
             role: Role::Other,
-            initial_modules: crate::conversation::UNKNOWN_LOADS.into(),
+            initial_modules: crate::module::UNKNOWN_LOADS.into(),
             new_threads_are_muted: self.new_threads_are_muted.load(Relaxed).into(),
             is_stopped: self.is_stopped.load(Relaxed).into(),
             names: self.names.load(Acquire).into(),
             newest_ring: 0.into(),
             orders: self.orders.clone(),
         }
+    }
+
+    /// Whether the caller, a child of this process, is to be traced. It is counted if it is not.
+    pub fn follows_child(&self) -> bool {
+        // The collector would not know the ids of another namespace, whose first process has no self.
+        let is_wanted = self.follows_children && sys::parent_id() != 0;
+        self.control.untraced_children.fetch_add((!is_wanted).into(), Relaxed);
+        is_wanted && self.control.closed.load(Relaxed) == 0
     }
 
     /// Makes it the current one.
@@ -196,23 +172,6 @@ impl Process {
             TRACING.tracing.store(0, SeqCst);
             TRACING.running.store(0, SeqCst);
         }
-    }
-
-    /// Ends the recording of this process for good, because of a [`trouble`].
-    pub fn abandon(&self, cause: u32) {
-        if let Some(ring) = x86_64::current_thread().claim_ring(self) {
-            ring.abandoned_ns.store(self.monotonic_ns(), Relaxed);
-        }
-        self.stop_tracing();
-        report_abandoned(self.control, cause);
-    }
-
-    /// For the result of a conversation with the collector.
-    pub fn abandon_if_held_up<T>(&self, result: Result<T, Errno>) -> Result<T, Errno> {
-        if matches!(result, Err(sys::ETIMEDOUT)) {
-            self.abandon(trouble::COLLECTOR_STOPPED);
-        }
-        result
     }
 
     pub fn set_running(&self, is_on: bool) {
@@ -273,5 +232,19 @@ impl Process {
         if self.control.collector_asleep.swap(0, SeqCst) != 0 {
             sys::futex_wake(&self.control.doorbell);
         }
+    }
+}
+
+/// How far a process has come in its log.
+#[derive(Default)]
+pub struct Cursor {
+    /// The address of the log, or 0.
+    pub log: AtomicUsize,
+    pub next: AtomicUsize,
+}
+
+impl Clone for Cursor {
+    fn clone(&self) -> Self {
+        Self { log: self.log.load(Relaxed).into(), next: self.next.load(Relaxed).into() }
     }
 }

@@ -10,27 +10,18 @@ use rocsys_abi::event::{Event, Kind, Note, Tag};
 use rocsys_abi::ring::{BATCH, CAPACITY, Ring};
 use rocsys_abi::runtimes::trouble;
 
-use crate::measure::Caller;
-use crate::process::{self, Process};
+use crate::process::Process;
+use crate::sys::watchdog::{PATIENCE_NS, Watchdog};
 use crate::sys::{self, SignalsBlocked};
 use crate::thread::Thread;
-use crate::watchdog::Watchdog;
-use crate::{orders, x86_64};
-
-/// How often a waiting thread checks that the collector is still there.
-pub const PATIENCE_NS: u64 = 100_000_000;
-
-/// Records one event of the calling thread, for a probe or a wrapper.
-pub extern "C" fn event(tag: Tag, address: u64) {
-    Writer::for_event(tag).inspect(|writer| writer.measured(tag, address, 0, Caller::Probe));
-}
+use crate::{orders, thread, tracing, x86_64};
 
 /// The calling thread, with its ring.
 #[derive(Clone, Copy)]
 pub struct Writer {
     pub process: &'static Process,
     pub thread: &'static Thread,
-    ring: &'static Ring,
+    pub ring: &'static Ring,
 }
 
 impl Writer {
@@ -41,7 +32,7 @@ impl Writer {
     /// `None` if the event cannot be recorded, or is not the program's own.
     #[inline]
     pub fn for_event(tag: Tag) -> Option<Self> {
-        let (process, thread) = (process::traced()?, x86_64::current_thread());
+        let (process, thread) = (tracing::traced()?, thread::current());
         if thread.meter.is_opening() {
             return None;
         }
@@ -68,18 +59,6 @@ impl Writer {
         self.thread.update_fast_paths(self.process);
     }
 
-    /// Writes an event, with the readings of the components if there are any.
-    #[inline]
-    pub fn measured(self, tag: Tag, address: u64, tsc: u64, caller: Caller) {
-        let has_written = |meter| self.thread.meter.write(meter, self, (tag, address, tsc), caller);
-        // The readers are not those of a child that has borrowed the thread.
-        let is_own =
-            |_: &&_| self.thread.ring.get().is_some_and(|own| core::ptr::eq(own, self.ring));
-        if !self.process.meter.as_ref().filter(is_own).is_some_and(has_written) {
-            self.plain(tag, address, tsc);
-        }
-    }
-
     /// Writes an event alone.
     #[inline]
     pub fn plain(self, tag: Tag, address: u64, tsc: u64) {
@@ -93,7 +72,9 @@ impl Writer {
         // Without the TSC every event comes here, and blocking signals would cost two system calls.
         let (head, event) =
             (self.ring.head(), |tsc| Event::new(self.process.event_time(tsc), address, tag));
-        if !(self.is_ready(1) && x86_64::try_commit(self.ring, head, event(tsc))) {
+        if !(self.is_ready(1)
+            && x86_64::try_commit(&thread::current().ring, self.ring, head, event(tsc)))
+        {
             self.with_room(1, &|| self.ring.push([event(0)]));
         }
     }
@@ -105,7 +86,9 @@ impl Writer {
         }
         let pieces = || text.chunks(size_of::<Event>());
         let (head, count) = (self.ring.head(), (slots.len() + pieces().len()) as u64);
-        if self.is_ready(count) && x86_64::try_commit_many(self.ring, head, slots, text) {
+        if self.is_ready(count)
+            && x86_64::try_commit_many(&thread::current().ring, self.ring, head, slots, text)
+        {
             return;
         }
         let slot = |piece: &[u8]| {
@@ -124,7 +107,7 @@ impl Writer {
 
     /// Keeps the time since `start_ns` out of the calling thread's open calls, if it can have any.
     pub fn report_overhead(process: &'static Process, start_ns: u64) {
-        let thread = x86_64::current_thread();
+        let thread = thread::current();
         if let Some(ring) = thread.ring_in(process) {
             let writer = Self { process, thread, ring };
             writer.many(&writer.overhead_since(start_ns), &[]);
@@ -148,7 +131,7 @@ impl Writer {
             }
             let _blocked = SignalsBlocked::new();
             // A signal handler may have forked meanwhile, or used up the room.
-            if process::traced().is_none() || !self.thread.holds(self.ring) {
+            if tracing::traced().is_none() || !self.thread.holds(self.ring) {
                 return;
             }
             if !self.ring.has_room(slots) {

@@ -4,10 +4,10 @@ use core::slice;
 
 use rocsys_abi::runtimes::trouble;
 
+use crate::linker::Arguments;
 use crate::seccomp::{self, Instruction};
-use crate::wrap::Arguments;
 use crate::x86_64::number;
-use crate::{process, sys};
+use crate::{sys, tracing};
 
 /// `struct sock_fprog`
 #[repr(C)]
@@ -33,7 +33,7 @@ unsafe fn filter_at<'a>(address: usize) -> Option<&'a [Instruction]> {
 
 /// `filter` is its address, or `None` for strict mode.
 unsafe fn before_seccomp(filter: Option<usize>) -> Option<()> {
-    let process = process::traced()?;
+    let process = tracing::traced()?;
     // SAFETY: the caller is about to hand it to the kernel.
     let filter = filter.map_or(Some(&[][..]), |address| unsafe { filter_at(address) })?;
     (!seccomp::is_harmless(filter, process.meter.is_some()))
@@ -48,7 +48,7 @@ pub unsafe fn note_prctl([option, mode, filter, _]: Arguments) -> Option<usize> 
         (PR_SET_SECCOMP, 1) => unsafe { before_seccomp(None) },
         // SAFETY: as above.
         (PR_SET_SECCOMP, 2) => unsafe { before_seccomp(Some(filter)) },
-        (PR_SET_TSC, 2) => process::traced().map(|process| process.abandon(trouble::NO_TSC)),
+        (PR_SET_TSC, 2) => tracing::traced().map(|process| process.abandon(trouble::NO_TSC)),
         _ => None,
     };
     None

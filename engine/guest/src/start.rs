@@ -12,12 +12,12 @@ use rocsys_abi::handshake::{Message, socket_name};
 use rocsys_abi::ring::{Control, PAGE};
 use rocsys_abi::runtimes::{trouble, wanted};
 
-use crate::measure::{self, Meter};
+use crate::meter::Meter;
 use crate::process::{self, Process, Role, Session};
-use crate::sys::{self, Descriptor, Errno};
+use crate::sys::{self, Descriptor, Errno, watchdog};
 use crate::{
-    conversation, environment, exec, faults, fork, loader, record, runtimes, thread, unwind, wrap,
-    x86_64,
+    conversation, environment, exec, faults, fork, linker, loader, measure, module, runtimes,
+    thread, thread_end, tracing, unwind, wrap, x86_64,
 };
 
 #[cfg(guest_image)]
@@ -98,15 +98,17 @@ extern "C" fn rocsys_guest_attach(
 fn causal_visit() -> extern "C" fn(Tag) {
     extern "C" fn ignore(_: Tag) {}
     // SAFETY: that is the symbol's type, and its library is never unloaded.
-    unsafe { transmute::<usize, Option<extern "C" fn(Tag)>>(wrap::first_definition(VISIT_SYMBOL)) }
-        .unwrap_or(ignore)
+    unsafe {
+        transmute::<usize, Option<extern "C" fn(Tag)>>(linker::first_definition(VISIT_SYMBOL))
+    }
+    .unwrap_or(ignore)
 }
 
 fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(), Errno> {
     // SAFETY: the page stays mapped, and any contents are valid.
     let control = unsafe { &*(memory.map_shared(PAGE)? as *const Control) };
-    x86_64::locate_rseq();
-    let initial_modules = conversation::loads_so_far();
+    x86_64::locate_rseq(&thread::current().rseq);
+    let initial_modules = module::loads_so_far();
     process::keep_children_out()?;
     let order = conversation::converse(socket);
     if matches!(order, Err(sys::ETIMEDOUT)) {
@@ -127,8 +129,8 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
         use_tsc,
         runtimes: control.runtimes.load(Relaxed),
         follows_children: control.follows_children.load(Relaxed) != 0,
-        clock_function: if use_tsc { None } else { wrap::libc_clock() },
-        meter: Meter::find(control),
+        clock_function: if use_tsc { None } else { linker::libc_clock() },
+        meter: Meter::find(control, measure::first_readings),
         visit: (control.runtimes.load(Relaxed) & wanted::CAUSAL != 0).then(causal_visit),
         stack_top: if let Arrival::Preloaded(top) = arrival { top } else { stack_top },
     };
@@ -138,7 +140,7 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
         _ => Role::Other,
     };
     if process::latest().is_none() {
-        thread::watch_endings();
+        thread_end::watch_endings();
         fork::watch();
     }
     let libraries = (control.watches_libraries.load(Relaxed) != 0).then(loader::watch).flatten();
@@ -156,7 +158,7 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
     } else {
         runtimes::wrap_modules(process, 0);
         wrap::resolve_prctl_again();
-        x86_64::current_thread().claim_ring(process);
+        thread::current().claim_ring(process);
         process.wake_collector();
     }
     Ok(())
@@ -164,15 +166,15 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
 
 /// A program that joined waits here for its outputs, since nobody else will.
 pub extern "C" fn finish() {
-    let Some(process) = process::traced().filter(|it| it.identity.pid == sys::process_id()) else {
+    let Some(process) = tracing::traced().filter(|it| it.identity.pid == sys::process_id()) else {
         return;
     };
     measure::last_readings();
-    if let known @ ..conversation::UNKNOWN_LOADS = process.initial_modules.load(Relaxed) {
-        let late = conversation::loads_so_far().saturating_sub(known);
+    if let known @ ..module::UNKNOWN_LOADS = process.initial_modules.load(Relaxed) {
+        let late = module::loads_so_far().saturating_sub(known);
         process.control.late_libraries.fetch_add(late, Relaxed);
     }
-    if let Some(ring) = x86_64::current_thread().ring_in(process) {
+    if let Some(ring) = thread::current().ring_in(process) {
         ring.exit_ns.store(process.monotonic_ns(), Relaxed);
     }
     if process.role == Role::Joined {
@@ -180,7 +182,7 @@ pub extern "C" fn finish() {
         process.control.left.store(1, SeqCst);
         process.wake_collector();
         while process.control.reported.load(SeqCst) == 0 && !process.collector_has_died() {
-            sys::futex_wait(&process.control.reported, 0, record::PATIENCE_NS);
+            sys::futex_wait(&process.control.reported, 0, watchdog::PATIENCE_NS);
         }
     }
 }

@@ -7,15 +7,15 @@ use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use rocsys_abi::event::{Kind, Tag, mute};
+use rocsys_abi::event::mute;
 use rocsys_abi::ring::{Identity, Owner, RING_BYTES, Ring, ring_offset};
 
-use crate::measure::ThreadMeter;
+use crate::meter::ThreadMeter;
 use crate::process::{self, Process};
 use crate::room::Room;
 use crate::sys::{self, SignalsBlocked};
 use crate::unwind::Scratch;
-use crate::{fork, record, runtimes, wrap, x86_64};
+use crate::{runtime_state, x86_64};
 
 /// Lives in initial-exec TLS, and starts as all zeros. The thread's signal handlers use it too, so
 /// its fields are single words, or are changed only with signals blocked.
@@ -48,57 +48,28 @@ pub struct Thread {
     /// A region that began while it was stopped, and that the collector has not heard of; or 0.
     pub skipped_region: Cell<u32>,
     /// How often the destructor of the [`KEY`] has run.
-    endings: Cell<u8>,
+    pub endings: Cell<u8>,
     pub allocated_bytes: Cell<u64>,
     pub meter: ThreadMeter,
     pub unwind: Scratch,
     /// For an environment, which the child of a `vfork` could not free.
     pub exec_room: Room,
-    pub runtimes: runtimes::OfThread,
+    pub runtimes: runtime_state::OfThread,
 }
+
+x86_64::thread_local_state!(Thread);
 
 /// The thread-specific key whose destructor announces the end of a thread.
-static KEY: AtomicU32 = AtomicU32::new(0);
+pub static KEY: AtomicU32 = AtomicU32::new(0);
 /// The address of `pthread_setspecific`, once there is that key.
-static SET_KEY: AtomicU64 = AtomicU64::new(0);
+pub static SET_KEY: AtomicU64 = AtomicU64::new(0);
 
-pub fn watch_endings() -> Option<()> {
-    type Create = unsafe extern "C" fn(*mut u32, extern "C" fn(*mut c_void)) -> i32;
-    // glibc allocates to store the value of a later key.
-    const KEYS_WITHOUT_ALLOCATION: u32 = 32;
-    // SAFETY: that is its type, and the other is only taken as an address.
-    let (create, set) = unsafe {
-        (
-            wrap::libc_function::<Create>(c"pthread_key_create", x86_64::FIRST_GLIBC)?,
-            wrap::libc_function(c"pthread_setspecific", x86_64::FIRST_GLIBC)?,
-        )
-    };
-    // SAFETY: the key is valid for the write, and the guest is never unloaded.
-    let created = unsafe { create(KEY.as_ptr(), thread_ends) } == 0;
-    (created && KEY.load(Relaxed) < KEYS_WITHOUT_ALLOCATION).then(|| SET_KEY.store(set, Release))
-}
-
-fn watch_this_thread() {
+pub fn watch_this_thread() {
     type Set = Option<unsafe extern "C" fn(u32, *const c_void) -> i32>;
     // SAFETY: that is its type, and the key is ours. The destructor runs for any value but null.
     unsafe {
         let set = core::mem::transmute::<u64, Set>(SET_KEY.load(Acquire));
         set.map(|set| set(KEY.load(Relaxed), ptr::dangling()));
-    }
-}
-
-/// The components stay open for the other destructors, by asking for further rounds of them.
-extern "C" fn thread_ends(_: *mut c_void) {
-    const LAST_ROUND: u8 = 3;
-    let thread = x86_64::current_thread();
-    let round = thread.endings.replace(thread.endings.get() + 1);
-    if round == 0 {
-        record::event(Tag::new(Kind::ThreadEnd, 0), 0);
-    }
-    thread.exec_room.free();
-    thread.runtimes.free();
-    if let Some(meter) = process::traced().and_then(|process| process.meter.as_ref()) {
-        if round + 1 < LAST_ROUND { watch_this_thread() } else { thread.meter.close(meter) }
     }
 }
 
@@ -228,7 +199,7 @@ impl Thread {
         }
         if self.loan.get().0 != pid {
             self.end_loan();
-            let ring = fork::is_wanted(parent).then(|| map_ring(parent)).flatten();
+            let ring = parent.follows_child().then(|| map_ring(parent)).flatten();
             let identity = || parent.identify(parent.identity.image, parent.identity.pid);
             ring.inspect(|ring| ring.activate(self.owner(parent, identity())));
             self.loan.set((pid, ring));

@@ -12,25 +12,15 @@ use core::{ptr, slice};
 
 use rocsys_abi::patch::{OriginRow, RegionHeader};
 
-use crate::x86_64::{self, StubTables};
+use crate::x86_64::StubTables;
 
 static NEWEST_REGION: AtomicU64 = AtomicU64::new(0);
 
 /// Room for a thread's tables. There are two, in case a signal handler interrupts an unwinder
 /// that is reading one, and unwinds too.
 pub struct Scratch {
-    tables: [Cell<StubTables>; 2],
-    turn: AtomicUsize,
-}
-
-/// The start of `struct dl_find_object`.
-#[repr(C)]
-pub struct FoundObject {
-    flags: u64,
-    map_start: usize,
-    map_end: usize,
-    link_map: usize,
-    eh_frame_header: *const StubTables,
+    pub tables: [Cell<StubTables>; 2],
+    pub turn: AtomicUsize,
 }
 
 /// The address of a region that goes when its library is closed, the end of its code, and its bias.
@@ -45,7 +35,7 @@ pub struct Region {
 }
 
 impl Region {
-    fn with_header(header: &'static RegionHeader) -> Self {
+    pub fn with_header(header: &'static RegionHeader) -> Self {
         let (start, code_bytes) = (ptr::from_ref(header).cast::<u8>(), header.rows_offset as usize);
         // SAFETY: the header says where its region keeps the code and the rows.
         let (code, rows) = unsafe {
@@ -115,7 +105,7 @@ fn regions() -> impl Iterator<Item = &'static RegionHeader> {
 }
 
 /// The region whose code holds `address`, and the offset in it.
-fn region_of(address: usize) -> Option<(&'static RegionHeader, u32)> {
+pub fn region_of(address: usize) -> Option<(&'static RegionHeader, u32)> {
     regions().find_map(|header| {
         let offset = address.wrapping_sub(ptr::from_ref(header) as usize);
         (offset < header.rows_offset as usize).then_some((header, offset as u32))
@@ -132,27 +122,4 @@ pub fn is_in_region(address: usize) -> bool {
 
 pub fn is_in_stub(address: usize) -> bool {
     region_of(address).is_some()
-}
-
-/// `_dl_find_object`, for an address in a stub.
-pub extern "C" fn find_object(
-    address: usize,
-    found: &mut core::mem::MaybeUninit<FoundObject>,
-) -> i32 {
-    let Some((header, offset)) = region_of(address) else { return -1 };
-    let region = Region::with_header(header);
-    let in_routine = (x86_64::routine_address() + u64::from(offset), 0);
-    let (original, stack_offset) = region.original(address as u64).unwrap_or(in_routine);
-
-    let scratch = &x86_64::current_thread().unwind;
-    let tables = &scratch.tables[scratch.turn.fetch_add(1, Relaxed) % scratch.tables.len()];
-    tables.set(StubTables::new(address as u64, original, stack_offset));
-    found.write(FoundObject {
-        flags: 0,
-        map_start: region.address() as usize,
-        map_end: region.address() as usize + region.code.len(),
-        link_map: 0,
-        eh_frame_header: tables.as_ptr(),
-    });
-    0
 }

@@ -3,80 +3,17 @@
 //! A wrapper takes a note and then jumps to the real function, so it leaves no frame behind and
 //! needs to know nothing of the arguments. That matters for `vfork` and the variadic ones.
 
-use core::ffi::{CStr, c_char, c_void};
-use core::mem::{transmute, transmute_copy};
-use core::ptr;
-use core::sync::atomic::AtomicUsize;
+use core::ffi::c_char;
+use core::mem::transmute;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_abi::event::{Kind, STACK_UNIT, Tag};
 
 use crate::faults::{self, Action};
+use crate::linker::{Arguments, wrappers};
 use crate::sandbox::{note_prctl, note_system_call};
-use crate::sys::{self, ClockFunction, SignalsBlocked, Stack};
-use crate::{exec, process, record, unwind, x86_64};
-
-unsafe extern "C" {
-    fn dlsym(handle: *mut c_void, name: *const c_char) -> usize;
-    fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> usize;
-}
-
-const RTLD_NEXT: *mut c_void = ptr::without_provenance_mut(usize::MAX);
-
-/// The definition that a wrapper hides.
-pub struct Real {
-    name: &'static str,
-    address: AtomicUsize,
-}
-
-impl Real {
-    /// The name ends with a null byte.
-    pub const fn new(name: &'static str) -> Self {
-        Self { name, address: AtomicUsize::new(0) }
-    }
-
-    /// Normally looked up by the constructor, since `dlsym` is not safe in a signal handler.
-    pub fn address(&self) -> usize {
-        extern "C" fn missing() -> i32 {
-            -1
-        }
-        if self.address.load(Relaxed) == 0 {
-            // SAFETY: the name ends with a null byte.
-            let found = unsafe { dlsym(RTLD_NEXT, self.name.as_ptr().cast()) };
-            let missing = missing as *const () as usize;
-            self.address.store(if found == 0 { missing } else { found }, Relaxed);
-        }
-        self.address.load(Relaxed)
-    }
-}
-
-pub type Arguments = [usize; 4];
-
-/// Each note gets the wrapped function's first four arguments, and may name another function to run.
-macro_rules! wrappers {
-    ($($name:ident => $note:ident,)*) => {
-        $(
-            mod $name {
-                use super::*;
-
-                pub static REAL: Real = Real::new(concat!(stringify!($name), "\0"));
-
-                extern "C" fn hook(a: usize, b: usize, c: usize, d: usize) -> usize {
-                    // SAFETY: each note is paired with functions whose arguments it expects.
-                    unsafe { $note([a, b, c, d]) }.unwrap_or_else(|| REAL.address())
-                }
-
-                crate::x86_64::wrapper!($name, hook);
-            }
-        )*
-
-        pub fn resolve_all() {
-            $($name::REAL.address();)*
-        }
-    };
-}
-#[allow(unused_imports, reason = "only one of the images has other wrappers")]
-pub(crate) use wrappers;
+use crate::sys::{self, SignalsBlocked, Stack};
+use crate::{exec, measure, stub_tables, thread, tracing, unwind};
 
 wrappers! {
     makecontext => note_fiber_stack,
@@ -101,7 +38,7 @@ wrappers! {
 
 /// For once the runtimes are wrapped, whose wrapper of this function must see the calls too.
 pub fn resolve_prctl_again() {
-    prctl::REAL.address.store(0, Relaxed);
+    prctl::REAL.forget();
     prctl::REAL.address();
 }
 
@@ -132,7 +69,7 @@ unsafe fn divert_sysv_signal([signal, ..]: Arguments) -> Option<usize> {
 
 fn note_stack(kind: Kind, stack: &Stack) {
     let units = u32::try_from(stack.size / STACK_UNIT).unwrap_or(u32::MAX);
-    record::event(Tag::new(kind, units), stack.low);
+    measure::event(Tag::new(kind, units), stack.low);
 }
 
 unsafe fn note_fiber_stack([context, ..]: Arguments) -> Option<usize> {
@@ -153,11 +90,11 @@ unsafe fn note_signal_stack([new, ..]: Arguments) -> Option<usize> {
         note_stack(Kind::SignalStack, &sys::signal_stack());
         result
     }
-    (new != 0 && process::traced().is_some()).then_some(change as *const () as usize)
+    (new != 0 && tracing::traced().is_some()).then_some(change as *const () as usize)
 }
 
 unsafe fn note_vfork(_: Arguments) -> Option<usize> {
-    x86_64::current_thread().expect_vfork(process::traced()?);
+    thread::current().expect_vfork(tracing::traced()?);
     None
 }
 
@@ -166,7 +103,7 @@ unsafe fn note_clone([_, _, flags, _]: Arguments) -> Option<usize> {
     const CLONE_VFORK: usize = 0x4000;
     const CLONE_THREAD: usize = 0x1_0000;
     const CLONE_SETTLS: usize = 0x8_0000;
-    let (process, thread) = (process::traced()?, x86_64::current_thread());
+    let (process, thread) = (tracing::traced()?, thread::current());
     if flags & (CLONE_VM | CLONE_SETTLS) == CLONE_VM {
         match flags & (CLONE_VFORK | CLONE_THREAD) {
             CLONE_VFORK => thread.expect_vfork(process),
@@ -195,39 +132,10 @@ unsafe fn note_fexecve(arguments: Arguments) -> Option<usize> {
 }
 
 unsafe fn note_exec(_: Arguments) -> Option<usize> {
-    record::event(Tag::new(Kind::Exec, 0), 0);
+    measure::event(Tag::new(Kind::Exec, 0), 0);
     None
 }
 
 unsafe fn answer_for_stub([address, ..]: Arguments) -> Option<usize> {
-    unwind::is_in_stub(address).then_some(unwind::find_object as *const () as usize)
-}
-
-/// The C library's own definition of a function. Asking for its version passes over replacements,
-/// which might be traced themselves, tell a false time, or belong to a sanitizer not yet set up.
-///
-/// # Safety
-/// `F` must be the type of a pointer to that function.
-pub unsafe fn libc_function<F>(name: &CStr, version: &CStr) -> Option<F> {
-    // SAFETY: both are C strings.
-    let address = unsafe { dlvsym(RTLD_NEXT, name.as_ptr(), version.as_ptr()) };
-    // SAFETY: passed on to the caller.
-    (address != 0).then(|| unsafe { transmute_copy(&address) })
-}
-
-/// The address of the definition that the program itself would get, or 0.
-pub fn first_definition(name: &CStr) -> usize {
-    // SAFETY: the name is a C string, and null is `RTLD_DEFAULT`.
-    unsafe { dlsym(ptr::null_mut(), name.as_ptr()) }
-}
-
-/// The address of the definition that the guest's own hides, or 0.
-pub fn next_definition(name: &CStr) -> usize {
-    // SAFETY: the name is a C string.
-    unsafe { dlsym(RTLD_NEXT, name.as_ptr()) }
-}
-
-pub fn libc_clock() -> Option<ClockFunction> {
-    // SAFETY: that is its type.
-    unsafe { libc_function(c"clock_gettime", c"GLIBC_2.17") }
+    unwind::is_in_stub(address).then_some(stub_tables::find_object as *const () as usize)
 }

@@ -1,24 +1,20 @@
 //! A file with its plan, and the questions that can be asked about its functions.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian as LE, Object, elf};
 use rustc_hash::FxHashMap;
 
-use crate::elf::{Elf, Linkage, Pointers, Symbol, Symbols, Visibility, is_executable};
+use crate::elf::{Elf, Linkage, Pointers, SharedBytes, Symbol, Symbols, Visibility, is_executable};
 use crate::names::{
-    self, CoveragePoint, DebugInfo, Description, FunctionSymbol, Label, Labels, Source,
-    SourceRange, SymbolSource,
+    self, DebugInfo, Description, FunctionSymbol, Label, Labels, Source, SourceRange, SymbolSource,
 };
-use crate::{Error, Function, Options, Plan, Selector, x86_64};
+use crate::{Error, Function, Options, Plan, x86_64};
 
 /// The contents of a file.
 pub type Bytes = Box<dyn AsRef<[u8]> + Send + Sync>;
-
-/// The contents of a file, for several readers.
-pub type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
 /// Finds what is known of a file beside what it holds in plain sections.
 pub trait DebugFiles: Send + Sync {
@@ -246,15 +242,6 @@ impl Binary {
     pub(crate) fn loop_range(&self, site: usize) -> Option<SourceRange> {
         let read = || Some(names::loop_ranges(&self.read_debug_info()?, &self.plan));
         self.loop_ranges.get_or_init(|| read().unwrap_or_default()).get(&site).copied()
-    }
-
-    /// Describes the coverage sites of the functions whose indices are wanted, in their order.
-    pub fn coverage_points(
-        &self,
-        selector: &Selector,
-        is_wanted: impl Fn(usize) -> bool,
-    ) -> Vec<CoveragePoint> {
-        names::coverage_points(self, selector, &is_wanted)
     }
 
     /// Gives a function that lists the instructions of a function, each with its address.

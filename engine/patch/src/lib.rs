@@ -14,6 +14,7 @@
 
 mod binary;
 pub mod counting;
+mod coverage;
 mod elf;
 mod link;
 mod names;
@@ -24,15 +25,16 @@ mod select;
 mod survey;
 mod x86_64;
 
-pub use binary::{Binary, Bytes, DebugFiles, Layout, PlanCache, SharedBytes};
+pub use binary::{Binary, Bytes, DebugFiles, Layout, PlanCache};
+pub use coverage::CoveragePoint;
 pub use elf::{
-    Linkage, Visibility, alias_rank, cold_part_parent, imported_symbols, needed_libraries,
+    Linkage, SharedBytes, Visibility, alias_rank, cold_part_parent, imported_symbols,
+    needed_libraries,
 };
 pub use link::{Linked, Linker};
 pub use names::{
-    CoveragePoint, DebugInfo, Description, DwarfSlice, FunctionSymbol, Label, LabelParts, Labels,
-    SymbolSource, full as full_name, load_dwarf, nameless_label, nameless_stem,
-    plain as plain_name,
+    DebugInfo, Description, DwarfSlice, FunctionSymbol, Label, LabelParts, Labels, SymbolSource,
+    full as full_name, load_dwarf, nameless_label, nameless_stem, plain as plain_name,
 };
 pub use plan::{Function, Granularity, Options, Plan, Site, SiteKind};
 pub use reason::Reason;

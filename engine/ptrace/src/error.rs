@@ -3,8 +3,10 @@
 use std::io;
 
 use nix::errno::Errno;
+use nix::unistd::Pid;
 
-use crate::Refusal;
+use crate::refusal::Facts;
+use crate::{Refusal, procfs};
 
 /// Why an operation on a process failed. A bare number is the id of the process.
 #[derive(Debug, thiserror::Error)]
@@ -94,4 +96,10 @@ impl Error {
     pub(crate) fn system<E: Into<io::Error>>(call: &'static str) -> impl Fn(E) -> Self {
         move |source| Self::System { call, source: source.into() }
     }
+}
+
+/// The error for a call on `thread` that failed with `errno`.
+pub fn refused(call: &'static str, pid: Pid, thread: Pid, errno: Errno) -> Error {
+    let cause = Facts::gather(thread).map_or(Refusal::Policy, Facts::cause);
+    Error::Refused { call, pid: procfs::id(pid), errno, cause }
 }

@@ -12,6 +12,7 @@ mod error;
 mod loader_locks;
 mod maps;
 mod memory;
+mod module;
 mod modules;
 mod patience;
 mod procfs;
@@ -28,7 +29,7 @@ mod tracer;
 mod x86_64;
 
 pub use error::Error;
-pub use modules::Module;
+pub use module::Module;
 pub use refusal::Refusal;
 pub use stopped::{Installed, Stopped};
 pub use target::Target;

@@ -12,6 +12,7 @@ use object::elf::{self, ProgramHeader64};
 use object::read::elf::ProgramHeader;
 
 use crate::memory::Memory;
+use crate::module::Module;
 use crate::patience::Patience;
 use crate::symbols::Dynamic;
 use crate::{Error, procfs};
@@ -21,17 +22,6 @@ const SETTLING: Duration = Duration::from_secs(2);
 /// A longer list has a loop.
 const MAX_MODULES: usize = 1 << 14;
 const RT_CONSISTENT: u32 = 0;
-
-/// The executable or a library, as the loader lists it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Module {
-    /// The path that the loader opened; empty for the executable.
-    pub name: PathBuf,
-    /// What is added to the addresses of its file.
-    pub bias: u64,
-    /// The address of its dynamic section in the file.
-    pub dynamic: u64,
-}
 
 /// The start of `struct r_debug`.
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -7,7 +7,6 @@ use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::unistd::{Pid, getgid, getuid};
 
-use crate::Error;
 use crate::procfs::{self, Status};
 
 const CAP_SYS_PTRACE: u32 = 19;
@@ -55,7 +54,7 @@ pub enum Refusal {
 
 /// What the kernel's decision depends on.
 #[derive(Clone, Copy, Default)]
-struct Facts {
+pub struct Facts {
     tracer: u32,
     is_filtered: bool,
     yama_scope: u32,
@@ -66,14 +65,8 @@ struct Facts {
     is_undumpable: bool,
 }
 
-/// The error for a call on `thread` that failed with `errno`.
-pub fn error(call: &'static str, pid: Pid, thread: Pid, errno: Errno) -> Error {
-    let cause = Facts::gather(thread).map_or(Refusal::Policy, Facts::cause);
-    Error::Refused { call, pid: procfs::id(pid), errno, cause }
-}
-
 impl Facts {
-    fn gather(thread: Pid) -> Option<Self> {
+    pub fn gather(thread: Pid) -> Option<Self> {
         let (own, status) = (Status::own()?, Status::of(thread)?);
         let (user, group) = (getuid().as_raw(), getgid().as_raw());
         let is_ours = status.numbers("Uid").all(|id| id == user)
@@ -95,7 +88,7 @@ impl Facts {
         })
     }
 
-    fn cause(self) -> Refusal {
+    pub fn cause(self) -> Refusal {
         let unless_root =
             |cause, need| if self.is_root { Refusal::NoCapability(need) } else { cause };
         match self {

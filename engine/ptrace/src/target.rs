@@ -15,7 +15,7 @@ use crate::memory::Memory;
 use crate::procfs::{self, Status};
 use crate::tracer::Tracer;
 use crate::x86_64::trampoline::Callee;
-use crate::{Error, Module, Stopped, call, modules, refusal, tracee};
+use crate::{Error, Module, Stopped, call, modules, tracee};
 
 /// A program that we may trace. It stays the same one: after an `exec`, every operation fails.
 pub struct Target {
@@ -41,7 +41,7 @@ impl Target {
             match Errno::from_raw(error.raw_os_error().unwrap_or(0)) {
                 Errno::ENOENT | Errno::ESRCH => Error::Ended(id),
                 errno @ (Errno::EACCES | Errno::EPERM) => {
-                    refusal::error("ptrace access to /proc/PID/mem", pid, thread, errno)
+                    crate::error::refused("ptrace access to /proc/PID/mem", pid, thread, errno)
                 }
                 _ => Error::system("opening /proc/PID/mem")(error),
             }

@@ -7,11 +7,11 @@ use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
 
+use crate::Error;
 use crate::patience::Patience;
 use crate::procfs::{self, Status};
 use crate::sys::{self, Report};
 use crate::x86_64::Registers;
-use crate::{Error, refusal};
 
 /// How long a thread that is ready to run may take to get a processor, and to stop.
 const SCHEDULING: Duration = Duration::from_secs(10);
@@ -32,7 +32,7 @@ pub fn seize(pid: Pid, thread: Pid) -> Result<bool, Error> {
         Ok(()) => Ok(true),
         Err(Errno::ESRCH) => Ok(false),
         Err(_) if procfs::has_ended(thread) => Ok(false),
-        Err(errno) => Err(refusal::error("ptrace(PTRACE_SEIZE)", pid, thread, errno)),
+        Err(errno) => Err(crate::error::refused("ptrace(PTRACE_SEIZE)", pid, thread, errno)),
     }
 }
 

@@ -19,16 +19,23 @@ mod instrument;
 pub mod job;
 mod launch;
 pub mod listing;
+mod loaded;
 mod measures;
+mod memory;
 mod monitor;
 mod openmp;
+mod output;
+mod preloads;
 mod procfs;
 mod program;
 mod python;
+mod rewrite;
 mod runtimes;
 mod sample;
 mod secrets;
 mod serve;
+mod subject;
+mod supervise;
 mod sys;
 mod thread_numbers;
 mod workers;
@@ -42,14 +49,20 @@ pub use attach::Attaching;
 pub use causal::Findings;
 #[cfg(feature = "fuzzing")]
 pub use collect::fuzzing::drain_as_ring;
-pub use collect::{Collected, Collector, Output, Retention};
+pub use collect::{Collected, Collector};
 pub use diagnostics::{host_name, log_context, masked_words};
-pub use instrument::{Choice, Instrumentation, LoadedModule, Module, Rewriting, find_input};
-pub use launch::{Farewell, Held, Series, exit_like};
+pub use instrument::{Choice, Instrumentation, Module};
+pub use launch::{Held, Series};
+use launch::{LIMITS, system};
+pub use loaded::LoadedModule;
 pub use measures::{availability, sample_if_named};
+pub use output::{Output, Retention};
 pub use program::{Kind, Program};
+pub use rewrite::{Rewriting, find_input};
 pub use sample::perf_availability;
 pub use secrets::masked_command;
+pub use subject::Farewell;
+pub use supervise::signals::exit_like;
 pub use sys::yield_to_all_other_threads;
 pub use workers::{on_all_processors, start_workers};
 
@@ -209,4 +222,12 @@ fn output_remedy(error: &io::Error) -> &'static str {
         }
         _ => "choose another directory with --output-path",
     })
+}
+
+fn limited(action: &'static str) -> impl FnOnce(io::Error) -> Error {
+    system(action, LIMITS)
+}
+
+fn no_thread(source: io::Error) -> Error {
+    system("start a thread", "raise the limit on processes (ulimit -u)")(source)
 }

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use rocsys_config::Ids;
+
 /// The times in `stat` count hundredths of a second on every x86 kernel.
 const TICK_NS: u64 = 10_000_000;
 
@@ -113,4 +115,14 @@ pub fn children(pid: u32, tid: u32) -> Vec<u32> {
 pub fn uses_gpu(pid: u32) -> bool {
     let maps = text(format!("/proc/{pid}/maps")).unwrap_or_default();
     maps.contains(" /dev/kfd") || maps.contains(" /dev/nvidia-uvm")
+}
+
+/// The numbers of the processors that can run programs.
+pub fn online_cpus() -> Vec<u32> {
+    let listed = fs::read_to_string("/sys/devices/system/cpu/online").ok();
+    let count = || nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_CONF).ok().flatten();
+    match listed.as_deref().and_then(Ids::from_text) {
+        Some(ids) => ids.listed().collect(),
+        None => (0..count().unwrap_or(1) as u32).collect(),
+    }
 }

@@ -10,7 +10,7 @@ use rocsys_abi::ring::Control;
 use rocsys_abi::runtimes::{trouble, wanted};
 use rocsys_config::Settings;
 
-use crate::launch::{Memory, anonymous_file};
+use crate::memory::{Memory, anonymous_file};
 
 fn wanted_by(settings: &Settings) -> u32 {
     let switches = [

@@ -24,3 +24,8 @@ impl Name {
 pub fn runtime_of(category: &str) -> Option<Runtime> {
     Some(category).filter(|it| !it.is_empty()).and_then(Category::from_name)?.runtime()
 }
+
+/// Whether a rank that is in such a call is waiting for others, and not working.
+pub fn waits_for_ranks(category: &str) -> bool {
+    runtime_of(category).is_some_and(|it| it.communicates && it.is_support)
+}

@@ -10,8 +10,8 @@ use rocsys_patch::SharedBytes;
 use crate::Error;
 use crate::elf::debug_files::{self, DebugFile};
 use crate::elf::{Contents, Elf};
-use crate::names::Names;
-use crate::unwind::Tables;
+use crate::name_tables::Names;
+use crate::unwind_tables::Tables;
 
 /// An executable or shared library. It keeps its file open, so it outlasts the file's removal.
 pub struct Image {

@@ -13,16 +13,20 @@
 
 mod elf;
 mod image;
+mod name_tables;
 mod names;
 mod outline;
+mod rule;
+mod target;
 mod unwind;
+mod unwind_tables;
 mod x86_64;
 
 pub use image::Image;
 pub use names::{Function, PerfMap, SourceFrame};
 pub use outline::{Outline, SimpleRule};
+pub use target::Registers;
 pub use unwind::{Cache, Generated, Locate, Step};
-pub use x86_64::Registers;
 
 /// Why a file's code can be neither unwound nor named.
 #[derive(Debug, thiserror::Error)]

@@ -3,7 +3,7 @@
 
 use gimli::{CfaRule, RegisterRule, UnwindContext, UnwindTableRow};
 
-use crate::{Image, x86_64};
+use crate::{Image, target};
 
 /// How to find the caller from the stack pointer and the frame pointer alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,15 +27,15 @@ pub struct Outline {
 
 fn simple_rule(row: &UnwindTableRow<usize>) -> Option<SimpleRule> {
     let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
-    let saved_bp = match row.register(x86_64::BP) {
+    let saved_bp = match row.register(target::BP) {
         None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => 0,
         Some(RegisterRule::Offset(offset)) => offset.checked_neg()?.try_into().ok()?,
         _ => return None,
     };
-    let is_simple = [x86_64::SP, x86_64::BP].contains(&register)
-        && row.register(x86_64::IP) == Some(RegisterRule::Offset(-8));
+    let is_simple = [target::SP, target::BP].contains(&register)
+        && row.register(target::IP) == Some(RegisterRule::Offset(-8));
     let offset = offset.try_into().ok().filter(|_| is_simple)?;
-    Some(SimpleRule { is_from_bp: register == x86_64::BP, offset, saved_bp })
+    Some(SimpleRule { is_from_bp: register == target::BP, offset, saved_bp })
 }
 
 impl Image {

@@ -9,8 +9,7 @@ use pyo3::prelude::*;
 use rocsys_abi::Category;
 use rocsys_recorder::{FrontEnd, Name, Recorder};
 
-use super::code::Verdict;
-use super::ties;
+use super::verdict::Verdict;
 use crate::protocol::note;
 
 /// Whether all threads record, as under the launcher.
@@ -166,7 +165,7 @@ impl Thread {
 
     /// Returns whether it still needs the hook.
     fn settle(&mut self) -> bool {
-        let is_needed = self.is_wanted() || ties::exist();
+        let is_needed = self.is_wanted() || has_ties();
         if let Some(recorder) = Recorder::known().filter(|_| !is_needed) {
             self.close_all(recorder);
         }
@@ -217,7 +216,7 @@ pub fn end_block() {
 /// open calls ended.
 #[pyfunction]
 pub fn needs_hook() -> (bool, bool) {
-    let may_any = EVERYTHING.load(Relaxed) || BLOCKS.load(Relaxed) > 0 || ties::exist();
+    let may_any = EVERYTHING.load(Relaxed) || BLOCKS.load(Relaxed) > 0 || has_ties();
     (with(Thread::settle) == Some(true), may_any)
 }
 
@@ -250,4 +249,12 @@ pub fn forget_calls() -> bool {
         thread.is_wanted()
     });
     is_wanted == Some(true)
+}
+
+/// Whether any frame is tied to a region.
+pub static HAS_TIES: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+pub fn has_ties() -> bool {
+    HAS_TIES.load(Relaxed)
 }

@@ -13,6 +13,7 @@ use rocsys_recorder::{FrontEnd, Name, Recorder, Target, Value};
 
 use super::frames::{self, Frame};
 use super::private::{Object, PRIVATE};
+use super::verdict::Verdict;
 use super::{calls, identity, sites, subscripts};
 use crate::protocol::{Function, note};
 
@@ -46,7 +47,7 @@ pub struct Rules {
 
 static RULES: Mutex<Option<Arc<Rules>>> = Mutex::new(None);
 /// Verdicts from other rules than the present ones have another number.
-static EDITION: AtomicU32 = AtomicU32::new(0);
+pub static EDITION: AtomicU32 = AtomicU32::new(0);
 /// Whether any code but the interpreter's frozen modules has been traced.
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
@@ -61,106 +62,12 @@ pub fn set_rules(py: Python<'_>, rules: Rules) -> PyResult<()> {
     Ok(())
 }
 
-fn thread_records() -> bool {
+pub fn thread_records() -> bool {
     calls::with(|thread| thread.records()) == Some(true)
 }
 
-fn rules() -> Option<Arc<Rules>> {
+pub fn rules() -> Option<Arc<Rules>> {
     RULES.lock().unwrap_or_else(PoisonError::into_inner).clone()
-}
-
-/// The name in the low half, then the flags, and the edition at the top.
-#[derive(Clone, Copy, Default)]
-pub struct Verdict(u64);
-
-impl Verdict {
-    /// Its callees are left out too.
-    pub const HIDES: u64 = 1 << 32;
-    /// Its label or its slice needs the frame.
-    pub const DETAILED: u64 = 1 << 33;
-    pub const INTERNAL: u64 = 1 << 34;
-    /// It is a generator or a coroutine.
-    pub const SUSPENDS: u64 = 1 << 35;
-    pub const COROUTINE: u64 = 1 << 36;
-    /// It is the body of the package `greenlet`.
-    pub const LOADS_GREENLETS: u64 = 1 << 37;
-    /// It measures the hook.
-    pub const TIMED: u64 = 1 << 38;
-    /// It may be or define a `__getitem__` whose calls would pass the evaluator by.
-    pub const SUBSCRIPTS: u64 = 1 << 39;
-    const EDITION_AT: u32 = 40;
-
-    #[inline]
-    pub fn name(self) -> Name {
-        Name::from_bits(self.0 as u32)
-    }
-
-    #[inline]
-    pub fn has(self, flags: u64) -> bool {
-        self.0 & flags != 0
-    }
-
-    pub fn with(self, flags: u64) -> Self {
-        Self(self.0 | flags)
-    }
-
-    #[inline]
-    pub fn without(self, flags: u64) -> Self {
-        Self(self.0 & !flags)
-    }
-
-    #[inline]
-    pub fn named(self, name: Name) -> Self {
-        Self(self.0 >> 32 << 32 | u64::from(name.to_bits()))
-    }
-
-    #[inline]
-    fn edition() -> u64 {
-        u64::from(EDITION.load(Relaxed)) << Self::EDITION_AT
-    }
-
-    /// Keeps it in the code object until the rules change.
-    ///
-    /// # Safety
-    /// It must be a code object.
-    pub unsafe fn store(self, code: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let (Some(private), word) = (PRIVATE.as_ref(), self.0 | Self::edition()) else {
-            return Ok(self);
-        };
-        // SAFETY: passed on to the caller.
-        match unsafe { (private.set_extra)(code.as_ptr(), private.extra, word) } {
-            0 => Ok(Self(word)),
-            _ => Err(PyErr::fetch(code.py())),
-        }
-    }
-
-    /// # Safety
-    /// It must be a code object, that of the frame, and the interpreter's lock must be held.
-    #[inline]
-    pub unsafe fn of(code: Object, frame: Option<Frame>, recorder: Recorder) -> PyResult<Self> {
-        let (Some(private), mut word) = (PRIVATE.as_ref(), 0) else { return Ok(Self(0)) };
-        // SAFETY: passed on to the caller.
-        unsafe { (private.get_extra)(code, private.extra, &mut word) };
-        if word >> Self::EDITION_AT << Self::EDITION_AT == Self::edition() {
-            return Ok(Self(word));
-        }
-        // SAFETY: as above.
-        unsafe { Self::judge(code, frame, recorder) }
-    }
-
-    #[cold]
-    unsafe fn judge(code: Object, frame: Option<Frame>, recorder: Recorder) -> PyResult<Self> {
-        let start = Instant::now();
-        // SAFETY: as for `of`.
-        let verdict = unsafe {
-            let code = Bound::from_borrowed_ptr(Python::assume_attached(), code);
-            Self(rules().map_or(Ok(0), |it| it.judge(&code, frame, recorder))?).store(&code)?
-        };
-        if verdict.name() != Name::default() && thread_records() {
-            recorder.add_overhead(start.elapsed());
-        }
-        Ok(verdict)
-    }
 }
 
 enum Outcome {
@@ -291,7 +198,7 @@ impl Rules {
         !HAS_STARTED.load(Relaxed)
     }
 
-    fn judge(
+    pub fn judge(
         &self,
         code: &Bound<'_, PyAny>,
         frame: Option<Frame>,
@@ -390,4 +297,54 @@ pub fn verdict_of_builtin(function: &Bound<'_, PyAny>, recorder: Recorder) -> Py
             Verdict(0).named(recorder.name(&function.to_bytes(), Category::PYTHON))
         }
     })
+}
+
+impl Verdict {
+    #[inline]
+    fn edition() -> u64 {
+        u64::from(EDITION.load(Relaxed)) << Self::EDITION_AT
+    }
+
+    /// Keeps it in the code object until the rules change.
+    ///
+    /// # Safety
+    /// It must be a code object.
+    pub unsafe fn store(self, code: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let (Some(private), word) = (PRIVATE.as_ref(), self.0 | Self::edition()) else {
+            return Ok(self);
+        };
+        // SAFETY: passed on to the caller.
+        match unsafe { (private.set_extra)(code.as_ptr(), private.extra, word) } {
+            0 => Ok(Self(word)),
+            _ => Err(PyErr::fetch(code.py())),
+        }
+    }
+
+    /// # Safety
+    /// It must be a code object, that of the frame, and the interpreter's lock must be held.
+    #[inline]
+    pub unsafe fn of(code: Object, frame: Option<Frame>, recorder: Recorder) -> PyResult<Self> {
+        let (Some(private), mut word) = (PRIVATE.as_ref(), 0) else { return Ok(Self(0)) };
+        // SAFETY: passed on to the caller.
+        unsafe { (private.get_extra)(code, private.extra, &mut word) };
+        if word >> Self::EDITION_AT << Self::EDITION_AT == Self::edition() {
+            return Ok(Self(word));
+        }
+        // SAFETY: as above.
+        unsafe { Self::judge(code, frame, recorder) }
+    }
+
+    #[cold]
+    unsafe fn judge(code: Object, frame: Option<Frame>, recorder: Recorder) -> PyResult<Self> {
+        let start = Instant::now();
+        // SAFETY: as for `of`.
+        let verdict = unsafe {
+            let code = Bound::from_borrowed_ptr(Python::assume_attached(), code);
+            Self(rules().map_or(Ok(0), |it| it.judge(&code, frame, recorder))?).store(&code)?
+        };
+        if verdict.name() != Name::default() && thread_records() {
+            recorder.add_overhead(start.elapsed());
+        }
+        Ok(verdict)
+    }
 }

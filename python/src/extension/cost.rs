@@ -13,7 +13,7 @@ use rocsys_abi::Category;
 use rocsys_recorder::{CallCost, FrontEnd, Recorder};
 
 use super::calls;
-use super::code::Verdict;
+use super::verdict::Verdict;
 use crate::protocol::CALIBRATION;
 
 /// The measurement then adds about 0.5% to the cost.

@@ -13,11 +13,11 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use rocsys_recorder::{FrontEnd, Recorder};
 
-use super::code::Verdict;
 use super::frames::{Frame, MINOR};
 use super::hook::{self, Event, Run};
 use super::private::{Object, find};
 use super::subscripts;
+use super::verdict::Verdict;
 
 /// Native code that is called from deep within Python may count on much of a stack.
 const RESERVE_BYTES: usize = 4 << 20;

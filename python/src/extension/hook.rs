@@ -10,10 +10,11 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use rocsys_recorder::{FrontEnd, Name, Recorder};
 
-use super::code::{self, Verdict};
+use super::events::{C_CALL, C_EXCEPTION, C_RETURN, CALL, RETURN};
 use super::frames::Frame;
 use super::private::{Object, PRIVATE};
-use super::{calls, coroutines, cost, greenlets, sites, ties};
+use super::verdict::Verdict;
+use super::{calls, code, coroutines, cost, greenlets, sites, ties};
 
 static TRACES_BUILTINS: AtomicBool = AtomicBool::new(false);
 
@@ -73,7 +74,7 @@ pub unsafe fn enter(
         unsafe { enter_with_details(event.code, verdict, site, recorder) }?;
     }
     if verdict.has(Verdict::COROUTINE | Verdict::TIMED)
-        || verdict.has(Verdict::SUSPENDS) && ties::exist()
+        || verdict.has(Verdict::SUSPENDS) && calls::has_ties()
     {
         after_entry(event, verdict, recorder);
     }
@@ -97,7 +98,7 @@ fn after_entry(Event { frame, run, .. }: Event, verdict: Verdict, recorder: Reco
     };
     match starts {
         true if verdict.has(Verdict::COROUTINE) => coroutines::start(frame),
-        false if ties::exist() => ties::set_running(frame, true, recorder),
+        false if calls::has_ties() => ties::set_running(frame, true, recorder),
         _ => {}
     }
 }
@@ -126,7 +127,7 @@ pub fn leave(code: Object, frame: impl FnOnce() -> Option<Frame>, run: Run, reco
     const WATCHED: u64 = Verdict::COROUTINE | Verdict::TIMED | Verdict::LOADS_GREENLETS;
     let is_plain = calls::with(|thread| {
         let is_plain = thread.innermost().is_some_and(|(_, verdict)| {
-            !(verdict.has(WATCHED) || verdict.has(Verdict::SUSPENDS) && ties::exist())
+            !(verdict.has(WATCHED) || verdict.has(Verdict::SUSPENDS) && calls::has_ties())
         });
         is_plain && thread.leave_if_innermost(code as usize, recorder)
     });
@@ -146,12 +147,12 @@ fn leave_slowly(Event { code, frame, run }: Event, recorder: Recorder) {
     if verdict.has(Verdict::LOADS_GREENLETS) {
         greenlets::follow_greenlets();
     }
-    if let Some(frame) = frame.filter(|_| verdict.has(Verdict::COROUTINE) || ties::exist()) {
+    if let Some(frame) = frame.filter(|_| verdict.has(Verdict::COROUTINE) || calls::has_ties()) {
         let has_finished = match run {
             Run::Unknown => frame.has_returned(),
             known => matches!(known, Run::Outermost),
         };
-        match ties::exist() {
+        match calls::has_ties() {
             true if has_finished => ties::release(frame),
             true => ties::set_running(frame, false, recorder),
             false => {}
@@ -198,13 +199,6 @@ pub fn is_passed_on(error: PyErr) -> bool {
         is_interrupt.then(|| error.restore(py)).is_some()
     })
 }
-
-/// The kinds of event, by the numbers of the profile function.
-const CALL: c_int = 0;
-pub const RETURN: c_int = 3;
-const C_CALL: c_int = 4;
-const C_EXCEPTION: c_int = 5;
-const C_RETURN: c_int = 6;
 
 /// Returns whether an exception is set.
 ///

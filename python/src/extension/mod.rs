@@ -5,6 +5,7 @@ mod code;
 mod coroutines;
 mod cost;
 mod evaluator;
+mod events;
 mod frames;
 mod greenlets;
 mod hook;
@@ -13,6 +14,7 @@ mod private;
 mod sites;
 mod subscripts;
 mod ties;
+mod verdict;
 
 use pyo3::prelude::*;
 

@@ -4,7 +4,6 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::c_int;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
@@ -14,8 +13,9 @@ use rocsys_abi::Category;
 use rocsys_recorder::{FrontEnd, Name, Recorder};
 
 use super::calls;
+use super::calls::HAS_TIES;
+use super::events::RETURN;
 use super::frames::Frame;
-use super::hook::RETURN;
 use super::private::{Object, PRIVATE};
 
 #[derive(Clone, Copy)]
@@ -34,22 +34,16 @@ struct Tied {
 
 /// By the addresses of their frames.
 static TIED: Mutex<BTreeMap<usize, Tied>> = Mutex::new(BTreeMap::new());
-static HAS_ANY: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// The address of the frame for which the thread has [`watch`] as its profile function, or 0.
     static WATCHED: Cell<usize> = const { Cell::new(0) };
 }
 
-#[inline]
-pub fn exist() -> bool {
-    HAS_ANY.load(Relaxed)
-}
-
 fn with<T>(action: impl FnOnce(&mut BTreeMap<usize, Tied>) -> T) -> T {
     let mut tied = TIED.lock().unwrap_or_else(PoisonError::into_inner);
     let result = action(&mut tied);
-    HAS_ANY.store(!tied.is_empty(), Relaxed);
+    HAS_TIES.store(!tied.is_empty(), Relaxed);
     result
 }
 

@@ -15,6 +15,7 @@ mod details;
 mod file;
 mod flight;
 mod metrics;
+mod modules;
 mod overhead;
 mod records;
 mod samples;
@@ -27,15 +28,17 @@ pub use flight::{FlightRecorder, Folder, Limits, NewFolder};
 pub use metrics::{Metric, Metrics, Series};
 pub use overhead::{CallCost, Counting};
 pub use records::{
-    Calls, Column, Component, Concerned, Counted, End, Function, Functions, Job, Module, Pair,
-    Process, Program, Record, Selection, Snapshot, Tally, ThreadUsage, VerdictGroup, VerdictKind,
-    past_limit,
+    Calls, Column, Component, Concerned, End, Function, Functions, Job, Pair, Process, Program,
+    Record, Snapshot, Tally, ThreadUsage, past_limit,
 };
 pub use samples::{
     Frame, Location, Sample, SampledProcess, SampledThread, Samples, Sampling, Stack, Trigger,
     TriggerKind, stand_in,
 };
 pub use steps::{MAX_STEPS, OVERHEAD_UNIT_NS, Step, StepCompressor, StepEncoder};
+
+pub use self::modules::{Module, Selection, VerdictGroup, VerdictKind};
+pub use self::overhead::Counted;
 
 /// Why a recording cannot be read, or read any further.
 #[derive(Debug, thiserror::Error)]

@@ -30,3 +30,14 @@ pub struct Counting {
     #[prost(string, optional, tag = "2")]
     pub refusal: Option<String>,
 }
+
+/// Calls that were only counted.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Counted {
+    /// The number of their function.
+    #[prost(uint32, tag = "1")]
+    pub function: u32,
+    /// How many there were.
+    #[prost(uint64, tag = "2")]
+    pub calls: u64,
+}

@@ -2,22 +2,17 @@
 
 use core::ffi::CStr;
 use core::mem::transmute;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use rocsys_abi::Category;
 use rocsys_abi::runtimes::{trouble, wanted};
 
 use super::bind::{self, Binder};
 use super::gpu;
+use super::gpu::CLAIMS_OF_CUPTI;
 use super::wrapper::{Call, Handler, Treatment};
 use crate::x86_64;
-
-static CLAIMS_OF_CUPTI: AtomicU32 = AtomicU32::new(0);
-
-pub fn claims_of_cupti() -> u32 {
-    CLAIMS_OF_CUPTI.load(Relaxed)
-}
 
 fn treatment(handler: Handler, label: &'static str) -> Treatment {
     Treatment::new(handler, label, Category::HIP)

@@ -13,6 +13,7 @@ use super::ompt::{self, AWAITED, HELD, IMPLICIT_TASK, PARALLEL, SYNC, TARGET, TA
 use super::region;
 use super::region::Region;
 use super::wrapper::{self, Call, Handler, Treatment};
+use crate::thread;
 use crate::x86_64::{self, Frame};
 
 /// The number is an index into the table of labels that the handler uses.
@@ -83,7 +84,7 @@ struct Launch {
 }
 
 extern "C" fn run_body(launch: &Launch) {
-    let team = &x86_64::current_thread().runtimes.team;
+    let team = &thread::current().runtimes.team;
     let outer = team.replace(launch.key);
     ompt::begin_implicit_task(launch.body, launch.key);
     // SAFETY: libgomp would have made this call.
@@ -113,7 +114,7 @@ unsafe fn parallel<const HAS_REDUCTIONS: bool>(call: &Call) -> usize {
             if HAS_REDUCTIONS { *(data as *const usize) } else { 0 },
         );
         // Not on the stack, which a recursion of regions would soon fill.
-        let thread = &x86_64::current_thread().runtimes;
+        let thread = &thread::current().runtimes;
         let room = (thread.team.get() == 0).then(|| thread.arrivals.get(2 * MAX_ARRIVALS).ok());
         let arrivals = room.flatten().unwrap_or_default().as_chunks_mut().0;
         launch = Launch {
@@ -161,7 +162,7 @@ fn run_task(call: &Call) -> usize {
 /// A task's data is copied, so it is its code that gets a wrapper.
 unsafe fn create_task(call: &Call) -> usize {
     static RECENT: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; 256];
-    let team = Team::find(x86_64::current_thread().runtimes.team.get());
+    let team = Team::find(thread::current().runtimes.team.get());
     team.filter(|team| !team.has_tasks.load(Relaxed))
         .inspect(|team| team.has_tasks.store(true, Relaxed));
     // SAFETY: the first argument is the body, for which its wrapper can stand.
@@ -184,7 +185,7 @@ unsafe fn create_task(call: &Call) -> usize {
 
 fn barrier(call: &Call) -> usize {
     let (label, is_of_tasks) = (&SYNC[index(call)], matches!(index(call), 4 | 5));
-    let key = if is_of_tasks { 0 } else { x86_64::current_thread().runtimes.team.get() };
+    let key = if is_of_tasks { 0 } else { thread::current().runtimes.team.get() };
     Region::begin(label.at(site(call)));
     let (round, result) = (Team::arrive(key), call.run());
     region::end_with(Region(label.id()), Team::leave(key, round), 0);
@@ -194,8 +195,7 @@ fn barrier(call: &Call) -> usize {
 /// A call at the very end of a body is a jump, and seems to come from the guest.
 fn site(call: &Call) -> usize {
     let of_team = || {
-        Team::find(x86_64::current_thread().runtimes.team.get())
-            .map_or(0, |team| team.site.load(Relaxed))
+        Team::find(thread::current().runtimes.team.get()).map_or(0, |team| team.site.load(Relaxed))
     };
     if x86_64::is_forwarding(call.site()) { of_team() } else { call.site() }
 }

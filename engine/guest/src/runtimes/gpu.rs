@@ -2,8 +2,8 @@
 
 use core::ffi::c_char;
 use core::mem::transmute;
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use rocsys_abi::event::{Kind, Note, Tag};
 use rocsys_abi::fact::{Deed, Fact};
@@ -12,7 +12,7 @@ use rocsys_abi::runtimes::Derived;
 
 use super::region::{self, Region};
 use crate::record::Writer;
-use crate::{api, process, wrap};
+use crate::{api, linker, tracing};
 
 /// The id of a name that a pop of `closer` ends. Ranges come again and again, so the latest are remembered.
 #[inline]
@@ -58,7 +58,7 @@ unsafe fn load(path: usize) -> usize {
     const LAZY: i32 = 1;
     // SAFETY: that is its type, and the rest is passed on to the caller.
     unsafe {
-        transmute::<usize, Open>(wrap::first_definition(c"dlopen"))
+        transmute::<usize, Open>(linker::first_definition(c"dlopen"))
             .filter(|_| path != 0)
             .map_or(0, |open| open(path, LAZY))
     }
@@ -70,19 +70,19 @@ pub unsafe extern "C" fn of_tool(name: *const c_char) -> usize {
     type Find = Option<unsafe extern "C" fn(usize, *const c_char) -> usize>;
     // SAFETY: that is its type, and the path is the tool's.
     unsafe {
-        let tool = load(process::traced().map_or(0, super::offer::gpu_tool));
-        transmute::<usize, Find>(wrap::first_definition(c"dlsym"))
+        let tool = load(tracing::traced().map_or(0, super::offer::gpu_tool));
+        transmute::<usize, Find>(linker::first_definition(c"dlsym"))
             .filter(|_| tool != 0)
             .map_or(0, |find| find(tool, name))
     }
 }
 
 pub fn open_ranges(change: i32) {
-    process::traced().inspect(|it| _ = it.control.open_ranges.fetch_add(change as u32, Relaxed));
+    tracing::traced().inspect(|it| _ = it.control.open_ranges.fetch_add(change as u32, Relaxed));
 }
 
 fn events(give: &mut dyn FnMut(u8)) {
-    let Some(process) = process::traced() else { return };
+    let Some(process) = tracing::traced() else { return };
     if let Some((_, length, words)) = process.names().get(process.control.gpu_events.load(Relaxed))
     {
         words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).take(length).for_each(give);
@@ -103,17 +103,17 @@ pub static rocsys_guest_gpu: Functions = Functions {
         region::tell(Fact { peer: device as i32, name, ..Fact::of(Deed::Device) }, region::now())
     },
     lose: |count| {
-        _ = process::traced().map(|it| it.control.gpu_records_lost.fetch_add(count, Relaxed))
+        _ = tracing::traced().map(|it| it.control.gpu_records_lost.fetch_add(count, Relaxed))
     },
     open_ranges,
     open_routes: |change| {
-        _ = process::traced().map(|it| it.control.open_gpu_routes.fetch_add(change as u32, Relaxed))
+        _ = tracing::traced().map(|it| it.control.open_gpu_routes.fetch_add(change as u32, Relaxed))
     },
-    is_in_rccl: || crate::x86_64::current_thread().runtimes.is_in_rccl.get(),
-    claims_of_cupti: super::cuda::claims_of_cupti,
+    is_in_rccl: || crate::thread::current().runtimes.is_in_rccl.get(),
+    claims_of_cupti: || CLAIMS_OF_CUPTI.load(Relaxed),
     unseen: api::unseen,
     trouble: super::tell_of,
-    wanted: || process::traced().map_or(0, |it| it.runtimes),
+    wanted: || tracing::traced().map_or(0, |it| it.runtimes),
     events,
     place: |stem, address| {
         region::derive(Derived { stem, address: address as u64, ..Derived::default() })
@@ -125,7 +125,9 @@ pub static rocsys_guest_gpu: Functions = Functions {
     },
     is_own_code,
     lack_event: |line| {
-        _ = process::traced()
+        _ = tracing::traced()
             .map(|it| it.control.gpu_events_lacking.fetch_or(1 << (line % 64), Relaxed))
     },
 };
+
+pub static CLAIMS_OF_CUPTI: AtomicU32 = AtomicU32::new(0);

@@ -22,44 +22,22 @@ mod region;
 mod roctx;
 mod wrapper;
 
-use core::cell::Cell;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_abi::runtimes::wanted;
 
-pub use self::wrapper::dispatch;
 use crate::module::for_each_module;
-use crate::process::{self, Process};
-use crate::room::Room;
-
-/// It starts as all zeros.
-pub struct OfThread {
-    /// For the requests of an MPI call, and for the team of an outermost region of libgomp.
-    room: Room,
-    arrivals: Room,
-    mpi: mpi::Nesting,
-    is_in_rccl: Cell<bool>,
-    /// The key of its innermost team of libgomp.
-    team: Cell<u64>,
-    /// When it last began to wait for a lock or at a barrier of OpenMP.
-    waiting_since: Cell<u64>,
-}
-
-impl OfThread {
-    pub fn free(&self) {
-        self.room.free();
-        self.arrivals.free();
-    }
-}
+use crate::process::Process;
+use crate::tracing;
 
 /// The process, if it records this runtime.
 #[inline]
 fn recording(bit: u32) -> Option<&'static Process> {
-    process::traced().filter(|process| process.runtimes & bit != 0)
+    tracing::traced().filter(|process| process.runtimes & bit != 0)
 }
 
 fn tell_of(trouble: u32) {
-    process::traced().inspect(|process| _ = process.control.troubles.fetch_or(trouble, Relaxed));
+    tracing::traced().inspect(|process| _ = process.control.troubles.fetch_or(trouble, Relaxed));
 }
 
 /// Wraps the runtimes among the modules after the first `known`, and has those modules call the wrappers.

@@ -17,7 +17,7 @@ use super::region;
 use super::region::{Label, Region};
 use crate::environment::Environment;
 use crate::module::for_each_module;
-use crate::{api, wrap, x86_64};
+use crate::{api, linker, thread};
 
 macro_rules! labels {
     ($start:literal: $($end:literal)*) => { [$(Label::new(concat!("ompt_", $start, $end), Category::OMPT)),*] };
@@ -150,7 +150,7 @@ fn end_time(task: Data<'_>) -> u64 {
     match (team_of(task), Team::find(team_of(task))) {
         (0, _) => 0,
         (_, Some(team)) => team.ended.load(Relaxed),
-        (_, None) => x86_64::current_thread().runtimes.waiting_since.get(),
+        (_, None) => thread::current().runtimes.waiting_since.get(),
     }
 }
 
@@ -232,7 +232,7 @@ extern "C" fn sync_region(
             region::derive(Derived { stem: label.id(), closer, address, ..Derived::default() }),
             now,
         );
-        x86_64::current_thread().runtimes.waiting_since.set(now);
+        thread::current().runtimes.waiting_since.set(now);
         set(task, get(task) & !(0xff << ROUND_SHIFT) | u64::from(Team::arrive(key)) << ROUND_SHIFT);
     } else {
         let time = if parallel.is_none() { end_time(task) } else { 0 };
@@ -270,15 +270,12 @@ extern "C" fn task_schedule(prior: Data<'_>, status: u32, next: Data<'_>) {
 
 /// A test that fails has no further callback, so the wait is written only once it is over.
 extern "C" fn mutex_acquire() {
-    x86_64::current_thread().runtimes.waiting_since.set(region::now());
+    thread::current().runtimes.waiting_since.set(region::now());
 }
 
 extern "C" fn mutex_acquired(kind: u32, object: usize, code: usize) {
     if let Some(label) = of_kind(&AWAITED, kind) {
-        Region::begin_at(
-            label.at(site(code)),
-            x86_64::current_thread().runtimes.waiting_since.get(),
-        );
+        Region::begin_at(label.at(site(code)), thread::current().runtimes.waiting_since.get());
         hold(kind as usize - 1, object, site(code));
     }
 }
@@ -390,7 +387,7 @@ unsafe extern "C" fn ompt_start_tool(version: u32, runtime: *const c_char) -> *c
     }
     // SAFETY: that is its type, and the C library keeps the environment there.
     let (other, libraries) = unsafe {
-        let next = transmute::<usize, Start>(wrap::next_definition(c"ompt_start_tool"));
+        let next = transmute::<usize, Start>(linker::next_definition(c"ompt_start_tool"));
         (
             next.map_or(core::ptr::null(), |start| start(version, runtime)),
             Environment::new(environ).find("OMP_TOOL_LIBRARIES"),

@@ -10,7 +10,7 @@ use rocsys_abi::fact::{Deed, Fact, direction};
 use super::bind::Binder;
 use super::region;
 use super::wrapper::{Call, Treatment};
-use crate::x86_64;
+use crate::thread;
 
 /// The items of a rank's larger buffer. The numbers are the indices of arguments. A count is followed
 /// by its type.
@@ -101,7 +101,7 @@ unsafe fn bytes(call: &Call, items: Items) -> Option<u64> {
 
 /// The libraries make some calls of others, as `ncclBcast` of `ncclBroadcast`. Only the outermost counts.
 unsafe fn intercept(call: &Call) -> usize {
-    let is_inside = &x86_64::current_thread().runtimes.is_in_rccl;
+    let is_inside = &thread::current().runtimes.is_in_rccl;
     if is_inside.replace(true) {
         return call.run();
     }

@@ -10,7 +10,7 @@ use rocsys_abi::runtimes::Derived;
 
 use crate::record::Writer;
 use crate::sys::Text;
-use crate::{api, process, x86_64};
+use crate::{api, process, thread, tracing, x86_64};
 
 /// The id of a text, or 0.
 #[inline]
@@ -73,7 +73,7 @@ impl Label {
 /// The id of a name that the collector puts together.
 #[inline]
 pub fn derive(name: Derived) -> u32 {
-    let Some(process) = process::traced().filter(|_| name.stem != 0) else { return 0 };
+    let Some(process) = tracing::traced().filter(|_| name.stem != 0) else { return 0 };
     let image = if name.address == 0 { 0 } else { process.identity.image };
     let words = Derived { image, ..name }.to_bytes();
     // SAFETY: the bytes are valid for their length.
@@ -85,9 +85,9 @@ pub fn derive(name: Derived) -> u32 {
 pub fn now() -> u64 {
     #[cold]
     fn slowly() -> u64 {
-        process::traced().map_or(0, |process| process.event_time(0) | process::OWN_TIME)
+        tracing::traced().map_or(0, |process| process.event_time(0) | process::OWN_TIME)
     }
-    match x86_64::current_thread().fast_ring() {
+    match thread::current().fast_ring() {
         Some(_) => x86_64::read_tsc() | process::OWN_TIME,
         None => slowly(),
     }
@@ -96,7 +96,7 @@ pub fn now() -> u64 {
 /// The kernel's id for the calling thread, once it has begun a region.
 #[inline]
 pub fn own_tid() -> u32 {
-    x86_64::current_thread().tid.get()
+    thread::current().tid.get()
 }
 
 /// Holds the id that ends it. It has no `Drop`, since an exception may pass through a wrapper.
@@ -144,9 +144,10 @@ pub fn tell(fact: Fact, time: u64) {
         Writer::for_event(Tag::new(Kind::Note, 0)).inspect(|writer| writer.many(slots, &[]));
     }
     let slots: [Event; 3] = fact.to_slots(time);
-    let is_written = x86_64::current_thread().fast_ring().is_some_and(|ring| {
+    let is_written = thread::current().fast_ring().is_some_and(|ring| {
         let head = ring.head();
-        ring.has_room(slots.len() as u64) && x86_64::try_commit_many(ring, head, &slots, &[])
+        ring.has_room(slots.len() as u64)
+            && x86_64::try_commit_many(&thread::current().ring, ring, head, &slots, &[])
     });
     if !is_written {
         slowly(&slots);

@@ -12,7 +12,7 @@ use super::map::{Map, Spin};
 use super::region::Label;
 use super::wrapper::{Call, Handler, Treatment};
 use super::{gpu, region};
-use crate::process;
+use crate::tracing;
 
 static RANGE: Label = Label::new("range", Category::ROCTX);
 /// The name and the start of each range that any thread may end, by its id and 1.
@@ -55,7 +55,7 @@ fn pause<const IS_PAUSED: bool>(call: &Call) -> usize {
 }
 
 fn now_ns() -> u64 {
-    process::traced().map_or(0, |process| process.monotonic_ns())
+    tracing::traced().map_or(0, |process| process.monotonic_ns())
 }
 
 unsafe fn push(call: &Call) -> usize {

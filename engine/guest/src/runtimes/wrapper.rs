@@ -11,7 +11,7 @@ use rocsys_abi::ring::PAGE;
 use super::region;
 use super::region::Region;
 use crate::x86_64::{self, Frame, THUNKS};
-use crate::{process, sys};
+use crate::{sys, thread, tracing};
 
 /// It must call [`Call::run`] once, and return that result. It is unsafe because it reads the
 /// arguments, so it is paired only with functions that have those.
@@ -70,14 +70,16 @@ pub fn real(number: usize) -> usize {
     WRAPPERS[number].real.load(SeqCst)
 }
 
+x86_64::thunks::define_thunks!(dispatch);
+
 /// # Safety
 /// For the thunks alone.
-pub unsafe extern "C" fn dispatch(number: u32, frame: *mut Frame) -> usize {
+unsafe extern "C" fn dispatch(number: u32, frame: *mut Frame) -> usize {
     let wrapper = &WRAPPERS[number as usize % THUNKS];
     // SAFETY: only `add` hands out a thunk, and pairs the handler with a function that it fits.
     unsafe {
         let call = Call { wrapper, treatment: (*wrapper.treatment.get()).assume_init_ref(), frame };
-        match process::traced().is_some_and(|process| process.runtimes != 0) {
+        match tracing::traced().is_some_and(|process| process.runtimes != 0) {
             true => (call.treatment.handler)(&call),
             false => call.run(),
         }
@@ -128,8 +130,7 @@ impl Call {
     /// The number of arguments is not known, and a fiber's stack may end just above them.
     #[inline(always)]
     fn last_readable_byte(&self) -> usize {
-        let (wanted, (low, high)) =
-            (Frame::last_byte(self.frame), x86_64::current_thread().stack.get());
+        let (wanted, (low, high)) = (Frame::last_byte(self.frame), thread::current().stack.get());
         let sure = Frame::argument(self.frame, 5) as usize | (PAGE - 1);
         let is_on_own_stack =
             || (low..high).contains(&(self.frame as u64)) && (wanted as u64) < high;

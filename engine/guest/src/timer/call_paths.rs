@@ -7,12 +7,11 @@ use core::cell::Cell;
 use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 
-use rocsys_abi::timer::{MAX_RETURNS, Request, kind};
+use rocsys_abi::timer::{MAX_RETURNS, Request};
 
 use super::libc;
-use super::threads::Thread;
 
-const BUCKETS: usize = 4096;
+pub const BUCKETS: usize = 4096;
 /// Room for some ten thousand paths. Only what is used takes memory.
 const WORDS: usize = 1 << 19;
 /// The next entry of the bucket, the stack pointer, the id, and the number of return addresses.
@@ -30,7 +29,7 @@ impl CallPaths {
         Self { words: Cell::new(ptr::null_mut()), used: Cell::new(BUCKETS) }
     }
 
-    fn words(&self) -> Option<&[Cell<u64>]> {
+    pub fn words(&self) -> Option<&[Cell<u64>]> {
         if self.words.get().is_null() {
             self.words.set(libc::map_fresh(8 * WORDS)? as *mut u64);
         }
@@ -47,7 +46,7 @@ impl CallPaths {
     }
 
     /// `sp` is the current stack pointer, on the thread's own stack.
-    fn find(words: &[Cell<u64>], bucket: usize, sp: u64) -> Option<u32> {
+    pub fn find(words: &[Cell<u64>], bucket: usize, sp: u64) -> Option<u32> {
         let holds = |[place, address]: &[Cell<u64>; 2]| {
             // SAFETY: `add` has checked that the place lies between `sp` and the top of that stack.
             unsafe { ptr::read_volatile(place.get() as *const u64) == address.get() }
@@ -64,12 +63,18 @@ impl CallPaths {
         None
     }
 
-    fn has_room(&self) -> bool {
+    pub fn has_room(&self) -> bool {
         self.used.get() + HEADER_WORDS + 2 * MAX_RETURNS <= WORDS
     }
 
     /// `stack` is from the stack pointer to the top. Returns the id.
-    fn add(&self, words: &[Cell<u64>], bucket: usize, stack: [u64; 2], answer: &Request) -> u32 {
+    pub fn add(
+        &self,
+        words: &[Cell<u64>],
+        bucket: usize,
+        stack: [u64; 2],
+        answer: &Request,
+    ) -> u32 {
         let (entry, id) = (self.used.get(), answer.path.load(Relaxed));
         let returns = answer.returns.iter().take(answer.return_count.load(Relaxed) as usize);
         let returns = returns.map(|pair| pair.each_ref().map(|word| word.load(Relaxed)));
@@ -84,30 +89,4 @@ impl CallPaths {
         self.used.set(end);
         id
     }
-}
-
-/// The guest calls this as a thread opens a parallel region, whose code is at `site`.
-#[cfg_attr(all(guest_image, not(causal_image)), unsafe(no_mangle))]
-extern "C" fn rocsys_timer_call_path(site: usize) -> u32 {
-    let registers = libc::own_registers();
-    let sp = registers[libc::Context::STACK_POINTER];
-    let identify = || {
-        let board = super::board().filter(|board| board.closed.load(Relaxed) == 0)?;
-        let thread = Thread::current().filter(|thread| thread.stack.contains(&sp))?;
-        let (paths, words) = (&thread.call_paths, thread.call_paths.words()?);
-        let hash = (sp ^ (site as u64).rotate_left(20)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let bucket = (hash >> 32) as usize % BUCKETS;
-        CallPaths::find(words, bucket, sp).or_else(|| {
-            paths.has_room().then_some(())?;
-            thread.allowance.request(
-                board,
-                |slot| thread.describe(slot, kind::CALL_PATH, 0, registers),
-                |answer| paths.add(words, bucket, [sp, thread.stack.end], answer),
-            )
-        })
-    };
-    let _errno = libc::KeptErrno::new();
-    let id = identify().unwrap_or(0);
-    // The registers describe this frame, so no tail call may have replaced it.
-    core::hint::black_box(id)
 }

@@ -7,10 +7,10 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_abi::timer::{Board, MAX_STACK_WORDS, SLOT_WORDS, Slot, kind, outgrown};
 
-use super::causal::{self, Alarm};
 use super::libc::{self, Context, SignalInfo};
-use super::threads::{MARK, Thread};
-use super::{board, signals};
+use super::pacing::Alarm;
+use super::thread::{Thread, was_in_kernel};
+use super::{MARK, board, causal, signals};
 
 const SI_TIMER: c_int = -2;
 const PAGE: u64 = 4096;
@@ -22,17 +22,6 @@ const FIBER_WORDS: usize = 4 * SLOT_WORDS;
 unsafe fn read_word(address: u64) -> u64 {
     // SAFETY: passed on to the caller. This is no `memcpy`, which a sanitizer would check.
     unsafe { ptr::read_volatile(address as *const u64) }
-}
-
-/// The kernel delivers the timer's signal as the thread leaves it, so the registers tell whether
-/// the timer expired in there.
-pub fn was_in_kernel(context: &Context, thread: &Thread) -> bool {
-    // An interrupt in the middle of a string instruction looks like a fault too.
-    let has_faulted = || {
-        let faults = libc::page_faults();
-        thread.page_faults.replace(faults) != faults
-    };
-    context.follows_system_call() || context.resumes_instruction() && has_faulted()
 }
 
 /// Posts the stack from `low` upwards. Without its `top`, as on a fiber, the copy may end early.

@@ -10,9 +10,12 @@ mod call_paths;
 mod causal;
 mod handler;
 mod libc;
+mod openmp;
+mod pacing;
 mod request;
 mod signals;
 mod stacks;
+mod thread;
 mod threads;
 mod withdrawal;
 
@@ -115,7 +118,7 @@ extern "C" fn start() {
     if board.closed.load(Relaxed) == 0
         && shares_ids(board)
         && threads::prepare()
-        && signals::take(board.signal.load(Relaxed) as c_int)
+        && signals::take(board.signal.load(Relaxed) as c_int, handler::handle as *const () as usize)
     {
         BOARD.store(mapped, Release);
         PID.store(libc::ids().0, Relaxed);
@@ -150,7 +153,7 @@ fn describe(slot: &Slot, kind: u32, tid: u32, detail: u32) {
 /// Without perf, the collector can tell what code a sample is in only while that is mapped.
 fn wait_for_collector() {
     let board = board().filter(|board| board.perf_stack_bytes.load(Relaxed) == 0);
-    if let Some((board, thread)) = board.zip(threads::Thread::current())
+    if let Some((board, thread)) = board.zip(thread::Thread::current())
         && HAS_SAMPLES.swap(false, Relaxed)
     {
         let _errno = libc::KeptErrno::new();
@@ -176,3 +179,6 @@ unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
 extern "C" fn __asan_default_options() -> *const c_char {
     c"verify_asan_link_order=0".as_ptr()
 }
+
+/// The value that comes with the signals of our timers.
+const MARK: usize = usize::from_le_bytes(*b"rocsys\0\x80");

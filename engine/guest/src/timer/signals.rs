@@ -8,7 +8,9 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicI32, AtomicU32, AtomicUsize};
 
 use super::libc::{self, Action, Context, Next, SignalInfo, SignalSet};
-use super::{handler, stacks, withdrawal};
+use super::stacks::{self, Stack};
+use super::thread::Thread;
+use super::withdrawal;
 
 /// A set with fewer signals than this was made by naming them.
 const FEW: u32 = 20;
@@ -31,6 +33,7 @@ static PROCESS_MASK: Next<Mask> = Next::new(c"sigprocmask");
 
 /// 0 until it is taken.
 static NUMBER: AtomicI32 = AtomicI32::new(0);
+static OWN_HANDLER: AtomicUsize = AtomicUsize::new(0);
 /// What the program believes to be installed.
 static HANDLER: AtomicUsize = AtomicUsize::new(0);
 static FLAGS: AtomicU32 = AtomicU32::new(0);
@@ -57,7 +60,7 @@ fn bit() -> u64 {
 fn stand_in_for(signal: c_int, handler: usize, flags: c_uint) -> Action {
     let restart = if handler > 1 { flags & SA_RESTART } else { SA_RESTART };
     // A handler that jumped out of ours would leave a slot half written.
-    let (own, mask) = (handler::handle as *const () as usize, [u64::MAX; 16]);
+    let (own, mask) = (OWN_HANDLER.load(Relaxed), [u64::MAX; 16]);
     let ours = Action { handler: own, mask, flags: SA_SIGINFO | SA_ONSTACK | restart, restorer: 0 };
     // SAFETY: the action is valid.
     SIGACTION.get().map(|real| unsafe { real(signal, &ours, ptr::null_mut()) });
@@ -70,7 +73,8 @@ fn stand_in_for(signal: c_int, handler: usize, flags: c_uint) -> Action {
 }
 
 /// Returns whether that succeeded.
-pub fn take(signal: c_int) -> bool {
+pub fn take(signal: c_int, own_handler: usize) -> bool {
+    OWN_HANDLER.store(own_handler, Relaxed);
     let mut programs = Action { handler: 0, mask: [0; 16], flags: 0, restorer: 0 };
     // SAFETY: this only asks.
     let exists = SIGACTION
@@ -180,4 +184,10 @@ unsafe extern "C" fn pthread_sigmask(
 unsafe extern "C" fn sigprocmask(how: c_int, new: *const SignalSet, old: *mut SignalSet) -> c_int {
     // SAFETY: these are the caller's arguments.
     unsafe { change_mask(&PROCESS_MASK, how, new, old) }
+}
+
+#[cfg_attr(guest_image, unsafe(no_mangle))]
+unsafe extern "C" fn sigaltstack(new: *const Stack, old: *mut Stack) -> c_int {
+    // SAFETY: these are the caller's arguments.
+    unsafe { stacks::change(Thread::current().map(|thread| &thread.signal_stack), new, old) }
 }

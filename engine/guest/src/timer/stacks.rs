@@ -6,7 +6,6 @@ use core::ffi::c_int;
 use core::ptr;
 
 use super::libc::Next;
-use super::threads::Thread;
 
 const SS_DISABLE: c_int = 2;
 const MIN_BYTES: usize = 32 << 10;
@@ -68,9 +67,11 @@ impl SignalStack {
     }
 }
 
-#[cfg_attr(guest_image, unsafe(no_mangle))]
-unsafe extern "C" fn sigaltstack(new: *const Stack, old: *mut Stack) -> c_int {
-    let stack = Thread::current().map(|thread| &thread.signal_stack);
+/// `sigaltstack` for a thread that may have a `stack` of ours.
+///
+/// # Safety
+/// As for that function.
+pub unsafe fn change(stack: Option<&SignalStack>, new: *const Stack, old: *mut Stack) -> c_int {
     // SAFETY: these are the caller's arguments, and the kernel has written to `old` by then.
     unsafe {
         let result = real(new, old);

@@ -1,22 +1,20 @@
 //! Gives every thread a timer, for as long as it lives.
 
-use core::cell::Cell;
 use core::ffi::{c_int, c_uint, c_void};
-use core::ops::Range;
 use core::ptr;
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_abi::causal::{Account, Exchange};
-use rocsys_abi::timer::{Slot, kind};
+use rocsys_abi::timer::kind;
 
 use super::call_paths::CallPaths;
-use super::causal::{self, Alarm, Pace};
 use super::libc::{self, Next};
+use super::pacing::{Alarm, Pace};
 use super::request::Allowance;
 use super::stacks::SignalStack;
+use super::thread::{GET_SPECIFIC, KEY, Thread};
 use super::withdrawal::{self, Timer};
-use super::{announce_child, board, post, signals};
+use super::{MARK, announce_child, board, causal, post, signals};
 
 type Routine = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
 type Hook = Option<extern "C" fn()>;
@@ -31,44 +29,8 @@ const MAPPING_BYTES: usize = PAGE + SIGNAL_STACK_BYTES + PAGE;
 
 static SET_SPECIFIC: Next<unsafe extern "C" fn(c_uint, *const Thread) -> c_int> =
     Next::new(c"pthread_setspecific");
-static GET_SPECIFIC: Next<unsafe extern "C" fn(c_uint) -> *const Thread> =
-    Next::new(c"pthread_getspecific");
-/// One more than the key whose value is the [`Thread`], or 0.
-static KEY: AtomicU32 = AtomicU32::new(0);
-
-pub struct Thread {
-    /// The part of its own stack that is sure to be mapped above the stack pointer.
-    pub stack: Range<u64>,
-    pub signal_stack: SignalStack,
-    tid: Cell<u32>,
-    timer: Cell<Option<Timer>>,
-    /// How many it had when the handler last asked.
-    pub page_faults: Cell<u64>,
-    /// Whether its timer has expired yet.
-    pub has_expired: Cell<bool>,
-    pub allowance: Allowance,
-    /// The periods that its next request stands for too.
-    pub skipped_periods: Cell<u32>,
-    pub call_paths: CallPaths,
-    /// What a causal run has for the time in user mode, if it may use perf.
-    pub alarm: Cell<Option<Alarm>>,
-    pub pace: Pace,
-}
 
 impl Thread {
-    /// Safe in a signal handler.
-    pub fn current<'a>() -> Option<&'a Self> {
-        let key = KEY.load(Relaxed).checked_sub(1)?;
-        // SAFETY: the key exists, and its value is null or lasts until the thread's end.
-        unsafe { GET_SPECIFIC.get()?(key).as_ref() }
-    }
-
-    /// Fills in a message of this thread, without a system call.
-    pub fn describe(&self, slot: &Slot, kind: u32, detail: u32, registers: [u64; 17]) {
-        super::describe(slot, kind, self.tid.get(), detail);
-        slot.registers.iter().zip(registers).for_each(|(place, value)| place.store(value, Relaxed));
-    }
-
     /// `top` is near that of a stack of `size` bytes.
     fn begin(top: usize, size: usize, account: Account) -> Option<()> {
         // The C library's data above `top` may count towards the size.
@@ -143,9 +105,6 @@ impl Thread {
         }
     }
 }
-
-/// The value that comes with the signals of our timers.
-pub const MARK: usize = usize::from_le_bytes(*b"rocsys\0\x80");
 
 /// # Safety
 /// For the C library to call, with the value of the key.

@@ -1,13 +1,11 @@
 //! Changes to code that other threads may be running.
 
-use core::arch::{asm, naked_asm};
+use core::arch::asm;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicUsize};
 
 use rocsys_abi::orders::LINE_BYTES;
 use rocsys_abi::patch::Patch;
-
-use crate::exec;
 
 const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 const ALIGNMENT: usize = 16;
@@ -73,37 +71,43 @@ pub unsafe fn divert_empty_function(function: usize, target: usize) -> Option<Pa
 }
 
 /// Where the C library's `execve` goes on after its system call.
-static AFTER_EXECVE: AtomicUsize = AtomicUsize::new(0);
+pub static AFTER_EXECVE: AtomicUsize = AtomicUsize::new(0);
 
-/// Has [`exec::execve`] take the place of the system call.
+/// Has the `entry` of [`define_execve_entry`] take the place of the system call.
 ///
 /// # Safety
 /// `function` must be the address of the C library's `execve`.
-pub unsafe fn divert_execve(function: usize) -> Option<Patch> {
+pub unsafe fn divert_execve(function: usize, entry: unsafe extern "C" fn()) -> Option<Patch> {
     static ORIGINAL: [AtomicU8; 5] = [const { AtomicU8::new(0) }; 5];
     const LOAD_NUMBER: [u8; 5] = [0xb8, 0x3b, 0, 0, 0];
     const SYSCALL: [u8; 2] = [0x0f, 0x05];
     let is_plain =
         |code: &[u8]| code.strip_prefix(&LOAD_NUMBER).is_some_and(|it| it.starts_with(&SYSCALL));
     // SAFETY: passed on to the caller.
-    let patch = unsafe { divert(function, execve as *const () as usize, is_plain, &ORIGINAL) }?;
+    let patch = unsafe { divert(function, entry as *const () as usize, is_plain, &ORIGINAL) }?;
     AFTER_EXECVE
         .store(function + patch.address as usize + LOAD_NUMBER.len() + SYSCALL.len(), Relaxed);
     Some(patch)
 }
 
-#[unsafe(naked)]
-unsafe extern "C" fn execve() {
-    naked_asm!(
-        ".cfi_startproc",
-        "push rax",
-        ".cfi_adjust_cfa_offset 8",
-        "call {execve}",
-        "pop rcx",
-        ".cfi_adjust_cfa_offset -8",
-        "jmp [rip + {after}]",
-        ".cfi_endproc",
-        execve = sym exec::execve,
-        after = sym AFTER_EXECVE,
-    )
+/// Defines `execve_entry`, which calls `$execve` and then goes on in the C library.
+macro_rules! define_execve_entry {
+    ($execve:path) => {
+        #[unsafe(naked)]
+        unsafe extern "C" fn execve_entry() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "push rax",
+                ".cfi_adjust_cfa_offset 8",
+                "call {execve}",
+                "pop rcx",
+                ".cfi_adjust_cfa_offset -8",
+                "jmp [rip + {after}]",
+                ".cfi_endproc",
+                execve = sym $execve,
+                after = sym $crate::x86_64::hooks::AFTER_EXECVE,
+            )
+        }
+    };
 }
+pub(crate) use define_execve_entry;

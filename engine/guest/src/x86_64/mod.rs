@@ -1,16 +1,16 @@
 //! Everything that depends on the instruction set.
 
 mod cfi;
-mod hooks;
+pub mod hooks;
 #[cfg(guest_image)]
 mod memory;
-mod probe;
+pub mod probe;
 mod rseq;
-mod thunks;
-mod trampolines;
+pub mod thunks;
+pub mod trampolines;
 mod vectors;
 
-use core::arch::{asm, global_asm};
+use core::arch::asm;
 use core::ffi::CStr;
 
 pub use cfi::StubTables;
@@ -18,10 +18,8 @@ pub use hooks::{divert_empty_function, divert_execve, swap_code};
 pub use probe::{copy_routine, routine_address};
 pub use rseq::{RseqArea, enable_rseq, locate_rseq, try_commit, try_commit_many};
 pub use thunks::{Frame, THUNKS, forward, is_forwarding, thunk};
-pub use trampolines::{HANDLERS, SignalContext, trampoline};
+pub use trampolines::{HANDLERS, SignalContext};
 pub use vectors::{VectorArea, has_wide_vectors};
-
-use crate::thread::Thread;
 
 /// The version of the functions that glibc has always had on this processor.
 pub const FIRST_GLIBC: &CStr = c"GLIBC_2.2.5";
@@ -108,35 +106,12 @@ pub fn trap() -> ! {
     unsafe { asm!("ud2", options(noreturn)) }
 }
 
-// Stable Rust cannot declare an initial-exec thread-local variable.
-global_asm!(
-    ".pushsection .tbss.rocsys_thread, \"awT\", @nobits",
-    ".balign {align}",
-    ".globl rocsys_thread",
-    ".hidden rocsys_thread",
-    "rocsys_thread: .zero {size}",
-    ".popsection",
-    align = const align_of::<Thread>(),
-    size = const size_of::<Thread>(),
-);
-
 #[inline]
 pub fn thread_pointer() -> usize {
     let pointer;
     // SAFETY: the ABI keeps the thread pointer's own value there.
     unsafe { asm!("mov {}, fs:[0]", out(reg) pointer, options(nostack, pure, readonly)) };
     pointer
-}
-
-/// The calling thread's state. It is not `Sync`, so the reference cannot reach another thread.
-#[inline]
-pub fn current_thread() -> &'static Thread {
-    let offset: usize;
-    // SAFETY: the variable above has the size and alignment of a `Thread`, and zeros are one.
-    unsafe {
-        asm!("mov {}, [rip + rocsys_thread@GOTTPOFF]", out(reg) offset, options(nostack, pure, nomem));
-        &*(thread_pointer().wrapping_add(offset) as *const Thread)
-    }
 }
 
 /// Defines the function `$name`, which calls `$hook` with its own arguments and then jumps to the
@@ -167,3 +142,32 @@ macro_rules! wrapper {
     };
 }
 pub(crate) use wrapper;
+
+/// Defines `current`, which gives the calling thread's value of this type. All zeros must be one.
+macro_rules! thread_local_state {
+    ($state:ty) => {
+        // Stable Rust cannot declare an initial-exec thread-local variable.
+        core::arch::global_asm!(
+            ".pushsection .tbss.rocsys_thread, \"awT\", @nobits",
+            ".balign {align}",
+            ".globl rocsys_thread",
+            ".hidden rocsys_thread",
+            "rocsys_thread: .zero {size}",
+            ".popsection",
+            align = const align_of::<$state>(),
+            size = const size_of::<$state>(),
+        );
+
+        /// The calling thread's state. It is not `Sync`, so the reference cannot reach another thread.
+        #[inline]
+        pub fn current() -> &'static $state {
+            let offset: usize;
+            // SAFETY: the variable above has the size and alignment of that type, and zeros are one.
+            unsafe {
+                core::arch::asm!("mov {}, [rip + rocsys_thread@GOTTPOFF]", out(reg) offset, options(nostack, pure, nomem));
+                &*($crate::x86_64::thread_pointer().wrapping_add(offset) as *const $state)
+            }
+        }
+    };
+}
+pub(crate) use thread_local_state;

@@ -5,6 +5,7 @@
 //! it does not matter whether the handler returns.
 
 use core::arch::asm;
+use core::cell::Cell;
 use core::mem::offset_of;
 use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
@@ -13,9 +14,8 @@ use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 use rocsys_abi::event::Event;
 use rocsys_abi::ring::{CAPACITY, Ring, offset};
 
-use super::{current_thread, thread_pointer};
-use crate::process::TRACING;
-use crate::sys;
+use super::thread_pointer;
+use crate::switches::TRACING;
 
 /// The four bytes that must come before an abort address. glibc registers the same.
 pub const SIGNATURE: u32 = 0x5305_3053;
@@ -34,7 +34,7 @@ pub struct RseqArea {
 pub static SEQUENCE_OFFSET: AtomicUsize = AtomicUsize::new(0);
 
 /// Chooses the C library's area if it registers one, since a thread can have only one.
-pub fn locate_rseq() {
+pub fn locate_rseq(own: &RseqArea) {
     let (size, offset): (*const u32, *const usize);
     // SAFETY: weak references are null where glibc is too old to define these two constants.
     let libc_offset = unsafe {
@@ -48,8 +48,7 @@ pub fn locate_rseq() {
         );
         offset.as_ref().filter(|_| size.as_ref().is_some_and(|&size| size > 0))
     };
-    let own_offset =
-        (ptr::from_ref(&current_thread().rseq) as usize).wrapping_sub(thread_pointer());
+    let own_offset = (ptr::from_ref(own) as usize).wrapping_sub(thread_pointer());
     let area_offset = libc_offset.copied().unwrap_or(own_offset);
     SEQUENCE_OFFSET.store(area_offset.wrapping_add(offset_of!(RseqArea, sequence)), Relaxed);
 }
@@ -61,7 +60,10 @@ pub fn enable_rseq(own: &RseqArea) -> bool {
     // SAFETY: either area is thread-local, so it lasts as long as the thread.
     unsafe {
         if ptr::eq(area, own) {
-            sys::register_rseq(area as usize, SIGNATURE).is_ok()
+            super::syscall(
+                super::number::RSEQ,
+                [area as usize, size_of::<RseqArea>(), 0, SIGNATURE as usize, 0, 0],
+            ) == 0
         } else {
             (*area).cpu_id.load(Relaxed) >= 0
         }
@@ -70,9 +72,9 @@ pub fn enable_rseq(own: &RseqArea) -> bool {
 
 /// Commits `event` after `head` others, in a ring that had room for it. False if the thread was
 /// interrupted, or has forked or written another event since.
-/// The thread must have restartable sequences.
+/// The thread must have restartable sequences, and keep its ring in `own`.
 #[inline]
-pub fn try_commit(ring: &Ring, head: u64, event: Event) -> bool {
+pub fn try_commit(own: &Cell<Option<&'static Ring>>, ring: &Ring, head: u64, event: Event) -> bool {
     let committed: u32;
     // SAFETY: the slot's index is cut to 16 bits, so every access is within the ring, and
     // `SEQUENCE_OFFSET` leads into this thread's area.
@@ -108,7 +110,7 @@ pub fn try_commit(ring: &Ring, head: u64, event: Event) -> bool {
             slot = out(reg) _,
             head = inout(reg) head => _,
             ring = in(reg) ring,
-            own = in(reg) current_thread().ring.as_ptr(),
+            own = in(reg) own.as_ptr(),
             sequence = in(reg) SEQUENCE_OFFSET.load(Relaxed),
             low = in(reg) event.0[0],
             high = in(reg) event.0[1],
@@ -123,7 +125,13 @@ pub fn try_commit(ring: &Ring, head: u64, event: Event) -> bool {
 }
 
 /// As [`try_commit`], for some slots and then a text. False too if they would go round the ring's edge.
-pub fn try_commit_many(ring: &Ring, head: u64, slots: &[Event], text: &[u8]) -> bool {
+pub fn try_commit_many(
+    own: &Cell<Option<&'static Ring>>,
+    ring: &Ring,
+    head: u64,
+    slots: &[Event],
+    text: &[u8],
+) -> bool {
     let count = (slots.len() + text.len().div_ceil(size_of::<Event>())) as u64;
     if slots.is_empty() || head % CAPACITY + count > CAPACITY {
         return false;
@@ -171,7 +179,7 @@ pub fn try_commit_many(ring: &Ring, head: u64, slots: &[Event], text: &[u8]) -> 
             head = in(reg) head,
             new_head = in(reg) head.wrapping_add(count),
             ring = in(reg) ring,
-            own = in(reg) current_thread().ring.as_ptr(),
+            own = in(reg) own.as_ptr(),
             sequence = in(reg) SEQUENCE_OFFSET.load(Relaxed),
             slots_end = in(reg) slots.as_ptr_range().end,
             text = in(reg) text.as_ptr(),

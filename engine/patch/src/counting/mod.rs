@@ -6,6 +6,8 @@
 //! within one cache line, each of which leaves a valid program.
 
 mod area;
+mod counters;
+mod draft;
 mod stubs;
 mod x86_64;
 
@@ -15,7 +17,7 @@ use rocsys_abi::patch::{PROBE_PUSH, Patch};
 use rustc_hash::FxHashMap;
 
 pub use self::area::Area;
-use self::area::Draft;
+use self::draft::Draft;
 use self::stubs::{Probe, Stubs};
 use self::x86_64::Scratch;
 use crate::Linked;
@@ -96,8 +98,8 @@ impl Switcher {
         let probes = self.stubs.probes(Tag::new(Kind::Enter, id));
         let count = |probe: Probe| {
             let scratch = self.scratch_at_entry(probe, file);
-            let (start, mut changes) =
-                self.divert(probe, |draft, anchors| x86_64::count(draft, anchors, scratch, place))?;
+            let (start, mut changes) = self
+                .divert(probe, |draft, anchors| counters::count(draft, anchors, scratch, place))?;
             let entries = self.stubs.patches_to(probe.offset).filter(|_| self.may_change_code);
             changes.extend(entries.filter_map(|patch| self.redirect(patch, start.address)));
             Some(changes)
@@ -110,7 +112,7 @@ impl Switcher {
         let mut changes = Vec::new();
         for probe in self.stubs.probes(Tag::new(Kind::Exit, id)) {
             if !self.stubs.reads_stack(probe.end())
-                && let Some((guard, more)) = self.divert(probe, x86_64::guard)
+                && let Some((guard, more)) = self.divert(probe, counters::guard)
             {
                 self.guards.insert(probe.offset, guard);
                 changes.extend(more);

@@ -2,7 +2,6 @@
 //!
 //! Both run where a function begins or ends, so the red zone is free for saving registers.
 
-use std::mem::offset_of;
 
 use iced_x86::{
     Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, OpAccess, OpKind,
@@ -10,10 +9,7 @@ use iced_x86::{
 };
 use rocsys_abi::event::Tag;
 use rocsys_abi::patch::PROBE_BYTES;
-use rocsys_abi::ring::Counts;
 
-use super::Anchors;
-use super::area::Draft;
 use crate::x86_64::encode;
 
 pub const TRAP: u8 = 0xcc;
@@ -21,14 +17,14 @@ pub const TRAP: u8 = 0xcc;
 pub const STEP_BACK: [u8; 8] = [0x48, 0x8d, 0xa4, 0x24, 0x80, 0, 0, 0];
 
 /// `mov [rsp - 8], rax`
-const SAVE_RAX: &[u8] = &[0x48, 0x89, 0x44, 0x24, 0xf8];
-const RESTORE_RAX: &[u8] = &[0x48, 0x8b, 0x44, 0x24, 0xf8];
+pub const SAVE_RAX: &[u8] = &[0x48, 0x89, 0x44, 0x24, 0xf8];
+pub const RESTORE_RAX: &[u8] = &[0x48, 0x8b, 0x44, 0x24, 0xf8];
 /// `lahf; seto al; mov [rsp - 16], rax`
-const SAVE_FLAGS: [&[u8]; 3] = [&[0x9f], &[0x0f, 0x90, 0xc0], &[0x48, 0x89, 0x44, 0x24, 0xf0]];
+pub const SAVE_FLAGS: [&[u8]; 3] = [&[0x9f], &[0x0f, 0x90, 0xc0], &[0x48, 0x89, 0x44, 0x24, 0xf0]];
 /// `mov rax, [rsp - 16]; add al, 127; sahf`
-const RESTORE_FLAGS: [&[u8]; 3] = [&[0x48, 0x8b, 0x44, 0x24, 0xf0], &[0x04, 0x7f], &[0x9e]];
-const IF_ZERO: [u8; 2] = [0x0f, 0x84];
-const IF_NOT_BELOW: [u8; 2] = [0x0f, 0x83];
+pub const RESTORE_FLAGS: [&[u8]; 3] = [&[0x48, 0x8b, 0x44, 0x24, 0xf0], &[0x04, 0x7f], &[0x9e]];
+pub const IF_ZERO: [u8; 2] = [0x0f, 0x84];
+pub const IF_NOT_BELOW: [u8; 2] = [0x0f, 0x83];
 
 const STATUS_FLAGS: u32 = RflagsBits::OF
     | RflagsBits::SF
@@ -40,8 +36,8 @@ const STATUS_FLAGS: u32 = RflagsBits::OF
 /// What new code may overwrite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Scratch {
-    rax: bool,
-    flags: bool,
+    pub rax: bool,
+    pub flags: bool,
 }
 
 impl Scratch {
@@ -79,48 +75,6 @@ impl Scratch {
         }
         Self { rax: rax == Some(true), flags: unwritten == 0 }
     }
-}
-
-/// Leaves the address of the thread's counts in `rax`. Returns what undoes that.
-fn find_counts(draft: &mut Draft<'_>, anchors: Anchors, scratch: Scratch) -> Vec<&'static [u8]> {
-    let mut tidy = Vec::new();
-    if !scratch.rax {
-        draft.put(SAVE_RAX);
-    }
-    if !scratch.flags {
-        SAVE_FLAGS.into_iter().for_each(|instruction| draft.put(instruction));
-        tidy.extend(RESTORE_FLAGS);
-    }
-    tidy.extend((!scratch.rax).then_some(RESTORE_RAX));
-    // `mov rax, [running]; and rax, fs:[counts]`
-    draft.put(&[&[0x48, 0xa1][..], &anchors.running.to_le_bytes()].concat());
-    draft.put(&[&[0x64, 0x48, 0x23, 0x04, 0x25][..], &anchors.counts.to_le_bytes()].concat());
-    draft.put_branch_to_probe(IF_ZERO, &tidy);
-    tidy
-}
-
-/// A single `inc`, which no signal handler can get in the middle of.
-pub fn count(
-    draft: &mut Draft<'_>,
-    anchors: Anchors,
-    scratch: Scratch,
-    place: usize,
-) -> Option<()> {
-    let offset = u32::try_from(offset_of!(Counts, calls) + place * size_of::<u64>()).ok()?;
-    let tidy = find_counts(draft, anchors, scratch);
-    draft.put(&[&[0x48, 0xff, 0x80][..], &offset.to_le_bytes()].concat());
-    tidy.into_iter().for_each(|instruction| draft.put(instruction));
-    Some(())
-}
-
-pub fn guard(draft: &mut Draft<'_>, anchors: Anchors) -> Option<()> {
-    let offset = u8::try_from(offset_of!(Counts, lowest_timed)).ok()?;
-    let tidy = find_counts(draft, anchors, Scratch::NOTHING);
-    // `cmp rsp, [rax + offset]`
-    draft.put(&[0x48, 0x3b, 0x60, offset]);
-    draft.put_branch_to_probe(IF_NOT_BELOW, &tidy);
-    tidy.into_iter().for_each(|instruction| draft.put(instruction));
-    Some(())
 }
 
 fn displacement(end: u64, target: u64) -> Option<[u8; 4]> {

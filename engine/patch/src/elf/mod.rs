@@ -8,16 +8,18 @@ mod pointers;
 mod symbols;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 pub use frames::{Frame, Frames};
 use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader, Sym};
 use object::{Architecture, LittleEndian as LE, Object, ObjectKind, elf};
 pub use pointers::Pointers;
-pub use symbols::{Linkage, Symbol, Symbols, Visibility, alias_rank, cold_part_parent};
+pub use symbols::{
+    FunctionSymbol, Linkage, Symbol, Symbols, Visibility, alias_rank, cold_part_parent,
+};
 
 use self::budget::Budget;
 use crate::Error;
-use crate::rewrite::STUB_SECTION;
 
 /// Code must end below this address, so that a stub can reach all of it.
 const CODE_LIMIT: u64 = 1 << 30;
@@ -224,3 +226,9 @@ pub fn imported_symbols(bytes: &[u8]) -> Vec<&[u8]> {
     let undefined = table.iter().filter(|symbol| symbol.is_undefined(LE));
     undefined.filter_map(|symbol| table.symbol_name(LE, symbol).ok()).collect()
 }
+
+/// The contents of a file, for several readers.
+pub type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+/// The section that holds the stubs.
+pub(crate) const STUB_SECTION: &str = ".rocsys.text";

@@ -7,8 +7,8 @@ use object::read::StringTable;
 use object::read::elf::Sym;
 use object::{LittleEndian as LE, elf};
 
-use super::{Budget, Elf};
-use crate::{Error, FunctionSymbol, SharedBytes};
+use super::{Budget, Elf, SharedBytes};
+use crate::Error;
 
 /// A larger table of strings is read where it lies in the file.
 const MAX_COPIED_BYTES: usize = 8 << 20;
@@ -269,4 +269,19 @@ fn visibility(symbol: &elf::Sym64<LE>) -> Visibility {
         elf::STV_INTERNAL => Visibility::Internal,
         _ => Visibility::Unknown,
     }
+}
+
+/// An entry of a symbol table.
+#[derive(Clone, Copy)]
+pub struct FunctionSymbol<'a> {
+    /// As it is in the table.
+    pub name: &'a [u8],
+    /// Where its function starts.
+    pub address: u64,
+    /// 0 if the assembly does not state it.
+    pub size: u64,
+    /// Its binding.
+    pub linkage: Linkage,
+    /// For a local symbol: the index and the name of the last file symbol before it.
+    pub unit: Option<(u32, &'a [u8])>,
 }

@@ -3,32 +3,18 @@
 //! A label depends on the file alone, and not on which functions run. So it is the same in traces
 //! and in samples, in every rank and in every run.
 
-use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
 
 use super::demangle::{self, name_hash, plain};
+use super::label::Label;
 use super::namesakes::{self, Namesake};
+use crate::elf::FunctionSymbol;
 use crate::{Linkage, cold_part_parent};
 
 /// A label names so many of the functions that share its code.
 const MAX_FOLDED_NAMES: usize = 3;
-
-/// An entry of a symbol table.
-#[derive(Clone, Copy)]
-pub struct FunctionSymbol<'a> {
-    /// As it is in the table.
-    pub name: &'a [u8],
-    /// Where its function starts.
-    pub address: u64,
-    /// 0 if the assembly does not state it.
-    pub size: u64,
-    /// Its binding.
-    pub linkage: Linkage,
-    /// For a local symbol: the index and the name of the last file symbol before it.
-    pub unit: Option<(u32, &'a [u8])>,
-}
 
 /// The function symbols of one file.
 pub trait SymbolSource {
@@ -38,35 +24,6 @@ pub trait SymbolSource {
     fn aliases(&self, address: u64) -> Vec<FunctionSymbol<'_>>;
     /// The path and line at which debug information defines the function that starts there.
     fn definition(&self, address: u64) -> Option<(String, u32)>;
-}
-
-/// What reports call a function.
-#[derive(Clone, Debug, Default)]
-pub struct Label {
-    /// The demangled name, without parameters.
-    pub name: String,
-    /// Empty unless the function has overloads.
-    pub(super) parameters: String,
-    /// Where it is defined, if its parameters do not tell it from the others.
-    pub(super) place: Option<String>,
-    /// The other functions that have this very code, each after an "or".
-    pub(super) folded: String,
-}
-
-impl From<String> for Label {
-    fn from(name: String) -> Self {
-        Self { name, ..Self::default() }
-    }
-}
-
-impl fmt::Display for Label {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.name, self.parameters)?;
-        if let Some(place) = &self.place {
-            write!(f, " [{place}]")?;
-        }
-        f.write_str(&self.folded)
-    }
 }
 
 /// The addresses of the functions whose names have one hash, by name.

@@ -3,16 +3,18 @@
 mod demangle;
 mod dwarf;
 mod itanium;
+mod label;
 mod labels;
 mod loops;
 mod namesakes;
-mod points;
 
 pub use demangle::{full, plain};
 pub use dwarf::{DebugInfo, DwarfSlice, Source, load_dwarf, sources};
-pub use labels::{FunctionSymbol, Label, Labels, SymbolSource};
+pub use labels::{Labels, SymbolSource};
 pub use loops::{SourceRange, loop_ranges};
-pub use points::{CoveragePoint, coverage_points};
+
+pub use self::label::Label;
+pub use crate::elf::FunctionSymbol;
 
 /// The label of a function that has no symbol and starts at `address` in the file `binary`.
 pub fn nameless_label(binary: &str, address: u64) -> String {

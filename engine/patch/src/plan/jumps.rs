@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use gimli::UnwindContext;
 
-use super::body::Instruction;
+use super::instruction::Instruction;
 use crate::Reason;
 use crate::survey::{Group, Part, Survey};
 use crate::x86_64::{self, Through};

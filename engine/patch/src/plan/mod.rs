@@ -3,6 +3,7 @@
 mod body;
 mod cramped;
 mod forks;
+mod instruction;
 mod jumps;
 mod segments;
 mod sites;

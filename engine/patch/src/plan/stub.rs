@@ -3,8 +3,9 @@
 use rocsys_abi::event::{Kind as Event, Tag};
 use rocsys_abi::patch::{OriginRow, Patch};
 
-use super::body::{Body, Instruction};
+use super::body::Body;
 use super::forks::Fork;
+use super::instruction::Instruction;
 use super::sites::{Place, Probes};
 use super::windows::{Arrangement, Window};
 use super::{Plan, Unit};

@@ -12,8 +12,9 @@
 
 use std::ops::Range;
 
-use super::body::{Body, Instruction};
+use super::body::Body;
 use super::forks::Fork;
+use super::instruction::Instruction;
 use crate::elf::Elf;
 use crate::x86_64::{self, JUMP_BYTES, Kind, SHORT_JUMP_BYTES};
 

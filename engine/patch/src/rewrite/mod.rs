@@ -37,10 +37,8 @@ use self::program_headers::ProgramHeaders;
 use self::region::Region;
 use self::sections::Sections;
 use self::segment::Segment;
+use crate::elf::STUB_SECTION;
 use crate::{Binary, Linked, Linker};
-
-/// The section that holds the stubs.
-pub(crate) const STUB_SECTION: &str = ".rocsys.text";
 
 /// `ret 136`: a routine that only undoes what a probe did to the stack.
 const IDLE_ROUTINE: [u8; 3] = [0xc2, 0x88, 0x00];

@@ -5,9 +5,9 @@
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, U16, U32, U64, elf, pod};
 
+use super::Error;
 use super::segment::Place;
-use super::{Error, STUB_SECTION};
-use crate::elf::Elf;
+use crate::elf::{Elf, STUB_SECTION};
 
 type Header = elf::SectionHeader64<LE>;
 

@@ -4,8 +4,6 @@ use nix::sys::ptrace;
 use nix::unistd::Pid;
 use rocsys_abi::patch::RED_ZONE;
 
-use super::system_calls::{self, INSTRUCTION_BYTES};
-
 /// The flags for single steps, string direction and alignment checks.
 const DISTURBING_FLAGS: u64 = 1 << 8 | 1 << 10 | 1 << 18;
 pub(super) const NO_SYSTEM_CALL: u64 = u64::MAX;
@@ -20,16 +18,6 @@ impl Registers {
 
     pub fn give_to(&self, thread: Pid) -> nix::Result<()> {
         ptrace::setregs(thread, self.0)
-    }
-
-    /// Whether the thread is in a system call that the kernel is going to step back to.
-    pub fn will_restart(&self) -> bool {
-        system_calls::will_restart(self)
-    }
-
-    /// Turns an `EINTR` that our stop has caused into a restart. Returns whether there was one.
-    pub fn resume_failed_wait(&mut self) -> bool {
-        system_calls::resume_failed_wait(self)
     }
 
     fn step_back(&self) -> u64 {
@@ -64,3 +52,6 @@ impl Registers {
         libc::user_regs_struct { rip, rsp, eflags, orig_rax: NO_SYSTEM_CALL, ..self.0 }
     }
 }
+
+/// The length of `syscall`.
+pub const INSTRUCTION_BYTES: u64 = 2;

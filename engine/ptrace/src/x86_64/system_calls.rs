@@ -6,9 +6,6 @@ use super::Registers;
 use super::registers::NO_SYSTEM_CALL;
 use crate::memory::Memory;
 
-/// The length of `syscall`.
-pub const INSTRUCTION_BYTES: u64 = 2;
-
 // The kernel's own error numbers, which it acts on before the thread runs again.
 const ERESTARTSYS: i64 = 512;
 const ERESTARTNOINTR: i64 = 513;
@@ -63,29 +60,13 @@ pub(super) fn result(registers: &Registers, call: i64) -> Option<u64> {
         .then_some(registers.0.rax)
 }
 
-pub(super) fn will_restart(registers: &Registers) -> bool {
-    matches!(
-        error(registers),
-        Some(ERESTARTSYS | ERESTARTNOINTR | ERESTARTNOHAND | ERESTART_RESTARTBLOCK)
-    )
-}
-
-pub(super) fn resume_failed_wait(registers: &mut Registers) -> bool {
-    let has_failed =
-        error(registers) == Some(EINTR.into()) && FAILING_WAITS.contains(&number(registers));
-    if has_failed {
-        registers.0.rax = -ERESTARTNOHAND as u64;
-    }
-    has_failed
-}
-
 /// Whether the thread is blocked in a call that is not made under a lock that `dlopen` takes.
 pub fn is_idle(registers: &Registers) -> bool {
     let user_regs_struct { rsi: operation, rdx: value, r10: timeout, .. } = registers.0;
     // This is how glibc waits for a lock, and the thread may hold another.
     let awaits_lock = operation as i32 & FUTEX_CMD_MASK == FUTEX_WAIT && value as u32 == 2;
     let call = number(registers);
-    will_restart(registers)
+    registers.will_restart()
         && (FAILING_WAITS.contains(&call)
             || RESTARTING_WAITS.contains(&call)
             || call == SYS_futex && !(awaits_lock && timeout == 0))
@@ -121,7 +102,7 @@ pub fn do_without_remaining_time(registers: &mut Registers, memory: &Memory) {
 pub fn started_again(registers: &Registers, memory: &Memory) -> Registers {
     let mut again = *registers;
     do_without_remaining_time(&mut again, memory);
-    if will_restart(&again) {
+    if again.will_restart() {
         (again.0.rip, again.0.rax) = (again.pc(), again.0.orig_rax);
     }
     again
@@ -135,4 +116,23 @@ fn number_in_code(registers: &Registers, memory: &Memory) -> Option<i64> {
         [MOV_EAX, call, 0, 0, 0] => Some(call.into()).filter(|call| TIMED_WAITS.contains(call)),
         _ => None,
     })
+}
+
+impl Registers {
+    /// Whether the thread is in a system call that the kernel is going to step back to.
+    pub fn will_restart(&self) -> bool {
+        matches!(
+            error(self),
+            Some(ERESTARTSYS | ERESTARTNOINTR | ERESTARTNOHAND | ERESTART_RESTARTBLOCK)
+        )
+    }
+
+    /// Turns an `EINTR` that our stop has caused into a restart. Returns whether there was one.
+    pub fn resume_failed_wait(&mut self) -> bool {
+        let has_failed = error(self) == Some(EINTR.into()) && FAILING_WAITS.contains(&number(self));
+        if has_failed {
+            self.0.rax = -ERESTARTNOHAND as u64;
+        }
+        has_failed
+    }
 }

@@ -22,10 +22,13 @@ use rocsys_profile::Progress;
 use rocsys_ptrace::{Installed, Target};
 
 use self::holder::Holder;
+use crate::instrument::guest::Guest;
 use crate::instrument::{Installer, Launched, Occasion, Outcome};
-use crate::launch::{Guest, Memory, Preloads, Requests, limited, no_thread};
+use crate::memory::Memory;
+use crate::preloads::Preloads;
 use crate::serve::{Descriptors, Listener};
-use crate::{Error, LoadedModule, procfs, sys};
+use crate::supervise::requests::Requests;
+use crate::{Error, LoadedModule, limited, no_thread, procfs, sys};
 
 const BUSY: &str = "is being recorded by another rocsys; end that first";
 

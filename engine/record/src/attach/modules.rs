@@ -7,7 +7,7 @@ use rocsys_abi::ring::{LibraryName, PAGE};
 use rocsys_patch::rewrite::Embedded;
 use rocsys_ptrace::Target;
 
-use crate::instrument::is_in_image;
+use crate::loaded::is_in_image;
 use crate::{Error, LoadedModule, procfs, sys};
 
 const REWRITTEN: &str = "it is a rewritten file, whose probes cannot be switched on once it runs; \

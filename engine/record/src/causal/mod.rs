@@ -26,7 +26,7 @@ use self::stepwise::Stepwise;
 use self::whole_run::WholeRun;
 use crate::sample::{Preload, SharedBoard, signals_after_system_calls};
 use crate::sys::{self, SharedWords};
-use crate::{Error, Instrumentation, launch};
+use crate::{Error, Instrumentation};
 
 const PERIOD_NS: u64 = 1_000_000;
 /// Results are saved this often, unless that would take more than one part in `SAVING_SHARE` of the time.
@@ -46,7 +46,7 @@ impl Lab {
         let period_ns = settings.given_sampling_frequency().map_or(PERIOD_NS, |it| it.period_ns());
         let board =
             SharedBoard::new(rocsys_guest::CAUSAL_IMAGE, period_ns, settings.sampling.signal.0);
-        let board = board.map_err(launch::limited("prepare the experiments"))?;
+        let board = board.map_err(crate::limited("prepare the experiments"))?;
         board.lab.prefers_perf.store((settings.causal.backend != Backend::Timer).into(), Relaxed);
         board.lab.samples_kernel.store(signals_after_system_calls().into(), Relaxed);
         Ok(Self { board, period_ns, scope })

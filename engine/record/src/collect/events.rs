@@ -10,8 +10,8 @@ use rocsys_format::recording::{Note, NoteValue, Step};
 use rustc_hash::FxHashMap;
 
 use super::Sweep;
+use super::counts::Counts;
 use super::gate::{Gate, Unmatched};
-use super::overhead::Counts;
 use super::sink::{Named, Use};
 use super::stacks::Stacks;
 use super::steps::Stage;

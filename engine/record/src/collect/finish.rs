@@ -10,8 +10,8 @@ use rocsys_abi::ring::LibraryName;
 use rocsys_format::recording::{End, Record};
 
 use super::Collector;
-use crate::launch::{Farewell, Subject};
 use crate::monitor::Monitor;
+use crate::subject::{Farewell, Subject};
 use crate::{procfs, runtimes};
 
 /// How long a detach waits for a library or a program that is being patched.

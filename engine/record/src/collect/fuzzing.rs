@@ -11,9 +11,10 @@ use rocsys_format::recording::Process;
 use super::policy::Policy;
 use super::steps::Seat;
 use super::thread::Thread;
-use super::{Clock, Costs, Output, Retention, Sink, Sweep};
+use super::{Clock, Costs, Sink, Sweep};
 use crate::instrument::Installer;
-use crate::launch::Memory;
+use crate::memory::Memory;
+use crate::output::{Output, Retention};
 use crate::{Instrumentation, LoadedModule};
 
 const STACK: std::ops::Range<u64> = 0x10_0000..0x10_1000;

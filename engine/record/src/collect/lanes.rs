@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Sweep;
 use super::processes::Processes;
 use super::thread::Thread;
-use crate::launch::Memory;
+use crate::memory::Memory;
 use crate::sys::{self, Shared};
 
 /// More rings than this that never get a thread mean that the guest's count was overwritten.

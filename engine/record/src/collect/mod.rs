@@ -1,6 +1,10 @@
 //! Drains the rings while the programs run.
 
+pub mod budget;
+mod call;
 mod clock;
+pub mod costs;
+pub mod counts;
 mod endings;
 mod events;
 mod finish;
@@ -8,7 +12,6 @@ mod finish;
 pub mod fuzzing;
 mod gate;
 mod lanes;
-mod output;
 mod overhead;
 mod places;
 mod policy;
@@ -17,6 +20,7 @@ mod selection;
 mod sink;
 mod stacks;
 mod steps;
+mod team_paths;
 mod teams;
 mod thread;
 mod unmatched;
@@ -29,30 +33,31 @@ use std::time::Duration;
 
 pub use clock::Clock;
 pub use finish::Collected;
-pub use output::{Output, Retention};
 pub use overhead::{
-    AuxiliarySampler, COUNTED_CALL_PS, Costs, Governor, Limit, counter_ps, measure_sample,
-    prepare_standby,
+    AuxiliarySampler, COUNTED_CALL_PS, Governor, Limit, counter_ps, measure_sample, prepare_standby,
 };
 pub use policy::Policy;
 use rocsys_abi::ring::Control;
 use rocsys_format::recording::{Record, Tally};
 pub use sink::Sink;
 
+pub use self::costs::Costs;
 use self::lanes::Lanes;
 use self::processes::Processes;
 use self::usage::Usages;
 use crate::instrument::Installer;
-use crate::launch::{Memory, Preloads, Requests, Subject};
+use crate::memory::Memory;
 use crate::monitor::Monitor;
+use crate::output::FLUSH_NS;
+use crate::preloads::Preloads;
 use crate::sample::Sampler;
 use crate::serve::Server;
+use crate::subject::Subject;
+use crate::supervise::requests::Requests;
 use crate::sys::{self, Shared};
 
 /// The longest sleep between two looks at the rings.
 const IDLE_WAIT: Duration = Duration::from_millis(20);
-/// At most this much is missing from the recording if the collector is killed.
-pub const FLUSH_NS: u64 = 200_000_000;
 /// How long children that have nothing to record may take to run a program that has.
 const GRACE_NS: u64 = 200_000_000;
 

@@ -11,8 +11,8 @@ use super::Sink;
 use super::endings::Endings;
 use super::steps::Seat;
 use crate::instrument::{Image, Installer, Launched};
-use crate::launch::Subject;
 use crate::procfs;
+use crate::subject::Subject;
 use crate::sys::Shared;
 use crate::thread_numbers::{Asker, ThreadNumbers};
 

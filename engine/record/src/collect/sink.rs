@@ -14,12 +14,13 @@ use rocsys_format::manifest::{Probe, Role};
 use rocsys_format::recording::{Calls, Coverage, Function, Functions, Record, Visits};
 use rustc_hash::FxHashMap;
 
+use super::Costs;
+use super::call::Call;
 use super::places::Places;
-use super::stacks::Call;
-use super::teams::TeamPaths;
-use super::{Costs, Output, Retention};
+use super::team_paths::TeamPaths;
 use crate::instrument::{Installer, Library};
 use crate::openmp::Teams;
+use crate::output::{Output, Retention};
 use crate::{lock, python};
 
 const UNNAMED: u32 = u32::MAX;

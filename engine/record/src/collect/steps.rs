@@ -9,7 +9,7 @@ use rocsys_format::recording::{
 };
 
 use super::Sink;
-use super::overhead::Budget;
+use super::budget::Budget;
 use crate::openmp::TeamFollower;
 use crate::python::Follower;
 

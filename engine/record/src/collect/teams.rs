@@ -5,11 +5,12 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
 use super::Sink;
+use super::team_paths::Shared;
 use crate::lock;
 
 /// More regions than this do not fit in a ring.
@@ -19,21 +20,7 @@ const MAX_PATHS: usize = 1 << 16;
 const MAX_DEPTH: usize = 1024;
 
 /// For the latest keys of one process: the key, and one more than the index of its path.
-type Recent = [AtomicU64; RECENT_TEAMS];
-
-/// What the threads of all processes share.
-#[derive(Default)]
-pub struct TeamPaths(Mutex<Shared>);
-
-#[derive(Default)]
-struct Shared {
-    /// By the ticket of the process.
-    recent: FxHashMap<u64, Weak<Recent>>,
-    paths: Vec<Arc<[u32]>>,
-    indices: FxHashMap<Arc<[u32]>, u32>,
-    /// The number of each implicit task on each path.
-    tasks: FxHashMap<(u32, u32), u32>,
-}
+pub type Recent = [AtomicU64; RECENT_TEAMS];
 
 /// What one thread knows, so that it seldom needs the lock.
 pub struct Member {

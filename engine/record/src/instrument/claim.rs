@@ -12,8 +12,9 @@ use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::Uid;
 use rocsys_config::Settings;
 
+use super::Choice;
 use super::cache::CacheEntry;
-use super::{Choice, LoadedModule};
+use crate::loaded::LoadedModule;
 
 /// After so long, the holder is taken to be stopped.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -8,7 +8,8 @@ use rocsys_abi::patch::Patch;
 use rocsys_patch::Linked;
 use rocsys_patch::counting::{Anchors, Area};
 
-use super::{Library, LoadedModule};
+use super::Library;
+use crate::loaded::LoadedModule;
 use crate::lock;
 
 /// How a program was started.

@@ -12,9 +12,9 @@ use rocsys_patch::{Layout, Linked, Reason};
 use rocsys_profile::Progress;
 use rustc_hash::FxHashMap;
 
+use super::guest::Guest;
 use super::library::Content;
 use super::{Found, Image, Instrumentation, Launched, Library, Placement, Stubs};
-use crate::launch::Guest;
 use crate::{lock, sys};
 
 /// A little under 2 GiB, so that every byte of a region reaches every byte of the code.

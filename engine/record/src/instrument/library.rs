@@ -12,7 +12,8 @@ use rocsys_patch::rewrite::{self, Embedded};
 use rocsys_patch::{Bytes, Layout, Linked, Linker};
 
 use super::residency::Mapping;
-use super::{Choice, LoadedModule, Module};
+use super::{Choice, Module};
+use crate::loaded::LoadedModule;
 
 pub enum Content {
     Planned(Box<Module>),
@@ -37,7 +38,7 @@ pub struct Library {
     /// Its number in the recording.
     pub number: u32,
     first_id: u32,
-    pub(super) content: Content,
+    pub content: Content,
     pub manifest: Manifest,
     /// Set once a process has it without room for counters.
     pub must_be_timed: AtomicBool,

@@ -4,15 +4,14 @@
 
 mod cache;
 mod claim;
+pub mod guest;
 mod image;
 mod install;
 mod interposers;
-mod library;
-mod loaded;
+pub mod library;
 mod module;
 mod narrow;
 mod residency;
-mod rewrite;
 mod runtimes;
 mod stubs;
 mod verdicts;
@@ -33,15 +32,12 @@ pub(crate) use self::image::{Image, Launched, Placement};
 pub(crate) use self::install::{Installer, Occasion, Outcome};
 use self::library::{Content, Unnumbered};
 pub(crate) use self::library::{Library, manifest_of};
-use self::loaded::Identity;
-pub use self::loaded::LoadedModule;
-pub(crate) use self::loaded::{as_seen_by, is_in_image};
 pub use self::module::Module;
 pub(crate) use self::residency::Mapping as FileMapping;
-pub use self::rewrite::{Rewriting, find_input};
 pub(crate) use self::runtimes::is_c_library;
 pub(crate) use self::stubs::{InStub, Stubs};
 use crate::job::Rank;
+use crate::loaded::{Identity, LoadedModule};
 use crate::{Error, lock};
 
 /// A plugin may be rebuilt in place once it is closed, so all but the largest later files are copied.

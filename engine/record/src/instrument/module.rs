@@ -10,7 +10,8 @@ use rocsys_patch::{Binary, Bytes, LabelParts, Reason, Selector, SiteKind, Verdic
 use rustc_hash::FxHashSet;
 
 use super::cache::CacheEntry;
-use super::{Choice, LoadedModule, verdicts};
+use super::{Choice, verdicts};
+use crate::loaded::LoadedModule;
 
 /// A module whose functions are known.
 pub struct Module {
@@ -134,7 +135,7 @@ impl Module {
     }
 
     /// What the linker needs.
-    pub(super) fn ids(&self, first_id: u32) -> Vec<Option<u32>> {
+    pub fn ids(&self, first_id: u32) -> Vec<Option<u32>> {
         let mut ids = vec![None; self.judged.len() + self.binary.plan().sites().len()];
         (first_id..).zip(&self.places).for_each(|(id, &place)| ids[place as usize] = Some(id));
         ids
@@ -159,7 +160,7 @@ impl Module {
     }
 
     /// These functions, or else all, could not be patched. Only the first call counts.
-    pub(super) fn settle(&self, functions: Option<&[usize]>, reason: Reason) {
+    pub fn settle(&self, functions: Option<&[usize]>, reason: Reason) {
         let mut verdicts = self.judged.clone();
         let skip = |verdict: &mut Verdict| {
             if verdict.is_patched() {
@@ -181,7 +182,7 @@ impl Module {
         }
     }
 
-    pub(super) fn selection(&self) -> Selection {
+    pub(crate) fn selection(&self) -> Selection {
         verdicts::to_record(self.binary.plan().functions(), self.verdicts())
     }
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::LoadedModule;
+use crate::loaded::LoadedModule;
 use crate::sys;
 
 /// The C library, with its loader and name services, by how their file names start.

@@ -6,8 +6,7 @@ use std::sync::LazyLock;
 use rocsys_config::Settings;
 use rocsys_format::recording::Job;
 
-use crate::procfs::{self, Stat};
-use crate::sample::perf::online_cpus;
+use crate::procfs::{self, Stat, online_cpus};
 
 /// The variables with the rank and with the size. A launcher that runs within another comes first.
 const RANKS: [(&str, &[&str]); 7] = [

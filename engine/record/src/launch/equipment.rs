@@ -8,12 +8,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rocsys_config::Settings;
 
-use super::{Memory, Preloads, Requests, limited, no_proc};
+use super::no_proc;
 use crate::causal::Lab;
 use crate::collect::{Clock, Policy};
 use crate::measures::Needs;
+use crate::memory::Memory;
+use crate::preloads::Preloads;
 use crate::sample::Prepared;
-use crate::{Error, runtimes};
+use crate::supervise::requests::Requests;
+use crate::{Error, limited, runtimes};
 
 pub struct Equipment {
     pub policy: Policy,

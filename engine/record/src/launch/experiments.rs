@@ -7,10 +7,12 @@ use std::thread;
 use rocsys_causal::{Results, Run};
 use rocsys_format::recording::Record;
 
-use super::{Farewell, Held, no_thread};
+use super::Held;
 use crate::causal::{Conductor, Ending, Findings};
-use crate::collect::{Collected, Retention};
-use crate::{Error, Instrumentation, sys};
+use crate::collect::Collected;
+use crate::output::Retention;
+use crate::subject::Farewell;
+use crate::{Error, Instrumentation, no_thread, sys};
 
 impl Held {
     /// Takes the place of [`Held::start`] if the settings ask for causal profiling. `results` come

@@ -1,22 +1,11 @@
 //! Gets the guest into a program, and holds the program until the recording begins.
 
-mod child;
-mod descriptors;
 mod equipment;
 mod experiments;
-mod guest;
-mod memory;
-mod pinning;
-mod preloads;
-mod requests;
 mod series;
-mod signals;
 mod spawn;
-mod stand_in;
-mod start;
-mod subject;
+pub mod start;
 mod untraced;
-mod witness;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -27,20 +16,12 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
-pub use guest::Guest;
 use libc::{STDERR_FILENO, STDOUT_FILENO};
-pub use memory::{Memory, anonymous_file};
-pub use preloads::{Preloads, own_descriptors, path_to};
-pub use requests::Requests;
 use rocsys_abi::names::MAX_TEXT_BYTES;
 use rocsys_config::Settings;
 use rocsys_format::recording::{Process, SampledProcess};
 pub use series::Series;
-pub use signals::exit_like;
-pub use subject::{Farewell, Subject};
 
-use self::child::Child;
-use self::descriptors::Limit;
 use self::equipment::Equipment;
 use self::spawn::{Gate, WithGuest};
 use self::start::Installed;
@@ -48,23 +29,21 @@ use crate::attach::{Attaching, Attachment};
 use crate::causal::Lab;
 use crate::collect::prepare_standby;
 use crate::instrument::Launched;
+use crate::instrument::guest::Guest;
 use crate::job::Rank;
 use crate::measures::Measures;
+use crate::preloads::path_to;
 use crate::sample::{Prepared, Sampler};
-use crate::{Error, LoadedModule, Program, monitor, procfs};
+use crate::subject::Subject;
+use crate::supervise::child::Child;
+use crate::supervise::descriptors::Limit;
+use crate::supervise::{descriptors, signals, stand_in};
+use crate::{Error, LoadedModule, Program, limited, monitor, no_thread, procfs};
 
-const LIMITS: &str = "raise the limits on file size and open files (ulimit -f, ulimit -n)";
+pub const LIMITS: &str = "raise the limits on file size and open files (ulimit -f, ulimit -n)";
 
-fn system(action: &'static str, remedy: &'static str) -> impl FnOnce(io::Error) -> Error {
+pub fn system(action: &'static str, remedy: &'static str) -> impl FnOnce(io::Error) -> Error {
     move |source| Error::System { action, source, remedy }
-}
-
-pub fn limited(action: &'static str) -> impl FnOnce(io::Error) -> Error {
-    system(action, LIMITS)
-}
-
-pub fn no_thread(source: io::Error) -> Error {
-    system("start a thread", "raise the limit on processes (ulimit -u)")(source)
 }
 
 pub fn no_proc(source: io::Error) -> Error {

@@ -9,11 +9,12 @@ use nix::errno::Errno;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
-use super::descriptors::Limit;
-use super::signals::{self, Inherited, Received};
-use super::witness::Witness;
-use super::{child, no_thread, spawn};
-use crate::{Error, Program, lock};
+use super::spawn;
+use crate::supervise::descriptors::Limit;
+use crate::supervise::signals::{Inherited, Received};
+use crate::supervise::witness::Witness;
+use crate::supervise::{child, signals};
+use crate::{Error, Program, lock, no_thread};
 
 #[derive(Default)]
 struct State {

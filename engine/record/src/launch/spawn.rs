@@ -11,10 +11,11 @@ use std::{env, io, ptr};
 use nix::unistd::{ForkResult, fork};
 use rocsys_abi::handshake::{DESCRIPTORS_VARIABLE, PRELOAD_VARIABLE};
 
-use super::descriptors::{self, Limit};
-use super::signals::Inherited;
 use crate::Program;
 use crate::sample::Preload;
+use crate::supervise::descriptors;
+use crate::supervise::descriptors::Limit;
+use crate::supervise::signals::Inherited;
 
 /// A null-terminated array of C strings.
 struct Strings {

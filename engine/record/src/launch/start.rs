@@ -10,15 +10,18 @@ use rocsys_abi::Category;
 use rocsys_format::recording::Process;
 use rocsys_profile::Progress;
 
-use super::{Equipment, Held, Hold, Subject, descriptors, no_thread};
+use super::{Equipment, Held, Hold};
 use crate::collect::{
-    AuxiliarySampler, COUNTED_CALL_PS, Collector, Costs, Governor, Limit, Observers, Output,
-    Retention, Sink, Sweep, counter_ps, measure_sample,
+    AuxiliarySampler, COUNTED_CALL_PS, Collector, Costs, Governor, Limit, Observers, Sink, Sweep,
+    counter_ps, measure_sample,
 };
 use crate::instrument::{Image, Installer, Launched, Occasion, Stubs};
+use crate::output::{Output, Retention};
 use crate::sample::Sampler;
 use crate::serve::{Descriptors, Server};
-use crate::{Error, Instrumentation, context, procfs, program};
+use crate::subject::Subject;
+use crate::supervise::descriptors;
+use crate::{Error, Instrumentation, context, no_thread, procfs, program};
 
 pub struct Installed {
     installer: Arc<Installer>,

@@ -5,10 +5,13 @@ use std::process::ExitStatus;
 use libc::STDERR_FILENO;
 use rocsys_config::Settings;
 
-use super::child::Child;
-use super::descriptors::{self, Limit};
-use super::{Memory, Requests, limited, no_thread, signals, spawn};
-use crate::{Error, Program};
+use super::spawn;
+use crate::memory::Memory;
+use crate::supervise::child::Child;
+use crate::supervise::descriptors::Limit;
+use crate::supervise::requests::Requests;
+use crate::supervise::{descriptors, signals};
+use crate::{Error, Program, limited, no_thread};
 
 impl Program {
     /// Passes signals on to it, and waits for its end. Must be called before this process starts any thread.

@@ -10,9 +10,8 @@ use rocsys_format::recording::{Metric, Series};
 use rustc_hash::FxHashMap;
 
 use super::{Log, Probe};
-use crate::procfs::{self, Stat, status_field};
+use crate::procfs::{self, Stat, online_cpus, status_field};
 use crate::sample::Living;
-use crate::sample::perf::online_cpus;
 use crate::sys;
 
 /// More tracks of frequencies than this would bury the rest, unless they are asked for.

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rocsys_format::recording::{Metric, Metrics, Record, Series};
 use rustc_hash::FxHashMap;
 
-use crate::collect::{FLUSH_NS, Output};
+use crate::output::{FLUSH_NS, Output};
 
 #[derive(Default)]
 struct Pending {

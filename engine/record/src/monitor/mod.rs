@@ -19,7 +19,7 @@ use self::devices::{Energy, Gpus};
 use self::host::{Frequencies, Processes};
 use self::log::Log;
 use self::schedule::{Probe, Schedule};
-use crate::collect::Output;
+use crate::output::Output;
 use crate::sample::Living;
 
 const DEFAULT_PERIOD_NS: u64 = 10_000_000;

@@ -10,7 +10,7 @@ use rocsys_config::{Settings, TABLE};
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
-use crate::launch::anonymous_file;
+use crate::memory::anonymous_file;
 
 /// Returns the archive and the native module, which must stay open.
 pub fn offer(control: &Control, settings: &Settings) -> io::Result<[File; 2]> {

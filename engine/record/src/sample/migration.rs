@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::perf::{Body, Record, Rings, allowed_cpus, online_cpus};
-use super::source::{Happening, What};
+use super::happening::{Happening, What};
+use super::perf::{Body, Record, Rings, allowed_cpus};
 use crate::procfs;
+use crate::procfs::online_cpus;
 
 /// Another process may bind a thread while that sleeps, so all are looked at this often.
 const FULL_CHECK_NS: u64 = 100_000_000;

@@ -7,7 +7,10 @@
 //! The source and the tracker share a thread, which must be prompt: it empties the rings, opens
 //! mapped files while they exist, and reads stacks while they last.
 
+pub mod board;
+mod happening;
 mod interpreter;
+mod mappings;
 mod migration;
 mod modules;
 mod namer;
@@ -19,6 +22,7 @@ mod source;
 mod space;
 mod ticks;
 mod timer;
+pub mod timer_library;
 mod tracing;
 mod tracker;
 mod unwind;
@@ -39,20 +43,22 @@ use rocsys_core::component::Unavailable;
 use rocsys_format::recording::{SampledProcess, Sampling, TriggerKind, stand_in};
 use rocsys_hw::PerfEvent;
 
+pub use self::board::{Preload, SharedBoard};
+use self::happening::{Happening, Source, What};
 pub use self::modules::{Modules, Owner};
 use self::namer::{Finding, Namer};
 use self::pacing::Grid;
 use self::perf::{Pace, Rings, Target};
 use self::plan::Plan;
-use self::source::{Happening, Perf, Source, What};
+use self::source::Perf;
 pub use self::space::{Region, Space};
-pub use self::timer::{Preload, SharedBoard, is_library as is_timer, signals_after_system_calls};
+pub use self::timer::signals_after_system_calls;
 use self::timer::{Supplement, Timer};
 use self::tracker::Tracker;
-use crate::collect::{FLUSH_NS, Output};
 use crate::instrument::Stubs;
 use crate::job::Rank;
 use crate::openmp::Teams;
+use crate::output::{FLUSH_NS, Output};
 use crate::{Error, procfs, python, sys};
 
 /// The bounds of the time between two rounds, whatever the frequency.
@@ -172,7 +178,7 @@ impl Prepared {
                 );
                 plan = Plan::new(settings, false)?;
                 let timer = Timer::new(&plan, settings.sampling.signal.0, is_hidden);
-                Opened::Timer(Box::new(timer.map_err(crate::launch::limited("prepare the timer"))?))
+                Opened::Timer(Box::new(timer.map_err(crate::limited("prepare the timer"))?))
             }
         };
         warnings.append(&mut plan.warnings);

@@ -13,7 +13,7 @@ use rocsys_symbols::Image;
 use rustc_hash::FxHashMap;
 
 use super::perf::Mapping;
-use super::{remote, space, timer};
+use super::remote;
 use crate::instrument::FileMapping;
 
 const VDSO: &str = "[vdso]";
@@ -64,7 +64,8 @@ fn descriptors(process: String) -> impl Iterator<Item = PathBuf> {
 /// The kernel gives every process the same one.
 fn own_vdso() -> Option<Image> {
     let pid = std::process::id();
-    let mapping = space::mappings(pid).into_iter().find(|it| it.path == Path::new(VDSO))?;
+    let mapping =
+        super::mappings::mappings(pid).into_iter().find(|it| it.path == Path::new(VDSO))?;
     let mut bytes = vec![0; (mapping.end - mapping.start) as usize];
     remote::read_memory(pid, mapping.start, &mut bytes);
     Image::from_bytes(VDSO, bytes).ok()
@@ -148,7 +149,7 @@ impl Modules {
             let owner = match name.trim_start_matches("memfd:") {
                 "rocsys-guest" | "rocsys-meter" | "rocsys-kokkos" | "rocsys-gpu"
                 | "rocsys-python" | "_rocsys.abi3.so" => Owner::Probes,
-                _ if timer::is_library(&path) => Owner::Timer,
+                _ if crate::loaded::is_timer(&path) => Owner::Timer,
                 _ => Owner::Program,
             };
             let image = open();

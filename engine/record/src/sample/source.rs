@@ -5,58 +5,12 @@ use std::time::Duration;
 use rocsys_format::recording::{TriggerKind, stand_in};
 use rustc_hash::FxHashMap;
 
+use super::happening::{Happening, Source, What};
 use super::migration::Migration;
 use super::perf::{Body, Record, Rings};
 use super::plan::Plan;
 use super::ticks::Ticks;
-use super::timer::{StoppedThread, Supplement, TimerSample};
-use super::unwind::Stack;
-
-/// Something that a thread did.
-pub struct Happening {
-    pub time_ns: u64,
-    pub pid: u32,
-    pub tid: u32,
-    pub what: What,
-}
-
-pub enum What {
-    Seen(Body),
-    Timer(Box<TimerSample>),
-    /// It has got a timer beside perf.
-    Timed,
-    /// It waits until its process's samples so far have been unwound.
-    Closing(StoppedThread),
-    /// It wants an id for the call path of these registers.
-    CallPath(Box<[u64; 17]>, StoppedThread),
-    /// Ticks of CPU time that have no sample, with the stand-in for the cause.
-    Missed(u64, &'static str),
-    /// It is ending, and what ended threads ran after their last ticks adds up to so many.
-    Leftover(u64),
-    /// Its process may have other code than it had.
-    Remapped,
-    /// Its process may have run where nothing told of it.
-    Rejoined,
-    /// Its process has paused the recording, or resumed it.
-    Paused(bool),
-    Lost(&'static str, u64),
-    /// It was found blocked here.
-    Caught(Stack),
-}
-
-pub trait Source: Send {
-    /// Sleeps for at most this long.
-    fn wait(&mut self, timeout: Duration);
-
-    /// Adds all that has happened up to `now_ns`. With `is_last`, the program has ended.
-    fn take(&mut self, now_ns: u64, is_last: bool, happenings: &mut Vec<Happening>);
-
-    /// Whether it tells of every new mapping.
-    fn follows_mappings(&self) -> bool;
-
-    /// For when stacks have gone on beyond their copies, with the bits that say whose.
-    fn expect_large_stacks(&self, outgrown: u32);
-}
+use super::timer::Supplement;
 
 pub struct Perf {
     rings: Rings,

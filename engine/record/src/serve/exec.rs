@@ -8,9 +8,10 @@ use rocsys_abi::handshake::Message;
 use rocsys_format::recording;
 
 use super::{Descriptors, Desk};
-use crate::instrument::{Launched, Occasion, as_seen_by};
+use crate::instrument::guest::Guest;
+use crate::instrument::{Launched, Occasion};
 use crate::job::Launcher;
-use crate::launch::Guest;
+use crate::loaded::as_seen_by;
 use crate::procfs::{self, Stat};
 use crate::{Error, LoadedModule, Program, lock, program, sys};
 

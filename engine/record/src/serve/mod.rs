@@ -20,8 +20,10 @@ use rocsys_config::Settings;
 use rocsys_format::recording::Program;
 
 pub use self::listener::Listener;
+use crate::instrument::guest::Guest;
 use crate::instrument::{Image, Installer, Occasion};
-use crate::launch::{Guest, Memory, Preloads};
+use crate::memory::Memory;
+use crate::preloads::Preloads;
 use crate::sys::{self, Shared};
 use crate::{LoadedModule, lock};
 

@@ -10,6 +10,7 @@ use super::{Summary, Sums, traffic};
 use crate::analysis::Analyses;
 use crate::analysis::totals::Totals;
 use crate::analysis::waiting::starts_or_ends_mpi;
+use crate::names::waits_for_ranks;
 use crate::programs::ThreadId;
 use crate::replay::Profile;
 
@@ -29,11 +30,14 @@ pub struct Figures {
     pub(super) files: Vec<String>,
 }
 
-/// The time in MPI of a program's thread that has most, and that of starting and ending MPI on any.
+/// The time in MPI, or in a runtime like it, of a program's thread that has most, and that of starting and ending MPI on any.
 /// Threads may be in MPI at once, so their times do not add up.
 fn mpi_ns(profile: &Profile, program: u32) -> [u64; 2] {
-    let of_mpi =
-        profile.known.iter().zip(&profile.names).filter(|(_, name)| name.category == "mpi");
+    let of_mpi = profile
+        .known
+        .iter()
+        .zip(&profile.names)
+        .filter(|(_, name)| waits_for_ranks(&name.category));
     let labels = FxHashMap::from_iter(
         of_mpi.map(|(known, name)| (known.label, starts_or_ends_mpi(&name.text))),
     );

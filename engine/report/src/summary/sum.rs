@@ -11,6 +11,7 @@ use crate::analysis::spread::{Spread, Who};
 use crate::analysis::totals::Totals;
 use crate::analysis::waiting::Waits;
 use crate::components::Components;
+use crate::names::waits_for_ranks;
 
 fn add(sum: &mut u64, more: u64) {
     *sum = sum.saturating_add(more);
@@ -119,12 +120,13 @@ impl Sum {
     /// explains a fair part of `excess_ns`.
     fn culprit(&self, figures: &Figures, excess_ns: f64) -> Option<String> {
         let ranks = self.ranks.len() as f64;
-        let timed = figures.functions.iter().filter(|it| it.category != "mpi").filter_map(|it| {
-            Some((
-                it.kept()[0] as f64 - self.functions.get(&it.name)?.kept()[0] as f64 / ranks,
-                &it.name,
-            ))
-        });
+        let timed =
+            figures.functions.iter().filter(|it| !waits_for_ranks(&it.category)).filter_map(|it| {
+                Some((
+                    it.kept()[0] as f64 - self.functions.get(&it.name)?.kept()[0] as f64 / ranks,
+                    &it.name,
+                ))
+            });
         let of_time = figures.analyses.samples.iter().filter(|spots| spots.event.is_none());
         let sampled = of_time.flat_map(|spots| &spots.functions).filter_map(|it| {
             Some((

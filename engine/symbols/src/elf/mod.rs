@@ -13,7 +13,7 @@ use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{CompressedData, CompressionFormat, LittleEndian as LE, Pod, pod};
 pub use symbol_table::SymbolTable;
 
-use crate::{Error, x86_64};
+use crate::{Error, target};
 
 pub type Section = SectionHeader64<LE>;
 pub type Segment = ProgramHeader64<LE>;
@@ -61,7 +61,7 @@ impl Elf {
             .filter(|bytes| bytes.starts_with(&elf::ELFMAG))
             .ok_or(Error::Malformed("it has no ELF header"))?;
         let header = (FileHeader64::<LE>::parse(&*bytes).ok())
-            .filter(|header| header.is_little_endian() && header.e_machine(LE) == x86_64::MACHINE)
+            .filter(|header| header.is_little_endian() && header.e_machine(LE) == target::MACHINE)
             .ok_or(Error::Unsupported)?;
         let segments = read_records(&contents, header.e_phoff(LE), header.e_phnum(LE).into())
             .ok_or(Error::Malformed("its program headers are cut"))?;
@@ -107,7 +107,7 @@ impl Elf {
 
     /// Only executable segments count, since lld lets their first page hold other segments too.
     pub fn address_of(&self, offset: u64) -> Option<u64> {
-        let first_page = |segment: &Segment| segment.p_offset(LE) & !(x86_64::PAGE_BYTES - 1);
+        let first_page = |segment: &Segment| segment.p_offset(LE) & !(target::PAGE_BYTES - 1);
         let end = |segment: &Segment| segment.p_offset(LE).saturating_add(segment.p_filesz(LE));
         let segment = (self.code_segments())
             .filter(|segment| (first_page(segment)..end(segment)).contains(&offset))

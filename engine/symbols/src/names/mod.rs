@@ -1,25 +1,23 @@
 //! Which function an address belongs to, and what that is called.
 
-mod dwarf;
-mod linkage;
+mod debug_info;
 mod perf_map;
-mod symbols;
 
-use std::sync::OnceLock;
-
-use dwarf::Dwarf;
-use linkage::{Relocations, Target};
+use crate::name_tables::dwarf;
 use object::LittleEndian as LE;
 use object::elf::Sym64;
 pub use perf_map::PerfMap;
 use rocsys_patch::{
-    DebugFiles, DebugInfo, FunctionSymbol, Label, Labels, SymbolSource, alias_rank, main_of_start,
+    DebugFiles, DebugInfo, FunctionSymbol, Label, SymbolSource, alias_rank, main_of_start,
     nameless_label, nameless_stem,
 };
-use symbols::Symbols;
 
-use crate::elf::{Elf, Section, debug_files, section_range};
-use crate::unwind::Entry;
+use crate::elf::{Section, debug_files, section_range};
+use crate::name_tables::dwarf::Dwarf;
+use crate::name_tables::linkage;
+use crate::name_tables::linkage::Target;
+use crate::name_tables::symbols::Symbols;
+use crate::unwind_tables::Entry;
 use crate::{Image, x86_64};
 
 /// A function. All its addresses, those of its cold part too, give the same value.
@@ -44,24 +42,6 @@ pub struct SourceFrame {
     pub file: Option<String>,
     /// The line of the instruction, or of the call of the function that is inlined here.
     pub line: Option<u32>,
-}
-
-/// What an image has read in order to name addresses.
-#[derive(Default)]
-pub struct Names {
-    own: OnceLock<Symbols>,
-    separate: OnceLock<Option<Symbols>>,
-    relocations: Relocations,
-    dwarf: OnceLock<Option<Dwarf>>,
-    labels: Labels,
-    /// Where `main` starts, if the file is a program and no symbol says so.
-    inferred_main: OnceLock<Option<u64>>,
-}
-
-impl Names {
-    pub fn new(elf: &Elf) -> Self {
-        Self { labels: Labels::new(elf.section(".gnu.version_d").is_some()), ..Self::default() }
-    }
 }
 
 impl Function {
@@ -97,7 +77,7 @@ impl DebugFiles for Image {
     }
 
     fn read_debug_info(&self) -> Option<DebugInfo> {
-        dwarf::read(self)
+        debug_info::read(self)
     }
 }
 
@@ -163,7 +143,7 @@ impl Image {
     }
 
     fn dwarf(&self) -> Option<&Dwarf> {
-        self.names.dwarf.get_or_init(|| dwarf::read(self).map(Dwarf::new)).as_ref()
+        self.names.dwarf.get_or_init(|| debug_info::read(self).map(Dwarf::new)).as_ref()
     }
 
     fn own_symbols(&self) -> &Symbols {

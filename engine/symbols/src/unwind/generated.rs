@@ -1,8 +1,9 @@
 //! Steps out of code that was made at run time, and has no image.
 
-use super::rule::{Failure, Frame, Rule};
-use super::{Cache, Locate, Read, Step, finish, follow_frame_pointer, remembered};
-use crate::x86_64::{self, Registers};
+use super::{Cache, Locate, Step, finish, follow_frame_pointer, remembered};
+use crate::rule::{Failure, Frame, Read, Rule};
+use crate::target::Registers;
+use crate::x86_64;
 
 /// The code of a process that is in no image.
 pub struct Generated<'a> {

@@ -3,8 +3,9 @@
 use gimli::Register;
 
 use super::{Cache, remembered};
-use crate::Image;
-use crate::x86_64::{self, GENERAL_COUNT, Place, Registers};
+use crate::target::{GENERAL_COUNT, Registers};
+use crate::x86_64::Place;
+use crate::{Image, target, x86_64};
 
 impl Image {
     /// The values in a frame that may be the interpreter's pointer into the bytecode, the likeliest
@@ -25,7 +26,7 @@ impl Image {
             Place::Register(register) => registers.get(register),
             // A frame pointer may be in use for anything else.
             Place::Slot(base, offset) => Some(registers.get(base)?.wrapping_add_signed(offset))
-                .filter(|slot| slot.wrapping_sub(registers.sp) < x86_64::PAGE_BYTES)
+                .filter(|slot| slot.wrapping_sub(registers.sp) < target::PAGE_BYTES)
                 .and_then(&mut *read),
         };
         places.into_iter().chain(others).filter_map(value).collect()

@@ -2,9 +2,9 @@
 
 use gimli::{CfaRule, RegisterRule, UnwindContext};
 
-use super::rule::Rule;
-use super::tables::{Entry, Kind};
-use crate::{Image, x86_64};
+use crate::rule::Rule;
+use crate::unwind_tables::{Entry, Kind};
+use crate::{Image, target, x86_64};
 
 pub enum Method {
     /// The outermost frame of a thread or fiber.
@@ -49,7 +49,7 @@ impl Method {
     /// Whether the frame may be found by the frame pointer.
     pub fn needs_bp(&self) -> bool {
         let (Self::Table { rule, .. } | Self::Inferred(rule)) = self else { return false };
-        !matches!(rule.cfa, CfaRule::RegisterAndOffset { register, .. } if register != x86_64::BP)
+        !matches!(rule.cfa, CfaRule::RegisterAndOffset { register, .. } if register != target::BP)
     }
 
     fn from_table(
@@ -58,11 +58,11 @@ impl Method {
         context: &mut UnwindContext<usize>,
     ) -> Option<Self> {
         let row = entry.row(address, context)?;
-        let return_address = match row.register(x86_64::IP)? {
+        let return_address = match row.register(target::IP)? {
             RegisterRule::Undefined => return Some(Self::Root),
             rule => rule,
         };
-        let saved = row.registers().filter(|(register, _)| x86_64::is_general(*register));
+        let saved = row.registers().filter(|(register, _)| target::is_general(*register));
         let rule = Rule {
             cfa: row.cfa().clone(),
             return_address,

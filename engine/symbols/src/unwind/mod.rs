@@ -4,8 +4,6 @@ mod generated;
 mod interpreter;
 mod method;
 mod recovery;
-mod rule;
-mod tables;
 
 use std::sync::Arc;
 
@@ -13,20 +11,18 @@ pub use generated::Generated;
 use gimli::UnwindContext;
 use method::Method;
 use recovery::Verdict;
-pub use rule::{Failure, Frame, Rule};
 use rustc_hash::FxHashMap;
-pub use tables::{Entry, Shared, Tables};
 
-use crate::Image;
-use crate::x86_64::{self, Call, CommonCache, Place, Registers};
+use crate::rule::{Failure, Frame, Read, Rule};
+use crate::target::Registers;
+use crate::unwind_tables::{Entry, Kind, Table};
+use crate::x86_64::{Call, CommonCache, Place};
+use crate::{Image, target, x86_64};
 
 /// Keeps a cache within about 20 MB.
 const MAX_CACHED: usize = 1 << 16;
 /// How far above the stack pointer a frame pointer that no table vouches for may point.
 const MAX_GUESSED_FRAME_BYTES: u64 = 1 << 20;
-
-/// Reads the eight bytes at an address on the stack.
-pub type Read<'a> = dyn FnMut(u64) -> Option<u64> + 'a;
 
 /// Gives the image that has code at a run-time address, and the address in its file.
 pub type Locate<'a, 'i> = dyn Fn(u64) -> Option<(&'i Image, u64)> + 'a;
@@ -125,7 +121,7 @@ impl Unwinder<'_, '_, '_> {
                 let stepped =
                     common.and_then(|it| it.step(address, rule, frame, &mut self.cache.common));
                 match stepped.map_or_else(|| rule.apply(frame), Ok) {
-                    Err(Failure::NeedsRegister(x86_64::BP)) => {
+                    Err(Failure::NeedsRegister(target::BP)) => {
                         self.without_bp(image, address, rule, &table.bytes, registers)
                     }
                     Err(Failure::NeedsRedZone(missing)) => self.without_red_zone(
@@ -161,7 +157,7 @@ impl Unwinder<'_, '_, '_> {
     fn checked(&mut self, caller: Registers) -> Result<Registers, Failure> {
         let is_plausible = match (self.locate)(caller.ip) {
             Some((image, address)) => self.cache.is_return_address(image, address),
-            None => !self.locates_all && x86_64::may_be_code(caller.ip),
+            None => !self.locates_all && target::may_be_code(caller.ip),
         };
         if is_plausible { Ok(caller) } else { Err(Failure::Invalid) }
     }
@@ -222,5 +218,31 @@ fn follow_frame_pointer(registers: &Registers, read: &mut Read<'_>) -> Result<Re
     let caller = Rule::frame_pointer().apply(&mut Frame { registers, section: &[], read })?;
     // Nothing says where the frame keeps the other registers.
     let caller = Registers::new(caller.ip, caller.sp, caller.bp).of_caller(caller.ip, caller.sp);
-    if x86_64::may_be_code(caller.ip) { Ok(caller) } else { Err(Failure::Invalid) }
+    if target::may_be_code(caller.ip) { Ok(caller) } else { Err(Failure::Invalid) }
+}
+
+impl Image {
+    pub(crate) fn table(&self, kind: Kind) -> Option<&Table> {
+        match kind {
+            Kind::Eh => self.tables.eh.get_or_init(|| Table::read_eh_frame(&self.elf)),
+            Kind::Debug => self.tables.debug.get_or_init(|| {
+                Table::read_debug_frame(&self.elf)
+                    .or_else(|| Table::read_debug_frame(&self.debug_file()?.elf))
+            }),
+        }
+        .as_ref()
+    }
+
+    fn preceding_entries(&self, address: u64) -> impl Iterator<Item = Entry<'_>> {
+        [Kind::Eh, Kind::Debug].into_iter().filter_map(move |it| self.table(it)?.preceding(address))
+    }
+
+    pub(crate) fn unwind_entry(&self, address: u64) -> Option<Entry<'_>> {
+        self.preceding_entries(address).find(|entry| entry.range.contains(&address))
+    }
+
+    pub(crate) fn end_of_unwind_entries_before(&self, address: u64) -> u64 {
+        let ends = self.preceding_entries(address).map(|entry| entry.range.end);
+        ends.filter(|&end| end <= address).max().unwrap_or(0)
+    }
 }

@@ -6,9 +6,11 @@
 
 use std::ops::Range;
 
-use super::{Failure, Frame, Rule, Unwinder, remembered};
-use crate::Image;
-use crate::x86_64::{self, Call, Registers};
+use super::{Unwinder, remembered};
+use crate::rule::{Failure, Frame, Rule};
+use crate::target::Registers;
+use crate::x86_64::Call;
+use crate::{Image, target, x86_64};
 
 const MAX_SEARCH_BYTES: u64 = 1 << 20;
 /// Bounds the work of one search, over all its candidates.
@@ -87,16 +89,16 @@ impl Unwinder<'_, '_, '_> {
         }
         let least = x86_64::least_frame_depth(&image.elf, sought.entry);
         let first = (registers.sp.checked_add(least))
-            .and_then(|bp| bp.checked_next_multiple_of(x86_64::STACK_ALIGNMENT))
+            .and_then(|bp| bp.checked_next_multiple_of(target::STACK_ALIGNMENT))
             .ok_or(Failure::Invalid)?;
         let candidates = first..first.saturating_add(MAX_SEARCH_BYTES);
         self.search(
             &sought,
-            candidates.step_by(x86_64::STACK_ALIGNMENT as usize),
+            candidates.step_by(target::STACK_ALIGNMENT as usize),
             |unwinder, bp| {
                 // Every such frame has its return address here; a realigned one has a copy.
                 let ip = (unwinder.read)(bp.wrapping_add(8)).ok_or(Failure::NeedsStack)?;
-                let caller = x86_64::may_be_code(ip).then(|| with_bp(unwinder, bp).ok()).flatten();
+                let caller = target::may_be_code(ip).then(|| with_bp(unwinder, bp).ok()).flatten();
                 Ok(caller.filter(|caller| caller.ip == ip))
             },
         )
@@ -114,7 +116,7 @@ impl Unwinder<'_, '_, '_> {
         missing: u64,
     ) -> Result<Registers, Failure> {
         let sought = self.extent(image, address, registers).ok_or(Failure::Invalid)?;
-        let frame = registers.sp..registers.sp.saturating_add(x86_64::PAGE_BYTES);
+        let frame = registers.sp..registers.sp.saturating_add(target::PAGE_BYTES);
         self.search(&sought, frame.clone().step_by(8), |unwinder, slot| {
             let word = (unwinder.read)(slot).ok_or(Failure::NeedsStack)?;
             let read = &mut |at| if at == missing { Some(word) } else { (unwinder.read)(at) };
@@ -131,7 +133,7 @@ impl Unwinder<'_, '_, '_> {
         propose: impl Fn(&mut Self, u64) -> Result<Option<Registers>, Failure>,
     ) -> Result<Registers, Failure> {
         if !self.may_search {
-            return Err(Failure::NeedsRegister(x86_64::BP));
+            return Err(Failure::NeedsRegister(target::BP));
         }
         let mut budget = MAX_TRIAL_STEPS;
         for candidate in candidates {
@@ -171,7 +173,7 @@ impl Unwinder<'_, '_, '_> {
 
     /// Whether the call that returns to the run-time address `ip` leads to `callee`.
     fn calls(&mut self, ip: u64, callee: &Extent<'_>) -> Verdict {
-        let Some((image, address)) = x86_64::may_be_code(ip).then(|| (self.locate)(ip)).flatten()
+        let Some((image, address)) = target::may_be_code(ip).then(|| (self.locate)(ip)).flatten()
         else {
             return Verdict::No;
         };

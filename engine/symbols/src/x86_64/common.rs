@@ -6,8 +6,8 @@ use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder};
 use gimli::{CfaRule, RegisterRule};
 
-use super::{BP, Registers, SP};
-use crate::unwind::{Frame, Rule, Shared};
+use crate::rule::{Frame, Rule, Shared};
+use crate::target::{BP, Registers, SP};
 
 /// framehop keeps addresses in 32 bits.
 const ADDRESS_LIMIT: u64 = u32::MAX as u64;

@@ -15,8 +15,8 @@ use rustc_hash::FxHashSet;
 use super::flow::Code;
 use super::inspect::is_final;
 use super::machine::{number, whole};
-use super::registers::{BP, GENERAL_COUNT, SP, is_callee_saved};
 use crate::elf::Elf;
+use crate::target::registers::{BP, GENERAL_COUNT, SP, is_callee_saved};
 
 const MAX_INSTRUCTIONS: usize = 4096;
 const MAX_PLACES: usize = 3;

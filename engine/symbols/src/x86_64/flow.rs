@@ -7,17 +7,15 @@ use gimli::{Register, RegisterRule};
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, Register as Operand};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::inspect::is_final;
+use super::decoder;
+use super::inspect::{ReadCode, is_final};
 use super::machine::{Machine, Value};
-use super::registers::{GENERAL_COUNT, SP, is_callee_saved};
-use super::{STACK_ALIGNMENT, decoder};
 use crate::elf::Elf;
-use crate::unwind::Rule;
+use crate::rule::Rule;
+use crate::target::STACK_ALIGNMENT;
+use crate::target::registers::{GENERAL_COUNT, SP, is_callee_saved};
 
 const MAX_INSTRUCTIONS: usize = 1 << 15;
-
-/// Gives up to so many bytes of the code at an address.
-pub type ReadCode<'a> = dyn Fn(u64, u64) -> Vec<u8> + 'a;
 
 /// Reads code a piece at a time.
 pub struct Code<'a> {

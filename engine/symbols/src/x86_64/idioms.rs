@@ -2,9 +2,10 @@
 
 use iced_x86::{Code, Instruction, Mnemonic, Register};
 
-use super::{Registers, decoder, end_of_code};
+use super::{decoder, end_of_code};
 use crate::elf::Elf;
-use crate::unwind::{Failure, Read};
+use crate::rule::{Failure, Read};
+use crate::target::Registers;
 
 const SYS_RT_SIGRETURN: u64 = 15;
 const SYS_EXIT: u64 = 60;

@@ -5,7 +5,6 @@ use std::ops::Range;
 use iced_x86::{Code, FlowControl, Instruction, Mnemonic, Register};
 
 use super::decoder;
-use super::flow::ReadCode;
 use crate::elf::Elf;
 
 /// Bounds the reading of one function, whose size may be corrupt.
@@ -124,3 +123,6 @@ pub fn linkage_stub(elf: &Elf, table: u64, address: u64) -> Option<(u64, u64)> {
         (start == long || is_short).then_some((start, slot))
     })
 }
+
+/// Gives up to so many bytes of the code at an address.
+pub type ReadCode<'a> = dyn Fn(u64, u64) -> Vec<u8> + 'a;

@@ -6,7 +6,7 @@ use iced_x86::{
     Register as Operand,
 };
 
-use super::registers::{BP, GENERAL_COUNT, SP, is_callee_saved};
+use crate::target::registers::{BP, GENERAL_COUNT, SP, is_callee_saved};
 
 /// Bounds the state that is copied at each branch.
 const MAX_STORES: usize = 32;

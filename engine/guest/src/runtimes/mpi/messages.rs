@@ -15,7 +15,7 @@ use super::communicators::{self, Communicator};
 use super::table::Completes;
 use crate::runtimes::map::{Map, Spin};
 use crate::runtimes::region;
-use crate::x86_64;
+use crate::thread;
 
 /// A receive that is pending, or a persistent request.
 #[derive(Clone, Copy)]
@@ -279,8 +279,7 @@ unsafe fn look_up<'a>(
     // SAFETY: the room is this thread's, whose wrappers do not nest, and the call has so many requests.
     unsafe {
         (count > 0 && given.pointer(index) != 0).then_some(())?;
-        let room =
-            x86_64::current_thread().runtimes.room.get((bytes / 8).next_power_of_two().max(512));
+        let room = thread::current().runtimes.room.get((bytes / 8).next_power_of_two().max(512));
         let room = room.map_err(|_| crate::runtimes::tell_of(trouble::NOT_WRAPPED)).ok()?;
         let found =
             core::slice::from_raw_parts_mut(room.as_mut_ptr().cast::<MaybeUninit<Found>>(), count);

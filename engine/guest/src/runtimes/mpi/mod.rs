@@ -25,9 +25,10 @@ use super::bind::Binder;
 use super::region;
 use super::region::Region;
 use super::wrapper::{Call, Treatment};
-use crate::record::PATIENCE_NS;
+use crate::runtime_state::Nesting;
+use crate::sys::watchdog::PATIENCE_NS;
 use crate::sys::{self, Text};
-use crate::{process, x86_64};
+use crate::{thread, tracing};
 
 /// The second detail of a wrapper has an [`Abi`] or 0, and these bits.
 const IS_LARGE: u8 = 4;
@@ -92,14 +93,6 @@ unsafe fn control(call: &Call) -> usize {
     call.run()
 }
 
-/// Where a thread is among the wrappers.
-pub struct Nesting {
-    /// The address of the outermost wrapper's mark on the stack, or 0.
-    mark: Cell<usize>,
-    region: Cell<u32>,
-    is_in_c: Cell<bool>,
-}
-
 impl Nesting {
     /// An error handler may have thrown or jumped out of the call, whose mark then is gone.
     #[inline]
@@ -114,7 +107,7 @@ impl Nesting {
 }
 
 unsafe fn intercept(call: &Call) -> usize {
-    let (nesting, mark) = (&x86_64::current_thread().runtimes.mpi, Cell::new(0));
+    let (nesting, mark) = (&thread::current().runtimes.mpi, Cell::new(0));
     let here = mark.as_ptr() as usize;
     let is_outermost = !nesting.is_inside(here);
     if is_outermost {
@@ -179,7 +172,7 @@ impl Outcome {
 /// The launcher is about to kill every process of the job, and may not spare the collector.
 fn tell_of_abort(code: i32) {
     region::tell(Fact { tag: code, ..Fact::of(Deed::Abort) }, region::now());
-    let Some(process) = process::traced() else { return };
+    let Some(process) = tracing::traced() else { return };
     let (ticket, done) =
         (process.control.flushes_wanted.fetch_add(1, SeqCst), &process.control.flushes_done);
     process.wake_collector();

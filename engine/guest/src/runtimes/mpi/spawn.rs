@@ -9,7 +9,7 @@ use rocsys_abi::runtimes::trouble;
 use super::abi::Arguments;
 use super::{Outcome, communicators};
 use crate::sys::{self, Text};
-use crate::{process, wrap};
+use crate::{linker, tracing};
 
 /// Or else the spawn would succeed and its ranks fail, where alone it would have found the program
 /// elsewhere or returned an error.
@@ -20,7 +20,7 @@ unsafe fn is_found(command: *const c_char) -> bool {
     type Get = Option<unsafe extern "C" fn(*const c_char) -> *const c_char>;
     // SAFETY: that is its type, and the rest is passed on to the caller.
     let (name, directories) = unsafe {
-        let get = core::mem::transmute::<usize, Get>(wrap::first_definition(c"getenv"));
+        let get = core::mem::transmute::<usize, Get>(linker::first_definition(c"getenv"));
         let path = get.map(|get| get(c"PATH".as_ptr())).filter(|it| !it.is_null());
         (
             CStr::from_ptr(command).to_bytes(),
@@ -50,7 +50,7 @@ unsafe fn words<'a>(list: usize) -> &'a [usize] {
 
 /// Replaces the commands and their arguments. Returns the address and the size of the new ones.
 unsafe fn add_prefix(given: Arguments<'_>, is_multiple: bool) -> Option<(usize, usize)> {
-    let process = process::traced()?;
+    let process = tracing::traced()?;
     let names = process.names();
     let (_, length, prefix) = names.get(process.control.spawn_prefix.load(Relaxed))?;
     // SAFETY: the root's arguments are valid, and the new memory has room for all that is put there.

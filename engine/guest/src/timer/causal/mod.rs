@@ -1,9 +1,5 @@
 //! Virtual speedups. The timer's library is built a second time with these, for causal runs.
 
-mod alarm;
-mod clock;
-mod kernel_time;
-mod pace;
 mod sample;
 mod wrappers;
 
@@ -14,13 +10,11 @@ use rocsys_abi::causal::{Account, Lab};
 use rocsys_abi::event::{Kind, Tag};
 use rocsys_abi::timer::kind;
 
-pub use self::alarm::Alarm;
-pub use self::pace::Pace;
 pub use self::sample::{take_perf_sample, take_timer_sample};
 use super::libc;
-use super::threads::Thread;
-
-pub const IS_BUILT: bool = cfg!(causal_image);
+use super::pacing::Pace;
+pub use super::pacing::{IS_BUILT, lab};
+use super::thread::Thread;
 
 /// The map's name for the code of this process.
 static SPACE: AtomicU32 = AtomicU32::new(0);
@@ -35,13 +29,6 @@ extern "C" fn finish() {
     if let Some((lab, pace)) = current() {
         pace.pay(lab);
     }
-}
-
-#[inline]
-pub fn lab() -> Option<&'static Lab> {
-    super::board()
-        .filter(|board| IS_BUILT && board.closed.load(Relaxed) == 0)
-        .map(|board| &board.lab)
 }
 
 #[inline]
@@ -80,5 +67,22 @@ extern "C" fn rocsys_causal_visit(tag: Tag) {
     if let Some(point) = lab.points.find(key.0) {
         let now_ns = pace.account.virtual_ns(libc::fast_monotonic_ns());
         if is_arrival { point.arrive(now_ns) } else { point.depart(now_ns) }
+    }
+}
+
+const SECOND_NS: u64 = 1_000_000_000;
+
+const THREAD_CPU_CLOCK: i32 = 3;
+
+/// Corrects what a successful `clock_gettime` has written. It goes on after the experiments, or
+/// the clock would jump.
+#[inline]
+fn correct_clock(clock: i32, [seconds, nanoseconds]: &mut [u64; 2]) {
+    if clock == THREAD_CPU_CLOCK
+        && let Some(thread) = Thread::current()
+    {
+        let cpu_ns = seconds.wrapping_mul(SECOND_NS).wrapping_add(*nanoseconds);
+        let shown_ns = thread.pace.clock.shown_for(cpu_ns);
+        (*seconds, *nanoseconds) = (shown_ns / SECOND_NS, shown_ns % SECOND_NS);
     }
 }

@@ -6,11 +6,10 @@ use core::sync::atomic::Ordering::Relaxed;
 use rocsys_abi::causal::{Lab, Verdict};
 use rocsys_abi::timer::kind;
 
-use super::super::handler::was_in_kernel;
 use super::super::libc::{self, Context};
+use super::super::pacing::Payment;
 use super::super::post;
-use super::super::threads::Thread;
-use super::pace::Payment;
+use super::super::thread::{Thread, was_in_kernel};
 
 const MAX_FRAMES: usize = 256;
 const RED_ZONE: u64 = 128;

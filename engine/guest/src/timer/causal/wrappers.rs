@@ -176,7 +176,7 @@ unsafe extern "C" fn clock_gettime(clock: i32, time: *mut [u64; 2]) -> i32 {
             None => libc::system_call(SYSTEM_CALL, [number, place, 0, 0, 0, 0]) as i32,
         };
         if result == 0 {
-            super::clock::correct(clock, &mut *time);
+            super::correct_clock(clock, &mut *time);
         }
         result
     }

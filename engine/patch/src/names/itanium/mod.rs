@@ -4,6 +4,7 @@
 //! drops the first one of a constructor template, misplaces packs, and refuses GCC's dependent names.
 
 mod expressions;
+mod operators;
 mod parse;
 mod print;
 mod types;

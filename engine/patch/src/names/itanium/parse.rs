@@ -1,7 +1,7 @@
 //! The parser, with the productions for names. They follow the ABI's grammar.
 
 use super::Piece::{List, Number, Text};
-use super::{Id, MAX_NESTING, Node, Piece, expressions};
+use super::{Id, MAX_NESTING, Node, Piece, operators};
 
 /// Each abbreviation with its name, that of its constructors, and what it stands for.
 const ABBREVIATIONS: [(&str, &str, &str, &str); 6] = [
@@ -290,7 +290,7 @@ impl<'a> Parser<'a> {
             Node::Phrase(vec![Text("operator\"\""), Text(self.identifier()?)])
         } else {
             self.eat("on");
-            let (sign, _) = expressions::operator(self.take(2)?)?;
+            let (sign, _) = operators::operator(self.take(2)?)?;
             let blank = if sign.starts_with(char::is_alphabetic) { " " } else { "" };
             Node::Phrase(vec![Text("operator"), Text(blank), Text(sign.trim_end())])
         };

@@ -6,7 +6,8 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::no_return::NoReturn;
 use super::tables;
-use crate::plan::body::{Body, Instruction};
+use crate::plan::body::Body;
+use crate::plan::instruction::Instruction;
 use crate::survey::Survey;
 use crate::x86_64::{self, Kind};
 

@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use crate::plan::body::{Body, Instruction};
+use crate::plan::body::Body;
+use crate::plan::instruction::Instruction;
 use crate::plan::windows::{Arrangement, Fate, windows_of};
 use crate::x86_64::{JUMP_BYTES, SHORT_JUMP_BYTES};
 

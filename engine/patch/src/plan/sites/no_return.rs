@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use crate::Error;
 use crate::elf::Pointers;
-use crate::plan::body::Instruction;
+use crate::plan::instruction::Instruction;
 use crate::survey::{Group, Survey};
 use crate::x86_64::{self, Kind, Reference};
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::plan::body::Instruction;
+use crate::plan::instruction::Instruction;
 use crate::survey::Survey;
 use crate::x86_64::{self, Kind, Table};
 

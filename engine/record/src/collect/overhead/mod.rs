@@ -4,9 +4,6 @@
 //! no new timed call begins, and counts are exact however late the code is changed. The exits keep
 //! their probes for as long as a timed call is open.
 
-mod budget;
-mod costs;
-mod counts;
 mod orders;
 mod perf_access;
 mod sample_cost;
@@ -20,19 +17,18 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use rocsys_format::recording::{Counting, Record};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::budget::{Budget, COUNTED_CALL_PS, Limit};
-pub use self::costs::Costs;
-pub use self::counts::Counts;
 use self::orders::Orders;
 pub use self::sample_cost::measure_sample;
 pub use self::sampler::{AuxiliarySampler, prepare_standby};
 pub use self::x86_64::{counter_ps, probes_ps};
+use super::Sweep;
+pub use super::budget::{COUNTED_CALL_PS, Limit};
 use super::lanes::Lanes;
 use super::processes::Processes;
 use super::sink::Use;
-use super::{Output, Sweep};
 use crate::instrument::Installer;
-use crate::launch::Memory;
+use crate::memory::Memory;
+use crate::output::Output;
 use crate::sys;
 
 /// Looking through all open calls takes time.

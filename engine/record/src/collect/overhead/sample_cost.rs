@@ -7,7 +7,7 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, si
 use perf_event::events::Software;
 use perf_event::{Builder, SampleFlag};
 
-use crate::collect::Output;
+use crate::output::Output;
 use crate::sys;
 
 const SAMPLES: usize = 12;

@@ -10,8 +10,8 @@ use rocsys_format::recording::{Counting, Record, SampledProcess};
 
 use super::perf_access::is_perf_refused;
 use super::sample_cost::measure_sample;
-use crate::collect::Output;
 use crate::instrument::Stubs;
+use crate::output::Output;
 use crate::sample::{self, Prepared, Sampler};
 use crate::{lock, sys};
 

@@ -9,6 +9,7 @@ use std::ops::Range;
 use rocsys_abi::event::{Event, Kind, Tag};
 use rocsys_format::recording::Step;
 
+use super::call::{Call, Frame};
 use super::unmatched::UnmatchedEvents;
 
 /// On a stack of unknown bounds, a call this far below the caller's frame is still its callee:
@@ -16,35 +17,6 @@ use super::unmatched::UnmatchedEvents;
 const UNTRACED_BYTES: u32 = 6 << 10;
 
 const OWN_STACK: usize = 0;
-
-/// A call that has begun.
-#[derive(Clone, Copy)]
-pub struct Call {
-    /// The id in its events.
-    pub id: u32,
-    /// Its function's number in the recording.
-    pub number: u32,
-    /// About how much stack its function takes.
-    pub frame_bytes: u32,
-    /// How far below its return address the address in its entry event is.
-    pub stack_offset: u32,
-}
-
-impl Call {
-    #[inline]
-    fn frame_at(self, place: i64) -> Frame {
-        Frame { place, id: self.id, frame_bytes: self.frame_bytes }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Frame {
-    /// Where its return address is. On the signal stack this is negative, so that a handler
-    /// counts as deeper than whatever it interrupts.
-    place: i64,
-    id: u32,
-    frame_bytes: u32,
-}
 
 /// Memory that is used as a fiber's stack.
 #[derive(Clone, Copy)]

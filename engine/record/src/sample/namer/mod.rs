@@ -26,8 +26,8 @@ use super::interpreter::Roles;
 use super::modules::Module;
 use super::plan::Plan;
 use super::unwind::{Frame, Stack};
-use crate::collect::Output;
 use crate::openmp::Teams;
+use crate::output::Output;
 use crate::python;
 
 /// Ticks of one trigger for one thread.

@@ -1,19 +1,19 @@
 //! Opens the events, with rings as large as the limit on locked memory allows.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::os::fd::AsRawFd;
-use std::{fs, io};
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::Pid;
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, Counter, SampleFlag};
-use rocsys_config::Ids;
 use rocsys_core::component::Unavailable;
 use rocsys_hw::PerfEvent;
 
 use super::{Pace, Ring, Rings, records};
+use crate::procfs::online_cpus;
 
 const MAX_STACK_BYTES: usize = 32 << 10;
 const MIN_STACK_BYTES: usize = 8 << 10;
@@ -35,16 +35,6 @@ pub enum Target<'a> {
     Children,
     /// These threads, from now on.
     Threads(&'a [u32]),
-}
-
-/// The numbers of the processors that can run programs.
-pub fn online_cpus() -> Vec<u32> {
-    let listed = fs::read_to_string("/sys/devices/system/cpu/online").ok();
-    let count = || nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_CONF).ok().flatten();
-    match listed.as_deref().and_then(Ids::from_text) {
-        Some(ids) => ids.listed().collect(),
-        None => (0..count().unwrap_or(1) as u32).collect(),
-    }
 }
 
 /// The processors on which a thread may run, or the calling one for 0. `None` if it is gone.

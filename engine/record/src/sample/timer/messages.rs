@@ -4,54 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rocsys_abi::timer::{MAX_RETURNS, Slot, kind};
+use rocsys_abi::timer::{Slot, kind};
 
-use super::SharedBoard;
+use crate::sample::board::SharedBoard;
+use crate::sample::happening::{Happening, StoppedThread, TimerSample, What};
 use crate::sample::perf::{Body, Snapshot};
-use crate::sample::source::{Happening, What};
-use crate::sys;
-
-/// A thread that waits while its stack is read. It goes on when this is dropped.
-pub struct StoppedThread {
-    board: Arc<SharedBoard>,
-    place: usize,
-}
-
-impl StoppedThread {
-    /// Lets it go on. False if it has not waited so long, and its stack may have changed.
-    pub fn resume(&self) -> bool {
-        let request = self.board.request_at(self.place);
-        let has_waited = request.answer();
-        if has_waited {
-            sys::futex_wake(&request.state);
-        }
-        has_waited
-    }
-
-    /// Tells it the id of its call path, and the places and values of the return addresses on that.
-    pub fn answer(&self, path: u32, returns: &[(u64, u64)]) {
-        let request = self.board.request_at(self.place);
-        // Paths that differ only further out could not be told apart.
-        request.path.store(if returns.len() > MAX_RETURNS { 0 } else { path }, Relaxed);
-        request.return_count.store(returns.len().min(MAX_RETURNS) as u32, Relaxed);
-        for ([own_place, own_address], &(place, address)) in request.returns.iter().zip(returns) {
-            own_place.store(place, Relaxed);
-            own_address.store(address, Relaxed);
-        }
-    }
-}
-
-impl Drop for StoppedThread {
-    fn drop(&mut self) {
-        self.resume();
-    }
-}
-
-/// A sample of the timer. That of a stopped thread has no copy of the stack.
-pub struct TimerSample {
-    pub snapshot: Snapshot,
-    pub stopped: Option<StoppedThread>,
-}
 
 /// The messages of a board.
 pub struct Messages {

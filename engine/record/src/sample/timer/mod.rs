@@ -1,8 +1,6 @@
 //! Sampling with a preloaded library, which gives each thread a timer on its CPU time. The handler of
 //! its signal copies the registers and the stack to a shared board.
 
-mod board;
-mod library;
 mod messages;
 mod supplement;
 mod threads;
@@ -14,15 +12,13 @@ use std::time::Duration;
 use rocsys_abi::timer::clock;
 use rocsys_format::recording::TriggerKind;
 
-pub use self::board::{Preload, SharedBoard};
-pub use self::library::is_library;
 use self::messages::Messages;
-pub use self::messages::{StoppedThread, TimerSample};
 pub use self::supplement::{Supplement, signals_after_system_calls};
 use self::threads::Threads;
+use super::board::SharedBoard;
+use super::happening::{Happening, Source, What};
 use super::perf::Body;
 use super::plan::Plan;
-use super::source::{Happening, Source, What};
 use crate::sys;
 
 /// Takes all samples, where perf is refused.

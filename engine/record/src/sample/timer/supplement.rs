@@ -13,11 +13,11 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use rocsys_abi::timer::clock;
 use rocsys_format::recording::TriggerKind;
 
-use super::SharedBoard;
 use super::messages::Messages;
+use crate::sample::board::SharedBoard;
+use crate::sample::happening::{Happening, What};
 use crate::sample::perf::Rings;
 use crate::sample::plan::Plan;
-use crate::sample::source::{Happening, What};
 use crate::sys;
 
 /// Before Linux 5.9 the tick itself sends the signal, which then interrupts a system call that goes

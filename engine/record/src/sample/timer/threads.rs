@@ -6,8 +6,8 @@ use rocsys_format::recording::stand_in;
 use rustc_hash::FxHashMap;
 
 use crate::procfs::{self, Stat, thread_file};
+use crate::sample::happening::{Happening, What};
 use crate::sample::perf::Body;
-use crate::sample::source::{Happening, What};
 use crate::sys;
 
 /// Threads and processes that did not announce themselves are looked for this often.

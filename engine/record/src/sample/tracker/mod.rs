@@ -13,10 +13,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::waits::Wait;
 use super::Shared;
+use super::happening::{Happening, What};
 use super::modules::Modules;
 use super::namer::Finding;
 use super::perf::Body;
-use super::source::{Happening, What};
 use super::space::Space;
 use super::unwind::{Code, Stack, Unwinder};
 use crate::instrument::Stubs;

@@ -5,9 +5,9 @@ use rocsys_format::recording::{TriggerKind, stand_in};
 use rocsys_symbols::Registers;
 
 use super::Tracker;
+use crate::sample::happening::{StoppedThread, TimerSample};
 use crate::sample::namer::{Blind, Finding, Ticked};
 use crate::sample::perf::Snapshot;
-use crate::sample::timer::{StoppedThread, TimerSample};
 use crate::sample::unwind::Stack;
 
 /// The stand-in for the top of a sample's stack.

@@ -9,9 +9,9 @@ use rocsys_symbols::Registers;
 
 use super::Tracker;
 use crate::procfs::Stat;
+use crate::sample::happening::{Happening, What};
 use crate::sample::namer::{Finding, Ticked};
 use crate::sample::remote::Blocked;
-use crate::sample::source::{Happening, What};
 use crate::sample::unwind::Stack;
 use crate::sys;
 

@@ -14,8 +14,9 @@ use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::resource::{Resource, getrlimit};
 use rocsys_abi::timer::{BOARD_NAME, BOARD_PLACEHOLDER, BOARD_VARIABLE, Board, clock};
 
-use super::library::{ANONYMOUS_NAME, Library};
-use crate::launch::{anonymous_file, path_to};
+use super::timer_library::{ANONYMOUS_NAME, Library};
+use crate::memory::anonymous_file;
+use crate::preloads::path_to;
 use crate::sys::Shared;
 
 /// What the program and all its descendants must find in their environment.

@@ -1,12 +1,16 @@
 //! How to get from the registers of one frame to those of its caller.
 
+use std::ops::Deref;
+use std::sync::Arc;
+
 use gimli::{
     CfaRule, Encoding, EndianSlice, EvaluationResult, Expression, Format, LittleEndian, Location,
     Register, RegisterRule, UnwindExpression, Value,
 };
 
-use super::Read;
-use crate::x86_64::{self, Registers};
+use crate::elf::Part;
+use crate::target;
+use crate::target::Registers;
 
 /// An expression may loop.
 const MAX_OPERATIONS: u32 = 256;
@@ -46,7 +50,7 @@ impl Frame<'_, '_> {
 
     fn load(&mut self, address: u64) -> Result<u64, Failure> {
         (self.read)(address).ok_or(match self.registers.sp.wrapping_sub(address) {
-            1..=x86_64::RED_ZONE_BYTES => Failure::NeedsRedZone(address),
+            1..=target::RED_ZONE_BYTES => Failure::NeedsRedZone(address),
             _ => Failure::NeedsStack,
         })
     }
@@ -101,7 +105,7 @@ impl Frame<'_, '_> {
         };
         match self.load(slot) {
             // In an epilogue, the table still names the slots of registers that have been popped.
-            Err(_) if slot < self.registers.sp && register != x86_64::IP => self.register(register),
+            Err(_) if slot < self.registers.sp && register != target::IP => self.register(register),
             result => result,
         }
     }
@@ -110,7 +114,7 @@ impl Frame<'_, '_> {
 impl Rule {
     /// The rule of a function that starts with `push rbp; mov rbp, rsp`.
     pub fn frame_pointer() -> Self {
-        Self::called(x86_64::BP, 16, vec![(x86_64::BP, RegisterRule::Offset(-16))])
+        Self::called(target::BP, 16, vec![(target::BP, RegisterRule::Offset(-16))])
     }
 
     /// The rule of a frame that was entered by a call, and that ends `offset` bytes above `register`.
@@ -135,12 +139,12 @@ impl Rule {
         if cfa <= callee.sp && !(self.is_signal || callee.interrupted) {
             return Err(Failure::Invalid);
         }
-        let ip = frame.restore(x86_64::IP, &self.return_address, cfa)?;
+        let ip = frame.restore(target::IP, &self.return_address, cfa)?;
         let mut caller = callee.of_caller(ip, cfa);
         caller.interrupted = self.is_signal;
         for (register, rule) in &self.saved {
             match frame.restore(*register, rule, cfa) {
-                Err(Failure::NeedsStack) if self.is_signal || *register == x86_64::BP => {
+                Err(Failure::NeedsStack) if self.is_signal || *register == target::BP => {
                     return Err(Failure::NeedsStack);
                 }
                 value => caller.set(*register, value.ok()),
@@ -148,5 +152,26 @@ impl Rule {
         }
         let is_stuck = (caller.ip, caller.sp) == (callee.ip, callee.sp);
         if ip == 0 || is_stuck { Err(Failure::Invalid) } else { Ok(caller) }
+    }
+}
+
+/// Reads the eight bytes at an address on the stack.
+pub type Read<'a> = dyn FnMut(u64) -> Option<u64> + 'a;
+
+/// The bytes of a section, which framehop holds too.
+#[derive(Clone)]
+pub struct Shared(pub Arc<Part>);
+
+impl Default for Shared {
+    fn default() -> Self {
+        Self(Part::Copied(Vec::new()).into())
+    }
+}
+
+impl Deref for Shared {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
     }
 }

@@ -5,11 +5,6 @@
 
 use core::cell::Cell;
 
-use super::super::threads::Thread;
-
-const SECOND_NS: u64 = 1_000_000_000;
-const THREAD_CPU_CLOCK: i32 = 3;
-
 /// The CPU clock of one thread, as the program sees it.
 #[derive(Default)]
 pub struct ProgramClock {
@@ -29,22 +24,9 @@ impl ProgramClock {
     }
 
     /// It never runs backwards, even if a pause has come since the kernel's clock was read.
-    fn shown_for(&self, cpu_ns: u64) -> u64 {
+    pub fn shown_for(&self, cpu_ns: u64) -> u64 {
         self.shown_ns.set(self.shown_ns.get().max(cpu_ns.saturating_sub(self.paused_ns.get())));
         self.shown_ns.get()
-    }
-}
-
-/// Corrects what a successful `clock_gettime` has written. It goes on after the experiments, or
-/// the clock would jump.
-#[inline]
-pub fn correct(clock: i32, [seconds, nanoseconds]: &mut [u64; 2]) {
-    if clock == THREAD_CPU_CLOCK
-        && let Some(thread) = Thread::current()
-    {
-        let cpu_ns = seconds.wrapping_mul(SECOND_NS).wrapping_add(*nanoseconds);
-        let shown_ns = thread.pace.clock.shown_for(cpu_ns);
-        (*seconds, *nanoseconds) = (shown_ns / SECOND_NS, shown_ns % SECOND_NS);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The unwind tables: `.eh_frame`, and `.debug_frame` for what that leaves out.
 
-use std::ops::{Deref, Range};
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use gimli::{
@@ -11,29 +11,12 @@ use object::LittleEndian as LE;
 use object::elf::PT_GNU_EH_FRAME;
 use object::read::elf::{ProgramHeader, SectionHeader};
 
-use crate::Image;
+use super::rule::Shared;
 use crate::elf::{Elf, Part};
-use crate::x86_64::{self, CommonUnwinder};
+use crate::target;
+use crate::x86_64::CommonUnwinder;
 
 pub type Slice<'a> = EndianSlice<'a, LittleEndian>;
-
-/// The bytes of a section, which framehop holds too.
-#[derive(Clone)]
-pub struct Shared(Arc<Part>);
-
-impl Default for Shared {
-    fn default() -> Self {
-        Self(Part::Copied(Vec::new()).into())
-    }
-}
-
-impl Deref for Shared {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.0
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -43,8 +26,8 @@ pub enum Kind {
 
 #[derive(Default)]
 pub struct Tables {
-    eh: OnceLock<Option<Table>>,
-    debug: OnceLock<Option<Table>>,
+    pub eh: OnceLock<Option<Table>>,
+    pub debug: OnceLock<Option<Table>>,
 }
 
 pub struct Table {
@@ -142,7 +125,7 @@ impl Table {
         is_whole
     }
 
-    fn read_eh_frame(elf: &Elf) -> Option<Self> {
+    pub fn read_eh_frame(elf: &Elf) -> Option<Self> {
         let header = Header::read(elf);
         let (address, size) = match elf.section(".eh_frame") {
             Some(section) => (section.sh_addr(LE), section.sh_size(LE)),
@@ -166,7 +149,7 @@ impl Table {
         Some(table)
     }
 
-    fn read_debug_frame(elf: &Elf) -> Option<Self> {
+    pub fn read_debug_frame(elf: &Elf) -> Option<Self> {
         let bytes = elf.named_section_data(".debug_frame")?;
         let mut table = Self::new(Kind::Debug, Part::Copied(bytes), BaseAddresses::default());
         table.make_index();
@@ -191,7 +174,7 @@ impl Table {
     }
 
     /// The last entry that starts at or before `address`.
-    fn preceding(&self, address: u64) -> Option<Entry<'_>> {
+    pub fn preceding(&self, address: u64) -> Option<Entry<'_>> {
         let count = self.index.partition_point(|&(start, _)| start <= address);
         self.entry_at_offset(self.index[..count].last()?.1)
     }
@@ -233,7 +216,7 @@ impl<'a> Entry<'a> {
 
     /// Whether there is more than a return address on the stack at its start.
     pub fn starts_inside_frame(&self) -> bool {
-        let at_entry = CfaRule::RegisterAndOffset { register: x86_64::SP, offset: 8 };
+        let at_entry = CfaRule::RegisterAndOffset { register: target::SP, offset: 8 };
         self.row(self.range.start, &mut UnwindContext::new())
             .is_some_and(|row| *row.cfa() != at_entry)
     }
@@ -242,31 +225,5 @@ impl<'a> Entry<'a> {
     pub fn written_before(&self) -> Option<Entry<'a>> {
         let offsets = self.table.index.iter().map(|&(_, offset)| offset);
         self.table.entry_at_offset(offsets.filter(|&it| it < self.description.offset()).max()?)
-    }
-}
-
-impl Image {
-    pub(crate) fn table(&self, kind: Kind) -> Option<&Table> {
-        match kind {
-            Kind::Eh => self.tables.eh.get_or_init(|| Table::read_eh_frame(&self.elf)),
-            Kind::Debug => self.tables.debug.get_or_init(|| {
-                Table::read_debug_frame(&self.elf)
-                    .or_else(|| Table::read_debug_frame(&self.debug_file()?.elf))
-            }),
-        }
-        .as_ref()
-    }
-
-    fn preceding_entries(&self, address: u64) -> impl Iterator<Item = Entry<'_>> {
-        [Kind::Eh, Kind::Debug].into_iter().filter_map(move |it| self.table(it)?.preceding(address))
-    }
-
-    pub(crate) fn unwind_entry(&self, address: u64) -> Option<Entry<'_>> {
-        self.preceding_entries(address).find(|entry| entry.range.contains(&address))
-    }
-
-    pub(crate) fn end_of_unwind_entries_before(&self, address: u64) -> u64 {
-        let ends = self.preceding_entries(address).map(|entry| entry.range.end);
-        ends.filter(|&end| end <= address).max().unwrap_or(0)
     }
 }

@@ -1,5 +1,7 @@
 //! System calls, made directly: libc's wrappers set `errno`, and the program may replace them.
 
+pub mod watchdog;
+
 use core::ffi::c_char;
 use core::fmt::{self, Write};
 use core::ptr;
@@ -7,8 +9,7 @@ use core::sync::atomic::AtomicU32;
 
 use rocsys_abi::ring::PAGE;
 
-use crate::record::PATIENCE_NS;
-use crate::watchdog::Watchdog;
+use self::watchdog::{PATIENCE_NS, Watchdog};
 use crate::x86_64::{number, syscall};
 
 pub const READ: usize = 1;
@@ -382,13 +383,6 @@ pub fn futex_wait(word: &AtomicU32, value: u32, timeout_ns: u64) {
 pub fn futex_wake(word: &AtomicU32) {
     // SAFETY: the pointer is valid.
     let _ = unsafe { call(number::FUTEX, [word.as_ptr() as usize, FUTEX_WAKE, 1]) };
-}
-
-/// # Safety
-/// `area` must be 32 aligned bytes that last as long as the thread.
-pub unsafe fn register_rseq(area: usize, signature: u32) -> Result<(), Errno> {
-    // SAFETY: passed on to the caller.
-    unsafe { call(number::RSEQ, [area, 32, 0, signature as usize]) }.map(drop)
 }
 
 /// Holds back every signal while it lives.

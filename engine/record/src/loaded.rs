@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rocsys_abi::handshake::is_inherited;
 use rocsys_abi::ring::LibraryName;
 
-use crate::{launch, procfs, sample};
+use crate::procfs;
 
 /// A file in a process.
 #[derive(Clone, Debug)]
@@ -51,8 +51,8 @@ pub fn is_in_image(name: &Path) -> bool {
     let is_ours = is_inherited(bytes)
         || bytes.starts_with(LibraryName::GONE.as_bytes())
         || name.starts_with("/proc")
-            && launch::own_descriptors().is_ok_and(|own| name.starts_with(own));
-    !is_ours && name != Path::new("linux-vdso.so.1") && !sample::is_timer(name)
+            && crate::preloads::own_descriptors().is_ok_and(|own| name.starts_with(own));
+    !is_ours && name != Path::new("linux-vdso.so.1") && !is_timer(name)
 }
 
 impl LoadedModule {
@@ -96,4 +96,12 @@ impl LoadedModule {
             changed: (it.mtime(), it.mtime_nsec()),
         })
     }
+}
+
+pub const TIMER_STEM: &str = "librocsys-timer";
+
+pub fn is_timer(path: &Path) -> bool {
+    let path = fs::read_link(path).unwrap_or_else(|_| path.into());
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.trim_start_matches("memfd:").starts_with(TIMER_STEM)
 }

@@ -11,7 +11,8 @@ use rocsys_abi::patch::Patch;
 use rocsys_patch::counting::Anchors;
 
 use crate::LoadedModule;
-use crate::instrument::{Image, is_in_image};
+use crate::instrument::Image;
+use crate::loaded::is_in_image;
 
 const JUMP: u8 = 0xe9;
 

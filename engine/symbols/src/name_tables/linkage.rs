@@ -6,7 +6,7 @@ use object::LittleEndian as LE;
 use object::elf::{self, Rela64};
 
 use crate::elf::{Elf, Section, records};
-use crate::x86_64;
+use crate::target;
 
 /// What the loader puts into a slot.
 pub enum Target {
@@ -39,8 +39,8 @@ impl Relocations {
             entries.iter().find(|entry| entry.r_offset.get(LE) == slot)
         })?;
         match relocation.r_type(LE, false) {
-            x86_64::BY_RESOLVER => Some(Target::Resolver(relocation.r_addend.get(LE) as u64)),
-            kind if x86_64::BY_SYMBOL.contains(&kind) => {
+            target::BY_RESOLVER => Some(Target::Resolver(relocation.r_addend.get(LE) as u64)),
+            kind if target::BY_SYMBOL.contains(&kind) => {
                 Some(Target::Symbol(relocation.r_sym(LE, false)))
             }
             _ => None,

@@ -212,3 +212,6 @@ impl Output {
         state.error.take().or(written.err())
     }
 }
+
+/// At most this much is missing from the recording if the collector is killed.
+pub const FLUSH_NS: u64 = 200_000_000;

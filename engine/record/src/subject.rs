@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use rocsys_abi::ring::Control;
 
-use super::child::Child;
-use super::signals;
 use crate::attach::Attachment;
 use crate::measures::Entry;
+use crate::supervise::child::Child;
+use crate::supervise::signals;
 use crate::sys::{self, Shared};
 use crate::{Error, procfs};
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rocsys_format::recording::{Lines, Point};
 
-use super::{DebugInfo, Description};
+use crate::names::{DebugInfo, Description};
 use crate::{Binary, Selector, SiteKind};
 
 /// A function or a basic block whose visits are counted. What is not known is empty, or 0.
@@ -135,4 +135,15 @@ fn lines(
         }
     }
     files.into_iter().map(|(file, lines)| (file.to_owned(), Vec::from_iter(lines))).collect()
+}
+
+impl Binary {
+    /// Describes the coverage sites of the functions whose indices are wanted, in their order.
+    pub fn coverage_points(
+        &self,
+        selector: &Selector,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Vec<CoveragePoint> {
+        coverage_points(self, selector, &is_wanted)
+    }
 }

@@ -1,6 +1,5 @@
 //! Keeps a stopped collector from holding up the program for good.
 
-use crate::record::PATIENCE_NS;
 use crate::sys;
 
 /// A collector may be stopped for so long while the program waits for it.
@@ -37,6 +36,9 @@ impl Watchdog {
         self.stopped_ns >= LIMIT_NS
     }
 }
+
+/// How often a waiting thread checks that the collector is still there.
+pub const PATIENCE_NS: u64 = 100_000_000;
 
 #[cfg(test)]
 mod tests {

@@ -7,21 +7,16 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use nix::sys::statvfs::{FsFlags, statvfs};
 
 use crate::instrument::{cache_directory, is_private};
-use crate::launch::{anonymous_file, path_to};
+use crate::loaded::TIMER_STEM;
+use crate::memory::anonymous_file;
+use crate::preloads::path_to;
 
-const STEM: &str = "librocsys-timer";
 pub const ANONYMOUS_NAME: &CStr = c"librocsys-timer";
-
-pub fn is_library(path: &Path) -> bool {
-    let path = fs::read_link(path).unwrap_or_else(|_| path.into());
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.trim_start_matches("memfd:").starts_with(STEM)
-}
 
 pub struct Library {
     pub path: PathBuf,
@@ -36,7 +31,7 @@ fn cached(image: &[u8]) -> Option<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o700).create(&directory).ok()?;
     let is_usable = is_private(&directory.metadata().ok()?)
         && !statvfs(&directory).ok()?.flags().contains(FsFlags::ST_NOEXEC);
-    let path = directory.join(format!("{STEM}-{:08x}.so", crc32fast::hash(image)));
+    let path = directory.join(format!("{TIMER_STEM}-{:08x}.so", crc32fast::hash(image)));
     let store = || {
         let mut file = tempfile::NamedTempFile::new_in(&directory).ok()?;
         // Another host may have stored it meanwhile and mapped it. On NFS, replacing it would end that one.

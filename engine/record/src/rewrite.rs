@@ -13,8 +13,8 @@ use rocsys_format::manifest::{Manifest, Role};
 use rocsys_format::recording::Pair;
 use rocsys_patch::{Reason, rewrite};
 
-use super::library::Content;
-use super::{Instrumentation, is_c_library};
+use crate::instrument::library::Content;
+use crate::instrument::{Instrumentation, is_c_library};
 use crate::{Error, Kind, Program};
 
 /// The file that a word names: a path, a program in `PATH`, or a library where the loader looks.

@@ -1,0 +1,22 @@
+//! What a thread needs to take part in virtual speedups.
+
+mod alarm;
+mod clock;
+mod kernel_time;
+mod pace;
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use rocsys_abi::causal::Lab;
+
+pub use self::alarm::Alarm;
+pub use self::pace::{Pace, Payment};
+
+pub const IS_BUILT: bool = cfg!(causal_image);
+
+#[inline]
+pub fn lab() -> Option<&'static Lab> {
+    super::board()
+        .filter(|board| IS_BUILT && board.closed.load(Relaxed) == 0)
+        .map(|board| &board.lab)
+}
