@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import PROGRAMS, ROCSYS, Run, instrument_command, output_of, run, session_directory
 
-# More ranks than processors, and without a search for networks.
+# More ranks than CPUs, and without a search for networks.
 OPEN_MPI_VARIABLES = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "OMPI_MCA_pml": "ob1",

@@ -17,7 +17,7 @@ from sampling import require_perf
 
 RESULTS = Path("out/causal/experiments.json")
 ROUND = ["-p", "finish_round"]
-CROWDED = "threads waited for a processor"
+CROWDED = "threads waited for a CPU"
 
 
 def causal(*words, status=0):

@@ -13,7 +13,7 @@ import pytest
 from harness import build, instrument, instrument_command, run
 from parallel import Job
 
-# It starts tasks as Slurm would, each bound to one processor.
+# It starts tasks as Slurm would, each bound to one CPU.
 LAUNCH = """
     size=$1; shift; cpus=($CPUS)
     for ((task = 0; task < size; task++)); do
@@ -101,7 +101,7 @@ def test_a_collector_stays_on_the_processors_of_its_rank():
 
 def test_a_rank_that_binds_itself_elsewhere_is_sampled_there(perf):
     if len(allowed := sorted(os.sched_getaffinity(0))) < 2:
-        pytest.skip("there is only one processor")
+        pytest.skip("there is only one CPU")
     moved = [
         "taskset",
         "-c",

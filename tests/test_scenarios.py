@@ -54,7 +54,7 @@ def test_slices_carry_the_components(program, way, count):
 @ways("SWR")
 def test_sampling_on_overflow(program, way):
     require_perf()
-    # At this rate, a buffer is full if the collector waits a few milliseconds for a processor.
+    # At this rate, a buffer is full if the collector waits a few milliseconds for a CPU.
     settings = """CI = OFF
         SAMPLING_OVERFLOW = ON
         SAMPLING_OVERFLOW_EVENT = PERF_COUNT_SW_CPU_CLOCK

@@ -139,7 +139,7 @@ def test_ci_timeout_needs_ci():
 def two():
     two = sorted(os.sched_getaffinity(0))[:2]
     if len(two) < 2:
-        pytest.skip("it takes two processors")
+        pytest.skip("it takes two CPUs")
     return two
 
 

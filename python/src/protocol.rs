@@ -30,7 +30,7 @@ const MAX_TEXT_BYTES: usize = 4 << 10;
 pub struct Function {
     /// Its name, with the parts that the user has asked for.
     pub label: String,
-    /// The same with its class, or the functions around it.
+    /// Its name with its class, or with the functions around it.
     pub qualified: String,
     /// Empty for a built-in function.
     pub file: String,

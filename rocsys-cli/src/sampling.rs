@@ -32,7 +32,7 @@ pub struct Arguments {
     #[arg(long, visible_alias = "sample-overflow", num_args = 0.., value_name = "VALUE",
           allow_negative_numbers = true, help_heading = HEADING)]
     overflow: Option<Vec<String>>,
-    /// Poll the process and the processors
+    /// Poll the process and the CPUs
     #[arg(short = 'H', long, num_args = 0..=1, default_missing_value = "on", value_name = "ON|OFF",
           value_parser = BoolishValueParser::new(), hide_possible_values = true, help_heading = HEADING)]
     host: Option<bool>,

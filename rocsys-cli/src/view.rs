@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use regex::Regex;
 use rocsys_config::{Ids, Settings};
-use rocsys_report::{Layout, Order, Part, Query, Sheet, Stacks, Study, View, Window};
+use rocsys_report::{Layout, Order, Part, Query, RunProfile, Sheet, Stacks, View, Window};
 
 use crate::{Error, terminal};
 
@@ -54,7 +54,7 @@ enum Format {
     Json,
     /// Call stacks, for the tools that draw flame graphs
     Folded,
-    /// The same for pprof
+    /// Call stacks in pprof's format
     Pprof,
 }
 
@@ -218,17 +218,21 @@ impl Arguments {
         {
             return Err(Error::StacksHaveNoRows);
         }
-        let (study, query) = (
-            Study::read(paths, &self.selection.part(window), &self.selection.settings(settings))?,
+        let (run_profile, query) = (
+            RunProfile::read(
+                paths,
+                &self.selection.part(window),
+                &self.selection.settings(settings),
+            )?,
             self.query(table),
         );
-        study.notes.iter().for_each(terminal::warn);
+        run_profile.notes.iter().for_each(terminal::warn);
         match stacks {
-            Some(format) => study
+            Some(format) => run_profile
                 .stacks(&query, format)
                 .map_err(Error::from)
                 .and_then(|bytes| print(|output| output.write_all(&bytes))),
-            None => print_sheet(&study.sheet(&query)?, table, settings),
+            None => print_sheet(&run_profile.sheet(&query)?, table, settings),
         }
     }
 }

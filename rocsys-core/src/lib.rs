@@ -6,10 +6,10 @@
 //! ```
 //! # fn solve() { std::thread::sleep(std::time::Duration::from_millis(2)) }
 //! for _ in 0..3 {
-//!     let _region = region("solve");
+//!     let _region = rocsys_core::region("solve");
 //!     solve();
 //! }
-//! let results = results();
+//! let results = rocsys_core::results();
 //! assert_eq!(results.calls("solve"), 3);
 //! assert!(results.total("wall_clock", "solve") >= Some(6e6));
 //! println!("{results}");
@@ -42,7 +42,7 @@ pub use rocsys_config::Settings;
 /// also works with no launcher.
 ///
 /// ```
-/// use recorder::{Category, Recorder, Target};
+/// use rocsys_core::recorder::{Category, Recorder, Target};
 ///
 /// if let Some(recorder) = Recorder::find() {
 ///     let solve = recorder.name(b"solve", Category::USER);
@@ -64,10 +64,10 @@ pub mod recorder {
 /// The settings that a program takes from its environment, as the `rocsys` command does.
 ///
 /// ```
-/// let mut settings = Settings::default();
+/// let mut settings = rocsys_core::Settings::default();
 /// settings.read_variables([("ROCSYS_TRACE", "off"), ("OMNITRACE_TRACE", "on")])?;
 /// assert!(!settings.trace);
-/// # Ok::<(), settings::Error>(())
+/// # Ok::<(), rocsys_core::settings::Error>(())
 /// ```
 pub mod settings {
     #[doc(inline)]
@@ -77,7 +77,7 @@ pub mod settings {
 /// Confidence intervals for repeated measurements.
 ///
 /// ```
-/// use statistics::student;
+/// use rocsys_core::statistics::student;
 /// assert_eq!((100.0 * student(2, 0.95)).round(), 430.0);
 /// ```
 pub mod statistics {
@@ -88,7 +88,7 @@ pub mod statistics {
 /// Shows labels safely in terminals and spreadsheets.
 ///
 /// ```
-/// use text::{nearest, printable, shortened, spreadsheet_text};
+/// use rocsys_core::text::{nearest, printable, shortened, spreadsheet_text};
 ///
 /// assert_eq!(printable("a\n"), r"a\n");
 /// assert_eq!(spreadsheet_text(" =1+1"), "' =1+1");

@@ -38,7 +38,7 @@ pub struct Chosen {
 /// ```
 /// let mut settings = rocsys_config::Settings::default();
 /// settings.set("timemory_components", "wall_clock peak_rss")?;
-/// rocsys_core::measure_regions(crate::choose(&settings)?.selection)?;
+/// rocsys_core::measure_regions(rocsys_hw::choose(&settings)?.selection)?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn choose(settings: &Settings) -> Result<Chosen, Error> {

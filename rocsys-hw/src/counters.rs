@@ -14,7 +14,7 @@ use crate::events::{self, Meaning};
 use crate::papi::{self, Papi};
 use crate::perf;
 
-const CAVEAT: &str = "there were too few counters, so the events took turns; where `multiplexed` is \
+const CAVEAT: &str = "there were too few counters, so the events were multiplexed; where `multiplexed` is \
                       above 0, their counts are scaled estimates";
 
 #[derive(Clone)]
@@ -29,15 +29,15 @@ struct Counted {
 ///
 /// ```
 /// let mut registry = rocsys_core::Registry::with_built_in();
-/// # let Ok(_) = crate::Counters::new(["perf::PAGE-FAULTS"]) else { return Ok(eprintln!("skipped: no perf")) };
-/// registry.register(crate::Counters::new(["perf::PAGE-FAULTS"])?)?;
+/// # let Ok(_) = rocsys_hw::Counters::new(["perf::PAGE-FAULTS"]) else { return Ok(eprintln!("skipped: no perf")) };
+/// registry.register(rocsys_hw::Counters::new(["perf::PAGE-FAULTS"])?)?;
 /// rocsys_core::measure_regions(registry.select(["papi_array"])?)?;
 ///
 /// let fill = rocsys_core::region("fill");
 /// std::hint::black_box(vec![1_u8; 64 << 20]);
 /// drop(fill);
 /// assert!(rocsys_core::results().total("perf::PAGE-FAULTS", "fill") >= Some(32.0));
-/// # Ok::<(), crate::error::Error>(())
+/// # Ok::<(), rocsys_hw::Error>(())
 /// ```
 #[derive(Clone, Default)]
 pub struct Counters {
@@ -248,7 +248,7 @@ impl Counts {
         self.0.iter().map(|(name, value)| (name.as_str(), *value))
     }
 
-    /// Whether the events took turns, so that the counts are estimates.
+    /// Whether the events were multiplexed, so that the counts are estimates.
     pub fn are_scaled(&self) -> bool {
         self.get("multiplexed") > Some(0.0)
     }

@@ -5,7 +5,7 @@
 //!
 //! ```
 //! use rocsys_core::Meter;
-//! use Counters;
+//! use rocsys_hw::Counters;
 //!
 //! match Counters::new(["PAPI_TOT_INS", "PAPI_TOT_CYC"]) {
 //!     Ok(counters) => {

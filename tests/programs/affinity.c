@@ -1,4 +1,4 @@
-/* Prints the one processor of each of its four threads, or -1. An argument binds those that it starts. */
+/* Prints the one CPU of each of its four threads, or -1. An argument binds those that it starts. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>

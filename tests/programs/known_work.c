@@ -108,7 +108,7 @@ static void threads(void) {
     rocsys_pop_region("waiter");
 }
 
-/* Both threads have one processor, so each is preempted. */
+/* Both threads have one CPU, so each is preempted. */
 static void crowded(void) {
     cpu_set_t one = {0};
     CPU_SET(sched_getcpu(), &one);

@@ -104,6 +104,10 @@ categories! {
     DEVICE_CUDA = 45 "device_cuda";
     /// The ranges of NVTX.
     NVTX = 46 "nvtx";
+    /// Calls of OpenSHMEM.
+    SHMEM = 47 "shmem" => Runtime {
+        title: "OpenSHMEM", is_support: true, switch: Some("use_shmem"), ..COMMUNICATION
+    };
 }
 
 /// Upstream's further categories, which programs and settings may name. Its list ends with 43.

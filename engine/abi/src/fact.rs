@@ -6,21 +6,21 @@ use crate::event::{Event, Kind, Note, Tag};
 /// In place of a rank or a tag: a wildcard, or none.
 pub const ANY: i32 = -1;
 
-macro_rules! deeds {
-    ($($(#[$doc:meta])* $deed:ident = $number:literal,)*) => {
+macro_rules! fact_kinds {
+    ($($(#[$doc:meta])* $kind:ident = $number:literal,)*) => {
         /// Says what the other fields of a [`Fact`] mean. The numbers are stored in recordings.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[repr(u8)]
-        pub enum Deed {
-            $($(#[$doc])* $deed = $number,)*
+        pub enum FactKind {
+            $($(#[$doc])* $kind = $number,)*
         }
 
-        impl Deed {
+        impl FactKind {
             /// The one with this number.
             #[inline]
             pub fn from_number(number: u64) -> Option<Self> {
                 match number {
-                    $($number => Some(Self::$deed),)*
+                    $($number => Some(Self::$kind),)*
                     _ => None,
                 }
             }
@@ -28,18 +28,18 @@ macro_rules! deeds {
     };
 }
 
-deeds! {
+fact_kinds! {
     /// MPI has started. This is rank `peer` of `tag`.
     Init = 1,
     /// `MPI_Abort` is about to be called with the code `tag`.
     Abort = 2,
     /// A message of `amount` bytes is on its way to `peer`. `order` rises through a process.
     Send = 3,
-    /// The same, from a call that may wait for the receiver.
+    /// A send from a call that may wait for the receiver.
     BlockingSend = 4,
     /// A receive with this `order` is pending. Its `peer` and `tag` may be [`ANY`].
     Post = 5,
-    /// The receive with this `order` has a message. A blocking one had no [`Deed::Post`].
+    /// The receive with this `order` has a message. A blocking one had no [`FactKind::Post`].
     Receive = 6,
     /// The receive with this `order` was cancelled.
     Cancel = 7,
@@ -64,7 +64,7 @@ deeds! {
     ThreadName = 16,
     /// `amount` bytes were taken in the memory space with the `name`, which now has `order` in use.
     Allocate = 17,
-    /// The same for bytes that were given back.
+    /// `amount` bytes were given back in the memory space with the `name`, which now has `order` in use.
     Deallocate = 18,
     /// The `name` is a key, a line feed and a value that describe the run.
     Metadata = 19,
@@ -85,7 +85,7 @@ deeds! {
     CoroutineEnd = 30,
 }
 
-impl Deed {
+impl FactKind {
     /// Whether later facts need it, even if its own region is not recorded.
     pub fn is_lasting(self) -> bool {
         self <= Self::Collective
@@ -108,7 +108,7 @@ pub mod pattern {
     pub const SOME: i32 = 3;
 }
 
-/// The `communicator` of a [`Deed::Transfer`] between devices.
+/// The `communicator` of a [`FactKind::Transfer`] between devices.
 #[allow(missing_docs)]
 pub mod direction {
     pub const OUT: u32 = 1;
@@ -131,10 +131,10 @@ pub mod work {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Fact {
-    pub deed: Deed,
+    pub kind: FactKind,
     pub peer: i32,
     pub tag: i32,
-    /// The same number in all its members, and 0 for `MPI_COMM_WORLD`.
+    /// A number on which all its members agree, and 0 for `MPI_COMM_WORLD`.
     pub communicator: u32,
     pub amount: u64,
     pub order: u64,
@@ -147,14 +147,14 @@ impl Fact {
     pub const FIRST_NOTE: u32 = 0x100;
 
     /// One whose other fields say nothing.
-    pub const fn of(deed: Deed) -> Self {
-        Self { deed, peer: ANY, tag: ANY, communicator: 0, amount: 0, order: 0, name: 0 }
+    pub const fn of(kind: FactKind) -> Self {
+        Self { kind, peer: ANY, tag: ANY, communicator: 0, amount: 0, order: 0, name: 0 }
     }
 
     /// What goes into a ring.
     #[inline]
     pub fn to_slots(self, time: u64) -> [Event; 3] {
-        let kind = Self::FIRST_NOTE + self.deed as u32;
+        let kind = Self::FIRST_NOTE + self.kind as u32;
         [
             Event::new(time, 0, Tag::new(Kind::Note, self.name)),
             Note { kind, target: self.peer as u32, value: self.amount }.to_slot(),
@@ -165,10 +165,10 @@ impl Fact {
     /// `None` if the slots hold no fact.
     #[inline]
     pub fn from_slots(name: u32, note: Note, Event([packed, order]): Event) -> Option<Self> {
-        let deed = Deed::from_number(note.kind.checked_sub(Self::FIRST_NOTE)?.into())?;
+        let kind = FactKind::from_number(note.kind.checked_sub(Self::FIRST_NOTE)?.into())?;
         let (tag, communicator) = (packed as i32, (packed >> 32) as u32);
         Some(Self {
-            deed,
+            kind,
             peer: note.target as i32,
             tag,
             communicator,

@@ -1,6 +1,6 @@
 //! What the tool that GPU runtimes load asks of the guest. Both come from one build.
 
-use crate::fact::{Deed, Fact};
+use crate::fact::{Fact, FactKind};
 
 /// The guest's [`Functions`].
 pub const SYMBOL: &core::ffi::CStr = c"rocsys_guest_gpu";
@@ -26,7 +26,7 @@ pub struct Work {
     pub name: u32,
     pub device: u32,
     pub queue: u32,
-    /// That of its [`Deed::Launch`], or 0.
+    /// That of its [`FactKind::Launch`], or 0.
     pub correlation: u64,
     /// Both of `CLOCK_MONOTONIC`.
     pub begin_ns: u64,
@@ -57,13 +57,13 @@ impl Work {
             amount: self.begin_ns,
             order: self.end_ns.saturating_sub(self.begin_ns),
             name: self.counter,
-            ..Fact::of(Deed::Span)
+            ..Fact::of(FactKind::Span)
         };
         let (peer, tag, communicator) = (self.device as i32, self.queue as i32, self.kind);
         [
             span,
             Fact {
-                deed: Deed::Work,
+                kind: FactKind::Work,
                 peer,
                 tag,
                 communicator,
@@ -138,7 +138,7 @@ pub struct Functions {
     ///
     /// [`Note`]: crate::event::Note
     pub annotate: fn(u32, u32, u32, u64),
-    /// The same with a text.
+    /// Annotates a region with a text.
     pub annotate_text: fn(u32, u32, &str),
     /// [`is_own_code`], for the guest.
     pub is_own_code: fn(usize) -> bool,

@@ -80,7 +80,7 @@ pub enum Message {
         running: u64,
         /// How far from the thread pointer the address of the thread's counts is.
         counts: u64,
-        /// The same for the address of its ring.
+        /// The offset from the thread pointer of the address of a thread's ring.
         ring: u64,
     },
     /// Map memory for stubs. The reply is its address.

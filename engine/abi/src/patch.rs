@@ -111,7 +111,7 @@ impl OriginRow {
         self.packed & 2 != 0
     }
 
-    /// The same row for code that lies `distance` further on.
+    /// The row for this code if it lay `distance` further on.
     pub const fn shifted(self, distance: u32) -> Self {
         Self { packed: self.packed + (distance << 2), origin: self.origin }
     }

@@ -64,9 +64,9 @@ pub struct Control {
     pub categories: AtomicU64,
     /// Collector, before the start: its descriptor of the library that Kokkos is to load.
     pub kokkos_tool: AtomicU32,
-    /// The same for GPU runtimes.
+    /// The descriptor of the library that GPU runtimes are to load.
     pub gpu_tool: AtomicU32,
-    /// The same for the archive that Python is to find on its path.
+    /// The descriptor of the archive that Python is to find on its path.
     pub python_tool: AtomicU32,
     /// Guest: the records of devices that a vendor's library has dropped.
     pub gpu_records_lost: AtomicU64,

@@ -1,6 +1,6 @@
 //! The memory into which the timer's signal handlers copy samples.
 //!
-//! All processes of a launch share one board. A thread claims free slots, fills them and marks the
+//! All processes of a launch share one mailbox. A thread claims free slots, fills them and marks the
 //! first as full; the collector empties them. A thread that is killed in between costs those slots.
 //!
 //! A stack that is too large to copy is unwound in place, while its thread waits in a [`Request`].
@@ -8,12 +8,12 @@
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
-/// Holds the path of the board, unless the library does.
-pub const BOARD_VARIABLE: &core::ffi::CStr = c"_ROCSYS_TIMER_BOARD";
-/// The bytes of the library that the collector may replace with the path of the board.
-pub const BOARD_PLACEHOLDER: [u8; 48] = *b"\0the path of the board of rocsys's timer is here";
-/// The name of the board's anonymous file.
-pub const BOARD_NAME: &core::ffi::CStr = c"rocsys-timer";
+/// Holds the path of the mailbox, unless the library does.
+pub const MAILBOX_VARIABLE: &core::ffi::CStr = c"_ROCSYS_TIMER_BOARD";
+/// The bytes of the library that the collector may replace with the path of the mailbox.
+pub const MAILBOX_PLACEHOLDER: [u8; 48] = *b"\0the path of the board of rocsys's timer is here";
+/// The name of the mailbox's anonymous file.
+pub const MAILBOX_NAME: &core::ffi::CStr = c"rocsys-timer";
 /// The library's function that gives the id of its caller's call path, or 0.
 pub const CALL_PATH_SYMBOL: &str = "rocsys_timer_call_path";
 /// The stack that one slot holds.
@@ -112,7 +112,7 @@ pub struct Request {
 
 /// The whole of the shared memory.
 #[repr(C)]
-pub struct Board {
+pub struct Mailbox {
     /// The CPU time between two samples of a thread.
     pub period_ns: AtomicU64,
     /// Samples for which no slot was free.
@@ -141,7 +141,7 @@ pub struct Board {
     slots: [Slot; SLOTS],
     stacks: [[AtomicU64; SLOT_WORDS]; SLOTS],
     /// It takes no memory unless the run is causal.
-    pub lab: crate::causal::Lab,
+    pub experiments: crate::causal::ExperimentState,
 }
 
 fn change(state: &AtomicU32, from: u32, to: u32) -> bool {
@@ -152,7 +152,7 @@ fn slots_for(stack_words: usize) -> usize {
     stack_words.div_ceil(SLOT_WORDS).max(1)
 }
 
-impl Board {
+impl Mailbox {
     /// The first of `count` free slots in a row.
     fn claim(&self, count: usize) -> Option<usize> {
         self.states.windows(count).position(|states| {

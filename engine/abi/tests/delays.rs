@@ -17,7 +17,7 @@ enum Step {
     Post(usize),
     /// Waits for a signal of the first, and then for the mutex that is the second.
     Condition(usize, usize),
-    /// A wait that is not wrapped, and is noticed only as time off the processor.
+    /// A wait that is not wrapped, and is noticed only as time off the CPU.
     HiddenWait(usize),
     /// For this many threads.
     Barrier(usize),

@@ -27,7 +27,7 @@ pub struct Active {
 
 /// What a candidate may gain at the reference speedup.
 #[derive(Clone, Copy)]
-struct Belief {
+struct GainEstimate {
     low: f64,
     high: f64,
     tries: usize,
@@ -62,16 +62,16 @@ impl Planner {
         self.speedups.iter().copied().min_by_key(|it| it.abs_diff(REFERENCE)).unwrap_or(0)
     }
 
-    fn belief(&self, load: f64, ranked: Option<&Ranked>) -> Belief {
+    fn gain_estimate(&self, load: f64, ranked: Option<&Ranked>) -> GainEstimate {
         // Code cannot save more time than it runs for.
         let most = f64::from(self.reference()) * load.min(1.0);
         let Some(at) = ranked.and_then(|it| it.at(self.reference())) else {
-            return Belief { low: 0.0, high: most, tries: 0 };
+            return GainEstimate { low: 0.0, high: most, tries: 0 };
         };
         let error = at.error.unwrap_or(most / (1 + at.experiments) as f64);
         // One unlucky experiment must not end the trials of a candidate.
         let least_hope = if at.error.is_none() { most / 10.0 } else { 0.0 };
-        Belief {
+        GainEstimate {
             low: (at.gain - error).clamp(0.0, most),
             high: (at.gain + error).clamp(least_hope, most),
             tries: at.experiments,
@@ -79,30 +79,36 @@ impl Planner {
     }
 
     /// The candidate whose next experiment says most about the top of the ranking.
-    fn least_certain(beliefs: &[Belief]) -> Option<usize> {
-        let is_open = |&(place, own): &(usize, &Belief)| {
-            let overlaps = |(other, it): (usize, &Belief)| {
+    fn least_certain(gain_estimates: &[GainEstimate]) -> Option<usize> {
+        let is_open = |&(place, own): &(usize, &GainEstimate)| {
+            let overlaps = |(other, it): (usize, &GainEstimate)| {
                 other != place && it.low < own.high && own.low < it.high
             };
             own.tries < MIN_EXPERIMENTS
                 || own.high - own.low > RESOLUTION
-                    && (own.tries < SOLID_EXPERIMENTS || beliefs.iter().enumerate().any(overlaps))
+                    && (own.tries < SOLID_EXPERIMENTS
+                        || gain_estimates.iter().enumerate().any(overlaps))
         };
         // Of two with the same doubt, the one with fewer experiments learns more from the next.
-        let worth = |it: &Belief| (it.high - it.low + RESOLUTION) * it.high / (1 + it.tries) as f64;
-        let open = beliefs.iter().enumerate().filter(is_open);
+        let worth =
+            |it: &GainEstimate| (it.high - it.low + RESOLUTION) * it.high / (1 + it.tries) as f64;
+        let open = gain_estimates.iter().enumerate().filter(is_open);
         open.max_by(|a, b| worth(a.1).total_cmp(&worth(b.1))).map(|(place, _)| place)
     }
 
     /// A candidate by the gain that it may have, and one of its least tried speedups.
-    fn curve_point(&mut self, beliefs: &[Belief], ranked: &[Option<&Ranked>]) -> (usize, u8) {
-        let weight = |it: &Belief| it.high + it.high.min(RESOLUTION) + f64::MIN_POSITIVE;
-        let mut rest = self.random.f64() * beliefs.iter().map(weight).sum::<f64>();
-        let is_drawn = |it: &Belief| {
+    fn curve_point(
+        &mut self,
+        gain_estimates: &[GainEstimate],
+        ranked: &[Option<&Ranked>],
+    ) -> (usize, u8) {
+        let weight = |it: &GainEstimate| it.high + it.high.min(RESOLUTION) + f64::MIN_POSITIVE;
+        let mut rest = self.random.f64() * gain_estimates.iter().map(weight).sum::<f64>();
+        let is_drawn = |it: &GainEstimate| {
             rest -= weight(it);
             rest < 0.0
         };
-        let place = beliefs.iter().position(is_drawn).unwrap_or(0);
+        let place = gain_estimates.iter().position(is_drawn).unwrap_or(0);
         let tries = |&speedup: &u8| {
             ranked[place].and_then(|it| it.at(speedup)).map_or(0, |it| it.experiments)
         };
@@ -122,15 +128,15 @@ impl Planner {
         let ranked = Vec::from_iter(
             active.iter().map(|own| known?.candidates.iter().find(|it| it.name == own.name)),
         );
-        let beliefs = Vec::from_iter(
-            active.iter().zip(&ranked).map(|(it, &ranked)| self.belief(it.load, ranked)),
+        let gain_estimates = Vec::from_iter(
+            active.iter().zip(&ranked).map(|(it, &ranked)| self.gain_estimate(it.load, ranked)),
         );
-        let has_a_rank = beliefs.iter().any(|it| it.tries >= MIN_EXPERIMENTS);
-        let (place, speedup) = match Self::least_certain(&beliefs) {
+        let has_a_rank = gain_estimates.iter().any(|it| it.tries >= MIN_EXPERIMENTS);
+        let (place, speedup) = match Self::least_certain(&gain_estimates) {
             Some(place) if !has_a_rank || !turn.is_multiple_of(CURVE_TURNS) => {
                 (place, self.reference())
             }
-            _ => self.curve_point(&beliefs, &ranked),
+            _ => self.curve_point(&gain_estimates, &ranked),
         };
         // Other tools look for a baseline among the experiments of the same candidate.
         Some((

@@ -41,7 +41,7 @@ pub struct Code {
     pub file: String,
     /// The function.
     pub func: String,
-    /// The same, which upstream demangles only here.
+    /// The function again, which upstream demangles only here.
     pub dfunc: String,
     /// The path of the executable or library. Upstream lacks it.
     pub binary: String,
@@ -124,7 +124,7 @@ impl From<Sampled> for StoredSampled {
 }
 
 impl Sampled {
-    /// The same as something to speed up.
+    /// Its code as something to speed up.
     pub fn selection(&self) -> Selection {
         let (address, is_function) = (self.code.address, self.location == self.code.dfunc);
         Selection {
@@ -147,7 +147,7 @@ pub struct Experiment {
     pub sampling_period: u64,
     /// On the monotonic clock.
     pub start_time: u64,
-    /// The same.
+    /// When it ended.
     pub end_time: u64,
     /// The time between those.
     pub experiment_time: u64,

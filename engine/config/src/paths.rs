@@ -103,12 +103,12 @@ impl OutputNames {
         Self { suffix: String::new(), ..self.clone() }
     }
 
-    /// The same names in another directory.
+    /// These names in another directory.
     pub fn moved_to(&self, directory: PathBuf) -> Self {
         Self { directory, ..self.clone() }
     }
 
-    /// The same names in a directory below, such as `causal`.
+    /// These names in a directory below, such as `causal`.
     pub fn below(&self, name: &str) -> Self {
         self.moved_to(self.directory.join(name))
     }

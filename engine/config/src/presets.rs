@@ -21,7 +21,7 @@ const BUILT_IN: [(&str, &str, &[&str]); 11] = [
     ),
     (
         "detailed",
-        "The same at the full rate, with every processor's frequency",
+        "Samples at the full rate, with every CPU's frequency",
         &["trace=on profile=on use_sampling=on sampling_cpus=all", GPU_METRICS],
     ),
     (

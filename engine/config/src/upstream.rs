@@ -17,7 +17,7 @@ const FORMER_NAMES: [(&str, &str); 12] = [
     ("kokkos_kernel_logger", "kokkosp_kernel_logger"),
     ("perfetto_categories", "enable_categories"),
 ];
-/// The same for those of its later releases.
+/// The names in upstream's later releases, each with the setting that it stands for.
 const LATER_NAMES: [(&str, &str); 5] = [
     ("use_amd_smi", "use_rocm_smi"),
     ("amd_smi_metrics", "rocm_smi_metrics"),
@@ -42,7 +42,7 @@ const WITHOUT_EFFECT: [(&str, &str); 4] = [
     ),
     (
         "rocsys lacks those back ends",
-        "use_ucx use_shmem use_ainic use_hipfile use_unified_memory_profiling sampling_ainics hipfile_metrics cpu_metrics cpu_freq*",
+        "use_ucx use_ainic use_hipfile use_unified_memory_profiling sampling_ainics hipfile_metrics cpu_metrics cpu_freq*",
     ),
 ];
 /// A site's modulefile may set these to tell where things are.

@@ -14,7 +14,7 @@ use rocsys_abi::runtimes::trouble;
 use crate::environment::Environment;
 use crate::process::{self, Process};
 use crate::sys::{self, Descriptor, Errno, Text};
-use crate::{code, conversation, linker, thread, tracing, x86_64};
+use crate::{code, handshake_client, linker, thread, tracing, x86_64};
 
 type Strings = *const *const c_char;
 
@@ -84,7 +84,7 @@ unsafe fn with_guest(
         process.control.untraced_children.fetch_add(1, Relaxed);
         return run(variables);
     };
-    let result = conversation::receive(&socket).and_then(|order| match order {
+    let result = handshake_client::receive(&socket).and_then(|order| match order {
         // SAFETY: the caller passes the arguments of `execve`.
         Message::Delegate { len } => unsafe {
             delegate(&socket, len as usize, path, arguments, variables)

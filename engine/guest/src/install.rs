@@ -11,7 +11,7 @@ use crate::{thread, unwind, x86_64};
 
 x86_64::probe::define_slow_path!(crate::measure::event);
 
-/// The result to reply with. The outer error means that the conversation is over.
+/// The result to reply with. The outer error means that the handshake is over.
 pub type Outcome = Result<Result<usize, Errno>, Errno>;
 
 /// Maps `size` bytes between `lowest` and `highest`. Above the module is the last choice, because

@@ -17,12 +17,12 @@
 mod allocations;
 mod api;
 mod code;
-mod conversation;
 mod environment;
 mod exec;
 mod exports;
 mod faults;
 mod fork;
+mod handshake_client;
 mod install;
 #[cfg(not(guest_image))]
 mod kokkos_tool;
@@ -35,10 +35,10 @@ mod module;
 mod orders;
 mod process;
 mod record;
-mod room;
 mod runtime_state;
 mod runtimes;
 mod sandbox;
+mod scratch;
 mod seccomp;
 mod start;
 mod stub_tables;
@@ -57,7 +57,7 @@ mod x86_64;
 #[cfg(not(guest_image))]
 pub static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocsys_guest.so"));
 
-/// The same with wrappers of `malloc` and its relatives, which other runs should not pay for.
+/// The guest with wrappers of `malloc` and its relatives, which other runs should not pay for.
 #[cfg(not(guest_image))]
 pub static COUNTING_IMAGE: &[u8] =
     include_bytes!(concat!(env!("OUT_DIR"), "/librocsys_counting.so"));
@@ -66,7 +66,7 @@ pub static COUNTING_IMAGE: &[u8] =
 #[cfg(not(guest_image))]
 pub static TIMER_IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocsys_timer.so"));
 
-/// The same with the delays and the wrappers of a causal run.
+/// The timer's library with the delays and the wrappers of a causal run.
 #[cfg(not(guest_image))]
 pub static CAUSAL_IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocsys_causal.so"));
 

@@ -14,7 +14,8 @@ use crate::process::Process;
 use crate::record::Writer;
 use crate::sys::{Descriptor, Errno};
 use crate::{
-    code, conversation, library_names, linker, module, runtimes, thread, tracing, unwind, x86_64,
+    code, handshake_client, library_names, linker, module, runtimes, thread, tracing, unwind,
+    x86_64,
 };
 
 const RT_CONSISTENT: c_int = 0;
@@ -125,7 +126,7 @@ fn offer<'a>(process: &Process, mut links: impl Iterator<Item = &'a Link>) -> Re
     )?;
     links.try_for_each(|link| {
         let dynamic = link.dynamic.wrapping_sub(link.bias);
-        conversation::announce(&socket, link.bias, dynamic, link.name())
+        handshake_client::announce(&socket, link.bias, dynamic, link.name())
     })?;
-    conversation::obey(&socket).map(drop)
+    handshake_client::obey(&socket).map(drop)
 }

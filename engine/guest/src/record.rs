@@ -11,7 +11,7 @@ use rocsys_abi::ring::{BATCH, CAPACITY, Ring};
 use rocsys_abi::runtimes::trouble;
 
 use crate::process::Process;
-use crate::sys::watchdog::{PATIENCE_NS, Watchdog};
+use crate::sys::watchdog::{RECHECK_NS, Watchdog};
 use crate::sys::{self, SignalsBlocked};
 use crate::thread::Thread;
 use crate::{orders, thread, tracing, x86_64};
@@ -170,7 +170,7 @@ fn wait_for_room(process: &Process, ring: &Ring) -> bool {
             process.abandon(trouble::COLLECTOR_STOPPED);
             return false;
         }
-        sys::futex_wait(ring.producer_waiting(), 1, PATIENCE_NS);
+        sys::futex_wait(ring.producer_waiting(), 1, RECHECK_NS);
     }
     process.control.stalled_ns.fetch_add(process.monotonic_ns().wrapping_sub(start), Relaxed);
     true

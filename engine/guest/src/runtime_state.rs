@@ -2,13 +2,13 @@
 
 use core::cell::Cell;
 
-use crate::room::Room;
+use crate::scratch::ScratchMemory;
 
 /// It starts as all zeros.
 pub struct OfThread {
     /// For the requests of an MPI call, and for the team of an outermost region of libgomp.
-    pub room: Room,
-    pub arrivals: Room,
+    pub room: ScratchMemory,
+    pub arrivals: ScratchMemory,
     pub mpi: Nesting,
     pub is_in_rccl: Cell<bool>,
     /// The key of its innermost team of libgomp.

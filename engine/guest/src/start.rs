@@ -16,7 +16,7 @@ use crate::meter::Meter;
 use crate::process::{self, Process, Role, Session};
 use crate::sys::{self, Descriptor, Errno, watchdog};
 use crate::{
-    conversation, environment, exec, faults, fork, linker, loader, measure, module, runtimes,
+    environment, exec, faults, fork, handshake_client, linker, loader, measure, module, runtimes,
     thread, thread_end, tracing, unwind, wrap, x86_64,
 };
 
@@ -110,7 +110,7 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
     x86_64::locate_rseq(&thread::current().rseq);
     let initial_modules = module::loads_so_far();
     process::keep_children_out()?;
-    let order = conversation::converse(socket);
+    let order = handshake_client::converse(socket);
     if matches!(order, Err(sys::ETIMEDOUT)) {
         process::report_abandoned(control, trouble::COLLECTOR_STOPPED);
     }
@@ -182,7 +182,7 @@ pub extern "C" fn finish() {
         process.control.left.store(1, SeqCst);
         process.wake_collector();
         while process.control.reported.load(SeqCst) == 0 && !process.collector_has_died() {
-            sys::futex_wait(&process.control.reported, 0, watchdog::PATIENCE_NS);
+            sys::futex_wait(&process.control.reported, 0, watchdog::RECHECK_NS);
         }
     }
 }

@@ -12,7 +12,7 @@ use rocsys_abi::ring::{Identity, Owner, RING_BYTES, Ring, ring_offset};
 
 use crate::meter::ThreadMeter;
 use crate::process::{self, Process};
-use crate::room::Room;
+use crate::scratch::ScratchMemory;
 use crate::sys::{self, SignalsBlocked};
 use crate::unwind::Scratch;
 use crate::{runtime_state, x86_64};
@@ -25,7 +25,7 @@ pub struct Thread {
     pub rseq: x86_64::RseqArea,
     /// The ring's address, if the assembly path may write it. 0 sends every event to the slow path.
     pub fast_ring: AtomicU64,
-    /// The same for the ring's counts.
+    /// The address of the ring's counts, if the assembly path may write them, or 0.
     pub counts: AtomicU64,
     pub ring: Cell<Option<&'static Ring>>,
     /// The process to which the ring belongs. After a `fork` or an attach, that is a former one.
@@ -53,7 +53,7 @@ pub struct Thread {
     pub meter: ThreadMeter,
     pub unwind: Scratch,
     /// For an environment, which the child of a `vfork` could not free.
-    pub exec_room: Room,
+    pub exec_room: ScratchMemory,
     pub runtimes: runtime_state::OfThread,
 }
 
@@ -244,7 +244,7 @@ impl Thread {
         }
     }
 
-    /// The same for good, for a child that runs beside this thread without storage of its own.
+    /// Sends events to the slow path for good, since a child runs beside this thread without storage of its own.
     pub fn expect_sharer(&self, process: &Process) {
         if !self.is_borrowed(process) {
             self.claim_ring(process);

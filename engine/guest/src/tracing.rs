@@ -48,7 +48,7 @@ impl Process {
         process::report_abandoned(self.control, cause);
     }
 
-    /// For the result of a conversation with the collector.
+    /// For the result of a handshake with the collector.
     pub fn abandon_if_held_up<T>(&self, result: Result<T, Errno>) -> Result<T, Errno> {
         if matches!(result, Err(sys::ETIMEDOUT)) {
             self.abandon(trouble::COLLECTOR_STOPPED);

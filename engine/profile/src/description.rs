@@ -28,7 +28,7 @@ macro_rules! named {
 named! {
     /// A family that a component belongs to.
     Category {
-        /// Clocks, and how busy a processor is.
+        /// Clocks, and how busy a CPU is.
         Timing = "timing",
         /// Memory use.
         Memory = "memory",
@@ -36,7 +36,7 @@ named! {
         ResourceUsage = "resource_usage",
         /// Files and the network.
         Io = "io",
-        /// Counters of the processor.
+        /// Counters of the CPU.
         HardwareCounter = "hardware_counter",
         /// Power, energy and heat.
         Power = "power",

@@ -76,14 +76,14 @@ impl Statistics {
         self.max = self.max.max(other.max);
     }
 
-    /// The same values in another unit. `factor` is positive.
+    /// These values in another unit. `factor` is positive.
     pub fn scaled(self, factor: f64) -> Self {
         let [sum, min, max, first] = [self.sum, self.min, self.max, self.first].map(|x| x * factor);
         let squared_distances = self.squared_distances * factor * factor;
         Self { sum, min, max, first, squared_distances, ..self }
     }
 
-    /// The same extremes, mean and spread, for only `count` of the values.
+    /// Statistics with these extremes, mean and spread, for only `count` of the values.
     pub fn part(self, count: u64) -> Self {
         if count == 0 || self.count == 0 {
             return Self::default();
@@ -180,7 +180,7 @@ impl Statistics {
 /// distribution with so many degrees of freedom. It is infinite for none.
 ///
 /// ```
-/// use self::student;
+/// use rocsys_profile::student;
 /// let quantiles = [student(1, 0.95), student(2, 0.95), student(7, 0.999)];
 /// assert_eq!(quantiles.map(|it| (100.0 * it).round()), [1271.0, 430.0, 541.0]);
 /// ```

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
+use crate::deadline::Deadline;
 use crate::maps::Maps;
 use crate::memory::Memory;
-use crate::patience::Patience;
 use crate::procfs::{self, Status};
 use crate::runtime::Runtime;
-use crate::safe_point::Situation;
+use crate::safe_point::ThreadContext;
 use crate::sys::{self, Report};
 use crate::tracer::Tracer;
 use crate::x86_64::trampoline::{self, Callee, Ending};
@@ -42,7 +42,7 @@ const NEVER_BLOCKED: [i32; 7] = [
     libc::SIGSYS,
 ];
 
-struct Errand {
+struct RemoteCall {
     runtime: Runtime,
     callee: Callee,
     arguments: [u64; 4],
@@ -56,20 +56,22 @@ enum Attempt {
 pub fn call(memory: &Arc<Memory>, callee: Callee, arguments: [u64; 4]) -> Result<u64, Error> {
     let runtime = Runtime::find(memory, &modules::list(memory)?)?;
     runtime.loader_locks.await_release(memory)?;
-    let (errand, patience) = (Arc::new(Errand { runtime, callee, arguments }), Patience::new());
+    let (remote_call, deadline) =
+        (Arc::new(RemoteCall { runtime, callee, arguments }), Deadline::new());
     let mut obstacle = "was in an uninterruptible wait";
-    while !patience.has_waited(SEARCH) {
+    while !deadline.has_waited(SEARCH) {
         memory.check()?;
         for thread in candidates(memory)? {
-            let (errand, trusts_mask) = (errand.clone(), patience.has_waited(STRICT_SEARCH));
-            match Tracer::start(memory)?.run(move |it| errand.offer(it, thread, trusts_mask)) {
+            let (remote_call, trusts_mask) =
+                (remote_call.clone(), deadline.has_waited(STRICT_SEARCH));
+            match Tracer::start(memory)?.run(move |it| remote_call.offer(it, thread, trusts_mask)) {
                 Ok(Attempt::Returned(result)) => return Ok(result),
                 Ok(Attempt::Declined(reason)) => obstacle = reason,
                 Err(Error::Unstoppable { .. }) => {}
                 Err(error) => return Err(error),
             }
         }
-        patience.pause();
+        deadline.pause();
     }
     let thread = procfs::live_thread(memory.pid).and_then(Status::of);
     Err(memory.explain(match thread.map(|status| status.state()) {
@@ -98,7 +100,7 @@ fn candidates(memory: &Memory) -> Result<Vec<Pid>, Error> {
     Ok([sleeping, running].concat())
 }
 
-impl Errand {
+impl RemoteCall {
     /// Stops the thread, and has it make the call if that is safe.
     fn offer(&self, memory: &Memory, id: Pid, trusts_mask: bool) -> Result<Attempt, Error> {
         let Some(thread) = &tracee::stop(memory.pid, &[id], STOPPING)?.pop() else {
@@ -107,17 +109,18 @@ impl Errand {
         memory.check()?;
         let (maps, runtime) = (&Maps::of(id)?, &self.runtime);
         let signal_mask = sys::signal_mask(id).map_err(Error::system("ptrace(GETSIGMASK)"))?;
-        let situation = Situation { memory, maps, runtime, thread, signal_mask, trusts_mask };
-        if let Some(obstacle) = situation.obstacle() {
+        let thread_context =
+            ThreadContext { memory, maps, runtime, thread, signal_mask, trusts_mask };
+        if let Some(obstacle) = thread_context.obstacle() {
             return Ok(Attempt::Declined(obstacle));
         }
         let (registers, vectors) = (thread.registers, VectorState::of(id)?);
-        let mut loan = Loan { memory, id, registers, vectors, signal_mask };
-        self.run(&mut loan, maps).map(Attempt::Returned)
+        let mut borrowed = BorrowedThread { memory, id, registers, vectors, signal_mask };
+        self.run(&mut borrowed, maps).map(Attempt::Returned)
     }
 
-    fn run(&self, loan: &mut Loan<'_>, maps: &Maps) -> Result<u64, Error> {
-        let (memory, saved) = (loan.memory, loan.registers);
+    fn run(&self, borrowed: &mut BorrowedThread<'_>, maps: &Maps) -> Result<u64, Error> {
+        let (memory, saved) = (borrowed.memory, borrowed.registers);
         let (request, bytes) = trampoline::request(
             saved.free_stack(),
             self.runtime.functions,
@@ -127,15 +130,15 @@ impl Errand {
         memory.write(request, &bytes)?;
         let resumed = system_calls::started_again(&saved, memory);
         let (context, bytes) =
-            signal_frame::build(request, &resumed, &loan.vectors, loan.signal_mask);
+            signal_frame::build(request, &resumed, &borrowed.vectors, borrowed.signal_mask);
         memory.write(context, &bytes)?;
 
         let code = match find_trampoline(memory, maps) {
             Some(code) => code,
-            None => self.map_trampoline(loan, maps, context)?,
+            None => self.map_trampoline(borrowed, maps, context)?,
         };
         let start = trampoline::start(&saved, code, context, request);
-        let ending = loan.run(&start, |registers| trampoline::ending(registers, code))?;
+        let ending = borrowed.run(&start, |registers| trampoline::ending(registers, code))?;
         // The text belongs to the thread, so it is read before that goes on.
         let outcome = match ending {
             Ending::Returned(result) => Ok(result),
@@ -144,20 +147,25 @@ impl Errand {
                 Err(Error::Load { pid: memory.id(), reason: String::from_utf8_lossy(&text).into() })
             }
         };
-        loan.give_back()?;
+        borrowed.give_back()?;
         outcome
     }
 
     /// Has the thread call `mmap`, with the C library's way out of signal handlers as its caller.
-    fn map_trampoline(&self, loan: &mut Loan<'_>, maps: &Maps, context: u64) -> Result<u64, Error> {
-        let (memory, restorer) = (loan.memory, self.runtime.restorer(loan.memory, maps)?);
-        let start = trampoline::start_mapping(&loan.registers, self.runtime.mmap, context);
+    fn map_trampoline(
+        &self,
+        borrowed: &mut BorrowedThread<'_>,
+        maps: &Maps,
+        context: u64,
+    ) -> Result<u64, Error> {
+        let (memory, restorer) = (borrowed.memory, self.runtime.restorer(borrowed.memory, maps)?);
+        let start = trampoline::start_mapping(&borrowed.registers, self.runtime.mmap, context);
         memory.write(start.stack_pointer(), &restorer.to_le_bytes())?;
-        let mapped = (loan.run(&start, trampoline::mapping)?)
+        let mapped = (borrowed.run(&start, trampoline::mapping)?)
             .map_err(|errno| Error::Load { pid: memory.id(), reason: format!("mmap: {errno}") })
             .and_then(|code| memory.write(code, trampoline::code()).map(|()| code));
         if mapped.is_err() {
-            loan.give_back()?;
+            borrowed.give_back()?;
         }
         mapped
     }
@@ -174,7 +182,7 @@ fn find_trampoline(memory: &Memory, maps: &Maps) -> Option<u64> {
 }
 
 /// A borrowed thread, and the state to give back.
-struct Loan<'a> {
+struct BorrowedThread<'a> {
     memory: &'a Memory,
     id: Pid,
     registers: Registers,
@@ -182,7 +190,7 @@ struct Loan<'a> {
     signal_mask: u64,
 }
 
-impl Loan<'_> {
+impl BorrowedThread<'_> {
     /// Runs the thread from `start`, up to the end of the system call that `goal` recognizes.
     fn run<T>(
         &mut self,
@@ -212,18 +220,18 @@ impl Loan<'_> {
     }
 
     fn next_report(&self) -> Result<Report, Error> {
-        let (pid, patience) = (self.memory.id(), Patience::new());
+        let (pid, deadline) = (self.memory.id(), Deadline::new());
         loop {
             match sys::peek(self.id) {
                 Some(Report::Ended) => return Err(self.ended()),
                 Some(report) => return Ok(report),
-                None if patience.has_waited(SILENCE) => {
+                None if deadline.has_waited(SILENCE) => {
                     return Err(Error::CallHangs { pid, thread: procfs::id(self.id) });
                 }
-                None if patience.has_waited(STOPPING) && procfs::has_ended(self.id) => {
+                None if deadline.has_waited(STOPPING) && procfs::has_ended(self.id) => {
                     return Err(self.ended());
                 }
-                None => patience.pause(),
+                None => deadline.pause(),
             }
         }
     }
@@ -233,9 +241,9 @@ impl Loan<'_> {
         if self.id != self.memory.pid {
             sys::reap(self.id);
         }
-        let patience = Patience::new();
-        while self.memory.check().is_ok() && !patience.has_waited(STRICT_SEARCH) {
-            patience.pause();
+        let deadline = Deadline::new();
+        while self.memory.check().is_ok() && !deadline.has_waited(STRICT_SEARCH) {
+            deadline.pause();
         }
         Error::Ended(self.memory.id())
     }

@@ -8,13 +8,13 @@
 
 mod call;
 mod code;
+mod deadline;
 mod error;
 mod loader_locks;
 mod maps;
 mod memory;
 mod module;
 mod modules;
-mod patience;
 mod procfs;
 mod refusal;
 mod runtime;

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::Error;
+use crate::deadline::Deadline;
 use crate::memory::Memory;
-use crate::patience::Patience;
 
 /// How long one thread may hold a lock before we take it to be stuck.
 const HOLDING: Duration = Duration::from_secs(2);
@@ -33,12 +33,12 @@ impl LoaderLocks {
 
     /// Waits until whoever holds a lock now has let go, since a borrowed thread would wait as long.
     pub fn await_release(&self, memory: &Memory) -> Result<(), Error> {
-        let (mut holders, patience) = (self.holders(memory)?, Patience::new());
+        let (mut holders, deadline) = (self.holders(memory)?, Deadline::new());
         while !holders.is_empty() {
-            if patience.has_waited(HOLDING) {
+            if deadline.has_waited(HOLDING) {
                 return Err(memory.explain(Error::Starting(memory.id())));
             }
-            patience.pause();
+            deadline.pause();
             let current = self.holders(memory)?;
             holders.retain(|holder| current.contains(holder));
         }

@@ -11,9 +11,9 @@ use object::LittleEndian as LE;
 use object::elf::{self, ProgramHeader64};
 use object::read::elf::ProgramHeader;
 
+use crate::deadline::Deadline;
 use crate::memory::Memory;
 use crate::module::Module;
-use crate::patience::Patience;
 use crate::symbols::Dynamic;
 use crate::{Error, procfs};
 
@@ -45,7 +45,7 @@ struct Link {
 }
 
 pub fn list(memory: &Memory) -> Result<Vec<Module>, Error> {
-    let patience = Patience::new();
+    let deadline = Deadline::new();
     let mut previous = None;
     loop {
         // The program runs meanwhile, so a list counts once it has been read twice.
@@ -53,11 +53,11 @@ pub fn list(memory: &Memory) -> Result<Vec<Module>, Error> {
             Ok(modules) if previous.as_ref() == Some(&modules) => return Ok(modules),
             Ok(modules) if previous.is_none() => previous = Some(modules),
             Ok(_) | Err(Error::Starting(_) | Error::Read { .. } | Error::System { .. }) => {
-                if patience.has_waited(SETTLING) {
+                if deadline.has_waited(SETTLING) {
                     return Err(memory.explain(Error::Starting(memory.id())));
                 }
                 previous = None;
-                patience.pause();
+                deadline.pause();
             }
             Err(error) => return Err(error),
         }

@@ -13,7 +13,7 @@ const STACK_NEEDED: u64 = 48 << 10;
 const VDSO: &str = "[vdso]";
 
 /// A thread and its surroundings.
-pub struct Situation<'a> {
+pub struct ThreadContext<'a> {
     pub memory: &'a Memory,
     pub maps: &'a Maps,
     pub runtime: &'a Runtime,
@@ -24,7 +24,7 @@ pub struct Situation<'a> {
     pub trusts_mask: bool,
 }
 
-impl Situation<'_> {
+impl ThreadContext<'_> {
     /// What speaks against the thread, in words that follow "the thread".
     pub fn obstacle(&self) -> Option<&'static str> {
         let registers = &self.thread.registers;

@@ -10,9 +10,9 @@ use std::time::Duration;
 use rocsys_abi::patch::Patch;
 
 use crate::code::{self, Change, Code, Write};
+use crate::deadline::Deadline;
 use crate::maps::Maps;
 use crate::memory::Memory;
-use crate::patience::Patience;
 use crate::tracee::{self, Tracee};
 use crate::tracer::Tracer;
 use crate::x86_64::patches::{self, Role, Roles};
@@ -58,7 +58,7 @@ fn sorted(patches: &[Patch]) -> Cow<'_, [Patch]> {
 
 impl Stopped {
     pub(crate) fn new(memory: &Arc<Memory>) -> Result<Self, Error> {
-        let (patience, mut limit) = (Patience::new(), FIRST_WAIT);
+        let (deadline, mut limit) = (Deadline::new(), FIRST_WAIT);
         loop {
             let tracer = Tracer::start(memory)?;
             match tracer.run(move |memory| tracee::stop_all(memory.pid, limit)) {
@@ -72,7 +72,7 @@ impl Stopped {
                 }
                 // The child of a vfork runs the same code, so its parent cannot be left out. It
                 // may also be waiting for one of the others.
-                Err(Error::Unstoppable { .. }) if !patience.has_waited(RETRYING) => drop(tracer),
+                Err(Error::Unstoppable { .. }) if !deadline.has_waited(RETRYING) => drop(tracer),
                 Err(error) => return Err(error),
             }
             thread::sleep(limit);

@@ -88,7 +88,7 @@ impl Target {
         call::call(&self.memory, Callee::Symbol { library, symbol }, arguments)
     }
 
-    /// The same for a function that is in the process already.
+    /// Has a thread call a function that is in the process already.
     pub fn call(&self, function: u64, arguments: [u64; 4]) -> Result<u64, Error> {
         call::call(&self.memory, Callee::Address(function), arguments)
     }

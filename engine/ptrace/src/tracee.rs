@@ -8,12 +8,12 @@ use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
 
 use crate::Error;
-use crate::patience::Patience;
+use crate::deadline::Deadline;
 use crate::procfs::{self, Status};
 use crate::sys::{self, Report};
 use crate::x86_64::Registers;
 
-/// How long a thread that is ready to run may take to get a processor, and to stop.
+/// How long a thread that is ready to run may take to get a CPU, and to stop.
 const SCHEDULING: Duration = Duration::from_secs(10);
 
 /// A stopped thread.
@@ -51,7 +51,7 @@ pub fn stop(pid: Pid, threads: &[Pid], limit: Duration) -> Result<Vec<Tracee>, E
             }
         }
     }
-    let patience = Patience::new();
+    let deadline = Deadline::new();
     loop {
         running.retain(|&thread| match sys::peek(thread) {
             // The end of the main thread is not reported while others live.
@@ -70,16 +70,16 @@ pub fn stop(pid: Pid, threads: &[Pid], limit: Duration) -> Result<Vec<Tracee>, E
         });
         let Some(&thread) = running.first() else { return refusal.map_or(Ok(stopped), Err) };
         let are_stuck = || running.iter().all(|&thread| procfs::is_uninterruptible(thread));
-        if patience.has_waited(SCHEDULING) || patience.has_waited(limit) && are_stuck() {
+        if deadline.has_waited(SCHEDULING) || deadline.has_waited(limit) && are_stuck() {
             return Err(Error::Unstoppable { pid: procfs::id(pid), thread: procfs::id(thread) });
         }
-        patience.pause();
+        deadline.pause();
     }
 }
 
 /// Stops every thread of a process, also those that start meanwhile.
 pub fn stop_all(pid: Pid, limit: Duration) -> Result<Vec<Tracee>, Error> {
-    let (mut stopped, patience) = (Vec::<Tracee>::new(), Patience::new());
+    let (mut stopped, deadline) = (Vec::<Tracee>::new(), Deadline::new());
     loop {
         let held: HashSet<_> = stopped.iter().map(|thread| thread.id).collect();
         let has_lost_main = !held.contains(&pid) && procfs::has_ended(pid);
@@ -90,13 +90,13 @@ pub fn stop_all(pid: Pid, limit: Duration) -> Result<Vec<Tracee>, Error> {
         }
         let mut others = procfs::threads(pid);
         others.retain(|&thread| !(held.contains(&thread) || thread == pid && has_lost_main));
-        if patience.has_waited(SCHEDULING) {
+        if deadline.has_waited(SCHEDULING) {
             let thread = procfs::id(others.first().copied().unwrap_or(pid));
             return Err(Error::Unstoppable { pid: procfs::id(pid), thread });
         }
         let more = stop(pid, &others, limit)?;
         if more.is_empty() {
-            patience.pause();
+            deadline.pause();
         }
         stopped.extend(more);
     }

@@ -13,8 +13,8 @@ use std::time::Duration;
 use nix::sys::prctl;
 use nix::unistd::{Pid, gettid};
 
+use crate::deadline::Deadline;
 use crate::memory::Memory;
-use crate::patience::Patience;
 use crate::sys::{self, Report};
 use crate::{Error, procfs};
 
@@ -78,9 +78,9 @@ impl Drop for Tracer {
         drop(jobs);
         let Ok(thread) = thread.join() else { return };
         // A thread can be joined a little before the kernel releases what it traces.
-        let (task, patience) = (format!("/proc/self/task/{thread}"), Patience::new());
-        while std::fs::exists(&task).unwrap_or(false) && !patience.has_waited(ENDING) {
-            patience.pause();
+        let (task, deadline) = (format!("/proc/self/task/{thread}"), Deadline::new());
+        while std::fs::exists(&task).unwrap_or(false) && !deadline.has_waited(ENDING) {
+            deadline.pause();
         }
     }
 }

@@ -27,7 +27,7 @@ pub fn environment(pid: Option<u32>, settings: &Settings) -> Vec<Pair> {
 
 /// Facts by upstream's names. Those that this machine does not give are left out.
 pub fn info() -> BTreeMap<String, String> {
-    // Reading all of it takes long on a machine with many processors.
+    // Reading all of it takes long on a machine with many CPUs.
     let first_cpu: Vec<_> = fs::File::open("/proc/cpuinfo")
         .map(|file| std::io::BufRead::lines(std::io::BufReader::new(file)).map_while(Result::ok))
         .map(|lines| lines.take_while(|line| !line.is_empty()).collect())

@@ -1,11 +1,11 @@
 //! The collector: launches a program, has the guest patch it, and writes the recording.
 //!
 //! 1. [`Program::find`] checks that the command can be traced.
-//! 2. [`Held::launch`] starts it and holds it before its first instruction. [`Held::join`] is for
-//!    a program that has started the collector itself, and [`Held::attach`] for running ones.
-//! 3. [`Instrumentation::plan`] reads its modules and selects functions; [`Held::install`] patches
+//! 2. [`StoppedProcess::launch`] starts it and holds it before its first instruction. [`StoppedProcess::join`] is for
+//!    a program that has started the collector itself, and [`StoppedProcess::attach`] for running ones.
+//! 3. [`Instrumentation::plan`] reads its modules and selects functions; [`StoppedProcess::install`] patches
 //!    them, or [`Rewriting::write`] makes a patched copy of one.
-//! 4. [`Held::start`] lets it run, and [`Collector::run`] records it and its children until they end.
+//! 4. [`StoppedProcess::start`] lets it run, and [`Collector::run`] records it and its children until they end.
 //!
 //! If the settings ask for it, the program is also sampled and polled from outside. The collectors of a
 //! parallel job meet through [`job`].
@@ -52,8 +52,8 @@ pub use collect::fuzzing::drain_as_ring;
 pub use collect::{Collected, Collector};
 pub use diagnostics::{host_name, log_context, masked_words};
 pub use instrument::{Choice, Instrumentation, Module};
-pub use launch::{Held, Series};
 use launch::{LIMITS, system};
+pub use launch::{Series, StoppedProcess};
 pub use loaded::LoadedModule;
 pub use measures::{availability, sample_if_named};
 pub use output::{Output, Retention};
@@ -61,10 +61,10 @@ pub use program::{Kind, Program};
 pub use rewrite::{Rewriting, find_input};
 pub use sample::perf_availability;
 pub use secrets::masked_command;
-pub use subject::Farewell;
+pub use subject::ExitDisposition;
 pub use supervise::signals::exit_like;
 pub use sys::yield_to_all_other_threads;
-pub use workers::{on_all_processors, start_workers};
+pub use workers::{on_all_cpus, start_workers};
 
 /// This process's rank in a parallel job, as its launcher tells it, or 0.
 pub fn rank() -> u32 {

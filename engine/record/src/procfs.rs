@@ -117,7 +117,7 @@ pub fn uses_gpu(pid: u32) -> bool {
     maps.contains(" /dev/kfd") || maps.contains(" /dev/nvidia-uvm")
 }
 
-/// The numbers of the processors that can run programs.
+/// The numbers of the CPUs that can run programs.
 pub fn online_cpus() -> Vec<u32> {
     let listed = fs::read_to_string("/sys/devices/system/cpu/online").ok();
     let count = || nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_CONF).ok().flatten();

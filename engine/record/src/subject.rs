@@ -24,7 +24,7 @@ pub enum Subject {
 
 /// What is owed to whoever waits for the outputs.
 #[derive(Default)]
-pub struct Farewell {
+pub struct ExitDisposition {
     status: Option<ExitStatus>,
     is_timed_out: bool,
     waiting: Option<Arc<Shared<Control>>>,
@@ -77,22 +77,22 @@ impl Subject {
         }
     }
 
-    pub fn wait(&mut self) -> Farewell {
+    pub fn wait(&mut self) -> ExitDisposition {
         match self {
-            Self::Child(child) => Farewell {
+            Self::Child(child) => ExitDisposition {
                 status: Some(child.wait()),
                 is_timed_out: child.is_timed_out(),
                 waiting: None,
             },
             Self::Joined { control, .. } => {
-                Farewell { waiting: Some(control.clone()), ..Farewell::default() }
+                ExitDisposition { waiting: Some(control.clone()), ..ExitDisposition::default() }
             }
-            Self::Attached(_) => Farewell::default(),
+            Self::Attached(_) => ExitDisposition::default(),
         }
     }
 }
 
-impl Farewell {
+impl ExitDisposition {
     pub(crate) fn status(&self) -> Option<ExitStatus> {
         self.status
     }

@@ -19,7 +19,7 @@ use memmap2::{Mmap, MmapOptions, MmapRaw};
 use nix::time::{ClockId, clock_gettime};
 use rocsys_abi::orders::Log;
 use rocsys_abi::ring::{Control, Ring};
-use rocsys_abi::timer::Board;
+use rocsys_abi::timer::Mailbox;
 
 pub fn monotonic_ns() -> u64 {
     clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(0, |time| Duration::from(time).as_nanos() as u64)
@@ -47,7 +47,7 @@ pub fn prefetch_after<T>(item: &T) {
     unsafe { _mm_prefetch::<_MM_HINT_T0>(ptr::from_ref(item).wrapping_byte_add(DISTANCE).cast()) }
 }
 
-/// Drops the lines that hold `items` from every cache, if the processor can do that quickly.
+/// Drops the lines that hold `items` from every cache, if the CPU can do that quickly.
 pub fn evict<'a, T: 'a>(items: impl Iterator<Item = &'a T>) {
     const CLFLUSHOPT: u32 = 1 << 23;
     static IS_QUICK: LazyLock<bool> = LazyLock::new(|| cpuid(7).ebx & CLFLUSHOPT != 0);
@@ -62,7 +62,7 @@ pub fn evict<'a, T: 'a>(items: impl Iterator<Item = &'a T>) {
     }
 }
 
-/// All zeros for a leaf that the processor lacks.
+/// All zeros for a leaf that the CPU lacks.
 #[allow(unused_unsafe, reason = "it is unsafe in older versions of Rust")]
 pub fn cpuid(leaf: u32) -> CpuidResult {
     const EXTENDED: u32 = 1 << 31;
@@ -107,7 +107,7 @@ pub fn thread_is_gone(pid: u32, tid: u32) -> bool {
     result != 0 && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
 }
 
-/// From now on the calling thread runs only on processors that nothing else wants. For work
+/// From now on the calling thread runs only on CPUs that nothing else wants. For work
 /// beside the profiled program.
 pub fn yield_to_all_other_threads() {
     // SAFETY: the parameters are valid for this policy.
@@ -116,7 +116,7 @@ pub fn yield_to_all_other_threads() {
     };
 }
 
-/// From Linux 6.12, a thread that asks for short turns gets its processor sooner when it wakes.
+/// From Linux 6.12, a thread that asks for short turns gets its CPU sooner when it wakes.
 pub fn ask_for_short_turns() {
     const TURN_NS: u64 = 200_000;
     const KEEP_POLICY: u64 = 0x08;
@@ -150,14 +150,14 @@ pub trait Shareable: Sync + sealed::Sealed {}
 impl Shareable for Control {}
 impl Shareable for Ring {}
 impl Shareable for Log {}
-impl Shareable for Board {}
+impl Shareable for Mailbox {}
 
 mod sealed {
     pub trait Sealed {}
     impl Sealed for super::Control {}
     impl Sealed for super::Ring {}
     impl Sealed for super::Log {}
-    impl Sealed for super::Board {}
+    impl Sealed for super::Mailbox {}
 }
 
 /// A `T` in memory that is shared with the program.

@@ -10,7 +10,7 @@ use crate::{lock, procfs};
 
 /// Each asks once about a thread, so a second question means that the kernel has reused its id.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Asker {
+pub enum Requester {
     Sampler,
     Tracer,
 }
@@ -40,12 +40,13 @@ pub struct ThreadNumbers(Arc<Mutex<FxHashMap<u32, Process>>>);
 
 impl ThreadNumbers {
     /// The number of a thread that is new to the asker, and is not the first of its process.
-    pub fn of(&self, pid: u32, tid: u32, asker: Asker) -> u32 {
+    pub fn of(&self, pid: u32, tid: u32, requester: Requester) -> u32 {
         let mut processes = lock(&self.0);
         let process = processes.entry(pid).or_default();
-        if process.threads.get(&tid).is_none_or(|it| it.is_told[asker as usize]) {
+        if process.threads.get(&tid).is_none_or(|it| it.is_told[requester as usize]) {
             // The sampler hears of threads in order, but the tracer only of those with events.
-            let living = if asker == Asker::Tracer { procfs::threads(pid) } else { Vec::new() };
+            let living =
+                if requester == Requester::Tracer { procfs::threads(pid) } else { Vec::new() };
             let earlier = match living.iter().position(|&it| it == tid) {
                 Some(place) => &living[..place],
                 None => &living[..living.partition_point(|&it| it < tid)],
@@ -58,7 +59,7 @@ impl ThreadNumbers {
             process.add(tid);
         }
         process.threads.get_mut(&tid).map_or(0, |thread| {
-            thread.is_told[asker as usize] = true;
+            thread.is_told[requester as usize] = true;
             thread.number
         })
     }
@@ -66,7 +67,7 @@ impl ThreadNumbers {
 
 #[cfg(test)]
 mod tests {
-    use super::Asker::{Sampler, Tracer};
+    use super::Requester::{Sampler, Tracer};
     use super::*;
 
     #[test]
@@ -75,7 +76,10 @@ mod tests {
         let (numbers, pid) = (ThreadNumbers::default(), u32::MAX);
         let asked =
             [(7, Sampler), (8, Sampler), (8, Tracer), (9, Tracer), (9, Sampler), (8, Tracer)];
-        assert_eq!(asked.map(|(tid, asker)| numbers.of(pid, tid, asker)), [1, 2, 2, 3, 3, 4]);
+        assert_eq!(
+            asked.map(|(tid, requester)| numbers.of(pid, tid, requester)),
+            [1, 2, 2, 3, 3, 4]
+        );
         assert_eq!([(8, Sampler), (7, Tracer)].map(|it| numbers.of(pid, it.0, it.1)), [4, 1]);
     }
 }

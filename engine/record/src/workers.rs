@@ -44,8 +44,8 @@ pub fn start_workers() -> bool {
     })
 }
 
-/// Does `work` on all processors, even if this process has had only its share of them.
-pub fn on_all_processors<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+/// Does `work` on all CPUs, even if this process has had only its share of them.
+pub fn on_all_cpus<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     start_workers();
     let mut all = CpuSet::new();
     (0..CpuSet::count()).for_each(|cpu| _ = all.set(cpu));

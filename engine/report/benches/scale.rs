@@ -38,7 +38,7 @@ fn folding() {
     const RECORDS: u64 = 1000;
     let limits = Limits { bytes: 1_000_000, ns: u64::MAX };
     let mut recorder =
-        FlightRecorder::new(Process::default(), limits, rocsys_report::folder).unwrap();
+        FlightRecorder::new(Process::default(), limits, rocsys_report::aggregator).unwrap();
     let ((calls, span_ns), start) = (calls(MAX_STEPS), Instant::now());
     recorder.add(functions(), 0).unwrap();
     for base_ns in (0..RECORDS).map(|index| index * span_ns) {

@@ -96,12 +96,10 @@ impl Components {
             return Some(None);
         }
         // Two programs of a run may mean different things by one name.
-        let mut stems = self.shown.iter().map(|&it| self.description(it).stem);
-        if TAKEN_STEMS.contains(&&*new.stem) || stems.any(|it| it == new.stem) {
+        let stems = Vec::from_iter(self.shown.iter().map(|&it| self.description(it).stem));
+        while TAKEN_STEMS.contains(&&*new.stem) || stems.contains(&new.stem) {
             let columns = new.columns.iter_mut().map(|it| &mut it.name);
-            columns
-                .chain([&mut new.name, &mut new.stem])
-                .for_each(|it| *it += &format!("_{}", index + 1));
+            columns.chain([&mut new.name, &mut new.stem]).for_each(|it| it.insert_str(0, "own_"));
         }
         self.declared.push(Layout::new(vec![new]).filter(|_| index < MAX_DECLARED)?);
         self.declarations.push(text.into());

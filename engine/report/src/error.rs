@@ -34,7 +34,7 @@ pub enum Error {
         /// What it has.
         known: String,
     },
-    /// The same for a function.
+    /// A function was asked for that the run lacks.
     #[error("no function in this component is called '{name}'; the nearest names are {nearest}")]
     NoFunction {
         /// What was asked for.

@@ -3,10 +3,10 @@
 //! A [`Report`] can follow a recording while it grows, so that little is left to do when the
 //! program ends. Its memory grows with the number of call paths, and not with the number of calls.
 //! A [`Merge`] makes one timeline and one summary of the recordings of a job's ranks.
-//! A [`Study`] answers questions about a run, and a [`Comparison`] about two sets of runs.
+//! A [`RunProfile`] answers questions about a run, and a [`Comparison`] about two sets of runs.
 //!
 //! Data goes one way: `playback` reads records, `run` and `replay` turn them into typed events, each
-//! `analysis` observes those, `summary` and `study` hold the results, and `export` writes them.
+//! `analysis` observes those, `summary` and `run_profile` hold the results, and `export` writes them.
 
 mod analysis;
 mod attribution;
@@ -34,12 +34,12 @@ mod renumbering;
 mod replay;
 mod report;
 mod run;
+mod run_profile;
 mod sampled;
 mod second_pass;
 mod shares;
 mod sheet;
 mod stored;
-mod study;
 mod summary;
 mod trend;
 mod units;
@@ -50,13 +50,13 @@ pub use diff::{Comparison, Rows, Runs};
 pub use error::Error;
 pub use export::Stacks;
 pub use export::page::write_causal_page;
-pub use flight::folder;
-pub use job::{Board, Member, Merge, Profiles};
+pub use flight::aggregator;
+pub use job::{Member, Merge, MergeDirectory, Profiles};
 pub use output::timeline_path;
 pub use recording::Recording;
 pub use report::Report;
+pub use run_profile::{Part, RunProfile};
 pub use sheet::{Layout, Sheet};
-pub use study::{Part, Study};
 pub use summary::{Counts, Summary};
 pub use views::{Order, Query, View};
 pub use window::Window;

@@ -33,7 +33,7 @@ pub struct Program {
 }
 
 /// The numbers of the programs that one process ran, in order. There is at least one.
-pub struct Lineage {
+pub struct ProcessPrograms {
     pub pid: u32,
     pub programs: Vec<u32>,
 }
@@ -41,7 +41,7 @@ pub struct Lineage {
 pub struct Programs {
     pub all: Vec<Program>,
     /// The first is the one that was launched.
-    pub processes: Vec<Lineage>,
+    pub processes: Vec<ProcessPrograms>,
     process_by_pid: FxHashMap<u32, usize>,
     /// Whether a call stands for each whole program and thread.
     pub have_roots: bool,
@@ -70,7 +70,7 @@ impl Programs {
         let mut begin_ns = record.start_ns.max(self.all.first().map_or(0, |first| first.begin_ns));
         let index = *self.process_by_pid.entry(record.pid).or_insert(self.processes.len());
         if index == self.processes.len() {
-            self.processes.push(Lineage { pid: record.pid, programs: Vec::new() });
+            self.processes.push(ProcessPrograms { pid: record.pid, programs: Vec::new() });
         }
         let programs = &mut self.processes[index].programs;
         if let Some(&earlier) = programs.last() {
@@ -84,21 +84,21 @@ impl Programs {
         begin_ns
     }
 
-    pub fn process(&self, pid: u32) -> Option<&Lineage> {
+    pub fn process(&self, pid: u32) -> Option<&ProcessPrograms> {
         self.process_by_pid.get(&pid).map(|&index| &self.processes[index])
     }
 
-    pub fn first_of(&self, process: &Lineage) -> &recording::Program {
+    pub fn first_of(&self, process: &ProcessPrograms) -> &recording::Program {
         &self[process.programs[0]].record
     }
 
-    pub fn last_of(&self, process: &Lineage) -> &recording::Program {
+    pub fn last_of(&self, process: &ProcessPrograms) -> &recording::Program {
         &self[process.programs[process.programs.len() - 1]].record
     }
 
     /// The programs of a process that the profile and the timeline show: those with calls. The
     /// first process is shown even if it has none.
-    pub fn shown_of(&self, process: &Lineage) -> Vec<u32> {
+    pub fn shown_of(&self, process: &ProcessPrograms) -> Vec<u32> {
         let mut shown = process.programs.clone();
         shown.retain(|&number| self[number].has_calls);
         shown.extend((shown.is_empty() && process.programs[0] == 0).then_some(0));

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rocsys_abi::fact::Deed;
+use rocsys_abi::fact::FactKind;
 use rocsys_config::{OutputNames, Settings};
 use rocsys_format::recording::Record;
 use rocsys_profile::Progress;
@@ -22,8 +22,8 @@ use crate::playback::Playback;
 use crate::recording::Recording;
 use crate::replay::Profile;
 use crate::run::Run;
+use crate::run_profile::RunProfile;
 use crate::second_pass::{Exports, SecondPass};
-use crate::study::Study;
 use crate::summary::Summary;
 use crate::window::Window;
 
@@ -41,7 +41,7 @@ pub struct Report {
 
 /// The names of a rank go to the process that is one for MPI, which a script may have started.
 fn names_of_profiles(names: &OutputNames, profile: &Profile) -> OutputNames {
-    let start = profile.facts.kept(Deed::Init).next();
+    let start = profile.facts.kept(FactKind::Init).next();
     let pid = start.map(|key| profile.programs[key.thread.program].record.pid);
     names.rank().zip(pid).map_or(names.clone(), |(rank, pid)| names.of_rank(rank, pid))
 }
@@ -131,7 +131,7 @@ impl Report {
 
     /// The size of `MPI_COMM_WORLD`, if the program has started MPI as far as the recording has been read.
     pub fn world_size(&self) -> Option<u32> {
-        self.pass.run.profile().facts.kept(Deed::Init).next().map(|key| key.tag as u32)
+        self.pass.run.profile().facts.kept(FactKind::Init).next().map(|key| key.tag as u32)
     }
 
     /// Takes in the rest of the recording. `last_records` may be missing from the file.
@@ -169,13 +169,13 @@ impl Report {
         (summary, second)
     }
 
-    fn study(&self, summary: &Summary) -> Option<Study> {
+    fn run_profile(&self, summary: &Summary) -> Option<RunProfile> {
         let Run { settings, .. } = &self.pass.run;
         let is_wanted = settings.output.html
             || settings.tables.merges_ranks
             || settings.tables.rank_groups > 0
             || wanted_stacks(settings).next().is_some();
-        is_wanted.then(|| Study::of(&self.pass.run, Some(&summary.analyses)))
+        is_wanted.then(|| RunProfile::of(&self.pass.run, Some(&summary.analyses)))
     }
 
     fn rocpd_path(&self) -> Option<PathBuf> {
@@ -203,7 +203,7 @@ impl Report {
         let (mut summary, mut second) = self.analyse(true, &exports, progress);
         finish_timeline(&mut self.pass, path.clone(), &mut summary);
         progress.begin("Writing the profile", 1);
-        let study = self.study(&summary);
+        let run_profile = self.run_profile(&summary);
         let profiles = write_profiles(&self.pass.run, &mut summary, &self.names);
         let Self { pass, names, .. } = self;
         drop(pass);
@@ -213,11 +213,16 @@ impl Report {
             finish_timeline(pass, path, &mut summary);
         }
         profiles.into_iter().for_each(|result| summary.add_output(result));
-        if let Some(study) = study.as_ref().filter(|_| settings.output.html) {
-            summary.add_output(page::write_run(names.page(&settings), &summary.overview(), study));
+        if let Some(run_profile) = run_profile.as_ref().filter(|_| settings.output.html) {
+            summary.add_output(page::write_run(
+                names.page(&settings),
+                &summary.overview(),
+                run_profile,
+            ));
         }
         let own = output::write(names.file("summary", "json"), |file| summary.write_json(file));
-        let stacks = study.iter().flat_map(|study| study.write_stacks(&settings, &names));
+        let stacks =
+            run_profile.iter().flat_map(|run_profile| run_profile.write_stacks(&settings, &names));
         [own]
             .into_iter()
             .chain(stacks)
@@ -231,14 +236,15 @@ impl Report {
         mut self,
         writes_files: bool,
         progress: &dyn Progress,
-    ) -> (Run, Summary, Option<Study>) {
+    ) -> (Run, Summary, Option<RunProfile>) {
         let exports = Exports { timeline: None, rocpd: self.rocpd_path().filter(|_| writes_files) };
         let (mut summary, mut second) = self.analyse(writes_files, &exports, progress);
-        let (study, run) = (self.study(&summary), self.pass.run);
+        let (run_profile, run) = (self.run_profile(&summary), self.pass.run);
         if writes_files {
             let profiles = write_profiles(&run, &mut summary, &self.names);
-            let stacks =
-                study.iter().flat_map(|study| study.write_stacks(&run.settings, &self.names));
+            let stacks = run_profile
+                .iter()
+                .flat_map(|run_profile| run_profile.write_stacks(&run.settings, &self.names));
             second.read(&self.last_records, progress);
             profiles
                 .into_iter()
@@ -246,7 +252,7 @@ impl Report {
                 .chain(second.finish_rocpd(exports))
                 .for_each(|it| summary.add_output(it));
         }
-        (run, summary, study)
+        (run, summary, run_profile)
     }
 
     /// Writes only a timeline, with every call that overlaps `window`. Of the summary, only the

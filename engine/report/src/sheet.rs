@@ -25,7 +25,7 @@ pub enum Layout {
     },
     /// With exact values.
     Csv,
-    /// The same.
+    /// As JSON, for scripts.
     Json,
 }
 
@@ -40,7 +40,7 @@ pub(crate) enum Cell {
     /// An amount that was not measured whole.
     Estimate(f64, Unit),
     Flag(bool),
-    /// The same with its sign.
+    /// An amount with its sign.
     Change(f64, Unit),
     Seconds(f64),
 }

@@ -1,4 +1,4 @@
-//! The ways to look at a study.
+//! The ways to look at a run profile.
 
 use std::cmp::Reverse;
 
@@ -8,12 +8,12 @@ use rocsys_profile::{CallTree, NodeId};
 use serde_json::json;
 
 use crate::error::Error;
+use crate::run_profile::{Amount, Labels, Lines, Measure};
 use crate::shares::lines::{Line, LineAmounts};
 use crate::shares::percent;
 use crate::sheet::Cell;
-use crate::study::{Amount, Labels, Lines, Measure};
 use crate::units::amount;
-use crate::{Sheet, Study};
+use crate::{RunProfile, Sheet};
 
 /// How far up the callers of a function are followed.
 const MAX_CALLERS: usize = 64;
@@ -48,7 +48,7 @@ pub enum Order {
     Percentile(u64),
 }
 
-/// What is wanted of a study.
+/// What is wanted of a run profile.
 #[derive(Clone, Debug)]
 pub struct Query {
     /// The kind of rows.
@@ -141,7 +141,7 @@ fn sheet_of(
     }
 }
 
-impl Study {
+impl RunProfile {
     fn percentile(&self, label: u32, percent: u64) -> Option<u64> {
         let latency = self.latencies.get(&label)?;
         if percent == 100 {

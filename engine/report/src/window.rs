@@ -10,7 +10,7 @@ pub struct Cut {
 }
 
 impl Cut {
-    /// The same window, for all threads.
+    /// This window, for all threads.
     pub fn of_all_threads(&self) -> Self {
         Self { threads: Ids::All, ..*self }
     }

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use rocsys_config::{Mode, Settings};
-use rocsys_record::{Attaching, Held, Instrumentation};
+use rocsys_record::{Attaching, Instrumentation, StoppedProcess};
 
 use crate::error::Error;
 use crate::outcome::Outcome;
@@ -30,18 +30,20 @@ impl Session {
         let mut choice = selection.choice.clone();
         choice.selector.options.is_running = true;
         let choice = traces.then_some(choice);
-        let mut held = Held::attach(&Attaching { pids: pids.into(), duration, traces }, settings)?;
+        let mut stopped =
+            StoppedProcess::attach(&Attaching { pids: pids.into(), duration, traces }, settings)?;
         let progress = self.frontend.progress(settings);
-        let instrumentation = Instrumentation::plan(held.modules(), choice, settings, &*progress)?;
+        let instrumentation =
+            Instrumentation::plan(stopped.modules(), choice, settings, &*progress)?;
         self.show_selection(instrumentation, selection, settings);
         if pids.len() == 1 {
             self.require_functions(instrumentation, selection, settings, true)?;
         }
         if !selection.simulate {
-            held.install(instrumentation, &*progress)?;
+            stopped.install(instrumentation, &*progress)?;
         }
         drop(progress);
-        let names = record::output_names(held.name(), held.pid(), settings)?;
+        let names = record::output_names(stopped.name(), stopped.pid(), settings)?;
         let lists = traces
             .then(|| selection::create_lists(instrumentation, selection, &names, settings))
             .transpose()?
@@ -53,7 +55,7 @@ impl Session {
 
         // The end of the input is no request.
         if let Some(input) = input {
-            let (mut lines, stop) = (BufReader::new(input).split(b'\n'), held.stopper());
+            let (mut lines, stop) = (BufReader::new(input).split(b'\n'), stopped.stopper());
             let _ = thread::Builder::new()
                 .spawn(move || lines.next().and_then(Result::ok).map(|_| stop()));
         }
@@ -62,10 +64,10 @@ impl Session {
             None if ends_at_enter => "press Enter or Ctrl-C to detach".into(),
             None => "press Ctrl-C to detach".into(),
         };
-        let greeting = format!("attached to {} (pid {}); {until}", held.name(), held.pid());
+        let greeting = format!("attached to {} (pid {}); {until}", stopped.name(), stopped.pid());
         let greet = || _ = (settings.diagnostics.verbosity >= 0).then(|| self.warn(greeting));
         self.record_and_report(
-            held,
+            stopped,
             instrumentation,
             lists,
             &Destination::alone(names),

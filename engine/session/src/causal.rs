@@ -8,7 +8,7 @@ use regex::Regex;
 use rocsys_causal::{Ranking, Results, Run, patterns};
 use rocsys_config::Settings;
 use rocsys_patch::Selector;
-use rocsys_record::{Choice, Findings, Held, Instrumentation, Program, Series};
+use rocsys_record::{Choice, Findings, Instrumentation, Program, Series, StoppedProcess};
 
 use crate::error::Error;
 use crate::outcome::{Ending, Outcome};
@@ -127,15 +127,15 @@ impl Session {
         settings: &Settings,
         has_sequel: bool,
     ) -> Result<Outcome, Error> {
-        let mut held = Held::launch(program, settings)?;
-        held.warnings().iter().for_each(|it| self.warn(it));
-        let names = record::output_names(held.name(), held.pid(), settings)?;
+        let mut stopped = StoppedProcess::launch(program, settings)?;
+        stopped.warnings().iter().for_each(|it| self.warn(it));
+        let names = record::output_names(stopped.name(), stopped.pid(), settings)?;
         let path = names.below("causal").file(&settings.causal.file, "json");
         let results = Results::open(path, settings).map_err(rocsys_record::Error::from)?;
 
         let functions =
-            Instrumentation::plan(held.modules(), progress_functions(settings), settings, &())?;
-        held.install(functions, &())?;
+            Instrumentation::plan(stopped.modules(), progress_functions(settings), settings, &())?;
+        stopped.install(functions, &())?;
         if let Some(name) = unpatched(functions, settings).filter(|_| !functions.may_load_more()) {
             return Err(Error::NoProgressFunction(name));
         }
@@ -144,8 +144,8 @@ impl Session {
         let session = self.clone();
         let announce =
             move || _ = is_verbose.then(|| session.warn("Starting causal experiment #1"));
-        let (Findings { path, runs, notes }, farewell) =
-            held.experiment(functions, results, announce)?;
+        let (Findings { path, runs, notes }, disposition) =
+            stopped.experiment(functions, results, announce)?;
         notes.iter().for_each(|it| self.warn(it));
         if let Some(name) = unpatched(functions, settings) {
             self.warn(Error::NoProgressFunction(name));
@@ -155,13 +155,13 @@ impl Session {
             &path,
             settings.output.html.then(|| names.page(settings)),
             &notes,
-            is_verbose && !(has_sequel && farewell.has_succeeded()),
+            is_verbose && !(has_sequel && disposition.has_succeeded()),
         )
         .unwrap_or_else(|it| self.warn(it));
-        if let Some(warning) = farewell.warning() {
+        if let Some(warning) = disposition.warning() {
             self.warn(warning);
         }
-        Ok(Ending::Recorded(farewell).into())
+        Ok(Ending::Recorded(disposition).into())
     }
 
     /// Makes the runs of a series, until one fails.

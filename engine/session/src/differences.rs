@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rocsys_config::{Ids, OutputNames, Settings};
-use rocsys_report::{Comparison, Part, Recording, Runs, Study};
+use rocsys_report::{Comparison, Part, Recording, RunProfile, Runs};
 
 use crate::error::Error;
 use crate::recordings;
@@ -12,7 +12,7 @@ use crate::session::Session;
 fn side(runs: &[Vec<PathBuf>], part: &Part, settings: &Settings) -> Result<Runs, Error> {
     let mut side = Runs::default();
     for run in runs {
-        side.add(Study::read(run, part, settings)?);
+        side.add(RunProfile::read(run, part, settings)?);
     }
     Ok(side)
 }

@@ -1,7 +1,7 @@
 //! Launches a program with its functions patched.
 
 use rocsys_config::Settings;
-use rocsys_record::{Held, Instrumentation, Kind, LoadedModule, Module, Program};
+use rocsys_record::{Instrumentation, Kind, LoadedModule, Module, Program, StoppedProcess};
 
 use crate::error::Error;
 use crate::outcome::Outcome;
@@ -52,17 +52,20 @@ impl Session {
 
         // Only the loader knows which libraries a program gets, so even a simulation starts it.
         let is_alone = simulates && matches!(program.kind, Kind::Library | Kind::Static);
-        let launch =
-            || program.check_preloadable().and_then(|()| Held::launch_to_patch(program, settings));
-        let mut held = (!is_alone).then(launch).transpose()?;
+        let launch = || {
+            program
+                .check_preloadable()
+                .and_then(|()| StoppedProcess::launch_to_patch(program, settings))
+        };
+        let mut stopped = (!is_alone).then(launch).transpose()?;
         let alone = [LoadedModule::unloaded(&program.path)];
         let progress = self.frontend.progress(settings);
-        let modules = held.as_ref().map_or(&alone[..], Held::modules);
+        let modules = stopped.as_ref().map_or(&alone[..], StoppedProcess::modules);
         let instrumentation = Instrumentation::plan(modules, Some(choice), settings, &*progress)?;
-        let pid = held.as_ref().map_or_else(std::process::id, Held::pid);
-        held.take_if(|_| simulates);
-        if let Some(held) = &mut held {
-            held.install(instrumentation, &*progress)?;
+        let pid = stopped.as_ref().map_or_else(std::process::id, StoppedProcess::pid);
+        stopped.take_if(|_| simulates);
+        if let Some(stopped) = &mut stopped {
+            stopped.install(instrumentation, &*progress)?;
         }
         drop(progress);
 
@@ -71,7 +74,7 @@ impl Session {
         if !simulates && !settings.python.enabled {
             self.require_functions(instrumentation, selection, settings, true)?;
         }
-        let Some(mut held) = held else {
+        let Some(mut stopped) = stopped else {
             let names = record::output_names(&program.name(), pid, settings)?;
             // The lists are all that a run without a program gives.
             let mut settings = settings.clone();
@@ -82,12 +85,12 @@ impl Session {
                 .finish_lists(instrumentation, lists, &settings)
                 .map(|()| Outcome::default());
         };
-        let destination = Destination::create(&mut held, settings)?;
+        let destination = Destination::create(&mut stopped, settings)?;
         let lists = destination.is_first().then(|| {
             selection::create_lists(instrumentation, selection, &destination.names, settings)
         });
         self.record_and_report(
-            held,
+            stopped,
             instrumentation,
             lists.transpose()?.flatten(),
             &destination,

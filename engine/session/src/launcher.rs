@@ -8,7 +8,7 @@ use std::{env, fs};
 use regex::Regex;
 use rocsys_config::{Settings, TABLE};
 use rocsys_record::Program;
-use rocsys_record::job::{Launcher, Meeting, Rank};
+use rocsys_record::job::{Launcher, Rank, Rendezvous};
 
 use crate::error::Error;
 use crate::outcome::{Ending, Outcome};
@@ -16,7 +16,7 @@ use crate::relaunch::{flag, insert_before, last_flags};
 use crate::session::Session;
 
 /// How long to wait for the collectors of ranks that the launcher has killed.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Session {
     /// The words that start rocsys again as it was started, up to the `--`. They have the settings from
@@ -72,7 +72,7 @@ impl Session {
     ) -> Result<Ending, Error> {
         // The tasks of an array run on different hosts, where they may have the same process id.
         let place =
-            Meeting::place(settings).join(format!(".rocsys-launch-{:016x}", fastrand::u64(..)));
+            Rendezvous::place(settings).join(format!(".rocsys-launch-{:016x}", fastrand::u64(..)));
         let place = path::absolute(&place).unwrap_or(place);
         let Some(command) =
             launcher.with_prefix(&[own, &[flag("job_directory", &place), "--".into()]].concat())
@@ -91,9 +91,9 @@ impl Session {
         log::info!("running the launcher: {}", rocsys_record::masked_words(&program.command));
         let status = program.run_untraced()?;
         log::info!("the launcher has ended ({status})");
-        for meeting in Meeting::all_in(&place) {
-            meeting.await_attendance(usize::MAX, PATIENCE, |(came, done)| done >= came);
-            self.merge_at_exit(&meeting);
+        for rendezvous in Rendezvous::all_in(&place) {
+            rendezvous.await_arrivals(usize::MAX, TIMEOUT, |(came, done)| done >= came);
+            self.merge_at_exit(&rendezvous);
         }
         if fs::remove_dir_all(&place).is_err() && status.success() {
             self.warn(

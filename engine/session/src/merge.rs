@@ -5,8 +5,8 @@ use std::time::Duration;
 use std::{env, fs};
 
 use rocsys_config::{Ids, Settings};
-use rocsys_record::job::{Meeting, Rank};
-use rocsys_report::{Board, Member, Merge, Profiles, Recording, Summary, Window};
+use rocsys_record::job::{Rank, Rendezvous};
+use rocsys_report::{Member, Merge, MergeDirectory, Profiles, Recording, Summary, Window};
 
 use crate::error::Error;
 use crate::recordings;
@@ -15,7 +15,7 @@ use crate::session::Session;
 /// The note that tells helpers what to merge.
 const MEMBERS: &str = "members";
 /// How long the leader of a short merge waits for helpers that have yet to start.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What is asked of a merge.
 pub struct MergeRequest<'a> {
@@ -33,17 +33,24 @@ impl MergeRequest<'_> {
     fn merge<'a>(
         &self,
         members: Vec<Member>,
-        board: &'a Board,
+        merge_dir: &'a MergeDirectory,
         settings: &'a Settings,
     ) -> Merge<'a> {
         let Self { output, profiles, window, .. } = *self;
-        Merge { members, board, settings, directory: output.map(Path::to_owned), profiles, window }
+        Merge {
+            members,
+            merge_dir,
+            settings,
+            directory: output.map(Path::to_owned),
+            profiles,
+            window,
+        }
     }
 
-    fn lead(&self, members: Vec<Member>, board: &Board) -> Result<Summary, Error> {
+    fn lead(&self, members: Vec<Member>, merge_dir: &MergeDirectory) -> Result<Summary, Error> {
         let settings = self.settings(&members)?;
         let summary = self
-            .merge(members, board, &settings)
+            .merge(members, merge_dir, &settings)
             .lead(true, &*self.session.frontend.progress(&settings))?;
         self.session.frontend.summary(&summary, &settings);
         Ok(summary)
@@ -53,11 +60,11 @@ impl MergeRequest<'_> {
     pub fn run_alone(&self, members: Vec<Member>) -> Result<Summary, Error> {
         let directory = self.output.or(members[0].path.parent()).unwrap_or(Path::new("."));
         let place = Path::new(".").join(directory);
-        let board = fs::create_dir_all(&place)
+        let merge_dir = fs::create_dir_all(&place)
             .and_then(|()| tempfile::TempDir::with_prefix_in(".rocsys-merge-", &place));
-        let board = board
+        let merge_dir = merge_dir
             .map_err(|source| rocsys_report::Error::Output { path: directory.into(), source })?;
-        self.lead(members, &Board::new(board.path().into()))
+        self.lead(members, &MergeDirectory::new(merge_dir.path().into()))
     }
 }
 
@@ -70,31 +77,34 @@ fn members_in(path: &Path) -> Result<Vec<Member>, Error> {
 fn share(rank: &Rank, path: &Path, request: &MergeRequest<'_>) -> Result<bool, Error> {
     fs::metadata(path).map_err(|error| Error::Unreadable(path.into(), error))?;
     let place = request.output.unwrap_or(path);
-    let seat = Meeting::attend(&Path::new(".").join(place), rank, &Ids::Default)
+    let rank_handle = Rendezvous::join_at(&Path::new(".").join(place), rank, &Ids::Default)
         .map_err(|source| rocsys_report::Error::Output { path: place.into(), source })?;
-    let board = Board::shared(seat.meeting.path().into(), rank.number, rank.size);
-    if !seat.is_first {
-        let Some(members) = board.await_note::<Vec<Member>>(MEMBERS) else { return Ok(true) };
+    let merge_dir =
+        MergeDirectory::shared(rank_handle.rendezvous.path().into(), rank.number, rank.size);
+    if !rank_handle.is_first {
+        let Some(members) = merge_dir.await_note::<Vec<Member>>(MEMBERS) else { return Ok(true) };
         let settings = request.settings(&members)?;
-        let errors = request.merge(members, &board, &settings).help();
+        let errors = request.merge(members, &merge_dir, &settings).help();
         errors.iter().for_each(|it| request.session.warn(it));
         return Ok(errors.is_empty());
     }
     let summary = members_in(path).and_then(|members| {
-        board.post_note(MEMBERS, &members)?;
-        request.lead(members, &board)
+        merge_dir.post_note(MEMBERS, &members)?;
+        request.lead(members, &merge_dir)
     });
-    seat.meeting.await_attendance(usize::MAX, PATIENCE, |(came, _)| came >= rank.size as usize);
-    seat.meeting.close();
+    rank_handle
+        .rendezvous
+        .await_arrivals(usize::MAX, TIMEOUT, |(came, _)| came >= rank.size as usize);
+    rank_handle.rendezvous.close();
     Ok(summary?.errors.is_empty())
 }
 
 impl Session {
-    /// Merges what the ranks of a meeting have recorded, and tells of it.
-    pub(crate) fn merge_at_exit(&self, meeting: &Meeting) {
+    /// Merges what the ranks of a rendezvous have recorded, and tells of it.
+    pub(crate) fn merge_at_exit(&self, rendezvous: &Rendezvous) {
         let here = env::current_dir().unwrap_or_default();
         let paths = Vec::from_iter(
-            meeting
+            rendezvous
                 .recordings()
                 .iter()
                 .map(|path| path.strip_prefix(&here).unwrap_or(path).to_owned()),
@@ -110,7 +120,7 @@ impl Session {
             log::info!(
                 "merging {} ranks, which have met in {}",
                 members.len(),
-                meeting.path().display()
+                rendezvous.path().display()
             );
             let bytes = members
                 .iter()
@@ -119,10 +129,10 @@ impl Session {
                 .sum::<u64>();
             let has_timeline = settings.job.merge_max_mb.0 == 0.0
                 || bytes as f64 <= settings.job.merge_max_mb.0 * 1e6;
-            let board = &Board::new(meeting.path().into());
+            let merge_dir = &MergeDirectory::new(rendezvous.path().into());
             let merge = Merge {
                 members,
-                board,
+                merge_dir,
                 settings: &settings,
                 directory: None,
                 profiles: Profiles::Missing,
@@ -151,7 +161,7 @@ impl Session {
             MergeRequest { output, profiles: Profiles::Missing, window: None, session: self };
         let rank = Rank::find(&self.peek_settings(&Settings::default())?);
         if let Some(rank) = &rank {
-            rank.share_processors();
+            rank.share_cpus();
         }
         rocsys_record::start_workers();
         let is_complete = match rank {

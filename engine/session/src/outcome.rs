@@ -2,7 +2,7 @@
 
 use std::process::ExitStatus;
 
-use rocsys_record::{Farewell, Program};
+use rocsys_record::{ExitDisposition, Program};
 use rocsys_report::Summary;
 
 /// The result of recording.
@@ -22,7 +22,7 @@ pub enum Ending {
     #[default]
     Success,
     /// As the recorded program did.
-    Recorded(Farewell),
+    Recorded(ExitDisposition),
     /// As the launcher of a job did, or the last run of a series.
     Like(ExitStatus),
     /// By becoming this program, which this process is not to record.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rocsys_config::Settings;
 use rocsys_record::job::Rank;
-use rocsys_record::{Held, Program};
+use rocsys_record::{Program, StoppedProcess};
 
 use crate::error::Error;
 use crate::outcome::Outcome;
@@ -91,7 +91,7 @@ impl Session {
             native.is_none() && !settings.defaults.are_upstreams() && !settings.is_sampling_given();
         match native {
             Some(selection) => self.patch_and_record(&program, selection, &settings),
-            None => self.record_regions(Held::launch(&program, &settings)?, &settings),
+            None => self.record_regions(StoppedProcess::launch(&program, &settings)?, &settings),
         }
     }
 }

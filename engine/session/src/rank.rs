@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use rocsys_config::{Ids, Launch, OutputNames, Settings};
 use rocsys_format::recording::Record;
-use rocsys_record::Held;
-use rocsys_record::job::{Meeting, Rank, Seat};
-use rocsys_report::{Board, Report};
+use rocsys_record::StoppedProcess;
+use rocsys_record::job::{Rank, RankHandle, Rendezvous};
+use rocsys_report::{MergeDirectory, Report};
 
 use crate::error::Error;
 use crate::recordings::SPAWNED;
@@ -32,26 +32,26 @@ pub fn silence_rank(settings: &mut Settings) {
 
 /// Agrees with the other ranks on the directory of the outputs.
 pub fn join(
-    held: &mut Held,
+    stopped: &mut StoppedProcess,
     rank: &Rank,
     launch: &Launch<'_>,
     settings: &Settings,
-) -> Result<(OutputNames, Seat), Error> {
+) -> Result<(OutputNames, RankHandle), Error> {
     let planned = OutputNames::planned(settings, launch);
     let failure = |path: &Path| {
         let path = path.to_owned();
         move |source| rocsys_record::Error::Output { path, source }
     };
-    let (place, create) = (Meeting::place(settings), || OutputNames::create(settings, launch));
-    let seat =
-        Meeting::attend(&place, rank, &settings.job.recorded_ranks).map_err(failure(&place))?;
-    let agreed = seat.agree(|| create().map(|names| names.directory().into()));
+    let (place, create) = (Rendezvous::place(settings), || OutputNames::create(settings, launch));
+    let rank_handle =
+        Rendezvous::join_at(&place, rank, &settings.job.recorded_ranks).map_err(failure(&place))?;
+    let agreed = rank_handle.agree(|| create().map(|names| names.directory().into()));
     let (id, directory) = agreed.map_err(failure(planned.directory()))?;
     let wants_own = ["%rank%", "%pid%"].iter().any(|key| {
         let inner = settings.output.prefix.rsplit_once('/').map_or("", |it| it.0);
         settings.output.path.contains(key) || inner.contains(key)
     });
-    let names = match wants_own && !seat.is_first {
+    let names = match wants_own && !rank_handle.is_first {
         true => create().map_err(failure(planned.directory()))?,
         false => planned.moved_to(directory),
     };
@@ -59,21 +59,26 @@ pub fn join(
         "rank {} of {} has joined job {id} in {}",
         rank.number,
         rank.size,
-        seat.meeting.path().display()
+        rank_handle.rendezvous.path().display()
     );
-    held.set_job(rank, &id);
+    stopped.set_job(rank, &id);
     let spawned = std::path::absolute(names.directory().join(SPAWNED)).unwrap_or_default();
-    held.record_spawned_ranks(&[flag("output_path", spawned), flag("time_output", "on")]);
-    Ok((names.of_rank(rank.number, launch.pid), seat))
+    stopped.record_spawned_ranks(&[flag("output_path", spawned), flag("time_output", "on")]);
+    Ok((names.of_rank(rank.number, launch.pid), rank_handle))
 }
 
 impl Session {
     /// Tells each warning that no other rank has, unless the ranks that tell all theirs are chosen.
-    pub(crate) fn warn_once(&self, seat: &Seat, warnings: &[String], settings: &Settings) {
-        let rank = seat.rank.number;
+    pub(crate) fn warn_once(
+        &self,
+        rank_handle: &RankHandle,
+        warnings: &[String],
+        settings: &Settings,
+    ) {
+        let rank = rank_handle.rank.number;
         for warning in self.take_deferred_warnings().iter().chain(warnings) {
             let is_told = match &settings.job.logging_ranks {
-                Ids::Default => seat.is_first_to_say(warning),
+                Ids::Default => rank_handle.is_first_to_say(warning),
                 chosen => chosen.contains(rank),
             };
             if is_told {
@@ -87,41 +92,41 @@ impl Session {
         &self,
         mut report: Report,
         last_records: &[Record],
-        seat: &Seat,
+        rank_handle: &RankHandle,
     ) -> bool {
         report.read_rest(last_records, &());
-        let has_mpi = report.world_size().is_some_and(|size| size >= seat.rank.size);
+        let has_mpi = report.world_size().is_some_and(|size| size >= rank_handle.rank.size);
         report
-            .finish_rank(true, &Board::new(seat.meeting.path().into()), &())
+            .finish_rank(true, &MergeDirectory::new(rank_handle.rendezvous.path().into()), &())
             .iter()
             .for_each(|it| self.warn(it));
         has_mpi
     }
 
     /// Merges, if no other rank is left to do that. With `has_mpi`, all ranks are known to have begun.
-    pub(crate) fn leave_job(&self, seat: &Seat, has_mpi: bool, settings: &Settings) {
-        let (meeting, expected) = (&seat.meeting, seat.expected());
-        let is_last = seat.leave(has_mpi);
+    pub(crate) fn leave_job(&self, rank_handle: &RankHandle, has_mpi: bool, settings: &Settings) {
+        let (rendezvous, expected) = (&rank_handle.rendezvous, rank_handle.expected());
+        let is_last = rank_handle.leave(has_mpi);
         log::info!("leaving the job; this rank is {}the last", if is_last { "" } else { "not " });
         if !settings.job.directory.is_empty() {
             return;
         }
         if is_last {
-            meeting.alone(true, || {
-                // A rank that is not recorded may still be using its processors.
-                match meeting.attendance(usize::MAX).0 == seat.rank.size as usize {
-                    true => rocsys_record::on_all_processors(|| self.merge_at_exit(meeting)),
-                    false => self.merge_at_exit(meeting),
+            rendezvous.alone(true, || {
+                // A rank that is not recorded may still be using its CPUs.
+                match rendezvous.arrivals(usize::MAX).0 == rank_handle.rank.size as usize {
+                    true => rocsys_record::on_all_cpus(|| self.merge_at_exit(rendezvous)),
+                    false => self.merge_at_exit(rendezvous),
                 }
-                meeting.close();
+                rendezvous.close();
             });
         } else if !has_mpi {
-            self.merge_early(meeting, expected);
+            self.merge_early(rendezvous, expected);
         }
     }
 
     /// For a job of which some ranks may never come, since they run without rocsys.
-    fn merge_early(&self, meeting: &Meeting, expected: Option<usize>) {
+    fn merge_early(&self, rendezvous: &Rendezvous, expected: Option<usize>) {
         let mut merged = 0;
         loop {
             let is_for_others = |(came, done)| {
@@ -130,13 +135,13 @@ impl Session {
                     || came > MAX_EARLY_MERGE
                     || expected.is_some_and(|it| came >= it)
             };
-            let attendance = meeting.await_attendance(MAX_EARLY_MERGE, GRACE, is_for_others);
-            if is_for_others(attendance)
-                || meeting.alone(false, || self.merge_at_exit(meeting)).is_none()
+            let arrivals = rendezvous.await_arrivals(MAX_EARLY_MERGE, GRACE, is_for_others);
+            if is_for_others(arrivals)
+                || rendezvous.alone(false, || self.merge_at_exit(rendezvous)).is_none()
             {
                 return;
             }
-            merged = attendance.0;
+            merged = arrivals.0;
         }
     }
 }

@@ -7,9 +7,9 @@ use std::thread;
 use std::time::{Duration, SystemTime};
 
 use rocsys_config::{Launch, OutputNames, Settings};
-use rocsys_record::job::{Rank, Seat};
+use rocsys_record::job::{Rank, RankHandle};
 use rocsys_record::listing::Reports;
-use rocsys_record::{Collected, Collector, Held, Instrumentation, Module, Retention};
+use rocsys_record::{Collected, Collector, Instrumentation, Module, Retention, StoppedProcess};
 use rocsys_report::{Recording, Report};
 
 use crate::error::Error;
@@ -37,26 +37,27 @@ pub fn output_names(name: &str, pid: u32, settings: &Settings) -> Result<OutputN
 /// Where the outputs go, and for a rank where it meets the others.
 pub struct Destination {
     pub names: OutputNames,
-    seat: Option<Seat>,
+    rank_handle: Option<RankHandle>,
 }
 
 impl Destination {
     pub fn alone(names: OutputNames) -> Self {
-        Self { names, seat: None }
+        Self { names, rank_handle: None }
     }
 
-    pub fn create(held: &mut Held, settings: &Settings) -> Result<Self, Error> {
-        let (name, pid) = (held.name().to_owned(), held.pid());
+    pub fn create(stopped: &mut StoppedProcess, settings: &Settings) -> Result<Self, Error> {
+        let (name, pid) = (stopped.name().to_owned(), stopped.pid());
         let Some(rank) = Rank::find(settings) else {
             return output_names(&name, pid, settings).map(Self::alone);
         };
-        let (names, seat) = rank::join(held, &rank, &launch(&name, pid, settings), settings)?;
-        Ok(Self { names, seat: Some(seat) })
+        let (names, rank_handle) =
+            rank::join(stopped, &rank, &launch(&name, pid, settings), settings)?;
+        Ok(Self { names, rank_handle: Some(rank_handle) })
     }
 
     /// Whether this process writes what would be the same for all ranks.
     pub fn is_first(&self) -> bool {
-        self.seat.as_ref().is_none_or(|seat| seat.is_first)
+        self.rank_handle.as_ref().is_none_or(|rank_handle| rank_handle.is_first)
     }
 }
 
@@ -65,26 +66,26 @@ impl Session {
     /// recording has begun.
     pub(crate) fn record_and_report(
         &self,
-        held: Held,
+        stopped: StoppedProcess,
         instrumentation: &Instrumentation,
         mut lists: Option<Reports>,
-        Destination { names, seat }: &Destination,
+        Destination { names, rank_handle }: &Destination,
         settings: &Settings,
         started: impl FnOnce(),
     ) -> Result<Outcome, Error> {
-        match seat {
-            Some(seat) => self.warn_once(seat, held.warnings(), settings),
-            None => held.warnings().iter().for_each(|it| self.warn(it)),
+        match rank_handle {
+            Some(rank_handle) => self.warn_once(rank_handle, stopped.warnings(), settings),
+            None => stopped.warnings().iter().for_each(|it| self.warn(it)),
         }
         let path = names.file("recording", "rocsys");
-        let announced = seat.iter().try_for_each(|seat| seat.announce(&path));
+        let announced = rank_handle.iter().try_for_each(|rank_handle| rank_handle.announce(&path));
         announced.map_err(|source| rocsys_record::Error::Output { path: path.clone(), source })?;
-        let retention = Retention::new(settings, rocsys_report::folder);
-        let collector = held.start(&path, retention)?;
+        let retention = Retention::new(settings, rocsys_report::aggregator);
+        let collector = stopped.start(&path, retention)?;
         log::info!("recording into {}", path.display());
         started();
         // The program runs from here on, so no error may end the collector.
-        let begin = if seat.is_some() { Report::of_rank } else { Report::new };
+        let begin = if rank_handle.is_some() { Report::of_rank } else { Report::new };
         let open = || Recording::open(&path).map(|recording| begin(recording, settings, names));
         let mut report = (!retention.is_flight()).then(open);
         let mut remembered = 0;
@@ -95,7 +96,7 @@ impl Session {
                 .inspect(|_| remembered += 1)
                 .map(Module::remember_plan)
         };
-        let Collected { farewell, last_records, write_error } =
+        let Collected { disposition, last_records, write_error } =
             self.collect_beside(collector, path.clone(), || {
                 lists.as_mut().is_some_and(Reports::advance)
                     || remember_plan().is_some()
@@ -107,9 +108,11 @@ impl Session {
         // A flight recording that lacks them lacks calls too, which they would hide.
         let last_records = if retention.is_flight() { &[][..] } else { &last_records };
         let (report, mut summary, mut has_mpi) = (report.unwrap_or_else(open), None, false);
-        match (report, seat) {
+        match (report, rank_handle) {
             (Ok(report), None) => summary = Some(report.finish(last_records, &*progress)),
-            (Ok(report), Some(seat)) => has_mpi = self.report_rank(report, last_records, seat),
+            (Ok(report), Some(rank_handle)) => {
+                has_mpi = self.report_rank(report, last_records, rank_handle)
+            }
             (Err(error), _) => self.warn(error),
         }
         let lists = lists.map(|lists| lists.finish(&*progress));
@@ -126,29 +129,29 @@ impl Session {
         };
         for output in [recording].into_iter().chain(lists) {
             match output {
-                Ok(path) if settings.diagnostics.verbosity >= 0 && seat.is_none() => {
+                Ok(path) if settings.diagnostics.verbosity >= 0 && rank_handle.is_none() => {
                     self.frontend.output(&path)
                 }
                 Ok(_) => {}
                 Err(error) => self.warn(error),
             }
         }
-        if let Some(seat) = seat {
-            self.leave_job(seat, has_mpi, settings);
+        if let Some(rank_handle) = rank_handle {
+            self.leave_job(rank_handle, has_mpi, settings);
         }
-        if let Some(warning) = farewell.warning() {
+        if let Some(warning) = disposition.warning() {
             self.warn(warning);
         }
         if settings.diagnostics.is_strict
-            && farewell.has_succeeded()
+            && disposition.has_succeeded()
             && summary.as_ref().is_some_and(|it| !it.is_flawless())
         {
             return Err(Error::Flawed);
         }
-        Ok(Outcome { summary, ending: Ending::Recorded(farewell) })
+        Ok(Outcome { summary, ending: Ending::Recorded(disposition) })
     }
 
-    /// Collects, while idle processors do `background_work`, which return false when they find nothing to do.
+    /// Collects, while idle CPUs do `background_work`, which return false when they find nothing to do.
     /// What they get done by the program's end is time that the user does not wait for afterwards.
     fn collect_beside(
         &self,

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 
 use rocsys_config::Settings;
-use rocsys_record::{Held, Instrumentation, Program};
+use rocsys_record::{Instrumentation, Program, StoppedProcess};
 
 use crate::error::Error;
 use crate::outcome::Outcome;
@@ -51,7 +51,7 @@ impl Session {
             return Ok(ending.into());
         }
         silence_rank(&mut settings);
-        self.record_regions(Held::launch(&program, &settings)?, &settings)
+        self.record_regions(StoppedProcess::launch(&program, &settings)?, &settings)
     }
 
     /// Records the process that has started this one through `librocsys.so`.
@@ -62,17 +62,17 @@ impl Session {
         );
         let settings = self.settings(&settings_for_command(&words))?;
         settings.enabled.then_some(()).ok_or(Error::Disabled)?;
-        self.record_regions(Held::join(pid, &settings)?, &settings)
+        self.record_regions(StoppedProcess::join(pid, &settings)?, &settings)
     }
 
     pub(crate) fn record_regions(
         &self,
-        mut held: Held,
+        mut stopped: StoppedProcess,
         settings: &Settings,
     ) -> Result<Outcome, Error> {
-        let destination = Destination::create(&mut held, settings)?;
-        let instrumentation = Instrumentation::plan(held.modules(), None, settings, &())?;
-        held.install(instrumentation, &())?;
-        self.record_and_report(held, instrumentation, None, &destination, settings, || {})
+        let destination = Destination::create(&mut stopped, settings)?;
+        let instrumentation = Instrumentation::plan(stopped.modules(), None, settings, &())?;
+        stopped.install(instrumentation, &())?;
+        self.record_and_report(stopped, instrumentation, None, &destination, settings, || {})
     }
 }

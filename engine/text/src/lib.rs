@@ -11,8 +11,8 @@ fn is_unprintable(character: char) -> bool {
 /// Escapes control characters, which would break a table's rows or command a terminal.
 ///
 /// ```
-/// assert_eq!(self::printable("a\n\u{1b}[0m\\"), r"a\n\u{1b}[0m\");
-/// assert_eq!(self::printable("\u{202e}\u{ffff}"), r"\u{202e}\u{ffff}");
+/// assert_eq!(rocsys_text::printable("a\n\u{1b}[0m\\"), r"a\n\u{1b}[0m\");
+/// assert_eq!(rocsys_text::printable("\u{202e}\u{ffff}"), r"\u{202e}\u{ffff}");
 /// ```
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unprintable) {
@@ -31,7 +31,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 /// As [`printable`], and with a quote in front if a spreadsheet would take it for a formula.
 ///
 /// ```
-/// assert_eq!(self::spreadsheet_text(" =1+1"), "' =1+1");
+/// assert_eq!(rocsys_text::spreadsheet_text(" =1+1"), "' =1+1");
 /// ```
 pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
     let text = printable(text);
@@ -46,7 +46,7 @@ pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
 /// starts with its namespace and ends with what it does, so both ends matter.
 ///
 /// ```
-/// assert_eq!(self::shortened("solver::detail::run", 11), "solv...:run");
+/// assert_eq!(rocsys_text::shortened("solver::detail::run", 11), "solv...:run");
 /// ```
 pub fn shortened(text: &str, width: usize) -> Cow<'_, str> {
     let length = text.chars().count();
@@ -61,7 +61,7 @@ pub fn shortened(text: &str, width: usize) -> Cow<'_, str> {
 /// Up to three of the `known` names, with the one that is most like `name` first.
 ///
 /// ```
-/// let nearest = self::nearest("PEEK_RSS", ["wall_clock", "page_rss", "peak_rss"]);
+/// let nearest = rocsys_text::nearest("PEEK_RSS", ["wall_clock", "page_rss", "peak_rss"]);
 /// assert_eq!(nearest[0], "peak_rss");
 /// ```
 pub fn nearest(name: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {

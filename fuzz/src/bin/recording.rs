@@ -5,7 +5,7 @@
 use std::time::SystemTime;
 
 use rocsys_config::{Launch, OutputNames, Settings};
-use rocsys_report::{Part, Recording, Report, Study};
+use rocsys_report::{Part, Recording, Report, RunProfile};
 
 const HEADER_BYTES: usize = 12;
 
@@ -29,5 +29,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let settings = Settings::default();
     let names = OutputNames::within(directory.path().into(), &settings, &launch);
     Report::new(recording, &settings, &names).finish(&[], &()).to_string();
-    let _ = Study::read(&[path], &Part::WHOLE, &settings);
+    let _ = RunProfile::read(&[path], &Part::WHOLE, &settings);
 });

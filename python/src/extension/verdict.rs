@@ -1,6 +1,5 @@
 //! What is to be done with the calls of one function.
 
-
 use rocsys_recorder::Name;
 
 /// The name in the low half, then the flags, and the edition at the top.

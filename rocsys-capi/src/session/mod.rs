@@ -94,7 +94,7 @@ impl Hosted {
         Recorder::find().inspect(|_| self.0.store(true, SeqCst))
     }
 
-    /// The same, while it lasts.
+    /// The recording that this session has begun, while it lasts.
     pub fn recorder(&self) -> Option<Recorder> {
         Recorder::find().filter(|_| self.0.load(SeqCst))
     }

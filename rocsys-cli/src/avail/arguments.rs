@@ -7,7 +7,7 @@ use regex::{Regex, RegexBuilder};
 
 const TABLES: &str = "Tables [default: what this machine can do, and the settings]";
 const ROWS: &str =
-    "Rows (patterns are unanchored regular expressions; a leading ~ turns one round)";
+    "Rows (patterns are unanchored regular expressions; a leading ~ negates a pattern)";
 const COLUMNS: &str = "Columns";
 const FORMAT: &str = "Format";
 const CONFIGS: &str = "Config files (of the settings that the table would show)";

@@ -30,7 +30,7 @@ pub struct Arguments {
     /// Defaults for settings and other environment variables, which -o embeds
     #[arg(long, num_args = 0.., value_name = "NAME=VALUE", value_parser = variable)]
     env: Vec<(String, String)>,
-    /// The same for the settings in these config files
+    /// Embed the settings in these config files as defaults
     #[arg(short = 'C', long, num_args = 1.., value_name = "FILE")]
     config: Vec<PathBuf>,
     /// Run a file that looks like a library

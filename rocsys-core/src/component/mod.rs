@@ -6,7 +6,7 @@
 //! ```
 //! use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 //!
-//! use crate::component::{self, Description, Reader, Unavailable, Unit};
+//! use rocsys_core::component::{self, Description, Reader, Unavailable, Unit};
 //! use rocsys_core::{Component, Registry};
 //!
 //! static CELLS: AtomicU64 = AtomicU64::new(0);
@@ -25,12 +25,12 @@
 //!
 //! let mut registry = Registry::with_built_in();
 //! registry.register(Cells)?;
-//! crate::measure_regions(registry.select(["cells", "thread_cpu_clock"])?)?;
+//! rocsys_core::measure_regions(registry.select(["cells", "thread_cpu_clock"])?)?;
 //! {
-//!     let _sweep = crate::region("sweep");
+//!     let _sweep = rocsys_core::region("sweep");
 //!     CELLS.fetch_add(4096, Relaxed);
 //! }
-//! assert_eq!(crate::results().total("cells", "sweep"), Some(4096.0));
+//! assert_eq!(rocsys_core::results().total("cells", "sweep"), Some(4096.0));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!

@@ -13,17 +13,17 @@ use crate::{Region, region};
 /// A tuple of components that is open for the calling thread. It gives a tuple of values.
 ///
 /// ```
-/// use crate::Meter;
-/// use crate::component::built_in::{MinorPageFaults, ThreadCpuClock, WallClock};
+/// use rocsys_core::Meter;
+/// use rocsys_core::component::built_in::{MinorPageFaults, ThreadCpuClock, WallClock};
 ///
 /// let mut meter = Meter::new((WallClock, ThreadCpuClock, MinorPageFaults))?;
 /// let fill = meter.start("fill");
 /// std::hint::black_box(vec![1_u8; 64 << 20]);
 /// let (elapsed, busy, faults) = fill.stop()?;
 ///
-/// println!("{elapsed:?} in all, {busy:?} on the processor");
+/// println!("{elapsed:?} in all, {busy:?} on the CPU");
 /// assert!(faults >= 32);
-/// # Ok::<(), crate::component::Error>(())
+/// # Ok::<(), rocsys_core::component::Error>(())
 /// ```
 pub struct Meter<S> {
     stopwatch: Stopwatch,

@@ -7,12 +7,12 @@ use crate::component::{Error, Readers, Selection, Unavailable};
 /// Measures some components on the calling thread, from a start to now.
 ///
 /// ```
-/// let selection = crate::Registry::with_built_in().select(["wall_clock", "thread_cpu_clock"])?;
-/// let mut stopwatch = crate::Stopwatch::start(&selection)?;
+/// let selection = rocsys_core::Registry::with_built_in().select(["wall_clock", "thread_cpu_clock"])?;
+/// let mut stopwatch = rocsys_core::Stopwatch::start(&selection)?;
 /// std::thread::sleep(std::time::Duration::from_millis(20));
 /// let &[wall_ns, cpu_ns] = stopwatch.read()? else { unreachable!() };
 /// assert!(wall_ns >= 20e6 && cpu_ns < wall_ns);
-/// # Ok::<(), crate::component::Error>(())
+/// # Ok::<(), rocsys_core::component::Error>(())
 /// ```
 pub struct Stopwatch {
     readers: Readers,

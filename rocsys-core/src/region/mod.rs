@@ -60,12 +60,12 @@ fn end(serial: u64) {
 /// Begins a region. Regions nest, and those with one label under one parent are merged.
 ///
 /// ```
-/// let step = crate::region("step");
+/// let step = rocsys_core::region("step");
 /// for rank in 0..4 {
-///     let _exchange = crate::region(&format!("exchange {}", rank % 2));
+///     let _exchange = rocsys_core::region(&format!("exchange {}", rank % 2));
 /// }
 /// drop(step);
-/// assert_eq!(crate::results().calls("exchange 1"), 2);
+/// assert_eq!(rocsys_core::results().calls("exchange 1"), 2);
 /// ```
 #[inline]
 pub fn region(label: &str) -> Region {
@@ -76,7 +76,7 @@ impl Region {
     /// Under `rocsys run`, puts a value on the region's slice, as `debug.<key>`.
     ///
     /// ```
-    /// let solve = crate::region("solve");
+    /// let solve = rocsys_core::region("solve");
     /// solve.annotate("method", "multigrid");
     /// solve.annotate("residual", 1e-9);
     /// ```
@@ -102,14 +102,14 @@ impl Drop for Region {
 /// the first region. A recording gets those that the thread reads, beside those of its own settings.
 ///
 /// ```
-/// let registry = crate::Registry::with_built_in();
-/// crate::measure_regions(registry.select(["num_minor_page_faults"])?)?;
+/// let registry = rocsys_core::Registry::with_built_in();
+/// rocsys_core::measure_regions(registry.select(["num_minor_page_faults"])?)?;
 ///
-/// let fill = crate::region("fill");
+/// let fill = rocsys_core::region("fill");
 /// std::hint::black_box(vec![1_u8; 64 << 20]);
 /// drop(fill);
-/// assert!(crate::results().total("num_minor_page_faults", "fill") >= Some(32.0));
-/// # Ok::<(), crate::component::Error>(())
+/// assert!(rocsys_core::results().total("num_minor_page_faults", "fill") >= Some(32.0));
+/// # Ok::<(), rocsys_core::component::Error>(())
 /// ```
 pub fn measure_regions(selection: Selection) -> Result<(), Error> {
     let others = selection.filtered(|description, _| description.source != Source::Clock);
@@ -122,7 +122,7 @@ pub fn measure_regions(selection: Selection) -> Result<(), Error> {
 /// Under `rocsys run`, adds a point to the counter track of this name.
 ///
 /// ```
-/// crate::counter("residual", 1e-9);
+/// rocsys_core::counter("residual", 1e-9);
 /// ```
 pub fn counter(name: &str, value: f64) {
     if let Some(recorder) = Recorder::find() {
@@ -151,10 +151,10 @@ fn switch(is_on: bool) {
 /// Regions that begin from now on, on any thread, are not measured. Open ones still end.
 ///
 /// ```
-/// crate::stop();
-/// drop(crate::region("warm-up"));
-/// crate::start();
-/// assert_eq!(crate::results().calls("warm-up"), 0);
+/// rocsys_core::stop();
+/// drop(rocsys_core::region("warm-up"));
+/// rocsys_core::start();
+/// assert_eq!(rocsys_core::results().calls("warm-up"), 0);
 /// ```
 pub fn stop() {
     switch(false);

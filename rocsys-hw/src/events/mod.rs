@@ -13,7 +13,7 @@ use crate::perf;
 /// What rocsys itself knows of a name.
 #[derive(Clone, Default)]
 pub struct Meaning {
-    /// The same for all names of one event.
+    /// A key that all names of one event share.
     pub key: String,
     pub perf: Option<perf::PerfEvent>,
     /// PAPI's definition is tuned to each processor, where perf's is only near it.

@@ -117,7 +117,7 @@ pub struct Plan {
 
 impl Plan {
     /// Adds an event to the first group that can be counted with it. Hardware events in different
-    /// groups take turns. Software events have their own, so that they are always exact.
+    /// groups are multiplexed. Software events have their own, so that they are always exact.
     pub fn add(
         &mut self,
         place: usize,

@@ -24,7 +24,7 @@ pub enum Metric {
     PcieTraffic,
     /// From other GPUs since the last reading, in bytes a second.
     XgmiReads,
-    /// The same, to other GPUs.
+    /// To other GPUs since the last reading, in bytes a second.
     XgmiWrites,
 }
 
@@ -60,7 +60,7 @@ impl Metric {
 pub enum Route {
     /// Through AMD's library, and from the driver's files for a metric that it does not give.
     AmdSmi,
-    /// The same with AMD's earlier library.
+    /// From AMD's earlier library, ROCm SMI.
     RocmSmi,
     /// From the files of AMD's driver alone.
     Sysfs,

@@ -3,7 +3,7 @@
 //! They measure whole devices, whichever programs use them.
 //!
 //! ```
-//! use crate::sensors::{self, Metric};
+//! use rocsys_hw::sensors::{self, Metric};
 //!
 //! match sensors::gpus() {
 //!     Ok(gpus) => {

@@ -31,7 +31,7 @@ fn submit<T: Send + 'static>(function: impl FnOnce() -> T + Send + 'static) -> m
     result
 }
 
-/// The same for starting a library, which may use `printf`. That text would wait in a buffer that
+/// Starts a library in silence, which may use `printf`. That text would wait in a buffer that
 /// all threads share, and come out at exit.
 pub fn run_and_flush<T: Send + 'static>(function: fn() -> T) -> Option<T> {
     flush_stdout();

@@ -1,3 +1,7 @@
+use std::time::{Duration, Instant};
+
+use rocsys_core::Meter;
+use rocsys_hw::components::{Energy, GpuBusy, GpuPower};
 use rocsys_hw::sensors;
 
 use crate::machine::{Library, on_machine, put};
@@ -27,5 +31,25 @@ fn no_counters_are_one_line() {
     on_machine("-n 0", Library::SystemSmi, || {
         let reason = sensors::energy_counters().unwrap_err().to_string();
         assert!(reason.starts_with("there are no RAPL energy counters") && !reason.contains('\n'));
+    });
+}
+
+#[test]
+#[ignore = "needs mount namespaces"]
+fn a_meter_measures_energy_and_the_load_of_gpus() {
+    on_machine("-n 2 --rapl", Library::SystemSmi, || {
+        let mut meter =
+            Meter::new((Energy, GpuBusy::all(), GpuBusy::of(1), GpuPower::all())).unwrap();
+        let before = Instant::now();
+        let region = meter.start("region");
+        put("/sys/class/powercap/intel-rapl:0/energy_uj", 97_000_000);
+        std::thread::sleep(Duration::from_millis(50));
+        let (joules, busy, busy_of_second, watts) = region.stop().unwrap();
+        let gpu_seconds = (joules - 7.0) / 301.0;
+        assert!((0.05..=before.elapsed().as_secs_f64()).contains(&gpu_seconds), "{joules}");
+        assert_eq!(
+            [busy, busy_of_second, watts].map(|it| (10.0 * it).round()),
+            [425.0, 430.0, 3010.0]
+        );
     });
 }

@@ -95,7 +95,7 @@ impl Account {
         self.0.set(self.0.get().wrapping_add(paused_ns));
     }
 
-    /// It has been off its processor for this long, presumably because of the other threads.
+    /// It has been off its CPU for this long, presumably because of the other threads.
     pub fn excuse(&self, delays: &Delays, absent_ns: u64) {
         self.pause(absent_ns.min(self.debt(delays)));
     }

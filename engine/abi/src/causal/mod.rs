@@ -19,9 +19,9 @@ pub const VISIT_SYMBOL: &CStr = c"rocsys_causal_visit";
 /// How many functions or lines a run can tell apart.
 pub const MAX_CANDIDATES: usize = 1 << 20;
 
-/// The part of the timer's board that only a causal run uses.
+/// The part of the timer's mailbox that only a causal run uses.
 #[repr(C)]
-pub struct Lab {
+pub struct ExperimentState {
     /// The selected candidate in the high half, and the speedup in percent in the low one.
     pub experiment: AtomicU64,
     /// No delay is added after this time, so a program recovers when its collector is killed.

@@ -149,7 +149,7 @@ super::define! {
         rw_locks: bool = "false" as trace_thread_rw_locks [rocprofsys backend parallelism advanced],
         /// Trace the locking and unlocking of spin locks.
         spin_locks: bool = "false" as trace_thread_spin_locks [rocprofsys backend parallelism advanced],
-        /// Bind each thread that the launched process starts to one processor, until the program binds one itself. Not for the ranks of a job.
+        /// Bind each thread that the launched process starts to one CPU, until the program binds one itself. Not for the ranks of a job.
         binds_threads: bool = "false" as cpu_affinity [rocprofsys parallelism advanced],
     }
     /// The tracing of Python.
@@ -314,7 +314,7 @@ super::define! {
         delay: Override<Seconds> = "-1" as process_sampling_delay [rocprofsys process_sampling advanced],
         /// `SAMPLING_DURATION`, for polling.
         duration: Override<Seconds> = "-1" as process_sampling_duration [rocprofsys process_sampling advanced],
-        /// The processors whose frequency is polled. Empty is those that the program may use, if they are at most 16.
+        /// The CPUs whose frequency is polled. Empty is those that the program may use, if they are at most 16.
         cpus: Ids = "" as sampling_cpus [rocprofsys process_sampling],
         /// Poll GPUs, of either vendor. `auto` says nothing if there is none.
         polls_gpus: Choice = "auto" as use_rocm_smi [rocprofsys backend rocm rocm_smi],

@@ -167,7 +167,7 @@ impl Value for TimeFormat {
 pub enum Clock {
     /// The TSC where the kernel trusts it, otherwise `CLOCK_MONOTONIC`.
     Auto,
-    /// The TSC, on the user's word that it is steady and the same on all processors.
+    /// The TSC, on the user's word that it is steady and the same on all CPUs.
     Tsc,
     /// `CLOCK_MONOTONIC`.
     Monotonic,

@@ -88,7 +88,7 @@ impl Value for Override<u64> {
     }
 }
 
-/// Some threads, processors or devices, by their numbers.
+/// Some threads, CPUs or devices, by their numbers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Ids {

@@ -61,7 +61,7 @@ pub struct FactTotals {
     #[prost(uint32, tag = "2")]
     pub own_number: u32,
     #[prost(uint32, tag = "3")]
-    pub deed: u32,
+    pub kind: u32,
     /// The number of their region or name.
     #[prost(uint32, tag = "4")]
     pub subject: u32,

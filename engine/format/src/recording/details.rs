@@ -5,7 +5,7 @@
 
 use prost::Message;
 use prost::encoding::{decode_varint, encode_varint};
-use rocsys_abi::fact::{Deed, Fact};
+use rocsys_abi::fact::{Fact, FactKind};
 
 use super::Error;
 
@@ -77,9 +77,9 @@ impl DetailEncoder {
         let order =
             fact.order.wrapping_sub(std::mem::replace(&mut self.previous_order, fact.order));
         let [peer, tag] = [fact.peer, fact.tag].map(|it| zigzag(i64::from(it) as u64));
-        let deed = (fact.deed as u64) << 1 | u64::from(is_shown);
+        let kind = (fact.kind as u64) << 1 | u64::from(is_shown);
         for mut value in [
-            deed,
+            kind,
             peer,
             tag,
             fact.communicator.into(),
@@ -135,13 +135,13 @@ impl<'a> Details<'a> {
         for field in &mut fields {
             *field = decode_varint(&mut self.bytes).map_err(|_| Error::Damaged(MALFORMED))?;
         }
-        let [kind, peer, tag, communicator, amount, order, name] = fields;
+        let [code, peer, tag, communicator, amount, order, name] = fields;
         self.order = self.order.wrapping_add(unzigzag(order));
         let ([peer, tag], order) = ([peer, tag].map(|it| unzigzag(it) as i32), self.order);
         let (communicator, name) = (communicator as u32, name as u32);
         let fact =
-            |deed| (Fact { deed, peer, tag, communicator, amount, order, name }, kind & 1 != 0);
-        Ok(Deed::from_number(kind >> 1).map(fact))
+            |kind| (Fact { kind, peer, tag, communicator, amount, order, name }, code & 1 != 0);
+        Ok(FactKind::from_number(code >> 1).map(fact))
     }
 
     /// For [`Step::Note`](super::Step::Note).

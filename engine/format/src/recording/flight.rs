@@ -12,7 +12,7 @@ use super::{Frozen, Metrics, Process, Record, Samples, Snapshot};
 const CHECKPOINT_BYTES: usize = 4 << 20;
 
 /// Adds up the records that a [`FlightRecorder`] drops.
-pub trait Folder: Send {
+pub trait Aggregator: Send {
     /// Takes in the next record after the [`Process`].
     fn fold(&mut self, record: Record) -> io::Result<()>;
 
@@ -20,8 +20,8 @@ pub trait Folder: Send {
     fn save(&mut self, put: &mut dyn FnMut(Part)) -> io::Result<()>;
 }
 
-/// Makes the folder for a recording.
-pub type NewFolder = fn(&Process) -> io::Result<Box<dyn Folder>>;
+/// Makes the aggregator for a recording.
+pub type NewAggregator = fn(&Process) -> io::Result<Box<dyn Aggregator>>;
 
 /// How much of a run's end is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,10 +35,10 @@ pub struct Limits {
 /// A recording of bounded size.
 pub struct FlightRecorder {
     limits: Limits,
-    folder: Box<dyn Folder>,
+    aggregator: Box<dyn Aggregator>,
     /// The process, and all that the dropped records defined.
     head: Vec<Frozen>,
-    /// Whether the folder has anything that the head lacks.
+    /// Whether the aggregator has anything that the head lacks.
     needs_checkpoint: bool,
     /// Each with the time of its arrival.
     tail: VecDeque<(u64, Frozen)>,
@@ -65,10 +65,10 @@ fn definitions(record: &Record) -> Option<Record> {
 
 impl FlightRecorder {
     /// Starts a recording.
-    pub fn new(process: Process, limits: Limits, folder: NewFolder) -> io::Result<Self> {
+    pub fn new(process: Process, limits: Limits, aggregator: NewAggregator) -> io::Result<Self> {
         Ok(Self {
             limits,
-            folder: folder(&process)?,
+            aggregator: aggregator(&process)?,
             head: vec![Frozen::new(Record::Process(Box::new(process)))?],
             needs_checkpoint: false,
             tail: VecDeque::new(),
@@ -97,7 +97,7 @@ impl FlightRecorder {
             self.needs_checkpoint |=
                 matches!(record, Record::Calls(_) | Record::Samples(_) | Record::Metrics(_));
             self.head.extend(definitions(&record).map(Frozen::new).transpose()?);
-            self.folder.fold(record)?;
+            self.aggregator.fold(record)?;
         }
         Ok(())
     }
@@ -115,7 +115,7 @@ impl FlightRecorder {
     fn checkpoint(&mut self) -> io::Result<Vec<Frozen>> {
         let freeze = |parts| Frozen::new(Record::Checkpoint(Checkpoint { parts }));
         let (mut records, mut parts, mut bytes) = (Vec::new(), Vec::new(), 0);
-        self.folder.save(&mut |part| {
+        self.aggregator.save(&mut |part| {
             if bytes >= CHECKPOINT_BYTES {
                 records.push(freeze(std::mem::take(&mut parts)));
                 bytes = 0;

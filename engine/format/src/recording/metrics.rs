@@ -29,13 +29,13 @@ pub enum Metric {
     GpuXgmiWrittenBytesPerSecond = 18,
 }
 
-/// One metric of one process, processor or device.
+/// One metric of one process, CPU or device.
 #[derive(Clone, PartialEq, Message)]
 pub struct Series {
     /// What it measures.
     #[prost(enumeration = "Metric", tag = "1")]
     pub metric: i32,
-    /// The id of the process, or the number of the processor or device.
+    /// The id of the process, or the number of the CPU or device.
     #[prost(uint32, tag = "2")]
     pub subject: u32,
     /// The name of the device.

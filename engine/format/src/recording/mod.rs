@@ -24,7 +24,7 @@ mod steps;
 pub use coverage::{Coverage, Lines, Point, Visits};
 pub use details::{Details, Note, NoteValue};
 pub use file::{Frozen, Reader, VERSION, Writer};
-pub use flight::{FlightRecorder, Folder, Limits, NewFolder};
+pub use flight::{Aggregator, FlightRecorder, Limits, NewAggregator};
 pub use metrics::{Metric, Metrics, Series};
 pub use overhead::{CallCost, Counting};
 pub use records::{

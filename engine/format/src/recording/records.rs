@@ -84,7 +84,7 @@ pub struct Process {
     /// When the program was let run.
     #[prost(uint64, tag = "5")]
     pub start_ns: u64,
-    /// The same moment, in nanoseconds since 1970.
+    /// The start, in nanoseconds since 1970.
     #[prost(uint64, tag = "6")]
     pub start_unix_ns: u64,
     /// Facts about the machine and the launch.
@@ -114,7 +114,7 @@ pub struct Process {
     /// About what timing adds to a call, in picoseconds, or 0.
     #[prost(uint64, tag = "15")]
     pub timed_call_ps: u64,
-    /// The same for a call that is only counted.
+    /// The cost of a call that is only counted, in picoseconds.
     #[prost(uint64, tag = "16")]
     pub counted_call_ps: u64,
     /// What such a call adds to a tight loop, as measured, or 0.
@@ -134,13 +134,13 @@ pub struct Process {
 /// What a rank knows of its job.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Job {
-    /// The same in all its ranks, and in no other job.
+    /// Its id, which all its ranks have and no other job has.
     #[prost(string, tag = "1")]
     pub id: String,
     /// How many ranks it has, or 0 if the launcher does not say.
     #[prost(uint32, tag = "2")]
     pub size: u32,
-    /// The same in all ranks that read one `CLOCK_MONOTONIC`.
+    /// A name that is shared by all ranks that read one `CLOCK_MONOTONIC`.
     #[prost(string, tag = "3")]
     pub clock: String,
 }

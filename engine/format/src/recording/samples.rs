@@ -198,7 +198,7 @@ pub mod stand_in {
     pub const KERNEL: &str = "[kernel]";
     /// It ran, but no sample was taken.
     pub const UNSAMPLED: &str = "[unsampled]";
-    /// It could have run, but had no processor.
+    /// It could have run, but had no CPU.
     pub const RUNNABLE: &str = "[runnable]";
     /// It waited, and its stack could not be read in time.
     pub const WAITING: &str = "[waiting]";

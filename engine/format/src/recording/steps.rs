@@ -197,7 +197,7 @@ impl StepEncoder {
         self.details.add_note(note);
     }
 
-    /// The same for a [`Step::Fact`]. `is_shown` says that its region is in the recording.
+    /// Adds the details of a [`Step::Fact`]. `is_shown` says that its region is in the recording.
     #[inline]
     pub fn add_fact(&mut self, fact: &Fact, is_shown: bool) {
         self.details.add_fact(fact, is_shown);

@@ -50,7 +50,7 @@ fn label(text: &[u8], category: u32) -> u32 {
     guest().map_or(0, |guest| (guest.name)(text, category))
 }
 
-/// The same for a vendor's text.
+/// The id of a vendor's text.
 ///
 /// # Safety
 /// It must be a C string or null.

@@ -10,7 +10,7 @@ use rocsys_abi::Category;
 use rocsys_abi::runtimes::trouble;
 
 use super::map::{Map, Spin, mix};
-use super::wrapper::{self, Treatment};
+use super::wrapper::{self, WrapperSpec};
 use crate::module::{OpenPages, Tables};
 use crate::process::Process;
 use crate::x86_64;
@@ -27,12 +27,12 @@ const SYMBOL: u64 = 1;
 const LABEL: u64 = 2;
 
 /// The wrapper of this function with this label, which is made if there is none.
-pub fn wrapper_of(function: usize, treatment: Treatment) -> Option<usize> {
-    let key = key(function, LABEL, treatment.label[1].as_bytes())
-        ^ u64::from(u16::from_le_bytes(treatment.details));
+pub fn wrapper_of(function: usize, spec: WrapperSpec) -> Option<usize> {
+    let key = key(function, LABEL, spec.label[1].as_bytes())
+        ^ u64::from(u16::from_le_bytes(spec.details));
     NUMBERS.with(|numbers| {
         numbers.get(key).or_else(|| {
-            wrapper::add(function, treatment).inspect(|&number| _ = numbers.insert(key, number))
+            wrapper::add(function, spec).inspect(|&number| _ = numbers.insert(key, number))
         })
     })
 }
@@ -68,12 +68,12 @@ impl<'a> Binder<'a> {
     }
 
     /// Does nothing if the module has no such function.
-    pub fn wrap(&mut self, symbol: &[u8], treatment: Treatment) {
+    pub fn wrap(&mut self, symbol: &[u8], spec: WrapperSpec) {
         let module = self.tables.module;
         for export in
             self.tables.exports(symbol).filter(|it| it.is_function && module.contains(it.address))
         {
-            let is_done = wrapper_of(export.address, treatment).is_some_and(|number| {
+            let is_done = wrapper_of(export.address, spec).is_some_and(|number| {
                 let keys = [export.address as u64, key(export.address, SYMBOL, symbol)];
                 NUMBERS.with(|numbers| keys.iter().try_for_each(|&key| numbers.insert(key, number))).is_some()
                     // SAFETY: the wrapper does what the function does.
@@ -86,9 +86,9 @@ impl<'a> Binder<'a> {
     }
 
     /// For functions whose labels are their symbols, with blanks between them.
-    pub fn wrap_each(&mut self, symbols: &'static str, treatment: Treatment) {
+    pub fn wrap_each(&mut self, symbols: &'static str, spec: WrapperSpec) {
         for symbol in symbols.split_ascii_whitespace() {
-            self.wrap(symbol.as_bytes(), Treatment { label: ["", symbol], ..treatment });
+            self.wrap(symbol.as_bytes(), WrapperSpec { label: ["", symbol], ..spec });
         }
     }
 

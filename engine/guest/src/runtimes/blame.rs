@@ -5,15 +5,15 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
-use rocsys_abi::fact::{Deed, Fact};
+use rocsys_abi::fact::{Fact, FactKind};
 
 use super::map::mix;
 use super::region::own_tid;
 
 const PLACES: usize = 1024;
 
-pub fn for_other(deed: Deed, tid: u32) -> Option<Fact> {
-    (tid != own_tid() && tid != 0).then_some(Fact { peer: tid as i32, ..Fact::of(deed) })
+pub fn for_other(kind: FactKind, tid: u32) -> Option<Fact> {
+    (tid != own_tid() && tid != 0).then_some(Fact { peer: tid as i32, ..Fact::of(kind) })
 }
 
 /// For a thread that has just got a lock. With `is_shared`, others may hold it too.
@@ -26,7 +26,7 @@ pub fn take_lock(object: usize, is_shared: bool) -> Option<Fact> {
     if !is_shared {
         place.store(mark << 32 | u64::from(own_tid()), Relaxed);
     }
-    for_other(Deed::Lock, before as u32).filter(|_| before >> 32 == mark)
+    for_other(FactKind::Lock, before as u32).filter(|_| before >> 32 == mark)
 }
 
 /// The threads that share a barrier.
@@ -99,6 +99,6 @@ impl Team {
         if team.round.load(Relaxed) == round {
             let _ = team.round.compare_exchange(round, round.wrapping_add(1), Relaxed, Relaxed);
         }
-        for_other(Deed::Barrier, team.last[usize::from(round % 2)].load(Relaxed))
+        for_other(FactKind::Barrier, team.last[usize::from(round % 2)].load(Relaxed))
     }
 }

@@ -11,18 +11,18 @@ use rocsys_abi::runtimes::{trouble, wanted};
 use super::bind::{self, Binder};
 use super::gpu;
 use super::gpu::CLAIMS_OF_CUPTI;
-use super::wrapper::{Call, Handler, Treatment};
+use super::wrapper::{Call, Handler, WrapperSpec};
 use crate::x86_64;
 
-fn treatment(handler: Handler, label: &'static str) -> Treatment {
-    Treatment::new(handler, label, Category::HIP)
+fn spec(handler: Handler, label: &'static str) -> WrapperSpec {
+    WrapperSpec::new(handler, label, Category::HIP)
 }
 
 pub fn wrap(binder: &mut Binder<'_>) {
     if binder.wants(wanted::CUDA) {
-        binder.wrap_each("cuptiActivityRegisterCallbacks", treatment(claim, ""));
-        binder.wrap_each("cuInit", treatment(initialize, ""));
-        binder.wrap_each("cuGetProcAddress cuGetProcAddress_v2", treatment(look_up, ""));
+        binder.wrap_each("cuptiActivityRegisterCallbacks", spec(claim, ""));
+        binder.wrap_each("cuInit", spec(initialize, ""));
+        binder.wrap_each("cuGetProcAddress cuGetProcAddress_v2", spec(look_up, ""));
     }
 }
 
@@ -55,12 +55,12 @@ unsafe fn look_up(call: &Call) -> usize {
         if status as i32 != 0 || *place == 0 {
             return status;
         }
-        let treatment = match CStr::from_ptr(call.argument(0) as _).to_bytes() {
-            b"cuInit" => treatment(initialize, "cuInit"),
-            b"cuGetProcAddress" => treatment(look_up, "cuGetProcAddress"),
+        let spec = match CStr::from_ptr(call.argument(0) as _).to_bytes() {
+            b"cuInit" => spec(initialize, "cuInit"),
+            b"cuGetProcAddress" => spec(look_up, "cuGetProcAddress"),
             _ => return status,
         };
-        bind::wrapper_of(*place, treatment).inspect(|&number| *place = x86_64::thunk(number));
+        bind::wrapper_of(*place, spec).inspect(|&number| *place = x86_64::thunk(number));
     }
     status
 }

@@ -4,7 +4,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_abi::Category;
-use rocsys_abi::fact::{Deed, Fact};
+use rocsys_abi::fact::{Fact, FactKind};
 use rocsys_abi::runtimes::{trouble, wanted};
 
 use super::bind::{self, Binder};
@@ -12,7 +12,7 @@ use super::blame::Team;
 use super::ompt::{self, AWAITED, HELD, IMPLICIT_TASK, PARALLEL, SYNC, TARGET, TASK};
 use super::region;
 use super::region::Region;
-use super::wrapper::{self, Call, Handler, Treatment};
+use super::wrapper::{self, Call, Handler, WrapperSpec};
 use crate::thread;
 use crate::x86_64::{self, Frame};
 
@@ -56,17 +56,15 @@ pub fn wrap(binder: &mut Binder<'_>) {
         && !binder.defines("__kmpc_fork_call")
     {
         for (symbols, handler, index) in FUNCTIONS {
-            let treatment = Treatment::new(handler, "", Category::OMPT);
-            binder.wrap_each(
-                symbols,
-                Treatment { uses_stack: true, details: [index, 0], ..treatment },
-            );
+            let spec = WrapperSpec::new(handler, "", Category::OMPT);
+            binder
+                .wrap_each(symbols, WrapperSpec { uses_stack: true, details: [index, 0], ..spec });
         }
     }
 }
 
 fn index(call: &Call) -> usize {
-    call.treatment.details[0].into()
+    call.spec.details[0].into()
 }
 
 /// Takes the place of a parallel region's data.
@@ -141,7 +139,7 @@ unsafe fn parallel<const HAS_REDUCTIONS: bool>(call: &Call) -> usize {
                 peer: last as i32,
                 tag: tid as i32,
                 amount: (last_time - time) as u64,
-                ..Fact::of(Deed::BarrierOfOther)
+                ..Fact::of(FactKind::BarrierOfOther)
             };
             region::tell(fact, now);
         }
@@ -172,7 +170,7 @@ unsafe fn create_task(call: &Call) -> usize {
         let number = Some(recent.load(Relaxed))
             .filter(|&number| wrapper::real(number) == body)
             .or_else(|| {
-                bind::wrapper_of(body, Treatment::new(run_task, "", Category::OMPT))
+                bind::wrapper_of(body, WrapperSpec::new(run_task, "", Category::OMPT))
                     .inspect(|&number| recent.store(number, Relaxed))
             });
         match number {

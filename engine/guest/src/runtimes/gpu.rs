@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use rocsys_abi::event::{Kind, Note, Tag};
-use rocsys_abi::fact::{Deed, Fact};
+use rocsys_abi::fact::{Fact, FactKind};
 use rocsys_abi::gpu::{Functions, Work, is_own_code};
 use rocsys_abi::runtimes::Derived;
 
@@ -39,7 +39,9 @@ pub fn begin(name: u32, closer: u32) {
 fn end(name: u32, correlation: u64) {
     match correlation {
         0 => Region(name).end(),
-        order => region::end_with(Region(name), Some(Fact { order, ..Fact::of(Deed::Launch) }), 0),
+        order => {
+            region::end_with(Region(name), Some(Fact { order, ..Fact::of(FactKind::Launch) }), 0)
+        }
     }
 }
 
@@ -100,7 +102,10 @@ pub static rocsys_guest_gpu: Functions = Functions {
     mark: |name| region::mark(name, None),
     work: tell_work,
     device: |device, name| {
-        region::tell(Fact { peer: device as i32, name, ..Fact::of(Deed::Device) }, region::now())
+        region::tell(
+            Fact { peer: device as i32, name, ..Fact::of(FactKind::Device) },
+            region::now(),
+        )
     },
     lose: |count| {
         _ = tracing::traced().map(|it| it.control.gpu_records_lost.fetch_add(count, Relaxed))

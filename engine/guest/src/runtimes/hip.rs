@@ -10,7 +10,7 @@ use rocsys_abi::runtimes::{trouble, wanted};
 
 use super::bind::Binder;
 use super::gpu;
-use super::wrapper::{Call, Treatment};
+use super::wrapper::{Call, WrapperSpec};
 
 /// A program that has a kernel calls the first before `main`. Any other starts with one of the rest.
 const FIRST_CALLS: &str = "__hipRegisterFatBinary hipInit hipGetDeviceCount hipGetDevice hipSetDevice hipDeviceGet
@@ -26,12 +26,12 @@ static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
 pub fn wrap(binder: &mut Binder<'_>) {
     if binder.wants(wanted::ROCM) {
-        binder.wrap_each(REGISTER, Treatment::new(register, "", Category::HIP));
+        binder.wrap_each(REGISTER, WrapperSpec::new(register, "", Category::HIP));
     }
     if binder.wants(wanted::ROCM) && binder.defines("hipApiName") && binder.defines("hipMalloc") {
         SETTER.store(binder.tables.address_of(SET_HOOK).unwrap_or(0), Relaxed);
-        binder.wrap_each(FIRST_CALLS, Treatment::new(start, "", Category::HIP));
-        binder.wrap_each(SET_HOOK, Treatment::new(give_way, "", Category::HIP));
+        binder.wrap_each(FIRST_CALLS, WrapperSpec::new(start, "", Category::HIP));
+        binder.wrap_each(SET_HOOK, WrapperSpec::new(give_way, "", Category::HIP));
     }
 }
 

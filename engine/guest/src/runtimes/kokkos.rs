@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use core::sync::atomic::{AtomicI64, AtomicU32};
 
 use rocsys_abi::Category;
-use rocsys_abi::fact::{Deed, Fact};
+use rocsys_abi::fact::{Fact, FactKind};
 use rocsys_abi::runtimes::{Derived, wanted};
 
 use super::region;
@@ -123,9 +123,9 @@ fn account(space: u32, change: i64) -> Option<i64> {
 }
 
 extern "C" fn change_memory<const IS_TAKEN: bool>(space: Space, name: Name, _: usize, bytes: u64) {
-    let (deed, word, change) = match IS_TAKEN {
-        true => (Deed::Allocate, "allocate", bytes as i64),
-        false => (Deed::Deallocate, "deallocate", (bytes as i64).wrapping_neg()),
+    let (kind, word, change) = match IS_TAKEN {
+        true => (FactKind::Allocate, "allocate", bytes as i64),
+        false => (FactKind::Deallocate, "deallocate", (bytes as i64).wrapping_neg()),
     };
     let region = Region::begin(label(
         true,
@@ -142,7 +142,7 @@ extern "C" fn change_memory<const IS_TAKEN: bool>(space: Space, name: Name, _: u
     });
     region::end_with(
         region,
-        in_use.map(|order| Fact { amount: bytes, order, name, ..Fact::of(deed) }),
+        in_use.map(|order| Fact { amount: bytes, order, name, ..Fact::of(kind) }),
         0,
     );
 }
@@ -160,7 +160,7 @@ extern "C" fn begin_copy(
         let parts =
             [to_space.bytes(), b"=", to.bytes(), b" <- ", from_space.bytes(), b"=", from.bytes()];
         begin_in(&DEEP_COPY, label(true, &parts, format_args!(" [deep_copy]")));
-        region::tell(Fact { amount: bytes, ..Fact::of(Deed::Transfer) }, region::now());
+        region::tell(Fact { amount: bytes, ..Fact::of(FactKind::Transfer) }, region::now());
     }
 }
 
@@ -187,7 +187,7 @@ extern "C" fn declare_metadata(key: Name, value: Name) {
     let mut text = Text::new(&mut bytes);
     let _ = [key.bytes(), b"\n", value.bytes()].iter().try_for_each(|part| text.push(part));
     if let name @ 1.. = region::intern(text.bytes(), Category::KOKKOS) {
-        region::tell(Fact { name, ..Fact::of(Deed::Metadata) }, region::now());
+        region::tell(Fact { name, ..Fact::of(FactKind::Metadata) }, region::now());
     }
 }
 

@@ -125,7 +125,7 @@ impl<T> Spin<T> {
     #[inline]
     pub fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
         while self.is_taken.swap(true, Acquire) {
-            sys::yield_processor();
+            sys::yield_cpu();
         }
         // SAFETY: this thread has the lock.
         let result = action(unsafe { &mut *self.value.get() });

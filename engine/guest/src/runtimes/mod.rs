@@ -1,4 +1,4 @@
-//! Records the calls of pthreads, libnuma, OpenMP, Kokkos, MPI and GPU runtimes.
+//! Records the calls of pthreads, libnuma, OpenMP, Kokkos, MPI, OpenSHMEM and GPU runtimes.
 //!
 //! The guest exports none of their functions, so a program that asks whether it has one gets the
 //! true answer. `bind` leads the calls of a runtime that is really there to a `wrapper`.
@@ -20,6 +20,7 @@ mod pthread;
 mod rccl;
 mod region;
 mod roctx;
+mod shmem;
 mod wrapper;
 
 use core::sync::atomic::Ordering::Relaxed;
@@ -58,6 +59,7 @@ pub fn wrap_modules(process: &Process, known: usize) {
                 hip::wrap,
                 roctx::wrap,
                 rccl::wrap,
+                shmem::wrap,
             ]
             .iter()
             .for_each(|wrap| wrap(binder))

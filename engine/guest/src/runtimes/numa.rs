@@ -5,7 +5,7 @@ use rocsys_abi::event::Note;
 
 use super::bind::Binder;
 use super::region;
-use super::wrapper::{Call, Treatment};
+use super::wrapper::{Call, WrapperSpec};
 
 /// Each with its parameters, and last its result. `*` marks a pointer, and `-` an `int`.
 const FUNCTIONS: [&str; 11] = [
@@ -29,7 +29,10 @@ pub fn wrap(binder: &mut Binder<'_>) {
         {
             binder.wrap_each(
                 symbol,
-                Treatment { details: [index, 0], ..Treatment::new(annotated, "", Category::NUMA) },
+                WrapperSpec {
+                    details: [index, 0],
+                    ..WrapperSpec::new(annotated, "", Category::NUMA)
+                },
             );
         }
     }
@@ -37,8 +40,7 @@ pub fn wrap(binder: &mut Binder<'_>) {
 
 unsafe fn annotated(call: &Call) -> usize {
     let (region, result) = (call.begin(), call.run());
-    for (index, word) in
-        FUNCTIONS[usize::from(call.treatment.details[0])].split(' ').skip(1).enumerate()
+    for (index, word) in FUNCTIONS[usize::from(call.spec.details[0])].split(' ').skip(1).enumerate()
     {
         let key = word.trim_start_matches(['*', '-']);
         // SAFETY: the table lists the function's parameters.

@@ -13,7 +13,7 @@ use rocsys_abi::Category;
 use rocsys_abi::runtimes::{trouble, wanted};
 
 use super::bind::Binder;
-use super::wrapper::{Call, Treatment};
+use super::wrapper::{Call, WrapperSpec};
 use crate::module::{Module, for_each_module};
 use crate::process::Process;
 use crate::sys::{self, Text};
@@ -32,7 +32,7 @@ const VARIABLES: [(&CStr, u32); 6] = [
 
 pub fn wrap(binder: &mut Binder<'_>) {
     if VARIABLES.iter().any(|&(_, bit)| binder.wants(bit)) && binder.is_c_library() {
-        binder.wrap_each("getenv secure_getenv", Treatment::new(answer, "", Category::KOKKOS));
+        binder.wrap_each("getenv secure_getenv", WrapperSpec::new(answer, "", Category::KOKKOS));
     }
 }
 

@@ -7,7 +7,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_abi::Category;
-use rocsys_abi::fact::{Deed, Fact};
+use rocsys_abi::fact::{Fact, FactKind};
 use rocsys_abi::runtimes::{Derived, TeamLink, trouble, wanted};
 use rocsys_abi::timer::CALL_PATH_SYMBOL;
 
@@ -330,7 +330,7 @@ extern "C" fn target_data(
         Region::begin(label.at(site(code)));
         region::end_with(
             Region(label.id()),
-            Some(Fact { amount: bytes, ..Fact::of(Deed::Transfer) }),
+            Some(Fact { amount: bytes, ..Fact::of(FactKind::Transfer) }),
             0,
         );
     }

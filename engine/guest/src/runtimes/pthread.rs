@@ -5,13 +5,13 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_abi::Category;
-use rocsys_abi::fact::{Deed, Fact};
+use rocsys_abi::fact::{Fact, FactKind};
 use rocsys_abi::runtimes::wanted;
 
 use super::bind::Binder;
 use super::blame::{self, Team};
 use super::region;
-use super::wrapper::{Call, Handler, Treatment, timed};
+use super::wrapper::{Call, Handler, WrapperSpec, timed};
 use crate::sys;
 
 const FUNCTIONS: [(u32, &str, Handler); 13] = [
@@ -58,7 +58,7 @@ pub fn wrap(binder: &mut Binder<'_>) {
     }
     for (bit, symbols, handler) in FUNCTIONS {
         if binder.wants(bit) {
-            binder.wrap_each(symbols, Treatment::new(handler, "", Category::PTHREAD));
+            binder.wrap_each(symbols, WrapperSpec::new(handler, "", Category::PTHREAD));
         }
     }
 }
@@ -86,7 +86,10 @@ unsafe fn tell_name(tid: u32, name: *const c_char) {
         core::slice::from_raw_parts(name.cast::<u8>(), length)
     };
     if let name @ 1.. = region::intern(name, Category::PTHREAD) {
-        region::tell(Fact { peer: tid as i32, name, ..Fact::of(Deed::ThreadName) }, region::now());
+        region::tell(
+            Fact { peer: tid as i32, name, ..Fact::of(FactKind::ThreadName) },
+            region::now(),
+        );
     }
 }
 
@@ -115,7 +118,7 @@ unsafe fn join(call: &Call) -> usize {
     // SAFETY: the first argument is the thread.
     let (tid, region) = (unsafe { tid_of(call.argument(0)) }, call.begin());
     let result = call.run();
-    region::end_with(region, tid.and_then(|tid| blame::for_other(Deed::Join, tid)), 0);
+    region::end_with(region, tid.and_then(|tid| blame::for_other(FactKind::Join, tid)), 0);
     result
 }
 

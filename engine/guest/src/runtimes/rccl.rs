@@ -5,11 +5,11 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_abi::Category;
-use rocsys_abi::fact::{Deed, Fact, direction};
+use rocsys_abi::fact::{Fact, FactKind, direction};
 
 use super::bind::Binder;
 use super::region;
-use super::wrapper::{Call, Treatment};
+use super::wrapper::{Call, WrapperSpec};
 use crate::thread;
 
 /// The items of a rank's larger buffer. The numbers are the indices of arguments. A count is followed
@@ -20,7 +20,7 @@ enum Items {
     Count(usize),
     /// The third argument for each rank of this communicator.
     ForEach(usize),
-    /// The same at the root, which is the fifth, and only one rank's share elsewhere.
+    /// As `ForEach` at the root, which is the fifth argument, and only one rank's share elsewhere.
     ForEachAtRoot,
     /// The sum of the second argument.
     Counts,
@@ -66,8 +66,8 @@ pub fn wrap(binder: &mut Binder<'_>) {
     }
     for (row, (symbols, ..)) in (0..).zip(FUNCTIONS) {
         let (plain, details) =
-            (Treatment::new(intercept, "", Category::RCCL), [row, library as u8]);
-        binder.wrap_each(symbols, Treatment { uses_stack: true, details, ..plain });
+            (WrapperSpec::new(intercept, "", Category::RCCL), [row, library as u8]);
+        binder.wrap_each(symbols, WrapperSpec { uses_stack: true, details, ..plain });
     }
 }
 
@@ -77,7 +77,7 @@ unsafe fn bytes(call: &Call, items: Items) -> Option<u64> {
     type Query = Option<unsafe extern "C" fn(usize, &mut i32) -> i32>;
     // SAFETY: the table says where the arguments are, and the communicator is valid.
     unsafe {
-        let [size, own] = QUERIES[usize::from(call.treatment.details[1])].each_ref().map(|query| {
+        let [size, own] = QUERIES[usize::from(call.spec.details[1])].each_ref().map(|query| {
             move |communicator| {
                 let (query, mut answer) = (transmute::<usize, Query>(query.load(Relaxed))?, 0);
                 (query(call.argument(communicator), &mut answer) == 0).then_some(answer as u64)
@@ -105,11 +105,11 @@ unsafe fn intercept(call: &Call) -> usize {
     if is_inside.replace(true) {
         return call.run();
     }
-    let (_, items, communicator) = FUNCTIONS[usize::from(call.treatment.details[0])];
+    let (_, items, communicator) = FUNCTIONS[usize::from(call.spec.details[0])];
     let (region, result) = (call.begin(), call.run());
     // SAFETY: it has succeeded.
     let bytes = (result as i32 == 0).then(|| unsafe { bytes(call, items) }).flatten();
-    let fact = bytes.map(|amount| Fact { amount, communicator, ..Fact::of(Deed::Transfer) });
+    let fact = bytes.map(|amount| Fact { amount, communicator, ..Fact::of(FactKind::Transfer) });
     region::end_with(region, fact, 0);
     is_inside.set(false);
     result

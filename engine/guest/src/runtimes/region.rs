@@ -19,7 +19,7 @@ pub fn intern(text: &[u8], category: Category) -> u32 {
     unsafe { api::name(text.as_ptr(), text.len(), category.number()) }
 }
 
-/// The same for a short text in parts, which is looked up only once.
+/// The id of a short text in parts, which is looked up only once.
 #[inline(always)]
 pub fn cached(id: &AtomicU32, parts: &[&str], category: Category) -> u32 {
     #[cold]

@@ -10,7 +10,7 @@ use rocsys_abi::runtimes::wanted;
 use super::bind::Binder;
 use super::map::{Map, Spin};
 use super::region::Label;
-use super::wrapper::{Call, Handler, Treatment};
+use super::wrapper::{Call, Handler, WrapperSpec};
 use super::{gpu, region};
 use crate::tracing;
 
@@ -30,7 +30,7 @@ pub fn wrap(binder: &mut Binder<'_>) {
     ];
     if binder.wants(wanted::ROCTX) && binder.defines(functions[0].0) {
         functions.into_iter().for_each(|(symbol, handler)| {
-            binder.wrap_each(symbol, Treatment::new(handler, "", Category::ROCTX))
+            binder.wrap_each(symbol, WrapperSpec::new(handler, "", Category::ROCTX))
         });
     }
 }

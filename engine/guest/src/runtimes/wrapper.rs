@@ -19,7 +19,7 @@ pub type Handler = unsafe fn(&Call) -> usize;
 
 /// How a function is wrapped.
 #[derive(Clone, Copy)]
-pub struct Treatment {
+pub struct WrapperSpec {
     pub handler: Handler,
     /// The two parts of its region's name.
     pub label: [&'static str; 2],
@@ -30,7 +30,7 @@ pub struct Treatment {
     pub details: [u8; 2],
 }
 
-impl Treatment {
+impl WrapperSpec {
     pub const fn new(handler: Handler, label: &'static str, category: Category) -> Self {
         Self { handler, label: ["", label], category, uses_stack: false, details: [0; 2] }
     }
@@ -40,7 +40,7 @@ struct Wrapper {
     real: AtomicUsize,
     name: AtomicU32,
     /// Written once, before anyone has the thunk's address.
-    treatment: UnsafeCell<MaybeUninit<Treatment>>,
+    spec: UnsafeCell<MaybeUninit<WrapperSpec>>,
 }
 
 // SAFETY: the cell is only read after it is written.
@@ -50,17 +50,17 @@ static WRAPPERS: [Wrapper; THUNKS] = [const {
     Wrapper {
         real: AtomicUsize::new(0),
         name: AtomicU32::new(0),
-        treatment: UnsafeCell::new(MaybeUninit::uninit()),
+        spec: UnsafeCell::new(MaybeUninit::uninit()),
     }
 }; THUNKS];
 static USED: AtomicUsize = AtomicUsize::new(0);
 
 /// The number of a new wrapper, unless all are taken.
-pub fn add(real: usize, treatment: Treatment) -> Option<usize> {
+pub fn add(real: usize, spec: WrapperSpec) -> Option<usize> {
     let number =
         USED.fetch_update(Relaxed, Relaxed, |used| (used < THUNKS).then_some(used + 1)).ok()?;
     // SAFETY: no other thread has this number.
-    unsafe { (*WRAPPERS[number].treatment.get()).write(treatment) };
+    unsafe { (*WRAPPERS[number].spec.get()).write(spec) };
     WRAPPERS[number].real.store(real, SeqCst);
     Some(number)
 }
@@ -78,9 +78,9 @@ unsafe extern "C" fn dispatch(number: u32, frame: *mut Frame) -> usize {
     let wrapper = &WRAPPERS[number as usize % THUNKS];
     // SAFETY: only `add` hands out a thunk, and pairs the handler with a function that it fits.
     unsafe {
-        let call = Call { wrapper, treatment: (*wrapper.treatment.get()).assume_init_ref(), frame };
+        let call = Call { wrapper, spec: (*wrapper.spec.get()).assume_init_ref(), frame };
         match tracing::traced().is_some_and(|process| process.runtimes != 0) {
-            true => (call.treatment.handler)(&call),
+            true => (call.spec.handler)(&call),
             false => call.run(),
         }
     }
@@ -88,7 +88,7 @@ unsafe extern "C" fn dispatch(number: u32, frame: *mut Frame) -> usize {
 
 pub struct Call {
     wrapper: &'static Wrapper,
-    pub treatment: &'static Treatment,
+    pub spec: &'static WrapperSpec,
     frame: *mut Frame,
 }
 
@@ -122,7 +122,7 @@ impl Call {
     /// Calls the real function.
     #[inline(always)]
     pub fn run(&self) -> usize {
-        let last_byte = if self.treatment.uses_stack { self.last_readable_byte() } else { 0 };
+        let last_byte = if self.spec.uses_stack { self.last_readable_byte() } else { 0 };
         // SAFETY: these are the arguments that its caller gave it.
         unsafe { x86_64::forward(self.function(), self.frame, last_byte) }
     }
@@ -140,7 +140,7 @@ impl Call {
     /// The id of its label.
     #[inline(always)]
     pub fn name(&self) -> u32 {
-        region::cached(&self.wrapper.name, &self.treatment.label, self.treatment.category)
+        region::cached(&self.wrapper.name, &self.spec.label, self.spec.category)
     }
 
     #[inline(always)]

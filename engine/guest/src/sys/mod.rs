@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicU32;
 
 use rocsys_abi::ring::PAGE;
 
-use self::watchdog::{PATIENCE_NS, Watchdog};
+use self::watchdog::{RECHECK_NS, Watchdog};
 use crate::x86_64::{number, syscall};
 
 pub const READ: usize = 1;
@@ -75,7 +75,7 @@ pub fn thread_id() -> u32 {
     id(number::GETTID)
 }
 
-pub fn yield_processor() {
+pub fn yield_cpu() {
     id(number::SCHED_YIELD);
 }
 
@@ -247,7 +247,7 @@ impl Descriptor {
         const TIMEOUTS: [usize; 2] = [20, 21];
         #[repr(C, packed)]
         struct Address<const N: usize>(u16, u8, [u8; N]);
-        let (address, patience) = (Address(AF_UNIX as u16, 0, *name), [0, PATIENCE_NS / 1000]);
+        let (address, patience) = (Address(AF_UNIX as u16, 0, *name), [0, RECHECK_NS / 1000]);
         let mut watchdog = Watchdog::default();
         // SAFETY: these have the layouts of `struct sockaddr_un` and `struct timeval`, and their sizes.
         unsafe {

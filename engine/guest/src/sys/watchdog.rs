@@ -27,9 +27,9 @@ impl Watchdog {
 
     fn advance(&mut self, now_ns: u64, is_stopped: impl FnOnce() -> bool) -> bool {
         let waited_ns = now_ns.saturating_sub(*self.checked_ns.get_or_insert(now_ns));
-        if waited_ns >= PATIENCE_NS {
+        if waited_ns >= RECHECK_NS {
             // After a longer gap the program was stopped too, as by Ctrl-Z.
-            let stopped_ns = self.stopped_ns + waited_ns.min(2 * PATIENCE_NS);
+            let stopped_ns = self.stopped_ns + waited_ns.min(2 * RECHECK_NS);
             self.stopped_ns = if is_stopped() { stopped_ns } else { 0 };
             self.checked_ns = Some(now_ns);
         }
@@ -38,7 +38,7 @@ impl Watchdog {
 }
 
 /// How often a waiting thread checks that the collector is still there.
-pub const PATIENCE_NS: u64 = 100_000_000;
+pub const RECHECK_NS: u64 = 100_000_000;
 
 #[cfg(test)]
 mod tests {
@@ -55,10 +55,10 @@ mod tests {
 
     #[test]
     fn only_a_lasting_stop_of_the_collector_alone_ends_a_wait() {
-        assert_eq!(expiry(&[PATIENCE_NS; 50], |_| true), Some(10));
-        assert_eq!(expiry(&[PATIENCE_NS / 100; 5000], |_| true), Some(1000));
-        assert_eq!(expiry(&[PATIENCE_NS; 50], |turn| turn % 9 != 0), None);
-        assert_eq!(expiry(&[0, PATIENCE_NS, 60 * LIMIT_NS, PATIENCE_NS], |_| true), None);
+        assert_eq!(expiry(&[RECHECK_NS; 50], |_| true), Some(10));
+        assert_eq!(expiry(&[RECHECK_NS / 100; 5000], |_| true), Some(1000));
+        assert_eq!(expiry(&[RECHECK_NS; 50], |turn| turn % 9 != 0), None);
+        assert_eq!(expiry(&[0, RECHECK_NS, 60 * LIMIT_NS, RECHECK_NS], |_| true), None);
     }
 
     #[test]

@@ -5,12 +5,12 @@ use core::ptr;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use rocsys_abi::timer::{Board, MAX_STACK_WORDS, SLOT_WORDS, Slot, kind, outgrown};
+use rocsys_abi::timer::{MAX_STACK_WORDS, Mailbox, SLOT_WORDS, Slot, kind, outgrown};
 
 use super::libc::{self, Context, SignalInfo};
 use super::pacing::Alarm;
 use super::thread::{Thread, was_in_kernel};
-use super::{MARK, board, causal, signals};
+use super::{MARK, causal, mailbox, signals};
 
 const SI_TIMER: c_int = -2;
 const PAGE: u64 = 4096;
@@ -25,7 +25,7 @@ unsafe fn read_word(address: u64) -> u64 {
 }
 
 /// Posts the stack from `low` upwards. Without its `top`, as on a fiber, the copy may end early.
-fn post_stack(board: &Board, low: u64, top: Option<u64>, describe: impl FnOnce(&Slot)) -> bool {
+fn post_stack(mailbox: &Mailbox, low: u64, top: Option<u64>, describe: impl FnOnce(&Slot)) -> bool {
     let words = top.map_or(FIBER_WORDS, |top| (top - low) as usize / 8);
     let fill = |slot: &Slot, copy: &[AtomicU64]| {
         describe(slot);
@@ -40,23 +40,23 @@ fn post_stack(board: &Board, low: u64, top: Option<u64>, describe: impl FnOnce(&
             copy[copied..].iter().for_each(|word| word.store(0, Relaxed));
         }
     };
-    words <= MAX_STACK_WORDS && board.post(words, fill)
+    words <= MAX_STACK_WORDS && mailbox.post(words, fill)
 }
 
-fn sample(board: &Board, thread: &Thread, context: &Context, periods: u32) {
+fn sample(mailbox: &Mailbox, thread: &Thread, context: &Context, periods: u32) {
     let (registers, is_in_kernel) = (context.registers(), was_in_kernel(context, thread));
     let low = registers[Context::STACK_POINTER] & !7;
     let top = thread.stack.contains(&low).then_some(thread.stack.end);
-    let outgrown = if top.is_none() { board.outgrown_copies.load(Relaxed) } else { 0 };
-    thread.allowance.earn(u64::from(periods) * board.period_ns.load(Relaxed));
+    let outgrown = if top.is_none() { mailbox.outgrown_copies.load(Relaxed) } else { 0 };
+    thread.wait_budget.earn(u64::from(periods) * mailbox.period_ns.load(Relaxed));
 
-    if let perf_bytes @ 1.. = u64::from(board.perf_stack_bytes.load(Relaxed)) {
+    if let perf_bytes @ 1.. = u64::from(mailbox.perf_stack_bytes.load(Relaxed)) {
         // perf's copy ends at the first page that has never been touched.
         for address in (low..top.unwrap_or(low).min(low + perf_bytes)).step_by(PAGE as usize) {
             // SAFETY: a thread's own stack is mapped above its stack pointer.
             unsafe { read_word(address) };
         }
-        let is_seen = !is_in_kernel || board.perf_sees_kernel.load(Relaxed) != 0;
+        let is_seen = !is_in_kernel || mailbox.perf_sees_kernel.load(Relaxed) != 0;
         // perf takes no sample of a thread that ends within its first period.
         let is_first = !thread.has_expired.replace(true);
         if is_seen && !is_first && top.map_or(outgrown == 0, |top| top - low <= perf_bytes) {
@@ -70,16 +70,16 @@ fn sample(board: &Board, thread: &Thread, context: &Context, periods: u32) {
         thread.describe(slot, kind, periods, registers);
     };
     let may_be_large = outgrown & outgrown::TIMER != 0;
-    if !may_be_large && post_stack(board, low, top, |slot| describe(slot, periods)) {
+    if !may_be_large && post_stack(mailbox, low, top, |slot| describe(slot, periods)) {
         return;
     }
     if !may_be_large && top.is_none_or(|top| top - low <= 8 * SLOT_WORDS as u64) {
-        board.lost.fetch_add(periods.into(), Relaxed);
+        mailbox.lost.fetch_add(periods.into(), Relaxed);
         return;
     }
     // A sample for which the thread cannot afford to wait adds its weight to the next.
     let periods = periods.saturating_add(thread.skipped_periods.get());
-    let answer = thread.allowance.request(board, |slot| describe(slot, periods), |_| ());
+    let answer = thread.wait_budget.request(mailbox, |slot| describe(slot, periods), |_| ());
     thread.skipped_periods.set(if answer.is_some() { 0 } else { periods });
 }
 
@@ -92,14 +92,14 @@ pub unsafe extern "C" fn handle(number: c_int, info: &SignalInfo, context: &Cont
         // SAFETY: these are the kernel's arguments.
         return unsafe { signals::pass_on(number, info, context) };
     }
-    let (Some(board), _errno) = (board(), libc::KeptErrno::new()) else { return };
+    let (Some(mailbox), _errno) = (mailbox(), libc::KeptErrno::new()) else { return };
     if is_alarm {
         if let Some(thread) = Thread::current() {
-            causal::take_perf_sample(thread, context, board.period_ns.load(Relaxed));
+            causal::take_perf_sample(thread, context, mailbox.period_ns.load(Relaxed));
         }
         return;
     }
-    if board.closed.load(Relaxed) != 0 {
+    if mailbox.closed.load(Relaxed) != 0 {
         // SAFETY: a time of zeros stops the timer.
         unsafe {
             libc::syscall(libc::TIMER_SETTIME, info.timer as usize, 0_usize, &[0_u64; 4], 0_usize)
@@ -110,8 +110,8 @@ pub unsafe extern "C" fn handle(number: c_int, info: &SignalInfo, context: &Cont
     let periods = info.overruns.saturating_add(1);
     let Some(thread) = Thread::current() else { return };
     if causal::IS_BUILT {
-        causal::take_timer_sample(thread, context, periods, board.period_ns.load(Relaxed));
+        causal::take_timer_sample(thread, context, periods, mailbox.period_ns.load(Relaxed));
     } else {
-        sample(board, thread, context, periods);
+        sample(mailbox, thread, context, periods);
     }
 }

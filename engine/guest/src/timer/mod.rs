@@ -24,11 +24,11 @@ use core::ptr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
-use rocsys_abi::timer::{BOARD_NAME, BOARD_PLACEHOLDER, BOARD_VARIABLE, Board, Slot, kind};
+use rocsys_abi::timer::{MAILBOX_NAME, MAILBOX_PLACEHOLDER, MAILBOX_VARIABLE, Mailbox, Slot, kind};
 
 use self::libc::Next;
 
-static BOARD: AtomicPtr<Board> = AtomicPtr::new(ptr::null_mut());
+static MAILBOX: AtomicPtr<Mailbox> = AtomicPtr::new(ptr::null_mut());
 /// The process that has announced itself. A child of `clone` has not.
 static PID: AtomicU32 = AtomicU32::new(0);
 /// Whether a sample has been taken since a library was last closed.
@@ -54,48 +54,51 @@ core::arch::global_asm!(
     "rust_eh_personality: ud2"
 );
 
-/// The board, if this process has one and is still sampled.
-fn board() -> Option<&'static Board> {
+/// The mailbox, if this process has one and is still sampled.
+fn mailbox() -> Option<&'static Mailbox> {
     // SAFETY: it is null or stays mapped, and any contents are valid.
-    unsafe { BOARD.load(Acquire).as_ref() }.filter(|_| !withdrawal::has_withdrawn())
+    unsafe { MAILBOX.load(Acquire).as_ref() }.filter(|_| !withdrawal::has_withdrawn())
 }
 
-fn map_board() -> Option<*mut Board> {
-    static PATH: [u8; BOARD_PLACEHOLDER.len()] = BOARD_PLACEHOLDER;
+fn map_mailbox() -> Option<*mut Mailbox> {
+    static PATH: [u8; MAILBOX_PLACEHOLDER.len()] = MAILBOX_PLACEHOLDER;
     // SAFETY: the strings end with a null byte, and the buffer has the stated length.
     unsafe {
         // The compiler must not assume the bytes, which the collector may have replaced in the file.
         let own = CStr::from_bytes_until_nul(core::hint::black_box(&PATH)).ok()?;
         let path = match own.is_empty() {
-            true => CStr::from_ptr(libc::getenv(BOARD_VARIABLE.as_ptr()).as_ref()?),
+            true => CStr::from_ptr(libc::getenv(MAILBOX_VARIABLE.as_ptr()).as_ref()?),
             false => own,
         };
         // The collector may be long gone, and its id be that of another process.
         let mut target = [0; 64];
         libc::syscall(libc::READLINK, path.as_ptr(), target.as_mut_ptr(), target.len());
-        target.strip_prefix(b"/memfd:")?.strip_prefix(BOARD_NAME.to_bytes())?.strip_prefix(b" ")?;
+        target
+            .strip_prefix(b"/memfd:")?
+            .strip_prefix(MAILBOX_NAME.to_bytes())?
+            .strip_prefix(b" ")?;
         let file = Some(libc::syscall(libc::OPEN, path.as_ptr(), libc::READ_WRITE_FILE))
             .filter(|&file| file >= 0)?;
-        let (size, shared) = (size_of::<Board>(), libc::MAP_SHARED);
+        let (size, shared) = (size_of::<Mailbox>(), libc::MAP_SHARED);
         let address =
             libc::syscall(libc::MMAP, 0_usize, size, libc::READ_WRITE, shared, file, 0_usize);
         libc::syscall(libc::CLOSE, file);
-        (address != -1).then_some(address as *mut Board)
+        (address != -1).then_some(address as *mut Mailbox)
     }
 }
 
-fn shares_ids(board: &Board) -> bool {
+fn shares_ids(mailbox: &Mailbox) -> bool {
     const INODE: usize = 1;
     let mut status = [0_u64; 18];
     // SAFETY: `status` has the size of `struct stat`.
     unsafe { libc::syscall(libc::STAT, c"/proc/self/ns/pid".as_ptr(), &mut status) };
-    status[INODE] == board.pid_namespace.load(Relaxed)
+    status[INODE] == mailbox.pid_namespace.load(Relaxed)
 }
 
 /// For the child of a `fork`. False if it cannot be sampled.
 fn announce_child() -> bool {
-    if !board().is_some_and(shares_ids) {
-        BOARD.store(ptr::null_mut(), Release);
+    if !mailbox().is_some_and(shares_ids) {
+        MAILBOX.store(ptr::null_mut(), Release);
         return false;
     }
     post(kind::BIRTH, PID.swap(libc::ids().0, Relaxed), |_| ());
@@ -112,15 +115,18 @@ extern "C" fn start() {
     signals::resolve();
     withdrawal::PRCTL.get();
     libc::fast_monotonic_ns();
-    let Some(mapped) = map_board() else { return };
+    let Some(mapped) = map_mailbox() else { return };
     // SAFETY: it stays mapped, and any contents are valid.
-    let board = unsafe { &*mapped };
-    if board.closed.load(Relaxed) == 0
-        && shares_ids(board)
+    let mailbox = unsafe { &*mapped };
+    if mailbox.closed.load(Relaxed) == 0
+        && shares_ids(mailbox)
         && threads::prepare()
-        && signals::take(board.signal.load(Relaxed) as c_int, handler::handle as *const () as usize)
+        && signals::take(
+            mailbox.signal.load(Relaxed) as c_int,
+            handler::handle as *const () as usize,
+        )
     {
-        BOARD.store(mapped, Release);
+        MAILBOX.store(mapped, Release);
         PID.store(libc::ids().0, Relaxed);
         post(kind::PROGRAM, 0, |_| ());
         causal::begin_space();
@@ -134,7 +140,7 @@ fn post(kind: u32, detail: u32, fill: impl FnOnce(&Slot)) -> bool {
         describe(slot, kind, libc::ids().1, detail);
         fill(slot);
     };
-    is_own_process() && board().is_some_and(|board| board.post(0, write))
+    is_own_process() && mailbox().is_some_and(|mailbox| mailbox.post(0, write))
 }
 
 fn is_own_process() -> bool {
@@ -152,13 +158,13 @@ fn describe(slot: &Slot, kind: u32, tid: u32, detail: u32) {
 
 /// Without perf, the collector can tell what code a sample is in only while that is mapped.
 fn wait_for_collector() {
-    let board = board().filter(|board| board.perf_stack_bytes.load(Relaxed) == 0);
-    if let Some((board, thread)) = board.zip(thread::Thread::current())
+    let mailbox = mailbox().filter(|mailbox| mailbox.perf_stack_bytes.load(Relaxed) == 0);
+    if let Some((mailbox, thread)) = mailbox.zip(thread::Thread::current())
         && HAS_SAMPLES.swap(false, Relaxed)
     {
         let _errno = libc::KeptErrno::new();
         let describe = |slot: &Slot| thread.describe(slot, kind::CLOSING, 0, [0; 17]);
-        thread.allowance.request(board, describe, |_| ());
+        thread.wait_budget.request(mailbox, describe, |_| ());
     }
 }
 

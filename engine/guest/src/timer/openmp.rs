@@ -14,15 +14,15 @@ extern "C" fn rocsys_timer_call_path(site: usize) -> u32 {
     let registers = libc::own_registers();
     let sp = registers[libc::Context::STACK_POINTER];
     let identify = || {
-        let board = super::board().filter(|board| board.closed.load(Relaxed) == 0)?;
+        let mailbox = super::mailbox().filter(|mailbox| mailbox.closed.load(Relaxed) == 0)?;
         let thread = Thread::current().filter(|thread| thread.stack.contains(&sp))?;
         let (paths, words) = (&thread.call_paths, thread.call_paths.words()?);
         let hash = (sp ^ (site as u64).rotate_left(20)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let bucket = (hash >> 32) as usize % BUCKETS;
         CallPaths::find(words, bucket, sp).or_else(|| {
             paths.has_room().then_some(())?;
-            thread.allowance.request(
-                board,
+            thread.wait_budget.request(
+                mailbox,
                 |slot| thread.describe(slot, kind::CALL_PATH, 0, registers),
                 |answer| paths.add(words, bucket, [sp, thread.stack.end], answer),
             )

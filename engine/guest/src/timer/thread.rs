@@ -11,7 +11,7 @@ use rocsys_abi::timer::Slot;
 use super::call_paths::CallPaths;
 use super::libc::{self, Context, Next};
 use super::pacing::{Alarm, Pace};
-use super::request::Allowance;
+use super::request::WaitBudget;
 use super::stacks::SignalStack;
 use super::withdrawal::Timer;
 
@@ -31,7 +31,7 @@ pub struct Thread {
     pub page_faults: Cell<u64>,
     /// Whether its timer has expired yet.
     pub has_expired: Cell<bool>,
-    pub allowance: Allowance,
+    pub wait_budget: WaitBudget,
     /// The periods that its next request stands for too.
     pub skipped_periods: Cell<u32>,
     pub call_paths: CallPaths,

@@ -10,11 +10,11 @@ use rocsys_abi::timer::kind;
 use super::call_paths::CallPaths;
 use super::libc::{self, Next};
 use super::pacing::{Alarm, Pace};
-use super::request::Allowance;
+use super::request::WaitBudget;
 use super::stacks::SignalStack;
 use super::thread::{GET_SPECIFIC, KEY, Thread};
 use super::withdrawal::{self, Timer};
-use super::{MARK, announce_child, board, causal, post, signals};
+use super::{MARK, announce_child, causal, mailbox, post, signals};
 
 type Routine = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
 type Hook = Option<extern "C" fn()>;
@@ -52,7 +52,7 @@ impl Thread {
                 timer,
                 page_faults,
                 has_expired,
-                allowance: Allowance::new(),
+                wait_budget: WaitBudget::new(),
                 skipped_periods,
                 call_paths: CallPaths::new(),
                 alarm,
@@ -68,7 +68,7 @@ impl Thread {
 
     fn arm(&self) {
         const SIGEV_THREAD_ID: u64 = 4;
-        let Some(board) = board() else { return };
+        let Some(mailbox) = mailbox() else { return };
         let (mut event, mut timer, tid) = ([0_u64; 8], 0, libc::ids().1);
         self.tid.set(tid);
         self.has_expired.set(false);
@@ -77,21 +77,23 @@ impl Thread {
             SIGEV_THREAD_ID << 32 | signals::number() as u64,
             tid.into(),
         ]);
-        let period_ns = board.period_ns.load(Relaxed).max(1);
+        let period_ns = mailbox.period_ns.load(Relaxed).max(1);
         // A first period of any length gives a short-lived thread its fair chance of a sample.
         let first_ns = 1 + (u64::from(tid).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16) % period_ns;
         let times = [period_ns, first_ns].map(|time| [time / 1_000_000_000, time % 1_000_000_000]);
         signals::unblock();
-        if let Some(lab) = causal::lab().filter(|lab| lab.prefers_perf.load(Relaxed) != 0) {
+        if let Some(experiments) =
+            causal::experiments().filter(|experiments| experiments.prefers_perf.load(Relaxed) != 0)
+        {
             match Alarm::start(period_ns, signals::number()) {
                 Ok(alarm) => self.alarm.set(Some(alarm)),
-                Err(errno) => lab.perf_errno.store(errno as u32, Relaxed),
+                Err(errno) => experiments.perf_errno.store(errno as u32, Relaxed),
             }
-            if self.alarm.get().is_some() && lab.samples_kernel.load(Relaxed) == 0 {
+            if self.alarm.get().is_some() && experiments.samples_kernel.load(Relaxed) == 0 {
                 return;
             }
         }
-        let clock = board.clock.load(Relaxed) as isize;
+        let clock = mailbox.clock.load(Relaxed) as isize;
         // SAFETY: these have the layouts of `struct sigevent` and `struct itimerspec`.
         unsafe {
             if libc::syscall(libc::TIMER_CREATE, clock, &event, &mut timer) == 0 {
@@ -99,8 +101,8 @@ impl Thread {
                 if self.timer.get().is_some() {
                     libc::syscall(libc::TIMER_SETTIME, timer as usize, 0_usize, &times, 0_usize);
                 }
-            } else if let (Some(lab), None) = (causal::lab(), self.alarm.get()) {
-                lab.unsampled_threads.fetch_add(1, Relaxed);
+            } else if let (Some(experiments), None) = (causal::experiments(), self.alarm.get()) {
+                experiments.unsampled_threads.fetch_add(1, Relaxed);
             }
         }
     }
@@ -117,9 +119,9 @@ unsafe extern "C" fn end(thread: *const Thread) {
     // SAFETY: passed on to the caller. The key is null by now, so nothing uses the mapping again.
     unsafe {
         (*thread).alarm.take().inspect(|alarm| alarm.stop());
-        if let (Some(lab), pace) = (causal::lab(), &(*thread).pace) {
-            pace.pay(lab);
-            pace.account.enter(&lab.delays, Exchange::give(libc::pthread_self()));
+        if let (Some(experiments), pace) = (causal::experiments(), &(*thread).pace) {
+            pace.pay(experiments);
+            pace.account.enter(&experiments.delays, Exchange::give(libc::pthread_self()));
         }
         if let Some(timer) = (*thread).timer.take() {
             timer.delete();
@@ -226,7 +228,7 @@ unsafe fn wrapped(
     create: impl FnOnce(Routine, *mut c_void) -> c_int,
 ) -> c_int {
     super::start();
-    let start = board().map_or(ptr::null_mut(), |_| libc::malloc(size_of::<Start>()));
+    let start = mailbox().map_or(ptr::null_mut(), |_| libc::malloc(size_of::<Start>()));
     if start.is_null() {
         return create(routine, argument);
     }

@@ -25,7 +25,7 @@ fn delete(id: c_int) {
 }
 
 fn is_dispensable() -> bool {
-    super::board().is_some_and(|board| board.may_withdraw.load(Relaxed) != 0)
+    super::mailbox().is_some_and(|mailbox| mailbox.may_withdraw.load(Relaxed) != 0)
 }
 
 impl Timer {
@@ -62,7 +62,7 @@ pub fn withdraw() {
 
 fn withdraw_in_any_case() {
     // A child of `vfork` shares this memory, but has no timers.
-    if super::board().is_some() && !has_withdrawn() && super::is_own_process() {
+    if super::mailbox().is_some() && !has_withdrawn() && super::is_own_process() {
         HAS_WITHDRAWN.store(true, SeqCst);
         let ids = TIMERS.iter().map(|entry| entry.swap(0, SeqCst));
         ids.filter(|&id| id != 0).for_each(|id| delete(id - 1));

@@ -2,7 +2,6 @@
 //!
 //! Both run where a function begins or ends, so the red zone is free for saving registers.
 
-
 use iced_x86::{
     Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, OpAccess, OpKind,
     Register, RflagsBits,

@@ -45,7 +45,7 @@ const RUNTIMES: &[(&[Mark], &str)] = &[
 ];
 
 impl Elf<'_> {
-    /// Why its code is not the processor's alone, if that is so.
+    /// Why its code is not the CPU's alone, if that is so.
     pub fn managed_code(&self) -> Option<&'static str> {
         let of_export = |name: &[u8]| {
             let is_it = |mark: &Mark| matches!(mark, Export(own) if own.as_bytes() == name);

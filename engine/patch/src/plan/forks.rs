@@ -42,7 +42,7 @@ impl Fork {
 }
 
 impl Body {
-    /// The same code, in which what precedes a direct call has that call's first bytes to spare.
+    /// A copy of the code, in which what precedes a direct call has that call's first bytes to spare.
     /// The stub then loads the target into a register, and jumps back to a `call` of two bytes
     /// that ends where the original did.
     pub fn with_short_calls(&self) -> Self {

@@ -23,7 +23,7 @@ const MAX_ATTEMPTS: usize = 200;
 
 /// What is done with an instruction.
 #[derive(Clone, Copy, Default)]
-pub struct Fate {
+pub struct InstructionAction {
     pub moved: bool,
     /// It is a branch whose target is now in the stub.
     pub redirected: bool,
@@ -48,7 +48,7 @@ pub struct EntryByCall {
 }
 
 pub struct Arrangement {
-    pub fates: Vec<Fate>,
+    pub fates: Vec<InstructionAction>,
     pub windows: Vec<Window>,
     pub entries_by_call: Vec<EntryByCall>,
     pub forks: Vec<Fork>,
@@ -74,7 +74,7 @@ fn arrange_with(
     resumption_bytes: u32,
     is_tight: bool,
 ) -> Result<Arrangement, NoRoom> {
-    let fates = vec![Fate::default(); body.instructions.len()];
+    let fates = vec![InstructionAction::default(); body.instructions.len()];
     let (code, cramped, forks) = (&body.instructions[..], Vec::new(), Vec::new());
     let mut solver = Solver { elf, body, code, is_tight, fates, cramped, forks };
     let mut entries_by_call = Vec::new();
@@ -99,7 +99,7 @@ fn arrange_with(
 }
 
 /// The windows that the moved instructions make, as yet without islands.
-pub fn windows_of(body: &Body, fates: &[Fate]) -> Vec<Window> {
+pub fn windows_of(body: &Body, fates: &[InstructionAction]) -> Vec<Window> {
     let mut windows: Vec<Window> = Vec::new();
     for index in (0..fates.len()).filter(|&index| fates[index].moved) {
         match windows
@@ -118,7 +118,7 @@ struct Solver<'a> {
     body: &'a Body,
     code: &'a [Instruction],
     is_tight: bool,
-    fates: Vec<Fate>,
+    fates: Vec<InstructionAction>,
     /// Moved segments of a single byte, which no jump fits.
     cramped: Vec<usize>,
     forks: Vec<Fork>,

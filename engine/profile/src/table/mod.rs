@@ -51,7 +51,7 @@ impl Cell {
         column.total(&self.inclusive) - self.recursive
     }
 
-    /// The same values in another unit. `factor` is positive.
+    /// This cell in another unit. `factor` is positive.
     pub fn scaled(&self, factor: f64) -> Self {
         Self {
             inclusive: self.inclusive.scaled(factor),
@@ -85,12 +85,12 @@ impl Row {
         Self { thread, depth, label, cells: cells.into(), counted: 0, is_estimate: false }
     }
 
-    /// The same row, with this many calls that were only counted.
+    /// Sets how many of its calls were only counted.
     pub fn with_counted(self, counted: u64) -> Self {
         Self { counted, ..self }
     }
 
-    /// The same row, with values that are estimates or not.
+    /// Sets whether its values are estimates.
     pub fn with_estimate(self, is_estimate: bool) -> Self {
         Self { is_estimate, ..self }
     }
@@ -159,7 +159,7 @@ impl Table {
         Self { description, rows, has_threads: true, rank: None }
     }
 
-    /// The same table, as that of this rank among `size`.
+    /// Marks the table as that of this rank among `size`.
     pub fn of_rank(self, rank: u32, size: u32) -> Self {
         let digits = size.saturating_sub(1).max(rank).max(1).ilog10() as usize + 1;
         Self { rank: Some((rank, digits)), ..self }
@@ -175,7 +175,7 @@ impl Table {
         &self.rows
     }
 
-    /// The same kind of table, with other rows.
+    /// Replaces the rows.
     pub fn with_rows(self, rows: Vec<Row>) -> Self {
         Self { rows, ..self }
     }

@@ -46,7 +46,7 @@ impl Registers {
         self.0.fs_base
     }
 
-    /// The same thread, about to run other code.
+    /// The registers with which the thread would run other code.
     pub(super) fn diverted(&self, rip: u64, rsp: u64) -> libc::user_regs_struct {
         let eflags = self.0.eflags & !DISTURBING_FLAGS;
         libc::user_regs_struct { rip, rsp, eflags, orig_rax: NO_SYSTEM_CALL, ..self.0 }

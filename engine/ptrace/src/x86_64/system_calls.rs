@@ -11,7 +11,7 @@ const ERESTARTSYS: i64 = 512;
 const ERESTARTNOINTR: i64 = 513;
 /// Starts the call again, unless a handler runs first: then it fails with `EINTR`.
 const ERESTARTNOHAND: i64 = 514;
-/// The same, but with the time that was left, which the kernel keeps for one call per thread.
+/// The call restarts with the time that was left, which the kernel keeps for one call per thread.
 const ERESTART_RESTARTBLOCK: i64 = 516;
 
 const SYS_IO_PGETEVENTS: i64 = 333;

@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 use crate::{Error, sys};
 
 const NT_X86_XSTATE: usize = 0x202;
-/// What `fxsave` writes, which is all on a processor without `xsave`.
+/// What `fxsave` writes, which is all on a CPU without `xsave`.
 const LEGACY_BYTES: usize = 512;
 const HEADER_BYTES: usize = 64;
 /// Where the kernel describes the area. Through ptrace, it gives the enabled components there.

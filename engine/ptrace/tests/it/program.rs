@@ -130,7 +130,7 @@ impl Program {
         self.child.wait().unwrap()
     }
 
-    /// The same, and asserts that its own checks have passed.
+    /// Ends the program, and asserts that its own checks have passed.
     #[track_caller]
     pub fn assert_unharmed(mut self) {
         let status = self.status();

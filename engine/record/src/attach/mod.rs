@@ -23,7 +23,7 @@ use rocsys_ptrace::{Installed, Target};
 
 use self::holder::Holder;
 use crate::instrument::guest::Guest;
-use crate::instrument::{Installer, Launched, Occasion, Outcome};
+use crate::instrument::{Installer, Launched, Outcome, PatchReason};
 use crate::memory::Memory;
 use crate::preloads::Preloads;
 use crate::serve::{Descriptors, Listener};
@@ -132,7 +132,7 @@ impl Attachment {
             let pid = target.pid();
             // No thread is borrowed for as long as an analysis takes.
             let (modules, earlier) = (modules::of(target)?, modules::guest_in(target)?);
-            installer.instrumentation.find(&modules, Occasion::Attach, progress);
+            installer.instrumentation.find(&modules, PatchReason::Attach, progress);
             earlier.iter().try_for_each(|guest| leftovers::remove(target, guest, &modules))?;
             let listener = Listener::new().map_err(limited("create a socket"))?;
             let Descriptors { holder, memory, guest, .. } = descriptors;
@@ -246,14 +246,16 @@ fn converse(
         std::iter::from_fn(|| listener.accept().ok()).find(|&(_, peer)| peer == pid)?;
     let mut guest = Guest::new(socket, pid);
     let modules = modules::located(pid, guest.modules(None).ok()?);
-    let found = installer.instrumentation.find(&modules, Occasion::Attach, &());
+    let found = installer.instrumentation.find(&modules, PatchReason::Attach, &());
     let parent = procfs::Stat::read(format!("/proc/{pid}/stat")).map_or(0, |stat| stat.parent);
     let image =
         installer.add_image(Launched::new(pid, parent, procfs::command(pid), None), &guest, true);
     let (mut outcomes, thread_words) =
         (Vec::new(), [guest.ring_offset, guest.anchors.counts.into()]);
     installer
-        .install((&mut guest, &image), (&found, Occasion::Attach), &(), &mut |it| outcomes.push(it))
+        .install((&mut guest, &image), (&found, PatchReason::Attach), &(), &mut |it| {
+            outcomes.push(it)
+        })
         .ok()?;
     guest
         .start(&image, settings.tracing.starts_enabled.0 == Some(false), procfs::stack_top(pid))

@@ -1,10 +1,10 @@
-//! Conducts the experiments of a causal run. The threads of the program insert the delays themselves.
+//! Runs the experiments of a causal run. The threads of the program insert the delays themselves.
 
-mod bench;
 mod candidates;
-mod crowding;
+mod experiment_context;
 mod notes;
 mod points;
+mod run_queue_delay;
 mod stepwise;
 mod whole_run;
 
@@ -19,12 +19,12 @@ use rocsys_abi::names::Names;
 use rocsys_causal::{Planner, Results, Run, Scope};
 use rocsys_config::{Backend, Settings};
 
-use self::bench::{Bench, TICK};
 use self::candidates::Candidates;
-use self::crowding::Crowding;
+use self::experiment_context::{ExperimentContext, TICK};
+use self::run_queue_delay::RunQueueDelay;
 use self::stepwise::Stepwise;
 use self::whole_run::WholeRun;
-use crate::sample::{Preload, SharedBoard, signals_after_system_calls};
+use crate::sample::{Preload, SharedMailbox, signals_after_system_calls};
 use crate::sys::{self, SharedWords};
 use crate::{Error, Instrumentation};
 
@@ -34,26 +34,29 @@ const SAVING_NS: u64 = 2_000_000_000;
 const SAVING_SHARE: u64 = 200;
 
 /// What must be there before the program is.
-pub struct Lab {
-    board: SharedBoard,
+pub struct ExperimentSetup {
+    mailbox: SharedMailbox,
     period_ns: u64,
     scope: Scope,
 }
 
-impl Lab {
+impl ExperimentSetup {
     pub fn new(settings: &Settings) -> Result<Self, Error> {
         let scope = Scope::new(settings)?;
         let period_ns = settings.given_sampling_frequency().map_or(PERIOD_NS, |it| it.period_ns());
-        let board =
-            SharedBoard::new(rocsys_guest::CAUSAL_IMAGE, period_ns, settings.sampling.signal.0);
-        let board = board.map_err(crate::limited("prepare the experiments"))?;
-        board.lab.prefers_perf.store((settings.causal.backend != Backend::Timer).into(), Relaxed);
-        board.lab.samples_kernel.store(signals_after_system_calls().into(), Relaxed);
-        Ok(Self { board, period_ns, scope })
+        let mailbox =
+            SharedMailbox::new(rocsys_guest::CAUSAL_IMAGE, period_ns, settings.sampling.signal.0);
+        let mailbox = mailbox.map_err(crate::limited("prepare the experiments"))?;
+        mailbox
+            .experiments
+            .prefers_perf
+            .store((settings.causal.backend != Backend::Timer).into(), Relaxed);
+        mailbox.experiments.samples_kernel.store(signals_after_system_calls().into(), Relaxed);
+        Ok(Self { mailbox, period_ns, scope })
     }
 
     pub fn preload(&self) -> io::Result<Option<Preload>> {
-        self.board.preload()
+        self.mailbox.preload()
     }
 }
 
@@ -78,8 +81,8 @@ enum Schedule {
     WholeRun(WholeRun),
 }
 
-pub struct Conductor {
-    bench: Bench,
+pub struct ExperimentRunner {
+    experiment_context: ExperimentContext,
     schedule: Schedule,
     results: Results,
     /// When experiments may begin, from the start.
@@ -87,10 +90,10 @@ pub struct Conductor {
     notes: Vec<String>,
 }
 
-impl Conductor {
+impl ExperimentRunner {
     /// `run` says what is run, and `name` is that of the program.
     pub fn new(
-        lab: Lab,
+        experiments: ExperimentSetup,
         (results, mut earlier): (Results, Vec<Run>),
         run: Run,
         name: &str,
@@ -99,43 +102,43 @@ impl Conductor {
         candidates::keep_comparable(&mut earlier, &run.command);
         let startup_time =
             SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |it| it.as_nanos() as u64);
-        let mut bench = Bench {
-            board: lab.board,
-            period_ns: lab.period_ns,
-            candidates: Candidates::new(settings, lab.scope),
+        let mut experiment_context = ExperimentContext {
+            mailbox: experiments.mailbox,
+            period_ns: experiments.period_ns,
+            candidates: Candidates::new(settings, experiments.scope),
             planner: Planner::new(settings),
             earlier,
             run: Run { startup_time, ..run },
             measured_hits: Vec::new(),
-            crowding: Crowding::default(),
+            run_queue_delay: RunQueueDelay::default(),
         };
-        bench.attend();
+        experiment_context.join_at();
         let (delay_ns, duration_ns) =
             (settings.causal.delay.nanoseconds(), settings.causal.duration.nanoseconds());
         let schedule = if settings.causal.end_to_end {
-            let mut whole = WholeRun::new(&bench, name);
+            let mut whole = WholeRun::new(&experiment_context, name);
             if delay_ns == 0 {
-                whole.recall(&mut bench);
+                whole.recall(&mut experiment_context);
             }
             Schedule::WholeRun(whole)
         } else {
-            Schedule::Stepwise(Stepwise::new(&bench))
+            Schedule::Stepwise(Stepwise::new(&experiment_context))
         };
         let window_ns = delay_ns..if duration_ns == 0 {
             u64::MAX
         } else {
             delay_ns.saturating_add(duration_ns)
         };
-        Self { bench, schedule, results, window_ns, notes: Vec::new() }
+        Self { experiment_context, schedule, results, window_ns, notes: Vec::new() }
     }
 
     fn save(&mut self, runtime_ns: u64, is_over: bool) -> Result<Vec<Run>, rocsys_causal::Error> {
-        self.bench.sum_up(runtime_ns);
-        match self.results.save(&self.bench.run, is_over) {
+        self.experiment_context.sum_up(runtime_ns);
+        match self.results.save(&self.experiment_context.run, is_over) {
             Err(error @ rocsys_causal::Error::Unreadable { .. }) => {
                 self.results.step_aside();
                 self.notes.push(error.to_string());
-                self.results.save(&self.bench.run, is_over)
+                self.results.save(&self.experiment_context.run, is_over)
             }
             saved => saved,
         }
@@ -143,18 +146,23 @@ impl Conductor {
 
     /// Returns whether an experiment is under way.
     fn step(&mut self, names: Names<'_>, functions: &Instrumentation, elapsed_ns: u64) -> bool {
-        let (bench, may_begin) = (&mut self.bench, self.window_ns.contains(&elapsed_ns));
+        let (experiment_context, may_begin) =
+            (&mut self.experiment_context, self.window_ns.contains(&elapsed_ns));
         match &mut self.schedule {
             Schedule::Stepwise(stepwise) => {
-                let readings = stepwise.points.read(&bench.board.lab.points, names, functions);
-                stepwise.step(bench, &readings, may_begin, sys::monotonic_ns());
+                let readings = stepwise.points.read(
+                    &experiment_context.mailbox.experiments.points,
+                    names,
+                    functions,
+                );
+                stepwise.step(experiment_context, &readings, may_begin, sys::monotonic_ns());
                 stepwise.has_begun()
             }
             Schedule::WholeRun(whole) => {
                 if may_begin {
-                    whole.step(bench)
+                    whole.step(experiment_context)
                 } else {
-                    bench.end()
+                    experiment_context.end()
                 }
                 whole.has_begun()
             }
@@ -176,7 +184,7 @@ impl Conductor {
             match ending.recv_timeout(TICK) {
                 Ok(ending) => return Some(self.finish(ending)),
                 Err(RecvTimeoutError::Disconnected) => return None,
-                Err(RecvTimeoutError::Timeout) => self.bench.attend(),
+                Err(RecvTimeoutError::Timeout) => self.experiment_context.join_at(),
             }
             let elapsed_ns = sys::monotonic_ns() - start_ns;
             if self.step(names, functions, elapsed_ns)
@@ -184,7 +192,7 @@ impl Conductor {
             {
                 announce();
             }
-            let count = self.bench.run.experiments.len();
+            let count = self.experiment_context.run.experiments.len();
             if elapsed_ns >= saving_ns && saved != Some(count) {
                 // The last attempt tells of an error that lasts.
                 let (_, took_ns) =
@@ -196,21 +204,21 @@ impl Conductor {
     }
 
     fn finish(mut self, Ending { time_ns, has_succeeded }: Ending) -> Findings {
-        self.bench.board.closed.store(1, Relaxed);
+        self.experiment_context.mailbox.closed.store(1, Relaxed);
         let has_points =
             match std::mem::replace(&mut self.schedule, Schedule::Stepwise(Stepwise::default())) {
                 Schedule::Stepwise(stepwise) => Some(!stepwise.points.is_empty()),
                 Schedule::WholeRun(whole) if has_succeeded => {
-                    whole.finish(&mut self.bench, time_ns.start, time_ns.end);
+                    whole.finish(&mut self.experiment_context, time_ns.start, time_ns.end);
                     None
                 }
                 Schedule::WholeRun(_) => None,
             };
         let runtime_ns = time_ns.end.saturating_sub(time_ns.start);
         let saved = self.save(runtime_ns, true);
-        let Self { mut bench, mut notes, results, window_ns, .. } = self;
-        notes.extend(notes::limits(&bench));
-        notes.extend(bench.run.experiments.is_empty().then(|| {
+        let Self { mut experiment_context, mut notes, results, window_ns, .. } = self;
+        notes.extend(notes::limits(&experiment_context));
+        notes.extend(experiment_context.run.experiments.is_empty().then(|| {
             match runtime_ns < window_ns.start {
                 true => {
                     "0 experiments: the program ended before CAUSAL_DELAY had passed; lower --wait"
@@ -219,18 +227,18 @@ impl Conductor {
                 false
                     if has_points == Some(true)
                         && runtime_ns > window_ns.end
-                        && !bench.run.samples.is_empty() =>
+                        && !experiment_context.run.samples.is_empty() =>
                 {
                     "0 experiments: none could begin within CAUSAL_DURATION; raise --duration"
                         .into()
                 }
-                false => notes::why_none(&bench, has_points),
+                false => notes::why_none(&experiment_context, has_points),
             }
         }));
         let runs = saved.unwrap_or_else(|error| {
             notes.push(error.to_string());
-            bench.earlier.push(bench.run);
-            bench.earlier
+            experiment_context.earlier.push(experiment_context.run);
+            experiment_context.earlier
         });
         Findings { path: results.path().into(), runs, notes }
     }

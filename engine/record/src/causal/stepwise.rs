@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::bench::{Bench, Counters, Trial};
+use super::experiment_context::{Counters, ExperimentContext, Trial};
 use super::points::{Readings, Watched};
 
 /// For the threads to reach the pace of the new speedup.
@@ -13,7 +13,7 @@ const MIN_VISITS: u64 = 4;
 /// Experiments grow with the run, to this fraction of it, so that a day's results stay small.
 const MAX_FRACTION: u64 = 1000;
 /// After this long without a visit, a point gives way to one that is visited.
-const PATIENCE_NS: u64 = 2_000_000_000;
+const RECHECK_NS: u64 = 2_000_000_000;
 /// A candidate counts as running if it was sampled since this many experiments began.
 const RECENT: usize = 6;
 /// An experiment with more samples than one in this many in unknown code is not kept.
@@ -52,8 +52,8 @@ pub struct Stepwise {
 }
 
 impl Stepwise {
-    pub fn new(bench: &Bench) -> Self {
-        let counters = bench.counters();
+    pub fn new(experiment_context: &ExperimentContext) -> Self {
+        let counters = experiment_context.counters();
         Self {
             start_ns: counters.time_ns,
             recent: [(counters, Readings::new())].into(),
@@ -65,12 +65,19 @@ impl Stepwise {
         self.current.is_some()
     }
 
-    fn begin(&mut self, bench: &mut Bench, readings: &Readings) -> Option<Current> {
+    fn begin(
+        &mut self,
+        experiment_context: &mut ExperimentContext,
+        readings: &Readings,
+    ) -> Option<Current> {
         let ((_, latest), (earliest, _), counters) =
-            (self.recent.back()?, self.recent.front()?, bench.counters());
+            (self.recent.back()?, self.recent.front()?, experiment_context.counters());
         let lead = *self.points.visited(latest, readings).first()?;
-        let (loads, turn) = (bench.loads(earliest, &counters), bench.run.experiments.len() as u64);
-        let trial = bench.begin(turn, loads, self.points.identity(lead))?;
+        let (loads, turn) = (
+            experiment_context.loads(earliest, &counters),
+            experiment_context.run.experiments.len() as u64,
+        );
+        let trial = experiment_context.begin(turn, loads, self.points.identity(lead))?;
         let now_ns = crate::sys::monotonic_ns();
         self.recent.push_back((counters, readings.clone()));
         self.recent.drain(..self.recent.len().saturating_sub(RECENT));
@@ -85,7 +92,7 @@ impl Stepwise {
     /// `None` once it is over.
     fn advance(
         &self,
-        bench: &mut Bench,
+        experiment_context: &mut ExperimentContext,
         mut current: Current,
         readings: &Readings,
         now_ns: u64,
@@ -96,7 +103,7 @@ impl Stepwise {
         let is_visited = visits_since(&current.last.0) > 0;
         if is_visited {
             current.last = (readings.clone(), now_ns);
-        } else if now_ns > current.last.1 + PATIENCE_NS
+        } else if now_ns > current.last.1 + RECHECK_NS
             && let Some(&other) = self.points.visited(&current.last.0, readings).first()
             && self.points.identity(other).1 <= self.points.identity(lead).1
         {
@@ -107,19 +114,21 @@ impl Stepwise {
             Stage::Settling { until_ns } if now_ns >= until_ns => {
                 Stage::Waiting { settled: readings.clone() }
             }
-            Stage::Waiting { settled } if is_visited => {
-                Stage::Measuring { settled, start: readings.clone(), counters: bench.counters() }
-            }
+            Stage::Waiting { settled } if is_visited => Stage::Measuring {
+                settled,
+                start: readings.clone(),
+                counters: experiment_context.counters(),
+            },
             Stage::Measuring { settled, start, counters }
                 if is_visited
                     && visits_since(&start) >= MIN_VISITS
                     && now_ns >= counters.time_ns + length_ns =>
             {
-                let end = bench.counters();
+                let end = experiment_context.counters();
                 if end.misses.saturating_sub(counters.misses)
                     <= end.samples.saturating_sub(counters.samples) / MISSES
                 {
-                    let experiment = bench.record(current.trial, &counters, &end);
+                    let experiment = experiment_context.record(current.trial, &counters, &end);
                     experiment.duration =
                         readings[lead].last_ns.saturating_sub(start[lead].last_ns);
                     experiment.progress_points =
@@ -132,13 +141,22 @@ impl Stepwise {
         Some(current)
     }
 
-    pub fn step(&mut self, bench: &mut Bench, readings: &Readings, may_begin: bool, now_ns: u64) {
-        self.current = self.current.take().and_then(|it| self.advance(bench, it, readings, now_ns));
+    pub fn step(
+        &mut self,
+        experiment_context: &mut ExperimentContext,
+        readings: &Readings,
+        may_begin: bool,
+        now_ns: u64,
+    ) {
+        self.current = self
+            .current
+            .take()
+            .and_then(|it| self.advance(experiment_context, it, readings, now_ns));
         if self.current.is_none() {
-            bench.end();
-            let delays = &bench.board.lab.delays;
+            experiment_context.end();
+            let delays = &experiment_context.mailbox.experiments.delays;
             delays.lapsed.store(delays.total.load(Relaxed), Relaxed);
-            self.current = may_begin.then(|| self.begin(bench, readings)).flatten();
+            self.current = may_begin.then(|| self.begin(experiment_context, readings)).flatten();
         }
     }
 }

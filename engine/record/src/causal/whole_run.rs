@@ -3,7 +3,7 @@
 use rocsys_causal::{Progress, Run};
 use rustc_hash::FxHashMap;
 
-use super::bench::{Bench, Counters, Trial};
+use super::experiment_context::{Counters, ExperimentContext, Trial};
 
 /// Without earlier runs to go by, the choice waits for so many samples in scope.
 const MIN_SAMPLES: u64 = 8;
@@ -16,21 +16,22 @@ pub struct WholeRun {
 }
 
 impl WholeRun {
-    pub fn new(bench: &Bench, name: &str) -> Self {
-        Self { name: name.into(), start: bench.counters(), trial: None }
+    pub fn new(experiment_context: &ExperimentContext, name: &str) -> Self {
+        Self { name: name.into(), start: experiment_context.counters(), trial: None }
     }
 
     pub fn has_begun(&self) -> bool {
         self.trial.is_some()
     }
 
-    fn recalled_loads(bench: &mut Bench) -> Vec<(u32, f64)> {
+    fn recalled_loads(experiment_context: &mut ExperimentContext) -> Vec<(u32, f64)> {
         let mut loads = FxHashMap::default();
-        for run in bench.earlier.iter().rev().take(8) {
+        for run in experiment_context.earlier.iter().rev().take(8) {
             for sampled in &run.samples {
-                if let Some(number) = bench.candidates.recall(sampled.selection()) {
+                if let Some(number) = experiment_context.candidates.recall(sampled.selection()) {
                     loads.entry(number).or_insert(
-                        sampled.count as f64 * bench.period_ns as f64 / run.runtime.max(1) as f64,
+                        sampled.count as f64 * experiment_context.period_ns as f64
+                            / run.runtime.max(1) as f64,
                     );
                 }
             }
@@ -38,35 +39,35 @@ impl WholeRun {
         loads.into_iter().collect()
     }
 
-    fn choose(&mut self, bench: &mut Bench, loads: Vec<(u32, f64)>) {
+    fn choose(&mut self, experiment_context: &mut ExperimentContext, loads: Vec<(u32, f64)>) {
         let is_alike = |run: &&Run| run.experiments.len() == 1;
-        let turn = bench.earlier.iter().filter(is_alike).count() as u64;
-        self.trial = bench.begin(turn, loads, (&self.name, false));
+        let turn = experiment_context.earlier.iter().filter(is_alike).count() as u64;
+        self.trial = experiment_context.begin(turn, loads, (&self.name, false));
     }
 
     /// For the first moment at which an experiment may begin.
-    pub fn recall(&mut self, bench: &mut Bench) {
-        let loads = Self::recalled_loads(bench);
-        self.choose(bench, loads);
+    pub fn recall(&mut self, experiment_context: &mut ExperimentContext) {
+        let loads = Self::recalled_loads(experiment_context);
+        self.choose(experiment_context, loads);
     }
 
-    pub fn step(&mut self, bench: &mut Bench) {
+    pub fn step(&mut self, experiment_context: &mut ExperimentContext) {
         if self.trial.is_none() {
-            let now = bench.counters();
+            let now = experiment_context.counters();
             if now.hits_since(&self.start).fold(0, u64::saturating_add) >= MIN_SAMPLES {
-                self.choose(bench, bench.loads(&self.start, &now));
+                self.choose(experiment_context, experiment_context.loads(&self.start, &now));
             }
         }
     }
 
     /// For a program that has run from `start_ns` to `end_ns`, and has succeeded.
-    pub fn finish(self, bench: &mut Bench, start_ns: u64, end_ns: u64) {
+    pub fn finish(self, experiment_context: &mut ExperimentContext, start_ns: u64, end_ns: u64) {
         let Some(trial) = self.trial else { return };
         let (start, end) = (
             Counters { time_ns: start_ns, ..self.start },
-            Counters { time_ns: end_ns, ..bench.counters() },
+            Counters { time_ns: end_ns, ..experiment_context.counters() },
         );
-        let experiment = bench.record(trial, &start, &end);
+        let experiment = experiment_context.record(trial, &start, &end);
         experiment.duration = experiment.experiment_time.saturating_sub(experiment.total_delay);
         let hash = crc32fast::hash(self.name.as_bytes()).into();
         experiment.progress_points =

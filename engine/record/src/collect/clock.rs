@@ -143,7 +143,7 @@ impl Clock {
 
     /// The time of an event that has been committed, at the latest.
     pub fn horizon_ns(self) -> u64 {
-        // The clocks of two processors may differ a little.
+        // The clocks of two CPUs may differ a little.
         const MAX_SKEW_NS: u64 = 1_000_000;
         self.to_ns(if self.uses_tsc { sys::read_tsc() } else { sys::monotonic_ns() })
             .saturating_add(MAX_SKEW_NS)

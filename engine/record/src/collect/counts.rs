@@ -9,7 +9,7 @@ use super::budget::MIN_CALLS;
 use crate::collect::Sink;
 use crate::collect::unmatched::function_label;
 
-/// No processor makes more calls in a nanosecond, so a higher count was overwritten.
+/// No CPU makes more calls in a nanosecond, so a higher count was overwritten.
 const MAX_CALLS_PER_NS: u64 = 16;
 
 #[derive(Clone, Copy, Default)]

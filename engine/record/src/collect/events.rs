@@ -1,7 +1,7 @@
 //! Turns each event of a thread into the steps that are recorded for it.
 
 use rocsys_abi::event::{Event, Kind, STACK_UNIT};
-use rocsys_abi::fact::{Deed, Fact};
+use rocsys_abi::fact::{Fact, FactKind};
 use rocsys_abi::names::MAX_TEXT_BYTES;
 use rocsys_abi::ring::{Owner, Slot};
 use rocsys_abi::runtimes::TeamLink;
@@ -9,7 +9,7 @@ use rocsys_abi::{Category, event};
 use rocsys_format::recording::{Note, NoteValue, Step};
 use rustc_hash::FxHashMap;
 
-use super::Sweep;
+use super::DrainContext;
 use super::counts::Counts;
 use super::gate::{Gate, Unmatched};
 use super::sink::{Named, Use};
@@ -70,9 +70,9 @@ impl Interpreter {
         }
     }
 
-    pub fn leave_selection(&mut self, time_ns: u64, sweep: &Sweep) {
+    pub fn leave_selection(&mut self, time_ns: u64, drain_context: &DrainContext) {
         if let Some((selection, _)) =
-            sweep.policy.selection.as_ref().zip(self.selected_depth.take())
+            drain_context.policy.selection.as_ref().zip(self.selected_depth.take())
         {
             selection.close(self.identity, time_ns);
         }
@@ -80,35 +80,40 @@ impl Interpreter {
 
     /// Whether plain calls and regions need nothing but [`Interpreter::follow_plain`].
     #[inline]
-    pub fn is_plain(&self, sweep: &Sweep) -> bool {
-        self.readings.is_empty() && self.gate.is_open(&sweep.policy)
+    pub fn is_plain(&self, drain_context: &DrainContext) -> bool {
+        self.readings.is_empty() && self.gate.is_open(&drain_context.policy)
     }
 
     /// A faster way to do what `consume` would, for the first few slots. Returns how many it took.
     #[inline]
-    pub fn follow_plain(&mut self, slots: &[Slot], steps: &mut [Step], sweep: &Sweep) -> usize {
+    pub fn follow_plain(
+        &mut self,
+        slots: &[Slot],
+        steps: &mut [Step],
+        drain_context: &DrainContext,
+    ) -> usize {
         let events = slots.iter().inspect(|slot| sys::prefetch_after(*slot)).map(Slot::event);
         let recorded = |id| {
             self.names
                 .get(&id)
                 .copied()
-                .filter(|named| sweep.policy.records(named.category) && !named.is_rejected)
+                .filter(|named| drain_context.policy.records(named.category) && !named.is_rejected)
         };
         let taken = match slots.first().and_then(|slot| slot.event().tag().kind()) {
             Some(Kind::Push | Kind::Pop) => {
                 let calls = self.stacks.running_calls().len() as u32;
                 self.gate.follow_plain(events, recorded, calls, steps)
             }
-            _ => self.stacks.follow_plain(events, sweep.sink.familiar_calls(), steps),
+            _ => self.stacks.follow_plain(events, drain_context.sink.familiar_calls(), steps),
         };
         self.exec_ns.take_if(|_| taken > 0);
         taken
     }
 
     #[inline]
-    fn named(&mut self, id: u32, sweep: &Sweep) -> Option<Named> {
+    fn named(&mut self, id: u32, drain_context: &DrainContext) -> Option<Named> {
         self.names.get(&id).copied().or_else(|| {
-            let named = sweep.sink.name_text(id, sweep.memory.names())?;
+            let named = drain_context.sink.name_text(id, drain_context.memory.names())?;
             Some(*self.names.entry(id).or_insert(named))
         })
     }
@@ -120,7 +125,7 @@ impl Interpreter {
         slots: &mut impl Iterator<Item = Event>,
         time_of: impl Fn(Event) -> u64,
         stage: &mut Stage<'_>,
-        sweep: &Sweep,
+        drain_context: &DrainContext,
     ) -> Option<()> {
         let mut event = slots.next()?;
         if event.tag().kind() == Some(Kind::Readings)
@@ -138,8 +143,8 @@ impl Interpreter {
         let step = match kind {
             Kind::Push => {
                 let Named { number, category, closer, is_rejected, is_selected } =
-                    self.named(payload, sweep)?;
-                if let Some(selection) = sweep
+                    self.named(payload, drain_context)?;
+                if let Some(selection) = drain_context
                     .policy
                     .selection
                     .as_ref()
@@ -151,9 +156,9 @@ impl Interpreter {
                 let link = TeamLink::from_address(event.address());
                 let is_wanted = (event.address() == 0 || link.is_some())
                     && !is_rejected
-                    && self.gate.wants(category, time_ns, &sweep.policy);
+                    && self.gate.wants(category, time_ns, &drain_context.policy);
                 if let Some(link) = link.filter(|_| is_wanted) {
-                    self.begin_in_team((closer, number), link, time_ns, stage, sweep);
+                    self.begin_in_team((closer, number), link, time_ns, stage, drain_context);
                     return Some(());
                 }
                 let calls = self.stacks.running_calls().len() as u32;
@@ -164,12 +169,12 @@ impl Interpreter {
                 let number =
                     self.gate.pop(payload).map_err(|Unmatched| self.unmatched_pops.add(payload));
                 if self.selected_depth.is_some_and(|depth| self.gate.depth() <= depth) {
-                    self.leave_selection(time_ns, sweep);
+                    self.leave_selection(time_ns, drain_context);
                 }
                 number.ok().flatten().map(Step::Pop)
             }
-            Kind::Note => return self.note(payload, time_ns, slots, stage, sweep),
-            _ => return self.consume_other(event, time_ns, stage, sweep),
+            Kind::Note => return self.note(payload, time_ns, slots, stage, drain_context),
+            _ => return self.consume_other(event, time_ns, stage, drain_context),
         };
         if let Some(step) = step {
             if !self.readings.is_empty() {
@@ -188,7 +193,7 @@ impl Interpreter {
         link: TeamLink,
         time_ns: u64,
         stage: &mut Stage<'_>,
-        Sweep { sink, .. }: &Sweep,
+        DrainContext { sink, .. }: &DrainContext,
     ) {
         let Self { gate, stacks, member, .. } = self;
         let (calls, is_linked) = (stacks.running_calls().len() as u32, sink.links_teams());
@@ -212,7 +217,7 @@ impl Interpreter {
         event: Event,
         time_ns: u64,
         stage: &mut Stage<'_>,
-        sweep: &Sweep,
+        drain_context: &DrainContext,
     ) -> Option<()> {
         let (kind, address, payload) =
             (event.tag().kind()?, event.address(), event.tag().payload());
@@ -221,17 +226,18 @@ impl Interpreter {
         if matches!(kind, Kind::ThreadEnd | Kind::Exec | Kind::Checkpoint) && !stage.is_blank() {
             unwritten.take().inspect(|readings| stage.put_readings(readings, time_ns));
         }
-        let purpose = || sweep.sink.use_of(payload);
+        let purpose = || drain_context.sink.use_of(payload);
         if matches!(kind, Kind::Enter | Kind::Exit) && matches!(purpose(), Some(Use::Counted(_))) {
             self.idle_probes = (self.idle_probes + 1) % IDLE_PROBES;
             if self.idle_probes == 0 {
-                stage.put_overhead(IDLE_PROBES * sweep.sink.costs.call_ps() / 2000, time_ns);
+                stage
+                    .put_overhead(IDLE_PROBES * drain_context.sink.costs.call_ps() / 2000, time_ns);
             }
         }
         if kind == Kind::Enter
             && let Some(Use::Counted(place)) = purpose()
         {
-            let is_wanted = self.gate.wants(Category::HOST, time_ns, &sweep.policy);
+            let is_wanted = self.gate.wants(Category::HOST, time_ns, &drain_context.policy);
             // A thread's span begins with its first step.
             if is_wanted && stage.is_blank() {
                 stage.put(Step::Overhead(0), time_ns);
@@ -241,20 +247,22 @@ impl Interpreter {
         }
         let gate = &mut self.gate;
         let emit = &mut |step| {
-            if gate.passes(step, time_ns, &sweep.policy) {
+            if gate.passes(step, time_ns, &drain_context.policy) {
                 unwritten.take().inspect(|readings| stage.put_readings(readings, time_ns));
                 stage.put(step, time_ns);
             }
         };
         let memory = || address..address + u64::from(payload) * STACK_UNIT;
         match kind {
-            Kind::Enter => self.stacks.enter(address, sweep.sink.call(payload)?, emit),
+            Kind::Enter => self.stacks.enter(address, drain_context.sink.call(payload)?, emit),
             Kind::Exit if matches!(purpose(), Some(Use::Counted(_))) => {
                 self.stacks.exit_if_open(address, payload, emit)
             }
             Kind::Site => match purpose()? {
-                Use::Loop => self.stacks.enter_loop(address, sweep.sink.call(payload)?, emit),
-                Use::Point(point) => sweep.sink.visit(point),
+                Use::Loop => {
+                    self.stacks.enter_loop(address, drain_context.sink.call(payload)?, emit)
+                }
+                Use::Point(point) => drain_context.sink.visit(point),
                 Use::Timed | Use::Counted(_) => return None,
             },
             Kind::LoopEnd => self.stacks.leave_loop(address, payload, emit),
@@ -280,27 +288,33 @@ impl Interpreter {
         mut fact: Fact,
         time_ns: u64,
         stage: &mut Stage<'_>,
-        sweep: &Sweep,
+        drain_context: &DrainContext,
     ) -> Option<()> {
         let is_shown = matches!(self.gate.find(None), Ok(Some(_)));
-        if is_shown || fact.deed.is_lasting() {
+        if is_shown || fact.kind.is_lasting() {
             if fact.name != 0 {
-                fact.name = self.named(fact.name, sweep)?.number;
+                fact.name = self.named(fact.name, drain_context)?.number;
             }
-            if fact.deed == Deed::BarrierOfOther {
-                fact.amount = sweep.clock.span_ns(fact.amount);
+            if fact.kind == FactKind::BarrierOfOther {
+                fact.amount = drain_context.clock.span_ns(fact.amount);
             }
             stage.put_fact(&fact, is_shown, time_ns);
         }
         Some(())
     }
 
-    fn switch_greenlet(&mut self, next: u64, time_ns: u64, stage: &mut Stage<'_>, sweep: &Sweep) {
+    fn switch_greenlet(
+        &mut self,
+        next: u64,
+        time_ns: u64,
+        stage: &mut Stage<'_>,
+        drain_context: &DrainContext,
+    ) {
         let (left, has_regions, gate) =
             (self.stacks.greenlet, self.gate.depth() > 0, &mut self.gate);
         gate.switch_greenlet(left, next);
         self.stacks.switch_greenlet(next, has_regions, &mut |step| {
-            if gate.passes(step, time_ns, &sweep.policy) {
+            if gate.passes(step, time_ns, &drain_context.policy) {
                 stage.put(step, time_ns);
             }
         });
@@ -313,16 +327,16 @@ impl Interpreter {
         time_ns: u64,
         slots: &mut impl Iterator<Item = Event>,
         stage: &mut Stage<'_>,
-        sweep: &Sweep,
+        drain_context: &DrainContext,
     ) -> Option<()> {
         let id = slots.next()?.tag().payload();
         let work = Fact::from_slots(id, event::Note::from_slot(slots.next()?), slots.next()?)
-            .filter(|it| it.deed == Deed::Work)?;
-        let Named { number, category, .. } = self.named(id, sweep)?;
+            .filter(|it| it.kind == FactKind::Work)?;
+        let Named { number, category, .. } = self.named(id, drain_context)?;
         if span.name != 0 {
-            span.name = self.named(span.name, sweep)?.number;
+            span.name = self.named(span.name, drain_context)?.number;
         }
-        if self.gate.wants(category, span.amount, &sweep.policy) {
+        if self.gate.wants(category, span.amount, &drain_context.policy) {
             stage.put_work(&span, &Fact { name: number, ..work }, time_ns);
         }
         Some(())
@@ -335,22 +349,27 @@ impl Interpreter {
         time_ns: u64,
         slots: &mut impl Iterator<Item = Event>,
         stage: &mut Stage<'_>,
-        sweep: &Sweep,
+        drain_context: &DrainContext,
     ) -> Option<()> {
         let given = event::Note::from_slot(slots.next()?);
-        if given.kind == Fact::FIRST_NOTE + Deed::Span as u32 {
+        if given.kind == Fact::FIRST_NOTE + FactKind::Span as u32 {
             return self.work(
                 Fact::from_slots(id, given, slots.next()?)?,
                 time_ns,
                 slots,
                 stage,
-                sweep,
+                drain_context,
             );
         }
         if given.kind >= Fact::FIRST_NOTE {
-            return self.fact(Fact::from_slots(id, given, slots.next()?)?, time_ns, stage, sweep);
+            return self.fact(
+                Fact::from_slots(id, given, slots.next()?)?,
+                time_ns,
+                stage,
+                drain_context,
+            );
         }
-        self.given_note(id, given, time_ns, slots, stage, sweep)
+        self.given_note(id, given, time_ns, slots, stage, drain_context)
     }
 
     #[inline(never)]
@@ -361,40 +380,44 @@ impl Interpreter {
         time_ns: u64,
         slots: &mut impl Iterator<Item = Event>,
         stage: &mut Stage<'_>,
-        sweep: &Sweep,
+        drain_context: &DrainContext,
     ) -> Option<()> {
         let value = match given.kind {
             python::note::BYTECODE => {
-                if let Some(stacks) = &sweep.sink.python {
+                if let Some(stacks) = &drain_context.sink.python {
                     stacks.add_bytecode(id, given.value);
                 }
                 return Some(());
             }
             python::note::GREENLET => {
-                self.switch_greenlet(given.value, time_ns, stage, sweep);
+                self.switch_greenlet(given.value, time_ns, stage, drain_context);
                 return Some(());
             }
             python::note::COROUTINE_END => {
-                let fact = Fact { name: id, amount: given.value, ..Fact::of(Deed::CoroutineEnd) };
-                return self.fact(fact, time_ns, stage, sweep);
+                let fact =
+                    Fact { name: id, amount: given.value, ..Fact::of(FactKind::CoroutineEnd) };
+                return self.fact(fact, time_ns, stage, drain_context);
             }
             event::Note::OVERHEAD => {
                 stage.put_overhead(given.value, time_ns);
                 return Some(());
             }
             event::Note::CALL_COST => {
-                let category = Category::from_number(sweep.memory.names().read(id)?.0)?;
-                sweep.sink.costs.revise(category, [given.value as u32, (given.value >> 32) as u32]);
+                let category = Category::from_number(drain_context.memory.names().read(id)?.0)?;
+                drain_context
+                    .sink
+                    .costs
+                    .revise(category, [given.value as u32, (given.value >> 32) as u32]);
                 return Some(());
             }
-            event::Note::PLACE => {
-                Some(NoteValue::Text(sweep.sink.place(given.value as u32, sweep.memory.names())))
-            }
+            event::Note::PLACE => Some(NoteValue::Text(
+                drain_context.sink.place(given.value as u32, drain_context.memory.names()),
+            )),
             _ => note_value(given, slots)?,
         };
-        let Named { number, category, .. } = self.named(id, sweep)?;
+        let Named { number, category, .. } = self.named(id, drain_context)?;
         let mut note = Note { name: number, region: None, value };
-        let is_wanted = self.gate.wants(category, time_ns, &sweep.policy);
+        let is_wanted = self.gate.wants(category, time_ns, &drain_context.policy);
         match (given.kind, given.target) {
             (event::Note::COUNTER, _) if is_wanted => stage.put_note(&note, time_ns),
             (event::Note::COUNTER, _) => {}

@@ -11,16 +11,16 @@ use rocsys_format::recording::{End, Record};
 
 use super::Collector;
 use crate::monitor::Monitor;
-use crate::subject::{Farewell, Subject};
+use crate::subject::{ExitDisposition, Subject};
 use crate::{procfs, runtimes};
 
 /// How long a detach waits for a library or a program that is being patched.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How a run ended.
 pub struct Collected {
     /// What to do once the outputs are written.
-    pub farewell: Farewell,
+    pub disposition: ExitDisposition,
     /// The last records, which are in the recording too unless writing it failed.
     pub last_records: [Record; 2],
     /// Why the recording stops early.
@@ -35,28 +35,28 @@ impl Collector {
         let mut living =
             Vec::from_iter(self.processes.living().map(|it| (it.identity.pid, it.identity.image)));
         self.processes.note_all_ended(now_ns);
-        self.lanes.close(&mut self.processes, &self.sweep);
-        self.sweep.sink.write_visits(true, now_ns);
+        self.lanes.close(&mut self.processes, &self.drain_context);
+        self.drain_context.sink.write_visits(true, now_ns);
         let gone_ns = self.processes.gone_ns.max(ended_ns);
         self.observers.sampler.iter().for_each(|sampler| sampler.stop(gone_ns));
         if let Some(governor) = self.governor.take() {
-            governor.finish(gone_ns, &self.sweep.sink.output);
+            governor.finish(gone_ns, &self.drain_context.sink.output);
         }
 
         let mut notes = self.observers.installer.instrumentation.unheeded_defaults();
-        notes.extend(runtimes::troubles(&self.sweep.memory));
+        notes.extend(runtimes::troubles(&self.drain_context.memory));
         let is_attached = matches!(self.subject, Subject::Attached(_));
         let uses_gpu = |&(pid, _): &(u32, _)| procfs::uses_gpu(pid);
         let is_unfollowed = is_attached && living.iter().any(uses_gpu);
         let gpu_alerts = runtimes::gpu_alerts(
-            &self.sweep.memory,
+            &self.drain_context.memory,
             is_unfollowed.then_some("an attach traces none; launch the program with rocsys"),
         );
         if let Subject::Attached(attachment) = &mut self.subject {
-            self.observers.server.iter().for_each(|server| server.wait_until_idle(PATIENCE));
-            living.extend(self.lanes.unseen(&self.sweep));
+            self.observers.server.iter().for_each(|server| server.wait_until_idle(TIMEOUT));
+            living.extend(self.lanes.unseen(&self.drain_context));
             notes.extend(attachment.detach(&living));
-            self.lanes.free_slots(&self.sweep.memory);
+            self.lanes.free_slots(&self.drain_context.memory);
         } else if matches!(self.subject, Subject::Child(_)) && survivors > 0 {
             let (count, them) = if survivors == 1 {
                 ("1 process".into(), "it")
@@ -67,7 +67,7 @@ impl Collector {
         }
         // The last poll needs the program to be a zombie still.
         let polling = self.observers.monitor.take().map_or(Vec::new(), Monitor::finish);
-        let (sampler, output) = (self.observers.sampler.take(), &self.sweep.sink.output);
+        let (sampler, output) = (self.observers.sampler.take(), &self.drain_context.sink.output);
         notes.extend(
             sampler
                 .into_iter()
@@ -82,12 +82,16 @@ impl Collector {
         for (place, name) in self.control.library_names.iter().enumerate() {
             name.set(format!("{}{place}", LibraryName::GONE).as_bytes());
         }
-        let farewell = self.subject.wait();
-        let status = farewell.status();
+        let disposition = self.subject.wait();
+        let status = disposition.status();
         let name = |signal| {
             Signal::try_from(signal)
                 .map_or_else(|_| format!("signal {signal}"), |known| known.to_string())
         };
+        log::info!(
+            "the program has ended ({}), and {survivors} of its processes live on",
+            status.map_or("no status".into(), |it| it.to_string())
+        );
         let end_ns = self.processes.end_ns.unwrap_or(gone_ns);
         let end = End {
             end_ns,
@@ -105,6 +109,6 @@ impl Collector {
         last_records.iter().for_each(|record| _ = output.write(record.clone()));
         let write_error = output.close();
         self.observers.requests.note_collected();
-        Collected { farewell, last_records, write_error }
+        Collected { disposition, last_records, write_error }
     }
 }

@@ -9,9 +9,9 @@ use rocsys_config::{Clock as Choice, Settings};
 use rocsys_format::recording::Process;
 
 use super::policy::Policy;
-use super::steps::Seat;
+use super::steps::ThreadSlot;
 use super::thread::Thread;
-use super::{Clock, Costs, Sink, Sweep};
+use super::{Clock, Costs, DrainContext, Sink};
 use crate::instrument::Installer;
 use crate::memory::Memory;
 use crate::output::{Output, Retention};
@@ -62,16 +62,25 @@ pub fn drain_as_ring(bytes: &[u8]) -> Option<u64> {
     let ring = memory.map::<Ring>(0).ok()?;
     let owner = Owner { stack_low: STACK.start, stack_high: STACK.end, ..Owner::default() };
     let has_unseen_calls = setup & 4 != 0;
-    let seat =
-        Seat { number: 0, program: 0, own_number: 0, pid: 1, tid: 1, start_ns, has_unseen_calls };
-    let (sweep, mut thread) =
-        (Sweep { memory, clock, policy, sink, words }, Thread::new(owner, seat, words, true));
+    let thread_slot = ThreadSlot {
+        number: 0,
+        program: 0,
+        own_number: 0,
+        pid: 1,
+        tid: 1,
+        start_ns,
+        has_unseen_calls,
+    };
+    let (drain_context, mut thread) = (
+        DrainContext { memory, clock, policy, sink, words },
+        Thread::new(owner, thread_slot, words, true),
+    );
     ring.activate(owner);
     ring.push(events(bytes, start_ns).take(CAPACITY as usize));
-    thread.look(&ring, &sweep.sink);
-    thread.drain(&ring, &sweep);
+    thread.look(&ring, &drain_context.sink);
+    thread.drain(&ring, &drain_context);
     assert_eq!(ring.backlog(), 0);
-    thread.finish(&ring, start_ns, true, &sweep);
+    thread.finish(&ring, start_ns, true, &drain_context);
     Some(ring.head())
 }
 

@@ -32,7 +32,7 @@ pub struct Gate {
     /// For the running stack, from its outermost unrecorded call inwards: whether each is recorded.
     calls: Vec<bool>,
     current: usize,
-    /// The same for the other stacks.
+    /// For each other stack, which of its open calls are recorded.
     suspended: Vec<Vec<bool>>,
     regions: Vec<OpenRegion>,
     /// Those of the greenlets that are not running, by their addresses.

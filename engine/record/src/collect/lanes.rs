@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rocsys_abi::ring::{Owner, PAGE, Ring};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Sweep;
+use super::DrainContext;
 use super::processes::Processes;
 use super::thread::Thread;
 use crate::memory::Memory;
@@ -47,7 +47,10 @@ impl Lanes {
     }
 
     /// The rings that have an owner but no thread here.
-    fn arrivals(&mut self, Sweep { memory, sink, .. }: &Sweep) -> Vec<(Owner, usize)> {
+    fn arrivals(
+        &mut self,
+        DrainContext { memory, sink, .. }: &DrainContext,
+    ) -> Vec<(Owner, usize)> {
         let control = memory.control();
         let believable = self.threads_seen + self.reserved.len() as u64 + MAX_UNUSED_RINGS;
         let wanted = control.rings_made.load(Relaxed).min(memory.ring_limit).min(believable);
@@ -70,30 +73,40 @@ impl Lanes {
     }
 
     /// With `has_budget`, the calls of each function are added up for overhead control.
-    pub fn adopt(&mut self, processes: &mut Processes, sweep: &Sweep, has_budget: bool) {
+    pub fn adopt(
+        &mut self,
+        processes: &mut Processes,
+        drain_context: &DrainContext,
+        has_budget: bool,
+    ) {
         // A scan may see a thread and miss an earlier one, but the next scan sees that too.
-        let Some(last) = self.arrivals(sweep).iter().map(|(owner, _)| owner.ticket).max() else {
+        let Some(last) = self.arrivals(drain_context).iter().map(|(owner, _)| owner.ticket).max()
+        else {
             return;
         };
-        let mut arrivals = self.arrivals(sweep);
+        let mut arrivals = self.arrivals(drain_context);
         arrivals.retain(|(owner, _)| owner.ticket <= last);
         arrivals.sort_unstable_by_key(|(owner, _)| owner.ticket);
         for (owner, index) in arrivals {
-            let (lane, seat) = (&mut self.lanes[index], processes.seat(&owner, &sweep.sink));
-            lane.thread = Some(Thread::new(owner, seat, sweep.words, has_budget).into());
+            let (lane, thread_slot) =
+                (&mut self.lanes[index], processes.thread_slot(&owner, &drain_context.sink));
+            lane.thread =
+                Some(Thread::new(owner, thread_slot, drain_context.words, has_budget).into());
             lane.process = Some(owner.process.ticket);
             self.threads_seen += 1;
         }
     }
 
-    /// The id and image of each process that has come since the last sweep.
-    pub fn unseen(&mut self, sweep: &Sweep) -> Vec<(u32, u32)> {
-        let arrivals =
-            self.arrivals(sweep).into_iter().filter(|(owner, _)| owner.tid == owner.process.pid);
+    /// The id and image of each process that has come since the last drain.
+    pub fn unseen(&mut self, drain_context: &DrainContext) -> Vec<(u32, u32)> {
+        let arrivals = self
+            .arrivals(drain_context)
+            .into_iter()
+            .filter(|(owner, _)| owner.tid == owner.process.pid);
         arrivals.map(|(owner, _)| (owner.process.pid, owner.process.image)).collect()
     }
 
-    pub fn drain(&mut self, sweep: &mut Sweep) {
+    pub fn drain(&mut self, drain_context: &mut DrainContext) {
         // Any thread may have just become a master then.
         let has_new_threads =
             std::mem::replace(&mut self.threads_drained, self.threads_seen) != self.threads_seen;
@@ -101,14 +114,14 @@ impl Lanes {
         // A worker of OpenMP is younger than its master, whose region must be known before its task.
         threads.sort_by_key(|(thread, _)| thread.owner.ticket);
         for (thread, ring) in threads.iter_mut().rev() {
-            busy += usize::from(thread.look(ring, &sweep.sink));
+            busy += usize::from(thread.look(ring, &drain_context.sink));
         }
         // A library is known before its first event, so none of those just seen has an unknown id.
-        sweep.sink.catch_up();
-        let drain = |(thread, ring): &mut (&mut Thread, &Ring)| thread.drain(ring, sweep);
+        drain_context.sink.catch_up();
+        let drain = |(thread, ring): &mut (&mut Thread, &Ring)| thread.drain(ring, drain_context);
         // One thread keeps up with a few of the program's, and waking others takes time.
         // Selected regions are mostly the first thread's, so that must come first.
-        if busy > 2 && sweep.policy.selection.is_none() && !has_new_threads {
+        if busy > 2 && drain_context.policy.selection.is_none() && !has_new_threads {
             threads.iter_mut().filter(|it| it.0.interpreter.member.is_master).for_each(drain);
             threads.par_iter_mut().for_each(drain);
         } else {
@@ -121,7 +134,7 @@ impl Lanes {
     pub fn retire(
         &mut self,
         processes: &mut Processes,
-        sweep: &mut Sweep,
+        drain_context: &mut DrainContext,
         asks_all: bool,
         now_ns: u64,
     ) {
@@ -141,7 +154,7 @@ impl Lanes {
             gone.extend((may_be_gone && sys::thread_is_gone(process.pid, tid)).then_some(index));
         }
         if !gone.is_empty() {
-            self.drain(sweep);
+            self.drain(drain_context);
         }
         let abandoned = if gone.is_empty() { Vec::new() } else { self.abandoned_processes() };
         for index in gone {
@@ -156,22 +169,26 @@ impl Lanes {
             });
             let abandoned_ns =
                 abandoned.iter().find(|it| it.0 == ticket).map(|it| it.1.min(now_ns));
-            thread.finish(ring, abandoned_ns.or(exec_ns).unwrap_or(now_ns), false, sweep);
-            ring.recycle(sweep.sink.counted().len());
-            sweep.memory.control().rings_free.fetch_add(1, Relaxed);
+            thread.finish(ring, abandoned_ns.or(exec_ns).unwrap_or(now_ns), false, drain_context);
+            ring.recycle(drain_context.sink.counted().len());
+            drain_context.memory.control().rings_free.fetch_add(1, Relaxed);
         }
-        for index in self.finish_ended(processes, sweep) {
-            let control = sweep.memory.control();
+        for index in self.finish_ended(processes, drain_context) {
+            let control = drain_context.memory.control();
             control.rings_free.fetch_sub(self.lanes[index].ring.try_reuse().into(), Relaxed);
-            if sweep.memory.blank(index as u64, 0) {
+            if drain_context.memory.blank(index as u64, 0) {
                 self.blank.push(index as u64);
             } else {
                 // Its old owner must not arrive again.
                 self.reserved.insert(index);
             }
         }
-        for place in
-            sweep.memory.control().blank_rings.iter().filter(|place| place.load(Relaxed) == 0)
+        for place in drain_context
+            .memory
+            .control()
+            .blank_rings
+            .iter()
+            .filter(|place| place.load(Relaxed) == 0)
         {
             let Some(index) = self.blank.pop() else { break };
             place.store(index + 1, Release);
@@ -187,7 +204,11 @@ impl Lanes {
     }
 
     /// Writes the last steps of the processes that have ended. Returns the places of their rings.
-    fn finish_ended(&mut self, processes: &mut Processes, sweep: &Sweep) -> Vec<usize> {
+    fn finish_ended(
+        &mut self,
+        processes: &mut Processes,
+        drain_context: &DrainContext,
+    ) -> Vec<usize> {
         let mut ended =
             FxHashMap::from_iter(processes.ended().into_iter().map(|ticket| (ticket, Vec::new())));
         for (index, lane) in
@@ -204,7 +225,7 @@ impl Lanes {
             for &index in places {
                 let Lane { ring, thread, .. } = &mut self.lanes[index];
                 let Some(mut thread) = thread.take() else { continue };
-                thread.take_counts(ring, &sweep.sink, sys::monotonic_ns());
+                thread.take_counts(ring, &drain_context.sink, sys::monotonic_ns());
                 process.has_calls |= thread.has_calls();
                 process.note_end_in(ring);
                 process.exec_ns = process.exec_ns.max(thread.exec_ns());
@@ -215,15 +236,15 @@ impl Lanes {
             let end_ns = processes.remove(ticket, last_ns);
             for (thread, index) in threads {
                 let is_needed = has_calls && thread.is_first();
-                thread.finish(&self.lanes[index].ring, end_ns, is_needed, sweep);
+                thread.finish(&self.lanes[index].ring, end_ns, is_needed, drain_context);
             }
         }
         ended.into_values().flatten().collect()
     }
 
     /// For the end of the recording. The rings stay as they are, since their threads may run on.
-    pub fn close(&mut self, processes: &mut Processes, sweep: &Sweep) {
-        let places = self.finish_ended(processes, sweep);
+    pub fn close(&mut self, processes: &mut Processes, drain_context: &DrainContext) {
+        let places = self.finish_ended(processes, drain_context);
         self.reserved.extend(places);
     }
 

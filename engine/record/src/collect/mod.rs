@@ -62,7 +62,7 @@ const IDLE_WAIT: Duration = Duration::from_millis(20);
 const GRACE_NS: u64 = 200_000_000;
 
 /// What the draining of every ring shares.
-pub struct Sweep {
+pub struct DrainContext {
     pub memory: Memory,
     pub clock: Clock,
     pub policy: Policy,
@@ -85,7 +85,7 @@ pub struct Observers {
 pub struct Collector {
     subject: Subject,
     control: Arc<Shared<Control>>,
-    sweep: Sweep,
+    drain_context: DrainContext,
     observers: Observers,
     lanes: Lanes,
     processes: Processes,
@@ -98,13 +98,13 @@ pub struct Collector {
 impl Collector {
     pub(crate) fn new(
         subject: Subject,
-        sweep: Sweep,
+        drain_context: DrainContext,
         observers: Observers,
         governor: Option<Governor>,
         start_ns: u64,
         child_timeout_ns: u64,
     ) -> Self {
-        let control = sweep.memory.control();
+        let control = drain_context.memory.control();
         Self {
             processes: Processes::new(
                 &subject,
@@ -117,7 +117,7 @@ impl Collector {
             governor,
             subject,
             control,
-            sweep,
+            drain_context,
             observers,
             lanes: Lanes::default(),
             child_timeout_ns,
@@ -130,7 +130,7 @@ impl Collector {
     pub fn run(mut self, tell: impl Fn(io::Result<()>) + Clone + Send + 'static) -> Collected {
         let (mut flushed_ns, mut ended_ns) = (self.processes.start_ns, None);
         loop {
-            // These are read first: all that happened before them is then in this sweep.
+            // These are read first: all that happened before them is then in this drain.
             let rings = self.control.doorbell.load(SeqCst);
             ended_ns = ended_ns.or_else(|| self.subject.ended_ns());
             let (is_expecting, wants_snapshot) =
@@ -139,7 +139,7 @@ impl Collector {
                 (self.control.flushes_wanted.load(SeqCst), sys::monotonic_ns());
             let is_awaited = requested_flushes != self.control.flushes_done.load(SeqCst);
             let flush_is_due = wants_snapshot || is_awaited || now_ns >= flushed_ns + FLUSH_NS;
-            self.sweep_rings(ended_ns, flush_is_due, now_ns);
+            self.drain_context_rings(ended_ns, flush_is_due, now_ns);
             self.usages.poll_if_due(&mut self.lanes);
             if let Some(ended_ns) = ended_ns
                 .filter(|&it| !self.awaits_children(now_ns.saturating_sub(it), is_expecting))
@@ -147,7 +147,7 @@ impl Collector {
                 return self.finish(ended_ns, now_ns);
             }
             if let Some(governor) = &mut self.governor {
-                governor.review(&mut self.lanes, &self.processes, &mut self.sweep, now_ns);
+                governor.review(&mut self.lanes, &self.processes, &mut self.drain_context, now_ns);
             }
             if flush_is_due {
                 self.flush(wants_snapshot, now_ns);
@@ -158,7 +158,7 @@ impl Collector {
                 sys::futex_wake(&self.control.flushes_done);
             }
             if wants_snapshot {
-                let (output, tell) = (self.sweep.sink.output.clone(), tell.clone());
+                let (output, tell) = (self.drain_context.sink.output.clone(), tell.clone());
                 let write = move || tell(output.snapshot());
                 std::thread::Builder::new().spawn(write.clone()).map_or_else(|_| write(), drop);
             }
@@ -189,10 +189,10 @@ impl Collector {
     }
 
     /// `ended_ns` is when the first process ended. `asks_all` looks for threads that ended unannounced.
-    fn sweep_rings(&mut self, ended_ns: Option<u64>, asks_all: bool, now_ns: u64) {
-        let Self { lanes, processes, sweep, observers, subject, governor, .. } = self;
-        sweep.clock.update(now_ns);
-        sweep.policy.update(now_ns);
+    fn drain_context_rings(&mut self, ended_ns: Option<u64>, asks_all: bool, now_ns: u64) {
+        let Self { lanes, processes, drain_context, observers, subject, governor, .. } = self;
+        drain_context.clock.update(now_ns);
+        drain_context.policy.update(now_ns);
         let untraced = observers.server.as_ref().map_or(Vec::new(), Server::take_untraced);
         let mut ends = processes.take_ends(now_ns);
         ends.extend(
@@ -200,16 +200,18 @@ impl Collector {
                 .filter(|_| matches!(subject, Subject::Child(_)))
                 .map(|time| (subject.pid(), u64::MAX, time)),
         );
-        lanes.adopt(processes, sweep, governor.is_some());
-        untraced.into_iter().for_each(|program| processes.add_program(program, &sweep.sink));
+        lanes.adopt(processes, drain_context, governor.is_some());
+        untraced
+            .into_iter()
+            .for_each(|program| processes.add_program(program, &drain_context.sink));
         ends.into_iter()
             .for_each(|(pid, ticket, time_ns)| processes.note_end(pid, ticket, time_ns));
-        lanes.drain(sweep);
-        sweep.sink.python.iter().for_each(|stacks| stacks.complete_until(now_ns));
-        if let Some(teams) = &sweep.sink.teams {
+        lanes.drain(drain_context);
+        drain_context.sink.python.iter().for_each(|stacks| stacks.complete_until(now_ns));
+        if let Some(teams) = &drain_context.sink.teams {
             teams.complete_until(now_ns);
         }
-        lanes.retire(processes, sweep, asks_all, now_ns);
+        lanes.retire(processes, drain_context, asks_all, now_ns);
     }
 
     fn tally(&self, has_threads: bool) -> Tally {
@@ -224,29 +226,29 @@ impl Collector {
         ];
         counts
             .into_iter()
-            .for_each(|(cause, count)| self.sweep.sink.lose(cause, count.swap(0, Relaxed)));
+            .for_each(|(cause, count)| self.drain_context.sink.lose(cause, count.swap(0, Relaxed)));
         Tally {
-            losses: self.sweep.sink.output.losses(),
+            losses: self.drain_context.sink.output.losses(),
             stalled_ns: self.control.stalled_ns.load(Relaxed),
             threads: if has_threads { self.usages.all() } else { Vec::new() },
-            concerned: self.sweep.sink.output.concerned(),
-            sample_ns: self.sweep.sink.output.sample_ns(),
+            concerned: self.drain_context.sink.output.concerned(),
+            sample_ns: self.drain_context.sink.output.sample_ns(),
         }
     }
 
     fn flush(&mut self, is_thorough: bool, now_ns: u64) {
         self.lanes
             .threads()
-            .for_each(|(thread, ring)| thread.flush(ring, &self.sweep.sink, now_ns));
-        self.sweep.sink.write_visits(is_thorough, now_ns);
+            .for_each(|(thread, ring)| thread.flush(ring, &self.drain_context.sink, now_ns));
+        self.drain_context.sink.write_visits(is_thorough, now_ns);
         for image in self.processes.forget_idle_images(now_ns) {
             self.governor
                 .iter_mut()
-                .for_each(|governor| governor.forget(image, &self.sweep.memory));
+                .for_each(|governor| governor.forget(image, &self.drain_context.memory));
         }
         let tally = self.tally(is_thorough);
         if tally != self.written_tally {
-            self.sweep.sink.output.write(Record::Tally(tally.clone()));
+            self.drain_context.sink.output.write(Record::Tally(tally.clone()));
             self.written_tally = tally;
         }
     }

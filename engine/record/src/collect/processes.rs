@@ -9,12 +9,12 @@ use rustc_hash::FxHashMap;
 
 use super::Sink;
 use super::endings::Endings;
-use super::steps::Seat;
+use super::steps::ThreadSlot;
 use crate::instrument::{Image, Installer, Launched};
 use crate::procfs;
 use crate::subject::Subject;
 use crate::sys::Shared;
-use crate::thread_numbers::{Asker, ThreadNumbers};
+use crate::thread_numbers::{Requester, ThreadNumbers};
 
 /// An image without a process is kept this long, for a child that has yet to show itself.
 const IDLE_NS: u64 = 1_000_000_000;
@@ -110,7 +110,7 @@ impl Processes {
     }
 
     /// Gives a new thread its numbers. Threads must come in the order in which they began.
-    pub fn seat(&mut self, owner: &Owner, sink: &Sink) -> Seat {
+    pub fn thread_slot(&mut self, owner: &Owner, sink: &Sink) -> ThreadSlot {
         let identity = owner.process;
         let process = match self.all.remove(&identity.ticket) {
             Some(process) => process,
@@ -125,12 +125,12 @@ impl Processes {
         process.threads_seen += u32::from(!was_running || !is_first);
         let own_number = match &self.thread_numbers {
             _ if is_first => 0,
-            Some(numbers) => numbers.of(identity.pid, owner.tid, Asker::Tracer),
+            Some(numbers) => numbers.of(identity.pid, owner.tid, Requester::Tracer),
             None => process.threads_seen - u32::from(!was_running),
         };
         let is_main = is_first && process.program == 0;
         self.threads += u32::from(!is_main);
-        Seat {
+        ThreadSlot {
             pid: identity.pid,
             number: if is_main { 0 } else { self.threads },
             program: process.program,

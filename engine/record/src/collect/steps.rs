@@ -23,7 +23,7 @@ thread_local! {
 
 /// The place of a thread in the recording.
 #[derive(Clone, Copy)]
-pub struct Seat {
+pub struct ThreadSlot {
     pub number: u32,
     pub program: u32,
     pub own_number: u32,
@@ -37,7 +37,7 @@ pub struct Seat {
 
 /// The steps that have not been written yet.
 pub struct Pending {
-    pub seat: Seat,
+    pub thread_slot: ThreadSlot,
     encoder: StepEncoder,
     entered: u64,
     counted: Vec<Counted>,
@@ -51,10 +51,11 @@ pub struct Pending {
 }
 
 impl Pending {
-    pub fn new(seat: Seat, has_budget: bool) -> Self {
-        let (encoder, budget) = (StepEncoder::new(seat.start_ns), has_budget.then(Budget::default));
+    pub fn new(thread_slot: ThreadSlot, has_budget: bool) -> Self {
+        let (encoder, budget) =
+            (StepEncoder::new(thread_slot.start_ns), has_budget.then(Budget::default));
         Self {
-            seat,
+            thread_slot,
             encoder,
             entered: 0,
             counted: Vec::new(),
@@ -68,7 +69,7 @@ impl Pending {
 
     /// Whether the recording has this thread, or will.
     fn is_known(&self) -> bool {
-        self.has_calls || self.seat.number == 0
+        self.has_calls || self.thread_slot.number == 0
     }
 
     pub fn add_counted(&mut self, counted: Vec<Counted>) {
@@ -110,8 +111,8 @@ impl Pending {
             Some(compressor) => self.encoder.take(compressor),
             None => self.encoder.take(compressor.insert(StepCompressor::new()?)),
         });
-        let (Seat { number, program, own_number, tid, .. }, counted) =
-            (self.seat, std::mem::take(&mut self.counted));
+        let (ThreadSlot { number, program, own_number, tid, .. }, counted) =
+            (self.thread_slot, std::mem::take(&mut self.counted));
         let calls = calls.map(|calls| Calls {
             thread: number,
             tid,
@@ -228,10 +229,16 @@ impl<'a> Stage<'a> {
             steps.iter().filter(|step| matches!(step, Step::Enter(_))).count() as u64;
         pending.has_calls |= count > 0;
         if let Some(stacks) = &self.sink.python {
-            stacks.follow(&mut pending.python, pending.seat.tid, steps, &self.times_ns[..count]);
+            stacks.follow(
+                &mut pending.python,
+                pending.thread_slot.tid,
+                steps,
+                &self.times_ns[..count],
+            );
         }
         if let Some(teams) = &self.sink.teams {
-            let (ids, times_ns) = ((pending.seat.pid, pending.seat.tid), &self.times_ns[..count]);
+            let (ids, times_ns) =
+                ((pending.thread_slot.pid, pending.thread_slot.tid), &self.times_ns[..count]);
             teams.follow(&mut pending.teams, ids, (steps, times_ns), &pending.links);
         }
         pending.links.clear();

@@ -1,10 +1,9 @@
 //! The call paths on which the parallel regions of OpenMP were opened.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, Weak};
 
 use rustc_hash::FxHashMap;
-
-use super::teams::Recent;
 
 /// What the threads of all processes share.
 #[derive(Default)]
@@ -19,3 +18,9 @@ pub struct Shared {
     /// The number of each implicit task on each path.
     pub tasks: FxHashMap<(u32, u32), u32>,
 }
+
+/// For the latest keys of one process: the key, and one more than the index of its path.
+pub type Recent = [AtomicU64; RECENT_TEAMS];
+
+/// More regions than this do not fit in a ring.
+pub const RECENT_TEAMS: usize = 1 << 14;

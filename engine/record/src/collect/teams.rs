@@ -10,17 +10,12 @@ use std::sync::{Arc, Weak};
 use rustc_hash::FxHashMap;
 
 use super::Sink;
-use super::team_paths::Shared;
+use super::team_paths::{RECENT_TEAMS, Recent, Shared};
 use crate::lock;
 
-/// More regions than this do not fit in a ring.
-const RECENT_TEAMS: usize = 1 << 14;
 /// Past these, a worker's calls lie directly below its thread.
 const MAX_PATHS: usize = 1 << 16;
 const MAX_DEPTH: usize = 1024;
-
-/// For the latest keys of one process: the key, and one more than the index of its path.
-pub type Recent = [AtomicU64; RECENT_TEAMS];
 
 /// What one thread knows, so that it seldom needs the lock.
 pub struct Member {

@@ -4,9 +4,9 @@ use rocsys_abi::event::Event;
 use rocsys_abi::ring::{BATCH, Overwritten, Owner, Ring};
 
 use super::events::Interpreter;
-use super::steps::{Pending, Seat, Stage};
+use super::steps::{Pending, Stage, ThreadSlot};
 use super::unmatched::{function_label, region_label};
-use super::{Sink, Sweep};
+use super::{DrainContext, Sink};
 use crate::sys;
 
 const SLOTS_PER_LINE: u64 = 4;
@@ -58,9 +58,11 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub fn new(owner: Owner, seat: Seat, words: usize, has_budget: bool) -> Self {
-        let (interpreter, pending) =
-            (Interpreter::new(&owner, words, seat.start_ns), Pending::new(seat, has_budget));
+    pub fn new(owner: Owner, thread_slot: ThreadSlot, words: usize, has_budget: bool) -> Self {
+        let (interpreter, pending) = (
+            Interpreter::new(&owner, words, thread_slot.start_ns),
+            Pending::new(thread_slot, has_budget),
+        );
         Self { owner, tail: 0, ready: 0, interpreter, pending }
     }
 
@@ -74,8 +76,9 @@ impl Thread {
     }
 
     /// Consumes all that the last look found.
-    pub fn drain(&mut self, ring: &Ring, sweep: &Sweep) {
-        let (Sweep { sink, clock, .. }, pending) = (sweep, std::mem::take(&mut self.ready));
+    pub fn drain(&mut self, ring: &Ring, drain_context: &DrainContext) {
+        let (DrainContext { sink, clock, .. }, pending) =
+            (drain_context, std::mem::take(&mut self.ready));
         let mut cursor = Cursor { ring, tail: self.tail, end: self.tail.wrapping_add(pending) };
         if pending == 0 {
             return cursor.release();
@@ -86,11 +89,11 @@ impl Thread {
         let (mut released, mut unreadable) = (cursor.tail, 0);
         while cursor.tail != cursor.end {
             let (first, mut slow_events) = (cursor.tail, 1);
-            if interpreter.is_plain(sweep) {
+            if interpreter.is_plain(drain_context) {
                 let (steps, times_ns) = stage.room();
                 let slots =
                     ring.slots(first, cursor.end.wrapping_sub(first).min(steps.len() as u64));
-                let taken = interpreter.follow_plain(slots, steps, sweep);
+                let taken = interpreter.follow_plain(slots, steps, drain_context);
                 for (time_ns, slot) in times_ns.iter_mut().zip(&slots[..taken]) {
                     *time_ns = time_of(slot.event());
                 }
@@ -100,11 +103,13 @@ impl Thread {
             }
             // A few events, or more while the faster way is closed.
             for turn in 0..EVENTS_PER_TURN {
-                if cursor.tail == cursor.end || turn >= slow_events && interpreter.is_plain(sweep) {
+                if cursor.tail == cursor.end
+                    || turn >= slow_events && interpreter.is_plain(drain_context)
+                {
                     break;
                 }
                 unreadable += u64::from(
-                    interpreter.consume(&mut cursor, time_of, &mut stage, sweep).is_none(),
+                    interpreter.consume(&mut cursor, time_of, &mut stage, drain_context).is_none(),
                 );
             }
             // Taking a line back from another processor's cache can double the cost of a probe,
@@ -120,8 +125,9 @@ impl Thread {
         self.tail = cursor.tail;
         stage.pass_on();
         sink.lose("events-overwritten", unreadable);
-        if !self.pending.seat.has_unseen_calls {
-            let (function, region) = (|id| function_label(id, sink), |id| region_label(id, sweep));
+        if !self.pending.thread_slot.has_unseen_calls {
+            let (function, region) =
+                (|id| function_label(id, sink), |id| region_label(id, drain_context));
             interpreter.stacks.unmatched_exits.lose("exits-without-entry", function, sink);
             interpreter.unmatched_pops.lose("pops-without-push", region, sink);
             interpreter.stray_annotations.lose("annotations-without-region", region, sink);
@@ -130,7 +136,7 @@ impl Thread {
 
     /// Whether it is the first of its process.
     pub fn is_first(&self) -> bool {
-        self.pending.seat.own_number == 0
+        self.pending.thread_slot.own_number == 0
     }
 
     pub fn has_calls(&self) -> bool {
@@ -163,12 +169,18 @@ impl Thread {
 
     /// Writes its last steps. It ended at `end_ns`, unless it said otherwise. With `is_needed`, the
     /// recording gets it even if it has made no call.
-    pub fn finish(mut self, ring: &Ring, end_ns: u64, is_needed: bool, sweep: &Sweep) {
-        self.take_counts(ring, &sweep.sink, sys::monotonic_ns());
+    pub fn finish(
+        mut self,
+        ring: &Ring,
+        end_ns: u64,
+        is_needed: bool,
+        drain_context: &DrainContext,
+    ) {
+        self.take_counts(ring, &drain_context.sink, sys::monotonic_ns());
         let end_ns = self.interpreter.ending_ns.unwrap_or(end_ns).max(self.last_ns());
-        self.interpreter.leave_selection(end_ns, sweep);
+        self.interpreter.leave_selection(end_ns, drain_context);
         let is_closing =
-            sweep.words > 0 && (self.interpreter.is_closing || self.exec_ns().is_some());
-        self.pending.finish(end_ns, is_closing, is_needed, &sweep.sink);
+            drain_context.words > 0 && (self.interpreter.is_closing || self.exec_ns().is_some());
+        self.pending.finish(end_ns, is_closing, is_needed, &drain_context.sink);
     }
 }

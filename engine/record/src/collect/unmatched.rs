@@ -3,7 +3,7 @@
 use rocsys_abi::runtimes::Derived;
 use rustc_hash::FxHashMap;
 
-use super::{Sink, Sweep};
+use super::{DrainContext, Sink};
 
 /// How many there were with each id.
 #[derive(Default)]
@@ -16,8 +16,8 @@ pub fn function_label(id: u32, sink: &Sink) -> Option<String> {
 }
 
 /// The name with this id, without the place that may have been derived for it.
-pub fn region_label(id: u32, sweep: &Sweep) -> Option<String> {
-    let names = sweep.memory.names();
+pub fn region_label(id: u32, drain_context: &DrainContext) -> Option<String> {
+    let names = drain_context.memory.names();
     let (category, text) = names.read(id)?;
     let derived = Derived::from_bytes(&text).filter(|_| category == Derived::CATEGORY);
     let text = derived.map_or(Some(text), |it| Some(names.read(it.stem)?.1))?;

@@ -56,7 +56,11 @@ impl Usages {
             return;
         }
         for (thread, _) in lanes.threads() {
-            self.read(thread.pending.seat.program, thread.owner.process.pid, thread.owner.tid);
+            self.read(
+                thread.pending.thread_slot.program,
+                thread.owner.process.pid,
+                thread.owner.tid,
+            );
         }
         let end_ns = sys::monotonic_ns();
         let period_ns = ((end_ns - self.start_ns) / 16).clamp(MIN_PERIOD_NS, MAX_PERIOD_NS);

@@ -100,7 +100,11 @@ impl CacheEntry {
 
 impl PlanCache for CacheEntry {
     fn load(&self, build_id: &[u8]) -> Option<Plan> {
-        let file = File::open(self.path(build_id)?).ok()?;
+        let path = self.path(build_id)?;
+        let file = File::open(&path)
+            .inspect_err(|error| log::debug!("no plan at {}: {error}", path.display()))
+            .ok()?;
+        log::debug!("found the plan {}", path.display());
         self.was_found.store(true, Relaxed);
         file.metadata().ok().filter(is_private)?;
         Plan::from_bytes(&sys::map_file(&file).ok()?)

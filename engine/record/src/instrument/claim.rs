@@ -17,7 +17,7 @@ use super::cache::CacheEntry;
 use crate::loaded::LoadedModule;
 
 /// After so long, the holder is taken to be stopped.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub enum Claim {
     /// It lasts until this is dropped.
@@ -45,5 +45,5 @@ impl Claim {
 
 /// Returns when the holder of a claim has let it go.
 pub fn await_release(mut stream: UnixStream) {
-    let _ = stream.set_read_timeout(Some(PATIENCE)).and_then(|()| stream.read(&mut [0]));
+    let _ = stream.set_read_timeout(Some(TIMEOUT)).and_then(|()| stream.read(&mut [0]));
 }

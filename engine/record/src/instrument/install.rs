@@ -26,7 +26,7 @@ const MAX_PLACES: usize = 256;
 
 /// Why modules are to be patched.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Occasion {
+pub enum PatchReason {
     /// The first program is about to start.
     Launch,
     /// A later one is.
@@ -112,7 +112,7 @@ impl Installer {
     pub fn install(
         &self,
         (guest, image): (&mut Guest, &Image),
-        (modules, occasion): (&[Found], Occasion),
+        (modules, patch_reason): (&[Found], PatchReason),
         progress: &dyn Progress,
         done: &mut dyn FnMut(Outcome),
     ) -> io::Result<()> {
@@ -120,10 +120,10 @@ impl Installer {
         for (index, (loaded, library)) in
             modules.iter().enumerate().filter(|(_, it)| !it.1.ids().is_empty())
         {
-            let is_lasting = match occasion {
-                Occasion::Launch | Occasion::Exec => true,
-                Occasion::Attach => index == 0,
-                Occasion::Opening => false,
+            let is_lasting = match patch_reason {
+                PatchReason::Launch | PatchReason::Exec => true,
+                PatchReason::Attach => index == 0,
+                PatchReason::Opening => false,
             };
             let (pid, bias) = (guest.pid, loaded.bias);
             match self.place(
@@ -144,10 +144,24 @@ impl Installer {
             let mut reply =
                 if is_new { self.send_stubs(guest, image, placement, &mut linked)? } else { 0 };
             if let (0, Some(layout)) = (reply, placement.library.content.layout())
-                && occasion != Occasion::Attach
+                && patch_reason != PatchReason::Attach
                 && !placement.library.is_patched_on_disk()
             {
                 reply = send_patches(guest, layout, placement.bias, &linked)?;
+            }
+            let (pid, library) = (placement.pid, placement.library.number);
+            match reply {
+                0 => log::debug!(
+                    "pid {pid}: module {library} has its stubs at {:#x}",
+                    placement.address
+                ),
+                CODE_DIFFERS => {
+                    log::info!("pid {pid}: the code of module {library} differs from its file")
+                }
+                errno => log::info!(
+                    "pid {pid}: module {library} cannot be patched: {}",
+                    io::Error::from_raw_os_error(errno.wrapping_neg() as i32)
+                ),
             }
             let installed = match reply {
                 0 => Ok((placement, linked)),
@@ -158,7 +172,7 @@ impl Installer {
             progress.advance(1);
             io::Result::Ok(())
         };
-        if occasion == Occasion::Launch && jobs.len() > 1 && crate::start_workers() {
+        if patch_reason == PatchReason::Launch && jobs.len() > 1 && crate::start_workers() {
             // One module is linked while the guest installs another.
             rayon::in_place_scope(|scope| {
                 let (sender, linked) = mpsc::sync_channel(2);

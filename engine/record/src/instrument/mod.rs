@@ -29,7 +29,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use self::cache::{cache_directory, is_private};
 use self::claim::Claim;
 pub(crate) use self::image::{Image, Launched, Placement};
-pub(crate) use self::install::{Installer, Occasion, Outcome};
+pub(crate) use self::install::{Installer, Outcome, PatchReason};
 use self::library::{Content, Unnumbered};
 pub(crate) use self::library::{Library, manifest_of};
 pub use self::module::Module;
@@ -90,7 +90,7 @@ impl Instrumentation {
         crate::start_workers();
         let (catalog, analysis, first) = Default::default();
         let mut this = Self { choice, settings: settings.clone(), catalog, analysis, first };
-        this.first = this.find(loaded, Occasion::Launch, progress);
+        this.first = this.find(loaded, PatchReason::Launch, progress);
         match this.first.first().and_then(|(loaded, it)| Some((loaded, it.obstacle()?))) {
             Some((loaded, cause)) if this.choice.is_some() => {
                 Err(Error::Untraceable { path: loaded.path.clone(), cause: cause.into() })
@@ -172,11 +172,11 @@ impl Instrumentation {
     pub(crate) fn find(
         &self,
         loaded: &[LoadedModule],
-        occasion: Occasion,
+        patch_reason: PatchReason,
         progress: &dyn Progress,
     ) -> Vec<Found> {
         let is_runtime = match self.choice {
-            Some(_) => self.left_alone(loaded, occasion != Occasion::Opening),
+            Some(_) => self.left_alone(loaded, patch_reason != PatchReason::Opening),
             None => vec![true; loaded.len()],
         };
         let key =
@@ -190,7 +190,7 @@ impl Instrumentation {
         };
         if !unknown().is_empty() {
             let _alone = lock(&self.analysis);
-            self.analyse(&unknown(), occasion, progress);
+            self.analyse(&unknown(), patch_reason, progress);
         }
         let catalog = lock(&self.catalog);
         let found =
@@ -201,10 +201,10 @@ impl Instrumentation {
     fn analyse(
         &self,
         files: &[(&LoadedModule, &Key)],
-        occasion: Occasion,
+        patch_reason: PatchReason,
         progress: &dyn Progress,
     ) {
-        let is_first = occasion == Occasion::Launch;
+        let is_first = patch_reason == PatchReason::Launch;
         let size = |&(identity, is_wanted, _): &Key| if is_wanted { identity.bytes } else { 0 };
         progress.begin("Analysing code", files.iter().map(|(_, key)| size(key)).sum());
         let analyse = |&(loaded, key): &(&LoadedModule, &Key)| {

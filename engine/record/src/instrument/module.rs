@@ -20,7 +20,7 @@ pub struct Module {
     /// What chose among them.
     pub selector: Selector,
     judged: Vec<Verdict>,
-    /// The same, once it is known which could not be patched after all.
+    /// The verdicts, once it is known which functions could not be patched after all.
     settled: OnceLock<Vec<Verdict>>,
     /// For each probe, its place among the plan's functions and then its sites.
     places: Vec<u32>,

@@ -13,7 +13,7 @@ const WITH_TWO: &str = "mca gmca omca pmixmca gpmixmca prtemca env genv";
 const WITH_ONE: &str = "n np c N H host hosts hostfile machinefile f x wd wdir path map-by rank-by bind-to \
     ppn npernode npersocket rankfile rf cpu-set cpu-list am tune prefix launcher launcher-exec bootstrap \
     rmk iface demux envlist genvlist membind output-filename stdin timeout xterm launch-agent preload-files";
-/// The same for `srun`.
+/// The flags of `srun` that take a value.
 const OF_SRUN: &str = "A B C D G J L M N S T W c d e i m n o p q r t w x account partition job-name qos \
     constraint reservation nodelist exclude output error input chdir export mpi cpu-bind gpu-bind mem-bind \
     distribution prolog epilog task-prolog task-epilog comment dependency hint gres";

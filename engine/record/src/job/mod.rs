@@ -1,11 +1,11 @@
 //! Parallel jobs. Each rank has a collector of its own, and they find one another through files
 //! alone, so that nothing can hang when only some ranks are profiled.
 
+mod exit_tree;
 mod launcher;
-mod meeting;
 mod rank;
-mod tournament;
+mod rendezvous;
 
 pub use launcher::Launcher;
-pub use meeting::{Meeting, Seat};
 pub use rank::Rank;
+pub use rendezvous::{RankHandle, Rendezvous};

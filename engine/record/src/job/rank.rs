@@ -152,9 +152,9 @@ impl Rank {
         RANKS_OF_HOST.iter().find_map(count).unwrap_or(self.size).max(1) as usize
     }
 
-    /// The collector stays on the processors to which the launcher has bound its rank, since the others
+    /// The collector stays on the CPUs to which the launcher has bound its rank, since the others
     /// are other ranks'. Where ranks share theirs, it takes only its share of threads.
-    pub fn share_processors(&self) {
+    pub fn share_cpus(&self) {
         let own = std::thread::available_parallelism().map_or(1, usize::from);
         crate::workers::limit(own.min(online_cpus().len().div_ceil(self.neighbours())));
     }

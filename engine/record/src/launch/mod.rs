@@ -1,7 +1,7 @@
 //! Gets the guest into a program, and holds the program until the recording begins.
 
-mod equipment;
 mod experiments;
+mod resources;
 mod series;
 mod spawn;
 pub mod start;
@@ -22,11 +22,11 @@ use rocsys_config::Settings;
 use rocsys_format::recording::{Process, SampledProcess};
 pub use series::Series;
 
-use self::equipment::Equipment;
+use self::resources::SessionResources;
 use self::spawn::{Gate, WithGuest};
 use self::start::Installed;
 use crate::attach::{Attaching, Attachment};
-use crate::causal::Lab;
+use crate::causal::ExperimentSetup;
 use crate::collect::prepare_standby;
 use crate::instrument::Launched;
 use crate::instrument::guest::Guest;
@@ -51,7 +51,7 @@ pub fn no_proc(source: io::Error) -> Error {
 }
 
 /// What keeps the program from running.
-enum Hold {
+enum StopMechanism {
     Guest(Guest),
     /// For a program into which nothing can be loaded, with its path.
     Gate(Gate, PathBuf),
@@ -60,10 +60,10 @@ enum Hold {
 }
 
 /// A program that waits for the recording to begin. If it was launched, dropping this ends it.
-pub struct Held {
+pub struct StoppedProcess {
     subject: Subject,
-    hold: Hold,
-    equipment: Equipment,
+    hold: StopMechanism,
+    resources: SessionResources,
     settings: Settings,
     sampler: Option<Sampler>,
     /// Takes samples for the functions that come to be counted, where perf is refused.
@@ -77,14 +77,14 @@ pub struct Held {
     warnings: Vec<String>,
 }
 
-impl Held {
+impl StoppedProcess {
     /// Starts a program, and holds it before its first instruction. Must be called before this
     /// process starts any thread, since it takes over its signals.
     pub fn launch(program: &Program, settings: &Settings) -> Result<Self, Error> {
         Self::launch_for(program, settings, program.is_rewritten)
     }
 
-    /// As [`Held::launch`], for a program whose functions will be patched.
+    /// As [`StoppedProcess::launch`], for a program whose functions will be patched.
     pub fn launch_to_patch(program: &Program, settings: &Settings) -> Result<Self, Error> {
         Self::launch_for(program, settings, true)
     }
@@ -100,44 +100,54 @@ impl Held {
         if rank.is_some() {
             stand_in::leave_behind().map_err(system("fork", "try again"))?;
         }
-        let mut equipment = Equipment::new(settings, &[])?.with_runtimes(settings)?;
-        if program.wants_python_lines && equipment.sampler.is_none() {
+        let mut resources = SessionResources::new(settings, &[])?.with_runtimes(settings)?;
+        if program.wants_python_lines && resources.sampler.is_none() {
             // The calls are worth having without the lines.
-            equipment.sampler = Prepared::for_lines(settings).ok();
+            resources.sampler = Prepared::for_lines(settings).ok();
         }
-        equipment.lab = settings.causal.enabled.then(|| Lab::new(settings)).transpose()?;
-        let mut timer = equipment.lab.as_ref().map_or(Ok(None), Lab::preload).map_err(no_proc)?;
-        match &mut equipment.sampler {
+        resources.experiment_setup =
+            settings.causal.enabled.then(|| ExperimentSetup::new(settings)).transpose()?;
+        let mut timer = resources
+            .experiment_setup
+            .as_ref()
+            .map_or(Ok(None), ExperimentSetup::preload)
+            .map_err(no_proc)?;
+        match &mut resources.sampler {
             Some(sampler) if has_guest => timer = sampler.preload().map_err(no_proc)?,
             Some(sampler) => sampler.do_without_library(),
-            None if patches && timer.is_none() => equipment.standby = prepare_standby(settings),
+            None if patches && timer.is_none() => resources.standby = prepare_standby(settings),
             None => {}
         }
-        equipment.add_timer()?;
+        resources.add_timer()?;
         let (socket, guests_socket) = UnixStream::pair().map_err(limited("create a socket"))?;
-        let descriptors = [guests_socket.as_raw_fd(), equipment.memory.descriptor()];
+        let descriptors = [guests_socket.as_raw_fd(), resources.memory.descriptor()];
         let guest =
-            has_guest.then_some(WithGuest { images: &equipment.preload_paths, descriptors });
+            has_guest.then_some(WithGuest { images: &resources.preload_paths, descriptors });
         let cannot_run = |source| Error::CannotRun { path: program.path.clone(), source };
         let (pid, gate) =
             spawn::spawn(program, guest.as_ref(), timer, inherited).map_err(cannot_run)?;
+        let guest = if has_guest { "with" } else { "without" };
+        log::info!("started {} as pid {pid}, {guest} the guest library", program.path.display());
         drop(guests_socket);
-        // Before the witness is forked. Lists of functions may still go to standard output.
+        // Before the probe is forked. Lists of functions may still go to standard output.
         descriptors::let_go_except(&[STDOUT_FILENO, STDERR_FILENO]);
-        rank.iter().for_each(Rank::share_processors);
-        let child = Child::watch(pid, equipment.requests.clone()).map_err(no_thread)?;
+        rank.iter().for_each(Rank::share_cpus);
+        let child = Child::watch(pid, resources.requests.clone()).map_err(no_thread)?;
         if rank.is_some() {
-            equipment.requests.outlast_signals();
+            resources.requests.outlast_signals();
             stand_in::leave_group();
         }
-        *(if rank.is_some() { &mut equipment.respawn } else { &mut equipment.relaunch }) =
+        *(if rank.is_some() { &mut resources.respawn } else { &mut resources.relaunch }) =
             program.relaunch.clone();
-        equipment.title = program.title.clone();
+        resources.title = program.title.clone();
         let command =
             program.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        Self::greet(Subject::Child(child), equipment, command, settings, || match has_guest {
-            true => gate.open().map(|()| Hold::Guest(Guest::new(socket, pid))).map_err(cannot_run),
-            false => Ok(Hold::Gate(gate, program.path.clone())),
+        Self::greet(Subject::Child(child), resources, command, settings, || match has_guest {
+            true => gate
+                .open()
+                .map(|()| StopMechanism::Guest(Guest::new(socket, pid)))
+                .map_err(cannot_run),
+            false => Ok(StopMechanism::Gate(gate, program.path.clone())),
         })
     }
 
@@ -151,19 +161,19 @@ impl Held {
             .map_err(system("fork", "try again"))?;
         descriptors::let_go_except(&[STDOUT_FILENO, STDERR_FILENO]);
         Limit::raise();
-        Rank::find(settings).iter().for_each(Rank::share_processors);
-        let equipment = Equipment::new(settings, &[pid])?.with_runtimes(settings)?;
-        let memory = path_to(equipment.memory.descriptor()).map_err(no_proc)?;
+        Rank::find(settings).iter().for_each(Rank::share_cpus);
+        let resources = SessionResources::new(settings, &[pid])?.with_runtimes(settings)?;
+        let memory = path_to(resources.memory.descriptor()).map_err(no_proc)?;
         let paths: Vec<_> = [&memory]
             .into_iter()
-            .chain(&equipment.preload_paths)
+            .chain(&resources.preload_paths)
             .map(|path| path.to_string_lossy())
             .collect();
         let mut socket = UnixStream::from(socket);
         writeln!(socket, "{}", paths.join(" ")).map_err(|_| Error::NotJoined)?;
-        let subject = Subject::Joined { pid, control: equipment.memory.control() };
-        Self::greet(subject, equipment, procfs::command(pid), settings, || {
-            Ok(Hold::Guest(Guest::new(socket, pid)))
+        let subject = Subject::Joined { pid, control: resources.memory.control() };
+        Self::greet(subject, resources, procfs::command(pid), settings, || {
+            Ok(StopMechanism::Guest(Guest::new(socket, pid)))
         })
     }
 
@@ -173,8 +183,9 @@ impl Held {
         let next_signal = signals::take_over_all();
         Limit::raise();
         let mut attachment = Attachment::open(attaching)?;
-        let equipment = Equipment::new(settings, &attachment.pids)?;
-        let requests = equipment.requests.clone();
+        log::info!("attaching to the processes {:?}", attachment.pids);
+        let resources = SessionResources::new(settings, &attachment.pids)?;
+        let requests = resources.requests.clone();
         attachment.requests = Some(requests.clone());
         let listen = move || loop {
             match next_signal() {
@@ -185,33 +196,37 @@ impl Held {
         };
         thread::Builder::new().name("signals".into()).spawn(listen).map_err(no_thread)?;
         let (modules, command) = (attachment.first_modules()?, procfs::command(attachment.pids[0]));
-        let held =
-            Self::greet(Subject::Attached(attachment), equipment, command, settings, || {
-                Ok(Hold::None)
+        let stopped =
+            Self::greet(Subject::Attached(attachment), resources, command, settings, || {
+                Ok(StopMechanism::None)
             })?;
-        Ok(Self { modules, ..held })
+        Ok(Self { modules, ..stopped })
     }
 
     /// `proceed` lets the program get as far as its guest. A program without one stays where it is.
     fn greet(
         mut subject: Subject,
-        mut equipment: Equipment,
+        mut resources: SessionResources,
         command: Vec<String>,
         settings: &Settings,
-        proceed: impl FnOnce() -> Result<Hold, Error>,
+        proceed: impl FnOnce() -> Result<StopMechanism, Error>,
     ) -> Result<Self, Error> {
         let Launched { pid, command, name, .. } =
-            Launched::new(subject.pid(), 0, command, equipment.title.as_deref());
-        let warnings = equipment.sampler.as_ref().map_or(Vec::new(), |it| it.warnings.clone());
+            Launched::new(subject.pid(), 0, command, resources.title.as_deref());
+        let warnings = resources.sampler.as_ref().map_or(Vec::new(), |it| it.warnings.clone());
         let main = SampledProcess { pid, command: command.clone(), name: name.clone() };
-        let standby = equipment.standby.take().and_then(|it| it.begin_auxiliary(main.clone()).ok());
+        let standby = resources.standby.take().and_then(|it| it.begin_auxiliary(main.clone()).ok());
         let sampler =
-            equipment.sampler.take().map(|it| it.begin(main)).transpose().map_err(no_thread)?;
+            resources.sampler.take().map(|it| it.begin(main)).transpose().map_err(no_thread)?;
 
         let (mut hold, mut modules) = (proceed()?, Vec::new());
-        if let Hold::Guest(guest) = &mut hold {
+        if let StopMechanism::Guest(guest) = &mut hold {
             modules = guest.modules(None).map_err(|_| subject.early_end())?;
             LoadedModule::spare_running_libraries(&mut modules, pid);
+            log::info!("pid {pid} has loaded {} modules", modules.len());
+            modules
+                .iter()
+                .for_each(|it| log::debug!("module {} at {:#x}", it.path.display(), it.bias));
         }
         let process = Process {
             pid,
@@ -226,10 +241,10 @@ impl Held {
             ..Process::default()
         };
         let (settings, (polling, installed, readings_ps)) = (settings.clone(), Default::default());
-        let mut held = Self {
+        let mut stopped = Self {
             subject,
             hold,
-            equipment,
+            resources,
             settings,
             sampler,
             standby,
@@ -240,8 +255,8 @@ impl Held {
             readings_ps,
             warnings,
         };
-        held.configure()?;
-        Ok(held)
+        stopped.configure()?;
+        Ok(stopped)
     }
 
     fn configure(&mut self) -> Result<(), Error> {
@@ -258,7 +273,7 @@ impl Held {
             settings.diagnostics.timeout.nanoseconds() > 0,
         );
         let is_rank = Rank::find(&settings).is_some_and(|rank| rank.size != 1);
-        // Ranks that share processors would all choose the same ones.
+        // Ranks that share CPUs would all choose the same ones.
         self.settings.runtimes.binds_threads &= !is_rank;
         let idle = [
             (
@@ -284,11 +299,11 @@ impl Held {
             self.warnings
                 .append(&mut self.polling.insert(monitor::Plan::new(&settings, &sensors)).warnings);
         }
-        if matches!(self.hold, Hold::Gate(..)) {
+        if matches!(self.hold, StopMechanism::Gate(..)) {
             return Ok(());
         }
         (self.process.components, self.readings_ps) = (components, readings_ps);
-        request.map_or(Ok(()), |(request, words)| self.equipment.ask_meter(&request, words))
+        request.map_or(Ok(()), |(request, words)| self.resources.ask_meter(&request, words))
     }
 
     /// Makes the recording that of a rank in the job with this id.
@@ -298,7 +313,7 @@ impl Held {
 
     /// Has `MPI_Comm_spawn` start its programs under rocsys, as this rank was but with further flags.
     pub fn record_spawned_ranks(&self, flags: &[OsString]) {
-        let Equipment { respawn, memory, .. } = &self.equipment;
+        let SessionResources { respawn, memory, .. } = &self.resources;
         let Some((dashes, own)) = respawn.split_last() else { return };
         let words = own.iter().chain(flags).chain([dashes]);
         let bytes =
@@ -329,7 +344,7 @@ impl Held {
 
     /// Gives a function that ends the recording.
     pub fn stopper(&self) -> impl FnOnce() + Send + use<> {
-        let requests = self.equipment.requests.clone();
+        let requests = self.resources.requests.clone();
         move || requests.stop()
     }
 }

@@ -11,8 +11,8 @@ use nix::unistd::Pid;
 
 use super::spawn;
 use crate::supervise::descriptors::Limit;
+use crate::supervise::signal_probe::SignalProbe;
 use crate::supervise::signals::{Inherited, Received};
-use crate::supervise::witness::Witness;
 use crate::supervise::{child, signals};
 use crate::{Error, Program, lock, no_thread};
 
@@ -25,7 +25,7 @@ struct State {
 /// Passes signals on to whichever command is running.
 pub struct Series {
     inherited: (Inherited, Limit),
-    witness: Arc<Witness>,
+    signal_probe: Arc<SignalProbe>,
     state: Arc<Mutex<State>>,
 }
 
@@ -35,10 +35,10 @@ impl Series {
         let inherited = (signals::take_over(), Limit::raise());
         let series = Self {
             inherited,
-            witness: Arc::new(Witness::start().map_err(no_thread)?),
+            signal_probe: Arc::new(SignalProbe::start().map_err(no_thread)?),
             state: Arc::default(),
         };
-        let (witness, state) = (series.witness.clone(), series.state.clone());
+        let (signal_probe, state) = (series.signal_probe.clone(), series.state.clone());
         let forward = move || loop {
             let Some(received) = Received::next() else { continue };
             let signal = received.number();
@@ -47,7 +47,7 @@ impl Series {
             {
                 lock(&state).interruption = Some(signal);
             }
-            if !witness.also_got(signal) {
+            if !signal_probe.also_got(signal) {
                 lock(&state)
                     .running
                     .filter(|&it| !received.is_not_for(it))
@@ -81,6 +81,6 @@ impl Series {
 
 impl Drop for Series {
     fn drop(&mut self) {
-        self.witness.dismiss();
+        self.signal_probe.dismiss();
     }
 }

@@ -10,12 +10,12 @@ use rocsys_abi::Category;
 use rocsys_format::recording::Process;
 use rocsys_profile::Progress;
 
-use super::{Equipment, Held, Hold};
+use super::{SessionResources, StopMechanism, StoppedProcess};
 use crate::collect::{
-    AuxiliarySampler, COUNTED_CALL_PS, Collector, Costs, Governor, Limit, Observers, Sink, Sweep,
-    counter_ps, measure_sample,
+    AuxiliarySampler, COUNTED_CALL_PS, Collector, Costs, DrainContext, Governor, Limit, Observers,
+    Sink, counter_ps, measure_sample,
 };
-use crate::instrument::{Image, Installer, Launched, Occasion, Stubs};
+use crate::instrument::{Image, Installer, Launched, PatchReason, Stubs};
 use crate::output::{Output, Retention};
 use crate::sample::Sampler;
 use crate::serve::{Descriptors, Server};
@@ -30,10 +30,10 @@ pub struct Installed {
     server: Option<Server>,
 }
 
-impl Held {
+impl StoppedProcess {
     fn limit(&self, timed_call_ps: u64) -> Option<Limit> {
         // A counter cannot tell whether its call began in a window of time.
-        let is_possible = self.equipment.policy.admits_all_functions();
+        let is_possible = self.resources.policy.admits_all_functions();
         Limit::new(self.settings.tracing.max_overhead.0, timed_call_ps).filter(|_| is_possible)
     }
 
@@ -48,27 +48,31 @@ impl Held {
         let stubs = (self.sampler.is_some() || has_areas).then(Stubs::default);
         let installer =
             Arc::new(Installer::new(instrumentation, stubs, has_areas, self.process.was_attached));
-        let Equipment { memory, preloads, relaunch, .. } = &self.equipment;
+        let SessionResources { memory, preloads, relaunch, .. } = &self.resources;
         let mut descriptors = Descriptors::own(memory, preloads);
         if let Subject::Attached(attachment) = &mut self.subject {
             descriptors = attachment.hold(memory, preloads)?.unwrap_or(descriptors);
         }
         // Otherwise the summary tells what was left out.
         let is_joined = matches!(self.subject, Subject::Joined { .. });
-        let server = (!is_joined && !matches!(self.hold, Hold::Gate(..)) && crate::start_workers())
-            .then(|| {
-                Server::start(
-                    installer.clone(),
-                    memory.control(),
-                    descriptors,
-                    &self.settings,
-                    relaunch,
-                )
-                .ok()
-            });
+        let server =
+            (!is_joined && !matches!(self.hold, StopMechanism::Gate(..)) && crate::start_workers())
+                .then(|| {
+                    Server::start(
+                        installer.clone(),
+                        memory.control(),
+                        descriptors,
+                        &self.settings,
+                        relaunch,
+                    )
+                    .inspect_err(|error| {
+                        log::info!("later libraries and programs cannot be followed: {error}")
+                    })
+                    .ok()
+                });
 
         let mut image = None;
-        if let Hold::Guest(guest) = &mut self.hold {
+        if let StopMechanism::Guest(guest) = &mut self.hold {
             let Process { pid, command, name, .. } = self.process.clone();
             let image = image.insert(installer.add_image(
                 Launched { pid, parent_pid: 0, command, name },
@@ -76,7 +80,7 @@ impl Held {
                 false,
             ));
             image.add_modules(&self.modules);
-            let modules = (&instrumentation.first[..], Occasion::Launch);
+            let modules = (&instrumentation.first[..], PatchReason::Launch);
             (installer.install((guest, image), modules, progress, &mut |outcome| {
                 installer.account(&outcome, true)
             }))
@@ -88,18 +92,18 @@ impl Held {
         Ok(())
     }
 
-    /// Begins the recording and lets the program run, after [`Held::install`].
+    /// Begins the recording and lets the program run, after [`StoppedProcess::install`].
     pub fn start(mut self, recording: &Path, retention: Retention) -> Result<Collector, Error> {
         let Some(Installed { installer, image, server }) = self.installed.take() else {
             return Err(self.subject.early_end());
         };
-        let costs = Costs::new(self.equipment.clock.call_ps(), self.readings_ps);
+        let costs = Costs::new(self.resources.clock.call_ps(), self.readings_ps);
         let timed_call_ps = costs.call_ps();
         let limit = self.limit(timed_call_ps);
         let Self {
             mut subject,
             hold,
-            equipment,
+            resources,
             settings,
             sampler,
             standby,
@@ -108,10 +112,10 @@ impl Held {
             modules,
             ..
         } = self;
-        let Equipment { mut policy, mut clock, memory, preloads, requests, .. } = equipment;
+        let SessionResources { mut policy, mut clock, memory, preloads, requests, .. } = resources;
         let (pid, is_attached) = (process.pid, process.was_attached);
-        let maps =
-            procfs::text(format!("/proc/{pid}/maps")).filter(|_| !matches!(hold, Hold::Gate(..)));
+        let maps = procfs::text(format!("/proc/{pid}/maps"))
+            .filter(|_| !matches!(hold, StopMechanism::Gate(..)));
         let (info, environment) =
             (context::info(), context::environment(is_attached.then_some(pid), &settings));
         let (start_ns, start) = (clock.calibrate(), SystemTime::now().duration_since(UNIX_EPOCH));
@@ -134,6 +138,12 @@ impl Held {
             tight_counted_call_ps: counter_ps(),
             ..process
         };
+        let clock =
+            if memory.control().use_tsc.load(Relaxed) != 0 { "the TSC" } else { "CLOCK_MONOTONIC" };
+        log::info!(
+            "events are timed by {clock}, and a timed call costs {} ns",
+            timed_call_ps / 1000
+        );
         let listed = process.modules.len();
         let output = Output::create(recording, process, retention)
             .map_err(|source| Error::Output { path: recording.to_owned(), source })?;
@@ -150,7 +160,7 @@ impl Held {
             child.oversee(&settings).map_err(no_thread)?;
         }
         match (hold, image) {
-            (Hold::Guest(mut guest), Some(image)) => {
+            (StopMechanism::Guest(mut guest), Some(image)) => {
                 let is_muted = program::starts_muted(&image, &modules, &settings);
                 let stack_top = if matches!(subject, Subject::Joined { .. }) {
                     procfs::stack_top(pid)
@@ -159,7 +169,7 @@ impl Held {
                 };
                 guest.start(&image, is_muted, stack_top).map_err(|_| subject.early_end())?;
             }
-            (Hold::Gate(gate, path), _) => {
+            (StopMechanism::Gate(gate, path), _) => {
                 gate.open().map_err(|source| Error::CannotRun { path, source })?
             }
             _ => {}
@@ -173,14 +183,14 @@ impl Held {
         if !settings.output.prints_profile {
             descriptors::let_go_except(&[STDERR_FILENO]);
         }
-        let sweep = Sweep { memory, clock, policy, sink, words };
+        let drain_context = DrainContext { memory, clock, policy, sink, words };
         let auxiliary = AuxiliarySampler::new(&settings, standby);
         let governor = limit.map(|limit| Governor::new(limit, installer.clone(), auxiliary));
         let observers =
             Observers { sampler, monitor, server, installer, requests, _preloads: preloads };
         Ok(Collector::new(
             subject,
-            sweep,
+            drain_context,
             observers,
             governor,
             start_ns,

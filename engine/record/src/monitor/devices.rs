@@ -165,6 +165,10 @@ pub fn open(
         };
         warnings.push(format!("leaving out {what}: {reason}"));
     }
+    match &counters {
+        Ok(counters) => ::log::info!("polling {} energy counters", counters.len()),
+        Err(reason) => ::log::info!("no energy counter can be polled: {reason}"),
+    }
     let found = found.map(Result::unwrap_or_default);
     (
         counters.ok().map(Energy),

@@ -1,4 +1,4 @@
-//! What `/proc` and `/sys` tell of processes and processors.
+//! What `/proc` and `/sys` tell of processes and CPUs.
 
 use std::collections::BTreeSet;
 use std::sync::PoisonError;
@@ -138,7 +138,7 @@ impl Frequencies {
 }
 
 impl Probe for Frequencies {
-    /// Some kernels interrupt every processor to answer.
+    /// Some kernels interrupt every CPU to answer.
     fn period_ns(&self, general_ns: u64, is_chosen: bool) -> u64 {
         if is_chosen { general_ns } else { general_ns.max(100_000_000) }
     }

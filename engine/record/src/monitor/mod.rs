@@ -24,7 +24,7 @@ use crate::sample::Living;
 
 const DEFAULT_PERIOD_NS: u64 = 10_000_000;
 /// At the end, a probe that hangs is waited for this long.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What is to be polled.
 pub struct Plan {
@@ -132,7 +132,7 @@ impl Monitor {
             is_open.get().map(|()| kept_period)
         };
         let stopping = Vec::from_iter(self.pollers.into_iter().filter_map(stop));
-        let late = stopping.iter().filter(|kept| kept.recv_timeout(PATIENCE) == Ok(false)).count();
+        let late = stopping.iter().filter(|kept| kept.recv_timeout(TIMEOUT) == Ok(false)).count();
         self.log.close();
         let lateness = (late > 0 && self.is_period_given).then(|| {
             "some values were polled less often than asked, since that would have slowed the machine".into()

@@ -7,9 +7,9 @@ use std::time::Duration;
 use super::Log;
 use crate::sys;
 
-/// A probe takes at most one part in this many of a processor's time.
+/// A probe takes at most one part in this many of a CPU's time.
 const THRIFT: u64 = 100;
-/// The same, if the user has chosen the period.
+/// Polling takes at most one part in this many of a CPU, if the user has chosen the period.
 const INSISTENT_THRIFT: u64 = 10;
 
 pub trait Probe: Send {

@@ -105,8 +105,8 @@ impl Output {
             Retention::Start(bytes) => {
                 Store::Capped(Capped::new(writer, bytes.saturating_sub(first.bytes())))
             }
-            Retention::End(limits, folder) => {
-                Store::Flight(FlightRecorder::new(process, limits, folder)?)
+            Retention::End(limits, aggregator) => {
+                Store::Flight(FlightRecorder::new(process, limits, aggregator)?)
             }
         };
         let (losses, concerned) = Default::default();

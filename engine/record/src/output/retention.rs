@@ -1,7 +1,7 @@
 //! How much of a run the recording keeps.
 
 use rocsys_config::Settings;
-use rocsys_format::recording::{Limits, NewFolder};
+use rocsys_format::recording::{Limits, NewAggregator};
 
 /// How much of a run the recording keeps.
 #[derive(Clone, Copy, Debug, Default)]
@@ -12,12 +12,12 @@ pub enum Retention {
     /// Its start, up to this many bytes.
     Start(u64),
     /// Its end, and the totals of the rest.
-    End(Limits, NewFolder),
+    End(Limits, NewAggregator),
 }
 
 impl Retention {
     /// As the settings ask. Beside a flight recorder, `RECORDING_MAX_MB` is a further limit of that.
-    pub fn new(settings: &Settings, folder: NewFolder) -> Self {
+    pub fn new(settings: &Settings, aggregator: NewAggregator) -> Self {
         let bytes = |megabytes: f64| (megabytes > 0.0).then_some((megabytes * 1e6) as u64);
         let (cap, tail) =
             (bytes(settings.recording.max_mb.0), bytes(settings.recording.flight_mb.0));
@@ -26,7 +26,7 @@ impl Retention {
             return cap.map_or(Self::All, Self::Start);
         }
         let bytes = cap.into_iter().chain(tail).min().unwrap_or(u64::MAX);
-        Self::End(Limits { bytes, ns: ns.unwrap_or(u64::MAX) }, folder)
+        Self::End(Limits { bytes, ns: ns.unwrap_or(u64::MAX) }, aggregator)
     }
 
     pub(crate) fn is_flight_in(settings: &Settings) -> bool {

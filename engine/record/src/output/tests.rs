@@ -3,7 +3,7 @@ use std::time::Duration;
 use rocsys_config::Settings;
 use rocsys_format::recording::checkpoint::{Part, RunTotals};
 use rocsys_format::recording::{
-    Counted, End, Folder, Limits, Program, Reader, Step, StepCompressor, StepEncoder, Tally,
+    Aggregator, Counted, End, Limits, Program, Reader, Step, StepCompressor, StepEncoder, Tally,
     past_limit,
 };
 use tempfile::TempDir;
@@ -37,7 +37,7 @@ fn calls_in(record: &Record) -> u64 {
 
 struct Counter(u64);
 
-impl Folder for Counter {
+impl Aggregator for Counter {
     fn fold(&mut self, record: Record) -> io::Result<()> {
         self.0 += calls_in(&record);
         Ok(())

@@ -1,13 +1,13 @@
-//! Follows threads that are bound to other processors than those on which their program started.
+//! Follows threads that are bound to other CPUs than those on which their program started.
 //!
-//! perf tells nothing of a processor that has no rings, but a thread that moves there leaves one that has.
+//! perf tells nothing of a CPU that has no rings, but a thread that moves there leaves one that has.
 
 use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::happening::{Happening, What};
 use super::perf::{Body, Record, Rings, allowed_cpus};
+use super::thread_event::{ThreadEvent, ThreadEventKind};
 use crate::procfs;
 use crate::procfs::online_cpus;
 
@@ -54,10 +54,12 @@ impl Migration {
         }
     }
 
-    pub fn check(&mut self, rings: &mut Rings, time_ns: u64, happenings: &mut Vec<Happening>) {
-        let mut tell = |pid, tid, what| happenings.push(Happening { time_ns, pid, tid, what });
+    pub fn check(&mut self, rings: &mut Rings, time_ns: u64, thread_events: &mut Vec<ThreadEvent>) {
+        let mut tell = |pid, tid, what| thread_events.push(ThreadEvent { time_ns, pid, tid, what });
         for tid in self.vanished.drain(..) {
-            self.threads.remove(&tid).inspect(|&pid| tell(pid, tid, What::Seen(Body::Ended)));
+            self.threads
+                .remove(&tid)
+                .inspect(|&pid| tell(pid, tid, ThreadEventKind::Seen(Body::Ended)));
         }
         if time_ns > self.checked_ns + FULL_CHECK_NS {
             self.suspects.extend(self.threads.keys());
@@ -76,10 +78,10 @@ impl Migration {
         self.find_all_threads();
         let tids = Vec::from_iter(self.threads.keys().copied());
         if !rings.extend(&tids, &Vec::from_iter(new)) {
-            tell(0, 0, What::Lost("processors-not-sampled", 1));
+            tell(0, 0, ThreadEventKind::Lost("processors-not-sampled", 1));
         }
         for pid in FxHashSet::from_iter(self.threads.values().copied()) {
-            tell(pid, pid, What::Rejoined);
+            tell(pid, pid, ThreadEventKind::Rejoined);
         }
     }
 }

@@ -1,15 +1,14 @@
 //! Samples the call stacks of a program, and of all its threads and descendants.
 //!
 //! ```text
-//! source ── happenings ──▶ tracker ── findings ──▶ namer ── records ──▶ recording
+//! source ── events ──▶ tracker ── findings ──▶ namer ── records ──▶ recording
 //! ```
 //!
 //! The source and the tracker share a thread, which must be prompt: it empties the rings, opens
 //! mapped files while they exist, and reads stacks while they last.
 
-pub mod board;
-mod happening;
 mod interpreter;
+pub mod mailbox;
 mod mappings;
 mod migration;
 mod modules;
@@ -20,6 +19,7 @@ mod plan;
 mod remote;
 mod source;
 mod space;
+mod thread_event;
 mod ticks;
 mod timer;
 pub mod timer_library;
@@ -43,8 +43,7 @@ use rocsys_core::component::Unavailable;
 use rocsys_format::recording::{SampledProcess, Sampling, TriggerKind, stand_in};
 use rocsys_hw::PerfEvent;
 
-pub use self::board::{Preload, SharedBoard};
-use self::happening::{Happening, Source, What};
+pub use self::mailbox::{Preload, SharedMailbox};
 pub use self::modules::{Modules, Owner};
 use self::namer::{Finding, Namer};
 use self::pacing::Grid;
@@ -52,6 +51,7 @@ use self::perf::{Pace, Rings, Target};
 use self::plan::Plan;
 use self::source::Perf;
 pub use self::space::{Region, Space};
+use self::thread_event::{Source, ThreadEvent, ThreadEventKind};
 pub use self::timer::signals_after_system_calls;
 use self::timer::{Supplement, Timer};
 use self::tracker::Tracker;
@@ -161,8 +161,11 @@ impl Prepared {
                 }));
                 // Without the timer, samples only lack some callers, and the summary says so.
                 let signal = settings.sampling.signal.0;
-                let supplement = (backend == Backend::Auto && !has_begun)
-                    .then(|| Supplement::new(&plan, &rings, signal).ok());
+                let supplement = (backend == Backend::Auto && !has_begun).then(|| {
+                    Supplement::new(&plan, &rings, signal)
+                        .inspect_err(|error| log::info!("no timer runs beside perf: {error}"))
+                        .ok()
+                });
                 Opened::Perf(rings, supplement.flatten())
             }
             Some(Err(reason)) if backend == Backend::Perf || has_begun => {
@@ -173,6 +176,9 @@ impl Prepared {
             }
             refusal => {
                 let reason = refusal.and_then(Result::err);
+                if let Some(reason) = &reason {
+                    log::info!("perf cannot sample: {reason}");
+                }
                 warnings.extend(
                     reason.map(|reason| format!("sampling with a timer signal, since {reason}")),
                 );
@@ -201,21 +207,21 @@ impl Prepared {
         Ok(prepared)
     }
 
-    fn board(&self) -> Option<&SharedBoard> {
+    fn mailbox(&self) -> Option<&SharedMailbox> {
         match &self.opened {
-            Opened::Perf(_, supplement) => supplement.as_ref().map(Supplement::board),
-            Opened::Timer(timer) => Some(timer.board()),
+            Opened::Perf(_, supplement) => supplement.as_ref().map(Supplement::mailbox),
+            Opened::Timer(timer) => Some(timer.mailbox()),
         }
     }
 
     /// What the timer needs in the program's environment, if anything.
     pub fn preload(&self) -> io::Result<Option<Preload>> {
-        self.board().map_or(Ok(None), SharedBoard::preload)
+        self.mailbox().map_or(Ok(None), SharedMailbox::preload)
     }
 
     /// The library that the guest takes along, if the timer is hidden.
     pub fn library(&self) -> io::Result<Option<File>> {
-        self.board().map_or(Ok(None), SharedBoard::hidden_library)
+        self.mailbox().map_or(Ok(None), SharedMailbox::hidden_library)
     }
 
     /// For a program into which nothing can be loaded.
@@ -244,6 +250,7 @@ impl Prepared {
                 (TIMER, timer)
             }
         };
+        log::info!("sampling pid {} with {backend}", main.pid);
         let timed = self.plan.find(TriggerKind::Waiting).or(self.plan.find(TriggerKind::Running));
         let period_ns = timed.map_or(*ROUND_NS.start() * 4, |(_, period_ns)| period_ns);
         let shared = Arc::new(Shared {
@@ -363,21 +370,25 @@ fn follow(
     let _ = nix::sys::prctl::set_timerslack(1);
     let (pid, grid) = (main.pid, shared.grid);
     let mut tracker = Tracker::new(shared.clone(), main, running, source.follows_mappings());
-    let (mut happenings, mut sent_ns, mut passed_on_ns) = (Vec::new(), 0, 0);
+    let (mut thread_events, mut sent_ns, mut passed_on_ns) = (Vec::new(), 0, 0);
     loop {
         let (end_ns, now_ns) = (shared.end_ns.get(), sys::monotonic_ns());
-        source.take(now_ns, end_ns.is_some(), &mut happenings);
+        source.take(now_ns, end_ns.is_some(), &mut thread_events);
         if let Some(Control { pauses, .. }) = shared.control.get().map(|it| &***it) {
-            let paused =
-                |(pid, time_ns, is)| Happening { time_ns, pid, tid: pid, what: What::Paused(is) };
-            happenings.extend(pauses.take().map(paused));
+            let paused = |(pid, time_ns, is)| ThreadEvent {
+                time_ns,
+                pid,
+                tid: pid,
+                what: ThreadEventKind::Paused(is),
+            };
+            thread_events.extend(pauses.take().map(paused));
             if let count @ 1.. = pauses.lost.swap(0, SeqCst) {
-                let what = What::Lost("pauses-not-heeded", count.into());
-                happenings.push(Happening { time_ns: now_ns, pid, tid: pid, what });
+                let what = ThreadEventKind::Lost("pauses-not-heeded", count.into());
+                thread_events.push(ThreadEvent { time_ns: now_ns, pid, tid: pid, what });
             }
         }
-        happenings.sort_by_key(|happening| happening.time_ns);
-        happenings.drain(..).for_each(|happening| tracker.take_in(happening));
+        thread_events.sort_by_key(|thread_event| thread_event.time_ns);
+        thread_events.drain(..).for_each(|thread_event| tracker.take_in(thread_event));
         if let Some(&end_ns) = end_ns {
             shared.survivors.get_or_init(|| tracker.finish(pid, end_ns));
             let _ = sender.send(tracker.findings());
@@ -392,7 +403,7 @@ fn follow(
             passed_on_ns = now_ns;
         }
         let round_ns = grid.period_ns.clamp(*ROUND_NS.start(), *ROUND_NS.end());
-        tracker.catch_waits(now_ns, sys::monotonic_ns() + round_ns / 4, &mut happenings);
+        tracker.catch_waits(now_ns, sys::monotonic_ns() + round_ns / 4, &mut thread_events);
         if now_ns >= sent_ns + BATCH_NS {
             let _ = sender.send(tracker.findings());
             sent_ns = now_ns;

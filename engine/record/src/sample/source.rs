@@ -5,10 +5,10 @@ use std::time::Duration;
 use rocsys_format::recording::{TriggerKind, stand_in};
 use rustc_hash::FxHashMap;
 
-use super::happening::{Happening, Source, What};
 use super::migration::Migration;
 use super::perf::{Body, Record, Rings};
 use super::plan::Plan;
+use super::thread_event::{Source, ThreadEvent, ThreadEventKind};
 use super::ticks::Ticks;
 use super::timer::Supplement;
 
@@ -20,7 +20,7 @@ pub struct Perf {
     running: Option<(usize, Ticks)>,
     /// Those that came too late for the last round, since earlier ones might not have.
     records: Vec<Record>,
-    /// The processors whose ring is full, each with the ticks that were missed since.
+    /// The CPUs whose ring is full, each with the ticks that were missed since.
     full: FxHashMap<u32, u64>,
     /// perf knows nothing of time namespaces.
     clock_offset_ns: i64,
@@ -68,7 +68,7 @@ impl Source for Perf {
         }
     }
 
-    fn take(&mut self, now_ns: u64, is_last: bool, happenings: &mut Vec<Happening>) {
+    fn take(&mut self, now_ns: u64, is_last: bool, thread_events: &mut Vec<ThreadEvent>) {
         let mut records = std::mem::take(&mut self.records);
         self.rings.drain(|record| {
             let time_ns = record.time_ns.saturating_add_signed(self.clock_offset_ns);
@@ -83,27 +83,28 @@ impl Source for Perf {
             let overflowed = self.full.get_mut(&cpu).map(|count| *count += missed).is_some();
             let is_kernels = !overflowed && !self.rings.sees_kernel();
             let cause = if is_kernels { stand_in::KERNEL } else { stand_in::UNSAMPLED };
-            let missed = (missed > 0).then_some(What::Missed(missed, cause));
-            let unseen =
-                missed.into_iter().chain((leftover > 0).then_some(What::Leftover(leftover)));
+            let missed = (missed > 0).then_some(ThreadEventKind::Missed(missed, cause));
+            let unseen = missed
+                .into_iter()
+                .chain((leftover > 0).then_some(ThreadEventKind::Leftover(leftover)));
             match body {
                 Body::Full => _ = self.full.entry(cpu).or_default(),
                 Body::Sample(_) => _ = self.full.remove(&cpu),
                 _ => {}
             }
-            let all = unseen.chain([What::Seen(body)]);
-            happenings.extend(all.map(|what| Happening { time_ns, pid, tid, what }));
+            let all = unseen.chain([ThreadEventKind::Seen(body)]);
+            thread_events.extend(all.map(|what| ThreadEvent { time_ns, pid, tid, what }));
         }
         self.records = records;
         if let Some(migration) = self.migration.as_mut().filter(|_| !is_last) {
-            migration.check(&mut self.rings, now_ns, happenings);
+            migration.check(&mut self.rings, now_ns, thread_events);
         }
         if let Some(supplement) = &self.supplement {
-            supplement.take(now_ns, is_last, happenings);
+            supplement.take(now_ns, is_last, thread_events);
         }
         if is_last {
-            let what = What::Seen(Body::SamplesLost(self.full.values().sum()));
-            happenings.push(Happening { time_ns: now_ns, pid: 0, tid: 0, what });
+            let what = ThreadEventKind::Seen(Body::SamplesLost(self.full.values().sum()));
+            thread_events.push(ThreadEvent { time_ns: now_ns, pid: 0, tid: 0, what });
         }
     }
 

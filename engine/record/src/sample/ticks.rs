@@ -2,7 +2,7 @@
 //!
 //! For an ordinary user it skips every tick at which the thread is in the kernel, and a thread that
 //! ends within its first period never has one. Context switches tell how long threads really ran.
-//! The accounts are kept by processor, because the kernel lets threads that follow one another
+//! The accounts are kept by CPU, because the kernel lets threads that follow one another
 //! there share a period.
 
 use rustc_hash::FxHashMap;
@@ -22,7 +22,7 @@ struct Cpu {
 pub struct Ticks {
     period_ns: i64,
     cpus: FxHashMap<u32, Cpu>,
-    /// Each thread's part of the credit of the processors on which it has run.
+    /// Each thread's part of the credit of the CPUs on which it has run.
     shares: FxHashMap<u32, Vec<(u32, i64)>>,
     /// What ended threads ran after their last tick.
     leftover_ns: i64,

@@ -7,9 +7,9 @@ use std::path::Path;
 use rocsys_abi::handshake::Message;
 use rocsys_format::recording;
 
-use super::{Descriptors, Desk};
+use super::{Descriptors, GuestHandler};
 use crate::instrument::guest::Guest;
-use crate::instrument::{Launched, Occasion};
+use crate::instrument::{Launched, PatchReason};
 use crate::job::Launcher;
 use crate::loaded::as_seen_by;
 use crate::procfs::{self, Stat};
@@ -18,12 +18,13 @@ use crate::{Error, LoadedModule, Program, lock, program, sys};
 const NOT_LOADED: &str = "it ended or went on without loading rocsys";
 const DELEGATED: &str = "it launches a parallel job, whose ranks have outputs of their own";
 
-impl Desk {
+impl GuestHandler {
     /// `parent` is 0 for a process that has been traced itself.
     pub(super) fn exec(&self, mut guest: Guest, parent: u32, path: &Path) -> io::Result<()> {
         let pid = guest.pid;
         let of_kernel = || Stat::read(format!("/proc/{pid}/stat")).map_or(0, |stat| stat.parent);
         let parent_pid = if parent == 0 { of_kernel() } else { parent };
+        log::debug!("pid {pid} is about to run {}", path.display());
         let file = as_seen_by(pid, path);
         let program = Program::find(vec![file.clone().into()])
             .and_then(|it| it.check_preloadable().map(|()| it));
@@ -86,6 +87,7 @@ impl Desk {
         let Launched { command, name, .. } =
             Launched::new(pid, parent_pid, vec![path.display().to_string()], named);
         let left_out = obstacle.or_else(|| Some(NOT_LOADED.into()));
+        log::info!("{name} (pid {pid}) is not traced: {}", left_out.as_deref().unwrap_or_default());
         self.installer.stubs.iter().for_each(|stubs| stubs.forget(|own, _| own == pid));
         lock(&self.untraced).push(recording::Program {
             pid,
@@ -101,8 +103,14 @@ impl Desk {
     fn begin(&self, mut guest: Guest, first: Message, launched: Launched) -> io::Result<()> {
         let mut modules = guest.modules(Some(first))?;
         LoadedModule::spare_running_libraries(&mut modules, guest.pid);
+        log::info!(
+            "following pid {} into {}, with {} modules",
+            guest.pid,
+            launched.name,
+            modules.len()
+        );
         let image = self.installer.add_image(launched, &guest, false);
-        self.install(&mut guest, &image, &modules, Occasion::Exec)?;
+        self.install(&mut guest, &image, &modules, PatchReason::Exec)?;
         guest.start(&image, program::starts_muted(&image, &modules, &self.settings), 0)?;
         guest.take_hooks(&image)
     }

@@ -21,7 +21,7 @@ use rocsys_format::recording::Program;
 
 pub use self::listener::Listener;
 use crate::instrument::guest::Guest;
-use crate::instrument::{Image, Installer, Occasion};
+use crate::instrument::{Image, Installer, PatchReason};
 use crate::memory::Memory;
 use crate::preloads::Preloads;
 use crate::sys::{self, Shared};
@@ -54,7 +54,7 @@ impl Descriptors {
     }
 }
 
-struct Desk {
+struct GuestHandler {
     installer: Arc<Installer>,
     control: Arc<Shared<Control>>,
     descriptors: Descriptors,
@@ -67,7 +67,7 @@ struct Desk {
 }
 
 /// Its threads last until rocsys ends.
-pub struct Server(Arc<Desk>);
+pub struct Server(Arc<GuestHandler>);
 
 impl Server {
     /// Tells guests where to connect.
@@ -81,7 +81,7 @@ impl Server {
         let (listener, token, settings) =
             (Listener::new()?, listener::random_number(), settings.clone());
         let (number, (under_way, untraced)) = (listener.number, Default::default());
-        let desk = Arc::new(Desk {
+        let handler = Arc::new(GuestHandler {
             installer,
             control,
             descriptors,
@@ -91,8 +91,8 @@ impl Server {
             under_way,
             untraced,
         });
-        let this = Self(desk.clone());
-        thread::Builder::new().name("server".into()).spawn(move || desk.serve(&listener))?;
+        let this = Self(handler.clone());
+        thread::Builder::new().name("server".into()).spawn(move || handler.serve(&listener))?;
         let control = &this.0.control;
         control.holder_pid.store(descriptors.holder, Relaxed);
         let preloads = [descriptors.guest as u32, descriptors.meter, descriptors.timer];
@@ -122,20 +122,21 @@ impl Server {
     }
 }
 
-impl Desk {
+impl GuestHandler {
     /// If this ends, the socket closes, and guests only count what they miss.
     fn serve(self: Arc<Self>, listener: &Listener) {
         while let Ok((socket, pid)) = listener.accept() {
-            let (desk, socket) = (self.clone(), Arc::new(Mutex::new(Some(socket))));
+            let (handler, socket) = (self.clone(), Arc::new(Mutex::new(Some(socket))));
             // An error means that the process is gone.
-            let attend = move || _ = lock(&socket).take().map(|socket| desk.attend(socket, pid));
-            if thread::Builder::new().name("guest".into()).spawn(attend.clone()).is_err() {
-                attend();
+            let join_at =
+                move || _ = lock(&socket).take().map(|socket| handler.join_at(socket, pid));
+            if thread::Builder::new().name("guest".into()).spawn(join_at.clone()).is_err() {
+                join_at();
             }
         }
     }
 
-    fn attend(&self, socket: UnixStream, pid: u32) -> io::Result<()> {
+    fn join_at(&self, socket: UnixStream, pid: u32) -> io::Result<()> {
         socket.set_read_timeout(Some(GREETING_WAIT))?;
         let mut guest = Guest::new(socket, pid);
         let greeting = guest.receive()?;
@@ -158,7 +159,7 @@ impl Desk {
     fn opened(&self, mut guest: Guest, image: u32) -> io::Result<()> {
         let modules = guest.modules(None)?;
         let Some(image) = self.installer.image(image) else { return Ok(()) };
-        self.install(&mut guest, &image, &modules, Occasion::Opening)?;
+        self.install(&mut guest, &image, &modules, PatchReason::Opening)?;
         guest.start(&image, false, 0)
     }
 
@@ -167,12 +168,12 @@ impl Desk {
         guest: &mut Guest,
         image: &Image,
         modules: &[LoadedModule],
-        occasion: Occasion,
+        patch_reason: PatchReason,
     ) -> io::Result<()> {
         let installer = &self.installer;
         image.add_modules(modules);
-        let found = installer.instrumentation.find(modules, occasion, &());
-        installer.install((guest, image), (&found, occasion), &(), &mut |outcome| {
+        let found = installer.instrumentation.find(modules, patch_reason, &());
+        installer.install((guest, image), (&found, patch_reason), &(), &mut |outcome| {
             installer.account(&outcome, false)
         })
     }

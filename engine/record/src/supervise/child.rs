@@ -14,8 +14,8 @@ use rocsys_config::Settings;
 
 use super::pinning;
 use super::requests::Requests;
+use super::signal_probe::SignalProbe;
 use super::signals::{self, Received};
-use super::witness::Witness;
 use crate::procfs::Stat;
 use crate::sys;
 
@@ -26,7 +26,7 @@ pub struct Child {
     pid: Pid,
     ended_ns: Arc<OnceLock<u64>>,
     timed_out: Arc<OnceLock<()>>,
-    witness: Option<Arc<Witness>>,
+    signal_probe: Option<Arc<SignalProbe>>,
     /// It has run none of its own code, so ending it does no harm.
     is_held: bool,
 }
@@ -39,16 +39,16 @@ impl Child {
             pid,
             ended_ns: Arc::default(),
             timed_out: Arc::default(),
-            witness: None,
+            signal_probe: None,
             is_held: true,
         };
-        let witness = child.witness.insert(Arc::new(Witness::start()?)).clone();
+        let signal_probe = child.signal_probe.insert(Arc::new(SignalProbe::start()?)).clone();
 
         let (ended_ns, control) = (child.ended_ns.clone(), requests.control.clone());
         let group = getpgrp();
         thread::Builder::new()
             .name("signals".into())
-            .spawn(move || forward_signals((pid, group), &witness, &ended_ns, &requests))?;
+            .spawn(move || forward_signals((pid, group), &signal_probe, &ended_ns, &requests))?;
         let ended_ns = child.ended_ns.clone();
         thread::Builder::new().name("waiter".into()).spawn(move || {
             // It stays a zombie for now, so that its id cannot go to another process.
@@ -130,14 +130,14 @@ impl Drop for Child {
             let _ = kill(self.pid, Signal::SIGKILL);
             reap(self.pid);
         }
-        self.witness.iter().for_each(|witness| witness.dismiss());
+        self.signal_probe.iter().for_each(|signal_probe| signal_probe.dismiss());
     }
 }
 
-/// `group` is that of the witness.
+/// `group` is that of the probe.
 fn forward_signals(
     (child, group): (Pid, Pid),
-    witness: &Witness,
+    signal_probe: &SignalProbe,
     ended_ns: &OnceLock<u64>,
     requests: &Requests,
 ) {
@@ -151,7 +151,7 @@ fn forward_signals(
         if asks_to_stop && !signals::is_ignored(signal) && ended_ns.get().is_some() {
             requests.stop_by(signal);
         }
-        let has_it = witness.also_got(signal) && getpgid(Some(child)) == Ok(group);
+        let has_it = signal_probe.also_got(signal) && getpgid(Some(child)) == Ok(group);
         if !has_it && !received.is_not_for(child) && ended_ns.get().is_none() {
             received.pass_to(child);
         }

@@ -56,7 +56,7 @@ pub fn let_go_except(kept: &[RawFd]) {
 pub struct Limit(Option<(u64, u64)>);
 
 impl Limit {
-    /// Sampling holds some descriptors for every processor, and one for every library.
+    /// Sampling holds some descriptors for every CPU, and one for every library.
     pub fn raise() -> Self {
         let limits = getrlimit(Resource::RLIMIT_NOFILE).ok();
         Self(limits.filter(|&(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard).is_ok()))

@@ -4,6 +4,6 @@ pub mod child;
 pub mod descriptors;
 pub mod pinning;
 pub mod requests;
+pub mod signal_probe;
 pub mod signals;
 pub mod stand_in;
-pub mod witness;

@@ -1,4 +1,4 @@
-//! `CPU_AFFINITY`: binds the threads that the program starts to one processor each.
+//! `CPU_AFFINITY`: binds the threads that the program starts to one CPU each.
 
 use std::ops::ControlFlow;
 use std::thread;
@@ -12,7 +12,7 @@ use crate::procfs;
 
 const INTERVAL: Duration = Duration::from_millis(10);
 
-fn processors(tid: u32) -> Vec<usize> {
+fn cpus(tid: u32) -> Vec<usize> {
     let Ok(set) = sched_getaffinity(Pid::from_raw(tid as i32)) else { return Vec::new() };
     (0..CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true)).collect()
 }
@@ -39,11 +39,11 @@ pub fn keep(pid: u32, has_ended: impl Fn() -> bool) {
 }
 
 fn place(pid: u32, new: &[u32], places: &mut FxHashMap<u32, usize>) -> ControlFlow<()> {
-    let allowed = processors(pid);
+    let allowed = cpus(pid);
     let mut loads = vec![0_usize; CpuSet::count()];
     places.values().for_each(|&cpu| loads[cpu] += 1);
     // A new thread inherits its maker's binding. One that has ended has none.
-    let is_inherited = |&tid: &u32| match &processors(tid)[..] {
+    let is_inherited = |&tid: &u32| match &cpus(tid)[..] {
         [] => true,
         &[cpu] if loads[cpu] > 0 => true,
         given => given == allowed,
@@ -51,7 +51,7 @@ fn place(pid: u32, new: &[u32], places: &mut FxHashMap<u32, usize>) -> ControlFl
     if allowed.len() < 2 || !new.iter().all(is_inherited) {
         return ControlFlow::Break(());
     }
-    // The first thread stays unbound, since runtimes size their pools by its processors.
+    // The first thread stays unbound, since runtimes size their pools by its CPUs.
     loads[allowed[0]] += 1;
     for &tid in new {
         let cpu = allowed.iter().copied().min_by_key(|&cpu| loads[cpu]).unwrap_or(allowed[0]);

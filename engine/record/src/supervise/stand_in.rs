@@ -40,7 +40,7 @@ pub fn leave_behind() -> io::Result<()> {
     signals::exit_like(ExitStatus::from_raw(status))
 }
 
-/// For the collector, once the program and the witness are in the launcher's group.
+/// For the collector, once the program and the probe are in the launcher's group.
 pub fn leave_group() {
     let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use rocsys_abi::Category;
-use rocsys_abi::fact::Deed;
+use rocsys_abi::fact::FactKind;
 use rocsys_core::Component;
 use rocsys_hw::components::CoroutineLatency;
 use rocsys_profile::description::{Description, Unit};
@@ -26,17 +26,19 @@ impl Profile {
     /// The index of its table, and the label of its row.
     fn row_of(&self, key: &Key) -> Option<(usize, String)> {
         let name = self.names.get(key.subject as usize)?;
-        let table = match key.deed {
-            Deed::Allocate | Deed::Deallocate if key.peer != IN_USE => 1,
-            Deed::CoroutineEnd => TABLES.len(),
-            Deed::Transfer if name.category == "kokkos" => 1,
-            Deed::Transfer => runtime_of(&name.category).filter(|it| it.communicates).map(|_| 0)?,
-            deed => is_outgoing(deed).map(|_| 0)?,
+        let table = match key.kind {
+            FactKind::Allocate | FactKind::Deallocate if key.peer != IN_USE => 1,
+            FactKind::CoroutineEnd => TABLES.len(),
+            FactKind::Transfer if name.category == "kokkos" => 1,
+            FactKind::Transfer => {
+                runtime_of(&name.category).filter(|it| it.communicates).map(|_| 0)?
+            }
+            kind => is_outgoing(kind).map(|_| 0)?,
         };
-        let keys = match key.deed {
-            Deed::Send | Deed::BlockingSend | Deed::Put => ["dst", "tag"].as_slice(),
-            Deed::Receive | Deed::Get => &["src", "tag"],
-            Deed::Collective => &["root"],
+        let keys = match key.kind {
+            FactKind::Send | FactKind::BlockingSend | FactKind::Put => ["dst", "tag"].as_slice(),
+            FactKind::Receive | FactKind::Get => &["src", "tag"],
+            FactKind::Collective => &["root"],
             _ => &[],
         };
         let mut label = self.label_of(key.subject)?.to_owned();
@@ -92,11 +94,11 @@ pub fn repeated_bytes(run: &Run) -> Vec<(u32, Table)> {
     let profile = run.profile();
     wanted(
         run,
-        profile.tables_of(|key| match key.deed {
-            Deed::Transfer => {
+        profile.tables_of(|key| match key.kind {
+            FactKind::Transfer => {
                 profile.names.get(key.subject as usize).is_some_and(|it| it.text.ends_with("Recv"))
             }
-            deed => matches!(deed, Deed::Receive | Deed::Deallocate),
+            kind => matches!(kind, FactKind::Receive | FactKind::Deallocate),
         }),
     )
 }

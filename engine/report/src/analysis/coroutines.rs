@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
 
-use rocsys_abi::fact::Deed;
+use rocsys_abi::fact::FactKind;
 use rocsys_text::{printable, shortened};
 use serde::{Deserialize, Serialize};
 
@@ -37,7 +37,7 @@ impl Coroutines {
 impl Analysis for Coroutines {
     fn finish(&mut self, run: &Run, _: &[Totals]) {
         let profile = run.profile();
-        for (key, times) in profile.facts.sums().filter(|it| it.0.deed == Deed::CoroutineEnd) {
+        for (key, times) in profile.facts.sums().filter(|it| it.0.kind == FactKind::CoroutineEnd) {
             let (total_ns, max_ns) = (times.sum() as u64, times.max() as u64);
             if let Some(label) = profile.label_of(key.subject) {
                 self.add(label.into(), Latency { count: times.count(), total_ns, max_ns });

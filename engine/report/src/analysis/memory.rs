@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rocsys_abi::fact::Deed;
+use rocsys_abi::fact::FactKind;
 use rocsys_profile::description::Unit;
 use rocsys_text::printable;
 use serde::{Deserialize, Serialize};
@@ -40,14 +40,14 @@ impl Analysis for Spaces {
         let profile = run.profile();
         for (key, bytes) in profile.facts.sums() {
             let (sum, none) = (bytes.sum() as u64, Space::default());
-            let space = match key.deed {
-                Deed::Allocate if key.peer == IN_USE => {
+            let space = match key.kind {
+                FactKind::Allocate if key.peer == IN_USE => {
                     Space { peak_bytes: bytes.max() as u64, ..none }
                 }
-                Deed::Allocate => {
+                FactKind::Allocate => {
                     Space { allocations: bytes.count(), allocated_bytes: sum, ..none }
                 }
-                Deed::Deallocate if key.peer != IN_USE => Space { freed_bytes: sum, ..none },
+                FactKind::Deallocate if key.peer != IN_USE => Space { freed_bytes: sum, ..none },
                 _ => continue,
             };
             profile

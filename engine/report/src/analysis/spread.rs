@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 #[serde(default)]
-pub struct Who {
+pub struct RankOrThread {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -23,7 +23,7 @@ pub struct Who {
     pub tid: Option<u32>,
 }
 
-impl Who {
+impl RankOrThread {
     pub fn rank(rank: u32) -> Self {
         Self { rank: Some(rank), ..Self::default() }
     }
@@ -36,7 +36,7 @@ impl Who {
     }
 }
 
-impl Display for Who {
+impl Display for RankOrThread {
     fn fmt(&self, output: &mut Formatter<'_>) -> fmt::Result {
         let parts =
             [("rank", self.rank), ("pid", self.pid), ("thread", self.thread), ("tid", self.tid)];
@@ -53,12 +53,12 @@ pub struct Spread {
     pub min: u64,
     pub mean: f64,
     pub max: u64,
-    pub min_at: Who,
-    pub max_at: Who,
+    pub min_at: RankOrThread,
+    pub max_at: RankOrThread,
 }
 
 impl Spread {
-    pub fn of(value: u64, who: Who) -> Self {
+    pub fn of(value: u64, who: RankOrThread) -> Self {
         Self { count: 1, min: value, mean: value as f64, max: value, min_at: who, max_at: who }
     }
 
@@ -83,7 +83,7 @@ pub struct Both {
 }
 
 impl Both {
-    fn of(amounts: [u64; 2], who: Who) -> Self {
+    fn of(amounts: [u64; 2], who: RankOrThread) -> Self {
         let [own, total] = amounts.map(|amount| Spread::of(amount, who));
         Self { own, total }
     }
@@ -116,7 +116,7 @@ impl Spreads {
         self.threads.is_none() && self.ranks.is_none()
     }
 
-    pub fn add_thread(&mut self, amounts: [u64; 2], who: Who) {
+    pub fn add_thread(&mut self, amounts: [u64; 2], who: RankOrThread) {
         Both::of(amounts, who).merge_into(&mut self.threads);
     }
 
@@ -124,10 +124,11 @@ impl Spreads {
     /// last of `ranks`.
     pub fn add_rank(&mut self, amounts: [u64; 2], of_rank: Self, ranks: &[u32]) {
         let Some((&rank, earlier)) = ranks.split_last() else { return };
-        let alone = || Both::of(amounts, Who { thread: Some(0), ..Who::rank(rank) });
+        let alone =
+            || Both::of(amounts, RankOrThread { thread: Some(0), ..RankOrThread::rank(rank) });
         of_rank.threads.map_or_else(alone, |threads| *threads).merge_into(&mut self.threads);
         self.fill_up(earlier);
-        Both::of(amounts, Who::rank(rank)).merge_into(&mut self.ranks);
+        Both::of(amounts, RankOrThread::rank(rank)).merge_into(&mut self.ranks);
     }
 
     /// For once all ranks have come. They have so many threads together.
@@ -140,8 +141,10 @@ impl Spreads {
     fn fill_up(&mut self, ranks: &[u32]) {
         let added = self.ranks.as_ref().map_or(0, |it| it.own.count as usize);
         if let Some(&first) = ranks.get(added) {
-            let idle =
-                Spread { count: (ranks.len() - added) as u64, ..Spread::of(0, Who::rank(first)) };
+            let idle = Spread {
+                count: (ranks.len() - added) as u64,
+                ..Spread::of(0, RankOrThread::rank(first))
+            };
             Both { own: idle, total: idle }.merge_into(&mut self.ranks);
         }
     }
@@ -162,8 +165,8 @@ mod tests {
             min: 0,
             mean: 30.0,
             max: 90,
-            min_at: Who::rank(2),
-            max_at: Who::rank(5),
+            min_at: RankOrThread::rank(2),
+            max_at: RankOrThread::rank(5),
         };
         assert_eq!(spreads.ranks.unwrap().own, expected);
         assert_eq!(spreads.threads.map(|it| (it.total.count, it.total.mean)), Some((2, 70.0)));

@@ -7,7 +7,7 @@ use rocsys_profile::table::{Row, Table};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::spread::{Spreads, Who};
+use super::spread::{RankOrThread, Spreads};
 use crate::components::Source;
 use crate::names::runtime_of;
 use crate::replay::Profile;
@@ -76,7 +76,7 @@ impl Totals {
             for row in
                 table.rows().iter().filter(|row| row.has_values() && !merged.contains(&row.thread))
             {
-                let who = Who::thread(main, process.pid, row.thread);
+                let who = RankOrThread::thread(main, process.pid, row.thread);
                 let mut share = Share::default();
                 if let Some(&amounts) =
                     of_threads.get(&(process.pid, row.thread, row.label.clone()))

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
 
-use rocsys_abi::fact::{ANY, Deed};
+use rocsys_abi::fact::{ANY, FactKind};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::spread::Who;
+use super::spread::RankOrThread;
 use super::totals::Totals;
 use crate::analysis::{Analysis, Context};
 use crate::run::Run;
@@ -42,7 +42,7 @@ pub enum Cause {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Waiter {
-    who: Who,
+    who: RankOrThread,
     ns: u64,
 }
 
@@ -50,7 +50,7 @@ pub struct Waiter {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Blame {
     pub cause: Cause,
-    pub who: Who,
+    pub who: RankOrThread,
     pub ns: u64,
     /// The longest first.
     waiters: Vec<Waiter>,
@@ -58,11 +58,11 @@ pub struct Blame {
 
 /// The time of waits, by their cause and who was waited for.
 #[derive(Default)]
-pub struct Waits(BTreeMap<(Cause, Who), Blame>);
+pub struct Waits(BTreeMap<(Cause, RankOrThread), Blame>);
 
 impl Waits {
     /// For all the time that one waited for another in one way.
-    pub fn add(&mut self, cause: Cause, who: Who, waiter: Who, ns: u64) {
+    pub fn add(&mut self, cause: Cause, who: RankOrThread, waiter: RankOrThread, ns: u64) {
         let blame =
             self.0.entry((cause, who)).or_insert(Blame { cause, who, ns: 0, waiters: Vec::new() });
         blame.ns = blame.ns.saturating_add(ns);
@@ -204,18 +204,21 @@ impl Analysis for Waiting {
         }
         for (key, times) in profile.facts.sums() {
             let (program, ns) = (key.thread.program, times.sum() as u64);
-            let teller = Who::thread(main, profile.programs[program].record.pid, key.thread.number);
+            let teller =
+                RankOrThread::thread(main, profile.programs[program].record.pid, key.thread.number);
             let by_tid = |tid: i32| match profile.facts.threads.get(&(program, tid as u32)) {
-                Some(&number) => Who { thread: Some(number), ..teller },
-                None => {
-                    Who { thread: None, tid: Some(tid as u32).filter(|_| tid != ANY), ..teller }
-                }
+                Some(&number) => RankOrThread { thread: Some(number), ..teller },
+                None => RankOrThread {
+                    thread: None,
+                    tid: Some(tid as u32).filter(|_| tid != ANY),
+                    ..teller
+                },
             };
-            let (cause, waiter) = match key.deed {
-                Deed::Barrier => (Cause::Barrier, teller),
-                Deed::BarrierOfOther => (Cause::Barrier, by_tid(key.tag)),
-                Deed::Lock => (Cause::Lock, teller),
-                Deed::Join => (Cause::Join, teller),
+            let (cause, waiter) = match key.kind {
+                FactKind::Barrier => (Cause::Barrier, teller),
+                FactKind::BarrierOfOther => (Cause::Barrier, by_tid(key.tag)),
+                FactKind::Lock => (Cause::Lock, teller),
+                FactKind::Join => (Cause::Join, teller),
                 _ => continue,
             };
             // That thread has no region for its wait.

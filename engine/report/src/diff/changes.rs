@@ -7,8 +7,8 @@ use rocsys_profile::description::Unit;
 
 use super::Side;
 use super::change::{Change, normal_errors, standard_errors};
+use crate::run_profile::{Amount, Measure};
 use crate::sheet::Cell;
-use crate::study::{Amount, Measure};
 
 /// A function with less than this share of its component, on both sides, fails no gate.
 const MIN_SHARE: f64 = 0.01;

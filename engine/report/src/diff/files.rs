@@ -12,7 +12,7 @@ use super::{Comparison, Rows};
 use crate::error::Error;
 use crate::export::page::flame;
 use crate::export::{page, profile};
-use crate::study::{Amount, Labels, Measure};
+use crate::run_profile::{Amount, Labels, Measure};
 use crate::units::html_text;
 use crate::{Sheet, output};
 

@@ -15,7 +15,7 @@ pub use self::side::Runs;
 use self::side::Side;
 use crate::Sheet;
 use crate::error::Error;
-use crate::study::Measure;
+use crate::run_profile::Measure;
 use crate::units::{amount, counted};
 
 const WHOLE: &str = "[all]";
@@ -173,7 +173,7 @@ impl Comparison {
 
     /// Why [`Comparison::regressions`] could miss one, if it could.
     pub fn blind_spot(&self, filter: Option<&Regex>) -> Option<&'static str> {
-        if self.notes().any(|note| note.contains(crate::study::INCOMPLETE)) {
+        if self.notes().any(|note| note.contains(crate::run_profile::INCOMPLETE)) {
             Some("a recording is incomplete; record that run again")
         } else if self.sides[0].missing_ranks.union(&self.sides[1].missing_ranks).count() > 1 {
             Some("some runs lack ranks that others have; give whole runs")

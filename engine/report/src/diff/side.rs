@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::matching::{Names, Renames};
-use crate::Study;
-use crate::study::{Amount, Measure};
+use crate::RunProfile;
+use crate::run_profile::{Amount, Measure};
 use crate::units::counted;
 
 /// One component of one run.
@@ -33,7 +33,7 @@ pub struct Runs(Vec<Side>);
 #[derive(Default)]
 pub struct Side {
     /// All of them added up.
-    pub(super) sum: Study,
+    pub(super) sum: RunProfile,
     pub(super) runs: Vec<Run>,
     pub(super) missing_ranks: BTreeSet<usize>,
     /// The labels that the other side has in another form.
@@ -42,8 +42,8 @@ pub struct Side {
     unused: usize,
 }
 
-fn flat(study: &Study, measure: &Measure) -> Flat {
-    let named = |(label, it): (u32, _)| (study.labels.all()[label as usize].clone(), it);
+fn flat(run_profile: &RunProfile, measure: &Measure) -> Flat {
+    let named = |(label, it): (u32, _)| (run_profile.labels.all()[label as usize].clone(), it);
     let samples = measure.is_sampled.then(|| {
         let outermost = measure.paths().filter(|path| path.1 == 0);
         let count: u64 = outermost.map(|path| measure.tree[path.0].all_calls()).sum();
@@ -54,10 +54,10 @@ fn flat(study: &Study, measure: &Measure) -> Flat {
 
 impl Runs {
     /// Adds a run.
-    pub fn add(&mut self, study: Study) {
-        let place = self.0.iter().position(|side| side.sum.mode == study.mode);
+    pub fn add(&mut self, run_profile: RunProfile) {
+        let place = self.0.iter().position(|side| side.sum.mode == run_profile.mode);
         let mut side = place.map(|place| self.0.remove(place)).unwrap_or_default();
-        side.add(study);
+        side.add(run_profile);
         self.0.push(side);
     }
 
@@ -74,15 +74,16 @@ impl Runs {
 }
 
 impl Side {
-    fn add(&mut self, study: Study) {
-        let components = study.measures.iter().map(|it| (it.name().into(), flat(&study, it)));
+    fn add(&mut self, run_profile: RunProfile) {
+        let components =
+            run_profile.measures.iter().map(|it| (it.name().into(), flat(&run_profile, it)));
         self.runs.push(Run {
-            elapsed_ns: study.elapsed_ns,
+            elapsed_ns: run_profile.elapsed_ns,
             components: components.collect(),
-            directory: study.directory.clone(),
+            directory: run_profile.directory.clone(),
         });
-        self.missing_ranks.insert(study.missing_ranks);
-        self.sum.add(study.into());
+        self.missing_ranks.insert(run_profile.missing_ranks);
+        self.sum.add(run_profile.into());
     }
 
     pub(super) fn labels(&self) -> Names {

@@ -4,8 +4,8 @@ use rocsys_profile::NodeId;
 use rocsys_text::printable;
 
 use super::whole_unit;
-use crate::Study;
-use crate::study::Measure;
+use crate::RunProfile;
+use crate::run_profile::Measure;
 
 /// The format has no quoting. Its readers take a last word of digits for a number, and `#` for a comment.
 pub fn frame(name: &str) -> String {
@@ -38,9 +38,9 @@ pub fn lines(
     text
 }
 
-pub fn text(study: &Study, measure: &Measure, is_wanted: &[bool]) -> String {
+pub fn text(run_profile: &RunProfile, measure: &Measure, is_wanted: &[bool]) -> String {
     let (tree, (_, factor)) = (&measure.tree, whole_unit(measure));
-    let name = |node: NodeId| Some(frame(study.labels.text(tree.label(node))));
+    let name = |node: NodeId| Some(frame(run_profile.labels.text(tree.label(node))));
     lines(measure, name, |node| {
         let amount = (factor * tree[node].own).round() as u64;
         (amount > 0 && is_wanted[node.index()]).then(|| amount.to_string())

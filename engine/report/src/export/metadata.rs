@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use rayon::prelude::*;
-use rocsys_abi::fact::Deed;
+use rocsys_abi::fact::FactKind;
 use rocsys_config::{OutputNames, Setting, Settings, TABLE};
 use rocsys_format::recording::Process;
 use serde_json::{Map, Value, json};
@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use super::profile::{File, Omitted};
 use crate::error::Error;
 use crate::output;
-use crate::programs::Lineage;
+use crate::programs::ProcessPrograms;
 use crate::replay::Profile;
 
 fn number_or_text(text: &str) -> Value {
@@ -80,26 +80,26 @@ pub fn write_all(
         let own = paths.entry(owner.map_or(first.pid, |it| it.pid)).or_default();
         own.extend(path.iter().map(|path| (stem.clone(), path.clone())));
     }
-    let write_one = |lineage: &Lineage| {
-        let paths = paths.get(&lineage.pid).map_or(&[][..], Vec::as_slice);
-        let mut process = match lineage.pid == first.pid {
+    let write_one = |process_programs: &ProcessPrograms| {
+        let paths = paths.get(&process_programs.pid).map_or(&[][..], Vec::as_slice);
+        let mut process = match process_programs.pid == first.pid {
             true => first.clone(),
             false => Process {
-                command: programs.last_of(lineage).command.clone(),
+                command: programs.last_of(process_programs).command.clone(),
                 info: first.info.clone(),
                 ..Process::default()
             },
         };
         let declared = profile
             .facts
-            .kept(Deed::Metadata)
-            .filter(|key| lineage.programs.contains(&key.thread.program));
+            .kept(FactKind::Metadata)
+            .filter(|key| process_programs.programs.contains(&key.thread.program));
         for (key, value) in declared
             .filter_map(|key| profile.names.get(key.subject as usize)?.text.split_once('\n'))
         {
             process.info.entry(key.into()).or_insert_with(|| value.into());
         }
-        let path = names.of_process(lineage.pid).file("metadata", "json");
+        let path = names.of_process(process_programs.pid).file("metadata", "json");
         output::write(path, |file| write(file, &process, settings, paths))
     };
     programs

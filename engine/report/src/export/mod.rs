@@ -15,8 +15,8 @@ use rocsys_config::{OutputNames, Settings};
 use rocsys_profile::description::Unit;
 
 use crate::error::Error;
-use crate::study::Measure;
-use crate::{Query, Study, View, output};
+use crate::run_profile::Measure;
+use crate::{Query, RunProfile, View, output};
 
 /// A format of call stacks with their amounts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ pub fn wanted_stacks(settings: &Settings) -> impl Iterator<Item = (Stacks, &str,
     all.into_iter().filter(|it| settings.output.formats.has(it.0)).map(|it| it.1)
 }
 
-impl Study {
+impl RunProfile {
     /// Heeds the component and the filter of `query`.
     pub fn stacks(&self, query: &Query, format: Stacks) -> Result<Vec<u8>, Error> {
         let measure = self.measure(query.component.as_deref())?;

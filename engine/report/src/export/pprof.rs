@@ -5,8 +5,8 @@ use prost::Message;
 use rocsys_text::printable;
 
 use super::whole_unit;
-use crate::Study;
-use crate::study::Measure;
+use crate::RunProfile;
+use crate::run_profile::Measure;
 
 #[derive(Message)]
 struct Profile {
@@ -64,10 +64,10 @@ struct Function {
 }
 
 /// The text, the function and the location of a label all have its number and one more.
-pub fn encode(study: &Study, measure: &Measure, is_wanted: &[bool]) -> Vec<u8> {
+pub fn encode(run_profile: &RunProfile, measure: &Measure, is_wanted: &[bool]) -> Vec<u8> {
     let (tree, count, (unit, factor)) =
-        (&measure.tree, study.labels.all().len() as u64, whole_unit(measure));
-    let labels = study.labels.all().iter().map(|it| printable(it).into_owned());
+        (&measure.tree, run_profile.labels.all().len() as u64, whole_unit(measure));
+    let labels = run_profile.labels.all().iter().map(|it| printable(it).into_owned());
     // The samples of a path include those of its callees, which pprof would add again.
     let first_type = usize::from(measure.is_sampled);
     let sample = |(node, _)| {
@@ -97,7 +97,7 @@ pub fn encode(study: &Study, measure: &Measure, is_wanted: &[bool]) -> Vec<u8> {
             .chain(labels)
             .chain(["calls", "count", measure.name(), unit].map(String::from))
             .collect(),
-        unix_ns: study.start_unix_ns.unwrap_or(0),
+        unix_ns: run_profile.start_unix_ns.unwrap_or(0),
     };
     let (bytes, mut compressor) =
         (profile.encode_to_vec(), Compressor::new(CompressionLvl::fastest()));

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use bytemuck::{Pod, Zeroable};
-use rocsys_abi::fact::{ANY, Deed, Fact, pattern};
+use rocsys_abi::fact::{ANY, Fact, FactKind, pattern};
 use rustc_hash::FxHashSet;
 
 use crate::external::{Sorter, TableWriter, next_if};
@@ -73,7 +73,7 @@ impl Entry {
 #[repr(C)]
 struct Half {
     order: u64,
-    deed: u64,
+    kind: u64,
     entry: Entry,
 }
 
@@ -108,7 +108,7 @@ impl Sorters {
 
     /// `begin_ns` is `None` if the call is not in the recording.
     pub fn add(&mut self, index: u64, fact: &Fact, begin_ns: Option<u64>, end_ns: u64) {
-        let Fact { deed, peer, tag, communicator, amount, order, .. } = *fact;
+        let Fact { kind, peer, tag, communicator, amount, order, .. } = *fact;
         let flags = if begin_ns.is_some() { flag::SHOWN } else { 0 };
         let (begin_ns, checksum) = (begin_ns.unwrap_or(end_ns), (amount ^ amount >> 32) as u32);
         let entry = Entry {
@@ -123,15 +123,15 @@ impl Sorters {
             checksum,
             flags,
         };
-        match deed {
-            Deed::Send | Deed::BlockingSend if peer < 0 => {}
-            Deed::Send => self.sends.push(entry),
-            Deed::BlockingSend => self.sends.push(entry.with(flag::BLOCKING)),
-            Deed::Probe => self.receives.push(entry.with(flag::PROBE)),
-            Deed::Post | Deed::Match | Deed::Receive | Deed::Cancel => {
-                self.halves.push(Half { order, deed: deed as u64, entry })
+        match kind {
+            FactKind::Send | FactKind::BlockingSend if peer < 0 => {}
+            FactKind::Send => self.sends.push(entry),
+            FactKind::BlockingSend => self.sends.push(entry.with(flag::BLOCKING)),
+            FactKind::Probe => self.receives.push(entry.with(flag::PROBE)),
+            FactKind::Post | FactKind::Match | FactKind::Receive | FactKind::Cancel => {
+                self.halves.push(Half { order, kind: kind as u64, entry })
             }
-            Deed::Collective if tag != pattern::LOOSE && entry.has(flag::SHOWN) => {
+            FactKind::Collective if tag != pattern::LOOSE && entry.has(flag::SHOWN) => {
                 let (communicator, root, pattern) = (communicator.into(), peer, tag);
                 self.collectives.push(Collective {
                     communicator,
@@ -164,11 +164,12 @@ fn join_halves(halves: Sorter<Half>, receives: &mut Sorter<Entry>) -> io::Result
     let (mut halves, mut doubts) = (halves.finish()?.peekable(), FxHashSet::default());
     while let Some(first) = halves.next().transpose()? {
         let second = next_if(&mut halves, |it| it.order == first.order)?;
-        let find = |deed: Deed| {
-            [Some(first), second].into_iter().flatten().find(|it| it.deed == deed as u64)
+        let find = |kind: FactKind| {
+            [Some(first), second].into_iter().flatten().find(|it| it.kind == kind as u64)
         };
-        let [post, probe, end, cancel] = [Deed::Post, Deed::Match, Deed::Receive, Deed::Cancel]
-            .map(|deed| find(deed).map(|it| it.entry));
+        let [post, probe, end, cancel] =
+            [FactKind::Post, FactKind::Match, FactKind::Receive, FactKind::Cancel]
+                .map(|kind| find(kind).map(|it| it.entry));
         let receive = match (probe, end, post) {
             _ if cancel.is_some() => continue,
             (Some(probe), Some(_), _) => probe.with(flag::TAKEN | flag::COMPLETED),
@@ -232,8 +233,8 @@ impl Log {
         self.count += 1;
         self.sorters.iter_mut().for_each(|sorters| sorters.add(index, fact, begin_ns, end_ns));
         let Some(Flows { first, of_receives }) = &mut self.flows else { return 0 };
-        match fact.deed {
-            Deed::Send | Deed::BlockingSend => *first + index,
+        match fact.kind {
+            FactKind::Send | FactKind::BlockingSend => *first + index,
             _ => of_receives.next_if(|it| it.0 == index).map_or(0, |it| it.1),
         }
     }

@@ -5,7 +5,7 @@ pub mod log;
 use std::collections::BTreeMap;
 
 use rocsys_abi::Category;
-use rocsys_abi::fact::{ANY, Deed, Fact};
+use rocsys_abi::fact::{ANY, Fact, FactKind};
 use rocsys_format::recording::checkpoint::FactTotals;
 use rocsys_profile::Statistics;
 use rustc_hash::FxHashMap;
@@ -23,7 +23,7 @@ pub const IN_USE: i32 = 0;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub thread: ThreadId,
-    pub deed: Deed,
+    pub kind: FactKind,
     /// The number of their region.
     pub subject: u32,
     pub peer: i32,
@@ -35,8 +35,8 @@ pub struct Key {
 pub struct Facts {
     /// Of bytes, or of the time of waits.
     sums: FxHashMap<Key, Statistics>,
-    /// Facts that hold until another takes their place: by program, deed and what they are about.
-    lasting: BTreeMap<(u32, Deed, i32), Key>,
+    /// Facts that hold until another takes their place: by program, kind and what they are about.
+    lasting: BTreeMap<(u32, FactKind, i32), Key>,
     /// The bytes that each thread has received and sent so far, through each runtime.
     moved: FxHashMap<(ThreadId, Category), [u64; 2]>,
     /// The number of each thread, by its program and id.
@@ -44,11 +44,13 @@ pub struct Facts {
     pub log: Log,
 }
 
-/// Whether the deed takes bytes out of the process, or else brings them in. `None` for neither.
-pub fn is_outgoing(deed: Deed) -> Option<bool> {
-    match deed {
-        Deed::Send | Deed::BlockingSend | Deed::Put | Deed::Collective => Some(true),
-        Deed::Receive | Deed::Get => Some(false),
+/// Whether the kind takes bytes out of the process, or else brings them in. `None` for neither.
+pub fn is_outgoing(kind: FactKind) -> Option<bool> {
+    match kind {
+        FactKind::Send | FactKind::BlockingSend | FactKind::Put | FactKind::Collective => {
+            Some(true)
+        }
+        FactKind::Receive | FactKind::Get => Some(false),
         _ => None,
     }
 }
@@ -57,9 +59,11 @@ impl Facts {
     #[inline]
     pub fn add(&mut self, mut key: Key, amount: u64) {
         if self.sums.len() >= MAX_KEYS && !self.sums.contains_key(&key) {
-            match key.deed {
-                Deed::Allocate | Deed::Deallocate | Deed::Work | Deed::Span => {}
-                Deed::Barrier | Deed::BarrierOfOther | Deed::Lock | Deed::Join => key.peer = ANY,
+            match key.kind {
+                FactKind::Allocate | FactKind::Deallocate | FactKind::Work | FactKind::Span => {}
+                FactKind::Barrier | FactKind::BarrierOfOther | FactKind::Lock | FactKind::Join => {
+                    key.peer = ANY
+                }
                 _ => key.tag = ANY,
             }
         }
@@ -79,23 +83,23 @@ impl Facts {
         *sum
     }
 
-    pub fn keep(&mut self, thread: ThreadId, Fact { deed, peer, tag, name, .. }: Fact) {
-        let about = match deed {
-            Deed::ThreadName | Deed::Device => peer,
-            Deed::Metadata => name as i32,
+    pub fn keep(&mut self, thread: ThreadId, Fact { kind, peer, tag, name, .. }: Fact) {
+        let about = match kind {
+            FactKind::ThreadName | FactKind::Device => peer,
+            FactKind::Metadata => name as i32,
             _ => 0,
         };
         if self.lasting.len() < MAX_KEYS {
             self.lasting.insert(
-                (thread.program, deed, about),
-                Key { thread, deed, subject: name, peer, tag },
+                (thread.program, kind, about),
+                Key { thread, kind, subject: name, peer, tag },
             );
         }
     }
 
-    /// Those of one deed that [`Facts::keep`] has kept.
-    pub fn kept(&self, deed: Deed) -> impl Iterator<Item = &Key> {
-        self.lasting.values().filter(move |key| key.deed == deed)
+    /// Those of one kind that [`Facts::keep`] has kept.
+    pub fn kept(&self, kind: FactKind) -> impl Iterator<Item = &Key> {
+        self.lasting.values().filter(move |key| key.kind == kind)
     }
 
     pub fn sums(&self) -> impl Iterator<Item = (&Key, &Statistics)> {
@@ -105,9 +109,9 @@ impl Facts {
     pub fn saved(&self) -> impl Iterator<Item = FactTotals> {
         let lasting = self.lasting.values().map(|key| (key, Vec::new()));
         let sums = self.sums().map(|(key, sum)| (key, sum.to_words().into()));
-        lasting.chain(sums).map(|(&Key { thread, deed, subject, peer, tag }, amounts)| {
+        lasting.chain(sums).map(|(&Key { thread, kind, subject, peer, tag }, amounts)| {
             let ThreadId { program, number: own_number } = thread;
-            FactTotals { program, own_number, deed: deed as u32, subject, peer, tag, amounts }
+            FactTotals { program, own_number, kind: kind as u32, subject, peer, tag, amounts }
         })
     }
 
@@ -120,17 +124,17 @@ impl Facts {
         names: usize,
     ) -> Option<()> {
         let FactTotals { program, own_number, subject, peer, tag, .. } = *saved;
-        let Some(deed) = Deed::from_number(saved.deed.into()) else { return Some(()) };
+        let Some(kind) = FactKind::from_number(saved.kind.into()) else { return Some(()) };
         let thread = ThreadId { program, number: own_number };
         ((program as usize) < programs && (subject as usize) < names.max(1)).then_some(())?;
         if saved.amounts.is_empty() {
-            self.keep(thread, Fact { peer, tag, name: subject, ..Fact::of(deed) });
+            self.keep(thread, Fact { peer, tag, name: subject, ..Fact::of(kind) });
             return Some(());
         }
-        let sum = self.sums.entry(Key { thread, deed, subject, peer, tag }).or_default();
+        let sum = self.sums.entry(Key { thread, kind, subject, peer, tag }).or_default();
         stored::merge(sum, &saved.amounts)?;
         let bytes = sum.sum() as u64;
-        if let Some((is_outgoing, category)) = is_outgoing(deed).zip(category) {
+        if let Some((is_outgoing, category)) = is_outgoing(kind).zip(category) {
             self.add_moved((thread, category), is_outgoing, bytes);
         }
         Some(())

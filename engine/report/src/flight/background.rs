@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::{io, thread};
 
 use rocsys_format::recording::checkpoint::Part;
-use rocsys_format::recording::{Folder, Record};
+use rocsys_format::recording::{Aggregator, Record};
 
 /// Past this many, the writer waits, which bounds the memory.
 const WAITING_RECORDS: usize = 16;
@@ -22,25 +22,25 @@ fn stopped<T>(_: T) -> io::Error {
     io::Error::other("the flight recorder's thread has stopped")
 }
 
-fn serve(mut folder: impl Folder, jobs: Receiver<Job>) -> io::Result<()> {
+fn serve(mut aggregator: impl Aggregator, jobs: Receiver<Job>) -> io::Result<()> {
     jobs.into_iter().try_for_each(|job| match job {
-        Job::Fold(record) => folder.fold(*record),
+        Job::Fold(record) => aggregator.fold(*record),
         Job::Save(parts) => {
-            folder.save(&mut |part| _ = parts.send(Some(part)))?;
+            aggregator.save(&mut |part| _ = parts.send(Some(part)))?;
             parts.send(None).map_err(stopped)
         }
     })
 }
 
 impl Background {
-    pub fn start(folder: impl Folder + 'static) -> io::Result<Self> {
+    pub fn start(aggregator: impl Aggregator + 'static) -> io::Result<Self> {
         let (sender, jobs) = mpsc::sync_channel(WAITING_RECORDS);
-        thread::Builder::new().name("flight recorder".into()).spawn(|| serve(folder, jobs))?;
+        thread::Builder::new().name("flight recorder".into()).spawn(|| serve(aggregator, jobs))?;
         Ok(Self(sender))
     }
 }
 
-impl Folder for Background {
+impl Aggregator for Background {
     fn fold(&mut self, record: Record) -> io::Result<()> {
         self.0.send(Job::Fold(Box::new(record))).map_err(stopped)
     }

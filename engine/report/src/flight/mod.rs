@@ -6,7 +6,7 @@ use std::io;
 
 use rocsys_config::Settings;
 use rocsys_format::recording::checkpoint::{Checkpoint, Part};
-use rocsys_format::recording::{Error, Folder, Process, Record};
+use rocsys_format::recording::{Aggregator, Error, Process, Record};
 
 use self::background::Background;
 use crate::components::Components;
@@ -26,8 +26,8 @@ struct Totals {
     refused_records: u64,
 }
 
-/// The folder for a flight recorder. It plays records back as a report does.
-pub fn folder(process: &Process) -> io::Result<Box<dyn Folder>> {
+/// The aggregator for a flight recorder. It plays records back as a report does.
+pub fn aggregator(process: &Process) -> io::Result<Box<dyn Aggregator>> {
     let mut settings = Settings::default();
     // They are only for slices, and would pile up on a region that stays open.
     settings.timeline.annotations = false;
@@ -71,7 +71,7 @@ impl Totals {
     }
 }
 
-impl Folder for Totals {
+impl Aggregator for Totals {
     fn fold(&mut self, record: Record) -> io::Result<()> {
         self.refused_records += u64::from(self.add(record).is_err());
         self.replay.outputs.events.clear();

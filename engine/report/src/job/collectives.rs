@@ -5,9 +5,9 @@ use std::io;
 use bytemuck::{Pod, Zeroable};
 use rocsys_abi::fact::pattern;
 
-use super::roster::Roster;
+use super::rank_list::RankList;
 use super::shifts::Shifts;
-use super::{Board, digest};
+use super::{MergeDirectory, digest};
 use crate::error::Error;
 use crate::external::{merged, next_if, seek};
 use crate::facts::log::{COLLECTIVES, Collective};
@@ -67,35 +67,42 @@ pub fn levels(members: usize) -> impl Iterator<Item = usize> {
 
 type Stream = Box<dyn Iterator<Item = io::Result<Instance>>>;
 
-fn of_member(pick: Pick, member: u32, roster: &Roster, board: &Board) -> io::Result<Stream> {
+fn of_member(
+    pick: Pick,
+    member: u32,
+    rank_list: &RankList,
+    merge_dir: &MergeDirectory,
+) -> io::Result<Stream> {
     let shift = match pick {
         Pick::Shortest => Default::default(),
-        Pick::Latest => Shifts::open(board)?.get(member)?.clone(),
+        Pick::Latest => Shifts::open(merge_dir)?.get(member)?.clone(),
     };
-    let world_rank = roster.world_ranks[member as usize].map(|it| it as i32);
+    let world_rank = rank_list.world_ranks[member as usize].map(|it| it as i32);
     let instance = move |mut call: Collective| {
         [call.begin_ns, call.end_ns] = [call.begin_ns, call.end_ns].map(|ns| shift.apply(ns));
         let (root, root_begin_ns) =
             if world_rank == Some(call.root) { (member, call.begin_ns) } else { (NOBODY, 0) };
         Instance { call, member, root, root_begin_ns }
     };
-    let calls = board.table(&digest::log(roster.rank(member)))?.read(COLLECTIVES)?;
+    let calls = merge_dir.table(&digest::log(rank_list.rank(member)))?.read(COLLECTIVES)?;
     Ok(Box::new(calls.map(move |call| call.map(&instance))))
 }
 
 pub fn reduce(
     (pick, level): (Pick, usize),
     task: usize,
-    roster: &Roster,
-    board: &Board,
+    rank_list: &RankList,
+    merge_dir: &MergeDirectory,
 ) -> Result<(), Error> {
-    let members = roster.members.len();
+    let members = rank_list.members.len();
     let inputs = level.checked_sub(1).and_then(|it| levels(members).nth(it)).unwrap_or(members);
-    let open = |input: usize| match level {
-        0 => of_member(pick, input as u32, roster, board),
-        _ => Ok(Box::new(board.table(&pick.name(level - 1, input))?.read(0..u64::MAX)?) as Stream),
-    };
-    board.store_table(&pick.name(level, task), |table| {
+    let open =
+        |input: usize| match level {
+            0 => of_member(pick, input as u32, rank_list, merge_dir),
+            _ => Ok(Box::new(merge_dir.table(&pick.name(level - 1, input))?.read(0..u64::MAX)?)
+                as Stream),
+        };
+    merge_dir.store_table(&pick.name(level, task), |table| {
         let streams = (task * FAN_IN..inputs).take(FAN_IN).map(open);
         let mut all = merged(streams.collect::<io::Result<Vec<_>>>()?).peekable();
         while let Some(mut kept) = all.next().transpose()? {
@@ -112,12 +119,13 @@ pub fn reduce(
 pub fn for_each(
     pick: Pick,
     member: u32,
-    roster: &Roster,
-    board: &Board,
+    rank_list: &RankList,
+    merge_dir: &MergeDirectory,
     mut visit: impl FnMut(&Collective, &Instance),
 ) -> io::Result<()> {
-    let reduced = board.table(&pick.name(levels(roster.members.len()).count() - 1, 0))?;
-    let calls = board.table(&digest::log(roster.rank(member)))?.read::<Collective>(COLLECTIVES)?;
+    let reduced = merge_dir.table(&pick.name(levels(rank_list.members.len()).count() - 1, 0))?;
+    let calls =
+        merge_dir.table(&digest::log(rank_list.rank(member)))?.read::<Collective>(COLLECTIVES)?;
     let mut calls = calls.peekable();
     while let Some(first) = calls.next().transpose()? {
         let (mut instances, mut next) =

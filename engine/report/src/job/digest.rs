@@ -1,15 +1,15 @@
 //! What a merge needs to know of one rank before it writes any timeline.
 
-use rocsys_abi::fact::Deed;
+use rocsys_abi::fact::FactKind;
 use rocsys_profile::Progress;
 use serde::{Deserialize, Serialize};
 
-use super::Board;
+use super::MergeDirectory;
 use crate::error::Error;
 use crate::report::Report;
 use crate::run::Run;
-use crate::study::Stored;
-use crate::{Study, Summary};
+use crate::run_profile::Stored;
+use crate::{RunProfile, Summary};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Extent {
@@ -34,47 +34,52 @@ pub fn extent(rank: u32) -> String {
     format!("{rank}.digest")
 }
 
-/// The same for its sorted messages and collective calls.
+/// The name of the file with a rank's sorted messages and collective calls.
 pub fn log(rank: u32) -> String {
     format!("{rank}.log")
 }
 
-/// The same for its summary.
+/// The name of the file with a rank's summary.
 pub fn figures(rank: u32) -> String {
     format!("{rank}.figures")
 }
 
-/// The same for its study, which only the page needs.
-pub fn study(rank: u32) -> String {
+/// The name of the file with a rank's run profile, which only the page needs.
+pub fn run_profile(rank: u32) -> String {
     format!("{rank}.study")
 }
 
 /// The name of the file with the functions that ran in a rank.
-pub fn census(rank: u32) -> String {
+pub fn function_list(rank: u32) -> String {
     format!("{rank}.census")
 }
 
 impl Report {
     /// For [`Report::of_rank`], after [`Report::read_rest`]: writes the profiles if they are wanted,
-    /// and leaves on the board what a merge needs. Returns what could not be written.
+    /// and leaves in the merge directory what a merge needs. Returns what could not be written.
     pub fn finish_rank(
         self,
         writes_profiles: bool,
-        board: &Board,
+        merge_dir: &MergeDirectory,
         progress: &dyn Progress,
     ) -> Vec<Error> {
-        let (run, mut summary, study) = self.into_results(writes_profiles, progress);
+        let (run, mut summary, run_profile) = self.into_results(writes_profiles, progress);
         let mut errors = std::mem::take(&mut summary.errors);
-        errors.extend(leave(run, summary, study, board).err());
+        errors.extend(leave(run, summary, run_profile, merge_dir).err());
         errors
     }
 }
 
-fn leave(mut run: Run, summary: Summary, study: Option<Study>, board: &Board) -> Result<(), Error> {
+fn leave(
+    mut run: Run,
+    summary: Summary,
+    run_profile: Option<RunProfile>,
+    merge_dir: &MergeDirectory,
+) -> Result<(), Error> {
     let sorters = run.replay.outputs.profile.facts.log.sorters.take();
     let (process, profile) = (&run.process, run.profile());
     let (job, facts) = (process.job.clone().unwrap_or_default(), &profile.facts);
-    let start = facts.kept(Deed::Init).next();
+    let start = facts.kept(FactKind::Init).next();
     let traced = profile.programs.processes.iter().map(|it| it.pid);
     let extent = Extent {
         rank: process.rank,
@@ -88,12 +93,15 @@ fn leave(mut run: Run, summary: Summary, study: Option<Study>, board: &Board) ->
         durations: profile.durations.used(),
         roots: profile.programs.shown().count() as u64,
         lacks_log: !facts.log.is_open()
-            && facts.sums().any(|(key, _)| key.deed <= Deed::Collective),
+            && facts.sums().any(|(key, _)| key.kind <= FactKind::Collective),
     };
-    study.map(|it| board.store(&self::study(process.rank), &Stored::from(it))).transpose()?;
-    board.store(&census(process.rank), &run.renamer.namesakes.census())?;
-    board.store(&figures(process.rank), &summary.into_figures(profile))?;
+    run_profile
+        .map(|it| merge_dir.store(&self::run_profile(process.rank), &Stored::from(it)))
+        .transpose()?;
+    merge_dir.store(&function_list(process.rank), &run.renamer.namesakes.function_list())?;
+    merge_dir.store(&figures(process.rank), &summary.into_figures(profile))?;
     let sorters = sorters.filter(|_| facts.log.is_open());
-    board.store_table(&log(process.rank), |table| sorters.map_or(Ok(()), |it| it.write(table)))?;
-    board.store(&self::extent(process.rank), &extent)
+    merge_dir
+        .store_table(&log(process.rank), |table| sorters.map_or(Ok(()), |it| it.write(table)))?;
+    merge_dir.store(&self::extent(process.rank), &extent)
 }

@@ -10,8 +10,8 @@ use rocsys_abi::fact::pattern;
 
 use super::collectives::{self, Pick};
 use super::precedences::{Precedence, Tightest};
-use super::roster::Roster;
-use super::{Board, digest};
+use super::rank_list::RankList;
+use super::{MergeDirectory, digest};
 use crate::error::Error;
 use crate::external::{Sorter, next_if, seek};
 use crate::facts::log::{Entry, RECEIVES, flag};
@@ -67,15 +67,15 @@ fn name(rank: u32) -> String {
 /// Returns how many receives from recorded ranks have no send.
 fn pair(
     member: u32,
-    roster: &Roster,
-    board: &Board,
+    rank_list: &RankList,
+    merge_dir: &MergeDirectory,
     mut visit: impl FnMut(Message),
 ) -> io::Result<u64> {
-    let log = |member| board.table(&digest::log(roster.rank(member)));
-    let Some(own) = roster.world_ranks[member as usize] else { return Ok(0) };
+    let log = |member| merge_dir.table(&digest::log(rank_list.rank(member)));
+    let Some(own) = rank_list.world_ranks[member as usize] else { return Ok(0) };
     let (mut receives, mut unmatched) = (log(member)?.section::<Entry>(RECEIVES)?.peekable(), 0);
     while let Some(first) = receives.next().transpose()? {
-        let Some(&sender) = roster.places.get(&first.peer) else { continue };
+        let Some(&sender) = rank_list.places.get(&first.peer) else { continue };
         let mut sends = log(sender)?.section::<Entry>(own.into())?.peekable();
         let (mut next, mut broken) = (Some(first), None);
         while let Some(receive) = next {
@@ -100,21 +100,21 @@ fn pair(
     Ok(unmatched)
 }
 
-pub fn run(member: u32, roster: &Roster, board: &Board) -> Result<(), Error> {
-    board.store_table(&name(roster.rank(member)), |table| {
-        let (mut messages, mut matched) = (Sorter::new(board.path("")), 0);
-        let mut tightest = Tightest::new(roster.members.len());
+pub fn run(member: u32, rank_list: &RankList, merge_dir: &MergeDirectory) -> Result<(), Error> {
+    merge_dir.store_table(&name(rank_list.rank(member)), |table| {
+        let (mut messages, mut matched) = (Sorter::new(merge_dir.path("")), 0);
+        let mut tightest = Tightest::new(rank_list.members.len());
         let mut precede = |(earlier, earlier_ns), (later, later_ns)| {
             tightest.add(Precedence { earlier, later, earlier_ns, later_ns })
         };
-        let unmatched = pair(member, roster, board, |message| {
+        let unmatched = pair(member, rank_list, merge_dir, |message| {
             messages.push(message);
             if !message.is_probe() {
                 matched += 1;
                 precede((message.sender(), message.send_ns[0]), (member, message.receive_ns[1]));
             }
         })?;
-        collectives::for_each(Pick::Shortest, member, roster, board, |own, last| {
+        collectives::for_each(Pick::Shortest, member, rank_list, merge_dir, |own, last| {
             if last.call.pattern == pattern::ALL {
                 precede((last.member, last.call.begin_ns), (member, own.end_ns));
                 precede((member, own.begin_ns), (last.member, last.call.end_ns));
@@ -129,14 +129,14 @@ pub fn run(member: u32, roster: &Roster, board: &Board) -> Result<(), Error> {
 /// Those that a rank received, in the order of its log.
 pub fn messages(
     rank: u32,
-    board: &Board,
+    merge_dir: &MergeDirectory,
 ) -> io::Result<impl Iterator<Item = io::Result<Message>> + Send + Sync + use<>> {
-    board.table(&name(rank))?.section(MESSAGES)
+    merge_dir.table(&name(rank))?.section(MESSAGES)
 }
 
 /// What the leader needs of a rank's matching.
-pub fn outcome(rank: u32, board: &Board) -> io::Result<(Messages, Vec<Precedence>)> {
-    let table = board.table(&name(rank))?;
+pub fn outcome(rank: u32, merge_dir: &MergeDirectory) -> io::Result<(Messages, Vec<Precedence>)> {
+    let table = merge_dir.table(&name(rank))?;
     let [matched, unmatched] = table.section(COUNTS)?.next().transpose()?.unwrap_or([0; 2]);
     let precedences = table.section(PRECEDENCES)?.collect::<io::Result<_>>()?;
     Ok((Messages { matched, unmatched, backwards: 0 }, precedences))
@@ -144,70 +144,70 @@ pub fn outcome(rank: u32, board: &Board) -> io::Result<(Messages, Vec<Precedence
 
 #[cfg(test)]
 mod tests {
-    use rocsys_abi::fact::{ANY, Deed, Fact};
+    use rocsys_abi::fact::{ANY, Fact, FactKind};
 
     use super::super::Member;
     use super::super::digest::Extent;
     use super::*;
     use crate::facts::log::Sorters;
 
-    /// The deed, peer, tag, bytes and order of a fact.
-    type Brief = (Deed, i32, i32, u64, u64);
+    /// The kind, peer, tag, bytes and order of a fact.
+    type Brief = (FactKind, i32, i32, u64, u64);
 
     /// Gives the indices of each send and its receive.
     fn pairs(logs: [&[Brief]; 2]) -> (Vec<(u64, u64)>, u64) {
         let directory = tempfile::tempdir().unwrap();
-        let board = Board::new(directory.path().into());
+        let merge_dir = MergeDirectory::new(directory.path().into());
         for (rank, log) in (0..).zip(logs) {
             let mut sorters = Sorters::new(directory.path());
-            for (index, &(deed, peer, tag, amount, order)) in (0..).zip(log) {
+            for (index, &(kind, peer, tag, amount, order)) in (0..).zip(log) {
                 sorters.add(
                     index,
-                    &Fact { peer, tag, amount, order, ..Fact::of(deed) },
+                    &Fact { peer, tag, amount, order, ..Fact::of(kind) },
                     Some(1),
                     2,
                 );
             }
-            board.store_table(&digest::log(rank), |table| sorters.write(table)).unwrap();
+            merge_dir.store_table(&digest::log(rank), |table| sorters.write(table)).unwrap();
         }
         let extents = [0, 1].map(|rank| Extent { world_rank: Some(rank), ..Extent::default() });
-        let roster =
-            Roster::new([0, 1].map(|rank| Member { rank, path: "".into() }).into(), &extents);
+        let rank_list =
+            RankList::new([0, 1].map(|rank| Member { rank, path: "".into() }).into(), &extents);
         let mut pairs = Vec::new();
         let unmatched =
-            pair(1, &roster, &board, |it| pairs.push((it.send_index, it.index))).unwrap();
+            pair(1, &rank_list, &merge_dir, |it| pairs.push((it.send_index, it.index))).unwrap();
         pairs.sort_by_key(|pair| pair.1);
         (pairs, unmatched)
     }
 
     const SENDS: &[Brief] =
-        &[(Deed::Send, 1, 7, 8, 1), (Deed::Send, 1, 9, 8, 2), (Deed::Send, 1, 7, 8, 3)];
+        &[(FactKind::Send, 1, 7, 8, 1), (FactKind::Send, 1, 9, 8, 2), (FactKind::Send, 1, 7, 8, 3)];
 
     #[test]
     fn receives_go_by_their_posts_and_not_by_their_ends() {
         let receives = [
-            (Deed::Post, ANY, 7, 0, 1),
-            (Deed::Post, 0, 7, 0, 2),
-            (Deed::Post, 0, 7, 0, 3),
-            (Deed::Cancel, ANY, ANY, 0, 2),
-            (Deed::Receive, 0, 7, 8, 3),
-            (Deed::Receive, 0, 7, 8, 1),
-            (Deed::Receive, 0, 9, 8, 4),
+            (FactKind::Post, ANY, 7, 0, 1),
+            (FactKind::Post, 0, 7, 0, 2),
+            (FactKind::Post, 0, 7, 0, 3),
+            (FactKind::Cancel, ANY, ANY, 0, 2),
+            (FactKind::Receive, 0, 7, 8, 3),
+            (FactKind::Receive, 0, 7, 8, 1),
+            (FactKind::Receive, 0, 9, 8, 4),
         ];
         assert_eq!(pairs([SENDS, &receives]), (vec![(2, 4), (0, 5), (1, 6)], 0));
     }
 
     #[test]
     fn a_receive_that_never_ends_keeps_its_message_and_no_pair_is_guessed() {
-        let later = [(Deed::Receive, 0, 7, 8, 2), (Deed::Receive, 0, 9, 8, 3)];
+        let later = [(FactKind::Receive, 0, 7, 8, 2), (FactKind::Receive, 0, 9, 8, 3)];
         assert_eq!(
-            pairs([SENDS, &[(Deed::Post, 0, 7, 0, 1), later[0], later[1]]]),
+            pairs([SENDS, &[(FactKind::Post, 0, 7, 0, 1), later[0], later[1]]]),
             (vec![(2, 1), (1, 2)], 0)
         );
         assert_eq!(
-            pairs([SENDS, &[(Deed::Post, ANY, 7, 0, 1), later[0], later[1]]]),
+            pairs([SENDS, &[(FactKind::Post, ANY, 7, 0, 1), later[0], later[1]]]),
             (vec![(1, 2)], 1)
         );
-        assert_eq!(pairs([SENDS, &[(Deed::Receive, 0, 7, 4, 1), later[0]]]), (vec![], 2));
+        assert_eq!(pairs([SENDS, &[(FactKind::Receive, 0, 7, 4, 1), later[0]]]), (vec![], 2));
     }
 }

@@ -7,20 +7,20 @@
 //! 4. The collectives are reduced to the latest part of each. Each rank's `waits` are found, and its
 //!    recording is read again, into a `part` of the timeline. The parts are joined end to end.
 //!
-//! The steps hand their results on through a `board`, so that other processes can take on all tasks
+//! The steps hand their results on through a `merge_dir`, so that other processes can take on all tasks
 //! but the third step. A task streams the messages, and holds at most one rank's call tree.
 
-mod board;
 mod clocks;
 mod collapsed;
 mod collectives;
 mod digest;
 mod labels;
 mod matching;
+mod merge_dir;
 mod part;
 mod plan;
 mod precedences;
-mod roster;
+mod rank_list;
 mod shifts;
 mod waits;
 
@@ -35,22 +35,22 @@ use rocsys_config::{Launch, OutputNames, Settings};
 use rocsys_profile::Progress;
 use serde::{Deserialize, Serialize};
 
-pub use self::board::Board;
 use self::collectives::Pick;
 use self::digest::Extent;
+pub use self::merge_dir::MergeDirectory;
 use self::part::Outcome;
 use self::plan::Plans;
-use self::roster::Roster;
-use crate::analysis::spread::Who;
+use self::rank_list::RankList;
+use crate::analysis::spread::RankOrThread;
 use crate::analysis::waiting::Waits;
 use crate::error::Error;
 use crate::export::page;
 use crate::export::timeline::frame;
-use crate::study::Stored;
+use crate::run_profile::Stored;
 use crate::summary::{Figures, Slices, Sum, Whole, listed};
 use crate::units::counted;
 use crate::window::Window;
-use crate::{Recording, Report, Study, Summary, output};
+use crate::{Recording, Report, RunProfile, Summary, output};
 
 /// A rank and its recording.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -75,7 +75,7 @@ pub struct Merge<'a> {
     /// In the order of their ranks, each once. There is at least one.
     pub members: Vec<Member>,
     /// Where the steps leave their results.
-    pub board: &'a Board,
+    pub merge_dir: &'a MergeDirectory,
     /// What to write, and how.
     pub settings: &'a Settings,
     /// Where to write, if not beside the recordings.
@@ -86,8 +86,8 @@ pub struct Merge<'a> {
     pub window: Option<Window>,
 }
 
-/// The note with the [`Roster`].
-const ROSTER: &str = "roster";
+/// The note with the [`RankList`].
+const RANK_LIST: &str = "roster";
 
 /// One of those that follow the digests.
 #[derive(Clone, Copy, Debug)]
@@ -128,12 +128,12 @@ impl Merge<'_> {
                 self.window.is_none() && (profiles == Profiles::All || is_missing());
             let mut report = Report::of_rank(recording, self.settings, &names);
             report.read_rest(&[], &());
-            report.finish_rank(writes_profiles, self.board, &())
+            report.finish_rank(writes_profiles, self.merge_dir, &())
         };
-        labels::open(member, self.board, has_labels).map_or_else(|error| vec![error], report)
+        labels::open(member, self.merge_dir, has_labels).map_or_else(|error| vec![error], report)
     }
 
-    /// Does on all processors those of a step's tasks that nobody has taken. If this process `leads`,
+    /// Does on all CPUs those of a step's tasks that nobody has taken. If this process `leads`,
     /// all are done then.
     fn share(
         &self,
@@ -143,7 +143,7 @@ impl Merge<'_> {
         work: &(dyn Fn(usize) -> Vec<Error> + Sync),
     ) -> Vec<Error> {
         let errors = Mutex::new(Vec::new());
-        self.board.work_through(step, tasks, leads, progress, &|task| {
+        self.merge_dir.work_through(step, tasks, leads, progress, &|task| {
             let own = work(task);
             errors.lock().unwrap_or_else(PoisonError::into_inner).extend(own);
         });
@@ -153,7 +153,8 @@ impl Merge<'_> {
     fn share_digests(&self, leads: bool, progress: &dyn Progress) -> Vec<Error> {
         self.share(("Digest", self.members.len()), leads, progress, &|task| {
             let member = &self.members[task];
-            match !self.board.is_shared() && self.board.path(&digest::extent(member.rank)).exists()
+            match !self.merge_dir.is_shared()
+                && self.merge_dir.path(&digest::extent(member.rank)).exists()
             {
                 true => Vec::new(),
                 false => self.make_digest(member, self.profiles, false),
@@ -165,29 +166,31 @@ impl Merge<'_> {
     fn share_steps(
         &self,
         steps: &[(Step, usize)],
-        roster: &Roster,
+        rank_list: &RankList,
         leads: bool,
         progress: &dyn Progress,
     ) -> Vec<Error> {
-        let (mut errors, board) = (Vec::new(), self.board);
+        let (mut errors, merge_dir) = (Vec::new(), self.merge_dir);
         for &(step, tasks) in steps {
             let name = format!("{step:?}");
             match leads {
-                true => errors.extend(board.post_note(&name, &()).err()),
-                false if board.await_note::<()>(&name).is_none() => break,
+                true => errors.extend(merge_dir.post_note(&name, &()).err()),
+                false if merge_dir.await_note::<()>(&name).is_none() => break,
                 false => {}
             }
-            let is_last = matches!(step, Step::Part) && roster.has_timeline;
+            let is_last = matches!(step, Step::Part) && rank_list.has_timeline;
             progress.begin(
                 if is_last { "Writing the timeline" } else { "Matching messages" },
                 tasks as u64,
             );
             errors.extend(self.share((&name, tasks), leads, progress, &|task| match step {
-                Step::Reduce(pick, level) => {
-                    Vec::from_iter(collectives::reduce((pick, level), task, roster, board).err())
+                Step::Reduce(pick, level) => Vec::from_iter(
+                    collectives::reduce((pick, level), task, rank_list, merge_dir).err(),
+                ),
+                Step::Match => {
+                    Vec::from_iter(matching::run(task as u32, rank_list, merge_dir).err())
                 }
-                Step::Match => Vec::from_iter(matching::run(task as u32, roster, board).err()),
-                Step::Part => part::run(task as u32, roster, board, self.settings),
+                Step::Part => part::run(task as u32, rank_list, merge_dir, self.settings),
             }));
         }
         errors
@@ -196,9 +199,9 @@ impl Merge<'_> {
     /// Takes work from the process that leads the merge. Returns what could not be written.
     pub fn help(&self) -> Vec<Error> {
         let mut errors = self.share_digests(false, &());
-        if let Some(roster) = self.board.await_note::<Roster>(ROSTER) {
-            let steps = steps(roster.members.len()).concat();
-            errors.extend(self.share_steps(&steps, &roster, false, &()));
+        if let Some(rank_list) = self.merge_dir.await_note::<RankList>(RANK_LIST) {
+            let steps = steps(rank_list.members.len()).concat();
+            errors.extend(self.share_steps(&steps, &rank_list, false, &()));
         }
         errors
     }
@@ -208,7 +211,10 @@ impl Merge<'_> {
         progress.begin("Reading the recordings", self.members.len() as u64);
         let mut errors = self.share_digests(true, progress);
         let digested = |member: &Member| {
-            Some((member.clone(), self.board.load::<Extent>(&digest::extent(member.rank)).ok()?))
+            Some((
+                member.clone(),
+                self.merge_dir.load::<Extent>(&digest::extent(member.rank)).ok()?,
+            ))
         };
         let (members, extents): (Vec<_>, Vec<_>) =
             self.members.par_iter().filter_map(digested).unzip();
@@ -216,20 +222,21 @@ impl Merge<'_> {
         if members.is_empty() {
             return Err(errors
                 .pop()
-                .unwrap_or_else(|| self.board.failure(io::ErrorKind::NotFound.into())));
+                .unwrap_or_else(|| self.merge_dir.failure(io::ErrorKind::NotFound.into())));
         }
         self.members = members;
         let has_timeline = has_timeline && (self.settings.trace || self.window.is_some());
         let has_labels = self.align_labels(&mut errors);
-        let roster =
-            Roster { has_labels, has_timeline, ..Roster::new(self.members.clone(), &extents) };
-        self.board.post_note(ROSTER, &roster)?;
+        let rank_list =
+            RankList { has_labels, has_timeline, ..RankList::new(self.members.clone(), &extents) };
+        self.merge_dir.post_note(RANK_LIST, &rank_list)?;
 
         let [before, after] = steps(self.members.len());
-        errors.extend(self.share_steps(&before, &roster, true, progress));
+        errors.extend(self.share_steps(&before, &rank_list, true, progress));
         progress.begin("Aligning the clocks", 1);
-        let plans = Plans::make(&extents, self.window, self.settings, self.board, has_timeline)?;
-        errors.extend(self.share_steps(&after, &roster, true, progress));
+        let plans =
+            Plans::make(&extents, self.window, self.settings, self.merge_dir, has_timeline)?;
+        errors.extend(self.share_steps(&after, &rank_list, true, progress));
 
         progress.begin("Writing the summary", 1);
         let (opening, names) =
@@ -242,7 +249,7 @@ impl Merge<'_> {
             self.join_parts(&written, &names, [&opening, &closing], &mut summary);
         }
         if self.window.is_none() {
-            let failure = self.write_studies(&mut summary, &names.of_job()).err();
+            let failure = self.write_run_profiles(&mut summary, &names.of_job()).err();
             summary.errors.extend(failure);
             let own = output::write(names.of_job().file("summary", "json"), |file| {
                 summary.write_json(file)
@@ -252,9 +259,9 @@ impl Merge<'_> {
         Ok(summary)
     }
 
-    fn study(&self, members: &[Member]) -> Result<Study, Error> {
-        let (mut study, load) = (Study::default(), |member: &Member| {
-            self.board.load::<Stored>(&digest::study(member.rank))
+    fn run_profile(&self, members: &[Member]) -> Result<RunProfile, Error> {
+        let (mut run_profile, load) = (RunProfile::default(), |member: &Member| {
+            self.merge_dir.load::<Stored>(&digest::run_profile(member.rank))
         });
         for batch in members.chunks(BATCH) {
             batch
@@ -262,19 +269,19 @@ impl Merge<'_> {
                 .map(load)
                 .collect::<Result<Vec<_>, _>>()?
                 .into_iter()
-                .for_each(|it| study.add(it));
+                .for_each(|it| run_profile.add(it));
         }
-        Ok(study)
+        Ok(run_profile)
     }
 
     /// The page, and the profile of merged ranks.
-    fn write_studies(&self, summary: &mut Summary, names: &OutputNames) -> Result<(), Error> {
+    fn write_run_profiles(&self, summary: &mut Summary, names: &OutputNames) -> Result<(), Error> {
         let Settings { output, profile, tables, .. } = self.settings;
         let group_count = tables.rank_groups;
         if *profile && (tables.merges_ranks || group_count > 0) {
             let groups =
                 self.members.chunks(self.members.len().div_ceil(group_count.max(1) as usize));
-            let groups = groups.map(|it| self.study(it)).collect::<Result<Vec<_>, _>>()?;
+            let groups = groups.map(|it| self.run_profile(it)).collect::<Result<Vec<_>, _>>()?;
             collapsed::write(&groups, self.settings, names)
                 .into_iter()
                 .for_each(|it| summary.add_output(it));
@@ -283,7 +290,7 @@ impl Merge<'_> {
             summary.files.push(page::write_run(
                 names.page(self.settings),
                 &summary.overview(),
-                &self.study(&self.members)?,
+                &self.run_profile(&self.members)?,
             )?);
         }
         Ok(())
@@ -298,7 +305,7 @@ impl Merge<'_> {
         has_timeline: bool,
     ) -> Result<(Summary, Vec<&Member>), Error> {
         let ranks = Vec::from_iter(self.members.iter().map(|member| member.rank));
-        let figures = |rank: &u32| self.board.load::<Figures>(&digest::figures(*rank));
+        let figures = |rank: &u32| self.merge_dir.load::<Figures>(&digest::figures(*rank));
         let mut sum = Sum::new(first, ranks.clone());
         for batch in ranks.chunks(BATCH) {
             batch
@@ -312,7 +319,7 @@ impl Merge<'_> {
         let (mut slices, mut waits, mut written) =
             (Slices::default(), Waits::default(), Vec::new());
         for member in &self.members {
-            let outcome = self.board.load::<Outcome>(&part::outcome(member.rank));
+            let outcome = self.merge_dir.load::<Outcome>(&part::outcome(member.rank));
             let Outcome { slices: own, mut notes, findings } = outcome.unwrap_or_default();
             match own {
                 Some(own) => {
@@ -330,7 +337,8 @@ impl Merge<'_> {
             let findings = findings.unwrap_or_default();
             messages.backwards += findings.backwards;
             for ((cause, late, waiting), ns) in findings.waits {
-                let [late, waiting] = [late, waiting].map(|it| Who::rank(ranks[it as usize]));
+                let [late, waiting] =
+                    [late, waiting].map(|it| RankOrThread::rank(ranks[it as usize]));
                 waits.add(cause, late, waiting, ns);
             }
         }
@@ -370,7 +378,7 @@ impl Merge<'_> {
                 |file| {
                     file.write_all(opening)?;
                     for path in
-                        group.iter().map(|member| self.board.path(&part::bytes(member.rank)))
+                        group.iter().map(|member| self.merge_dir.path(&part::bytes(member.rank)))
                     {
                         io::copy(&mut File::open(&path)?, file)?;
                         // Or the timeline would take its space twice.

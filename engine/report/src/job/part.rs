@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::matching::Message;
 use super::plan::{self, Plan};
-use super::roster::Roster;
+use super::rank_list::RankList;
 use super::shifts::Shifts;
 use super::waits::{self, Findings};
-use super::{Board, labels};
+use super::{MergeDirectory, labels};
 use crate::error::Error;
 use crate::facts::log::{ENDS_AT_MARK, Flows};
 use crate::pass::Pass;
@@ -31,7 +31,7 @@ pub fn bytes(rank: u32) -> String {
     format!("{rank}.part")
 }
 
-/// The same for its [`Outcome`].
+/// The name of the file with a part's [`Outcome`].
 pub fn outcome(rank: u32) -> String {
     format!("{rank}.outcome")
 }
@@ -40,13 +40,13 @@ fn first_flow(member: u32) -> u64 {
     (u64::from(member) + 1) << 38
 }
 
-fn flows(member: u32, roster: &Roster, board: &Board) -> io::Result<Flows> {
+fn flows(member: u32, rank_list: &RankList, merge_dir: &MergeDirectory) -> io::Result<Flows> {
     let flow = |message: Message| {
         let ending = if message.send_ns[0] < message.receive_ns[0] { 0 } else { ENDS_AT_MARK };
         (message.index, (first_flow(message.sender()) + message.send_index) | ending)
     };
     // Finding the waits has read them all.
-    let messages = waits::aligned_messages(member, roster, board)?.map_while(Result::ok);
+    let messages = waits::aligned_messages(member, rank_list, merge_dir)?.map_while(Result::ok);
     let forwards = messages.filter(|it| !it.is_probe() && !waits::runs_backwards(it));
     let of_receives: Box<dyn Iterator<Item = _> + Send + Sync> = Box::new(forwards.map(flow));
     Ok(Flows { first: first_flow(member), of_receives: of_receives.peekable() })
@@ -54,33 +54,40 @@ fn flows(member: u32, roster: &Roster, board: &Board) -> io::Result<Flows> {
 
 fn write(
     member: u32,
-    roster: &Roster,
-    board: &Board,
+    rank_list: &RankList,
+    merge_dir: &MergeDirectory,
     settings: &Settings,
 ) -> Result<(Slices, Vec<String>), Error> {
-    let rank = roster.rank(member);
-    let Plan { mut placement, filter, max_points } = board.load(&plan::name(rank))?;
-    let shift = Shifts::open(board).and_then(|mut shifts| shifts.get(member).cloned());
-    placement.shift = shift.map_err(|error| board.failure(error))?;
-    let (path, mut settings) = (board.path(&bytes(rank)), settings.clone());
+    let rank = rank_list.rank(member);
+    let Plan { mut placement, filter, max_points } = merge_dir.load(&plan::name(rank))?;
+    let shift = Shifts::open(merge_dir).and_then(|mut shifts| shifts.get(member).cloned());
+    placement.shift = shift.map_err(|error| merge_dir.failure(error))?;
+    let (path, mut settings) = (merge_dir.path(&bytes(rank)), settings.clone());
     settings.timeline.max_slices = max_points;
-    let recording = labels::open(&roster.members[member as usize], board, roster.has_labels)?;
+    let recording =
+        labels::open(&rank_list.members[member as usize], merge_dir, rank_list.has_labels)?;
     let mut pass = Pass::for_timeline(&recording, (&path, placement), filter, &settings);
-    pass.run.replay.outputs.profile.facts.log.flows = flows(member, roster, board).ok();
+    pass.run.replay.outputs.profile.facts.log.flows = flows(member, rank_list, merge_dir).ok();
     Playback::new(recording).finish(&mut [&mut pass], &[], ("", &()));
     let result = pass.finish_timeline(|_| Vec::new()).transpose();
     result.map(Option::unwrap_or_default).map_err(|source| Error::Output { path, source })
 }
 
-pub fn run(member: u32, roster: &Roster, board: &Board, settings: &Settings) -> Vec<Error> {
+pub fn run(
+    member: u32,
+    rank_list: &RankList,
+    merge_dir: &MergeDirectory,
+    settings: &Settings,
+) -> Vec<Error> {
     let (mut own, mut errors) = (Outcome::default(), Vec::new());
-    own.findings =
-        waits::of(member, roster, board).map_err(|it| errors.push(board.failure(it))).ok();
-    match roster.has_timeline.then(|| write(member, roster, board, settings)) {
+    own.findings = waits::of(member, rank_list, merge_dir)
+        .map_err(|it| errors.push(merge_dir.failure(it)))
+        .ok();
+    match rank_list.has_timeline.then(|| write(member, rank_list, merge_dir, settings)) {
         Some(Ok((slices, notes))) => (own.slices, own.notes) = (Some(slices), notes),
         Some(Err(error)) => errors.push(error),
         None => {}
     }
-    errors.extend(board.store(&outcome(roster.rank(member)), &own).err());
+    errors.extend(merge_dir.store(&outcome(rank_list.rank(member)), &own).err());
     errors
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::digest::Extent;
 use super::shifts::Shifts;
-use super::{Board, clocks, matching};
+use super::{MergeDirectory, clocks, matching};
 use crate::error::Error;
 use crate::export::timeline::{Placement, Shift};
 use crate::marks::{Durations, Filter};
@@ -70,23 +70,23 @@ fn thinning(extents: &[Extent], max_slices: u64) -> Filter {
 }
 
 impl Plans {
-    /// Aligns the clocks, and for a timeline leaves a plan for each rank on the board.
+    /// Aligns the clocks, and for a timeline leaves a plan for each rank in the merge directory.
     pub fn make(
         extents: &[Extent],
         window: Option<Window>,
         settings: &Settings,
-        board: &Board,
+        merge_dir: &MergeDirectory,
         has_timeline: bool,
     ) -> Result<Self, Error> {
         let (mut messages, mut precedences) = (Messages::default(), Vec::new());
         // A rank whose matching has failed gets a note later.
-        for (own, sample) in extents.iter().flat_map(|it| matching::outcome(it.rank, board)) {
+        for (own, sample) in extents.iter().flat_map(|it| matching::outcome(it.rank, merge_dir)) {
             messages.matched += own.matched;
             messages.unmatched += own.unmatched;
             precedences.extend(sample);
         }
         let shifts = clocks::align(extents, &precedences);
-        Shifts::store(&shifts, board)?;
+        Shifts::store(&shifts, merge_dir)?;
         let starts = Vec::from_iter(
             extents.iter().zip(&shifts).map(|(extent, shift)| shift.apply(extent.start_ns)),
         );
@@ -125,7 +125,7 @@ impl Plans {
                 id_offset,
                 shift: Shift::default(),
             };
-            board.store(
+            merge_dir.store(
                 &name(extent.rank),
                 &Plan { placement, filter, max_points: max_slices.div_ceil(parts.into()) },
             )?;

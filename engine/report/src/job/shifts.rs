@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 
 use rustc_hash::FxHashMap;
 
-use super::Board;
+use super::MergeDirectory;
 use crate::error::Error;
 use crate::export::timeline::Shift;
 
@@ -25,8 +25,8 @@ pub struct Shifts {
 
 impl Shifts {
     /// All have as many offsets as the first.
-    pub fn store(shifts: &[Shift], board: &Board) -> Result<(), Error> {
-        board.write(NAME, |file| {
+    pub fn store(shifts: &[Shift], merge_dir: &MergeDirectory) -> Result<(), Error> {
+        merge_dir.write(NAME, |file| {
             file.write_all(&(FIELDS + shifts[0].offsets_ns.len()).to_ne_bytes())?;
             shifts.iter().try_for_each(|shift| {
                 let fields = [shift.base_ns, shift.origin_ns, shift.step_bits.into()];
@@ -36,8 +36,8 @@ impl Shifts {
         })
     }
 
-    pub fn open(board: &Board) -> io::Result<Self> {
-        let (file, mut words) = (File::open(board.path(NAME))?, [0; size_of::<usize>()]);
+    pub fn open(merge_dir: &MergeDirectory) -> io::Result<Self> {
+        let (file, mut words) = (File::open(merge_dir.path(NAME))?, [0; size_of::<usize>()]);
         file.read_exact_at(&mut words, 0)?;
         Ok(Self { file, words: usize::from_ne_bytes(words), cache: FxHashMap::default() })
     }

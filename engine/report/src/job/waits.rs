@@ -6,10 +6,10 @@ use rocsys_abi::fact::pattern;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Board;
+use super::MergeDirectory;
 use super::collectives::{self, NOBODY, Pick};
 use super::matching::{self, Message};
-use super::roster::Roster;
+use super::rank_list::RankList;
 use super::shifts::Shifts;
 use crate::analysis::waiting::Cause;
 use crate::facts::log::flag;
@@ -17,12 +17,12 @@ use crate::facts::log::flag;
 /// The messages that a member received, with all times on the timeline's clock.
 pub fn aligned_messages(
     member: u32,
-    roster: &Roster,
-    board: &Board,
+    rank_list: &RankList,
+    merge_dir: &MergeDirectory,
 ) -> io::Result<impl Iterator<Item = io::Result<Message>> + Send + Sync + use<>> {
-    let mut shifts = Shifts::open(board)?;
+    let mut shifts = Shifts::open(merge_dir)?;
     let own = shifts.get(member)?.clone();
-    Ok(matching::messages(roster.rank(member), board)?.map(move |message| {
+    Ok(matching::messages(rank_list.rank(member), merge_dir)?.map(move |message| {
         let message = message?;
         let senders = shifts.get(message.sender())?;
         Ok(Message {
@@ -65,11 +65,11 @@ impl Sums {
     }
 }
 
-pub fn of(member: u32, roster: &Roster, board: &Board) -> io::Result<Findings> {
+pub fn of(member: u32, rank_list: &RankList, merge_dir: &MergeDirectory) -> io::Result<Findings> {
     let (mut sums, mut backwards, mut probes) = (Sums::default(), 0, FxHashMap::default());
     // Among the messages that one call completes, the last to be sent.
     let mut last: Option<Message> = None;
-    for message in aligned_messages(member, roster, board)? {
+    for message in aligned_messages(member, rank_list, merge_dir)? {
         let message = message?;
         if message.is_probe() {
             probes.entry(message.channel).or_insert(message.receive_ns);
@@ -90,8 +90,8 @@ pub fn of(member: u32, roster: &Roster, board: &Board) -> io::Result<Findings> {
     }
     last.inspect(|it| sums.blame_sender((member, it.receive_ns), it));
 
-    let shift = Shifts::open(board)?.get(member)?.clone();
-    collectives::for_each(Pick::Latest, member, roster, board, |own, all| {
+    let shift = Shifts::open(merge_dir)?.get(member)?.clone();
+    collectives::for_each(Pick::Latest, member, rank_list, merge_dir, |own, all| {
         let late = match own.pattern {
             pattern::FROM_ROOT => (all.root, all.root_begin_ns),
             _ if own.root >= 0 && all.root != member => return,

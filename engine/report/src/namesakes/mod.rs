@@ -19,7 +19,7 @@ pub use self::records::{Renamer, separate_for_totals};
 
 /// Files that only start a program or serve it, by their names up to any dot.
 #[rustfmt::skip]
-const SERVANTS: &[&str] = &[
+const HELPER_PROGRAMS: &[&str] = &[
     "sh", "dash", "bash", "zsh", "ksh", "csh", "tcsh", "busybox", "env", "timeout", "time", "nice",
     "nohup", "setsid", "stdbuf", "taskset", "numactl", "xargs", "make", "mpirun", "mpiexec",
     "orterun", "orted", "prterun", "prted", "srun", "hydra_pmi_proxy", "ld-linux-x86-64", "[vdso]",
@@ -56,10 +56,10 @@ impl Origin {
         self.file_name().is_some_and(|name| !name.contains(".so") && !name.starts_with('['))
     }
 
-    fn is_servant(&self) -> bool {
+    fn is_helper_program(&self) -> bool {
         self.file_name()
             .and_then(|name| name.split('.').next())
-            .is_some_and(|it| SERVANTS.contains(&it))
+            .is_some_and(|it| HELPER_PROGRAMS.contains(&it))
     }
 
     /// From the shortest.
@@ -90,7 +90,7 @@ struct Function {
 
 /// The functions of a rank, for the other ranks.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Census {
+pub struct FunctionList {
     main_program: Option<u32>,
     origins: Vec<Origin>,
     /// The label of each, its origin, and its final label if that is longer.
@@ -184,7 +184,7 @@ impl Namesakes {
     fn choose_main_program(&mut self, durations: impl FnOnce(&Self) -> FxHashMap<u32, f64>) {
         const LEAST_SHARE: f64 = 0.2;
         let programs =
-            (0..).zip(&self.origins).filter(|it| it.1.is_program() && !it.1.is_servant());
+            (0..).zip(&self.origins).filter(|it| it.1.is_program() && !it.1.is_helper_program());
         let mut programs = Vec::from_iter(programs.map(|(number, _)| number));
         if programs.len() > 1 && self.main_program.is_none() {
             let durations = durations(self);
@@ -200,7 +200,7 @@ impl Namesakes {
         match self.origin(number) {
             Origin::Script(_) => 0,
             _ if Some(self.functions[number as usize].origin) == self.main_program => 1,
-            origin if !origin.is_servant() => 2,
+            origin if !origin.is_helper_program() => 2,
             _ => 3,
         }
     }
@@ -262,13 +262,13 @@ impl Namesakes {
         Table::new(table.description().clone(), rows).shaped(&settings.tables)
     }
 
-    pub fn census(&self) -> Census {
+    pub fn function_list(&self) -> FunctionList {
         let describe = |it: &Function| {
             (it.label.to_string(), it.origin, (it.shown != it.label).then(|| it.shown.to_string()))
         };
         let yielding = (0..self.functions.len() as u32).filter(|&it| self.yields_to_region(it));
         let reserved = yielding.map(|it| &self.functions[it as usize].label);
-        Census {
+        FunctionList {
             main_program: self.main_program,
             origins: self.origins.clone(),
             functions: self.functions.iter().map(describe).collect(),
@@ -277,17 +277,20 @@ impl Namesakes {
     }
 
     /// Takes in the functions of a rank. Gives each one's number, and its longer label in that rank.
-    pub fn add_census(&mut self, census: Census) -> Vec<(u32, Option<String>)> {
-        let origins = Vec::from_iter(census.origins.into_iter().map(|it| self.add_origin(it)));
-        let main_program = census.main_program.and_then(|it| origins.get(it as usize).copied());
+    pub fn add_function_list(&mut self, function_list: FunctionList) -> Vec<(u32, Option<String>)> {
+        let origins =
+            Vec::from_iter(function_list.origins.into_iter().map(|it| self.add_origin(it)));
+        let main_program =
+            function_list.main_program.and_then(|it| origins.get(it as usize).copied());
         self.main_program = self.main_program.or(main_program);
-        self.regions
-            .extend(census.reserved.into_iter().map(|(label, is_call)| (label.into(), is_call)));
+        self.regions.extend(
+            function_list.reserved.into_iter().map(|(label, is_call)| (label.into(), is_call)),
+        );
         let add = |(label, origin, shown): (String, u32, _)| {
             let is_traced = self.regions.contains_key(&*label);
             Some((self.add(label.into(), *origins.get(origin as usize)?, is_traced), shown))
         };
-        census.functions.into_iter().filter_map(add).collect()
+        function_list.functions.into_iter().filter_map(add).collect()
     }
 
     /// Whether a rank has given a function the label that it has among all ranks.
@@ -295,7 +298,7 @@ impl Namesakes {
         let function = &self.functions[*number as usize];
         // The loader has copies of the C library's functions, which are worth no second reading.
         let origin = self.origin(*number);
-        origin.is_servant() && !origin.is_program()
+        origin.is_helper_program() && !origin.is_program()
             || longer.as_deref().unwrap_or(&function.label) == &*function.shown
     }
 }

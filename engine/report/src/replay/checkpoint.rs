@@ -169,7 +169,7 @@ impl Replay {
         (profile.threads, self.running) = (BTreeMap::new(), BTreeMap::new());
         profile.facts.threads.retain(|_, number| *number < SEPARATE_THREADS);
         let mut restorer = Restorer::default();
-        // A part is refused only after damage, of which the folder has told.
+        // A part is refused only after damage, of which the aggregator has told.
         parts.into_iter().for_each(|part| _ = restorer.add(part, self));
     }
 }

@@ -88,9 +88,9 @@ impl Charge {
 
 /// The cost that has yet to be taken from a thread's time.
 #[derive(Clone, Copy, Default)]
-pub struct Debt(u64);
+pub struct PendingCost(u64);
 
-impl Debt {
+impl PendingCost {
     /// How much of the interval that ends with a step is overhead.
     #[inline(always)]
     pub fn take(&mut self, interval_ns: u64, charge: Charge) -> u64 {

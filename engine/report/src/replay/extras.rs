@@ -9,7 +9,7 @@ pub struct Extra {
     pub lap: Lap,
     /// As fields of the timeline's events.
     pub annotations: Vec<u8>,
-    /// The same for the flows at its beginning, at its end, and at a mark just before its end.
+    /// The fields for the flows at its beginning, at its end, and at a mark just before its end.
     pub flows: [Vec<u8>; 3],
     /// How many facts the annotations tell of.
     pub facts: u32,
@@ -18,46 +18,46 @@ pub struct Extra {
 
 /// The place of an [`Extra`], which keeps a frame small. The default is none.
 #[derive(Clone, Copy, Default)]
-pub struct Ticket(u32);
+pub struct ExtraId(u32);
 
 /// They are used again, so that a call allocates nothing.
 #[derive(Default)]
 pub struct Extras {
     all: Vec<Extra>,
-    unused: Vec<Ticket>,
+    unused: Vec<ExtraId>,
 }
 
 impl Extras {
     #[inline]
-    pub fn get(&mut self, ticket: Ticket) -> Option<&mut Extra> {
-        self.all.get_mut((ticket.0 as usize).wrapping_sub(1))
+    pub fn get(&mut self, extra_id: ExtraId) -> Option<&mut Extra> {
+        self.all.get_mut((extra_id.0 as usize).wrapping_sub(1))
     }
 
-    pub fn peek(&self, ticket: Ticket) -> Option<&Extra> {
-        self.all.get((ticket.0 as usize).wrapping_sub(1))
+    pub fn peek(&self, extra_id: ExtraId) -> Option<&Extra> {
+        self.all.get((extra_id.0 as usize).wrapping_sub(1))
     }
 
     /// Fills in the ticket if it is none.
-    pub fn require(&mut self, ticket: &mut Ticket) -> &mut Extra {
-        if ticket.0 == 0 {
-            *ticket = self.unused.pop().unwrap_or_else(|| {
+    pub fn require(&mut self, extra_id: &mut ExtraId) -> &mut Extra {
+        if extra_id.0 == 0 {
+            *extra_id = self.unused.pop().unwrap_or_else(|| {
                 self.all.push(Extra::default());
-                Ticket(self.all.len() as u32)
+                ExtraId(self.all.len() as u32)
             });
             let Extra { annotations, flows, facts, declared, .. } =
-                &mut self.all[ticket.0 as usize - 1];
+                &mut self.all[extra_id.0 as usize - 1];
             flows.iter_mut().chain([annotations]).for_each(Vec::clear);
             *facts = 0;
             declared.clear();
         }
-        &mut self.all[ticket.0 as usize - 1]
+        &mut self.all[extra_id.0 as usize - 1]
     }
 
     /// It stays as it is until the next `require`.
     #[inline]
-    pub fn give_back(&mut self, ticket: Ticket) -> Option<&mut Extra> {
-        self.unused.extend(Some(ticket).filter(|ticket| ticket.0 != 0));
-        self.get(ticket)
+    pub fn give_back(&mut self, extra_id: ExtraId) -> Option<&mut Extra> {
+        self.unused.extend(Some(extra_id).filter(|extra_id| extra_id.0 != 0));
+        self.get(extra_id)
     }
 }
 

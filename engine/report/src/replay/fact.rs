@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use rocsys_abi::Category;
-use rocsys_abi::fact::{ANY, Deed, Fact, direction};
+use rocsys_abi::fact::{ANY, Fact, FactKind, direction};
 
 use super::Outputs;
 use super::thread::Thread;
@@ -17,21 +17,25 @@ fn annotate(fact: &Fact, earlier: u32, fields: &mut Vec<u8>) {
     let (peer, tag) = (fact.peer.into(), fact.tag.into());
     let (bytes, communicator) =
         (("bytes", fact.amount as i64), ("communicator", fact.communicator.into()));
-    let values: &[(&str, i64)] = match fact.deed {
-        Deed::Init => &[("rank", peer), ("size", tag)],
-        Deed::Abort => &[("code", tag)],
-        Deed::Send | Deed::BlockingSend | Deed::Receive => {
+    let values: &[(&str, i64)] = match fact.kind {
+        FactKind::Init => &[("rank", peer), ("size", tag)],
+        FactKind::Abort => &[("code", tag)],
+        FactKind::Send | FactKind::BlockingSend | FactKind::Receive => {
             &[bytes, ("peer", peer), ("tag", tag), communicator]
         }
-        Deed::Post | Deed::Match | Deed::Probe => &[("peer", peer), ("tag", tag), communicator],
-        Deed::Collective if fact.peer == ANY => &[bytes, communicator],
-        Deed::Collective => &[bytes, ("root", peer), communicator],
-        Deed::Put | Deed::Get => &[bytes, ("peer", peer), communicator],
-        Deed::Transfer | Deed::Allocate | Deed::Deallocate => &[bytes],
-        Deed::Barrier | Deed::Lock | Deed::Join => &[("waited_for_tid", peer)],
-        Deed::Launch => &[("corr_id", fact.order as i64)],
-        Deed::Span | Deed::Work | Deed::Device | Deed::CoroutineEnd => &[],
-        Deed::Cancel | Deed::BarrierOfOther | Deed::ThreadName | Deed::Metadata => &[],
+        FactKind::Post | FactKind::Match | FactKind::Probe => {
+            &[("peer", peer), ("tag", tag), communicator]
+        }
+        FactKind::Collective if fact.peer == ANY => &[bytes, communicator],
+        FactKind::Collective => &[bytes, ("root", peer), communicator],
+        FactKind::Put | FactKind::Get => &[bytes, ("peer", peer), communicator],
+        FactKind::Transfer | FactKind::Allocate | FactKind::Deallocate => &[bytes],
+        FactKind::Barrier | FactKind::Lock | FactKind::Join => &[("waited_for_tid", peer)],
+        FactKind::Launch => &[("corr_id", fact.order as i64)],
+        FactKind::Span | FactKind::Work | FactKind::Device | FactKind::CoroutineEnd => &[],
+        FactKind::Cancel | FactKind::BarrierOfOther | FactKind::ThreadName | FactKind::Metadata => {
+            &[]
+        }
     };
     for &(key, value) in values {
         let key = if earlier == 0 { Cow::from(key) } else { format!("{key}_{earlier}").into() };
@@ -48,52 +52,54 @@ impl Thread {
         time_ns: u64,
         outputs: &mut Outputs,
     ) -> Option<()> {
-        let (thread, Fact { deed, peer, tag, amount, .. }) = (self.id, fact);
+        let (thread, Fact { kind, peer, tag, amount, .. }) = (self.id, fact);
         (fact.name == 0 || (fact.name as usize) < outputs.profile.names.len()).then_some(())?;
         let frames = &mut self.stacks[self.current].frames;
         let frame = frames.iter_mut().rfind(|frame| frame.is_region).filter(|_| is_shown);
         let (facts, mut flow) = (&mut outputs.profile.facts, 0);
-        match deed {
-            Deed::Init | Deed::Abort | Deed::ThreadName | Deed::Metadata | Deed::Device => {
-                facts.keep(thread, fact)
-            }
-            Deed::CoroutineEnd => {
-                facts.add(Key { thread, deed, subject: fact.name, peer, tag }, amount);
+        match kind {
+            FactKind::Init
+            | FactKind::Abort
+            | FactKind::ThreadName
+            | FactKind::Metadata
+            | FactKind::Device => facts.keep(thread, fact),
+            FactKind::CoroutineEnd => {
+                facts.add(Key { thread, kind, subject: fact.name, peer, tag }, amount);
                 return Some(());
             }
-            _ if deed.is_lasting() => {
+            _ if kind.is_lasting() => {
                 let begin_ns = frame.as_ref().map(|it| it.begin_ns);
                 flow = facts.log.add(thread.program, &fact, begin_ns, time_ns);
             }
             _ => {}
         }
-        if deed == Deed::Init && outputs.profile.tail.is_none() {
+        if kind == FactKind::Init && outputs.profile.tail.is_none() {
             facts.log.open(thread.program);
         }
         let Some(frame) = frame else { return Some(()) };
 
         outputs.events.push(Event::Fact { thread, path: frame.node, fact });
-        let key = Key { thread, deed, subject: frame.number, peer, tag };
-        match deed {
-            Deed::Barrier | Deed::Lock | Deed::Join => facts.add(key, frame.own_ns),
-            Deed::Allocate | Deed::Deallocate => {
+        let key = Key { thread, kind, subject: frame.number, peer, tag };
+        match kind {
+            FactKind::Barrier | FactKind::Lock | FactKind::Join => facts.add(key, frame.own_ns),
+            FactKind::Allocate | FactKind::Deallocate => {
                 facts.add(Key { tag: fact.name as i32, ..key }, amount);
                 facts.add(
                     Key { subject: fact.name, peer: IN_USE, tag: fact.name as i32, ..key },
                     fact.order,
                 );
             }
-            Deed::Collective => facts.add(Key { tag: ANY, ..key }, amount),
-            Deed::Transfer if fact.communicator != 0 && !outputs.counts_bytes_of_rccl => {}
-            Deed::Transfer | Deed::BarrierOfOther => facts.add(key, amount),
-            _ if is_outgoing(deed).is_some() => facts.add(key, amount),
+            FactKind::Collective => facts.add(Key { tag: ANY, ..key }, amount),
+            FactKind::Transfer if fact.communicator != 0 && !outputs.counts_bytes_of_rccl => {}
+            FactKind::Transfer | FactKind::BarrierOfOther => facts.add(key, amount),
+            _ if is_outgoing(kind).is_some() => facts.add(key, amount),
             _ => {}
         }
         let of_rccl =
-            (deed == Deed::Transfer && fact.communicator != 0 && outputs.counts_bytes_of_rccl)
+            (kind == FactKind::Transfer && fact.communicator != 0 && outputs.counts_bytes_of_rccl)
                 .then_some(fact.communicator == direction::OUT);
         if let Some(is_outgoing) =
-            is_outgoing(deed).or(of_rccl).filter(|_| amount > 0 && outputs.counts_bytes)
+            is_outgoing(kind).or(of_rccl).filter(|_| amount > 0 && outputs.counts_bytes)
         {
             let category =
                 outputs.profile.known[frame.number as usize].category.unwrap_or(Category::USER);
@@ -109,13 +115,13 @@ impl Thread {
                 annotate(&fact, extra.facts, &mut extra.annotations);
                 extra.facts += 1;
             }
-            match deed {
-                Deed::Launch => annotation::begin_flow(
+            match kind {
+                FactKind::Launch => annotation::begin_flow(
                     outputs.profile.flow_of(thread.program, fact.order),
                     &mut extra.flows[0],
                 ),
                 _ if flow == 0 => {}
-                Deed::Send | Deed::BlockingSend => {
+                FactKind::Send | FactKind::BlockingSend => {
                     annotation::begin_flow(flow, &mut extra.flows[0])
                 }
                 _ if flow & ENDS_AT_MARK != 0 => {

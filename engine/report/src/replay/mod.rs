@@ -100,14 +100,14 @@ pub struct Clock {
 }
 
 /// Readings that take the place of the recorded ones.
-struct Supply {
+struct ClockReadings {
     /// How many words the recorded ones have.
     recorded_words: usize,
     clocks: Vec<Clock>,
     words: Vec<u64>,
 }
 
-impl Supply {
+impl ClockReadings {
     fn give(&mut self, thread: &mut Thread, time_ns: u64) {
         self.words.clear();
         self.words.push(u64::MAX);
@@ -121,7 +121,7 @@ pub struct Replay {
     /// The marks that are ready for the timeline.
     pub batches: Vec<Batch>,
     running: BTreeMap<ThreadId, Thread>,
-    supply: Option<Supply>,
+    supply: Option<ClockReadings>,
     cutter: Option<cut::Cutter>,
     estimator: estimate::Estimator,
 }
@@ -150,7 +150,7 @@ impl Replay {
 
     /// The profile's components are these clocks, and not those of the recording.
     pub fn supply_readings(&mut self, recorded_words: usize, clocks: Vec<Clock>) {
-        self.supply = Some(Supply { recorded_words, clocks, words: Vec::new() });
+        self.supply = Some(ClockReadings { recorded_words, clocks, words: Vec::new() });
     }
 
     fn thread(&mut self, id: ThreadId, tid: u32) -> Result<Thread, Error> {

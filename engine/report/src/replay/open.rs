@@ -7,8 +7,8 @@ use rocsys_profile::{Lap, NodeId, Readings};
 use rustc_hash::FxHashMap;
 
 use super::Profile;
-use super::costs::Debt;
-use super::extras::{Measuring, Ticket};
+use super::costs::PendingCost;
+use super::extras::{ExtraId, Measuring};
 use super::stack::{Frame, Stack};
 use super::thread::Thread;
 use crate::programs::ThreadId;
@@ -92,7 +92,7 @@ impl Thread {
             recorded_ns,
             floor_ns,
             own_ns,
-            debt: Debt::from_bits(open.debt),
+            debt: PendingCost::from_bits(open.debt),
             stacks,
             current,
             ..fresh
@@ -127,7 +127,7 @@ impl Thread {
         {
             return None;
         }
-        let mut extra = Ticket::default();
+        let mut extra = ExtraId::default();
         if self.measuring.is_some() {
             self.extras.require(&mut extra).lap = Lap::from_words(&call.lap, count)?;
         }

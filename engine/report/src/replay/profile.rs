@@ -19,7 +19,7 @@ use crate::components::Components;
 use crate::facts::Facts;
 use crate::marks::Durations;
 use crate::names::Name;
-use crate::programs::{Lineage, Programs, ThreadId};
+use crate::programs::{ProcessPrograms, Programs, ThreadId};
 use crate::trend::Trend;
 
 /// With a row for each call, the calls past this many are merged.
@@ -293,7 +293,7 @@ impl Profile {
     }
 
     /// The threads that the profile shows. A process keeps its first thread across `exec`.
-    pub fn thread_count(&self, process: &Lineage) -> usize {
+    pub fn thread_count(&self, process: &ProcessPrograms) -> usize {
         let shown = self.programs.shown_of(process);
         let threads = shown.iter().flat_map(|&program| self.threads_of(program));
         threads

@@ -4,7 +4,7 @@ use std::mem::take;
 
 use rocsys_profile::{NodeId, Readings};
 
-use super::extras::{Extra, Extras, Ticket};
+use super::extras::{Extra, ExtraId, Extras};
 use super::lanes::Lanes;
 use super::{Outputs, Profile};
 use crate::marks::{Marks, annotation};
@@ -20,7 +20,7 @@ pub struct Frame {
     pub is_region: bool,
     /// Whether it has outlived the function in which it began.
     pub has_crossed: bool,
-    pub extra: Ticket,
+    pub extra: ExtraId,
     pub begin_ns: u64,
     /// The stack's `suspended_ns` then.
     pub suspended_before_ns: u64,
@@ -59,7 +59,7 @@ impl Stack {
             None if profile.inherited.is_empty() => context.root,
             None => profile.outermost_caller(context.root, number),
         };
-        let mut extra = Ticket::default();
+        let mut extra = ExtraId::default();
         if let Some(readings) = context.readings {
             context.extras.require(&mut extra).lap.start(readings);
         }

@@ -8,7 +8,7 @@ use rocsys_profile::table::{Cell, OVERHEAD_LABEL, Row, Table};
 
 use super::{Profile, inherited};
 use crate::components::Source;
-use crate::programs::Lineage;
+use crate::programs::ProcessPrograms;
 
 /// Upstream's name for the root of every thread but the first.
 const THREAD_ROOT: &str = "start_thread";
@@ -40,13 +40,13 @@ impl Profile {
         self.table(source, self.programs.shown(), false)
     }
 
-    /// The same for one process.
-    pub fn calls_of(&self, source: Source, process: &Lineage) -> Table {
+    /// The calls of one process, without rows for whole threads.
+    pub fn calls_of(&self, source: Source, process: &ProcessPrograms) -> Table {
         self.table(source, self.programs.shown_of(process), false)
     }
 
     /// A row stands for each whole thread, if the recording began with the run.
-    pub fn table_of(&self, source: Source, process: &Lineage) -> Table {
+    pub fn table_of(&self, source: Source, process: &ProcessPrograms) -> Table {
         self.table(source, self.programs.shown_of(process), self.programs.have_roots)
     }
 

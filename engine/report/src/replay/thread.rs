@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use rocsys_abi::fact::{Deed, Fact};
+use rocsys_abi::fact::{Fact, FactKind};
 use rocsys_abi::gpu::Work;
 use rocsys_format::recording::{Details, Error, Note, NoteValue, OVERHEAD_UNIT_NS, Step};
 use rocsys_profile::{Lap, NodeId};
 
-use super::costs::{Charge, Debt};
+use super::costs::{Charge, PendingCost};
 use super::evidence::Stretch;
 use super::extras::{Extras, Measuring};
 use super::occupancy::Occupancy;
@@ -31,7 +31,7 @@ pub struct Thread {
     pub floor_ns: u64,
     /// The time outside all calls.
     pub own_ns: u64,
-    pub debt: Debt,
+    pub debt: PendingCost,
     pub occupancy: Occupancy,
     /// The overhead that its root has not been given yet.
     pub overhead_ns: u64,
@@ -67,7 +67,7 @@ impl Thread {
             recorded_ns: profile.programs[0].begin_ns,
             floor_ns: start_ns,
             own_ns: 0,
-            debt: Debt::default(),
+            debt: PendingCost::default(),
             occupancy: Occupancy::default(),
             overhead_ns: 0,
             stretches: None,
@@ -191,10 +191,10 @@ impl Thread {
             }
             Step::Note => self.note(details.note()?, time_ns, outputs),
             Step::Fact => match details.fact()? {
-                Some((span, _)) if span.deed == Deed::Span => {
+                Some((span, _)) if span.kind == FactKind::Span => {
                     self.span.replace(span).is_none().then_some(())
                 }
-                Some((work, _)) if work.deed == Deed::Work => self.work(&work, outputs),
+                Some((work, _)) if work.kind == FactKind::Work => self.work(&work, outputs),
                 Some((fact, is_shown)) => self.fact(fact, is_shown, time_ns, outputs),
                 None => Some(()),
             },
@@ -314,7 +314,7 @@ impl Thread {
         let time_ns = self.advance(time_ns, false, Charge::default());
         let readings = self.measuring.as_ref().map(|it| &it.now);
         // An index skips earlier calls, so a window must not depend on what they owe.
-        (self.overhead_ns, self.debt) = (0, Debt::default());
+        (self.overhead_ns, self.debt) = (0, PendingCost::default());
         self.stretches.iter_mut().for_each(Vec::clear);
         for stack in &mut self.stacks {
             stack.suspend(time_ns, readings);

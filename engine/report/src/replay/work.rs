@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use rocsys_abi::fact::{Deed, Fact, work};
+use rocsys_abi::fact::{Fact, FactKind, work};
 use rocsys_abi::gpu::Work;
 use rustc_hash::FxBuildHasher;
 
@@ -24,7 +24,7 @@ impl Profile {
     /// The PCI address of a device, as a program has numbered it. All number AMD's alike, and a forked
     /// child does not tell of them again.
     pub fn address_of(&self, program: u32, device: u32) -> Option<&str> {
-        let keys = self.facts.kept(Deed::Device).filter(|key| key.peer == device as i32);
+        let keys = self.facts.kept(FactKind::Device).filter(|key| key.peer == device as i32);
         let names = keys.filter_map(|key| {
             Some((key.thread.program == program, self.names.get(key.subject as usize)?))
         });
@@ -49,14 +49,19 @@ impl Thread {
         let (work, profile) = (Work::from_facts(&self.span.take()?, fact), &mut outputs.profile);
         profile.names.get(work.name.max(work.counter) as usize)?;
         let thread = ThreadId::first_of(self.id.program);
-        let key =
-            Key { thread, deed: Deed::Work, subject: work.name, peer: 0, tag: work.kind as i32 };
+        let key = Key {
+            thread,
+            kind: FactKind::Work,
+            subject: work.name,
+            peer: 0,
+            tag: work.kind as i32,
+        };
         match work.kind {
             work::COUNTER => f64::from_bits(work.bytes).is_finite().then_some(())?,
             _ => profile.facts.add(key, work.end_ns - work.begin_ns),
         }
         if matches!(work.kind, work::COPY | work::FILL) {
-            profile.facts.add(Key { deed: Deed::Span, ..key }, work.bytes);
+            profile.facts.add(Key { kind: FactKind::Span, ..key }, work.bytes);
         }
         outputs.events.push(Event::Work { program: thread.program, work });
         if outputs.filter.overlaps(work.begin_ns, work.end_ns) && outputs.takes_point() {

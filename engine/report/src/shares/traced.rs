@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rocsys_abi::fact::Deed;
+use rocsys_abi::fact::FactKind;
 use rocsys_format::recording::ThreadUsage;
 use rocsys_profile::table::{Cell, OVERHEAD_LABEL, Row, Table};
 use rustc_hash::FxHashMap;
@@ -58,9 +58,11 @@ impl<'a> Evidence<'a> {
         };
         let (mut joins_ns, mut barriers_ns) = (FxHashMap::default(), FxHashMap::default());
         for (key, times) in profile.facts.sums() {
-            let (sums, waiter) = match key.deed {
-                Deed::Join => (&mut joins_ns, Some(key.thread)),
-                Deed::BarrierOfOther => (&mut barriers_ns, id(key.thread.program, key.tag as u32)),
+            let (sums, waiter) = match key.kind {
+                FactKind::Join => (&mut joins_ns, Some(key.thread)),
+                FactKind::BarrierOfOther => {
+                    (&mut barriers_ns, id(key.thread.program, key.tag as u32))
+                }
                 _ => continue,
             };
             if let Some(waiter) = waiter {

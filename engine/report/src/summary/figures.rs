@@ -1,6 +1,6 @@
 //! What the summary of one rank brings to that of its job.
 
-use rocsys_abi::fact::Deed;
+use rocsys_abi::fact::FactKind;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -58,7 +58,7 @@ fn mpi_ns(profile: &Profile, program: u32) -> [u64; 2] {
 impl Summary {
     pub(crate) fn into_figures(mut self, profile: &Profile) -> Figures {
         let (start, end) =
-            (profile.facts.kept(Deed::Init).next(), self.end.clone().unwrap_or_default());
+            (profile.facts.kept(FactKind::Init).next(), self.end.clone().unwrap_or_default());
         let traffic =
             traffic::OfRank::new(profile, start.map_or(self.process.rank, |key| key.peer as u32));
         let mpi_ns = start.map(|key| mpi_ns(profile, key.thread.program));
@@ -90,7 +90,7 @@ impl Summary {
             collective_bytes: traffic.collective_bytes,
             exit_status: end.exit_status,
             signal: end.signal,
-            abort_code: profile.facts.kept(Deed::Abort).next().map(|key| key.tag),
+            abort_code: profile.facts.kept(FactKind::Abort).next().map(|key| key.tag),
             is_cut_short: self.end.is_none(),
             clock_offset_ns: 0,
         };

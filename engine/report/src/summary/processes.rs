@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rocsys_abi::fact::Deed;
+use rocsys_abi::fact::FactKind;
 use serde::Serialize;
 
-use crate::programs::{Lineage, Programs};
+use crate::programs::{ProcessPrograms, Programs};
 use crate::replay::{Profile, SEPARATE_THREADS};
 use crate::sampled::Sampled;
 use crate::units::{counted, grouped};
@@ -28,9 +28,10 @@ pub struct Entry {
 
 /// The first is the one that was launched.
 pub fn traced(profile: &Profile, rank: u32) -> Vec<Entry> {
-    let (programs, starts) = (&profile.programs, Vec::from_iter(profile.facts.kept(Deed::Init)));
+    let (programs, starts) =
+        (&profile.programs, Vec::from_iter(profile.facts.kept(FactKind::Init)));
     let started = starts.iter();
-    let entry = |process: &Lineage| Entry {
+    let entry = |process: &ProcessPrograms| Entry {
         pid: process.pid,
         rank: started
             .clone()

@@ -7,7 +7,7 @@ use super::figures::Figures;
 use super::ranks::{Imbalance, Job, Messages, listed};
 use crate::Recording;
 use crate::analysis::rows::Rows;
-use crate::analysis::spread::{Spread, Who};
+use crate::analysis::spread::{RankOrThread, Spread};
 use crate::analysis::totals::Totals;
 use crate::analysis::waiting::Waits;
 use crate::components::Components;
@@ -102,8 +102,11 @@ impl Sum {
 
     /// The rank that was busy for longest, unless that is not known of all.
     pub fn busiest(&self) -> Option<(u32, Spread)> {
-        let spreads =
-            self.job.ranks.iter().map(|it| Some(Spread::of(it.busy_ns?, Who::rank(it.rank))));
+        let spreads = self
+            .job
+            .ranks
+            .iter()
+            .map(|it| Some(Spread::of(it.busy_ns?, RankOrThread::rank(it.rank))));
         let merged = |sum: Option<Spread>, next: Option<Spread>| {
             let mut sum = sum?;
             sum.merge(&next?);

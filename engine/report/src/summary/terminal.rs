@@ -69,7 +69,7 @@ impl Summary {
     }
 
     /// What the program did, and the word for the rows of the tables.
-    fn deeds(&self) -> (String, &'static str) {
+    fn activity(&self) -> (String, &'static str) {
         let calls_in = |is_meant: fn(&&Totals) -> bool| {
             self.functions.iter().filter(is_meant).map(|it| it.calls).fold(0, u64::saturating_add)
         };
@@ -90,13 +90,13 @@ impl Summary {
             (of_runtimes > 0).then(|| counted(of_runtimes, "runtime call", "runtime calls")),
         ];
         let made = Vec::from_iter(made.into_iter().flatten()).join(" and ");
-        let deeds = match (made.is_empty(), counted(marked, "region", "regions")) {
+        let activity = match (made.is_empty(), counted(marked, "region", "regions")) {
             (true, regions) => format!("marked {regions}"),
             _ if marked == 0 => format!("made {made}"),
             (_, regions) => format!("made {made} and marked {regions}"),
         };
         (
-            deeds,
+            activity,
             if !has_functions {
                 "Regions"
             } else if regions == 0 {
@@ -115,7 +115,7 @@ impl Summary {
             _ => String::new(),
         };
         let (made, threads) =
-            (self.deeds().0, counted(self.sums.threads as u64, "thread", "threads"));
+            (self.activity().0, counted(self.sums.threads as u64, "thread", "threads"));
         let processes = (self.processes.len() > 1)
             .then(|| format!("{} processes", grouped(self.processes.len() as u64)));
         let did = match (self.is_only_sampled(), processes) {
@@ -285,7 +285,7 @@ impl Display for Summary {
             .iter()
             .try_for_each(|it| writeln!(output, "GPU       {}", printable(it)))?;
         let (kinds, has_tables) =
-            (self.deeds().1, !self.functions.is_empty() && !self.is_only_sampled());
+            (self.activity().1, !self.functions.is_empty() && !self.is_only_sampled());
         // The calls of runtimes alone are only a part of the time, which the samples have whole.
         let samples_lead = !self.is_instrumented()
             && !self.has_only_lines()

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
 
-use rocsys_abi::fact::Deed;
+use rocsys_abi::fact::FactKind;
 use rocsys_profile::description::Unit;
 use serde::{Deserialize, Serialize};
 
@@ -54,13 +54,15 @@ impl OfRank {
                 Link { from: rank, to: peer, messages, bytes },
                 Link { from: peer, to: rank, messages, bytes },
             );
-            match key.deed {
-                Deed::Collective => {
+            match key.kind {
+                FactKind::Collective => {
                     this.collective_bytes = this.collective_bytes.saturating_add(bytes)
                 }
-                Deed::Send | Deed::BlockingSend | Deed::Put => this.caused.push(outgoing),
-                Deed::Get => this.caused.push(incoming),
-                Deed::Receive => this.received.push(incoming),
+                FactKind::Send | FactKind::BlockingSend | FactKind::Put => {
+                    this.caused.push(outgoing)
+                }
+                FactKind::Get => this.caused.push(incoming),
+                FactKind::Receive => this.received.push(incoming),
                 _ => {}
             }
         }

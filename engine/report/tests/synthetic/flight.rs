@@ -13,7 +13,7 @@ const ATTEMPTS: u32 = 300;
 
 /// The records arrive 1 ns apart.
 fn flown(process: Process, records: &[Record], limits: Limits, now_ns: u64) -> Vec<Frozen> {
-    let mut recorder = FlightRecorder::new(process, limits, rocsys_report::folder).unwrap();
+    let mut recorder = FlightRecorder::new(process, limits, rocsys_report::aggregator).unwrap();
     for (time_ns, record) in (0..).zip(records) {
         recorder.add(record.clone(), time_ns).unwrap();
     }

@@ -3,13 +3,13 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use rocsys_abi::fact::{Deed, Fact, pattern};
+use rocsys_abi::fact::{Fact, FactKind, pattern};
 use rocsys_config::Settings;
 use rocsys_format::recording::{
     Calls, End, Function, Functions, Job, Process, Record, Step, StepCompressor, StepEncoder,
     Writer,
 };
-use rocsys_report::{Board, Member, Merge, Profiles, Summary};
+use rocsys_report::{Member, Merge, MergeDirectory, Profiles, Summary};
 
 pub const RANKS_OF_HOST: u32 = 4;
 pub const STEP_NS: u64 = 1_000_000;
@@ -50,10 +50,10 @@ fn write_rank(path: &Path, rank: u32, size: u32, steps: u64) {
             }
             encoder.extend(&[Step::Pop(number)], &[clock_ns(rank, to_ns)]);
         };
-    let fact = |deed, peer: u32, tag, order| {
-        Some(Fact { peer: peer as i32, tag, amount: 64, order, ..Fact::of(deed) })
+    let fact = |kind, peer: u32, tag, order| {
+        Some(Fact { peer: peer as i32, tag, amount: 64, order, ..Fact::of(kind) })
     };
-    call(&mut encoder, 0, [10, STEP_NS - 10], fact(Deed::Init, rank, size as i32, 0));
+    call(&mut encoder, 0, [10, STEP_NS - 10], fact(FactKind::Init, rank, size as i32, 0));
     let (next, before) = ((rank + 1) % size, (rank + size - 1) % size);
     for step in 1..=steps {
         let sent_ns = |rank| step * STEP_NS + 500_000 + if rank == 1 { DELAY_NS } else { 0 };
@@ -63,15 +63,15 @@ fn write_rank(path: &Path, rank: u32, size: u32, steps: u64) {
             &mut encoder,
             1,
             [sent_ns(rank), sent_ns(rank) + 100],
-            fact(Deed::Send, next, 0, 2 * step),
+            fact(FactKind::Send, next, 0, 2 * step),
         );
         call(
             &mut encoder,
             2,
             [sent_ns(rank) + 200, received_ns],
-            fact(Deed::Receive, before, 0, 2 * step + 1),
+            fact(FactKind::Receive, before, 0, 2 * step + 1),
         );
-        let reduction = fact(Deed::Collective, u32::MAX, pattern::ALL, step);
+        let reduction = fact(FactKind::Collective, u32::MAX, pattern::ALL, step);
         call(&mut encoder, 3, [received_ns + 10, sent_ns(1) + 2 * LATENCY_NS], reduction);
         if step % 1000 == 0 || step == steps {
             let calls = encoder.take(&mut compressor).unwrap();
@@ -94,9 +94,16 @@ pub fn write_job(directory: &Path, size: u32, steps: u64) -> Vec<Member> {
 
 pub fn merge(directory: &Path, members: Vec<Member>) -> Summary {
     fs::create_dir_all(directory.join("board")).unwrap();
-    let (board, settings) = (&Board::new(directory.join("board")), &Settings::default());
-    let merge =
-        Merge { members, board, settings, directory: None, profiles: Profiles::All, window: None };
+    let (merge_dir, settings) =
+        (&MergeDirectory::new(directory.join("board")), &Settings::default());
+    let merge = Merge {
+        members,
+        merge_dir,
+        settings,
+        directory: None,
+        profiles: Profiles::All,
+        window: None,
+    };
     let summary = merge.lead(true, &()).unwrap();
     assert!(summary.errors.is_empty(), "{:?}", summary.errors);
     summary

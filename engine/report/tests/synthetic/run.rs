@@ -12,7 +12,7 @@ const REGION: u32 = 3;
 const ROUNDS: u64 = 12;
 const ROUND_NS: u64 = 10_000;
 
-/// The same numbers every time.
+/// Gives random numbers that a seed fixes.
 pub struct Dice(pub u64);
 
 impl Dice {

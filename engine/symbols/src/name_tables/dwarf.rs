@@ -6,7 +6,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use gimli::Reader;
 use rocsys_patch::DebugInfo;
 
-
 /// Behind a lock, because it parses each unit when that is first needed.
 pub struct Dwarf(Mutex<DebugInfo>);
 

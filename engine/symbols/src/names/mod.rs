@@ -3,7 +3,6 @@
 mod debug_info;
 mod perf_map;
 
-use crate::name_tables::dwarf;
 use object::LittleEndian as LE;
 use object::elf::Sym64;
 pub use perf_map::PerfMap;
@@ -14,9 +13,9 @@ use rocsys_patch::{
 
 use crate::elf::{Section, debug_files, section_range};
 use crate::name_tables::dwarf::Dwarf;
-use crate::name_tables::linkage;
 use crate::name_tables::linkage::Target;
 use crate::name_tables::symbols::Symbols;
+use crate::name_tables::{dwarf, linkage};
 use crate::unwind_tables::Entry;
 use crate::{Image, x86_64};
 

@@ -1,4 +1,4 @@
-//! Gives each communicator a number on which its members agree without a word between them. It comes
+//! Gives each communicator a number that its members compute alike without communicating. It comes
 //! from a few of its members, and from the call of its parent that made it.
 //!
 //! A peer's rank in the world is asked for only when it is needed, since all would take quadratic time.

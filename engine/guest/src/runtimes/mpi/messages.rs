@@ -6,7 +6,7 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use rocsys_abi::fact::{ANY, Deed, Fact};
+use rocsys_abi::fact::{ANY, Fact, FactKind};
 use rocsys_abi::runtimes::trouble;
 
 use super::Outcome;
@@ -49,7 +49,7 @@ fn next_order() -> u64 {
 unsafe fn sent(
     given: Arguments<'_>,
     communicator: &Communicator,
-    deed: Deed,
+    kind: FactKind,
     order: u64,
 ) -> Option<Fact> {
     // SAFETY: passed on to the caller.
@@ -61,7 +61,7 @@ unsafe fn sent(
             communicator: communicator.id,
             amount: given.block(1),
             order,
-            ..Fact::of(deed)
+            ..Fact::of(kind)
         })
     }
 }
@@ -80,7 +80,7 @@ fn posted(
         tag: tag.max(ANY),
         communicator: communicator.id,
         order,
-        ..Fact::of(Deed::Post)
+        ..Fact::of(FactKind::Post)
     };
     (peer >= 0 || source == given.abi.any_source()).then_some(Request {
         communicator,
@@ -92,17 +92,17 @@ fn posted(
 #[inline]
 fn received(communicator: &Communicator, status: Status, order: u64) -> Fact {
     let (peer, tag, amount) = (communicator.world_rank(status.source), status.tag, status.bytes);
-    let deed = if status.is_cancelled || peer < 0 { Deed::Cancel } else { Deed::Receive };
-    Fact { peer, tag, communicator: communicator.id, amount, order, ..Fact::of(deed) }
+    let kind = if status.is_cancelled || peer < 0 { FactKind::Cancel } else { FactKind::Receive };
+    Fact { peer, tag, communicator: communicator.id, amount, order, ..Fact::of(kind) }
 }
 
 #[inline]
 pub unsafe fn send(given: Arguments<'_>, may_wait: bool) -> Outcome {
     let (order, outcome) = (next_order(), Outcome::of(given.call));
-    let deed = if may_wait { Deed::BlockingSend } else { Deed::Send };
+    let kind = if may_wait { FactKind::BlockingSend } else { FactKind::Send };
     // SAFETY: passed on to the caller.
     outcome.telling(|| unsafe {
-        sent(given, &communicators::find(given.abi, given.handle(5))?, deed, order)
+        sent(given, &communicators::find(given.abi, given.handle(5))?, kind, order)
     })
 }
 
@@ -133,7 +133,7 @@ pub unsafe fn receive(
         }
         let Some(communicator) = communicators::find(given.abi, handle) else { return outcome };
         let outcome = outcome.telling(|| {
-            also_sends.then(|| sent(given, &communicator, Deed::Send, sent_order)).flatten()
+            also_sends.then(|| sent(given, &communicator, FactKind::Send, sent_order)).flatten()
         });
         let request = posted(given, communicator, wanted, order);
         outcome.telling(|| match is_posted {
@@ -154,7 +154,7 @@ pub unsafe fn prepare(given: Arguments<'_>, is_send: bool) -> Outcome {
     Outcome::of(given.call).telling(|| unsafe {
         let communicator = communicators::find(given.abi, given.handle(5))?;
         let start = match is_send {
-            true => sent(given, &communicator, Deed::Send, 0)?,
+            true => sent(given, &communicator, FactKind::Send, 0)?,
             false => posted(given, communicator, (given.int(3), given.int(4)), 0)?.start,
         };
         keep(
@@ -174,7 +174,7 @@ pub unsafe fn start(given: Arguments<'_>, index: usize, count: usize) -> Outcome
             outcome.telling(|| {
                 let (old, mut request) = (*known)?;
                 let start = Fact { order: next_order(), ..request.start };
-                request.start.order = if start.deed == Deed::Post { start.order } else { 0 };
+                request.start.order = if start.kind == FactKind::Post { start.order } else { 0 };
                 REQUESTS.with(|requests| requests.remove(old));
                 keep(key(given.stored_handle(index, place), false), request);
                 Some(start)
@@ -222,7 +222,7 @@ pub unsafe fn probe(given: Arguments<'_>, has_flag: bool) -> Outcome {
                 (communicators::find(given.abi, given.handle(2))?, given.abi.status_in(status, 0));
             let request = posted(given, communicator, (status.source, status.tag), order)?;
             keep(key(given.stored_handle(message, 0), true), request);
-            Some(Fact { deed: Deed::Match, ..request.start })
+            Some(Fact { kind: FactKind::Match, ..request.start })
         })
     }
 }
@@ -238,7 +238,7 @@ pub unsafe fn wait_for_message(given: Arguments<'_>) -> Outcome {
                 given.abi.status_in(status, 0),
                 0,
             );
-            (found.peer >= 0).then_some(Fact { deed: Deed::Probe, ..found })
+            (found.peer >= 0).then_some(Fact { kind: FactKind::Probe, ..found })
         })
     }
 }

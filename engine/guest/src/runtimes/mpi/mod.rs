@@ -15,7 +15,7 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use rocsys_abi::Category;
-use rocsys_abi::fact::{ANY, Deed, Fact, pattern};
+use rocsys_abi::fact::{ANY, Fact, FactKind, pattern};
 use rocsys_abi::runtimes::{trouble, wanted};
 
 use self::abi::{Abi, Arguments, IS_IN_USE};
@@ -24,9 +24,9 @@ use self::table::{FUNCTIONS, Role};
 use super::bind::Binder;
 use super::region;
 use super::region::Region;
-use super::wrapper::{Call, Treatment};
+use super::wrapper::{Call, WrapperSpec};
 use crate::runtime_state::Nesting;
-use crate::sys::watchdog::PATIENCE_NS;
+use crate::sys::watchdog::RECHECK_NS;
 use crate::sys::{self, Text};
 use crate::{thread, tracing};
 
@@ -42,7 +42,8 @@ pub fn wrap(binder: &mut Binder<'_>) {
     let has_fortran = binder.defines("mpi_init_") || binder.defines("mpi_init_f08_");
     let abi = has_c.then(|| Abi::adopt(binder.tables)).flatten().map_or(0, |abi| abi as u8);
     if has_c {
-        binder.wrap_each("MPI_Pcontrol PMPI_Pcontrol", Treatment::new(control, "", Category::MPI));
+        binder
+            .wrap_each("MPI_Pcontrol PMPI_Pcontrol", WrapperSpec::new(control, "", Category::MPI));
     }
     let c = [
         ("MPI_", "", abi),
@@ -71,7 +72,7 @@ pub fn wrap(binder: &mut Binder<'_>) {
                 let (handler, category) = (intercept as _, Category::MPI);
                 binder.wrap(
                     symbol.bytes(),
-                    Treatment {
+                    WrapperSpec {
                         handler,
                         label: ["MPI_", name],
                         category,
@@ -120,7 +121,7 @@ unsafe fn intercept(call: &Call) -> usize {
     } else if nesting.is_in_c.get() {
         return call.run();
     }
-    let [index, flags] = call.treatment.details;
+    let [index, flags] = call.spec.details;
     let role = &FUNCTIONS[usize::from(index)].1;
     let abi =
         [Abi::OpenMpi, Abi::Mpich, Abi::Standard].into_iter().find(|&abi| abi as u8 == flags & 3);
@@ -171,13 +172,13 @@ impl Outcome {
 
 /// The launcher is about to kill every process of the job, and may not spare the collector.
 fn tell_of_abort(code: i32) {
-    region::tell(Fact { tag: code, ..Fact::of(Deed::Abort) }, region::now());
+    region::tell(Fact { tag: code, ..Fact::of(FactKind::Abort) }, region::now());
     let Some(process) = tracing::traced() else { return };
     let (ticket, done) =
         (process.control.flushes_wanted.fetch_add(1, SeqCst), &process.control.flushes_done);
     process.wake_collector();
     for _ in (0..20).take_while(|_| done.load(SeqCst) <= ticket && !process.collector_is_gone()) {
-        sys::futex_wait(done, ticket, PATIENCE_NS);
+        sys::futex_wait(done, ticket, RECHECK_NS);
     }
 }
 
@@ -245,7 +246,7 @@ unsafe fn play(role: &Role, given: Arguments<'_>, is_immediate: bool) -> Outcome
                         communicator: id,
                         amount,
                         order,
-                        ..Fact::of(Deed::Collective)
+                        ..Fact::of(FactKind::Collective)
                     })
                 })
             }
@@ -268,16 +269,17 @@ unsafe fn play(role: &Role, given: Arguments<'_>, is_immediate: bool) -> Outcome
                 let communicator = communicators::of_window(given.handle(window))?;
                 let peer =
                     Some(communicator.world_rank(given.int(target))).filter(|&peer| peer >= 0)?;
-                let deed = if is_put { Deed::Put } else { Deed::Get };
+                let kind = if is_put { FactKind::Put } else { FactKind::Get };
                 Some(Fact {
                     peer,
                     communicator: communicator.id,
                     amount: given.block(count),
-                    ..Fact::of(deed)
+                    ..Fact::of(kind)
                 })
             }),
-            Role::File(count) => Outcome::of(call)
-                .telling(|| Some(Fact { amount: given.block(count), ..Fact::of(Deed::Transfer) })),
+            Role::File(count) => Outcome::of(call).telling(|| {
+                Some(Fact { amount: given.block(count), ..Fact::of(FactKind::Transfer) })
+            }),
         }
     }
 }

@@ -4,7 +4,7 @@ use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicI32, AtomicUsize};
 
-use rocsys_abi::fact::{ANY, Deed, Fact};
+use rocsys_abi::fact::{ANY, Fact, FactKind};
 
 use super::abi::{Abi, Helper, IS_IN_USE};
 
@@ -30,7 +30,7 @@ pub fn look(abi: Abi) -> Option<Fact> {
 }
 
 fn start([peer, tag]: [i32; 2]) -> Fact {
-    Fact { peer, tag, ..Fact::of(Deed::Init) }
+    Fact { peer, tag, ..Fact::of(FactKind::Init) }
 }
 
 /// This process's rank, and the size.

@@ -3,7 +3,7 @@
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use rocsys_abi::causal::{Lab, Verdict};
+use rocsys_abi::causal::{ExperimentState, Verdict};
 use rocsys_abi::timer::kind;
 
 use super::super::libc::{self, Context};
@@ -14,7 +14,7 @@ use super::super::thread::{Thread, was_in_kernel};
 const MAX_FRAMES: usize = 256;
 const RED_ZONE: u64 = 128;
 
-fn candidate(lab: &Lab, context: &Context, stack: &Range<u64>) -> Option<u32> {
+fn candidate(experiments: &ExperimentState, context: &Context, stack: &Range<u64>) -> Option<u32> {
     let (registers, space) = (context.registers(), super::SPACE.load(Relaxed));
     let [mut address, mut sp, mut bp] =
         [Context::NEXT_INSTRUCTION, Context::STACK_POINTER, Context::FRAME_POINTER]
@@ -28,11 +28,11 @@ fn candidate(lab: &Lab, context: &Context, stack: &Range<u64>) -> Option<u32> {
             .then(|| unsafe { (place as *const u64).read_volatile() })
     };
     for _ in 0..MAX_FRAMES {
-        match lab.map.find(space, address) {
+        match experiments.map.find(space, address) {
             Verdict::Candidate(number) => return Some(number),
             Verdict::End => break,
             Verdict::Unknown => {
-                lab.misses.fetch_add(1, Relaxed);
+                experiments.misses.fetch_add(1, Relaxed);
                 post(kind::QUESTION, space, |slot| slot.registers[0].store(address, Relaxed));
                 break;
             }
@@ -70,21 +70,24 @@ fn take_sample(
     periods: u32,
     period_ns: u64,
 ) {
-    let Some(lab) = super::lab() else { return };
+    let Some(experiments) = super::experiments() else { return };
     pace.alone(|| {
-        lab.samples.fetch_add(1, Relaxed);
+        experiments.samples.fetch_add(1, Relaxed);
         let ran_ns =
             period_ns.saturating_mul(periods.into()).saturating_sub(pace.last_pause_ns.get());
-        if let Some(number) = candidate(lab, context, stack) {
-            lab.hits.get(number as usize).map(|hits| hits.fetch_add(periods.into(), Relaxed));
-            let experiment = lab.experiment.load(Relaxed);
+        if let Some(number) = candidate(experiments, context, stack) {
+            experiments
+                .hits
+                .get(number as usize)
+                .map(|hits| hits.fetch_add(periods.into(), Relaxed));
+            let experiment = experiments.experiment.load(Relaxed);
             if let (true, percent @ 1..=100) =
                 (experiment >> 32 == number.into(), experiment & 0xff)
-                && libc::fast_monotonic_ns() < lab.lease_ns.load(Relaxed)
+                && libc::fast_monotonic_ns() < experiments.lease_ns.load(Relaxed)
             {
-                pace.account.save(&lab.delays, ran_ns / 100 * percent);
+                pace.account.save(&experiments.delays, ran_ns / 100 * percent);
             }
         }
-        pace.last_pause_ns.set(pace.settle(lab, Payment::BySleeping));
+        pace.last_pause_ns.set(pace.settle(experiments, Payment::BySleeping));
     });
 }

@@ -19,7 +19,7 @@ static CLOCK_GETTIME: Next<Function> = Next::new(c"clock_gettime");
 
 /// Each function is paired with a treatment that gets its arguments, and a way to make the call.
 macro_rules! wrappers {
-    ($($treatment:ident($version:expr): $($name:ident)*;)*) => {
+    ($($spec:ident($version:expr): $($name:ident)*;)*) => {
         $($(
             mod $name {
                 use super::*;
@@ -31,7 +31,7 @@ macro_rules! wrappers {
                 unsafe extern "C" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> usize {
                     let Some(real) = find(&REAL) else { return 0 };
                     // SAFETY: these are the caller's registers, and none of the functions takes more.
-                    $treatment([a, b, c, d, e, f], || unsafe { real(a, b, c, d, e, f) })
+                    $spec([a, b, c, d, e, f], || unsafe { real(a, b, c, d, e, f) })
                 }
             }
         )*)*
@@ -82,12 +82,12 @@ fn exchanging(
     call: impl FnOnce() -> usize,
     is_woken: impl FnOnce(usize) -> bool,
 ) -> usize {
-    let Some((lab, pace)) = super::current() else { return call() };
-    pace.pay(lab);
-    pace.account.enter(&lab.delays, exchange);
+    let Some((experiments, pace)) = super::current() else { return call() };
+    pace.pay(experiments);
+    pace.account.enter(&experiments.delays, exchange);
     let result = if may_wait { pace.waiting_in(call) } else { call() };
-    if pace.account.debt(&lab.delays) > 0 && is_woken(result) {
-        pace.alone(|| pace.account.leave(&lab.delays, exchange));
+    if pace.account.debt(&experiments.delays) > 0 && is_woken(result) {
+        pace.alone(|| pace.account.leave(&experiments.delays, exchange));
     }
     result
 }
@@ -114,8 +114,8 @@ fn await_condition([condition, mutex, ..]: Arguments, call: impl FnOnce() -> usi
     const THRD_TIMEDOUT: i32 = 4;
     let result = exchanging(Exchange::condition(condition, mutex), true, call, succeeds);
     // A wait that has timed out leaves a debt, and paying that with the mutex would hold others up.
-    if let (ETIMEDOUT | THRD_TIMEDOUT, Some((lab, pace))) = (result as i32, super::current())
-        && pace.account.debt(&lab.delays) > 0
+    if let (ETIMEDOUT | THRD_TIMEDOUT, Some((experiments, pace))) = (result as i32, super::current())
+        && pace.account.debt(&experiments.delays) > 0
         && let (Some(unlock), Some(relock)) = (pthread_mutex_unlock::REAL.get(), pthread_mutex_lock::REAL.get())
         // SAFETY: the thread holds the mutex, and has it again before the caller can tell.
         && succeeds(unsafe { unlock(mutex, 0, 0, 0, 0, 0) })
@@ -139,13 +139,13 @@ fn send_out(_: Arguments, call: impl FnOnce() -> usize) -> usize {
     exchanging(Exchange::default(), false, call, |_| false)
 }
 
-/// If `is_outside` denies it, the wait is left to be noticed as time off the processor.
+/// If `is_outside` denies it, the wait is left to be noticed as time off the CPU.
 #[inline(always)]
 fn perhaps_outside(call: impl FnOnce() -> usize, is_outside: impl FnOnce(usize) -> bool) -> usize {
-    let Some((lab, pace)) = super::current() else { return call() };
-    pace.pay(lab);
+    let Some((experiments, pace)) = super::current() else { return call() };
+    pace.pay(experiments);
     let result = call();
-    if pace.account.debt(&lab.delays) > 0 && is_outside(result) {
+    if pace.account.debt(&experiments.delays) > 0 && is_outside(result) {
         pace.has_waited();
     }
     result

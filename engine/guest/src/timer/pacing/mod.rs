@@ -7,7 +7,7 @@ mod pace;
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use rocsys_abi::causal::Lab;
+use rocsys_abi::causal::ExperimentState;
 
 pub use self::alarm::Alarm;
 pub use self::pace::{Pace, Payment};
@@ -15,8 +15,8 @@ pub use self::pace::{Pace, Payment};
 pub const IS_BUILT: bool = cfg!(causal_image);
 
 #[inline]
-pub fn lab() -> Option<&'static Lab> {
-    super::board()
-        .filter(|board| IS_BUILT && board.closed.load(Relaxed) == 0)
-        .map(|board| &board.lab)
+pub fn experiments() -> Option<&'static ExperimentState> {
+    super::mailbox()
+        .filter(|mailbox| IS_BUILT && mailbox.closed.load(Relaxed) == 0)
+        .map(|mailbox| &mailbox.experiments)
 }

@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::compiler_fence;
 
-use rocsys_abi::causal::{Account, Lab};
+use rocsys_abi::causal::{Account, ExperimentState};
 
 use super::super::libc;
 use super::clock::ProgramClock;
@@ -14,9 +14,9 @@ use super::kernel_time::KernelTime;
 const SPIN_NS: u64 = 150_000;
 /// How often a long pause looks whether the run is over.
 const LONGEST_SLEEP_NS: u64 = 50_000_000;
-/// A pause that ends later than this has lost its processor, as running code might have.
+/// A pause that ends later than this has lost its CPU, as running code might have.
 const MAX_OVERRUN_NS: u64 = 500_000;
-/// Less time off the processor is an interrupt, or the two clocks' disagreement.
+/// Less time off the CPU is an interrupt, or the two clocks' disagreement.
 const MIN_ABSENCE_NS: u64 = 20_000;
 
 /// How much of its debt a thread pays.
@@ -32,7 +32,7 @@ pub enum Payment {
 pub struct Pace {
     pub account: Account,
     is_busy: Cell<bool>,
-    /// All its time off the processor when that was last accounted for.
+    /// All its time off the CPU when that was last accounted for.
     absent_ns: Cell<u64>,
     pub clock: ProgramClock,
     pub kernel_time: KernelTime,
@@ -71,13 +71,13 @@ impl Pace {
         }
     }
 
-    /// Its time off the processor so far earns no credit.
+    /// Its time off the CPU so far earns no credit.
     pub fn has_waited(&self) {
         let _errno = libc::KeptErrno::new();
         self.absent_ns.set(absent_ns());
     }
 
-    /// The same for a call whose wait a wrapper deals with. Most are too brief to have waited.
+    /// Makes a call whose wait a wrapper deals with, so it earns no credit. Most are too brief to have waited.
     #[inline(always)]
     pub fn waiting_in(&self, call: impl FnOnce() -> usize) -> usize {
         let (start_ns, result) = (libc::fast_monotonic_ns(), call());
@@ -88,21 +88,21 @@ impl Pace {
     }
 
     #[inline]
-    pub fn pay(&self, lab: &Lab) {
-        if self.account.debt(&lab.delays) > 0 {
-            self.alone(|| self.catch_up(lab));
+    pub fn pay(&self, experiments: &ExperimentState) {
+        if self.account.debt(&experiments.delays) > 0 {
+            self.alone(|| self.catch_up(experiments));
         }
     }
 
     /// More delays come during a long pause. Left over, they would be paid with the next lock held,
     /// and stall threads that owe nothing. They need not end, so it stops once the debt does not shrink.
     #[cold]
-    fn catch_up(&self, lab: &Lab) {
+    fn catch_up(&self, experiments: &ExperimentState) {
         let mut before = u64::MAX;
-        while let debt @ 1.. = self.account.debt(&lab.delays)
+        while let debt @ 1.. = self.account.debt(&experiments.delays)
             && debt < before
         {
-            self.settle(lab, Payment::Exact);
+            self.settle(experiments, Payment::Exact);
             before = debt;
         }
     }
@@ -110,22 +110,22 @@ impl Pace {
     /// Credits the waits that no wrapper saw, and pauses for the rest. Returns the CPU time that
     /// the pause has taken.
     #[cold]
-    pub fn settle(&self, lab: &Lab, payment: Payment) -> u64 {
+    pub fn settle(&self, experiments: &ExperimentState, payment: Payment) -> u64 {
         let _errno = libc::KeptErrno::new();
         let (start_ns, start_cpu_ns) = (libc::fast_monotonic_ns(), libc::thread_cpu_ns());
         let absent = start_ns.wrapping_sub(start_cpu_ns);
         let absence = absent.wrapping_sub(self.absent_ns.replace(absent));
         if absence as i64 >= MIN_ABSENCE_NS as i64 {
-            self.account.excuse(&lab.delays, absence);
+            self.account.excuse(&experiments.delays, absence);
         }
-        self.account.drop_lapsed(&lab.delays);
-        let debt = self.account.debt(&lab.delays);
+        self.account.drop_lapsed(&experiments.delays);
+        let debt = self.account.debt(&experiments.delays);
         if debt <= if payment == Payment::Exact { 0 } else { SPIN_NS } {
             return 0;
         }
         let elapsed = || libc::fast_monotonic_ns().wrapping_sub(start_ns);
         while let Some(rest @ 1..) = debt.checked_sub(elapsed() + SPIN_NS) {
-            if super::lab().is_none() {
+            if super::experiments().is_none() {
                 return 0;
             }
             libc::sleep(rest.min(LONGEST_SLEEP_NS));

@@ -10,20 +10,20 @@ use rustc_hash::FxHashSet;
 
 use crate::plan::body::Body;
 use crate::plan::instruction::Instruction;
-use crate::plan::windows::{Arrangement, Fate, windows_of};
+use crate::plan::windows::{Arrangement, InstructionAction, windows_of};
 use crate::x86_64::{JUMP_BYTES, SHORT_JUMP_BYTES};
 
 /// Bounds the cramped instructions that one request tries to move.
 const EFFORT: u32 = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Door {
+enum EntryKind {
     None,
     Jump,
     Island(u32),
 }
 
-impl Door {
+impl EntryKind {
     /// The bytes that it takes, as the door of the instruction at `address`.
     fn bytes(self, address: u32) -> impl Iterator<Item = u32> {
         let (own, island) = match self {
@@ -42,11 +42,11 @@ pub struct Mover<'a> {
     is_hot: Vec<bool>,
     /// Each branch after its destination, sorted.
     branches: Vec<(usize, usize)>,
-    fates: Vec<Fate>,
-    doors: Vec<Door>,
-    door_bytes: FxHashSet<u32>,
+    fates: Vec<InstructionAction>,
+    doors: Vec<EntryKind>,
+    entry_kind_bytes: FxHashSet<u32>,
     /// What the current request has changed, as it was before.
-    journal: Vec<(usize, Fate, Door)>,
+    journal: Vec<(usize, InstructionAction, EntryKind)>,
     effort: u32,
 }
 
@@ -63,15 +63,18 @@ impl<'a> Mover<'a> {
             is_hot,
             branches,
             fates: start.fates.clone(),
-            doors: vec![Door::None; code.len()],
-            door_bytes: FxHashSet::default(),
+            doors: vec![EntryKind::None; code.len()],
+            entry_kind_bytes: FxHashSet::default(),
             journal: Vec::new(),
             effort: 0,
         };
         for window in &start.windows {
             let first = window.instructions.start;
             if !start.fates[first].bypassed {
-                mover.put_door(first, window.island.map_or(Door::Jump, Door::Island));
+                mover.put_entry_kind(
+                    first,
+                    window.island.map_or(EntryKind::Jump, EntryKind::Island),
+                );
             }
         }
         mover
@@ -81,8 +84,8 @@ impl<'a> Mover<'a> {
         arrangement.windows = windows_of(self.body, &self.fates);
         for window in &mut arrangement.windows {
             let first = window.instructions.start;
-            self.fates[first].bypassed = self.doors[first] == Door::None;
-            if let Door::Island(island) = self.doors[first] {
+            self.fates[first].bypassed = self.doors[first] == EntryKind::None;
+            if let EntryKind::Island(island) = self.doors[first] {
                 window.island = Some(island);
             }
         }
@@ -120,9 +123,9 @@ impl<'a> Mover<'a> {
         let start = self.journal.len();
         let succeeded = change(self);
         if !succeeded {
-            for (index, fate, door) in self.journal.split_off(start).into_iter().rev() {
+            for (index, fate, entry_kind) in self.journal.split_off(start).into_iter().rev() {
                 self.fates[index] = fate;
-                self.put_door(index, door);
+                self.put_entry_kind(index, entry_kind);
             }
         }
         succeeded
@@ -132,20 +135,22 @@ impl<'a> Mover<'a> {
         self.journal.push((index, self.fates[index], self.doors[index]));
     }
 
-    fn put_door(&mut self, index: usize, door: Door) {
+    fn put_entry_kind(&mut self, index: usize, entry_kind: EntryKind) {
         let address = self.code[index].address;
-        for byte in std::mem::replace(&mut self.doors[index], door).bytes(address) {
-            self.door_bytes.remove(&byte);
+        for byte in std::mem::replace(&mut self.doors[index], entry_kind).bytes(address) {
+            self.entry_kind_bytes.remove(&byte);
         }
-        self.door_bytes.extend(door.bytes(address));
+        self.entry_kind_bytes.extend(entry_kind.bytes(address));
     }
 
     /// Fails if another door has any of its bytes.
-    fn add_door(&mut self, index: usize, door: Door) -> bool {
-        let is_free = door.bytes(self.code[index].address).all(|it| !self.door_bytes.contains(&it));
+    fn add_entry_kind(&mut self, index: usize, entry_kind: EntryKind) -> bool {
+        let is_free = entry_kind
+            .bytes(self.code[index].address)
+            .all(|it| !self.entry_kind_bytes.contains(&it));
         if is_free {
             self.note(index);
-            self.put_door(index, door);
+            self.put_entry_kind(index, entry_kind);
         }
         is_free
     }
@@ -157,7 +162,7 @@ impl<'a> Mover<'a> {
             // A window that follows in the same segment becomes a part of this one.
             if self.body.continues(index + 1) {
                 self.note(index + 1);
-                self.put_door(index + 1, Door::None);
+                self.put_entry_kind(index + 1, EntryKind::None);
             }
         }
     }
@@ -182,7 +187,7 @@ impl<'a> Mover<'a> {
             true
         } else {
             self.attempt(|mover| {
-                mover.clear(index, JUMP_BYTES) && mover.add_door(index, Door::Jump)
+                mover.clear(index, JUMP_BYTES) && mover.add_entry_kind(index, EntryKind::Jump)
             })
         }
     }
@@ -272,13 +277,16 @@ impl<'a> Mover<'a> {
             start.max(reach.start)..it.end() + u32::from(it.spare)
         });
         let is_free = |byte: &u32| {
-            !self.door_bytes.contains(byte) && !(address..address + SHORT_JUMP_BYTES).contains(byte)
+            !self.entry_kind_bytes.contains(byte)
+                && !(address..address + SHORT_JUMP_BYTES).contains(byte)
         };
         let mut run = 0..0;
         let island = dead_bytes.filter(is_free).find_map(|byte| {
             run = if run.end == byte { run.start } else { byte }..byte + 1;
             (run.len() == JUMP_BYTES as usize).then_some(run.start)
         });
-        island.is_some_and(|at| reach.contains(&at) && self.add_door(index, Door::Island(at)))
+        island.is_some_and(|at| {
+            reach.contains(&at) && self.add_entry_kind(index, EntryKind::Island(at))
+        })
     }
 }

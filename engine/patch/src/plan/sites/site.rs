@@ -66,7 +66,7 @@ impl Site {
         self.unit = unit as u32;
     }
 
-    /// The same site in a plan that has `count` more units before its own.
+    /// This site in a plan that has `count` more units before its own.
     pub(crate) fn after_units(self, count: u32) -> Self {
         Self { unit: self.unit.saturating_add(count), ..self }
     }
@@ -106,7 +106,7 @@ pub struct Span {
 }
 
 impl Span {
-    /// The same span in a plan that has `count` more sites before its own.
+    /// This span in a plan that has `count` more sites before its own.
     pub fn after_sites(self, count: u32) -> Self {
         Self { site: self.site + count, ..self }
     }

@@ -21,7 +21,7 @@ use self::orders::Orders;
 pub use self::sample_cost::measure_sample;
 pub use self::sampler::{AuxiliarySampler, prepare_standby};
 pub use self::x86_64::{counter_ps, probes_ps};
-use super::Sweep;
+use super::DrainContext;
 pub use super::budget::{COUNTED_CALL_PS, Limit};
 use super::lanes::Lanes;
 use super::processes::Processes;
@@ -65,8 +65,14 @@ impl Governor {
     }
 
     /// Sees to it that there are samples from when the first function is counted, or sooner.
-    fn sample(&mut self, lanes: &mut Lanes, processes: &Processes, sweep: &Sweep, now_ns: u64) {
-        if sweep.sink.counted().is_empty() {
+    fn sample(
+        &mut self,
+        lanes: &mut Lanes,
+        processes: &Processes,
+        drain_context: &DrainContext,
+        now_ns: u64,
+    ) {
+        if drain_context.sink.counted().is_empty() {
             if self.limit.is_near() {
                 self.sampler.warm_up();
             }
@@ -75,11 +81,13 @@ impl Governor {
             }
         }
         if !std::mem::replace(&mut self.is_sampling, true) {
-            lanes.threads().for_each(|(thread, _)| thread.pending.flush_until(now_ns, &sweep.sink));
-            sweep.sink.output.write(Record::Counting(Counting::default()));
+            lanes
+                .threads()
+                .for_each(|(thread, _)| thread.pending.flush_until(now_ns, &drain_context.sink));
+            drain_context.sink.output.write(Record::Counting(Counting::default()));
         }
         let living = processes.living().map(|it| it.identity.pid);
-        self.sampler.run(living, self.installer.stubs.as_ref(), &sweep.sink.output);
+        self.sampler.run(living, self.installer.stubs.as_ref(), &drain_context.sink.output);
     }
 
     /// The program ended at `end_ns`.
@@ -92,7 +100,7 @@ impl Governor {
         &mut self,
         lanes: &mut Lanes,
         processes: &Processes,
-        sweep: &mut Sweep,
+        drain_context: &mut DrainContext,
         now_ns: u64,
     ) {
         if now_ns < self.reviewed_ns + REVIEW_NS {
@@ -103,22 +111,23 @@ impl Governor {
         for (thread, ring) in lanes.threads() {
             let mut places = std::mem::take(&mut thread.interpreter.counts.still_probed);
             if let Some(budget) = &mut thread.pending.budget {
-                let counts = ring.counts.calls.iter().take(sweep.sink.counted().len());
+                let counts = ring.counts.calls.iter().take(drain_context.sink.counted().len());
                 let counted = || counts.fold(0, |sum: u64, it| sum.wrapping_add(it.load(Relaxed)));
                 let chosen = budget.review(&mut self.limit, counted, |number| {
-                    sweep.sink.countable(number).is_some()
+                    drain_context.sink.countable(number).is_some()
                 });
-                places
-                    .extend(chosen.into_iter().filter_map(|number| sweep.sink.stop_timing(number)));
+                places.extend(
+                    chosen.into_iter().filter_map(|number| drain_context.sink.stop_timing(number)),
+                );
             }
             if !places.is_empty() {
                 wanted.entry(thread.owner.process.image).or_default().extend(places);
             }
         }
-        self.sample(lanes, processes, sweep, now_ns);
+        self.sample(lanes, processes, drain_context, now_ns);
         for (image, places) in wanted {
-            if let Some(orders) = self.orders_of(image, lanes, &sweep.memory) {
-                orders.count(&places, &sweep.sink, now_ns);
+            if let Some(orders) = self.orders_of(image, lanes, &drain_context.memory) {
+                orders.count(&places, &drain_context.sink, now_ns);
             }
         }
 
@@ -128,8 +137,9 @@ impl Governor {
             let Some(orders) = self.orders.get(&image) else { continue };
             ring.log.store(orders.place + 1, Release);
             if !orders.is_finished() {
-                let is_counted =
-                    |&(id, _): &(u32, u64)| matches!(sweep.sink.use_of(id), Some(Use::Counted(_)));
+                let is_counted = |&(id, _): &(u32, u64)| {
+                    matches!(drain_context.sink.use_of(id), Some(Use::Counted(_)))
+                };
                 let (calls, ids) = (
                     thread.interpreter.stacks.open_calls().filter(is_counted),
                     open.entry(image).or_default(),

@@ -101,7 +101,7 @@ impl AuxiliarySampler {
         }
     }
 
-    /// For each sweep from when calls are counted. `living` gives the processes that run.
+    /// For each drain from when calls are counted. `living` gives the processes that run.
     pub fn run(
         &mut self,
         living: impl Iterator<Item = u32>,

@@ -11,11 +11,11 @@ use super::{Resolved, Ticked};
 /// The first sample says too little about a thread that has had more ticks.
 const MAX_TICKS: u64 = 4;
 /// With more ticks owed than this, the timer is evidently not sampling such threads.
-const PATIENCE: i64 = 24;
+const TIMEOUT: i64 = 24;
 
 /// What is known of a thread that may yet turn out to be short.
 #[derive(Default)]
-pub struct Youth {
+pub struct ShortThread {
     /// Those of perf.
     pub ticks: u64,
     /// The timer's first.
@@ -23,7 +23,7 @@ pub struct Youth {
     pub leftover: Option<Ticked>,
 }
 
-impl Youth {
+impl ShortThread {
     pub fn lacks_sample(&self) -> bool {
         self.sample.is_none() && self.ticks <= MAX_TICKS
     }
@@ -43,7 +43,7 @@ fn unsampled(ticked: Ticked) -> Resolved {
 impl Leftovers {
     /// For ticks that the timer's samples of such a thread have already.
     pub fn deduct(&mut self, ticks: u64) {
-        self.owed = self.owed.saturating_sub_unsigned(ticks).max(-PATIENCE);
+        self.owed = self.owed.saturating_sub_unsigned(ticks).max(-TIMEOUT);
     }
 
     fn take_owed(&mut self) -> u64 {
@@ -53,8 +53,8 @@ impl Leftovers {
     }
 
     /// The ticks to write for a thread that has ended.
-    pub fn close(&mut self, youth: Youth, is_last: bool) -> Vec<Resolved> {
-        let Youth { ticks, sample, mut leftover } = youth;
+    pub fn close(&mut self, short_thread: ShortThread, is_last: bool) -> Vec<Resolved> {
+        let ShortThread { ticks, sample, mut leftover } = short_thread;
         let mut count = leftover.map_or(0, |it| it.count);
         if ticks == 0 {
             self.owed = self.owed.saturating_add_unsigned(count);
@@ -65,7 +65,7 @@ impl Leftovers {
             Some(sample) => Some(Resolved { ticked: sample.ticked.with_count(count), ..sample }),
             None => leftover.map(unsampled),
         });
-        if let Some(latest) = self.latest.filter(|_| is_last || self.owed > PATIENCE) {
+        if let Some(latest) = self.latest.filter(|_| is_last || self.owed > TIMEOUT) {
             written.push(unsampled(latest.with_count(self.take_owed())));
         }
         written.retain(|it| it.ticked.count > 0);
@@ -88,13 +88,13 @@ mod tests {
         for (index, &(length, place)) in threads.iter().enumerate() {
             rest += length % 100;
             let sample = Resolved { ticked: ticked(1), path: vec![place], top: None };
-            let youth = Youth {
+            let short_thread = ShortThread {
                 ticks: length / 100,
                 sample: (has_samples && random.u64(..120) < length).then_some(sample),
                 leftover: (rest >= 100).then(|| ticked(1)),
             };
             rest %= 100;
-            for it in leftovers.close(youth, index + 1 == threads.len()) {
+            for it in leftovers.close(short_thread, index + 1 == threads.len()) {
                 sums[it.path.first().map_or(0, |&it| it as usize)] += it.ticked.count;
             }
         }

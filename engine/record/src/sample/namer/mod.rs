@@ -2,12 +2,12 @@
 //! has a thread apart from the one that empties the rings.
 
 mod callers;
-mod ledger;
 mod leftovers;
 mod locations;
 mod pending;
 mod python_frames;
 mod runtimes;
+mod tick_account;
 
 use std::sync::Arc;
 
@@ -17,11 +17,11 @@ use rocsys_format::recording::{
 use rustc_hash::FxHashMap;
 
 use self::callers::Callers;
-use self::ledger::Ledger;
-use self::leftovers::{Leftovers, Youth};
+use self::leftovers::{Leftovers, ShortThread};
 use self::locations::Locations;
 use self::pending::{Pending, Resolved, Role};
 use self::runtimes::Runtimes;
+use self::tick_account::TickAccount;
 use super::interpreter::Roles;
 use super::modules::Module;
 use super::plan::Plan;
@@ -49,7 +49,7 @@ impl Ticked {
 
 /// Where perf cannot see, and the timer's samples stand in for its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Blind {
+pub enum BlindSpot {
     Kernel,
     LargeStack,
 }
@@ -65,9 +65,9 @@ pub enum Finding {
     /// Ticks without a stack. They get a stand-in, on as much of the next one as can be trusted.
     Missed(Ticked, &'static str),
     /// Ticks of perf, whose stack counts only if no sample of the timer stands in for them.
-    Unseen(Blind, Ticked, Option<Stack>, Option<&'static str>),
+    Unseen(BlindSpot, Ticked, Option<Stack>, Option<&'static str>),
     /// A sample of the timer.
-    StandsIn(Blind, Ticked, Stack, Option<&'static str>),
+    StandsIn(BlindSpot, Ticked, Stack, Option<&'static str>),
     /// A sample of the timer where perf can see too.
     Spare(Ticked, Stack, Option<&'static str>),
     /// What threads ran after their last ticks, at the end of one that has the timer.
@@ -84,9 +84,9 @@ struct Thread {
     path: Vec<u32>,
     /// What has come since.
     pending: Vec<Pending>,
-    /// By [`Blind`].
-    ledgers: [Ledger; 2],
-    youth: Youth,
+    /// By [`BlindSpot`].
+    ledgers: [TickAccount; 2],
+    short_thread: ShortThread,
 }
 
 #[derive(Default)]
@@ -96,7 +96,7 @@ pub struct Namer {
     is_for_lines: bool,
     locations: Locations,
     callers: Callers,
-    /// By [`Blind`], the ticks that ended threads had from the timer beyond those of perf.
+    /// By [`BlindSpot`], the ticks that ended threads had from the timer beyond those of perf.
     leads: [u64; 2],
     leftovers: Leftovers,
     /// The place of the trigger for CPU time.
@@ -136,10 +136,10 @@ impl Namer {
                 self.unwritten.processes.push(process);
             }
             Finding::Thread(record) => {
-                let (path, pending, ledgers, youth) = Default::default();
+                let (path, pending, ledgers, short_thread) = Default::default();
                 self.threads.insert(
                     record.tid,
-                    Thread { record, is_recorded: false, path, pending, ledgers, youth },
+                    Thread { record, is_recorded: false, path, pending, ledgers, short_thread },
                 );
             }
             Finding::Renamed(tid, name) => self.with_thread(tid, |namer, thread| {
@@ -163,14 +163,13 @@ impl Namer {
                 self.hold(ticked, Some(stack), top, Role::StandsIn(blind))
             }
             Finding::Spare(ticked, stack, top) => self.with_thread(ticked.tid, |namer, thread| {
-                if thread.youth.lacks_sample() {
-                    thread.youth.sample =
+                if thread.short_thread.lacks_sample() {
+                    thread.short_thread.sample =
                         Some(namer.resolve(thread.record.pid, ticked, &stack, top));
                 }
             }),
-            Finding::Leftover(ticked) => {
-                self.with_thread(ticked.tid, |_, thread| thread.youth.leftover = Some(ticked))
-            }
+            Finding::Leftover(ticked) => self
+                .with_thread(ticked.tid, |_, thread| thread.short_thread.leftover = Some(ticked)),
             Finding::CallPath(stack) => self.runtimes.add_call_path(stack),
             Finding::Lost(cause, count) => *self.losses.entry(cause).or_default() += count,
         }
@@ -190,7 +189,7 @@ impl Namer {
         frames.map(|frame| self.locations.number(pid, frame, &mut self.unwritten)).collect()
     }
 
-    /// The same with the calls of Python, as the thread of `ticked` had them open.
+    /// The frames of a stack with the calls of Python, as the thread of `ticked` had them open.
     fn frames_of(&mut self, pid: u32, ticked: Ticked, stack: &Stack) -> Vec<u32> {
         match self.python_path(pid, ticked, stack) {
             None if !self.is_for_lines => self.locations_of(pid, stack),
@@ -236,7 +235,7 @@ impl Namer {
 
     fn count_ticks_of_perf(&self, thread: &mut Thread, ticked: Ticked) {
         if Some(ticked.trigger) == self.running {
-            thread.youth.ticks = thread.youth.ticks.saturating_add(ticked.count);
+            thread.short_thread.ticks = thread.short_thread.ticks.saturating_add(ticked.count);
         }
     }
 

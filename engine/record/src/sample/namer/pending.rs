@@ -3,20 +3,20 @@
 
 use rocsys_format::recording::stand_in;
 
-use super::{Blind, Namer, Thread, Ticked};
+use super::{BlindSpot, Namer, Thread, Ticked};
 use crate::sample::unwind::Stack;
 
 /// More than this do not wait.
 const MAX_PENDING: usize = 256;
-/// By [`Blind`], the ticks of perf after which the timer is taken to have missed them. It takes
+/// By [`BlindSpot`], the ticks of perf after which the timer is taken to have missed them. It takes
 /// fewer samples of a stack that is too large to copy.
-const PATIENCE: [u64; 2] = [24, 256];
+const TIMEOUT: [u64; 2] = [24, 256];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Plain,
-    Unseen(Blind),
-    StandsIn(Blind),
+    Unseen(BlindSpot),
+    StandsIn(BlindSpot),
 }
 
 pub struct Pending {
@@ -48,7 +48,7 @@ impl Namer {
             }
             let sample = stack.map(|stack| namer.resolve(thread.record.pid, ticked, &stack, top));
             // A thread that is back in user mode has had the timer's signal.
-            let is_complete = role == Role::Unseen(Blind::LargeStack) && top.is_none();
+            let is_complete = role == Role::Unseen(BlindSpot::LargeStack) && top.is_none();
             let (path, top) = sample.map_or((None, top), |it| (Some(it.path), it.top));
             thread.pending.push(Pending { ticked, path, top, role });
             if is_complete || thread.pending.len() > MAX_PENDING {
@@ -62,7 +62,7 @@ impl Namer {
         let functions = self.locations.functions(next);
         let depth = match kernel_ticks {
             Some(ticks) => self.callers.charge(functions, ticks),
-            // A thread can lose its processor anywhere.
+            // A thread can lose its CPU anywhere.
             None => {
                 self.locations.functions(last).zip(functions).take_while(|it| it.0 == it.1).count()
             }
@@ -110,12 +110,12 @@ impl Namer {
                 Role::StandsIn(blind) => of_timer[blind as usize].push(resolved),
             }
         }
-        for ((ledger, mut samples), patience) in
-            thread.ledgers.iter_mut().zip(of_timer).zip(PATIENCE)
+        for ((tick_account, mut samples), patience) in
+            thread.ledgers.iter_mut().zip(of_timer).zip(TIMEOUT)
         {
-            ledger.weigh(&mut samples);
+            tick_account.weigh(&mut samples);
             written.append(&mut samples);
-            written.extend(std::iter::from_fn(|| ledger.take_overdue(patience)));
+            written.extend(std::iter::from_fn(|| tick_account.take_overdue(patience)));
         }
         self.add_all(thread, written);
     }
@@ -134,10 +134,10 @@ impl Namer {
         last.for_each(|it| it.role = Role::Plain);
         thread.path.clear();
         self.settle(thread, &[]);
-        for (blind, ledger) in std::mem::take(&mut thread.ledgers).into_iter().enumerate() {
-            let (mut rest, lead) = ledger.close();
+        for (blind, tick_account) in std::mem::take(&mut thread.ledgers).into_iter().enumerate() {
+            let (mut rest, lead) = tick_account.close();
             // Among short threads, a few get the samples that stand for all.
-            match thread.youth.ticks {
+            match thread.short_thread.ticks {
                 0 => self.leftovers.deduct(lead),
                 _ => self.leads[blind] += lead,
             }
@@ -148,7 +148,8 @@ impl Namer {
             }
             self.add_all(thread, rest);
         }
-        let rest = self.leftovers.close(std::mem::take(&mut thread.youth), self.threads.is_empty());
+        let rest =
+            self.leftovers.close(std::mem::take(&mut thread.short_thread), self.threads.is_empty());
         for Resolved { ticked, path, top } in &rest {
             let cause = top.filter(|_| path.is_empty());
             *self.ticks.entry((ticked.trigger, cause)).or_default() += ticked.count;

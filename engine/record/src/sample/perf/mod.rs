@@ -1,7 +1,7 @@
 //! Perf events that sample the registers and stacks of other processes, and tell what their
 //! threads do.
 //!
-//! Inherited events must each be bound to a processor, so each that the program may use has two rings: one for
+//! Inherited events must each be bound to a CPU, so each that the program may use has two rings: one for
 //! samples, and one for the small records without which samples cannot be understood.
 
 mod open;

@@ -23,9 +23,9 @@ const RING_BYTES: std::ops::RangeInclusive<usize> = 64 << 10..=8 << 20;
 const MAX_TOTAL_BYTES: usize = 128 << 20;
 /// For all processes of a host that share it.
 const MAX_HOST_BYTES: usize = 2 << 30;
-/// What a user may lock for each processor of the host, beside each process's limit.
+/// What a user may lock for each CPU of the host, beside each process's limit.
 const ALLOWANCE_BYTES: usize = 512 << 10;
-/// A ring should hold the samples of this long, in case the collector gets no processor.
+/// A ring should hold the samples of this long, in case the collector gets no CPU.
 const RESERVE_SECONDS: f64 = 0.2;
 
 /// Who is sampled, beside all threads and processes that they start.
@@ -37,7 +37,7 @@ pub enum Target<'a> {
     Threads(&'a [u32]),
 }
 
-/// The processors on which a thread may run, or the calling one for 0. `None` if it is gone.
+/// The CPUs on which a thread may run, or the calling one for 0. `None` if it is gone.
 pub fn allowed_cpus(thread: u32) -> Option<impl Iterator<Item = u32>> {
     let set = sched_getaffinity(Pid::from_raw(thread as i32)).ok()?;
     Some((0..CpuSet::count() as u32).filter(move |&cpu| set.is_set(cpu as usize) == Ok(true)))
@@ -82,7 +82,7 @@ fn builder(target: Target<'_>, thread: u32, cpu: u32, ring_bytes: usize) -> Buil
 }
 
 impl Rings {
-    /// Opens these triggers, on the processors that the target may use. A [`Snapshot`](super::Snapshot)
+    /// Opens these triggers, on the CPUs that the target may use. A [`Snapshot`](super::Snapshot)
     /// gives the place of its own among them. So many `processes` of this host do the same.
     pub fn open(
         target: Target<'_>,
@@ -120,7 +120,7 @@ impl Rings {
                 Err(Failure::Memory) if ring_bytes > *RING_BYTES.start() => ring_bytes /= 2,
                 Err(Failure::Memory) => {
                     return Err(Unavailable::Exhausted(format!(
-                        "perf's buffers for {} processors do not fit the limit on locked memory; raise it \
+                        "perf's buffers for {} CPUs do not fit the limit on locked memory; raise it \
                          (ulimit -l), or bind the program to fewer",
                         cpus.len()
                     )));
@@ -175,7 +175,7 @@ impl Rings {
         self.cpus.contains(&cpu)
     }
 
-    /// Opens the same for these threads on further processors. False if some could not be.
+    /// Opens the same for these threads on further CPUs. False if some could not be.
     pub fn extend(&mut self, threads: &[u32], cpus: &[u32]) -> bool {
         self.open_on(Target::Threads(threads), cpus).is_ok()
     }

@@ -29,7 +29,7 @@ const SWITCH: u32 = 14;
 
 const MISC_MODE: u16 = 7;
 const MISC_USER: u16 = 2;
-/// For `COMM` it means `exec`, and for `SWITCH` that the thread leaves the processor.
+/// For `COMM` it means `exec`, and for `SWITCH` that the thread leaves the CPU.
 const MISC_FLAG: u16 = 1 << 13;
 const MISC_PREEMPTED: u16 = 1 << 14;
 
@@ -37,7 +37,7 @@ const MISC_PREEMPTED: u16 = 1 << 14;
 pub struct Record {
     /// In nanoseconds of `CLOCK_MONOTONIC`.
     pub time_ns: u64,
-    /// The processor.
+    /// The CPU.
     pub cpu: u32,
     /// The process.
     pub pid: u32,
@@ -66,7 +66,7 @@ pub enum Body {
     Mapped(Box<Mapping>),
     /// The thread has ended.
     Ended,
-    /// It has a processor.
+    /// It has a CPU.
     Arrived,
     /// It has none.
     Left {

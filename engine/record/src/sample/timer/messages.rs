@@ -1,4 +1,4 @@
-//! Reads the board, into which the program may have written anything.
+//! Reads the mailbox, into which the program may have written anything.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rocsys_abi::timer::{Slot, kind};
 
-use crate::sample::board::SharedBoard;
-use crate::sample::happening::{Happening, StoppedThread, TimerSample, What};
+use crate::sample::mailbox::SharedMailbox;
 use crate::sample::perf::{Body, Snapshot};
+use crate::sample::thread_event::{StoppedThread, ThreadEvent, ThreadEventKind, TimerSample};
 
-/// The messages of a board.
+/// The messages of a mailbox.
 pub struct Messages {
-    pub board: Arc<SharedBoard>,
+    pub mailbox: Arc<SharedMailbox>,
     /// The place of the trigger for CPU time.
     pub trigger: usize,
     pub period_ns: u64,
@@ -24,14 +24,18 @@ impl Messages {
         slot: &Slot,
         copy: &[AtomicU64],
         stopped: Option<StoppedThread>,
-    ) -> (Happening, u32) {
+    ) -> (ThreadEvent, u32) {
         let (detail, registers) =
             (slot.detail.load(Relaxed), slot.registers.each_ref().map(|it| it.load(Relaxed)));
         let what = match (slot.kind.load(Relaxed), stopped) {
-            (kind::PROGRAM, _) => What::Seen(Body::Exec(String::new())),
-            (kind::BIRTH, _) => What::Seen(Body::Born { parent_pid: detail, parent_tid: detail }),
-            (kind::CALL_PATH, Some(stopped)) => What::CallPath(Box::new(registers), stopped),
-            (kind::CLOSING, Some(stopped)) => What::Closing(stopped),
+            (kind::PROGRAM, _) => ThreadEventKind::Seen(Body::Exec(String::new())),
+            (kind::BIRTH, _) => {
+                ThreadEventKind::Seen(Body::Born { parent_pid: detail, parent_tid: detail })
+            }
+            (kind::CALL_PATH, Some(stopped)) => {
+                ThreadEventKind::CallPath(Box::new(registers), stopped)
+            }
+            (kind::CLOSING, Some(stopped)) => ThreadEventKind::Closing(stopped),
             (kind, stopped) => {
                 let words = Vec::from_iter(copy.iter().map(|it| it.load(Relaxed).to_ne_bytes()));
                 let snapshot = Snapshot {
@@ -41,25 +45,25 @@ impl Messages {
                     registers: Some(registers),
                     stack: words.into_flattened(),
                 };
-                What::Timer(Box::new(TimerSample { snapshot, stopped }))
+                ThreadEventKind::Timer(Box::new(TimerSample { snapshot, stopped }))
             }
         };
         let (time_ns, pid, tid) =
             (slot.time_ns.load(Relaxed), slot.pid.load(Relaxed), slot.tid.load(Relaxed));
-        (Happening { time_ns, pid, tid, what }, slot.unloads.load(Relaxed))
+        (ThreadEvent { time_ns, pid, tid, what }, slot.unloads.load(Relaxed))
     }
 
     /// The new ones in order, each with its process's count of closed libraries.
-    pub fn take(&self, now_ns: u64) -> Vec<(Happening, u32)> {
+    pub fn take(&self, now_ns: u64) -> Vec<(ThreadEvent, u32)> {
         let mut messages = Vec::new();
-        self.board.drain(|slot, copy| messages.push(self.read(slot, copy, None)));
-        messages.extend(self.board.take_requests().map(|place| {
-            let stopped = StoppedThread { board: self.board.clone(), place };
-            self.read(&self.board.request_at(place).message, &[], Some(stopped))
+        self.mailbox.drain(|slot, copy| messages.push(self.read(slot, copy, None)));
+        messages.extend(self.mailbox.take_requests().map(|place| {
+            let stopped = StoppedThread { mailbox: self.mailbox.clone(), place };
+            self.read(&self.mailbox.request_at(place).message, &[], Some(stopped))
         }));
-        messages.sort_by_key(|(happening, _)| happening.time_ns);
-        for (happening, _) in &mut messages {
-            happening.time_ns = happening.time_ns.min(now_ns);
+        messages.sort_by_key(|(thread_event, _)| thread_event.time_ns);
+        for (thread_event, _) in &mut messages {
+            thread_event.time_ns = thread_event.time_ns.min(now_ns);
         }
         messages
     }

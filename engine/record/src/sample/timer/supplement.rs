@@ -14,10 +14,10 @@ use rocsys_abi::timer::clock;
 use rocsys_format::recording::TriggerKind;
 
 use super::messages::Messages;
-use crate::sample::board::SharedBoard;
-use crate::sample::happening::{Happening, What};
+use crate::sample::mailbox::SharedMailbox;
 use crate::sample::perf::Rings;
 use crate::sample::plan::Plan;
+use crate::sample::thread_event::{ThreadEvent, ThreadEventKind};
 use crate::sys;
 
 /// Before Linux 5.9 the tick itself sends the signal, which then interrupts a system call that goes
@@ -41,15 +41,17 @@ impl Supplement {
     pub fn new(plan: &Plan, rings: &Rings, signal: i32) -> io::Result<Self> {
         let (trigger, period_ns) =
             plan.find(TriggerKind::Running).ok_or(io::ErrorKind::InvalidInput)?;
-        let (board, sees_kernel) =
-            (SharedBoard::hidden(period_ns, signal)?, signals_after_system_calls());
+        let (mailbox, sees_kernel) =
+            (SharedMailbox::hidden(period_ns, signal)?, signals_after_system_calls());
         // A count of ticks gives a long call just the ticks that fell into it. The exact time would
         // add the part of a tick before the call.
-        board.clock.store(if sees_kernel { clock::ALL_TICKS } else { clock::USER_TICKS }, Relaxed);
-        board.perf_stack_bytes.store(rings.stack_bytes() as u32, Relaxed);
-        board.perf_sees_kernel.store(rings.sees_kernel().into(), Relaxed);
+        mailbox
+            .clock
+            .store(if sees_kernel { clock::ALL_TICKS } else { clock::USER_TICKS }, Relaxed);
+        mailbox.perf_stack_bytes.store(rings.stack_bytes() as u32, Relaxed);
+        mailbox.perf_sees_kernel.store(rings.sees_kernel().into(), Relaxed);
         let requests = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?.into();
-        let messages = Messages { board: board.into(), trigger, period_ns };
+        let messages = Messages { mailbox: mailbox.into(), trigger, period_ns };
         Ok(Self { messages, requests, sees_kernel })
     }
 
@@ -58,20 +60,20 @@ impl Supplement {
         self.sees_kernel
     }
 
-    pub fn board(&self) -> &SharedBoard {
-        &self.messages.board
+    pub fn mailbox(&self) -> &SharedMailbox {
+        &self.messages.mailbox
     }
 
     /// No call waits for a futex and for perf's rings at once, so a thread passes the doorbell on.
     pub fn listen(&self) -> io::Result<()> {
-        let (board, requests) = (self.messages.board.clone(), Arc::downgrade(&self.requests));
+        let (mailbox, requests) = (self.messages.mailbox.clone(), Arc::downgrade(&self.requests));
         let listen = move || {
             sys::ask_for_short_turns();
             let mut heard = 0;
             loop {
-                sys::futex_wait(&board.doorbell, heard, Duration::from_millis(999));
+                sys::futex_wait(&mailbox.doorbell, heard, Duration::from_millis(999));
                 let Some(requests) = requests.upgrade() else { return };
-                let rung = board.doorbell.load(Acquire);
+                let rung = mailbox.doorbell.load(Acquire);
                 if std::mem::replace(&mut heard, rung) != rung {
                     let _ = requests.write(1);
                 }
@@ -89,18 +91,18 @@ impl Supplement {
         let _ = self.requests.read();
     }
 
-    pub fn take(&self, now_ns: u64, is_last: bool, happenings: &mut Vec<Happening>) {
-        for (mut happening, _) in self.messages.take(now_ns) {
+    pub fn take(&self, now_ns: u64, is_last: bool, thread_events: &mut Vec<ThreadEvent>) {
+        for (mut thread_event, _) in self.messages.take(now_ns) {
             // perf has told of the new thread or program itself.
-            if let What::Seen(_) = happening.what {
-                happening.what = What::Timed;
+            if let ThreadEventKind::Seen(_) = thread_event.what {
+                thread_event.what = ThreadEventKind::Timed;
             }
-            happenings.push(happening);
+            thread_events.push(thread_event);
         }
-        self.messages.board.closed.store(is_last.into(), Release);
+        self.messages.mailbox.closed.store(is_last.into(), Release);
     }
 
     pub fn expect_large_stacks(&self, outgrown: u32) {
-        self.messages.board.outgrown_copies.fetch_or(outgrown, Relaxed);
+        self.messages.mailbox.outgrown_copies.fetch_or(outgrown, Relaxed);
     }
 }

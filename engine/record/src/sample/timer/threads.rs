@@ -1,13 +1,13 @@
 //! What perf would tell of threads, found by polling `/proc`: when they wait and end, and how much
 //! CPU time they had that no signal told of.
 
-use rocsys_abi::timer::BOARD_NAME;
+use rocsys_abi::timer::MAILBOX_NAME;
 use rocsys_format::recording::stand_in;
 use rustc_hash::FxHashMap;
 
 use crate::procfs::{self, Stat, thread_file};
-use crate::sample::happening::{Happening, What};
 use crate::sample::perf::Body;
+use crate::sample::thread_event::{ThreadEvent, ThreadEventKind};
 use crate::sys;
 
 /// Threads and processes that did not announce themselves are looked for this often.
@@ -64,28 +64,33 @@ impl Threads {
         });
     }
 
-    /// Whether the sender of a message is one of ours, as far as it is still there. The board may
+    /// Whether the sender of a message is one of ours, as far as it is still there. The mailbox may
     /// hold any id.
     fn is_descendant(&self, pid: u32, tid: u32) -> bool {
         let Some(stat) = Stat::read(format!("/proc/{pid}/task/{tid}/stat")) else {
             return Stat::read(format!("/proc/{tid}/stat")).is_none();
         };
-        let has_board = || {
+        let has_mailbox = || {
             let maps = thread_file(pid, tid, "maps").unwrap_or_default();
-            maps.contains(&*BOARD_NAME.to_string_lossy())
+            maps.contains(&*MAILBOX_NAME.to_string_lossy())
         };
-        [pid, stat.parent].iter().any(|pid| self.watched.contains_key(pid)) || has_board()
+        [pid, stat.parent].iter().any(|pid| self.watched.contains_key(pid)) || has_mailbox()
     }
 
-    /// Passes on a message from the board, with what follows from it.
-    pub fn hear(&mut self, mut message: Happening, unloads: u32, happenings: &mut Vec<Happening>) {
-        let Happening { time_ns, pid, tid, .. } = message;
+    /// Passes on a message from the mailbox, with what follows from it.
+    pub fn hear(
+        &mut self,
+        mut message: ThreadEvent,
+        unloads: u32,
+        thread_events: &mut Vec<ThreadEvent>,
+    ) {
+        let ThreadEvent { time_ns, pid, tid, .. } = message;
         let is_new = !self.watched.contains_key(&tid);
         if is_new && !self.is_descendant(pid, tid) {
             return;
         }
         // A thread that calls `exec` takes the main thread's id, and keeps its own CPU time.
-        let is_exec = matches!(message.what, What::Seen(Body::Exec(_)));
+        let is_exec = matches!(message.what, ThreadEventKind::Seen(Body::Exec(_)));
         let kin = self.watched.values().filter(|thread| thread.pid == pid);
         let kins_ns = is_exec.then(|| kin.map(|thread| thread.sampled_ns).max()).flatten();
         let thread = self.watched.entry(tid).or_insert_with(|| Watched {
@@ -94,36 +99,36 @@ impl Threads {
             begun_ns: time_ns,
             ..Watched::default()
         });
-        let remapped = Happening { time_ns, pid, tid, what: What::Remapped };
+        let remapped = ThreadEvent { time_ns, pid, tid, what: ThreadEventKind::Remapped };
         match &mut message.what {
-            What::Seen(Body::Born { .. }) if !is_new => {}
-            What::Seen(Body::Exec(name)) => {
+            ThreadEventKind::Seen(Body::Born { .. }) if !is_new => {}
+            ThreadEventKind::Seen(Body::Exec(name)) => {
                 *name = thread_file(pid, tid, "comm").unwrap_or_default().trim_end().into();
                 (thread.unloads, thread.begun_ns) = (0, time_ns);
                 thread.sampled_ns = kins_ns.unwrap_or(0);
-                happenings.extend([message, remapped]);
+                thread_events.extend([message, remapped]);
             }
-            What::Timer(sample) => {
+            ThreadEventKind::Timer(sample) => {
                 thread.sampled_ns = thread.sampled_ns.saturating_add(sample.snapshot.value);
                 self.told_ns = self.told_ns.saturating_add(sample.snapshot.value);
-                happenings.extend(
+                thread_events.extend(
                     (std::mem::replace(&mut thread.unloads, unloads) != unloads)
                         .then_some(remapped),
                 );
-                happenings.push(message);
+                thread_events.push(message);
             }
-            _ => happenings.push(message),
+            _ => thread_events.push(message),
         }
     }
 
     /// The CPU time of the ended program and the children that it waited for, as far as nothing
     /// has told of it. A process that lives between two of the kernel's ticks gets no signal.
-    pub fn rest(&self, pid: u32, time_ns: u64) -> Option<Happening> {
+    pub fn rest(&self, pid: u32, time_ns: u64) -> Option<ThreadEvent> {
         let stat = Stat::read(format!("/proc/{pid}/stat"))?;
         let rest_ns =
             (stat.user_ns + stat.kernel_ns + stat.childrens_cpu_ns).checked_sub(self.told_ns)?;
-        let what = What::Missed(rest_ns / self.period_ns, stand_in::UNSAMPLED);
-        (rest_ns >= MIN_MISSED_NS).then_some(Happening { time_ns, pid, tid: pid, what })
+        let what = ThreadEventKind::Missed(rest_ns / self.period_ns, stand_in::UNSAMPLED);
+        (rest_ns >= MIN_MISSED_NS).then_some(ThreadEvent { time_ns, pid, tid: pid, what })
     }
 
     fn search(&mut self) {
@@ -139,7 +144,7 @@ impl Threads {
         }
     }
 
-    pub fn poll(&mut self, now_ns: u64, is_last: bool, happenings: &mut Vec<Happening>) {
+    pub fn poll(&mut self, now_ns: u64, is_last: bool, thread_events: &mut Vec<ThreadEvent>) {
         let searches = now_ns >= self.next_search_ns;
         if !is_last && (now_ns < self.next_poll_ns || !searches && !self.follows_waits) {
             return;
@@ -154,15 +159,19 @@ impl Threads {
         let mut ended = Vec::new();
         self.watched.retain(|&tid, thread| {
             let (pid, since_ns) = (thread.pid, since_ns.max(thread.begun_ns).min(now_ns));
-            let mut tell = |time_ns, what| happenings.push(Happening { time_ns, pid, tid, what });
-            let is_alive = thread.look(tid, |body| tell(since_ns, What::Seen(body)));
+            let mut tell =
+                |time_ns, what| thread_events.push(ThreadEvent { time_ns, pid, tid, what });
+            let is_alive = thread.look(tid, |body| tell(since_ns, ThreadEventKind::Seen(body)));
             if !is_alive || is_last {
                 if let missed_ns @ MIN_MISSED_NS.. = thread.cpu_ns.saturating_sub(thread.sampled_ns)
                 {
                     self.told_ns = self.told_ns.saturating_add(missed_ns);
-                    tell(now_ns, What::Missed(missed_ns / period_ns, stand_in::UNSAMPLED));
+                    tell(
+                        now_ns,
+                        ThreadEventKind::Missed(missed_ns / period_ns, stand_in::UNSAMPLED),
+                    );
                 }
-                (!is_alive).then(|| tell(now_ns, What::Seen(Body::Ended)));
+                (!is_alive).then(|| tell(now_ns, ThreadEventKind::Seen(Body::Ended)));
             }
             ended.extend((!is_alive).then_some((pid, thread.sampled_ns)));
             is_alive

@@ -13,14 +13,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::waits::Wait;
 use super::Shared;
-use super::happening::{Happening, What};
 use super::modules::Modules;
 use super::namer::Finding;
 use super::perf::Body;
 use super::space::Space;
+use super::thread_event::{ThreadEvent, ThreadEventKind};
 use super::unwind::{Code, Stack, Unwinder};
 use crate::instrument::Stubs;
-use crate::thread_numbers::Asker;
+use crate::thread_numbers::Requester;
 use crate::{procfs, secrets, sys};
 
 /// An address in no mapping leads to a new look at them, but not this soon after one in vain.
@@ -137,7 +137,7 @@ impl Tracker {
             let (mut number, mut name) = (0, String::new());
             if let Some(process) = self.processes.get_mut(&pid) {
                 if tid != pid {
-                    number = self.shared.plan.thread_numbers.of(pid, tid, Asker::Sampler);
+                    number = self.shared.plan.thread_numbers.of(pid, tid, Requester::Sampler);
                 }
                 process.threads_alive += 1;
                 name.clone_from(&process.record.name);
@@ -228,25 +228,29 @@ impl Tracker {
         self.processes.get(&pid).is_some_and(|process| process.is_paused)
     }
 
-    pub fn take_in(&mut self, Happening { time_ns, pid, tid, what }: Happening) {
+    pub fn take_in(&mut self, ThreadEvent { time_ns, pid, tid, what }: ThreadEvent) {
         let body = match what {
-            What::Seen(body) => body,
-            What::Missed(count, cause) => return self.missed(pid, tid, time_ns, count, cause),
-            What::Leftover(count) => return self.leftover(pid, tid, time_ns, count),
-            What::Timed => {
+            ThreadEventKind::Seen(body) => body,
+            ThreadEventKind::Missed(count, cause) => {
+                return self.missed(pid, tid, time_ns, count, cause);
+            }
+            ThreadEventKind::Leftover(count) => return self.leftover(pid, tid, time_ns, count),
+            ThreadEventKind::Timed => {
                 self.note_timer(pid, tid);
                 return;
             }
-            What::Timer(sample) => return self.timer_sample(pid, tid, time_ns, *sample),
-            What::CallPath(registers, stopped) => {
+            ThreadEventKind::Timer(sample) => return self.timer_sample(pid, tid, time_ns, *sample),
+            ThreadEventKind::CallPath(registers, stopped) => {
                 return self.call_path(pid, tid, *registers, &stopped);
             }
-            What::Closing(stopped) => return drop(stopped),
-            What::Remapped => return self.scan(pid),
-            What::Rejoined => return self.rejoin(pid, time_ns),
-            What::Paused(is_paused) => return self.pause(pid, time_ns, is_paused),
-            What::Lost(cause, count) => return self.findings.push(Finding::Lost(cause, count)),
-            What::Caught(stack) => return self.caught(tid, stack),
+            ThreadEventKind::Closing(stopped) => return drop(stopped),
+            ThreadEventKind::Remapped => return self.scan(pid),
+            ThreadEventKind::Rejoined => return self.rejoin(pid, time_ns),
+            ThreadEventKind::Paused(is_paused) => return self.pause(pid, time_ns, is_paused),
+            ThreadEventKind::Lost(cause, count) => {
+                return self.findings.push(Finding::Lost(cause, count));
+            }
+            ThreadEventKind::Caught(stack) => return self.caught(tid, stack),
         };
         if matches!(
             body,

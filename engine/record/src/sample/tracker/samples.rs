@@ -5,9 +5,9 @@ use rocsys_format::recording::{TriggerKind, stand_in};
 use rocsys_symbols::Registers;
 
 use super::Tracker;
-use crate::sample::happening::{StoppedThread, TimerSample};
-use crate::sample::namer::{Blind, Finding, Ticked};
+use crate::sample::namer::{BlindSpot, Finding, Ticked};
 use crate::sample::perf::Snapshot;
+use crate::sample::thread_event::{StoppedThread, TimerSample};
 use crate::sample::unwind::Stack;
 
 /// The stand-in for the top of a sample's stack.
@@ -43,7 +43,7 @@ impl Tracker {
         let Some(ticked) = self.running_ticks(pid, tid, time_ns, count) else { return };
         let is_blind = self.shared.timer_samples_kernel && cause == stand_in::KERNEL;
         let finding = match is_blind && self.thread(pid, tid).has_timer {
-            true => Finding::Unseen(Blind::Kernel, ticked, None, Some(cause)),
+            true => Finding::Unseen(BlindSpot::Kernel, ticked, None, Some(cause)),
             false => Finding::Missed(ticked, cause),
         };
         self.findings.push(finding);
@@ -85,15 +85,15 @@ impl Tracker {
             Finding::Missed(ticked, stand_in::KERNEL)
         } else if has_timer && shared.timer_samples_kernel && snapshot.follows_system_call() {
             // The kernel lets interrupts wait as it returns. The timer takes such a tick for the kernel's.
-            Finding::Unseen(Blind::Kernel, ticked, Some(stack), Some(stand_in::KERNEL))
+            Finding::Unseen(BlindSpot::Kernel, ticked, Some(stack), Some(stand_in::KERNEL))
         } else if has_timer && stack.outgrew_copy {
-            Finding::Unseen(Blind::LargeStack, ticked, Some(stack), top)
+            Finding::Unseen(BlindSpot::LargeStack, ticked, Some(stack), top)
         } else {
             Finding::Sample(ticked, stack, top)
         });
     }
 
-    /// For a message from the board. False if it is not from one of the program's threads, whose
+    /// For a message from the mailbox. False if it is not from one of the program's threads, whose
     /// memory alone may be read.
     pub(super) fn note_timer(&mut self, pid: u32, tid: u32) -> bool {
         // Where the timer takes all samples, it has checked the id.
@@ -122,7 +122,7 @@ impl Tracker {
             }
             None => self.unwind_copy(pid, &snapshot, outgrown::TIMER),
         };
-        // Large copies would soon fill the board.
+        // Large copies would soon fill the mailbox.
         if snapshot.stack.len() > 8 * SLOT_WORDS {
             self.hurried_ns = time_ns;
         }
@@ -130,10 +130,10 @@ impl Tracker {
         self.findings.push(match self.shared.perf_stack_bytes {
             None => Finding::Sample(ticked, stack, top),
             Some(_) if self.shared.timer_samples_kernel && snapshot.is_in_kernel => {
-                Finding::StandsIn(Blind::Kernel, ticked, stack, top)
+                Finding::StandsIn(BlindSpot::Kernel, ticked, stack, top)
             }
             Some(bytes) if stack.reach > bytes => {
-                Finding::StandsIn(Blind::LargeStack, ticked, stack, top)
+                Finding::StandsIn(BlindSpot::LargeStack, ticked, stack, top)
             }
             Some(_) => Finding::Spare(ticked, stack, top),
         });

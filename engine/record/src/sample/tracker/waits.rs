@@ -1,7 +1,7 @@
 //! Samples of the threads that do not run.
 //!
 //! Their ticks lie on one grid of random moments, and context switches tell exactly which of those
-//! a thread spent off the processor. So nothing interrupts it, and the result does not depend on
+//! a thread spent off the CPU. So nothing interrupts it, and the result does not depend on
 //! when the collector happens to run. Only the stack must be caught while the wait lasts.
 
 use rocsys_format::recording::{TriggerKind, stand_in};
@@ -9,9 +9,9 @@ use rocsys_symbols::Registers;
 
 use super::Tracker;
 use crate::procfs::Stat;
-use crate::sample::happening::{Happening, What};
 use crate::sample::namer::{Finding, Ticked};
 use crate::sample::remote::Blocked;
+use crate::sample::thread_event::{ThreadEvent, ThreadEventKind};
 use crate::sample::unwind::Stack;
 use crate::sys;
 
@@ -121,7 +121,12 @@ impl Tracker {
 
     /// Looks for the stacks of the waits that have a tick by now, until `deadline_ns`. The results
     /// must take their turn among the context switches, which tell to which wait each belongs.
-    pub fn catch_waits(&mut self, now_ns: u64, deadline_ns: u64, happenings: &mut Vec<Happening>) {
+    pub fn catch_waits(
+        &mut self,
+        now_ns: u64,
+        deadline_ns: u64,
+        thread_events: &mut Vec<ThreadEvent>,
+    ) {
         let due = self.uncaught.iter().copied().filter(|&tid| self.ticks(tid, now_ns).is_some());
         for tid in Vec::from_iter(due) {
             let (pid, time_ns) = (self.threads[&tid].pid, sys::monotonic_ns());
@@ -139,7 +144,12 @@ impl Tracker {
                 // A cut stack would stand for the whole wait.
                 self.uncaught.insert(tid);
             } else if !stack.frames.is_empty() && Blocked::find(pid, tid) == Some(place) {
-                happenings.push(Happening { time_ns, pid, tid, what: What::Caught(stack) });
+                thread_events.push(ThreadEvent {
+                    time_ns,
+                    pid,
+                    tid,
+                    what: ThreadEventKind::Caught(stack),
+                });
             }
         }
     }

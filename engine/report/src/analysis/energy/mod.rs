@@ -21,7 +21,7 @@ use crate::components::Source;
 use crate::event::Event;
 use crate::polled;
 use crate::polled::Polled;
-use crate::programs::Lineage;
+use crate::programs::ProcessPrograms;
 use crate::replay::{Clock, Profile};
 use crate::run::Run;
 
@@ -170,7 +170,7 @@ impl Energy {
             Row::new(energy.thread, energy.depth, energy.label.clone(), &cells)
                 .with_counted(energy.counted)
         };
-        let of_process = |process: &Lineage| {
+        let of_process = |process: &ProcessPrograms| {
             let [times, energies] = [Source::Clock, source].map(|it| profile.calls_of(it, process));
             let times = times.rows().iter().filter(|row| !row.is_overhead());
             (process.pid, times.zip(energies.rows()).map(row).collect())

@@ -7,7 +7,7 @@ mod text;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Formatter};
 
-use rocsys_abi::fact::{Deed, work};
+use rocsys_abi::fact::{FactKind, work};
 use rocsys_profile::description::{Description, Unit};
 use rocsys_profile::table::Table;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use self::busy::{Busy, Gaps};
 use self::launches::Launches;
 use super::energy::OfKernel;
-use super::spread::Who;
+use super::spread::RankOrThread;
 use crate::analysis::totals::Totals;
 use crate::analysis::{Analysis, Context};
 use crate::components::Source;
@@ -70,7 +70,7 @@ impl Sum {
 /// As one process used it, from its first work to its last.
 #[derive(Serialize, Deserialize)]
 struct Device {
-    user: Who,
+    user: RankOrThread,
     device: u32,
     pci: Option<String>,
     busy_ns: u64,
@@ -135,7 +135,7 @@ impl Analysis for Gpu {
     #[inline]
     fn observe(&mut self, event: &Event, _: &Run) {
         match *event {
-            Event::Fact { thread, path, ref fact } if fact.deed == Deed::Launch => {
+            Event::Fact { thread, path, ref fact } if fact.kind == FactKind::Launch => {
                 self.launches.add(thread, path, fact.order)
             }
             Event::Work { program, ref work } if work.kind != work::RANGE => {
@@ -155,16 +155,18 @@ impl Analysis for Gpu {
 
     fn finish(&mut self, run: &Run, _: &[Totals]) {
         let (profile, main) = (run.profile(), &run.process);
-        for (key, amounts) in
-            profile.facts.sums().filter(|(key, _)| matches!(key.deed, Deed::Work | Deed::Span))
+        for (key, amounts) in profile
+            .facts
+            .sums()
+            .filter(|(key, _)| matches!(key.kind, FactKind::Work | FactKind::Span))
         {
             let rows = match key.tag as u32 {
                 work::KERNEL => &mut self.kernels,
                 work::RANGE => &mut self.ranges,
                 _ => &mut self.copies,
             };
-            let sum = match key.deed {
-                Deed::Work => Sum {
+            let sum = match key.kind {
+                FactKind::Work => Sum {
                     count: amounts.count(),
                     total_ns: amounts.sum() as u64,
                     max_ns: amounts.max() as u64,
@@ -185,8 +187,10 @@ impl Analysis for Gpu {
         }
         for (&(program, device), busy) in &self.busy {
             let pci = profile.address_of(program, device).map(str::to_owned);
-            let user =
-                Who { thread: None, ..Who::thread(main, profile.programs[program].record.pid, 0) };
+            let user = RankOrThread {
+                thread: None,
+                ..RankOrThread::thread(main, profile.programs[program].record.pid, 0)
+            };
             self.devices.push(Device {
                 user,
                 device,

@@ -7,7 +7,7 @@ use std::fmt::{self, Formatter};
 use rocsys_profile::description::Unit;
 use rocsys_text::{printable, shortened};
 
-use super::super::spread::Who;
+use super::super::spread::RankOrThread;
 use super::{Device, Energy, Gpu, Sum};
 use crate::units::{NAME_WIDTH, ROWS, amount, duration, grouped};
 
@@ -125,7 +125,11 @@ impl Gpu {
     pub(super) fn device_lines(&self) -> impl Iterator<Item = String> {
         let line = |Device { user, device, pci, busy_ns, idle_ns }: &Device| {
             let pci = pci.as_ref().map_or(String::new(), |pci| format!(" at {}", printable(pci)));
-            let user = if *user == Who::default() { String::new() } else { format!(" of {user}") };
+            let user = if *user == RankOrThread::default() {
+                String::new()
+            } else {
+                format!(" of {user}")
+            };
             let percent = share(*busy_ns, busy_ns.saturating_add(*idle_ns));
             format!(
                 "{device}{pci}{user}: busy for {} ({percent:.0}%) and idle for {} between its first and last work",

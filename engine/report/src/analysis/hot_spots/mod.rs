@@ -10,7 +10,7 @@ use rocsys_format::recording::{Process, TriggerKind, stand_in};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::spread::{Spreads, Who};
+use super::spread::{RankOrThread, Spreads};
 use crate::analysis::Analysis;
 use crate::analysis::totals::Totals;
 use crate::run::Run;
@@ -168,7 +168,7 @@ fn functions(sampled: &Sampled, shares: &SampleShares<'_>, main: &Process) -> Ve
     }
     for ((thread, place), amounts) in of_threads {
         let thread = &sampled.threads[thread as usize];
-        let who = Who::thread(main, thread.pid, thread.number);
+        let who = RankOrThread::thread(main, thread.pid, thread.number);
         functions.entry(place).or_default().across.add_thread(amounts, who);
     }
     let mut functions = Vec::from_iter(functions);

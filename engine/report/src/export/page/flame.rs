@@ -6,7 +6,7 @@ use rocsys_profile::NodeId;
 use rocsys_text::shortened;
 
 use crate::export::{folded, whole_unit};
-use crate::study::{Amount, Labels, Measure};
+use crate::run_profile::{Amount, Labels, Measure};
 
 const MAX_DEPTH: usize = 100;
 const NAME_WIDTH: usize = 120;

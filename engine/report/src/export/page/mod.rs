@@ -13,10 +13,10 @@ use rocsys_profile::description::Unit;
 use rocsys_text::shortened;
 
 use crate::error::Error;
-use crate::study::{Amount, Measure};
+use crate::run_profile::{Amount, Measure};
 use crate::summary::Overview;
 use crate::units::{MAX_TEXT, amount, html_text as text};
-use crate::{Query, Sheet, Study, View, output};
+use crate::{Query, RunProfile, Sheet, View, output};
 
 /// What all flame graphs may take together, and all tables. With the rest, a page stays under 5 MB.
 const FLAME_BYTES: usize = 2_400_000;
@@ -84,20 +84,20 @@ pub fn write(
     })
 }
 
-fn profiles(study: &Study) -> String {
+fn profiles(run_profile: &RunProfile) -> String {
     let query =
         Query { view: View::Flat, component: None, order: None, limit: MAX_ROWS, filter: None };
-    let shown = &study.measures[..study.measures.len().min(MAX_COMPONENTS)];
-    let count = shown.len() + 1 + usize::from(!study.lines.amounts.is_empty());
+    let shown = &run_profile.measures[..run_profile.measures.len().min(MAX_COMPONENTS)];
+    let count = shown.len() + 1 + usize::from(!run_profile.lines.amounts.is_empty());
     let profile = |(place, measure): (usize, &Measure)| {
         let svg = flame::svg(
-            &study.labels,
+            &run_profile.labels,
             measure,
             &[Amount::kept_own],
             " ",
             share(FLAME_BYTES, place, shown.len()),
         );
-        let sheet = study.flat(measure, &query);
+        let sheet = run_profile.flat(measure, &query);
         component(
             measure.name(),
             &amount(measure.whole(), measure.unit),
@@ -117,9 +117,10 @@ fn profiles(study: &Study) -> String {
             &sheet.html(share(TABLE_BYTES, 1, count)),
         )
     };
-    let lines = study.lines(&query).map(|sheet| list("Lines", sheet));
-    let modules = shown.first().map(|measure| list("Modules", study.modules(measure, &query)));
-    let more = (study.measures.len() > shown.len()).then(|| {
+    let lines = run_profile.lines(&query).map(|sheet| list("Lines", sheet));
+    let modules =
+        shown.first().map(|measure| list("Modules", run_profile.modules(measure, &query)));
+    let more = (run_profile.measures.len() > shown.len()).then(|| {
         "<p class=aside><code>rocsys report --component</code> shows the other components.</p>"
             .into()
     });
@@ -199,7 +200,7 @@ fn head(
 pub(crate) fn write_run(
     path: PathBuf,
     overview: &Overview,
-    study: &Study,
+    run_profile: &RunProfile,
 ) -> Result<PathBuf, Error> {
     let imbalance =
         overview.imbalance.iter().map(|line| format!("<p>Imbalance: {}</p>", text(line)));
@@ -208,9 +209,9 @@ pub(crate) fn write_run(
     let experiments = rocsys_causal::read_runs(&path.with_file_name("causal/experiments.json"))
         .unwrap_or_default();
     let sections = [
-        ("Profile", profiles(study)),
+        ("Profile", profiles(run_profile)),
         ("Ranks", ranks.collect()),
-        ("Over time", plots([plots::courses(study)])),
+        ("Over time", plots([plots::all_series(run_profile)])),
         ("Causal profile", causal(&experiments)),
         ("Summary", preformatted(&overview.text)),
     ];

@@ -6,8 +6,8 @@ use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 use rocsys_text::{printable, shortened};
 
-use crate::Study;
-use crate::study::Course;
+use crate::RunProfile;
+use crate::run_profile::TimeSeries;
 
 const SIZE: (u32, u32) = (580, 250);
 const MAX_PLOTS: usize = 20;
@@ -78,13 +78,13 @@ fn key(colour: RGBColor) -> impl Fn((i32, i32)) -> Rectangle<(i32, i32)> {
     move |(x, y)| Rectangle::new([(x, y - 3), (x + 16, y + 3)], colour.filled())
 }
 
-fn course_plot(study: &Study, courses: &[&Course]) -> Option<String> {
+fn time_series_plot(run_profile: &RunProfile, all_series: &[&TimeSeries]) -> Option<String> {
     /// Past this, plotters cannot place its labels.
     const LARGEST: f64 = 1e30;
-    let shown = &courses[..courses.len().min(COLOURS.len())];
-    let points = |course: &Course| {
-        Vec::from_iter(course.points.iter().map(|&(unix_ns, value)| {
-            (study.seconds(unix_ns).max(0.0), value.clamp(-LARGEST, LARGEST))
+    let shown = &all_series[..all_series.len().min(COLOURS.len())];
+    let points = |time_series: &TimeSeries| {
+        Vec::from_iter(time_series.points.iter().map(|&(unix_ns, value)| {
+            (run_profile.seconds(unix_ns).max(0.0), value.clamp(-LARGEST, LARGEST))
         }))
     };
     let (end, low, high) = shown
@@ -93,31 +93,31 @@ fn course_plot(study: &Study, courses: &[&Course]) -> Option<String> {
         .fold((1e-6_f64, 0.0_f64, 0.0_f64), |(end, low, high), (x, y)| {
             (end.max(x), low.min(y), high.max(y))
         });
-    let more = if courses.len() > shown.len() {
-        format!(", {} of {}", shown.len(), courses.len())
+    let more = if all_series.len() > shown.len() {
+        format!(", {} of {}", shown.len(), all_series.len())
     } else {
         String::new()
     };
     let top = if high - low > 1.0 / LARGEST { high + (high - low) / 20.0 } else { 1.0 };
-    plot(&format!("{}{more}", courses[0].title), "seconds", [0.0..end, low..top], |chart| {
-        for (course, colour) in shown.iter().zip(COLOURS) {
+    plot(&format!("{}{more}", all_series[0].title), "seconds", [0.0..end, low..top], |chart| {
+        for (time_series, colour) in shown.iter().zip(COLOURS) {
             chart
-                .draw_series(LineSeries::new(points(course), colour.stroke_width(2)))
+                .draw_series(LineSeries::new(points(time_series), colour.stroke_width(2)))
                 .ok()?
-                .label(printable(&course.owner))
+                .label(printable(&time_series.owner))
                 .legend(key(colour));
         }
         Some(shown.iter().any(|it| !it.owner.is_empty()).then_some(SeriesLabelPosition::LowerRight))
     })
 }
 
-/// One for each value that has a course, with a line for each of its owners.
-pub fn courses(study: &Study) -> String {
-    let mut groups = Vec::<Vec<&Course>>::new();
-    for course in study.courses.iter().filter(|it| it.points.len() > 2) {
-        match groups.iter_mut().find(|group| group[0].title == course.title) {
-            Some(group) => group.push(course),
-            None => groups.push(vec![course]),
+/// One for each value that has a time series, with a line for each of its owners.
+pub fn all_series(run_profile: &RunProfile) -> String {
+    let mut groups = Vec::<Vec<&TimeSeries>>::new();
+    for time_series in run_profile.all_series.iter().filter(|it| it.points.len() > 2) {
+        match groups.iter_mut().find(|group| group[0].title == time_series.title) {
+            Some(group) => group.push(time_series),
+            None => groups.push(vec![time_series]),
         }
     }
     groups.sort_by_key(|group| {
@@ -130,7 +130,7 @@ pub fn courses(study: &Study) -> String {
     groups
         .iter()
         .take(MAX_PLOTS)
-        .filter_map(|group| course_plot(study, group))
+        .filter_map(|group| time_series_plot(run_profile, group))
         .chain(more)
         .collect()
 }

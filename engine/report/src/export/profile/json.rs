@@ -149,7 +149,7 @@ pub fn write(
     writeln!(output, "}}}}}}")
 }
 
-/// Encodes the rows with these numbers on all processors, and writes them in order.
+/// Encodes the rows with these numbers on all CPUs, and writes them in order.
 fn write_rows(
     output: &mut dyn Write,
     count: usize,

@@ -58,17 +58,17 @@ pub fn write(
     let jobs = Vec::from_iter(shown.filter(|it| !omitted.has(it.pid)));
     written.notes.extend(omitted.note());
     let too_deep = AtomicU64::new(0);
-    written.add_each(&jobs, settings, |lineage, written| {
+    written.add_each(&jobs, settings, |process_programs, written| {
         let mut most_cut = 0;
         for &source in &profile.components.shown {
-            let table = profile.table_of(source, lineage);
+            let table = profile.table_of(source, process_programs);
             let cut =
                 table.rows().iter().filter(|row| row.depth > settings.tables.max_depth as usize);
             most_cut = cut.map(Row::all_calls).fold(0, u64::saturating_add).max(most_cut);
             // A component that could never be read is among the losses.
             if source == Source::Clock || table.has_values() {
                 let table = namesakes.within_process(table.shaped(&settings.tables), settings);
-                written.add_of(lineage.pid, table, process, settings, names);
+                written.add_of(process_programs.pid, table, process, settings, names);
             }
         }
         too_deep.fetch_add(most_cut, Relaxed);

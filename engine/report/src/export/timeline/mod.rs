@@ -169,7 +169,7 @@ impl Timeline {
         self.slice_marks / 2
     }
 
-    /// The same, with those that stand for whole programs.
+    /// The slices so far, with those that stand for whole programs.
     pub fn slices(&self) -> u64 {
         self.calls() + self.roots.len() as u64
     }

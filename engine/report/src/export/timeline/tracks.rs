@@ -2,7 +2,7 @@
 
 use std::io;
 
-use rocsys_abi::fact::Deed;
+use rocsys_abi::fact::FactKind;
 use rocsys_format::recording::Program;
 
 use super::{SHARED_SEQUENCE, Timeline};
@@ -53,7 +53,7 @@ impl Timeline {
 
     /// Takes the names that programs gave their threads.
     pub fn name_threads(&mut self, profile: &Profile) {
-        for key in profile.facts.kept(Deed::ThreadName) {
+        for key in profile.facts.kept(FactKind::ThreadName) {
             let (thread, name) = (
                 (self.pids[key.thread.program as usize], key.peer as u32),
                 profile.names.get(key.subject as usize),

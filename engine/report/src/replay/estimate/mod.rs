@@ -6,16 +6,16 @@
 
 mod alignment;
 mod apportion;
+mod call_history;
 mod counters;
 mod edges;
-mod trail;
 mod tree;
 mod untraced;
 
 use rocsys_format::recording::{Counting, Error, Module, Samples};
 use rustc_hash::FxHashMap;
 
-use self::trail::Trail;
+use self::call_history::CallHistory;
 use super::evidence::{Evidence, Stretch};
 use super::thread::Thread;
 use super::{Profile, Replay};
@@ -32,7 +32,7 @@ pub struct Estimator {
     /// The samples that were taken for no other purpose.
     auxiliary: Option<Sampled>,
     /// By the ids of the process and the thread.
-    trails: FxHashMap<(u32, u32), Trail>,
+    call_histories: FxHashMap<(u32, u32), CallHistory>,
     latest_sample_ns: u64,
     /// It is empty, and is lent to one thread after another.
     buffer: Vec<Stretch>,
@@ -50,26 +50,30 @@ impl Estimator {
         let open = (!has_ended).then(|| thread.innermost_node());
         let Some(mut stretches) = thread.stretches.take() else { return };
         let pid = profile.programs[thread.id.program].record.pid;
-        let trail = self.trails.entry((pid, thread.tid)).or_default();
-        trail.extend(stretches.drain(..), open, &mut profile.evidence);
+        let call_history = self.call_histories.entry((pid, thread.tid)).or_default();
+        call_history.extend(stretches.drain(..), open, &mut profile.evidence);
         self.buffer = stretches;
     }
 
     /// Gives the samples up to this time that still wait for their steps to the calls that are open.
     pub(super) fn settle(&mut self, until_ns: u64, evidence: &mut Evidence) {
-        self.trails.values_mut().for_each(|trail| trail.settle(until_ns, evidence));
+        self.call_histories
+            .values_mut()
+            .for_each(|call_history| call_history.settle(until_ns, evidence));
     }
 
     /// For when the nodes of the call tree have been numbered anew.
     pub(super) fn forget_nodes(&mut self) {
-        self.trails.clear();
+        self.call_histories.clear();
     }
 
     /// For a thread that a checkpoint has brought.
     pub(super) fn resume(&mut self, thread: &Thread, profile: &Profile) {
         let pid = profile.programs[thread.id.program].record.pid;
-        self.trails
-            .insert((pid, thread.tid), Trail::resumed(thread.innermost_node(), thread.last_ns));
+        self.call_histories.insert(
+            (pid, thread.tid),
+            CallHistory::resumed(thread.innermost_node(), thread.last_ns),
+        );
     }
 }
 
@@ -92,12 +96,16 @@ impl Replay {
         }
         for span in spans {
             let thread = &sampled.threads[span.key.thread as usize];
-            estimator.trails.entry((thread.pid, thread.tid)).or_default().add(span, evidence);
+            estimator
+                .call_histories
+                .entry((thread.pid, thread.tid))
+                .or_default()
+                .add(span, evidence);
             estimator.latest_sample_ns = estimator.latest_sample_ns.max(span.end_ns);
         }
         let until_ns = estimator.latest_sample_ns.saturating_sub(MAX_LAG_NS);
         estimator.settle(until_ns, evidence);
-        estimator.trails.retain(|_, trail| trail.trim(until_ns));
+        estimator.call_histories.retain(|_, call_history| call_history.trim(until_ns));
     }
 
     pub fn add_auxiliary_samples(&mut self, samples: Samples) -> Result<(), Error> {

@@ -26,7 +26,7 @@ fn skipped(module: &Module) -> Vec<(Range<u64>, &str)> {
 }
 
 /// What became of the code at a sample's location.
-enum Fate<'a> {
+enum TraceStatus<'a> {
     Traced,
     /// With the reason.
     Untraced(&'a str),
@@ -39,25 +39,26 @@ pub fn notes(modules: &[Module], sampled: &Sampled) -> Vec<String> {
     let known = Vec::from_iter(
         sampled.modules.iter().map(|it| of_path(&it.path).map(|it| (it, skipped(it)))),
     );
-    let fate = |location: u32| {
+    let trace_status = |location: u32| {
         let location = &sampled.locations[location as usize];
         let Some((module, skipped)) = location.module.and_then(|it| known[it as usize].as_ref())
         else {
-            return Fate::Unwanted;
+            return TraceStatus::Unwanted;
         };
         let before = &skipped[..skipped.partition_point(|it| it.0.start <= location.address)];
         match before.last().filter(|it| it.0.contains(&location.address)) {
-            Some(&(_, reason)) => Fate::Untraced(reason),
-            None if module.left_out.is_some() => Fate::Untraced("its library is not traced"),
-            None if module.selection.is_some() => Fate::Traced,
-            None => Fate::Unwanted,
+            Some(&(_, reason)) => TraceStatus::Untraced(reason),
+            None if module.left_out.is_some() => TraceStatus::Untraced("its library is not traced"),
+            None if module.selection.is_some() => TraceStatus::Traced,
+            None => TraceStatus::Unwanted,
         }
     };
     let (mut counts, mut all) = (FxHashMap::<_, u64>::default(), 0_u64);
     for (key, tally) in sampled.tallies().into_iter().filter(|it| sampled.tells_of_running(it.0)) {
         all = all.saturating_add(tally.count);
-        let mut fates = sampled.locations_of(key.stack).map(|it| (it, fate(it)));
-        if let Some((at, Fate::Untraced(reason))) = fates.find(|it| !matches!(it.1, Fate::Unwanted))
+        let mut fates = sampled.locations_of(key.stack).map(|it| (it, trace_status(it)));
+        if let Some((at, TraceStatus::Untraced(reason))) =
+            fates.find(|it| !matches!(it.1, TraceStatus::Unwanted))
         {
             let name = sampled.locations[at as usize].frames[0].function;
             let count = counts.entry((name, reason)).or_default();

@@ -1,4 +1,4 @@
-//! Finds the last rank to leave a meeting, without any rank counting the others.
+//! Finds the last rank to leave a rendezvous, without any rank counting the others.
 //!
 //! The ranks are the leaves of a binary tree. Of two subtrees that finish, the first marks their
 //! parent and goes, and the second finds the mark and climbs on. A rank makes four files on average.
@@ -10,13 +10,13 @@ use rocsys_format::shared_files::create_new;
 
 use super::Rank;
 
-pub struct Tournament<'a> {
+pub struct ExitTree<'a> {
     directory: &'a Path,
     rank: u64,
     size: u64,
 }
 
-impl<'a> Tournament<'a> {
+impl<'a> ExitTree<'a> {
     pub fn new(directory: &'a Path, rank: &Rank) -> Self {
         let size = if rank.size == 0 { 1 << 32 } else { rank.size.into() };
         Self { directory, rank: rank.number.into(), size }
@@ -71,7 +71,7 @@ mod tests {
             // Each either comes just before it leaves and is expected, or all come first.
             for (comes_late, size) in [(true, size), (false, size), (false, 1 << 32)] {
                 let directory = tempfile::tempdir().unwrap();
-                let of = |rank| Tournament { directory: directory.path(), rank, size };
+                let of = |rank| ExitTree { directory: directory.path(), rank, size };
                 ranks.iter().filter(|_| !comes_late).for_each(|&it| of(it).enter().unwrap());
                 let wins = |&rank: &u64| {
                     of(rank).enter().unwrap();

@@ -43,7 +43,7 @@ impl Block {
 }
 
 #[derive(Default)]
-pub struct Trail {
+pub struct CallHistory {
     blocks: VecDeque<Block>,
     /// The time of the last step.
     known_ns: u64,
@@ -52,12 +52,12 @@ pub struct Trail {
     latest_sample_ns: u64,
 }
 
-impl Trail {
+impl CallHistory {
     /// Of a thread whose earlier steps are not known.
     pub fn resumed(open: NodeId, known_ns: u64) -> Self {
-        let mut trail = Self { known_ns, ..Self::default() };
-        trail.change(known_ns, Some(open));
-        trail
+        let mut call_history = Self { known_ns, ..Self::default() };
+        call_history.change(known_ns, Some(open));
+        call_history
     }
 
     fn change(&mut self, time_ns: u64, node: Option<NodeId>) {

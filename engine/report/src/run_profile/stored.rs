@@ -1,16 +1,16 @@
-//! The study of one rank, on its way into that of its job.
+//! The run profile of one rank, on its way into that of its job.
 
 use std::collections::BTreeSet;
 
 use rocsys_profile::description::Unit;
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Course, Identity, Latency, Measure, Mode, Study};
+use super::{Amount, Identity, Latency, Measure, Mode, RunProfile, TimeSeries};
 use crate::shares::Basis;
 use crate::shares::lines::{Line, LineAmounts};
 
-/// A job of many ranks keeps the courses of the first.
-const MAX_COURSES: usize = 1000;
+/// A job of many ranks keeps the time series of the first.
+const MAX_ALL_SERIES: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 struct Rows {
@@ -35,14 +35,15 @@ pub struct Stored {
     elapsed_ns: u64,
     command: Vec<String>,
     mode: Mode,
-    courses: Vec<Course>,
+    all_series: Vec<TimeSeries>,
     start_unix_ns: Option<u64>,
     notes: BTreeSet<String>,
 }
 
-impl From<Study> for Stored {
-    fn from(study: Study) -> Self {
-        let Study { labels, measures, latencies, lines, modules, courses, notes, .. } = study;
+impl From<RunProfile> for Stored {
+    fn from(run_profile: RunProfile) -> Self {
+        let RunProfile { labels, measures, latencies, lines, modules, all_series, notes, .. } =
+            run_profile;
         let rows = |measure: Measure| Rows {
             rows: measure
                 .paths()
@@ -63,17 +64,17 @@ impl From<Study> for Stored {
             basis_of_lines: lines.basis,
             modules: [modules.of_calls, modules.of_samples]
                 .map(|all| all.into_iter().map(|(label, it)| (label, it.to_string())).collect()),
-            elapsed_ns: study.elapsed_ns,
-            command: study.command,
-            mode: study.mode,
-            courses,
-            start_unix_ns: study.start_unix_ns,
+            elapsed_ns: run_profile.elapsed_ns,
+            command: run_profile.command,
+            mode: run_profile.mode,
+            all_series,
+            start_unix_ns: run_profile.start_unix_ns,
             notes,
         }
     }
 }
 
-impl Study {
+impl RunProfile {
     pub(crate) fn measure_mut(
         &mut self,
         identity: Identity,
@@ -130,8 +131,9 @@ impl Study {
         if self.command.is_empty() {
             (self.command, self.mode) = (other.command, other.mode);
         }
-        self.courses
-            .extend(other.courses.into_iter().take(MAX_COURSES.saturating_sub(self.courses.len())));
+        self.all_series.extend(
+            other.all_series.into_iter().take(MAX_ALL_SERIES.saturating_sub(self.all_series.len())),
+        );
         self.start_unix_ns = self.start_unix_ns.into_iter().chain(other.start_unix_ns).min();
         self.notes.extend(other.notes);
     }

@@ -4,9 +4,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// Measures a wait from its creation.
-pub struct Patience(Instant);
+pub struct Deadline(Instant);
 
-impl Patience {
+impl Deadline {
     pub fn new() -> Self {
         Self(Instant::now())
     }

@@ -1,11 +1,11 @@
-//! Measures how long the program's threads wait for a processor, which no experiment can shorten.
+//! Measures how long the program's threads wait for a CPU, which no experiment can shorten.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::procfs;
 
 const INTERVAL_NS: u64 = 100_000_000;
-/// Reading takes a processor too, so more threads than this take turns.
+/// Reading takes a CPU too, so more threads than this take turns.
 const MAX_THREADS: usize = 64;
 /// A shorter run is mostly its start.
 const MIN_READY_NS: u64 = 100_000_000;
@@ -25,7 +25,7 @@ impl Times {
 }
 
 #[derive(Default)]
-pub struct Crowding {
+pub struct RunQueueDelay {
     pub processes: FxHashSet<u32>,
     /// The threads that this round has yet to read, with their processes.
     round: Vec<(u32, u32)>,
@@ -35,7 +35,7 @@ pub struct Crowding {
     due_ns: u64,
 }
 
-impl Crowding {
+impl RunQueueDelay {
     pub fn watch(&mut self, now_ns: u64) {
         if now_ns < self.due_ns {
             return;
@@ -75,16 +75,16 @@ mod tests {
     #[test]
     fn threads_take_turns_until_all_are_read() {
         let count = 2 * MAX_THREADS;
-        let (barrier, mut crowding) = (Barrier::new(count + 1), Crowding::default());
-        crowding.processes.insert(std::process::id());
+        let (barrier, mut run_queue_delay) = (Barrier::new(count + 1), RunQueueDelay::default());
+        run_queue_delay.processes.insert(std::process::id());
         thread::scope(|scope| {
             (0..count).for_each(|_| _ = scope.spawn(|| barrier.wait()));
-            crowding.watch(0);
-            while !crowding.round.is_empty() {
-                crowding.watch(crowding.due_ns);
+            run_queue_delay.watch(0);
+            while !run_queue_delay.round.is_empty() {
+                run_queue_delay.watch(run_queue_delay.due_ns);
             }
             barrier.wait();
         });
-        assert!(crowding.latest.len() > count);
+        assert!(run_queue_delay.latest.len() > count);
     }
 }

@@ -24,12 +24,12 @@ pub(crate) use self::measure::{Amount, Labels, Measure};
 use self::modules::Modules;
 pub(crate) use self::stored::Stored;
 use crate::Recording;
-use crate::analysis::spread::Who;
+use crate::analysis::spread::RankOrThread;
 use crate::attribution::Attribution;
 use crate::components::Source;
 use crate::error::Error;
 use crate::index::Shortcuts;
-use crate::namesakes::{Census, Namesakes};
+use crate::namesakes::{FunctionList, Namesakes};
 use crate::pass::{NoExporter, Pass};
 use crate::playback::Playback;
 use crate::replay::Histogram;
@@ -48,12 +48,12 @@ pub(crate) struct Latency {
     pub histogram: Histogram,
     pub max_ns: u64,
     /// When that call began, in nanoseconds since 1970, and where.
-    pub slowest: (u64, Who),
+    pub slowest: (u64, RankOrThread),
 }
 
-/// The course of one value. Its times are nanoseconds since 1970.
+/// The time series of one value. Its times are nanoseconds since 1970.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Course {
+pub(crate) struct TimeSeries {
     /// What it is, with its unit.
     pub title: String,
     pub owner: String,
@@ -94,7 +94,7 @@ pub(crate) struct Mode {
 
 /// What a run has spent, and where.
 #[derive(Default)]
-pub struct Study {
+pub struct RunProfile {
     pub(crate) labels: Labels,
     /// The first is the one that says most about where the time goes.
     pub(crate) measures: Vec<Measure>,
@@ -107,7 +107,7 @@ pub struct Study {
     pub(crate) command: Vec<String>,
     pub(crate) directory: PathBuf,
     pub(crate) mode: Mode,
-    pub(crate) courses: Vec<Course>,
+    pub(crate) all_series: Vec<TimeSeries>,
     /// When the first rank began, in nanoseconds since 1970.
     pub(crate) start_unix_ns: Option<u64>,
     /// How many ranks of its job have no recording here.
@@ -116,14 +116,14 @@ pub struct Study {
     pub notes: BTreeSet<String>,
 }
 
-impl Study {
+impl RunProfile {
     fn read_one(
         path: &Path,
         of_job: &Namesakes,
         part: &Part,
         origin_unix_ns: u64,
         settings: &Settings,
-    ) -> Result<(Self, Vec<Level>, Census), Error> {
+    ) -> Result<(Self, Vec<Level>, FunctionList), Error> {
         let mut recording = Recording::open(path)?;
         recording.namesakes = of_job.clone();
         let mut pass = Pass::<NoExporter>::new(&recording, None, settings);
@@ -156,8 +156,8 @@ impl Study {
             Playback::new(run.reopen()?).finish(&mut [&mut attribution], &[], ("", &()));
             attribution.finish(&run, analyses);
         }
-        let (mut study, profile) = (Self::of(&run, analyses.as_ref()), run.profile());
-        study.note_gaps(&run, cut.is_window());
+        let (mut run_profile, profile) = (Self::of(&run, analyses.as_ref()), run.profile());
+        run_profile.note_gaps(&run, cut.is_window());
         let has_levels = |&&source: &&Source| {
             profile.components.description(source).columns.iter().any(|it| !it.is_additive())
         };
@@ -165,28 +165,28 @@ impl Study {
         let tables = tables.map(|&source| profile.calls_of_all(source));
         let tables = tables.chain(run.polled.gpu_tables().filter(|_| is_whole));
         let levels = tables.flat_map(|table| Vec::from_iter(Level::of(&table))).collect();
-        Ok((study, levels, run.renamer.namesakes.census()))
+        Ok((run_profile, levels, run.renamer.namesakes.function_list()))
     }
 
     /// Also gives the functions of all ranks, if a rank's labels do not tell them apart.
     fn read_ranks(
         paths: &[PathBuf],
-        read: impl Fn(&Path) -> Result<(Self, Vec<Level>, Census), Error> + Sync,
+        read: impl Fn(&Path) -> Result<(Self, Vec<Level>, FunctionList), Error> + Sync,
     ) -> Result<(Self, Option<Namesakes>), Error> {
-        let (mut study, mut levels) = (Self::default(), Vec::new());
+        let (mut run_profile, mut levels) = (Self::default(), Vec::new());
         let (mut of_job, mut given) = (Namesakes::default(), FxHashSet::default());
         for batch in paths.chunks(BATCH) {
             let parts = batch.par_iter().map(|path| read(path));
-            for (own, own_levels, census) in parts.collect::<Result<Vec<_>, _>>()? {
-                study.add(own.into());
+            for (own, own_levels, function_list) in parts.collect::<Result<Vec<_>, _>>()? {
+                run_profile.add(own.into());
                 levels.extend(own_levels);
-                given.extend(of_job.add_census(census));
+                given.extend(of_job.add_function_list(function_list));
             }
         }
-        study.add_levels(levels);
+        run_profile.add_levels(levels);
         of_job.settle();
         let is_outdated = paths.len() > 1 && !given.iter().all(|it| of_job.is_final(it));
-        Ok((study, is_outdated.then_some(of_job)))
+        Ok((run_profile, is_outdated.then_some(of_job)))
     }
 
     /// Reads the recordings of one run.
@@ -228,12 +228,17 @@ impl Study {
         let read = |of_job: &Namesakes| {
             Self::read_ranks(&paths, |path| Self::read_one(path, of_job, part, origin, &settings))
         };
-        let mut study = match read(&Namesakes::default())? {
+        let mut run_profile = match read(&Namesakes::default())? {
             (_, Some(of_job)) => read(&of_job)?.0,
-            (study, None) => study,
+            (run_profile, None) => run_profile,
         };
-        study.notes.extend(faults);
-        Ok(Self { start_unix_ns, missing_ranks: size.saturating_sub(found), directory, ..study })
+        run_profile.notes.extend(faults);
+        Ok(Self {
+            start_unix_ns,
+            missing_ranks: size.saturating_sub(found),
+            directory,
+            ..run_profile
+        })
     }
 
     /// The measure with this name, or else all the columns of the component that has it.

@@ -6,7 +6,7 @@ use rocsys_profile::Statistics;
 use rocsys_profile::description::{Column, Quantity};
 use rocsys_profile::table::Table;
 
-use super::{Amount, Identity, Labels, Measure, Study};
+use super::{Amount, Identity, Labels, Measure, RunProfile};
 
 /// One column's values for each label, without callees and with them.
 pub struct Level {
@@ -16,7 +16,7 @@ pub struct Level {
 }
 
 impl Level {
-    /// The columns of a table that [`Study::add_table`] passes over.
+    /// The columns of a table that [`RunProfile::add_table`] passes over.
     pub fn of(table: &Table) -> impl Iterator<Item = Self> {
         let description = table.description();
         let columns = description.columns.iter().enumerate().filter(|(_, it)| !it.is_additive());
@@ -46,7 +46,7 @@ impl Level {
     }
 }
 
-impl Study {
+impl RunProfile {
     /// Makes a measure of each, with those of the same name together.
     pub(super) fn add_levels(&mut self, levels: Vec<Level>) {
         let mut merged = Vec::<Level>::new();

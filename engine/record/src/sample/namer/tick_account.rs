@@ -12,7 +12,7 @@ use super::Resolved;
 const SPREAD: i64 = 8;
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct TickAccount {
     /// What perf has had since the timer's last sample, as far as it could tell the stacks.
     unmatched: VecDeque<Resolved>,
     unmatched_ticks: u64,
@@ -21,7 +21,7 @@ pub struct Ledger {
     last: Option<Resolved>,
 }
 
-impl Ledger {
+impl TickAccount {
     pub fn add_ticks_of_perf(&mut self, ticks: Resolved) {
         self.unmatched_ticks += ticks.ticked.count;
         self.unmatched.push_back(ticks);
@@ -80,15 +80,15 @@ mod tests {
 
     /// Each stretch has the ticks of perf, those of the timer, and its place.
     fn ticks_by_place(stretches: impl Iterator<Item = (u64, u64, u32)>) -> [u64; 10] {
-        let (mut ledger, mut written) = (Ledger::default(), Vec::new());
+        let (mut tick_account, mut written) = (TickAccount::default(), Vec::new());
         for (of_perf, of_timer, place) in stretches {
-            ledger.add_ticks_of_perf(ticks(of_perf, UNKNOWN));
+            tick_account.add_ticks_of_perf(ticks(of_perf, UNKNOWN));
             let mut samples = Vec::from_iter((of_timer > 0).then(|| ticks(of_timer, place)));
-            ledger.weigh(&mut samples);
-            written.extend(samples.into_iter().chain(ledger.take_overdue(20)));
+            tick_account.weigh(&mut samples);
+            written.extend(samples.into_iter().chain(tick_account.take_overdue(20)));
         }
         let mut sums = [0; 10];
-        for Resolved { ticked, path, .. } in written.into_iter().chain(ledger.close().0) {
+        for Resolved { ticked, path, .. } in written.into_iter().chain(tick_account.close().0) {
             assert_eq!(ticked.value, 10 * ticked.count);
             sums[path[0] as usize] += ticked.count;
         }

@@ -4,9 +4,9 @@ use core::cell::Cell;
 
 use crate::sys::{self, Errno};
 
-pub struct Room(Cell<(usize, usize)>);
+pub struct ScratchMemory(Cell<(usize, usize)>);
 
-impl Room {
+impl ScratchMemory {
     /// # Safety
     /// The result of an earlier call must no longer be in use.
     #[allow(clippy::mut_from_ref, reason = "the memory is not part of this value")]

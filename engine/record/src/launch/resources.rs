@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rocsys_config::Settings;
 
 use super::no_proc;
-use crate::causal::Lab;
+use crate::causal::ExperimentSetup;
 use crate::collect::{Clock, Policy};
 use crate::measures::Needs;
 use crate::memory::Memory;
@@ -18,7 +18,7 @@ use crate::sample::Prepared;
 use crate::supervise::requests::Requests;
 use crate::{Error, limited, runtimes};
 
-pub struct Equipment {
+pub struct SessionResources {
     pub policy: Policy,
     pub clock: Clock,
     pub memory: Memory,
@@ -26,17 +26,17 @@ pub struct Equipment {
     pub preload_paths: Vec<PathBuf>,
     pub sampler: Option<Prepared>,
     pub standby: Option<Prepared>,
-    pub lab: Option<Lab>,
+    pub experiment_setup: Option<ExperimentSetup>,
     pub requests: Arc<Requests>,
     /// As [`Program::relaunch`](crate::Program::relaunch).
     pub relaunch: Vec<OsString>,
-    /// The same in a rank, which spawns programs instead of running a launcher.
+    /// The words that start rocsys in front of a program that a rank spawns.
     pub respawn: Vec<OsString>,
     /// As [`Program::title`](crate::Program::title).
     pub title: Option<PathBuf>,
 }
 
-impl Equipment {
+impl SessionResources {
     /// `running` are the processes that were not launched.
     pub fn new(settings: &Settings, running: &[u32]) -> Result<Self, Error> {
         if settings.causal.enabled && !running.is_empty() {
@@ -61,7 +61,7 @@ impl Equipment {
             preload_paths,
             sampler,
             standby: None,
-            lab: None,
+            experiment_setup: None,
             requests,
             relaunch: Vec::new(),
             respawn: Vec::new(),

@@ -8,7 +8,7 @@ use super::digest::Extent;
 
 /// The steps know a rank by its place here.
 #[derive(Serialize, Deserialize)]
-pub struct Roster {
+pub struct RankList {
     pub members: Vec<Member>,
     /// Those that MPI gave the members that have a log.
     pub world_ranks: Vec<Option<u32>>,
@@ -19,7 +19,7 @@ pub struct Roster {
     pub has_timeline: bool,
 }
 
-impl Roster {
+impl RankList {
     pub fn new(members: Vec<Member>, extents: &[Extent]) -> Self {
         let world_ranks = Vec::from_iter(extents.iter().map(|it| it.world_rank));
         let places =

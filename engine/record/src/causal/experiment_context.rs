@@ -8,8 +8,8 @@ use rocsys_abi::timer::kind;
 use rocsys_causal::{Active, Experiment, Planner, Ranking, Run, Sampled};
 
 use super::candidates::{Candidates, Question};
-use super::crowding::Crowding;
-use crate::sample::SharedBoard;
+use super::run_queue_delay::RunQueueDelay;
+use crate::sample::SharedMailbox;
 use crate::sys;
 
 /// How often the questions of the program are answered and its progress is read.
@@ -40,8 +40,8 @@ impl Counters {
 /// A candidate's number, and its speedup.
 pub type Trial = (u32, u8);
 
-pub struct Bench {
-    pub board: SharedBoard,
+pub struct ExperimentContext {
+    pub mailbox: SharedMailbox,
     pub period_ns: u64,
     pub candidates: Candidates,
     pub planner: Planner,
@@ -50,13 +50,13 @@ pub struct Bench {
     pub run: Run,
     /// The samples of each candidate during experiments.
     pub measured_hits: Vec<u64>,
-    pub crowding: Crowding,
+    pub run_queue_delay: RunQueueDelay,
 }
 
-impl Bench {
-    pub fn attend(&mut self) {
+impl ExperimentContext {
+    pub fn join_at(&mut self) {
         let mut questions = BTreeSet::new();
-        self.board.drain(|slot, _| {
+        self.mailbox.drain(|slot, _| {
             let (pid, space, kind) =
                 (slot.pid.load(Relaxed), slot.detail.load(Relaxed), slot.kind.load(Relaxed));
             let address = (kind == kind::QUESTION).then(|| slot.registers[0].load(Relaxed));
@@ -67,22 +67,25 @@ impl Bench {
             }));
         });
         if !questions.is_empty() {
-            self.candidates.answer(&questions, &self.board.lab.map);
+            self.candidates.answer(&questions, &self.mailbox.experiments.map);
         }
         let now_ns = sys::monotonic_ns();
-        self.board.lab.lease_ns.store(now_ns + LEASE_NS, Relaxed);
-        self.crowding.processes.extend(questions.iter().map(|it| it.pid));
-        self.crowding.watch(now_ns);
+        self.mailbox.experiments.lease_ns.store(now_ns + LEASE_NS, Relaxed);
+        self.run_queue_delay.processes.extend(questions.iter().map(|it| it.pid));
+        self.run_queue_delay.watch(now_ns);
     }
 
     pub fn counters(&self) -> Counters {
-        let lab = &self.board.lab;
+        let experiments = &self.mailbox.experiments;
         Counters {
             time_ns: sys::monotonic_ns(),
-            delay_ns: lab.delays.total.load(Relaxed),
-            samples: lab.samples.load(Relaxed),
-            misses: lab.misses.load(Relaxed),
-            hits: lab.hits[..self.candidates.all.len()].iter().map(|it| it.load(Relaxed)).collect(),
+            delay_ns: experiments.delays.total.load(Relaxed),
+            samples: experiments.samples.load(Relaxed),
+            misses: experiments.misses.load(Relaxed),
+            hits: experiments.hits[..self.candidates.all.len()]
+                .iter()
+                .map(|it| it.load(Relaxed))
+                .collect(),
         }
     }
 
@@ -123,15 +126,15 @@ impl Bench {
         let known =
             ranking.points.iter().find(|goal| (goal.name.as_str(), goal.is_latency) == point);
         let (place, speedup) = self.planner.choose(turn, &active, known)?;
-        self.board
-            .lab
+        self.mailbox
+            .experiments
             .experiment
             .store(u64::from(loads[place].0) << 32 | u64::from(speedup), Relaxed);
         Some((loads[place].0, speedup))
     }
 
     pub fn end(&self) {
-        self.board.lab.experiment.store(0, Relaxed);
+        self.mailbox.experiments.experiment.store(0, Relaxed);
     }
 
     /// Adds an experiment to the run, which has yet to get its duration and its progress.

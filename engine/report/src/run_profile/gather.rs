@@ -1,4 +1,4 @@
-//! Takes the study of one recording from a pass over it.
+//! Takes the run profile of one recording from a pass over it.
 
 use rocsys_config::Settings;
 use rocsys_core::Component;
@@ -8,10 +8,10 @@ use rocsys_profile::description::Column;
 use rocsys_profile::table::Table;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Amount, Course, Identity, Latency, Lines, Measure, Mode, Study};
+use super::{Amount, Identity, Latency, Lines, Measure, Mode, RunProfile, TimeSeries};
 use crate::analysis::Analyses;
 use crate::analysis::amounts::repeated_bytes;
-use crate::analysis::spread::Who;
+use crate::analysis::spread::RankOrThread;
 use crate::names::runtime_of;
 use crate::run::Run;
 use crate::sampled::Tally;
@@ -69,7 +69,7 @@ enum Content {
     LeftOut,
 }
 
-impl Study {
+impl RunProfile {
     fn add_column(&mut self, table: &Table, place: usize, content: Content, blank: Measure) {
         let labels = Vec::from_iter(table.rows().iter().map(|row| self.labels.number(&row.label)));
         let (column, is_sampled) = (&table.description().columns[place], blank.is_sampled);
@@ -170,7 +170,7 @@ impl Study {
         self.measures[place].basis = Some(shares.basis);
     }
 
-    fn add_latencies_and_courses(&mut self, run: &Run) {
+    fn add_latencies_and_all_series(&mut self, run: &Run) {
         let (profile, main) = (run.profile(), &run.process);
         let unix_ns =
             |time_ns: u64| main.start_unix_ns.wrapping_add(time_ns.wrapping_sub(main.start_ns));
@@ -182,7 +182,7 @@ impl Study {
             {
                 let slowest = (
                     unix_ns(begin_ns),
-                    Who::thread(main, profile.programs[id.program].record.pid, id.number),
+                    RankOrThread::thread(main, profile.programs[id.program].record.pid, id.number),
                 );
                 self.latencies.insert(
                     self.labels.number(text),
@@ -195,7 +195,7 @@ impl Study {
             }
         }
         let rank = main.job.as_ref().map_or(String::new(), |_| format!("rank {} ", main.rank));
-        let course = |title: &str, size: f64, owner: String, trend: &Trend| Course {
+        let time_series = |title: &str, size: f64, owner: String, trend: &Trend| TimeSeries {
             title: title.into(),
             owner: format!("{rank}{owner}").trim().into(),
             points: trend
@@ -203,11 +203,12 @@ impl Study {
                 .map(|(time_ns, value)| (unix_ns(time_ns), value / size))
                 .collect(),
         };
-        self.courses.extend(profile.counters.iter().map(|(&name, trend)| {
-            course(&profile.names[name as usize].text, 1.0, String::new(), trend)
+        self.all_series.extend(profile.counters.iter().map(|(&name, trend)| {
+            time_series(&profile.names[name as usize].text, 1.0, String::new(), trend)
         }));
-        self.courses.extend(run.polled.series.iter().filter_map(|it| {
-            look(&it.series, main).map(|(title, size, owner)| course(title, size, owner, &it.trend))
+        self.all_series.extend(run.polled.series.iter().filter_map(|it| {
+            look(&it.series, main)
+                .map(|(title, size, owner)| time_series(title, size, owner, &it.trend))
         }));
     }
 
@@ -215,7 +216,7 @@ impl Study {
     pub(crate) fn of(run: &Run, analyses: Option<&Analyses>) -> Self {
         let profile = run.profile();
         let process = &run.process;
-        let mut study = Self {
+        let mut run_profile = Self {
             start_unix_ns: Some(process.start_unix_ns),
             elapsed_ns: run.elapsed_ns(),
             command: process.command.clone(),
@@ -226,30 +227,30 @@ impl Study {
             },
             ..Self::default()
         };
-        study.add_samples(run);
-        let sampled = study.measures.len();
+        run_profile.add_samples(run);
+        let sampled = run_profile.measures.len();
         profile
             .components
             .shown
             .iter()
-            .for_each(|&source| study.add_table(&profile.calls_of_all(source)));
-        study.add_shares_of_calls(run);
+            .for_each(|&source| run_profile.add_table(&profile.calls_of_all(source)));
+        run_profile.add_shares_of_calls(run);
         // A sampled run has the regions of its runtimes too, which are only a part of its time.
         if profile.tallies.calls > profile.tallies.regions {
-            study.measures.rotate_left(sampled);
+            run_profile.measures.rotate_left(sampled);
         }
         if let Some(analyses) = analyses {
-            analyses.profiles(run).for_each(|(_, table)| study.add_table(&table));
+            analyses.profiles(run).for_each(|(_, table)| run_profile.add_table(&table));
             repeated_bytes(run)
                 .iter()
-                .for_each(|(_, table)| study.add_calls(table, Content::LeftOut));
+                .for_each(|(_, table)| run_profile.add_calls(table, Content::LeftOut));
             if let Some(table) = analyses.energy.of_calls(run) {
-                study.add_table(&table);
+                run_profile.add_table(&table);
             }
         }
-        study.add_modules(run);
-        study.add_latencies_and_courses(run);
-        study
+        run_profile.add_modules(run);
+        run_profile.add_latencies_and_all_series(run);
+        run_profile
     }
 
     pub(super) fn note_gaps(&mut self, run: &Run, is_window: bool) {

@@ -20,14 +20,14 @@ use crate::external::{Table, TableWriter};
 use crate::output;
 
 /// After so long without any result, whoever has taken a task is thought to be gone.
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_PAUSE: Duration = Duration::from_millis(500);
 /// Each task takes memory and descriptors, so a process does only so many at once.
 const MAX_THREADS: usize = 32;
 
 /// Files on it appear whole or not at all.
 #[derive(Debug)]
-pub struct Board {
+pub struct MergeDirectory {
     directory: PathBuf,
     /// This process's number among those that share it, and how many they are.
     turn: Option<(u32, u32)>,
@@ -37,7 +37,7 @@ fn pause(since: Instant) {
     thread::sleep((since.elapsed() / 16).clamp(Duration::from_millis(1), MAX_PAUSE));
 }
 
-impl Board {
+impl MergeDirectory {
     /// For a merge that one process does alone. The directory may have the digests of ranks already.
     pub fn new(directory: PathBuf) -> Self {
         Self { directory, turn: None }
@@ -105,7 +105,7 @@ impl Board {
     pub fn await_note<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         let (start, mut last_change) = (Instant::now(), None);
         let mut quiet_since = start;
-        while quiet_since.elapsed() < PATIENCE {
+        while quiet_since.elapsed() < TIMEOUT {
             if let Some(note) = shared_files::fetch(&self.path(name)).ok()? {
                 return serde_json::from_slice(&note).ok();
             }

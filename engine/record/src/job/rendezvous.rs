@@ -17,26 +17,26 @@ use rocsys_format::shared_files::{create_directory, create_new, fetch, post};
 use rustc_hash::FxBuildHasher;
 
 use super::Rank;
-use super::tournament::Tournament;
+use super::exit_tree::ExitTree;
 
 const POLL: Duration = Duration::from_millis(2);
 /// How long a rank waits for the first to name the directory of the outputs.
-const PATIENCE: Duration = Duration::from_secs(60);
-/// No rank starts so long after the one before, so such a meeting is left over from another job.
+const TIMEOUT: Duration = Duration::from_secs(60);
+/// No rank starts so long after the one before, so such a rendezvous is left over from another job.
 const STALE: Duration = Duration::from_secs(600);
 /// The endings of the files of a rank that has come, and of one that has written its outputs.
 const CAME: &str = "came";
 const DONE: &str = "done";
 
-/// One run of a job. Its ranks may run rocsys again, which makes a further meeting.
+/// One run of a job. Its ranks may run rocsys again, which makes a further rendezvous.
 #[derive(Clone, Debug)]
-pub struct Meeting(PathBuf);
+pub struct Rendezvous(PathBuf);
 
-/// The place of a rank in a meeting.
+/// The place of a rank in a rendezvous.
 #[derive(Debug)]
-pub struct Seat {
-    /// The meeting.
-    pub meeting: Meeting,
+pub struct RankHandle {
+    /// The rendezvous.
+    pub rendezvous: Rendezvous,
     /// The rank.
     pub rank: Rank,
     /// Whether it came before all others.
@@ -54,7 +54,7 @@ fn pause(since: Instant) {
     thread::sleep(POLL.max(since.elapsed() / 8));
 }
 
-impl Meeting {
+impl Rendezvous {
     /// Where the ranks meet: as much of `OUTPUT_PATH` as is the same for all.
     pub fn place(settings: &Settings) -> PathBuf {
         if !settings.job.directory.is_empty() {
@@ -73,23 +73,23 @@ impl Meeting {
         paths.into_iter().map(Self).collect()
     }
 
-    /// Joins the first meeting of this job in which the rank has not been, or opens one. The ranks that
+    /// Joins the first rendezvous of this job in which the rank has not been, or opens one. The ranks that
     /// are `recorded` are expected there.
-    pub fn attend(place: &Path, rank: &Rank, recorded: &Ids) -> io::Result<Seat> {
+    pub fn join_at(place: &Path, rank: &Rank, recorded: &Ids) -> io::Result<RankHandle> {
         let job = place.join(format!(".rocsys-job-{:016x}", FxBuildHasher.hash_one(rank.key())));
         let runs = entries(&job).filter_map(|path| path.file_name()?.to_str()?.parse::<u32>().ok());
         for run in runs.min().unwrap_or(0).. {
-            let meeting = Self(job.join(run.to_string()));
-            create_directory(&meeting.seats())?;
-            let changed = meeting.seats().metadata().and_then(|it| it.modified());
+            let rendezvous = Self(job.join(run.to_string()));
+            create_directory(&rendezvous.seats())?;
+            let changed = rendezvous.seats().metadata().and_then(|it| it.modified());
             if matches!(changed.map(|time| time.elapsed()), Ok(Ok(age)) if age > STALE) {
                 continue;
             }
-            if create_new(&meeting.file(rank.number, CAME))? {
-                let is_first = create_new(&meeting.0.join("opened"))?;
-                Tournament::new(&meeting.0, rank).enter()?;
+            if create_new(&rendezvous.file(rank.number, CAME))? {
+                let is_first = create_new(&rendezvous.0.join("opened"))?;
+                ExitTree::new(&rendezvous.0, rank).enter()?;
                 let (rank, recorded, was_last) = (rank.clone(), recorded.clone(), OnceLock::new());
-                return Ok(Seat { meeting, rank, is_first, recorded, was_last });
+                return Ok(RankHandle { rendezvous, rank, is_first, recorded, was_last });
             }
         }
         Err(ErrorKind::AlreadyExists.into())
@@ -109,7 +109,7 @@ impl Meeting {
     }
 
     /// How many ranks have come, and how many of them are done. It stops once more than `most` have come.
-    pub fn attendance(&self, most: usize) -> (usize, usize) {
+    pub fn arrivals(&self, most: usize) -> (usize, usize) {
         let (mut came, mut done) = (0, 0);
         for path in entries(&self.seats()).take(most.saturating_mul(2).saturating_add(1)) {
             *(if path.extension() == Some(CAME.as_ref()) { &mut came } else { &mut done }) += 1;
@@ -117,17 +117,17 @@ impl Meeting {
         (came.max(done), done)
     }
 
-    /// Waits until [`Meeting::attendance`] is as wanted, or has not changed for so long, and returns it.
-    pub fn await_attendance(
+    /// Waits until [`Rendezvous::arrivals`] is as wanted, or has not changed for so long, and returns it.
+    pub fn await_arrivals(
         &self,
         most: usize,
         patience: Duration,
         is_wanted: impl Fn((usize, usize)) -> bool,
     ) -> (usize, usize) {
-        let (mut last, mut since) = (self.attendance(most), Instant::now());
+        let (mut last, mut since) = (self.arrivals(most), Instant::now());
         while !is_wanted(last) && since.elapsed() < patience {
             pause(since);
-            if std::mem::replace(&mut last, self.attendance(most)) != last {
+            if std::mem::replace(&mut last, self.arrivals(most)) != last {
                 since = Instant::now();
             }
         }
@@ -162,24 +162,24 @@ impl Meeting {
     }
 }
 
-impl Seat {
+impl RankHandle {
     /// Gives every rank the id of the run, and the directory that `choose` gives the first.
     pub fn agree(
         &self,
         choose: impl FnOnce() -> io::Result<PathBuf>,
     ) -> io::Result<(String, PathBuf)> {
-        let (path, start) = (self.meeting.0.join("agreed"), Instant::now());
+        let (path, start) = (self.rendezvous.0.join("agreed"), Instant::now());
         if self.is_first {
             let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
             let directory =
-                choose().and_then(std::path::absolute).inspect_err(|_| self.meeting.close())?;
+                choose().and_then(std::path::absolute).inspect_err(|_| self.rendezvous.close())?;
             let id = format!("{:x}-{:x}", now.as_nanos(), std::process::id());
             post(&path, &[id.as_bytes(), directory.as_os_str().as_bytes()].concat())?;
         }
         let mut id = loop {
             match fetch(&path) {
                 Ok(Some(agreement)) => break agreement,
-                Ok(None) if start.elapsed() < PATIENCE => pause(start),
+                Ok(None) if start.elapsed() < TIMEOUT => pause(start),
                 _ => return Err(io::Error::other("the first rank could not create the directory")),
             }
         };
@@ -193,23 +193,23 @@ impl Seat {
     /// Tells where this rank records.
     pub fn announce(&self, recording: &Path) -> io::Result<()> {
         let path = std::path::absolute(recording)?;
-        post(&self.meeting.file(self.rank.number, CAME), path.as_os_str().as_bytes())
+        post(&self.rendezvous.file(self.rank.number, CAME), path.as_os_str().as_bytes())
     }
 
     /// Whether no other rank has had this warning, or one that differs only in its numbers.
     pub fn is_first_to_say(&self, warning: &str) -> bool {
         let words = FxBuildHasher.hash_one(warning.replace(|it: char| it.is_ascii_digit(), ""));
-        create_new(&self.meeting.0.join(format!("said-{words:016x}"))).unwrap_or(true)
+        create_new(&self.rendezvous.0.join(format!("said-{words:016x}"))).unwrap_or(true)
     }
 
     /// Tells that this rank has nothing more to write, and returns whether it was the last of all.
-    /// Unless `all_have_come`, that includes those that are still expected. Dropping the seat leaves it too.
+    /// Unless `all_have_come`, that includes those that are still expected. Dropping the handle leaves it too.
     pub fn leave(&self, all_have_come: bool) -> bool {
         *self.was_last.get_or_init(|| {
-            let _ = create_new(&self.meeting.file(self.rank.number, DONE));
+            let _ = create_new(&self.rendezvous.file(self.rank.number, DONE));
             let is_expected = |rank| !all_have_come && self.recorded.contains(rank);
             (all_have_come || self.rank.size > 0)
-                && Tournament::new(&self.meeting.0, &self.rank).leave(is_expected).unwrap_or(false)
+                && ExitTree::new(&self.rendezvous.0, &self.rank).leave(is_expected).unwrap_or(false)
         })
     }
 
@@ -220,7 +220,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for RankHandle {
     fn drop(&mut self) {
         self.leave(false);
     }
@@ -234,13 +234,13 @@ mod tests {
     fn ranks_that_leave_while_it_closes_leave_nothing_behind() {
         let place = tempfile::tempdir().unwrap();
         for _ in 0..100 {
-            let meeting = Meeting(place.path().join("job/0"));
-            create_directory(&meeting.seats()).unwrap();
-            let leave = |rank| create_new(&meeting.file(rank, DONE));
+            let rendezvous = Rendezvous(place.path().join("job/0"));
+            create_directory(&rendezvous.seats()).unwrap();
+            let leave = |rank| create_new(&rendezvous.file(rank, DONE));
             thread::scope(|scope| {
                 scope.spawn(|| (0..200).try_for_each(|rank| leave(rank).map(drop)));
-                while meeting.attendance(200).1 < 10 {}
-                meeting.close();
+                while rendezvous.arrivals(200).1 < 10 {}
+                rendezvous.close();
             });
             assert_eq!(entries(place.path()).count(), 0);
         }

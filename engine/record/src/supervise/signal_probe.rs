@@ -24,12 +24,12 @@ unsafe extern "C" {
     static program_invocation_name: *mut c_char;
 }
 
-pub struct Witness {
+pub struct SignalProbe {
     pid: Pid,
     socket: UnixStream,
 }
 
-impl Witness {
+impl SignalProbe {
     /// The forwarded signals must be blocked already.
     pub fn start() -> io::Result<Self> {
         let (socket, own_end) = UnixStream::pair()?;
@@ -48,7 +48,7 @@ impl Witness {
         asked.and_then(|()| (&self.socket).read_exact(&mut answer)).is_ok() && answer == [1]
     }
 
-    /// Not a `Drop`, because the thread that asks the witness never ends.
+    /// Not a `Drop`, because the thread that asks the probe never ends.
     pub fn dismiss(&self) {
         let _ = kill(self.pid, Signal::SIGKILL);
         let _ = waitpid(self.pid, None);
@@ -60,7 +60,7 @@ impl Witness {
 unsafe fn serve(mut socket: UnixStream, parents_end: i32, command_line_bytes: usize) -> ! {
     // SAFETY: passed on to the caller. Nothing in this process uses the descriptors again.
     unsafe {
-        // Someone who signals rocsys by name must not find the witness too.
+        // Someone who signals rocsys by name must not find the probe too.
         libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr());
         ptr::write_bytes(program_invocation_name, 0, command_line_bytes);
         // It must not keep open what others wait to see closed.

@@ -6,20 +6,20 @@ use std::time::Duration;
 
 use rocsys_abi::timer::MAX_RETURNS;
 
-use super::board::SharedBoard;
+use super::mailbox::SharedMailbox;
 use super::perf::{Body, Snapshot};
 use super::unwind::Stack;
 use crate::sys;
 
 /// Something that a thread did.
-pub struct Happening {
+pub struct ThreadEvent {
     pub time_ns: u64,
     pub pid: u32,
     pub tid: u32,
-    pub what: What,
+    pub what: ThreadEventKind,
 }
 
-pub enum What {
+pub enum ThreadEventKind {
     Seen(Body),
     Timer(Box<TimerSample>),
     /// It has got a timer beside perf.
@@ -48,7 +48,7 @@ pub trait Source: Send {
     fn wait(&mut self, timeout: Duration);
 
     /// Adds all that has happened up to `now_ns`. With `is_last`, the program has ended.
-    fn take(&mut self, now_ns: u64, is_last: bool, happenings: &mut Vec<Happening>);
+    fn take(&mut self, now_ns: u64, is_last: bool, thread_events: &mut Vec<ThreadEvent>);
 
     /// Whether it tells of every new mapping.
     fn follows_mappings(&self) -> bool;
@@ -59,14 +59,14 @@ pub trait Source: Send {
 
 /// A thread that waits while its stack is read. It goes on when this is dropped.
 pub struct StoppedThread {
-    pub board: Arc<SharedBoard>,
+    pub mailbox: Arc<SharedMailbox>,
     pub place: usize,
 }
 
 impl StoppedThread {
     /// Lets it go on. False if it has not waited so long, and its stack may have changed.
     pub fn resume(&self) -> bool {
-        let request = self.board.request_at(self.place);
+        let request = self.mailbox.request_at(self.place);
         let has_waited = request.answer();
         if has_waited {
             sys::futex_wake(&request.state);
@@ -76,7 +76,7 @@ impl StoppedThread {
 
     /// Tells it the id of its call path, and the places and values of the return addresses on that.
     pub fn answer(&self, path: u32, returns: &[(u64, u64)]) {
-        let request = self.board.request_at(self.place);
+        let request = self.mailbox.request_at(self.place);
         // Paths that differ only further out could not be told apart.
         request.path.store(if returns.len() > MAX_RETURNS { 0 } else { path }, Relaxed);
         request.return_count.store(returns.len().min(MAX_RETURNS) as u32, Relaxed);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rocsys_profile::CallTree;
 
-use super::{Amount, Labels, Measure, Study};
+use super::{Amount, Labels, Measure, RunProfile};
 use crate::run::Run;
 use crate::sampled::is_start_up;
 
@@ -21,8 +21,8 @@ fn file_name(path: &str) -> Arc<str> {
     path.rsplit('/').next().unwrap_or(path).into()
 }
 
-impl Study {
-    /// For the labels that the study has by now.
+impl RunProfile {
+    /// For the labels that the run profile has by now.
     pub(super) fn add_modules(&mut self, run: &Run) {
         let (profile, sampled) = (run.profile(), &run.sampled);
         let traced = Vec::from_iter(run.process.modules.iter().map(|it| file_name(&it.path)));
@@ -48,7 +48,7 @@ impl Study {
         }
     }
 
-    /// The same paths, with each function's module in its place. A stand-in such as `[kernel]` is a
+    /// The paths with each function's module in its place. A stand-in such as `[kernel]` is a
     /// module of its own.
     pub(crate) fn by_module(&self, measure: &Measure) -> (Labels, Measure) {
         let Modules { of_calls, of_samples } = &self.modules;

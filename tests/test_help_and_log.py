@@ -1,0 +1,58 @@
+"""The short help, and the diagnostic log."""
+
+import re
+import shutil
+
+import pytest
+from harness import ROCSYS, build, instrument, output_of, record
+from parallel import MPICH
+
+VERBS = "run sample instrument attach python causal report merge diff avail install".split()
+TWO_SCREENS = 100
+
+
+def log_of(stderr):
+    return re.findall(r"(?m)^rocsys: \[\S+:\d+(?: rank (\d+))? \d+\.\d{3}s\] (.*)$", stderr)
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_the_short_help_fits_on_two_screens(verb):
+    short = output_of(ROCSYS, verb, "-h", env={"COLUMNS": "100"})
+    assert short.count("\n") <= TWO_SCREENS
+    assert "--timing-precision" not in short
+
+
+def test_the_long_help_has_the_settings():
+    assert "--timing-precision" in output_of(ROCSYS, "run", "--help")
+
+
+def test_the_log_tells_of_the_machine_and_of_each_step_but_of_no_secret():
+    shutil.copy(build("cold.c", "-static"), "static")
+    flags = ["-v", "-S"]
+    recorded = record("sh", "-c", "./static; true", "--password=hunter2", flags=flags)
+    log = "\n".join(line for _, line in log_of(recorded.stderr))
+    steps = [
+        r"on Linux \S+, glibc \d",
+        r"limits: open files \d+",
+        r"perf_event_paranoid -?\d",
+        r"started \S*sh as pid \d+",
+        r"sampling pid \d+ with \w+",
+        r"static \(pid \d+\) is not traced: .*static",
+        r"the program has ended \(exit status: 0\)",
+    ]
+    assert re.search(".*".join(steps), log, re.DOTALL), log
+    assert "hunter2" not in log
+    assert log_of(record("true").stderr) == []
+
+
+def test_each_rank_says_which_it_is():
+    job = MPICH.record(2, MPICH.build(), flags=["-v"])
+    assert {rank for rank, line in log_of(job.stderr) if "has joined job" in line} == {"0", "1"}
+
+
+def test_one_further_pass_serves_all_that_need_it():
+    flags = ["-v", "--trace-max-slices", "5", "--output-format", "rocpd folded pprof"]
+    traced = instrument(build("recursion.c"), flags=flags)
+    again = [line for _, line in log_of(traced.stderr) if line.startswith("reading the recording")]
+    assert again == ["reading the recording again, for 2 consumers"]
+    assert all(traced.file(it).stat().st_size for it in ("*.db", "*.folded", "*.pb.gz", "*.proto"))
