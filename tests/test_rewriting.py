@@ -79,6 +79,11 @@ def test_rewritten_plugins_take_turns_at_one_address():
     assert record(build("loads_plugins.c"), "in_turn").totals == {"a_work": 1, "b_work": 1}
 
 
+def test_quotes_that_no_shell_has_removed_are_no_part_of_a_value():
+    copy = rewrite("/usr/bin/printenv", "--env", 'MINE="a b"')
+    assert record(copy, "MINE").stdout == "a b\n"
+
+
 def test_embedded_defaults_yield_to_the_environment_and_to_flags():
     Path("own.cfg").write_bytes(b"# Mine\r\nROCPROFSYS_TRACE = off\r\n")
     copy = rewrite("/usr/bin/printenv", "-C", "own.cfg", "--env", "ROCSYS_USE_PID=off", "MINE=a b")

@@ -43,10 +43,22 @@ extern "C" {
 #endif // __cplusplus
 
 /**
- * Why rocsys_init or a stopwatch function last failed on this thread, and what to do. The text
- * lasts until the next failure.
+ * Why rocsys_init, rocsys_register_component or a stopwatch function last failed on this thread,
+ * and what to do. The text lasts until the next failure.
  */
 ROCSYS_API const char *rocsys_last_error(void);
+
+/**
+ * Adds a component, up to 16 in all. Each region that begins from now on is measured by how much
+ * `read(context)` changes across it, and rocsys_stopwatch_open knows the name. The unit is "count",
+ * "bytes" or "nanoseconds". Whichever thread begins or ends a region calls `read`, which must begin none.
+ */
+ROCSYS_API
+int rocsys_register_component(const char *name,
+                              const char *summary,
+                              const char *unit,
+                              uint64_t (*read)(void *context),
+                              void *context);
 
 /**
  * Puts a whole number on the calling thread's innermost open region, as `debug.<key>`.
@@ -54,12 +66,12 @@ ROCSYS_API const char *rocsys_last_error(void);
 ROCSYS_API void rocsys_annotate_int(const char *key, int64_t value);
 
 /**
- * The same for any number.
+ * Puts any number on the calling thread's innermost open region, as `debug.<key>`.
  */
 ROCSYS_API void rocsys_annotate_double(const char *key, double value);
 
 /**
- * The same for a text.
+ * Puts a text on the calling thread's innermost open region, as `debug.<key>`.
  */
 ROCSYS_API void rocsys_annotate_string(const char *key, const char *value);
 
@@ -132,7 +144,7 @@ ROCSYS_API int rocsys_pop_region(const char *name);
 ROCSYS_API void rocsys_push_region_n(const char *name, size_t length);
 
 /**
- * The same for rocsys_pop_region.
+ * As rocsys_pop_region, for a name of this many bytes, which needs no null byte at its end.
  */
 ROCSYS_API void rocsys_pop_region_n(const char *name, size_t length);
 

@@ -138,10 +138,10 @@ impl StoppedProcess {
             tight_counted_call_ps: counter_ps(),
             ..process
         };
-        let clock =
+        let source =
             if memory.control().use_tsc.load(Relaxed) != 0 { "the TSC" } else { "CLOCK_MONOTONIC" };
         log::info!(
-            "events are timed by {clock}, and a timed call costs {} ns",
+            "events are timed by {source}, and a timed call costs {} ns",
             timed_call_ps / 1000
         );
         let listed = process.modules.len();
