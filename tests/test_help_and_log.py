@@ -7,7 +7,19 @@ import pytest
 from harness import ROCSYS, build, instrument, output_of, record
 from parallel import MPICH
 
-VERBS = "run sample instrument attach python causal report merge diff avail install".split()
+VERBS = [
+    "run",
+    "sample",
+    "instrument",
+    "attach",
+    "python",
+    "causal",
+    "report",
+    "merge",
+    "diff",
+    "avail",
+    "install",
+]
 TWO_SCREENS = 100
 
 

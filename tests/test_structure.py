@@ -1,4 +1,4 @@
-"""The layout of the source: no two modules side by side may import each other, even through others."""
+"""No two modules that stand side by side may import each other, even through others."""
 
 import re
 from collections import defaultdict
@@ -50,7 +50,9 @@ class Crate:
         if path[0] in ("crate", "self"):
             return (module if path[0] == "self" else ()) + path[1:]
         if path[0] == "super":
-            return self.absolute(module[:-1], path[1:] if path[1] == "super" else ("self", *path[1:]))
+            return self.absolute(
+                module[:-1], path[1:] if path[1] == "super" else ("self", *path[1:])
+            )
         return module + path if (*module, path[0]) in self.code else None
 
     def owner(self, path):
