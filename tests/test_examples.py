@@ -30,8 +30,8 @@ def assert_has_cells(recorded):
     )
     assert recorded.annotations("step") == [{"cells": CELLS}] * 50
     frame = recorded.hatchet("cells").dataframe.set_index("name")
-    assert frame["sum.inc"].to_dict() == {"solve": 50 * CELLS, "step": 50 * CELLS}
-    assert frame["sum"].to_dict() == {"solve": 0, "step": 50 * CELLS}
+    assert frame["sum.cells (inc)"].to_dict() == {"solve": 50 * CELLS, "step": 50 * CELLS}
+    assert frame["sum.cells"].to_dict() == {"solve": 0, "step": 50 * CELLS}
     assert "5,000,000  solve" in recorded.stderr
     flat = output_of(ROCSYS, "report", recorded.directory, "--view", "flat", "--component", "cells")
     assert "5,000,000" in flat

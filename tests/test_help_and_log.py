@@ -63,8 +63,8 @@ def test_each_rank_says_which_it_is():
 
 
 def test_one_further_pass_serves_all_that_need_it():
-    flags = ["-v", "--trace-max-slices", "5", "--output-format", "rocpd folded pprof"]
+    flags = ["-v", "--trace-max-slices", "5", "--output-format", "proto rocpd folded pprof"]
     traced = instrument(build("recursion.c"), flags=flags)
     again = [line for _, line in log_of(traced.stderr) if line.startswith("reading the recording")]
-    assert again == ["reading the recording again, for 2 consumers"]
+    assert again == ["reading the recording again, for the timeline and rocpd"]
     assert all(traced.file(it).stat().st_size for it in ("*.db", "*.folded", "*.pb.gz", "*.proto"))

@@ -23,7 +23,7 @@ def test_each_region_has_its_own_part_among_traced_functions(program):
     assert items(traced) == {"outer": 74, "inner": 60}
     rows = [(it["LABEL"].split()[-1], it["COUNT"]) for it in traced.rows("items")]
     assert rows == [("outer", "1"), ("|_inner", "10")] * 2
-    own = traced.hatchet("items").dataframe.groupby("name")["sum"].sum()
+    own = traced.hatchet("items").dataframe.groupby("name")["sum.items"].sum()
     assert own.to_dict() == {"outer": 14, "inner": 60}
 
 

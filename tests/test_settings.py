@@ -47,18 +47,18 @@ def test_every_name_of_upstreams_is_a_setting_or_gets_a_notice():
 
 
 def test_every_setting_is_read_or_gets_a_notice():
-    files = [*ROOT.glob("rocsys-*/src/**/*.rs"), *ROOT.glob("python/rocsys/*.py")]
-    code = "".join(
-        it.read_text().partition("#[cfg(test)]")[0]
-        for it in files
-        if it.name != "table.rs" or "settings" not in it.parts
-    )
-    code = code.replace("self.settings", "settings")
-    read = re.findall(
-        r"""(?:settings|upper|self|\(\)\)\?)\s*\.(\w+)|settings\["(\w+)|"(regex_\w+)",\s*s""", code
-    )
-    fields = re.findall(r"\w+", " ".join(re.findall(r"let Settings \{(.*?)\}", code, re.DOTALL)))
-    read = {name.upper() for name in [*map("".join, read), *fields]}
+    sources = ["engine/*/src/**/*.rs", "rocsys-*/src/**/*.rs", "python/rocsys/*.py"]
+    texts = {it: it.read_text() for pattern in sources for it in ROOT.glob(pattern)}
+    entries = texts.pop(ROOT / "engine/config/src/table/entries.rs")
+    code = "".join(it.partition("#[cfg(test)]")[0] for it in texts.values())
+    read = {name.upper() for name in re.findall(r'settings\["(\w+)', code)}
+    read |= {name.upper() for name in re.findall(r'switch: Some\("(\w+)', code)}
+    group, options = "(?:settings|self)", None
+    for field, kind, name in re.findall(r"(?m)^ +(\w+): (\w+) (?:\{|= .* as (\w+) \[)", entries):
+        if not name:
+            group, options = field, kind
+        elif re.search(rf"\b{group}\s*\.{field}\b|let {options} \{{[^}}]*\b{field}\b", code):
+            read.add(name.upper())
     # The package makes these names from their parts.
     read |= {
         name

@@ -31,7 +31,8 @@ def test_calls_and_their_bytes_are_recorded_and_the_late_process_is_named():
     assert bytes_of == dict.fromkeys([(0, 1), (1, 0)], 8000 + 24 + 40 + 8 + 8)
     assert sorted(it["peer"] for it in job.annotations("shmem_double_p")) == [0, 1]
     assert job.summary["job"]["imbalance"]["rank"] == 1
-    (tracks,) = job.query("SELECT DISTINCT name FROM counter_track WHERE name LIKE '%Comm%'")
+    assert job.summary["waiting"]["in"]["communication"] > 0.4e9
+    (tracks,) = job.query("SELECT DISTINCT name FROM counter_track WHERE name LIKE '%SHMEM%'")
     assert {it["name"] for it in tracks} == {"OpenSHMEM Comm Send", "OpenSHMEM Comm Recv"}
 
 

@@ -83,9 +83,12 @@ def test_rows_of_wrappers_and_tiny_functions_are_all_traced(toolchain, flags):
 
 @pytest.mark.parametrize("level", ["-O0", "-Os"])
 def test_they_keep_exact_counts_once_they_are_only_counted(level):
-    traced = trace(crowded_program(Toolchain("gcc", level), []), "10000", flags=["--trace", "off"])
+    # The program outlasts the switch to counting, also where the collector gets little CPU time.
+    rounds = 200_000
+    program = crowded_program(Toolchain("gcc", level), [])
+    traced = trace(program, str(rounds), flags=["--trace", "off"])
     assert traced.summary["overhead"]["counted_functions"] > COUNT
-    assert traced.totals == expected_calls(10_000)
+    assert traced.totals == expected_calls(rounds)
 
 
 @pytest.mark.parametrize(("toolchain", "flags"), COMPILERS[::2], ids=str)

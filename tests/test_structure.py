@@ -50,9 +50,8 @@ class Crate:
         if path[0] in ("crate", "self"):
             return (module if path[0] == "self" else ()) + path[1:]
         if path[0] == "super":
-            return self.absolute(
-                module[:-1], path[1:] if path[1] == "super" else ("self", *path[1:])
-            )
+            rest = path[1:]
+            return self.absolute(module[:-1], rest if "super" in rest else ("self", *rest))
         return module + path if (*module, path[0]) in self.code else None
 
     def owner(self, path):

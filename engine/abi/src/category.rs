@@ -19,6 +19,8 @@ pub struct Runtime {
     pub is_incidental: bool,
     /// Whether the bytes that its calls move count in `comm_data`.
     pub communicates: bool,
+    /// The calls that start and end it, whose time is no waiting for other ranks.
+    pub start_and_end: &'static str,
     /// The setting that turns it off, unless the table of settings has its own for that.
     pub switch: Option<&'static str>,
 }
@@ -30,6 +32,7 @@ const LIBRARY: Runtime = Runtime {
     is_support: false,
     is_incidental: false,
     communicates: false,
+    start_and_end: "",
     switch: None,
 };
 const SYSTEM: Runtime =
@@ -85,7 +88,12 @@ categories! {
     /// The events of Kokkos.
     KOKKOS = 19 "kokkos" => Runtime { title: "Kokkos", ..CALLBACKS };
     /// Calls of MPI.
-    MPI = 20 "mpi" => Runtime { title: "MPI", is_support: true, ..COMMUNICATION };
+    MPI = 20 "mpi" => Runtime {
+        title: "MPI",
+        is_support: true,
+        start_and_end: "MPI_Init MPI_Init_thread MPI_Finalize MPI_Session_init MPI_Session_finalize",
+        ..COMMUNICATION
+    };
     /// The events of OpenMP.
     OMPT = 21 "ompt" => Runtime { title: "OpenMP", relative_cost: 200, ..CALLBACKS };
     /// The bytes that runtimes have sent and received.
@@ -106,7 +114,11 @@ categories! {
     NVTX = 46 "nvtx";
     /// Calls of OpenSHMEM.
     SHMEM = 47 "shmem" => Runtime {
-        title: "OpenSHMEM", is_support: true, switch: Some("use_shmem"), ..COMMUNICATION
+        title: "OpenSHMEM",
+        is_support: true,
+        start_and_end: "shmem_init shmem_init_thread shmem_finalize",
+        switch: Some("use_shmem"),
+        ..COMMUNICATION
     };
 }
 

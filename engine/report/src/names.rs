@@ -29,3 +29,8 @@ pub fn runtime_of(category: &str) -> Option<Runtime> {
 pub fn waits_for_ranks(category: &str) -> bool {
     runtime_of(category).is_some_and(|it| it.communicates && it.is_support)
 }
+
+/// Whether the call starts or ends its runtime.
+pub fn starts_or_ends(category: &str, label: &str) -> bool {
+    runtime_of(category).is_some_and(|it| it.start_and_end.split(' ').any(|name| name == label))
+}

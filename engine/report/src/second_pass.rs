@@ -59,11 +59,13 @@ impl SecondPass {
         } else {
             "Reading the recording again"
         };
-        let mut consumers = Vec::<&mut dyn Consumer>::new();
-        consumers.extend(self.attribution.as_mut().map(|it| it as &mut dyn Consumer));
-        consumers.extend(self.timeline.as_mut().map(|it| it as &mut dyn Consumer));
-        consumers.extend(self.rocpd.as_mut().map(|it| it as &mut dyn Consumer));
-        log::info!("reading the recording again, for {} consumers", consumers.len());
+        let wanted: [Option<(_, &mut dyn Consumer)>; 3] = [
+            self.attribution.as_mut().map(|it| ("energy or idle GPUs", it as _)),
+            self.timeline.as_mut().map(|it| ("the timeline", it as _)),
+            self.rocpd.as_mut().map(|it| ("rocpd", it as _)),
+        ];
+        let (purposes, mut consumers): (Vec<_>, Vec<_>) = wanted.into_iter().flatten().unzip();
+        log::info!("reading the recording again, for {}", purposes.join(" and "));
         playback.finish(&mut consumers, last_records, (task, progress));
     }
 

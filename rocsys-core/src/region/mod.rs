@@ -133,7 +133,7 @@ pub fn counter(name: &str, value: f64) {
 /// Marks that a unit of work is done, as a progress point for `rocsys causal`.
 ///
 /// ```
-/// rocsys_profile::progress("step");
+/// rocsys_core::progress("step");
 /// ```
 pub fn progress(name: &str) {
     if let Some(recorder) = Recorder::find() {

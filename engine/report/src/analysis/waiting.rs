@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::spread::RankOrThread;
 use super::totals::Totals;
 use crate::analysis::{Analysis, Context};
+use crate::names::{starts_or_ends, waits_for_ranks};
 use crate::run::Run;
 use crate::shares::percent;
 use crate::units::duration;
@@ -24,6 +25,8 @@ const ROWS: usize = 5;
 #[serde(rename_all = "snake_case")]
 pub enum Place {
     Mpi,
+    /// In another runtime by which ranks communicate.
+    Communication,
     Barriers,
     Locks,
     Joins,
@@ -88,14 +91,11 @@ pub struct Waiting {
     left_out: BTreeMap<Place, u64>,
 }
 
-pub fn starts_or_ends_mpi(label: &str) -> bool {
-    ["MPI_Init", "MPI_Init_thread", "MPI_Finalize", "MPI_Session_init", "MPI_Session_finalize"]
-        .contains(&label)
-}
-
 fn place_of(Totals { name, category, .. }: &Totals) -> Option<Place> {
     match (category.as_str(), name.as_str()) {
-        ("mpi", _) => (!starts_or_ends_mpi(name)).then_some(Place::Mpi),
+        _ if starts_or_ends(category, name) => None,
+        ("mpi", _) => Some(Place::Mpi),
+        _ if waits_for_ranks(category) => Some(Place::Communication),
         ("pthread", "pthread_join") => Some(Place::Joins),
         ("pthread", "pthread_barrier_wait") => Some(Place::Barriers),
         ("pthread", _) => {
@@ -154,6 +154,7 @@ impl Waiting {
             let ns = ns.saturating_sub(self.left_out.get(place).copied().unwrap_or(0));
             let place = match place {
                 Place::Mpi => "in MPI",
+                Place::Communication => "in communication",
                 Place::Barriers => "at barriers",
                 Place::Locks => "for locks",
                 Place::Joins => "in joins",

@@ -9,8 +9,7 @@ use super::ranks::Rank;
 use super::{Summary, Sums, traffic};
 use crate::analysis::Analyses;
 use crate::analysis::totals::Totals;
-use crate::analysis::waiting::starts_or_ends_mpi;
-use crate::names::waits_for_ranks;
+use crate::names::{starts_or_ends, waits_for_ranks};
 use crate::programs::ThreadId;
 use crate::replay::Profile;
 
@@ -30,8 +29,8 @@ pub struct Figures {
     pub(super) files: Vec<String>,
 }
 
-/// The time in MPI, or in a runtime like it, of a program's thread that has most, and that of starting and ending MPI on any.
-/// Threads may be in MPI at once, so their times do not add up.
+/// The time in MPI or OpenSHMEM of a program's thread that has most, and that of starting and ending
+/// them on any. Threads may be in them at once, so their times do not add up.
 fn mpi_ns(profile: &Profile, program: u32) -> [u64; 2] {
     let of_mpi = profile
         .known
@@ -39,14 +38,19 @@ fn mpi_ns(profile: &Profile, program: u32) -> [u64; 2] {
         .zip(&profile.names)
         .filter(|(_, name)| waits_for_ranks(&name.category));
     let labels = FxHashMap::from_iter(
-        of_mpi.map(|(known, name)| (known.label, starts_or_ends_mpi(&name.text))),
+        of_mpi.map(|(known, name)| (known.label, starts_or_ends(&name.category, &name.text))),
     );
     let (mut framing_ns, mut most_ns) = (0.0, 0.0_f64);
     for (_, root) in profile.threads_of(program) {
-        let mut own_ns = 0.0;
-        // No call of MPI lies within another.
-        for (node, _) in profile.tree.walk(root.node).skip(1) {
+        let (mut own_ns, mut outer_depth) = (0.0, usize::MAX);
+        for (node, depth) in profile.tree.walk(root.node).skip(1) {
+            // One runtime may be built on another, whose calls then lie within its own.
+            if depth > outer_depth {
+                continue;
+            }
+            outer_depth = usize::MAX;
             let Some(&is_framing) = labels.get(&profile.tree.label(node)) else { continue };
+            outer_depth = depth;
             *(if is_framing { &mut framing_ns } else { &mut own_ns }) +=
                 profile.tree[node].inclusive.sum();
         }
@@ -76,9 +80,10 @@ impl Summary {
                 let others = mpi_ns.into_iter().chain([overhead_ns, self.sums.paused_ns]);
                 others.fold(profile.span_ns(first), u64::saturating_sub)
             }),
-            None => {
-                self.end.is_some().then_some(self.duration_ns.saturating_sub(self.sums.paused_ns))
-            }
+            None => self.end.is_some().then(|| {
+                let others = self::mpi_ns(profile, 0).into_iter().chain([self.sums.paused_ns]);
+                others.fold(self.duration_ns, u64::saturating_sub)
+            }),
         };
         let rank = Rank {
             rank: self.process.rank,

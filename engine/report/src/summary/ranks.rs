@@ -122,8 +122,13 @@ impl Job {
     pub fn imbalance_line(&self) -> Option<String> {
         let Imbalance { rank, percent, busy_ns, function } =
             self.imbalance.as_ref().filter(|_| self.failures().next().is_none())?;
-        let busy =
-            if self.ranks.iter().any(|it| it.mpi_ns.is_some()) { "outside MPI" } else { "running" };
+        let busy = if self.ranks.iter().any(|it| it.mpi_ns.is_some()) {
+            "outside MPI"
+        } else if self.ranks.iter().all(|it| it.busy_ns == Some(it.duration_ns)) {
+            "running"
+        } else {
+            "at work"
+        };
         let (excess_ns, longest_ns) =
             (busy_ns.max as f64 - busy_ns.mean, self.ranks.iter().map(|it| it.duration_ns).max()?);
         if excess_ns < NOTABLE_SHARE * longest_ns as f64 {
