@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from harness import ROCSYS, build, instrument, output_of, record
+from harness import ROCSYS, build, instrument, output_of, record, run
 from parallel import MPICH
 
 VERBS = [
@@ -68,3 +68,15 @@ def test_one_further_pass_serves_all_that_need_it():
     again = [line for _, line in log_of(traced.stderr) if line.startswith("reading the recording")]
     assert again == ["reading the recording again, for the timeline and rocpd"]
     assert all(traced.file(it).stat().st_size for it in ("*.db", "*.folded", "*.pb.gz", "*.proto"))
+
+
+def test_the_flag_for_the_log_may_stand_before_a_directory():
+    directory = instrument(build("recursion.c")).directory
+    reported = run(ROCSYS, "report", "-v", directory, "--view", "flat")
+    assert "fibonacci" in reported.stdout
+    assert log_of(reported.stderr)
+
+
+@pytest.mark.parametrize(("word", "place"), [("absent", "in PATH"), ("./absent", "from /")])
+def test_a_missing_program_is_named_with_the_place_of_the_search(word, place):
+    assert f"cannot find the program '{word}' {place}" in run(ROCSYS, "run", "--", word).stderr

@@ -53,10 +53,13 @@ def test_every_setting_is_read_or_gets_a_notice():
     code = "".join(it.partition("#[cfg(test)]")[0] for it in texts.values())
     read = {name.upper() for name in re.findall(r'settings\["(\w+)', code)}
     read |= {name.upper() for name in re.findall(r'switch: Some\("(\w+)', code)}
+    read |= {name.upper() for name in re.findall(r'"(regex_\w+)",\s*settings', code)}
     group, options = "(?:settings|self)", None
-    for field, kind, name in re.findall(r"(?m)^ +(\w+): (\w+) (?:\{|= .* as (\w+) \[)", entries):
+    for field, kind, name in re.findall(
+        r"(?m)^ +(\w+): ([\w<>]+) (?:\{|= .* as (\w+) \[)", entries
+    ):
         if not name:
-            group, options = field, kind
+            group, options = f"(?:{field}|options|self)", kind
         elif re.search(rf"\b{group}\s*\.{field}\b|let {options} \{{[^}}]*\b{field}\b", code):
             read.add(name.upper())
     # The package makes these names from their parts.

@@ -32,9 +32,11 @@ def test_calls_and_their_bytes_are_recorded_and_the_late_process_is_named():
     assert sorted(it["peer"] for it in job.annotations("shmem_double_p")) == [0, 1]
     assert job.summary["job"]["imbalance"]["rank"] == 1
     assert job.summary["waiting"]["in"]["communication"] > 0.4e9
+    assert "MPI_Init" not in job.stderr
     (tracks,) = job.query("SELECT DISTINCT name FROM counter_track WHERE name LIKE '%SHMEM%'")
     assert {it["name"] for it in tracks} == {"OpenSHMEM Comm Send", "OpenSHMEM Comm Recv"}
 
 
-def test_its_switch_turns_it_off():
-    assert not any(name.startswith("shmem_") for name in launch("--use-shmem", "off").totals)
+@pytest.mark.parametrize("flags", ["--use-shmem off", "-E shmem", "-E all"])
+def test_its_switch_turns_it_off(flags):
+    assert not any(name.startswith("shmem_") for name in launch(*flags.split()).totals)

@@ -7,6 +7,7 @@ use clap::builder::{BoolishValueParser, PossibleValuesParser};
 use clap::{Args, ValueEnum};
 use regex::Regex;
 use rocsys_config::{Settings, Values};
+use rocsys_core::recorder::Category;
 use rocsys_session::{HAS_SEQUEL, Outcome, Session, find_program};
 
 use crate::{Error, presets, terminal, words};
@@ -35,17 +36,21 @@ const BACKENDS: [(&str, &str); 13] = [
     ("rocm-smi", "use_rocm_smi"),
 ];
 
+/// Those, and the runtimes whose rows name a switch.
+fn backends() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let others = Category::all().filter_map(|it| Some((it.name(), it.runtime()?.switch?)));
+    BACKENDS.into_iter().chain(others)
+}
+
 fn backend_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(["all"].into_iter().chain(BACKENDS.map(|(name, _)| name)))
+    PossibleValuesParser::new(["all"].into_iter().chain(backends().map(|(name, _)| name)))
 }
 
 fn backend_settings(names: &[String], is_on: bool) -> impl Iterator<Item = (&'static str, String)> {
     let is_named = |backend: &str| names.iter().any(|it| it.eq_ignore_ascii_case(backend));
     // GPUs are polled anyway if there are any, and asking for them would bring a warning.
     let is_among_all = move |backend| is_named("all") && !(is_on && backend == "rocm-smi");
-    let named = BACKENDS
-        .into_iter()
-        .filter(move |&(backend, _)| is_named(backend) || is_among_all(backend));
+    let named = backends().filter(move |&(backend, _)| is_named(backend) || is_among_all(backend));
     named.map(move |(_, setting)| (setting, is_on.to_string()))
 }
 

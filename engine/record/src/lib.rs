@@ -76,7 +76,7 @@ pub fn rank() -> u32 {
 #[non_exhaustive]
 pub enum Error {
     /// There is no such program.
-    #[error("cannot find the program '{0}'; check its name, or give its path as in ./name")]
+    #[error("cannot find the program '{0}'{hint}", hint = program::search_hint(.0))]
     NotFound(String),
     /// A script or a program names an interpreter that does not exist.
     #[error("'{program}' needs the interpreter '{interpreter}', which does not exist; {remedy}")]

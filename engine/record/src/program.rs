@@ -68,6 +68,17 @@ fn untraceable(path: &Path, cause: impl Into<String>) -> Error {
     Error::Untraceable { path: path.to_owned(), cause: cause.into() }
 }
 
+/// Where a program was looked for in vain, and what to do.
+pub fn search_hint(word: &str) -> String {
+    match std::env::current_dir() {
+        _ if !word.contains('/') => {
+            " in PATH; check its name, or give its path as in ./name".into()
+        }
+        Ok(here) if !word.starts_with('/') => format!(" from {}; check its path", here.display()),
+        _ => "; check its path".into(),
+    }
+}
+
 impl Program {
     /// Looks for the program as a shell would.
     pub fn find(command: Vec<OsString>) -> Result<Self, Error> {

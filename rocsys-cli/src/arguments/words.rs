@@ -63,8 +63,13 @@ fn rewritten(verb: &str, word: &str, next: Option<&OsString>) -> Option<Vec<Stri
     let (name, value) = word.split_at(word.find('=').unwrap_or(word.len()));
     let has_rate =
         || next.and_then(|it| it.to_str()?.parse().ok()).is_some_and(|rate: f64| rate > 1.0);
+    let has_level = || next.and_then(|it| it.to_str()).is_some_and(|it| it.parse::<i32>().is_ok());
     Some(vec![match word {
         "-?" => "--help".into(),
+        // Otherwise the level would be taken from the directory that follows.
+        "-v" | "--verbose" if ["report", "diff", "merge"].contains(&verb) && !has_level() => {
+            "--verbose=1".into()
+        }
         "--sampling-cputime" | "--sampling-realtime" if has_rate() => word.replace("sampling-", ""),
         _ if launches && word.strip_prefix("--").is_some_and(presets::is_built_in) => {
             format!("--preset={}", &word[2..])

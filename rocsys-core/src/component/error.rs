@@ -28,11 +28,13 @@ pub enum Unavailable {
 #[non_exhaustive]
 pub enum Error {
     /// Its name or alias belongs to another.
-    #[error("a component named '{0}' is already registered; choose another name")]
+    #[error(
+        "a component named '{0}' is already registered, in this or another letter case; choose another name"
+    )]
     NameTaken(String),
     /// Its name cannot be that of a file or a column, or it has no column.
     #[error(
-        "'{0}' cannot be a component; use up to 64 letters, digits, '_' and '-' in its name, and give it a column"
+        "'{0}' cannot be a component; it needs a name of up to 64 letters, digits, '_' and '-', and at least one value"
     )]
     Invalid(String),
     /// No component has this name.

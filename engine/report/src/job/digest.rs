@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::MergeDirectory;
 use crate::error::Error;
+use crate::names::starts_or_ends;
 use crate::report::Report;
 use crate::run::Run;
 use crate::run_profile::Stored;
@@ -81,6 +82,11 @@ fn leave(
     let (job, facts) = (process.job.clone().unwrap_or_default(), &profile.facts);
     let start = facts.kept(FactKind::Init).next();
     let traced = profile.programs.processes.iter().map(|it| it.pid);
+    // A runtime that is built on MPI starts it unseen, and its messages are not the program's.
+    let is_within_other_runtime = profile
+        .names
+        .iter()
+        .any(|it| it.category != "mpi" && starts_or_ends(&it.category, &it.text));
     let extent = Extent {
         rank: process.rank,
         world_rank: start.filter(|_| facts.log.is_open()).map(|key| key.peer as u32),
@@ -93,6 +99,7 @@ fn leave(
         durations: profile.durations.used(),
         roots: profile.programs.shown().count() as u64,
         lacks_log: !facts.log.is_open()
+            && !is_within_other_runtime
             && facts.sums().any(|(key, _)| key.kind <= FactKind::Collective),
     };
     run_profile
