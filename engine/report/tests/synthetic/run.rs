@@ -153,3 +153,14 @@ pub fn varied() -> (Process, Vec<Record>) {
     records.push(end(START_NS + ROUNDS * ROUND_NS));
     (measured_process(), records)
 }
+
+#[test]
+fn kernel_time_without_a_caller_does_not_look_like_all_kernel_time() {
+    let [Record::Samples(mut samples), _] = observations(0, START_NS + ROUND_NS) else {
+        unreachable!("the first is of samples")
+    };
+    samples.texts[0] = "[kernel]".into();
+    let records = [Record::Samples(samples), end(START_NS + 2 * ROUND_NS)];
+    let summary = Outputs::of(measured_process(), &records, &[]).summary();
+    assert_eq!(summary["samples"]["functions"][0]["name"], "[kernel] in an unknown caller");
+}

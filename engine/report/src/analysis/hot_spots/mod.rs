@@ -112,9 +112,10 @@ fn places(sampled: &Sampled, stack: u32) -> Vec<Place<'_>> {
         (&**sampled.text(sampled.frame(frame).function), sampled.module_name(frame.0), [None; 2])
     };
     let mut places = Vec::from_iter(sampled.path(stack).into_iter().map(place));
-    for depth in 1..places.len() {
+    for depth in 0..places.len() {
         let telling = || places[..depth].iter().rfind(|it| is_telling(it)).map(|it| it.0);
-        let caller = places[depth - 1].0;
+        // A plain `[kernel]` beside the rows that name a caller would look like their sum.
+        let caller = places[..depth].last().map_or("an unknown caller", |it| it.0);
         places[depth].2 = match places[depth].0 {
             stand_in::KERNEL => [Some(caller), telling().filter(|&it| it != caller)],
             stand_in::SPINNING => [telling(), None],
