@@ -1,5 +1,6 @@
 """Each test runs as an ordinary user, in a directory of its own, with rocsys's defaults."""
 
+import fcntl
 import os
 import resource
 import shutil
@@ -42,6 +43,20 @@ def ordinary_user(tmp_path_factory):
         os.environ["HOME"] = str(home)
         yield
         shutil.rmtree(home)
+
+
+@pytest.fixture(autouse=True)
+def cpu_lock(request, tmp_path_factory):
+    """No other test runs beside one that is marked `alone`."""
+    shared = tmp_path_factory.getbasetemp().parent
+    mode = fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH
+    with open(shared / "queue.lock", "w") as queue, open(shared / "cpus.lock", "w") as cpus:
+        # While one waits for the CPUs it holds the queue, so no further test gets ahead of it.
+        fcntl.flock(queue, fcntl.LOCK_EX)
+        fcntl.flock(cpus, mode)
+        fcntl.flock(queue, fcntl.LOCK_UN)
+        yield
+        fcntl.flock(cpus, fcntl.LOCK_UN)
 
 
 @pytest.fixture(autouse=True)

@@ -111,7 +111,8 @@ def test_busy_threads_and_thousands_that_end_keep_their_counts():
 
 def test_samples_and_polled_values_are_folded_too():
     flags = ["--flight-recorder-seconds", "0.2"]
-    sampled = sample(build("long_job.c"), "20", "20000000", "50000", flags=flags)
+    # Polled values are dropped by the batch, so the run must last for several batches.
+    sampled = sample(build("long_job.c"), "60", "20000000", "50000", flags=flags)
     summary = sampled.summary
     (on_timeline,), (polled,), (run,) = sampled.query(
         "SELECT count() AS n FROM perf_sample",
@@ -122,7 +123,7 @@ def test_samples_and_polled_values_are_folded_too():
     assert summary["timeline_from_ns"] > 0
     assert 0 < on_timeline["n"] < summary["samples"]["count"]
     assert run["last"] - polled["first"] < duration_ns - 0.1e9
-    assert summary["samples"]["waiting_ns"] > 0.8e9
+    assert summary["samples"]["waiting_ns"] > 2.4e9
 
 
 def test_under_a_size_cap_kept_plus_dropped_is_every_call():

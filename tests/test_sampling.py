@@ -191,6 +191,7 @@ def test_time_in_the_kernel_goes_to_its_caller(program, perf):
     assert within(amounts, "work") == about(0.5)
 
 
+@pytest.mark.alone
 def test_kernel_time_never_goes_to_a_function_that_makes_no_system_call(program, backend):
     sampled = sample(program, "loads_and_computes")
     amounts, (loading, computing) = stacks(sampled), map(float, sampled.stdout.split())

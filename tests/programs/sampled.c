@@ -120,7 +120,7 @@ APART void load(int file) {
 APART void compute(void) { for (volatile int turn = 0; turn < 100000; turn++) {} }
 APART void loads_and_computes(void) {
     double loading = 0, computing = 0;
-    for (int zeros = open("/dev/zero", O_RDONLY); loading + computing < 1.5;) {
+    for (int zeros = open("/dev/zero", O_RDONLY); loading + computing < 6;) {
         double start = seconds(CLOCK_THREAD_CPUTIME_ID), middle;
         load(zeros), middle = seconds(CLOCK_THREAD_CPUTIME_ID), compute();
         loading += middle - start, computing += seconds(CLOCK_THREAD_CPUTIME_ID) - middle;
