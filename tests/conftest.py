@@ -47,9 +47,11 @@ def ordinary_user(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def cpu_lock(request, tmp_path_factory):
-    """No other test runs beside one that is marked `alone`."""
+    """No other test runs beside one that samples, since a starved collector loses samples."""
+    samples = any(name in request.fixturenames for name in ("perf", "backend"))
+    is_alone = samples or request.node.get_closest_marker("alone")
     shared = tmp_path_factory.getbasetemp().parent
-    mode = fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH
+    mode = fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH
     with open(shared / "queue.lock", "w") as queue, open(shared / "cpus.lock", "w") as cpus:
         # While one waits for the CPUs it holds the queue, so no further test gets ahead of it.
         fcntl.flock(queue, fcntl.LOCK_EX)

@@ -21,6 +21,8 @@ from harness import (
 from pytest import approx  # noqa: PT013
 from sampling import about, own_timers, sample, sampled_threads, stacks, within
 
+pytestmark = pytest.mark.alone
+
 TRACKS = """
     SELECT DISTINCT track.name FROM slice JOIN track ON track.id = track_id WHERE category = '{}'
 """
@@ -191,7 +193,6 @@ def test_time_in_the_kernel_goes_to_its_caller(program, perf):
     assert within(amounts, "work") == about(0.5)
 
 
-@pytest.mark.alone
 def test_kernel_time_never_goes_to_a_function_that_makes_no_system_call(program, backend):
     sampled = sample(program, "loads_and_computes")
     amounts, (loading, computing) = stacks(sampled), map(float, sampled.stdout.split())

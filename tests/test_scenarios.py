@@ -220,6 +220,7 @@ def test_openmp(way):
     ],
     ids=["window", "no files"],
 )
+@pytest.mark.alone
 def test_both_timers(program, settings):
     done = launch("S", program, "fibonacci", settings=settings)
     assert all(done.table(stem) for stem in SAMPLED)

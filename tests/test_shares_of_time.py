@@ -6,6 +6,8 @@ import pytest
 from harness import PROGRAMS, build, instrument
 from sampling import sample, stacks, within
 
+pytestmark = pytest.mark.alone
+
 SCENARIOS = [
     *("arithmetic", "system_calls", "page_faults", "large_frames", "huge_frames", "fiber"),
     *("second_thread", "short_calls"),
@@ -86,7 +88,6 @@ def test_no_call_path_is_invented_below_a_large_frame(doubles, backend):
 @pytest.mark.parametrize(
     ("scenario", "stem"), [("sleeping", "sampling_wall_clock"), ("running", "sampling_cpu_clock")]
 )
-@pytest.mark.alone
 def test_the_sampler_is_not_in_step_with_a_paced_loop(scenario, stem, perf):
     sampled = sample(build("slots.c"), scenario)
     amounts, own = stacks(sampled, stem), own_times(sampled, 0)
