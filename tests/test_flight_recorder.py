@@ -122,7 +122,7 @@ def test_samples_and_polled_values_are_folded_too():
     duration_ns = summary["processes"][0]["duration_ns"]
     assert summary["timeline_from_ns"] > 0
     assert 0 < on_timeline["n"] < summary["samples"]["count"]
-    assert run["last"] - polled["first"] < duration_ns - 0.1e9
+    assert run["last"] - polled["first"] < duration_ns - 0.3e9
     assert summary["samples"]["waiting_ns"] > 2.4e9
 
 

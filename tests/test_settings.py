@@ -59,7 +59,8 @@ def test_every_setting_is_read_or_gets_a_notice():
         r"(?m)^ +(\w+): ([\w<>]+) (?:\{|= .* as (\w+) \[)", entries
     ):
         if not name:
-            group, options = f"(?:{field}|options|self)", kind
+            # Only the writers of tables hold their group under another name.
+            group, options = "(?:tables|options)" if field == "tables" else field, kind
         elif re.search(rf"\b{group}\s*\.{field}\b|let {options} \{{[^}}]*\b{field}\b", code):
             read.add(name.upper())
     # The package makes these names from their parts.

@@ -33,8 +33,10 @@ def test_calls_and_their_bytes_are_recorded_and_the_late_process_is_named():
     assert job.summary["job"]["imbalance"]["rank"] == 1
     assert job.summary["waiting"]["in"]["communication"] > 0.4e9
     assert "MPI_Init" not in job.stderr
-    (tracks,) = job.query("SELECT DISTINCT name FROM counter_track WHERE name LIKE '%SHMEM%'")
-    assert {it["name"] for it in tracks} == {"OpenSHMEM Comm Send", "OpenSHMEM Comm Recv"}
+    (tracks,) = job.query("SELECT DISTINCT name FROM counter_track WHERE name LIKE '%Comm%'")
+    # The library calls MPI's collectives as it starts.
+    names = {"OpenSHMEM Comm Send", "OpenSHMEM Comm Recv", "MPI Comm Send"}
+    assert {it["name"] for it in tracks} == names
 
 
 @pytest.mark.parametrize("flags", ["--use-shmem off", "-E shmem", "-E all"])
