@@ -39,8 +39,8 @@ pub enum ThreadEventKind {
     /// Its process has paused the recording, or resumed it.
     Paused(bool),
     Lost(&'static str, u64),
-    /// It was found blocked here.
-    Caught(Stack),
+    /// It was found blocked here, by reads from `from_ns` up to the time of the event.
+    Caught { from_ns: u64, stack: Stack },
 }
 
 pub trait Source: Send {

@@ -250,7 +250,7 @@ impl Tracker {
             ThreadEventKind::Lost(cause, count) => {
                 return self.findings.push(Finding::Lost(cause, count));
             }
-            ThreadEventKind::Caught(stack) => return self.caught(tid, stack),
+            ThreadEventKind::Caught { from_ns, stack } => return self.caught(tid, from_ns, stack),
         };
         if matches!(
             body,

@@ -16,6 +16,7 @@ use crate::sample::unwind::Stack;
 use crate::sys;
 
 pub struct Wait {
+    began_ns: u64,
     /// Up to when its ticks have been passed on.
     since_ns: u64,
     /// It had surely begun by then. The timer dates its start back to the poll before.
@@ -30,6 +31,7 @@ impl Tracker {
         let number = self.thread(pid, tid).number;
         if self.shared.plan.triggers[trigger].tids.contains(number) {
             self.thread(pid, tid).wait = Some(Wait {
+                began_ns: time_ns,
                 since_ns: time_ns,
                 noticed_ns: sys::monotonic_ns(),
                 is_runnable,
@@ -129,8 +131,8 @@ impl Tracker {
     ) {
         let due = self.uncaught.iter().copied().filter(|&tid| self.ticks(tid, now_ns).is_some());
         for tid in Vec::from_iter(due) {
-            let (pid, time_ns) = (self.threads[&tid].pid, sys::monotonic_ns());
-            if time_ns > deadline_ns {
+            let (pid, from_ns) = (self.threads[&tid].pid, sys::monotonic_ns());
+            if from_ns > deadline_ns {
                 return;
             }
             self.uncaught.remove(&tid);
@@ -139,6 +141,7 @@ impl Tracker {
                 Registers::new(place.ip, place.sp, None).with_first_argument(place.first_argument);
             let mut stack =
                 self.unwind(pid, |unwinder, code| unwinder.of_stopped(code, tid, registers));
+            let time_ns = sys::monotonic_ns();
             (stack.is_at_system_call, stack.is_blocked) = (true, true);
             if stack.leaves_known_code && self.may_lack_mappings(pid, tid) {
                 // A cut stack would stand for the whole wait.
@@ -148,7 +151,7 @@ impl Tracker {
                     time_ns,
                     pid,
                     tid,
-                    what: ThreadEventKind::Caught(stack),
+                    what: ThreadEventKind::Caught { from_ns, stack },
                 });
             }
         }
@@ -161,9 +164,11 @@ impl Tracker {
             && known.is_some_and(|(process, wait)| process.scanned_ns < wait.noticed_ns)
     }
 
-    pub(super) fn caught(&mut self, tid: u32, stack: Stack) {
+    /// A thread that ran while its stack was read has torn it, even if it came back to the same place.
+    pub(super) fn caught(&mut self, tid: u32, from_ns: u64, stack: Stack) {
         if let Some(wait) = self.threads.get_mut(&tid).and_then(|thread| thread.wait.as_mut())
             && !wait.is_runnable
+            && wait.began_ns <= from_ns
         {
             wait.stack = Some(stack);
             self.uncaught.remove(&tid);
