@@ -295,6 +295,12 @@ def sampling_memory() -> None:
         show(f"the collector, {duration} s at 1 kHz", f"{peak / 1024:.1f} MiB", "no growth", "")
 
 
+def clock_ns() -> float:
+    """What two `rdtsc` take."""
+    plain, clock = (run(["./calls", str(CALLS), *more]) for more in [[], ["clock"]])
+    return (int(clock.split()[0]) - int(plain.split()[0])) / CALLS
+
+
 def added_to_each(program: str, target: str, launcher: Sequence[str] = ()) -> None:
     """For a program that prints what each kind of call takes."""
 
@@ -302,10 +308,6 @@ def added_to_each(program: str, target: str, launcher: Sequence[str] = ()) -> No
         shutil.rmtree(OUTPUT, ignore_errors=True)
         lines = (line.split(": ") for line in run(command).splitlines())
         return {name: float(ns) for name, ns in lines}
-
-    def clock_ns() -> float:
-        plain, clock = (run(["./calls", str(CALLS), *more]) for more in [[], ["clock"]])
-        return (int(clock.split()[0]) - int(plain.split()[0])) / CALLS
 
     commands = [[*launcher, program], [*launcher, *RECORDER, program]]
     rounds = [(clock_ns(), each_ns(commands[0]), each_ns(commands[1])) for _ in range(5)]
@@ -406,7 +408,7 @@ BENCHMARKS: list[Callable[[], None]] = [
 ]
 
 
-def main() -> None:
+def main(benchmarks: list[Callable[[], None]]) -> None:
     rocsys, *wanted = sys.argv[1:]
     os.environ["PATH"] = f"{Path(rocsys).absolute().parent}:{os.environ['PATH']}"
     with tempfile.TemporaryDirectory() as scratch:
@@ -414,10 +416,10 @@ def main() -> None:
         os.environ["XDG_CACHE_HOME"] = f"{scratch}/cache"
         for name in ["calls", "gaps"]:
             run(["cc", "-O2", str(HERE / "programs" / f"{name}.c"), "-o", name])
-        for benchmark in BENCHMARKS:
+        for benchmark in benchmarks:
             if not wanted or benchmark.__name__ in wanted:
                 benchmark()
 
 
 if __name__ == "__main__":
-    main()
+    main(BENCHMARKS)

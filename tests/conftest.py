@@ -45,13 +45,21 @@ def ordinary_user(tmp_path_factory):
         shutil.rmtree(home)
 
 
+def is_alone(test):
+    """A starved collector loses samples, and a starved program takes other times than planned."""
+    samples = any(name in test.fixturenames for name in ("perf", "backend"))
+    return samples or test.get_closest_marker("alone") is not None
+
+
+def pytest_collection_modifyitems(items):
+    # In a row, they need not each wait for the end of another worker's test.
+    items.sort(key=is_alone)
+
+
 @pytest.fixture(autouse=True)
 def cpu_lock(request, tmp_path_factory):
-    """No other test runs beside one that samples, since a starved collector loses samples."""
-    samples = any(name in request.fixturenames for name in ("perf", "backend"))
-    is_alone = samples or request.node.get_closest_marker("alone")
     shared = tmp_path_factory.getbasetemp().parent
-    mode = fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH
+    mode = fcntl.LOCK_EX if is_alone(request.node) else fcntl.LOCK_SH
     with open(shared / "queue.lock", "w") as queue, open(shared / "cpus.lock", "w") as cpus:
         # While one waits for the CPUs it holds the queue, so no further test gets ahead of it.
         fcntl.flock(queue, fcntl.LOCK_EX)

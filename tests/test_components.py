@@ -28,6 +28,7 @@ def measure(program, scenario, components, *flags):
     return record(program, scenario, flags=["--timemory-components", components, *flags])
 
 
+@pytest.mark.alone
 def test_clocks(program):
     elapsed = ["monotonic_clock", "monotonic_raw_clock"]
     busy = ["thread_cpu_clock", "process_cpu_clock", "cpu_clock"]

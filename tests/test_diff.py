@@ -20,6 +20,7 @@ def runs(name, *command, flags=("--timemory-components", "thread_cpu_clock"), ve
     return [output_of(*words) for _ in range(RUNS)]
 
 
+@pytest.mark.alone
 def test_a_planted_regression_is_first_and_fails_a_gate_that_equal_runs_pass():
     # CPU time, which other programs on the machine do not stretch.
     programs = build("changed.c"), build("changed.c", "-DCHANGED", name="changed_more")

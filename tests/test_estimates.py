@@ -9,6 +9,8 @@ from harness import ROCSYS, TIME_ALL, build, build_linked, instrument, output_of
 from kernel import require_events
 from parallel import OPEN_MPI
 
+pytestmark = pytest.mark.alone
+
 CALLS = 6_000_000
 NO_TIMELINE = ["--trace", "off"]
 

@@ -58,6 +58,7 @@ def test_the_profile_is_exact_and_the_timeline_has_the_end(how, status):
     assert shown["main"]["last"] - shown["main"]["first"] == whole
 
 
+@pytest.mark.alone
 def test_the_last_seconds_are_whole_and_a_report_gives_them_again():
     flags = ["--flight-recorder-seconds", "0.3"]
     traced = instrument(build("long_job.c"), "150", "10", "10000", flags=flags)

@@ -199,6 +199,7 @@ def test_a_malformed_counter_is_refused():
     assert "TA_TA_BUSY[11]:device=0" in refused.stderr
 
 
+@pytest.mark.alone
 def test_kernels_that_overlap_share_the_energy_of_their_gpu():
     recorded = record(program_for("sdk-7.0"), "overlap", flags=["-D"], launcher=fake("-n", "2"))
     energies = {name: row["energy"] for name, row in recorded.summary["gpu"]["kernels"].items()}
@@ -208,6 +209,7 @@ def test_kernels_that_overlap_share_the_energy_of_their_gpu():
     assert re.search(r"~22\.\d\d J  solve", recorded.stderr)
 
 
+@pytest.mark.alone
 def test_both_dies_of_an_mi250_share_the_one_sensor():
     machine = fake("-n", "2", "--mi250")
     recorded = record(program_for("sdk-7.0"), "overlap", flags=["-D"], launcher=machine)
@@ -300,6 +302,7 @@ def test_hips_own_kernels_are_copies_and_fills():
     assert moved == {"Fill": 1000, "Copy device to device": 2000}
 
 
+@pytest.mark.alone
 def test_partitions_share_the_sensor_of_their_gpu():
     program = build("gpu/program.c", mock("sdk-7.0", "-DSECOND=0x1001"))
     gpu = record(program, "overlap", flags=["-D"], launcher=fake("--mi300")).summary["gpu"]

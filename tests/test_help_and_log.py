@@ -21,6 +21,8 @@ VERBS = [
     "install",
 ]
 TWO_SCREENS = 100
+TOPICS = """all preset general tracing profiling sampling process counters backend debug misc
+    gpu cpu rocm parallel"""
 
 
 def log_of(stderr):
@@ -36,6 +38,18 @@ def test_the_short_help_fits_on_two_screens(verb):
 
 def test_the_long_help_has_the_settings():
     assert "--timing-precision" in output_of(ROCSYS, "run", "--help")
+
+
+def test_an_unknown_topic_of_help_is_refused():
+    result = run(ROCSYS, "run", "--help=nope")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "no flag here is about 'nope'" in result.stderr
+
+
+@pytest.mark.parametrize("verb", ["run", "sample"])
+def test_each_of_upstreams_topics_has_help(verb):
+    for topic in TOPICS.split():
+        assert "--" in output_of(ROCSYS, verb, f"--help={topic}")
 
 
 def test_the_log_tells_of_the_machine_and_of_each_step_but_of_no_secret():

@@ -90,6 +90,7 @@ def test_collectives_files_and_windows_tell_their_bytes(mpi):
     assert sent == [{"bytes": 188}] * 2
 
 
+@pytest.mark.alone
 def test_waits_are_blamed_on_the_late_sender_and_the_late_receiver(mpi):
     job = mpi.record(2, mpi.build(), "late").succeeded()
     assert job.waits("late_sender")[0] == pytest.approx(waited_for(0, "send"), rel=0.05)
@@ -103,12 +104,14 @@ def test_other_threads_than_the_one_that_started_mpi_have_flows_and_an_imbalance
     assert job["imbalance"]["busy_ns"]["max"] - job["imbalance"]["busy_ns"]["min"] > 0.25e9
 
 
+@pytest.mark.alone
 def test_probes_truncation_and_copied_communicators_keep_their_pairs(mpi):
     job = mpi.record(2, mpi.build(), "awkward").succeeded()
     assert job.summary["job"]["messages"] == {"matched": 2, "unmatched": 0, "backwards": 0}
     assert job.waits("late_sender")[0] == pytest.approx(waited_for(0, "send"), rel=0.05)
 
 
+@pytest.mark.alone
 def test_a_planted_imbalance_is_named(mpi):
     job = mpi.record(4, mpi.build(), "imbalance", verb="instrument").succeeded()
     imbalance = job.summary["job"]["imbalance"]
@@ -160,6 +163,7 @@ def test_pcontrol_pauses_calls_and_samples(mpi):
     assert sampled.stderr.count("paused") == 1
 
 
+@pytest.mark.alone
 def test_a_pause_is_no_part_of_an_imbalance():
     job = MPICH.record(2, MPICH.build("dynamic.c"), "set-up").succeeded()
     first, second = (it["busy_ns"] / 1e9 for it in job.summary["job"]["ranks"])

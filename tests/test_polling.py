@@ -72,6 +72,7 @@ def test_context_switches_include_those_of_threads():
     assert polled["CPU Context Switches (S)"][-1] >= 8
 
 
+@pytest.mark.alone
 def test_the_rate_the_window_and_the_switches():
     def readings(*flags):
         return tracks(record("sleep", "0.2", flags=flags))
@@ -145,6 +146,7 @@ def levels_of_the_gpu(*tree):
     return recorded, {name: it["mean"] for name, it in gpu.items() if isinstance(it, dict)}
 
 
+@pytest.mark.alone
 def test_amd_smi_gives_clocks_and_traffic_through_a_mock(monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", os.getcwd())
     build("mock_amd_smi.c", "-shared", "-fPIC", name="libamd_smi.so.26")
@@ -182,6 +184,7 @@ def test_gpus_are_polled_unasked_and_can_be_chosen():
     assert names == ["sampling_gpu_power", "sampling_gpu_temperature", "energy"]
 
 
+@pytest.mark.alone
 def test_nvidia_gpus_through_a_mock_of_nvml(monkeypatch):
     require_conda()
     headers = CONDA / "targets/x86_64-linux/include"
@@ -212,6 +215,7 @@ def seconds_of(outputs):
     return {row["name"]: row["total_ns"] / 1e9 for row in outputs.summary["totals"]}
 
 
+@pytest.mark.alone
 def test_the_energy_of_regions_is_power_by_time_and_short_ones_are_marked(program):
     recorded = record(program, "steps", flags=["-D"], launcher=fake("-n", "1", "--mi300"))
     values, seconds = recorded.values, seconds_of(recorded)
@@ -226,6 +230,7 @@ def test_the_energy_of_regions_is_power_by_time_and_short_ones_are_marked(progra
     assert frame.loc["busy", "sum.energy (inc)"] == approx(values["busy"]["energy"])
 
 
+@pytest.mark.alone
 def test_concurrent_regions_share_the_energy(program):
     recorded = record(program, "two_threads", flags=["-D"], launcher=fake("-n", "1"))
     values, seconds = recorded.values, seconds_of(recorded)
@@ -235,6 +240,7 @@ def test_concurrent_regions_share_the_energy(program):
     )
 
 
+@pytest.mark.alone
 def test_rapl_counters_wrap_around_and_are_not_counted_twice(program):
     recorded = record(program, "wraps", flags=["-D", "off"], launcher=fake("--rapl"))
     assert recorded.summary["devices"]["energy"]["joules"] == approx(300)

@@ -17,6 +17,7 @@ def totals_of(outputs):
     return {row["name"]: row for row in outputs.summary["totals"]}
 
 
+@pytest.mark.alone
 def test_the_top_level_a_lambda_and_a_generator_expression_have_their_own_time(python):
     profiled = profile("toplevel.py")
     totals = totals_of(profiled)
@@ -101,6 +102,7 @@ def test_a_block_does_not_cover_what_runs_while_its_coroutine_waits(python, flag
     assert profiled.profile_calls() == expected
 
 
+@pytest.mark.alone
 def test_lines_have_their_own_and_their_total_time_without_a_flag(python):
     profiled = profile("lines.py", flags=OWN_FILES)
     lines = {it["line"]: it for it in profiled.summary["samples"]["lines"]}

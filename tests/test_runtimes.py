@@ -50,6 +50,7 @@ def test_locks_are_traced_on_request_and_the_rest_always():
     assert labels["pthread_mutex_lock", "1000"] == labels["pthread_mutex_unlock", "1000"] == 4
 
 
+@pytest.mark.alone
 def test_threads_have_their_names_and_waits_their_causes():
     flags = ["--trace-thread-rw-locks", "--trace-thread-spin-locks"]
     traced = trace(build("parallel/pthreads.c", "-lnuma"), flags=flags)
@@ -67,6 +68,7 @@ def test_threads_have_their_names_and_waits_their_causes():
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.alone
 def test_openmp_constructs_are_named_by_their_lines(compiler):
     traced = trace(build("parallel/openmp.c", "-g", "-fopenmp", toolchain=Toolchain(compiler)))
     (slices,) = traced.query("SELECT name, dur FROM slice WHERE category = 'ompt'")

@@ -38,6 +38,7 @@ def test_a_stripped_function_is_one_row_unless_a_debug_file_names_it():
     assert linked.summary["samples"]["lines"][0]["file"].endswith("scenarios.h")
 
 
+@pytest.mark.alone
 def test_the_vdso_and_a_perf_map():
     program = build("sampled.c", "-fno-omit-frame-pointer")
     timed = sample(program, "asks_the_time")

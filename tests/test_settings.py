@@ -54,14 +54,17 @@ def test_every_setting_is_read_or_gets_a_notice():
     read = {name.upper() for name in re.findall(r'settings\["(\w+)', code)}
     read |= {name.upper() for name in re.findall(r'switch: Some\("(\w+)', code)}
     read |= {name.upper() for name in re.findall(r'"(regex_\w+)",\s*settings', code)}
-    group, options = "(?:settings|self)", None
+    accesses = set(re.findall(r"\b(\w+)\s*(?=\.(\w+))", code))
+    patterns = re.findall(r"let (\w+) \{([^}]*)", code)
+    accesses |= {(kind, field) for kind, fields in patterns for field in re.findall(r"\w+", fields)}
+    holders = ["settings", "self"]
     for field, kind, name in re.findall(
         r"(?m)^ +(\w+): ([\w<>]+) (?:\{|= .* as (\w+) \[)", entries
     ):
         if not name:
             # Only the writers of tables hold their group under another name.
-            group, options = "(?:tables|options)" if field == "tables" else field, kind
-        elif re.search(rf"\b{group}\s*\.{field}\b|let {options} \{{[^}}]*\b{field}\b", code):
+            holders = [field, kind, *(["options"] if field == "tables" else [])]
+        elif any((holder, field) in accesses for holder in holders):
             read.add(name.upper())
     # The package makes these names from their parts.
     read |= {

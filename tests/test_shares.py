@@ -66,6 +66,7 @@ def test_the_time_goes_to_what_the_run_waits_for(scenario, has_shell, expected):
     assert first["self_percent"] > 4 * second["self_percent"]
 
 
+@pytest.mark.alone
 def test_a_thread_that_mostly_waits_keeps_the_share_of_its_work():
     traced = instrument(build("shares.c"), "pool")
     totals = by_name(traced.summary["totals"])
@@ -119,6 +120,7 @@ def test_mpi_has_one_time_and_a_message_counts_once():
     assert table(job, "--component", "comm_data")["shares"]["of"] == sent + in_collectives > 0
 
 
+@pytest.mark.alone
 def test_a_line_has_the_time_of_what_it_calls_and_each_library_its_own():
     sampled = sample(build("costly_lines.c", "-g", "-lm"))
     expected = dict(

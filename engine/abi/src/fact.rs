@@ -87,6 +87,7 @@ fact_kinds! {
 
 impl FactKind {
     /// Whether later facts need it, even if its own region is not recorded.
+    #[inline]
     pub fn is_lasting(self) -> bool {
         self <= Self::Collective
             || matches!(

@@ -341,6 +341,12 @@ impl Ring {
         &self.slots.0[(count % CAPACITY) as usize]
     }
 
+    /// Collector: the slots that have ever been committed.
+    #[inline]
+    pub fn committed(&self) -> u64 {
+        self.producer.head.load(Relaxed)
+    }
+
     /// Producer: takes a ring that an ended thread left behind.
     pub fn try_reuse(&self) -> bool {
         self.state.load(Relaxed) == FREE

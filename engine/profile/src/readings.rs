@@ -60,6 +60,7 @@ fn add_changes(sums: &mut [u64], from: &Readings, to: &Readings) {
 
 impl Lap {
     /// Begins a call.
+    #[inline]
     pub fn start(&mut self, now: &Readings) {
         self.start.clone_from(now);
         for sums in [&mut self.own, &mut self.skipped] {
@@ -69,6 +70,7 @@ impl Lap {
     }
 
     /// It was the innermost call between these readings.
+    #[inline]
     pub fn spend(&mut self, from: &Readings, to: &Readings) {
         add_changes(&mut self.own, from, to);
     }

@@ -62,6 +62,7 @@ impl Statistics {
     }
 
     /// Adds all the values of `other`.
+    #[inline]
     pub fn merge(&mut self, other: &Self) {
         if self.weight == 0.0 {
             self.first = other.first;
@@ -121,6 +122,7 @@ impl Statistics {
     }
 
     /// How many values there were.
+    #[inline]
     pub fn count(&self) -> u64 {
         self.count
     }

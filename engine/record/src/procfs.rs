@@ -1,6 +1,7 @@
 //! The files in which the kernel describes processes and threads.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::Path;
 
 use rocsys_config::Ids;
@@ -9,7 +10,10 @@ use rocsys_config::Ids;
 const TICK_NS: u64 = 10_000_000;
 
 pub fn text(path: impl AsRef<Path>) -> Option<String> {
-    fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    // These files claim to be empty, so `fs::read` would ask for their size and take small pieces.
+    let mut bytes = Vec::with_capacity(4096);
+    File::open(path).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// A file of a thread, as text.

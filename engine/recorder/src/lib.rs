@@ -89,6 +89,7 @@ impl Recorder {
     }
 
     /// False once the recording has ended, in a forked child, and while the thread is stopped.
+    #[inline]
     pub fn is_recording(self) -> bool {
         (self.0.is_recording)()
     }

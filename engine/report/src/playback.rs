@@ -62,7 +62,9 @@ impl Playback {
         last_records: &[Record],
         (task, progress): (&str, &dyn Progress),
     ) {
-        progress.begin(task, self.recording.unread_bytes());
+        let (bytes, path) = (self.recording.unread_bytes(), self.recording.path.display());
+        log::info!("{bytes} bytes of {path} are left to read");
+        progress.begin(task, bytes);
         let mut add = |record| {
             let records = std::iter::repeat_n(record, consumers.len());
             // Each keeps what lies before any damage within the record.

@@ -2,9 +2,11 @@
 
 use std::ffi::{OsStr, OsString};
 
+use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use rocsys_config::{Setting, TABLE, Values};
 use rocsys_session::RELAUNCHED;
+use rocsys_text::printable;
 
 /// The words that no flag takes, which upstream ignores.
 pub const SURPLUS: &str = "surplus";
@@ -36,13 +38,14 @@ const OTHER_NAMES: [(&str, Option<char>, &[&str]); 23] = [
 ];
 
 /// Upstream's topics of help, each with what the flags and categories call it.
-const TOPICS: [(&str, &str); 7] = [
+const TOPICS: [(&str, &str); 8] = [
     ("tracing", "trace"),
     ("profiling", "profile"),
     ("counters", "events"),
     ("general", "core"),
     ("gpu", "rocm"),
     ("cpu", "process"),
+    ("misc", "advanced"),
     ("all", ""),
 ];
 
@@ -163,12 +166,13 @@ pub fn for_words(verb: Command, words: &[OsString]) -> Command {
             .mut_arg(command, |it| it.index(2));
     }
     let topic = words.iter().take_while(|word| *word != "--").find_map(|word| topic(word));
-    match topic.filter(|topic| verb.get_arguments().any(|flag| is_about(flag, topic))) {
-        Some(topic) => verb.mut_args(|flag| {
-            if flag.is_positional() || is_about(&flag, &topic) { flag } else { flag.hide(true) }
-        }),
-        None => verb,
+    let Some(topic) = topic else { return verb };
+    if !verb.get_arguments().any(|flag| is_about(flag, &topic)) {
+        let topic = printable(&topic);
+        let message = format!("no flag here is about '{topic}'; --help shows all of them");
+        verb.error(ErrorKind::InvalidValue, message).exit();
     }
+    verb.mut_args(|it| if it.is_positional() || is_about(&it, &topic) { it } else { it.hide(true) })
 }
 
 /// `matches` are those of the verb.

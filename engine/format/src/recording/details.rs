@@ -130,6 +130,7 @@ impl<'a> Details<'a> {
 
     /// For [`Step::Fact`](super::Step::Fact): the fact, and whether its region is in the recording.
     /// `None` for one that this release does not know.
+    #[inline]
     pub fn fact(&mut self) -> Result<Option<(Fact, bool)>, Error> {
         let mut fields = [0; 7];
         for field in &mut fields {

@@ -19,6 +19,7 @@ mod modules;
 mod overhead;
 mod records;
 mod samples;
+mod step_reader;
 mod steps;
 
 pub use coverage::{Coverage, Lines, Point, Visits};
@@ -35,6 +36,7 @@ pub use samples::{
     Frame, Location, Sample, SampledProcess, SampledThread, Samples, Sampling, Stack, Trigger,
     TriggerKind, stand_in,
 };
+pub use step_reader::StepReader;
 pub use steps::{MAX_STEPS, OVERHEAD_UNIT_NS, Step, StepCompressor, StepEncoder};
 
 pub use self::modules::{Module, Selection, VerdictGroup, VerdictKind};

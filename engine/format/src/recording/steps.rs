@@ -5,13 +5,13 @@
 
 use std::io;
 
-use prost::encoding::decode_varint;
 use rocsys_abi::fact::Fact;
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::{CParameter, ParamSwitch};
 
+use self::operation::*;
 use super::details::DetailEncoder;
-use super::{Calls, Details, Error, Note};
+use super::{Calls, Note};
 
 /// The most steps in one [`Calls`] record.
 pub const MAX_STEPS: usize = 1 << 18;
@@ -19,21 +19,24 @@ pub const MAX_STEPS: usize = 1 << 18;
 pub const OVERHEAD_UNIT_NS: u64 = 100;
 /// The most that a step takes in either column.
 const MAX_STEP_BYTES: usize = 10;
-const MAX_COLUMN_BYTES: usize = MAX_STEPS * MAX_STEP_BYTES;
+pub(super) const MAX_COLUMN_BYTES: usize = MAX_STEPS * MAX_STEP_BYTES;
 /// A record is full with this many bytes of details, which leaves room for the last to be large.
 const FULL_DETAIL_BYTES: usize = MAX_COLUMN_BYTES / 4;
 
-const RETURN: u64 = 0;
-const UNWIND: u64 = 1;
-const SWITCH: u64 = 2;
-const POP: u64 = 3;
-const READINGS: u64 = 4;
-const NOTE: u64 = 5;
-const CLOSING: u64 = 6;
-const FACT: u64 = 7;
-const OVERHEAD: u64 = 8;
-/// Operations below this one and above those are free for later use.
-const FIRST_ENTER: u64 = 16;
+/// The codes in the first column.
+pub(super) mod operation {
+    pub const RETURN: u64 = 0;
+    pub const UNWIND: u64 = 1;
+    pub const SWITCH: u64 = 2;
+    pub const POP: u64 = 3;
+    pub const READINGS: u64 = 4;
+    pub const NOTE: u64 = 5;
+    pub const CLOSING: u64 = 6;
+    pub const FACT: u64 = 7;
+    pub const OVERHEAD: u64 = 8;
+    /// Operations below this one and above those are free for later use.
+    pub const FIRST_ENTER: u64 = 16;
+}
 
 /// One thing that happens on a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,23 +140,6 @@ fn rare_operation(step: Step) -> [Option<u64>; 2] {
     }
 }
 
-#[inline(always)]
-fn take_varint(column: &mut &[u8]) -> Option<u64> {
-    match **column {
-        [byte @ ..0x80, ..] => {
-            *column = &column[1..];
-            Some(byte.into())
-        }
-        // Through a copy, so that the column can stay in registers.
-        _ => {
-            let mut rest = *column;
-            let value = decode_varint(&mut rest).ok();
-            *column = rest;
-            value
-        }
-    }
-}
-
 impl StepEncoder {
     /// An encoder for a thread whose first step is not before `start_ns`.
     pub fn new(start_ns: u64) -> Self {
@@ -166,8 +152,11 @@ impl StepEncoder {
         put_varints(&mut self.operations, steps, |&step, put| {
             // Not one `match`: many virtual machines do not predict the jump that it becomes.
             match step {
-                Step::Enter(function) => put.varint(FIRST_ENTER + u64::from(function)),
-                Step::Return => put.varint(RETURN),
+                Step::Enter(function) => return put.varint(FIRST_ENTER + u64::from(function)),
+                Step::Return => return put.varint(RETURN),
+                _ => {}
+            }
+            match std::hint::black_box(step) {
                 Step::Pop(region) => {
                     put.varint(POP);
                     put.varint(region.into());
@@ -238,49 +227,5 @@ impl StepEncoder {
         self.count = 0;
         self.base_ns = self.last_ns;
         Ok(calls)
-    }
-}
-
-fn inflate(frame: &[u8]) -> Result<Vec<u8>, Error> {
-    if frame.is_empty() {
-        return Ok(Vec::new());
-    }
-    super::file::inflate_within(frame, MAX_COLUMN_BYTES)
-        .ok_or(Error::Damaged("a block of calls cannot be decompressed"))
-}
-
-impl Calls {
-    /// Gives each step, with its time, to `visit`, until that fails.
-    #[inline]
-    pub fn for_each_step(
-        &self,
-        mut visit: impl FnMut(u64, Step, &mut Details<'_>) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        let malformed = || Error::Damaged("a block of calls is malformed");
-        let next = |column: &mut &[u8]| take_varint(column).ok_or_else(malformed);
-        let narrow = |value: u64| u32::try_from(value).map_err(|_| malformed());
-
-        let (operations, delays) = (inflate(&self.operations)?, inflate(&self.delays)?);
-        let (mut operations, mut delays) = (operations.as_slice(), delays.as_slice());
-        let details = inflate(&self.details)?;
-        let (mut details, mut time_ns) = (Details::new(&details), self.base_ns);
-        while !operations.is_empty() {
-            let step = match next(&mut operations)? {
-                RETURN => Step::Return,
-                UNWIND => Step::Unwind,
-                SWITCH => Step::Switch(narrow(next(&mut operations)?)?),
-                POP => Step::Pop(narrow(next(&mut operations)?)?),
-                READINGS => Step::Readings,
-                NOTE => Step::Note,
-                CLOSING => Step::Closing,
-                FACT => Step::Fact,
-                OVERHEAD => Step::Overhead(narrow(next(&mut operations)?)?),
-                code @ FIRST_ENTER.. => Step::Enter(narrow(code - FIRST_ENTER)?),
-                _ => return Err(malformed()),
-            };
-            time_ns = time_ns.checked_add(next(&mut delays)?).ok_or_else(malformed)?;
-            visit(time_ns, step, &mut details)?;
-        }
-        Ok(())
     }
 }

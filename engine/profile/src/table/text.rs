@@ -100,6 +100,8 @@ fn figure(field: Field, cell: &Cell, column: &Column, unit: &ShownUnit, text: &m
         _ if cell.total(column) == 0.0 => (100.0, 1),
         _ => (100.0 * cell.exclusive.sum() / cell.total(column), 1),
     };
+    // An empty sum is a negative zero.
+    let value = value + 0.0;
     let date = (column.unit == Unit::Date)
         .then(|| jiff::Timestamp::from_microsecond((value * 1e6) as i64));
     let _ = match date {

@@ -87,6 +87,7 @@ impl Thread {
         let time_of = move |event| clock.time_of(event).min(horizon_ns);
         let (interpreter, mut stage) = (&mut self.interpreter, Stage::new(&mut self.pending, sink));
         let (mut released, mut unreadable) = (cursor.tail, 0);
+        let mut committed = ring.committed();
         while cursor.tail != cursor.end {
             let (first, mut slow_events) = (cursor.tail, 1);
             if interpreter.is_plain(drain_context) {
@@ -114,8 +115,11 @@ impl Thread {
             }
             // Taking a line back from another processor's cache can double the cost of a probe,
             // where the two do not share one. From memory, the probe's prefetch hides it.
-            let lines = first / SLOTS_PER_LINE..cursor.tail / SLOTS_PER_LINE;
-            sys::evict(lines.map(|line| ring.slot(line * SLOTS_PER_LINE)));
+            // A thread that has stood still meanwhile may share this processor, and its caches.
+            if std::mem::replace(&mut committed, ring.committed()) != committed {
+                let lines = first / SLOTS_PER_LINE..cursor.tail / SLOTS_PER_LINE;
+                sys::evict(lines.map(|line| ring.slot(line * SLOTS_PER_LINE)));
+            }
             if cursor.tail.wrapping_sub(released) >= BATCH {
                 cursor.release();
                 released = cursor.tail;

@@ -50,7 +50,8 @@ impl Schedule {
         let mut costs = vec![Costs::default(); probes.len()];
         loop {
             let next_ns = due.iter().copied().fold(self.span.end, u64::min);
-            let rest = Duration::from_nanos(next_ns.saturating_sub(sys::monotonic_ns()).min(FLUSH_NS));
+            let rest =
+                Duration::from_nanos(next_ns.saturating_sub(sys::monotonic_ns()).min(FLUSH_NS));
             let has_ended = stop.recv_timeout(rest) != Err(RecvTimeoutError::Timeout);
             let now_ns = sys::monotonic_ns();
             let is_last = has_ended || now_ns >= self.span.end;

@@ -40,7 +40,10 @@ pub enum ThreadEventKind {
     Paused(bool),
     Lost(&'static str, u64),
     /// It was found blocked here, by reads from `from_ns` up to the time of the event.
-    Caught { from_ns: u64, stack: Stack },
+    Caught {
+        from_ns: u64,
+        stack: Stack,
+    },
 }
 
 pub trait Source: Send {

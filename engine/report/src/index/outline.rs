@@ -28,7 +28,16 @@ pub fn outline(
 ) -> Result<Outline, Error> {
     let (mut kept, mut readings, mut latest) = (Vec::<Kept>::new(), Vec::new(), Vec::new());
     let (mut last_ns, mut lacks_details) = (calls.base_ns, false);
-    calls.for_each_step(|time_ns, step, details| {
+    calls.read_steps(|time_ns, step, details, reader| {
+        if let Step::Enter(number) = step
+            && let Some((_, rest)) = reader.after_return()
+            && !is_region(number)
+        {
+            *reader = rest;
+            while reader.take_brief_calls(number).is_some() {}
+            last_ns = reader.time_ns();
+            return Ok(());
+        }
         last_ns = time_ns;
         // Any other step stays, and so keeps all before it.
         let closes = |open: &Kept| match (open.step, step) {

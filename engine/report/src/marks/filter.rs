@@ -23,8 +23,8 @@ fn bucket(duration: u64) -> usize {
 
 impl Durations {
     #[inline]
-    pub fn add(&mut self, duration: u64) {
-        self.0[bucket(duration)] += 1;
+    pub fn add(&mut self, duration: u64, calls: u64) {
+        self.0[bucket(duration)] += calls;
     }
 
     /// The buckets that have calls, each with their number.
@@ -87,6 +87,11 @@ impl Filter {
         self.boundary < BUCKETS
     }
 
+    /// Whether it keeps no call that is shorter than this.
+    pub fn drops_below(&self, ns: u64) -> bool {
+        bucket(ns) <= self.boundary
+    }
+
     pub fn spans(&self, time_ns: u64) -> bool {
         (self.from_ns..=self.to_ns).contains(&time_ns)
     }
@@ -126,7 +131,7 @@ mod tests {
     fn equal_durations_fill_the_limit_instead_of_all_being_dropped() {
         let calls: Vec<u64> = [50; 100].into_iter().chain([9_000, 7, 80_000]).collect();
         let mut durations = Durations::default();
-        calls.iter().for_each(|&call| durations.add(call));
+        calls.iter().for_each(|&call| durations.add(call, 1));
         let mut filter = durations.filter_for_longest(5);
         let kept: Vec<_> = calls.into_iter().filter(|&call| filter.keeps(0, call, 1)).collect();
         assert_eq!(kept, [50, 50, 50, 9_000, 80_000]);

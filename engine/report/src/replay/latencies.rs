@@ -102,6 +102,15 @@ impl Latencies {
             }
         }
     }
+
+    /// Whether calls that are shorter than this count wherever they lie, and none is the slowest.
+    pub fn needs_no_times(&self, label: u32, ns: u64) -> bool {
+        self.window_ns == (0, u64::MAX) && self.by_label[label as usize].max_ns >= ns
+    }
+
+    pub fn add_without_times(&mut self, label: u32, ns: u64, calls: u64) {
+        self.by_label[label as usize].histogram.add(bucket(ns), calls);
+    }
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ mod fact;
 mod inherited;
 mod lanes;
 mod latencies;
+mod leaves;
 mod occupancy;
 mod open;
 mod profile;
@@ -207,9 +208,7 @@ impl Replay {
                 supply.give(&mut thread, time_ns);
                 thread.step(time_ns, step, details, &mut self.outputs)
             }),
-            (false, None) => calls.for_each_step(|time_ns, step, details| {
-                thread.step(time_ns, step, details, &mut self.outputs)
-            }),
+            (false, None) => thread.play(calls, &mut self.outputs),
         };
         thread.place_work(&mut self.outputs);
         let profile = &mut self.outputs.profile;

@@ -92,7 +92,7 @@ impl Stack {
         let times = &mut outputs.profile.tree[frame.node];
         times.inclusive.add(running as i64 as f64);
         times.exclusive.add(frame.own_ns as i64 as f64);
-        outputs.profile.durations.add(duration);
+        outputs.profile.durations.add(duration, 1);
         let label = outputs.profile.tree.label(frame.node);
         outputs.profile.latencies.add(label, running, (frame.begin_ns, time_ns), context.root);
 
@@ -121,13 +121,8 @@ impl Stack {
         if is_kept && frame.is_region {
             self.show_region(&frame, time_ns, !is_innermost, given, outputs);
         } else if is_kept {
-            // `shown` may reach into the regions that outlive this call.
-            let unshown = self.frames.get(self.shown..=index).unwrap_or_default();
-            for frame in unshown.iter().filter(|frame| !frame.is_region) {
-                self.marks.begin(frame.begin_ns, frame.number, &[]);
-            }
+            self.show_frames(index + 1);
             self.marks.end(time_ns, given.map_or(&[], |extra| &extra.annotations));
-            self.shown = index + 1;
         }
         self.shown -= usize::from(self.shown > index);
         if is_innermost {
@@ -135,6 +130,25 @@ impl Stack {
         } else {
             self.remove(index, context.root, &mut outputs.profile);
         }
+    }
+
+    /// Begins the slices of the functions among this many frames.
+    #[inline(always)]
+    fn show_frames(&mut self, count: usize) {
+        // `shown` may reach into the regions that outlive a call.
+        let unshown = self.frames.get(self.shown..count).unwrap_or_default();
+        for frame in unshown.iter().filter(|frame| !frame.is_region) {
+            self.marks.begin(frame.begin_ns, frame.number, &[]);
+        }
+        self.shown = count;
+    }
+
+    /// Gives a slice to a call of the innermost frame that has no frame itself.
+    #[inline(always)]
+    pub fn show_leaf(&mut self, number: u32, begin_ns: u64, end_ns: u64) {
+        self.show_frames(self.frames.len());
+        self.marks.begin(begin_ns, number, &[]);
+        self.marks.end(end_ns, &[]);
     }
 
     #[inline(never)]

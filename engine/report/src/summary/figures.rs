@@ -31,7 +31,7 @@ pub struct Figures {
 
 /// The time in MPI or OpenSHMEM of a program's thread that has most, and that of starting and ending
 /// them on any. Threads may be in them at once, so their times do not add up.
-fn mpi_ns(profile: &Profile, program: u32) -> [u64; 2] {
+fn communication_ns(profile: &Profile, program: u32) -> [u64; 2] {
     let of_mpi = profile
         .known
         .iter()
@@ -65,7 +65,7 @@ impl Summary {
             (profile.facts.kept(FactKind::Init).next(), self.end.clone().unwrap_or_default());
         let traffic =
             traffic::OfRank::new(profile, start.map_or(self.process.rank, |key| key.peer as u32));
-        let mpi_ns = start.map(|key| mpi_ns(profile, key.thread.program));
+        let mpi_ns = start.map(|key| communication_ns(profile, key.thread.program));
         // Otherwise some of the time in MPI is not known.
         let is_whole = !self.is_filtered()
             && self
@@ -80,10 +80,13 @@ impl Summary {
                 let others = mpi_ns.into_iter().chain([overhead_ns, self.sums.paused_ns]);
                 others.fold(profile.span_ns(first), u64::saturating_sub)
             }),
-            None => self.end.is_some().then(|| {
-                let others = self::mpi_ns(profile, 0).into_iter().chain([self.sums.paused_ns]);
-                others.fold(self.duration_ns, u64::saturating_sub)
-            }),
+            None => {
+                let in_runtimes = communication_ns(profile, 0);
+                (self.end.is_some() && (is_whole || in_runtimes == [0; 2])).then(|| {
+                    let others = in_runtimes.into_iter().chain([self.sums.paused_ns]);
+                    others.fold(self.duration_ns, u64::saturating_sub)
+                })
+            }
         };
         let rank = Rank {
             rank: self.process.rank,

@@ -4,6 +4,7 @@ mod counted;
 mod estimated;
 mod flight;
 mod job;
+mod leaves;
 mod processes;
 mod ranks;
 mod run;

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::io;
 
+use itertools::Itertools;
 use libdeflater::{CompressionLvl, Compressor};
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
@@ -15,6 +16,8 @@ use crate::names::Name;
 
 /// With fewer marks than this, a clock of their own costs the reader more than it saves.
 const MIN_MARKS_FOR_INCREMENTS: usize = 64;
+/// A time below this has a varint of at most eight bytes.
+const SHORT_TIME: u64 = 1 << 56;
 
 /// Consecutive marks of one track.
 pub struct Piece<'a> {
@@ -77,7 +80,7 @@ impl Piece<'_> {
         };
         // Events of the same name differ only in their further fields, so the rest is encoded once.
         let (mut templates, mut interned) = (FxHashMap::default(), proto::InternedData::default());
-        for number in self.marks.iter().filter_map(Mark::name) {
+        for number in self.marks.iter().filter_map(Mark::name).dedup() {
             templates.entry(number).or_insert_with(|| {
                 let arrival = (number == ARRIVAL)
                     .then(|| Name { text: "message".into(), category: "comm_data".into() });
@@ -103,26 +106,27 @@ impl Piece<'_> {
         self.preamble(interned, previous, trace);
 
         let (mut all_fields, sequence) = (self.fields, self.packet().encode_to_vec());
+        let mut recent = (None, &nameless);
         for mark in self.marks {
-            let template = mark.name().map_or(&nameless, |number| &templates[&number]);
+            if let Some(number) = mark.name().filter(|_| mark.name() != recent.0) {
+                recent = (mark.name(), &templates[&number]);
+            }
+            let template = mark.name().map_or(&nameless, |_| recent.1);
             let time_ns = shift.apply(mark.time_ns);
             let time = time_ns.saturating_sub(
                 previous.as_mut().map_or(0, |previous| std::mem::replace(previous, time_ns)),
             );
-            let mut begin_packet = |rest: usize| {
-                encode_key(proto::TRACE_PACKET_FIELD, WireType::LengthDelimited, trace);
-                encode_varint((1 + encoded_len_varint(time) + rest) as u64, trace);
-                encode_key(proto::TIMESTAMP_FIELD, WireType::Varint, trace);
-                encode_varint(time, trace);
-            };
-            if mark.field_bytes == 0 {
-                begin_packet(template.packet.len());
-                trace.extend_from_slice(&template.packet);
+            if mark.field_bytes == 0 && time < SHORT_TIME {
+                template.append(time, trace);
                 continue;
             }
             let fields = all_fields.split_off(..mark.field_bytes as usize).unwrap_or_default();
             let event_bytes = template.event.len() + fields.len();
-            begin_packet(sequence.len() + 1 + encoded_len_varint(event_bytes as u64) + event_bytes);
+            let rest = sequence.len() + 1 + encoded_len_varint(event_bytes as u64) + event_bytes;
+            encode_key(proto::TRACE_PACKET_FIELD, WireType::LengthDelimited, trace);
+            encode_varint((1 + encoded_len_varint(time) + rest) as u64, trace);
+            encode_key(proto::TIMESTAMP_FIELD, WireType::Varint, trace);
+            encode_varint(time, trace);
             trace.extend_from_slice(&sequence);
             encode_key(proto::EVENT_FIELD, WireType::LengthDelimited, trace);
             encode_varint(event_bytes as u64, trace);
@@ -133,14 +137,48 @@ impl Piece<'_> {
 
     fn template(&self, event: &TrackEvent) -> Template {
         let packet = TracePacket { track_event: Some(event.clone()), ..self.packet() };
-        Template { event: event.encode_to_vec(), packet: packet.encode_to_vec() }
+        let mut padded = [0; Template::ROOM];
+        // Four numbers are all that it has, so it fits.
+        let _ = packet.encode(&mut padded.as_mut_slice());
+        Template {
+            event: event.encode_to_vec(),
+            packet: padded,
+            packet_bytes: packet.encoded_len(),
+        }
     }
 }
 
 /// An event without further fields: alone, and as a packet without its time.
 struct Template {
     event: Vec<u8>,
-    packet: Vec<u8>,
+    packet: [u8; Self::ROOM],
+    packet_bytes: usize,
+}
+
+impl Template {
+    const ROOM: usize = 32;
+
+    /// Copies of a fixed size, which are then cut, take a fifth of the time of prost's functions.
+    #[inline(always)]
+    fn append(&self, mut time: u64, trace: &mut Vec<u8>) {
+        let (mut varint, mut bytes) = (0, 1);
+        while time >= 0x80 {
+            varint |= (time & 0x7f | 0x80) << (8 * (bytes - 1));
+            (time, bytes) = (time >> 7, bytes + 1);
+        }
+        varint |= time << (8 * (bytes - 1));
+        let key = |field: u32, wire: WireType| (field << 3) as u8 | wire as u8;
+        let (start, length) = (trace.len(), 1 + bytes + self.packet_bytes);
+        trace.extend_from_slice(&[
+            key(proto::TRACE_PACKET_FIELD, WireType::LengthDelimited),
+            length as u8,
+            key(proto::TIMESTAMP_FIELD, WireType::Varint),
+        ]);
+        trace.extend_from_slice(&varint.to_le_bytes());
+        trace.truncate(start + 3 + bytes);
+        trace.extend_from_slice(&self.packet);
+        trace.truncate(start + 2 + length);
+    }
 }
 
 fn intern(strings: &mut Vec<InternedString>, text: &str) -> u64 {

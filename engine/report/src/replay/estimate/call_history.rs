@@ -23,6 +23,7 @@ struct Block {
 
 impl Block {
     /// False if the change needs a new block.
+    #[inline(always)]
     fn take(&mut self, time_ns: u64, node: Option<NodeId>) -> bool {
         let last = self.changes.last().map(|change| change.1);
         match (last, node, u32::try_from(time_ns.saturating_sub(self.begin_ns))) {
@@ -60,14 +61,20 @@ impl CallHistory {
         call_history
     }
 
+    #[inline(always)]
     fn change(&mut self, time_ns: u64, node: Option<NodeId>) {
         if !self.blocks.back_mut().is_some_and(|last| last.take(time_ns, node)) {
-            if self.blocks.len() == MAX_BLOCKS {
-                self.blocks.pop_front();
-            }
-            let changes = Vec::from_iter(node.map(|node| (0, node)));
-            self.blocks.push_back(Block { begin_ns: time_ns, changes });
+            self.begin_block(time_ns, node);
         }
+    }
+
+    #[cold]
+    fn begin_block(&mut self, time_ns: u64, node: Option<NodeId>) {
+        if self.blocks.len() == MAX_BLOCKS {
+            self.blocks.pop_front();
+        }
+        let changes = Vec::from_iter(node.map(|node| (0, node)));
+        self.blocks.push_back(Block { begin_ns: time_ns, changes });
     }
 
     /// `open` is the innermost call after the stretches, unless the thread has ended.
