@@ -129,7 +129,8 @@ def test_a_closed_standard_descriptor_stays_closed(closed):
 def test_the_other_end_of_a_pipe_sees_the_program_close_it():
     (reader, writer), (waits, go_on) = os.pipe(), os.pipe()
     high = fcntl.fcntl(writer, fcntl.F_DUPFD, 100)
-    script = f"exec <&- {high}>&- >&-; read -t 30 -u {waits}"
+    # Within one command, bash would close its saved copy of the input last.
+    script = f"exec <&-; exec {high}>&- >&-; read -t 30 -u {waits}"
     words, _ = instrument_command("bash", "-c", script, flags=["-R", "^main$"])
     pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
     with subprocess.Popen(words, bufsize=0, pass_fds=[high, waits], **pipes) as rocsys:
