@@ -117,7 +117,8 @@ def test_samples_and_polled_values_are_folded_too():
     summary = sampled.summary
     (on_timeline,), (polled,), (run,) = sampled.query(
         "SELECT count() AS n FROM perf_sample",
-        "SELECT min(ts) AS first, max(ts) AS last FROM counter",
+        """SELECT min(ts) AS first FROM counter JOIN counter_track ON counter_track.id = track_id
+        WHERE name LIKE '% (S)'""",
         "SELECT max(ts) AS last FROM perf_sample",
     )
     duration_ns = summary["processes"][0]["duration_ns"]

@@ -39,6 +39,12 @@ def test_calls_and_their_bytes_are_recorded_and_the_late_process_is_named():
     assert {it["name"] for it in tracks} == names
 
 
+def test_no_process_is_blamed_if_some_calls_may_be_missing():
+    job = launch("--trace-duration", "100").summary["job"]
+    assert [it["busy_ns"] for it in job["ranks"]] == [None, None]
+    assert job["imbalance"] is None
+
+
 @pytest.mark.parametrize("flags", ["--use-shmem off", "-E shmem", "-E all"])
 def test_its_switch_turns_it_off(flags):
     assert not any(name.startswith("shmem_") for name in launch(*flags.split()).totals)

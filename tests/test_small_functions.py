@@ -81,10 +81,9 @@ def test_rows_of_wrappers_and_tiny_functions_are_all_traced(toolchain, flags):
     assert (copied.stdout, copied.totals) == (traced.stdout, traced.totals)
 
 
-@pytest.mark.parametrize("level", ["-O0", "-Os"])
-def test_they_keep_exact_counts_once_they_are_only_counted(level):
+@pytest.mark.parametrize(("level", "rounds"), [("-O0", 200_000), ("-Os", 40_000)])
+def test_they_keep_exact_counts_once_they_are_only_counted(level, rounds):
     # The program outlasts the switch to counting, also where the collector gets little CPU time.
-    rounds = 200_000
     program = crowded_program(Toolchain("gcc", level), [])
     traced = trace(program, str(rounds), flags=["--trace", "off"])
     assert traced.summary["overhead"]["counted_functions"] > COUNT

@@ -68,11 +68,13 @@ impl CacheEntry {
         Self { place: settings.selection.plan_cache.then(place).flatten(), was_found: false.into() }
     }
 
-    /// The name of the plan, if it belongs in the cache and is not there.
-    pub fn missing(&self, file: &File) -> Option<&str> {
-        let (name, bytes) = (&self.place.as_ref()?.1, sys::map_file(file).ok()?);
+    /// What names the plan and its cache, if it belongs there and is not there.
+    pub fn missing(&self, file: &File) -> Option<String> {
+        let ((directory, name), bytes) = (self.place.as_ref()?, sys::map_file(file).ok()?);
         let elf = ElfFile64::<Endianness>::parse(&*bytes).ok()?;
-        (!self.path(elf.build_id().ok().flatten().unwrap_or_default())?.exists()).then_some(name)
+        let cache = crc32fast::hash(directory.as_os_str().as_encoded_bytes());
+        let path = self.path(elf.build_id().ok().flatten().unwrap_or_default())?;
+        (!path.exists()).then(|| format!("{cache:08x}-{name}"))
     }
 
     fn path(&self, build_id: &[u8]) -> Option<PathBuf> {
