@@ -37,7 +37,8 @@ def one_core() -> None:
     ]
     plain, *others = medians(3, *([*pinned, *command] for command in commands))
     whole_summary()
-    (peer, *own), clock = [(it - plain) / CALLS * 1e9 for it in others], clock_ns()
+    peer, *own = [(it - plain) / CALLS * 1e9 for it in others]
+    clock = statistics.median(clock_ns() for _ in range(5))
     for outputs, target, ns in zip(["profile", "timeline"], "47", own, strict=True):
         details = f"{ns:.0f} ns, {clock:.1f} ns; uftrace {peer:.0f} ns"
         show(f"a call on one core, {outputs} / two rdtsc", f"{ns / clock:.2f}", target, details)
@@ -47,7 +48,7 @@ def idle_core() -> None:
     program = ["./calls", str(4 * CALLS)]
     plain, own = medians(5, program, instrument(*program, flags=f"{TIME_ALL} --trace off"))
     whole_summary()
-    ns, clock = (own - plain) / (4 * CALLS) * 1e9, clock_ns()
+    ns, clock = (own - plain) / (4 * CALLS) * 1e9, statistics.median(clock_ns() for _ in range(5))
     show("a call beside an idle core / two rdtsc", f"{ns / clock:.2f}", "1.5", f"{ns:.0f} ns")
 
 
