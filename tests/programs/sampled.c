@@ -45,7 +45,16 @@ APART void in_select(void) { WAITS(select(0, 0, 0, 0, &(struct timeval){0, 30000
 APART void in_pselect(void) { WAITS(pselect(0, 0, 0, 0, &A_WHILE, 0)); }
 APART void waits(void) { in_poll(), in_ppoll(), in_select(), in_pselect(), work(0.3); }
 
-APART void *worker(void *unused) { return work(0.06), NULL; }
+static pthread_barrier_t together;
+
+/* A thread that lost its CPU while it mapped or freed a stack would hold up the collector's reads. */
+APART void *worker(void *unused) {
+    pthread_barrier_wait(&together);
+    work(0.06);
+    pthread_barrier_wait(&together);
+    return NULL;
+}
+
 APART void *named_worker(void *unused) {
     pthread_setname_np(pthread_self(), "a \"worker\"");
     return work(0.2), NULL;
@@ -60,7 +69,11 @@ static void start_and_join(int count, void *(*routine)(void *)) {
 }
 
 APART void three_threads(void) { start_and_join(3, named_worker); }
-APART void many_threads(void) { start_and_join(64, worker); }
+
+APART void many_threads(void) {
+    pthread_barrier_init(&together, NULL, 64);
+    start_and_join(64, worker);
+}
 
 APART void short_threads(void) {
     for (int turn = 0; turn < 1000; turn++) start_and_join(1, nothing);
