@@ -11,6 +11,7 @@ use super::plan::Plan;
 use super::thread_event::{Source, ThreadEvent, ThreadEventKind};
 use super::ticks::Ticks;
 use super::timer::Supplement;
+use crate::sys;
 
 pub struct Perf {
     rings: Rings,
@@ -68,8 +69,10 @@ impl Source for Perf {
         }
     }
 
-    fn take(&mut self, now_ns: u64, is_last: bool, thread_events: &mut Vec<ThreadEvent>) {
-        let mut records = std::mem::take(&mut self.records);
+    fn take(&mut self, _: u64, is_last: bool, thread_events: &mut Vec<ThreadEvent>) {
+        // The round ends after the timer's last sample, whose stack may be in a library that is new.
+        let timed = self.supplement.as_ref().map_or(Vec::new(), |it| it.take(is_last));
+        let (now_ns, mut records) = (sys::monotonic_ns(), std::mem::take(&mut self.records));
         self.rings.drain(|record| {
             let time_ns = record.time_ns.saturating_add_signed(self.clock_offset_ns);
             records.push(Record { time_ns, ..record });
@@ -99,9 +102,9 @@ impl Source for Perf {
         if let Some(migration) = self.migration.as_mut().filter(|_| !is_last) {
             migration.check(&mut self.rings, now_ns, thread_events);
         }
-        if let Some(supplement) = &self.supplement {
-            supplement.take(now_ns, is_last, thread_events);
-        }
+        thread_events.extend(
+            timed.into_iter().map(|it| ThreadEvent { time_ns: it.time_ns.min(now_ns), ..it }),
+        );
         if is_last {
             let what = ThreadEventKind::Seen(Body::SamplesLost(self.full.values().sum()));
             thread_events.push(ThreadEvent { time_ns: now_ns, pid: 0, tid: 0, what });

@@ -91,15 +91,17 @@ impl Supplement {
         let _ = self.requests.read();
     }
 
-    pub fn take(&self, now_ns: u64, is_last: bool, thread_events: &mut Vec<ThreadEvent>) {
-        for (mut thread_event, _) in self.messages.take(now_ns) {
-            // perf has told of the new thread or program itself.
-            if let ThreadEventKind::Seen(_) = thread_event.what {
-                thread_event.what = ThreadEventKind::Timed;
-            }
-            thread_events.push(thread_event);
-        }
+    /// The times are the program's, so they may be anything.
+    pub fn take(&self, is_last: bool) -> Vec<ThreadEvent> {
+        let messages = self.messages.take(u64::MAX).into_iter();
         self.messages.mailbox.closed.store(is_last.into(), Release);
+        Vec::from_iter(messages.map(|(thread_event, _)| match thread_event.what {
+            // perf has told of the new thread or program itself.
+            ThreadEventKind::Seen(_) => {
+                ThreadEvent { what: ThreadEventKind::Timed, ..thread_event }
+            }
+            _ => thread_event,
+        }))
     }
 
     pub fn expect_large_stacks(&self, outgrown: u32) {
