@@ -322,7 +322,7 @@ def added_to_each(program: str, target: str, launcher: Sequence[str] = ()) -> No
 def runtime_calls() -> None:
     run(["mpicc.openmpi", "-O2", str(HERE / "programs" / "mpi_calls.c"), "-o", "mpi"])
     run(["clang", "-O2", "-fopenmp", str(HERE / "programs" / "omp_events.c"), "-o", "omp"])
-    added_to_each("./mpi", "3", [*MPIRUN, "1", "--bind-to", "none"])
+    added_to_each("./mpi", "4", [*MPIRUN, "1", "--bind-to", "none"])
     added_to_each("./omp", "3")
 
 

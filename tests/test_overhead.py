@@ -1,5 +1,7 @@
 """A function that costs too much to time is counted instead, and its count stays exact."""
 
+import os
+
 import pytest
 from harness import ROCSYS, Outputs, build, instrument, output_of, record, rewrite, trace
 
@@ -74,6 +76,24 @@ def test_what_the_user_asks_for_is_always_timed(program, flags):
 
 def test_a_short_run_is_timed_whole():
     assert counted(record(rewrite(build("workload.c", "-fno-inline")))) == {}
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("cpus", [1, 2])
+def test_the_collectors_time_counts_only_where_no_cpu_is_idle(cpus):
+    allowed = sorted(os.sched_getaffinity(0))[:cpus]
+    if len(allowed) < cpus:
+        pytest.skip("this machine has one CPU")
+    launcher = ["taskset", "--cpu-list", ",".join(map(str, allowed))]
+    traced = instrument(build("lukewarm.c"), launcher=launcher)
+    (calls, preempted_ns), overhead = map(int, traced.stdout.split()), traced.summary["overhead"]
+    assert (traced.status, traced.totals["work"]) == (0, calls)
+    if cpus == 1:
+        assert counted(traced)["work"] > calls / 2
+        assert 0 < overhead["collector_ns"] < min(overhead["estimated_ns"], 1.5 * preempted_ns)
+    else:
+        assert "collector_ns" not in overhead
+        assert counted(traced) == {}
 
 
 def test_counts_in_sqlite_equal_those_of_a_run_without_a_limit():

@@ -79,7 +79,13 @@ impl<'a> Linker<'a> {
     pub fn link(&self, address: u64, bias: u64) -> Linked {
         let mut region = Vec::with_capacity(self.region_size());
         region.resize(size_of::<RegionHeader>(), 0);
-        let (mut rows, mut patches, mut failed) = (Vec::new(), Vec::new(), Vec::new());
+        // A list that grows would be copied into fresh pages several times.
+        let total = |count: fn(UnitItems<'_>) -> usize| {
+            self.units.iter().map(|&unit| count(self.plan.unit(unit))).sum()
+        };
+        let mut rows = Vec::with_capacity(total(|unit| unit.rows.len()));
+        let (mut patches, mut failed) =
+            (Vec::with_capacity(total(|unit| unit.patches.len())), Vec::new());
         for &index in &self.units {
             let (unit, start, patch_count) = (self.plan.unit(index), region.len(), patches.len());
             region.extend(unit.code);

@@ -7,6 +7,7 @@ use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::binary::Callee;
+use crate::elf::Symbol;
 use crate::{
     Binary, Description, Function, LabelParts, Linkage, Options, Reason, Visibility, names,
 };
@@ -140,9 +141,14 @@ impl Selector {
     /// The verdict on each function of the plan.
     pub fn judge(&self, binary: &Binary) -> Vec<Verdict> {
         let functions = binary.plan().functions();
-        let callers = self.find_callers(binary);
+        let (callers, bans) = (self.find_callers(binary), bans_by_name(binary));
         let verdict = |(index, function): (usize, &Function)| match (
-            self.select(binary, index, callers.get(&index).copied()),
+            self.select(
+                binary,
+                index,
+                built_in_ban(binary, function, bans.get(&function.address).copied()),
+                callers.get(&index).copied(),
+            ),
             function.flaw(),
         ) {
             (Err(reason), _) => Verdict::Excluded(reason),
@@ -163,6 +169,7 @@ impl Selector {
         &self,
         binary: &Binary,
         index: usize,
+        ban: Option<Reason>,
         as_caller: Option<Reason>,
     ) -> Result<Reason, Reason> {
         let function = &binary.plan().functions()[index];
@@ -180,7 +187,7 @@ impl Selector {
             with_loop.filter(|_| function.outer_loops > 0).unwrap_or(plain)
         };
 
-        if let Some(reason) = built_in_ban(binary, function)
+        if let Some(reason) = ban
             && !matches(&self.internal_function_include, &names)
         {
             Err(reason)
@@ -247,30 +254,38 @@ impl Selector {
     }
 }
 
-/// Why the function is of no interest by default.
-fn built_in_ban(binary: &Binary, function: &Function) -> Option<Reason> {
-    let aliases = binary.symbols.at(function.address);
-    let all_start = |starts: &[&[u8]]| {
-        let starts_so = |name: &[u8]| starts.iter().any(|start| name.starts_with(start));
-        !aliases.is_empty() && aliases.iter().all(|symbol| starts_so(binary.symbols.name(symbol)))
+/// The few functions whose symbols show them to be of no interest, by address.
+fn bans_by_name(binary: &Binary) -> FxHashMap<u32, Reason> {
+    let symbols = &binary.symbols;
+    let ban = |aliases: &[Symbol]| {
+        let all_start = |starts: &[&[u8]]| {
+            let starts_so = |name: &[u8]| starts.iter().any(|start| name.starts_with(start));
+            aliases.iter().all(|symbol| starts_so(symbols.name(symbol)))
+        };
+        if all_start(&[b"_ZTh", b"_ZTv", b"_ZTc"]) {
+            Some(Reason::Thunk)
+        } else if all_start(&[b"_ZGTt", b"_ZGTn"]) {
+            Some(Reason::TransactionClone)
+        } else if all_start(&[b"_ZN11rocsys_core", b"_ZN9rocsys_hw", b"__rocsys_MOD_"]) {
+            Some(Reason::OwnCode)
+        } else if symbols.is_cold_part(&aliases[0]) {
+            Some(Reason::ColdPart)
+        } else {
+            STARTUP_CODE.contains(&symbols.name(&aliases[0])).then_some(Reason::StartupCode)
+        }
     };
-    let best = aliases.first();
-    if all_start(&[b"_ZTh", b"_ZTv", b"_ZTc"]) {
-        Some(Reason::Thunk)
-    } else if all_start(&[b"_ZGTt", b"_ZGTn"]) {
-        Some(Reason::TransactionClone)
-    } else if all_start(&[b"_ZN11rocsys_core", b"_ZN9rocsys_hw", b"__rocsys_MOD_"]) {
-        Some(Reason::OwnCode)
-    } else if function.flaw() == Some(Reason::ColdPart)
-        || best.is_some_and(|symbol| binary.symbols.is_cold_part(symbol))
-    {
-        Some(Reason::ColdPart)
-    } else {
-        let is_entry =
-            u64::from(function.address) == binary.layout().entry && function.flaw().is_some();
-        let is_named_so =
-            best.is_some_and(|symbol| STARTUP_CODE.contains(&binary.symbols.name(symbol)));
-        let is_fini = u64::from(function.address) == binary.layout().fini;
-        (is_entry || is_fini || is_named_so).then_some(Reason::StartupCode)
+    symbols.groups().filter_map(|aliases| Some((aliases[0].address, ban(aliases)?))).collect()
+}
+
+/// Why the function is of no interest by default. `by_name` is what its symbols tell.
+fn built_in_ban(binary: &Binary, function: &Function, by_name: Option<Reason>) -> Option<Reason> {
+    let (address, layout) = (u64::from(function.address), binary.layout());
+    let is_entry = address == layout.entry && function.flaw().is_some();
+    match by_name {
+        None | Some(Reason::StartupCode) if function.flaw() == Some(Reason::ColdPart) => {
+            Some(Reason::ColdPart)
+        }
+        None => (is_entry || address == layout.fini).then_some(Reason::StartupCode),
+        named => named,
     }
 }

@@ -21,13 +21,20 @@ use rocsys_abi::orders::Log;
 use rocsys_abi::ring::{Control, Ring};
 use rocsys_abi::timer::Mailbox;
 
+fn clock_ns(clock: ClockId) -> u64 {
+    clock_gettime(clock).map_or(0, |time| Duration::from(time).as_nanos() as u64)
+}
+
 pub fn monotonic_ns() -> u64 {
-    clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(0, |time| Duration::from(time).as_nanos() as u64)
+    clock_ns(ClockId::CLOCK_MONOTONIC)
 }
 
 pub fn thread_cpu_ns() -> u64 {
-    clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID)
-        .map_or(0, |time| Duration::from(time).as_nanos() as u64)
+    clock_ns(ClockId::CLOCK_THREAD_CPUTIME_ID)
+}
+
+pub fn process_cpu_ns() -> u64 {
+    clock_ns(ClockId::CLOCK_PROCESS_CPUTIME_ID)
 }
 
 #[inline]

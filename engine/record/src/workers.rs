@@ -1,7 +1,7 @@
 //! The threads that share parallel work. Left to itself, rayon panics if it cannot start one.
 
 use std::num::NonZero;
-use std::sync::{OnceLock, mpsc};
+use std::sync::{LazyLock, OnceLock, mpsc};
 use std::{env, io, thread};
 
 use nix::sched::{CpuSet, sched_setaffinity};
@@ -9,10 +9,17 @@ use nix::unistd::Pid;
 use rayon::{ThreadBuilder, ThreadPoolBuilder};
 
 static LIMIT: OnceLock<usize> = OnceLock::new();
+static AVAILABLE: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 /// For a process that shares the machine with others like it.
 pub fn limit(workers: usize) {
     LIMIT.get_or_init(|| workers);
+}
+
+/// How many CPUs this process has, or its share of those that it shares.
+pub fn cpus() -> usize {
+    LIMIT.get().copied().unwrap_or_else(|| *AVAILABLE)
 }
 
 /// Starts the workers, unless an earlier call has. Returns false if the system allows none: then
@@ -23,8 +30,7 @@ pub fn start_workers() -> bool {
     static HAS_WORKERS: OnceLock<bool> = OnceLock::new();
     *HAS_WORKERS.get_or_init(|| {
         let asked = env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok());
-        let available = || thread::available_parallelism().map_or(1, usize::from);
-        let wanted = asked.map(NonZero::get).or(LIMIT.get().copied()).unwrap_or_else(available);
+        let wanted = asked.map_or_else(cpus, NonZero::get);
         // The pool can be built only once, so its threads have to be there first.
         let mut idle: Vec<_> = (0..wanted).map_while(|_| idle_thread().ok()).collect();
         if idle.len() < wanted {

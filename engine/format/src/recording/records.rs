@@ -322,6 +322,10 @@ pub struct Tally {
     /// The functions and regions that the losses of each cause concern, as far as they are known.
     #[prost(btree_map = "string, message", tag = "21")]
     pub concerned: BTreeMap<String, Concerned>,
+    /// The collector's CPU time while the program left no CPU idle. Only the tally before an end or a
+    /// snapshot has it.
+    #[prost(uint64, tag = "22")]
+    pub competing_ns: u64,
     /// How much each traced thread has run. Only the tally before an end or a snapshot has them.
     #[prost(message, repeated, tag = "60")]
     pub threads: Vec<ThreadUsage>,

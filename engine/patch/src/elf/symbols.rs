@@ -240,12 +240,15 @@ pub fn alias_rank(name: &[u8], linkage: Linkage, size: u64) -> impl Ord {
 
 /// The symbol of the function that a compiler split this one off, if it did.
 pub fn cold_part_parent(name: &[u8], linkage: Linkage) -> Option<&[u8]> {
+    if linkage != Linkage::Local {
+        return None;
+    }
     let is_dot = |byte: &u8| *byte == b'.';
     let is_mark = |&dot: &usize| {
         matches!(name[dot + 1..].split(is_dot).next(), Some(b"cold" | b"eh" | b"__part"))
     };
     let mark = (0..name.len()).filter(|&index| is_dot(&name[index])).find(is_mark)?;
-    (linkage == Linkage::Local).then(|| &name[..mark])
+    Some(&name[..mark])
 }
 
 impl Linkage {

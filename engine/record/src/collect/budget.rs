@@ -8,12 +8,18 @@ const SLICE_NS: u64 = 2_000_000;
 const MAX_CREDIT_NS: f64 = 100e6;
 /// What all threads together may spend beyond their share, so that a short run is timed whole.
 const ALLOWANCE_NS: f64 = 20e6;
-/// Counting is paid from the same share, but leaves at least this part of it for timing.
+/// Counting, sampling and polling are paid from the same share, but leave at least this part of it for timing.
 const LEAST_PART: f64 = 0.2;
 /// What a counted call adds in large programs.
 pub const COUNTED_CALL_PS: u64 = 1500;
 /// With fewer calls than this, a function costs too little to be worth a change of code.
 pub const MIN_CALLS: u32 = 200;
+/// All of the collector's work on a call over that of draining it, without and with a timeline. The
+/// rest is done by the report, which on a full node must wait for the program's end.
+const WORK_PER_DRAIN: [f64; 2] = [2.5, 6.0];
+/// Draining is taken to cost between these multiples of the probes. A thread's first drains take
+/// longer, since they look up names.
+const DRAIN_PER_PROBES: [f64; 2] = [0.5, 2.0];
 
 /// The bound on what timing may add.
 #[derive(Clone, Copy)]
@@ -21,15 +27,21 @@ pub struct Limit {
     share: f64,
     call_ns: f64,
     allowance_ns: f64,
+    work_per_drain: f64,
+    /// While no CPU is idle, the collector's work counts too. This is then the part of the time that
+    /// it takes even without calls.
+    pub contention: Option<f64>,
 }
 
 impl Limit {
     /// `None` for 0 percent, which is no limit.
-    pub fn new(percent: f64, timed_call_ps: u64) -> Option<Self> {
+    pub fn new(percent: f64, timed_call_ps: u64, has_timeline: bool) -> Option<Self> {
         (percent > 0.0).then_some(Self {
             share: percent / 100.0,
             call_ns: timed_call_ps as f64 / 1e3,
             allowance_ns: ALLOWANCE_NS,
+            work_per_drain: WORK_PER_DRAIN[usize::from(has_timeline)],
+            contention: None,
         })
     }
 
@@ -54,9 +66,23 @@ pub struct Budget {
     credit_ns: f64,
     /// All calls that the thread had only counted when the stretch began.
     counted_before: u64,
+    /// The CPU time of the thread's drains so far, and their slots.
+    drained: [u64; 2],
 }
 
 impl Budget {
+    pub fn add_drain(&mut self, cpu_ns: u64, slots: u64) {
+        self.drained = [self.drained[0] + cpu_ns, self.drained[1] + slots];
+    }
+
+    /// What a timed call costs the program.
+    fn call_ns(&self, limit: &Limit) -> f64 {
+        let [least_ns, most_ns] = DRAIN_PER_PROBES.map(|it| it * limit.call_ns);
+        let drain_ns = 2.0 * self.drained[0] as f64 / self.drained[1].max(1) as f64;
+        let collector_ns = drain_ns.clamp(least_ns, most_ns) * limit.work_per_drain;
+        limit.call_ns + limit.contention.map_or(0.0, |_| collector_ns)
+    }
+
     pub fn add(&mut self, steps: &[Step], times_ns: &[u64]) {
         let (Some(&first_ns), Some(&last_ns)) = (times_ns.first(), times_ns.last()) else { return };
         self.to_ns = last_ns.max(*self.from_ns.get_or_insert(first_ns));
@@ -89,13 +115,15 @@ impl Budget {
         };
         self.reviewed_ns = self.to_ns;
         let elapsed_ns = (self.to_ns - from_ns).saturating_sub(self.overhead_ns) as f64;
-        let call_ns = limit.call_ns;
+        let call_ns = self.call_ns(limit);
         let mut cost_ns = self.all_calls as f64 * call_ns;
         let counted = counted();
         let counting_ns =
             counted.saturating_sub(self.counted_before) as f64 * COUNTED_CALL_PS as f64 / 1e3;
-        let share_ns = (elapsed_ns - cost_ns).max(0.0) * limit.share;
-        let earned_ns = (share_ns - counting_ns).max(share_ns * LEAST_PART);
+        let worked_ns = (elapsed_ns - self.all_calls as f64 * limit.call_ns).max(0.0);
+        let (share_ns, observing_ns) =
+            (worked_ns * limit.share, worked_ns * limit.contention.unwrap_or(0.0));
+        let earned_ns = (share_ns - counting_ns - observing_ns).max(share_ns * LEAST_PART);
         let (funds_ns, mut hot) = (self.credit_ns + earned_ns, Vec::new());
         if cost_ns > funds_ns {
             hot.extend(
@@ -153,7 +181,7 @@ mod tests {
     }
 
     fn limit(allowance_ns: f64) -> Limit {
-        Limit { allowance_ns, ..Limit::new(5.0, 40_000).unwrap() }
+        Limit { allowance_ns, ..Limit::new(5.0, 40_000, true).unwrap() }
     }
 
     #[test]
@@ -187,6 +215,19 @@ mod tests {
             budget.review(&mut limit(0.0), || counted, |_| true)
         };
         assert_eq!([chosen(0), chosen(1_000_000_000)], [vec![], vec![0]]);
+    }
+
+    #[test]
+    fn the_collectors_work_counts_only_while_no_cpu_is_idle() {
+        let chosen = |contention, calls| {
+            let mut budget = Budget::default();
+            // The collector adds 6 times 20 ns to each call's 40.
+            budget.add_drain(1000, 100);
+            call(&mut budget, &[calls], 0, 100 * MS);
+            budget.review(&mut Limit { contention, ..limit(0.0) }, || 0, |_| true).len()
+        };
+        assert_eq!([chosen(None, 100_000), chosen(Some(0.0), 100_000)], [0, 1]);
+        assert_eq!([chosen(Some(0.0), 25_000), chosen(Some(0.03), 25_000)], [0, 1]);
     }
 
     #[test]

@@ -12,6 +12,7 @@ mod finish;
 pub mod fuzzing;
 mod gate;
 mod lanes;
+mod load;
 mod overhead;
 mod places;
 mod policy;
@@ -43,6 +44,7 @@ pub use sink::Sink;
 
 pub use self::costs::Costs;
 use self::lanes::Lanes;
+use self::load::{Load, Reading};
 use self::processes::Processes;
 use self::usage::Usages;
 use crate::instrument::Installer;
@@ -90,9 +92,21 @@ pub struct Collector {
     lanes: Lanes,
     processes: Processes,
     usages: Usages,
+    load: Load,
     governor: Option<Governor>,
     child_timeout_ns: u64,
     written_tally: Tally,
+}
+
+/// For the thread that drains the rings.
+fn load_reading(usages: &Usages, control: &Control) -> Reading {
+    Reading {
+        time_ns: sys::monotonic_ns(),
+        active_ns: usages.active_ns(),
+        stalled_ns: control.stalled_ns.load(Relaxed),
+        draining_ns: sys::thread_cpu_ns(),
+        collector_ns: sys::process_cpu_ns(),
+    }
 }
 
 impl Collector {
@@ -104,7 +118,8 @@ impl Collector {
         start_ns: u64,
         child_timeout_ns: u64,
     ) -> Self {
-        let control = drain_context.memory.control();
+        let (control, cpus) = (drain_context.memory.control(), crate::workers::cpus());
+        let usages = Usages::new(matches!(subject, Subject::Attached(_)), cpus == 1, start_ns);
         Self {
             processes: Processes::new(
                 &subject,
@@ -113,7 +128,8 @@ impl Collector {
                 observers.sampler.as_ref().map(Sampler::thread_numbers),
                 start_ns,
             ),
-            usages: Usages::new(matches!(subject, Subject::Attached(_)), start_ns),
+            load: Load::new(cpus, load_reading(&usages, &control)),
+            usages,
             governor,
             subject,
             control,
@@ -139,14 +155,21 @@ impl Collector {
                 (self.control.flushes_wanted.load(SeqCst), sys::monotonic_ns());
             let is_awaited = requested_flushes != self.control.flushes_done.load(SeqCst);
             let flush_is_due = wants_snapshot || is_awaited || now_ns >= flushed_ns + FLUSH_NS;
-            self.drain_context_rings(ended_ns, flush_is_due, now_ns);
-            self.usages.poll_if_due(&mut self.lanes);
+            self.drain_rings(ended_ns, flush_is_due, now_ns);
+            // Threads that have ended would seem to have been idle.
+            if self.usages.poll_if_due(&mut self.lanes)
+                && ended_ns.is_none()
+                && self.load.is_due(now_ns)
+            {
+                self.load.update(load_reading(&self.usages, &self.control));
+            }
             if let Some(ended_ns) = ended_ns
                 .filter(|&it| !self.awaits_children(now_ns.saturating_sub(it), is_expecting))
             {
                 return self.finish(ended_ns, now_ns);
             }
             if let Some(governor) = &mut self.governor {
+                governor.set_contention(self.load.contention());
                 governor.review(&mut self.lanes, &self.processes, &mut self.drain_context, now_ns);
             }
             if flush_is_due {
@@ -189,7 +212,7 @@ impl Collector {
     }
 
     /// `ended_ns` is when the first process ended. `asks_all` looks for threads that ended unannounced.
-    fn drain_context_rings(&mut self, ended_ns: Option<u64>, asks_all: bool, now_ns: u64) {
+    fn drain_rings(&mut self, ended_ns: Option<u64>, asks_all: bool, now_ns: u64) {
         let Self { lanes, processes, drain_context, observers, subject, governor, .. } = self;
         drain_context.clock.update(now_ns);
         drain_context.policy.update(now_ns);
@@ -232,6 +255,10 @@ impl Collector {
             stalled_ns: self.control.stalled_ns.load(Relaxed),
             threads: if has_threads { self.usages.all() } else { Vec::new() },
             concerned: self.drain_context.sink.output.concerned(),
+            competing_ns: match has_threads {
+                true => self.load.competing_ns(load_reading(&self.usages, &self.control)),
+                false => 0,
+            },
             sample_ns: self.drain_context.sink.output.sample_ns(),
         }
     }

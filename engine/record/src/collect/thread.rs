@@ -16,6 +16,8 @@ const EVENTS_PER_TURN: usize = 256;
 /// those of loops and coverage points. Then it rests for a burst of events.
 const SHORT_RUN: usize = 4;
 const SLOW_BURST: usize = 32;
+/// A smaller drain says little of what a call costs.
+const TIMED_SLOTS: u64 = BATCH / 4;
 
 /// The committed slots that have yet to be consumed.
 struct Cursor<'a> {
@@ -83,6 +85,8 @@ impl Thread {
         if pending == 0 {
             return cursor.release();
         }
+        let began_ns =
+            (self.pending.budget.is_some() && pending >= TIMED_SLOTS).then(sys::thread_cpu_ns);
         let (clock, horizon_ns) = (*clock, clock.horizon_ns());
         let time_of = move |event| clock.time_of(event).min(horizon_ns);
         let (interpreter, mut stage) = (&mut self.interpreter, Stage::new(&mut self.pending, sink));
@@ -128,6 +132,9 @@ impl Thread {
         cursor.release();
         self.tail = cursor.tail;
         stage.pass_on();
+        if let Some((budget, began_ns)) = self.pending.budget.as_mut().zip(began_ns) {
+            budget.add_drain(sys::thread_cpu_ns() - began_ns, pending);
+        }
         sink.lose("events-overwritten", unreadable);
         if !self.pending.thread_slot.has_unseen_calls {
             let (function, region) =

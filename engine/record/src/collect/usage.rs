@@ -23,11 +23,22 @@ pub struct Usages {
     is_attached: bool,
     start_ns: u64,
     due_ns: u64,
+    /// Whether even a single thread leaves the collector no CPU.
+    has_one_cpu: bool,
+    has_had_several: bool,
+    active_ns: u64,
 }
 
 impl Usages {
-    pub fn new(is_attached: bool, start_ns: u64) -> Self {
-        Self { threads: BTreeMap::new(), is_attached, start_ns, due_ns: start_ns + MIN_PERIOD_NS }
+    pub fn new(is_attached: bool, has_one_cpu: bool, start_ns: u64) -> Self {
+        let (threads, has_had_several, active_ns) = Default::default();
+        let due_ns = start_ns + MIN_PERIOD_NS;
+        Self { threads, is_attached, start_ns, due_ns, has_one_cpu, has_had_several, active_ns }
+    }
+
+    /// How long all polled threads have run or waited for a CPU.
+    pub fn active_ns(&self) -> u64 {
+        self.active_ns
     }
 
     fn read(&mut self, program: u32, pid: u32, tid: u32) -> Option<()> {
@@ -45,17 +56,23 @@ impl Usages {
         if has_slept && tid == pid && place().is_some_and(|it| it == "do_wait") {
             usage.child_wait_ns += read_ns - usage.read_ns;
         }
+        self.active_ns += active_ns.saturating_sub(usage.active_ns);
         (usage.active_ns, usage.runnable_ns, usage.read_ns) = (active_ns, runnable_ns, read_ns);
         Some(())
     }
 
-    pub fn poll_if_due(&mut self, lanes: &mut Lanes) {
+    /// Returns whether [`Usages::active_ns`] is up to date, as far as it can matter.
+    pub fn poll_if_due(&mut self, lanes: &mut Lanes) -> bool {
         let begin_ns = sys::monotonic_ns();
-        // A single thread has none to be compared with.
-        if begin_ns < self.due_ns || lanes.threads().nth(1).is_none() {
-            return;
+        let has_several = lanes.threads().nth(1).is_some();
+        let is_first_comparison =
+            has_several && !self.has_had_several && begin_ns >= self.start_ns + MIN_PERIOD_NS;
+        if begin_ns < self.due_ns && !is_first_comparison {
+            return false;
         }
-        for (thread, _) in lanes.threads() {
+        self.has_had_several |= has_several;
+        let is_needed = has_several || self.has_one_cpu;
+        for (thread, _) in lanes.threads().filter(|_| is_needed) {
             self.read(
                 thread.pending.thread_slot.program,
                 thread.owner.process.pid,
@@ -67,10 +84,12 @@ impl Usages {
         // On a busy machine a poll may seem dear only because it was preempted.
         let cost_ns = (end_ns - begin_ns).min(lanes.threads().count() as u64 * MAX_READ_NS);
         self.due_ns = end_ns + period_ns.max(PERIOD_PER_COST * cost_ns);
+        true
     }
 
+    /// A single thread has none to be compared with, and is left out.
     pub fn all(&self) -> Vec<ThreadUsage> {
-        self.threads.values().map(|&(usage, _)| usage).collect()
+        self.threads.values().filter(|_| self.has_had_several).map(|&(usage, _)| usage).collect()
     }
 }
 

@@ -18,7 +18,7 @@ use rocsys_patch::{Options, Plan, PlanCache};
 use crate::sys;
 
 /// A smaller file is planned in about the time that its plan takes to load.
-const MIN_FILE_BYTES: u64 = 64 << 10;
+const MIN_FILE_BYTES: u64 = 32 << 10;
 /// Past this size, the oldest plans are removed.
 const MAX_CACHE_BYTES: u64 = 1 << 30;
 

@@ -34,7 +34,8 @@ impl StoppedProcess {
     fn limit(&self, timed_call_ps: u64) -> Option<Limit> {
         // A counter cannot tell whether its call began in a window of time.
         let is_possible = self.resources.policy.admits_all_functions();
-        Limit::new(self.settings.tracing.max_overhead.0, timed_call_ps).filter(|_| is_possible)
+        Limit::new(self.settings.tracing.max_overhead.0, timed_call_ps, self.settings.trace)
+            .filter(|_| is_possible)
     }
 
     /// Patches the selected functions. Those that cannot be patched after all get another verdict.

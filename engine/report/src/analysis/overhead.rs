@@ -18,6 +18,9 @@ pub struct Overhead {
     /// The part that samples took.
     #[serde(skip_serializing_if = "Option::is_none")]
     sampling_ns: Option<u64>,
+    /// The part that the collector took from the program, for lack of an idle CPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    collector_ns: Option<u64>,
     /// What timing adds to a call of a function.
     #[serde(skip_serializing_if = "Option::is_none")]
     call_ns: Option<f64>,
@@ -94,11 +97,14 @@ impl Analysis for Overhead {
         let samples = sum(running.map(|it| it.1.count).chain([profile.evidence.auxiliary_samples]));
         let sampling_ns = Some(samples.saturating_mul(run.tally.sample_ns)).filter(|&ns| ns > 0);
         let taken_ns = sum(profile.threads.values().map(|root| root.overhead_ns));
-        let parts = [taken_ns, remaining_ns(process, profile), sampling_ns.unwrap_or(0)];
+        let competing_ns = run.tally.competing_ns;
+        let parts =
+            [taken_ns, remaining_ns(process, profile), sampling_ns.unwrap_or(0), competing_ns];
         let is_known = process.timed_call_ps > 0 || process.counted_call_ps > 0;
         *self = Self {
             estimated_ns: is_known.then(|| sum(parts)),
             sampling_ns,
+            collector_ns: Some(competing_ns).filter(|&ns| ns > 0),
             call_ns: (!process.call_costs.is_empty()).then(|| process.timed_call_ps as f64 / 1e3),
             ..Self::default()
         };
@@ -108,6 +114,7 @@ impl Analysis for Overhead {
         let add = |own: Option<u64>, more| own.into_iter().chain(more).reduce(u64::saturating_add);
         self.estimated_ns = add(self.estimated_ns, other.estimated_ns);
         self.sampling_ns = add(self.sampling_ns, other.sampling_ns);
+        self.collector_ns = add(self.collector_ns, other.collector_ns);
         self.call_ns = self.call_ns.or(other.call_ns);
     }
 

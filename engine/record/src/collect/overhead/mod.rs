@@ -55,6 +55,11 @@ impl Governor {
         Self { limit, installer, orders, reviewed_ns: 0, gaps_due_ns, is_sampling: false, sampler }
     }
 
+    /// See [`Limit::contention`].
+    pub fn set_contention(&mut self, contention: Option<f64>) {
+        self.limit.contention = contention;
+    }
+
     /// Whether samples are needed to tell if a function that cannot be traced is hot.
     fn looks_for_untraced(&mut self, now_ns: u64) -> bool {
         if self.is_sampling || now_ns < self.gaps_due_ns {
