@@ -80,8 +80,8 @@ def mixed_calls() -> None:
 def limit() -> None:
     """The default of 5%, for calls whose probes alone stay within it."""
     run(["cc", "-O2", str(HERE / "programs" / "lukewarm.c"), "-o", "lukewarm"])
-    program = ["./lukewarm", "4000000"]
-    plain, own = medians(5, [*PINNED, *program], [*PINNED, *instrument(*program)])
+    program = ["./lukewarm", "10000000"]
+    plain, own = medians(3, [*PINNED, *program], [*PINNED, *instrument(*program)])
     estimate = whole_summary()["overhead"]["percent"]
     details = f"{own:.2f} s, {plain:.2f} s; {estimate:.1f}% estimated"
     show("the default limit on one core / plain", f"{own / plain:.3f}", "1.05", details)

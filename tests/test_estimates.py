@@ -1,6 +1,7 @@
 """Counted functions keep their time, the cost of recording has a row, and a thread one number."""
 
 import json
+import os
 import re
 from collections import Counter
 
@@ -92,6 +93,14 @@ def test_a_counted_function_is_on_top_and_every_output_marks_the_estimate(progra
 )
 def test_a_counted_function_and_its_caller_have_their_true_shares(program, scenario, flags):
     assert_shares(estimated(program, scenario, flags), "caller")
+
+
+def test_shares_stay_true_when_samples_become_rarer_on_a_full_node(program):
+    require_events("task-clock")
+    launcher = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    traced = estimated(program, "lasting", ["-v"], launcher=launcher)
+    assert "samples are now 4 times rarer" in traced.stderr
+    assert_shares(traced, "late_caller")
 
 
 def test_a_function_of_one_instruction_keeps_its_time_and_its_caller_one_duration(program):

@@ -69,6 +69,19 @@ static void growing(void) {
     caller(1);
 }
 
+/* The caller does its own work only after two seconds. */
+TRACED void late_caller(void) {
+    double in_force = 0, own = 0, x = 0.5;
+    while (in_force < 2) TIME(in_force, REPEAT(CALLS, x = force(x, TURNS)));
+    while (own < 1.5) TIME(own, result = x = iterate(x, CALLS * TURNS));
+    printf("force %f\nlate_caller %f\n", in_force, own);
+}
+
+static void lasting(void) {
+    warm_up();
+    late_caller();
+}
+
 /* The first begins before any call is counted, and the second after. */
 static void in_threads(void) {
     for (int n = 0; n < 2; n++) {
@@ -147,4 +160,5 @@ static void parallel(void) {
     STAY();
 }
 
-SCENARIOS(tight, driver, alone, growing, in_threads, in_children, nested, blocked, parallel)
+SCENARIOS(tight, driver, alone, growing, lasting, in_threads, in_children, nested, blocked,
+          parallel)

@@ -71,7 +71,7 @@ super::define! {
         disabled_categories: Categories = "" as disable_categories [rocprofsys category advanced],
         /// Trace functions from the start. `auto` waits if the program calls upstream's `user_start_trace` and `user_stop_trace`.
         starts_enabled: Choice = "auto" as init_enabled [rocprofsys trace advanced],
-        /// The percentage of a thread's time that timing may add. Past it, tiny hot functions are only counted. 0 is no limit.
+        /// The percentage of a thread's time that timing may add, with the collector's work if no CPU is idle. Past it, tiny hot functions are only counted. 0 is no limit.
         max_overhead: Amount = "5" as max_overhead [rocprofsys trace profile],
         /// Trace the processes that the program starts, and what it becomes by `exec`.
         follow_children: bool = "true" as follow_children [rocprofsys trace advanced],

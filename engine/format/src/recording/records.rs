@@ -316,7 +316,8 @@ pub struct Tally {
     /// How long the program's threads waited for the collector.
     #[prost(uint64, tag = "2")]
     pub stalled_ns: u64,
-    /// What a sample costs the thread that it interrupts, in nanoseconds, or 0.
+    /// What a tick of the sampler costs the thread, in nanoseconds, or 0. Where one sample has stood for
+    /// several ticks, this is the mean.
     #[prost(uint64, tag = "20")]
     pub sample_ns: u64,
     /// The functions and regions that the losses of each cause concern, as far as they are known.

@@ -106,9 +106,18 @@ struct Shared {
     release: OnceLock<Release>,
     /// Where the program tells of its pauses.
     control: OnceLock<Arc<sys::Shared<Control>>>,
+    /// When samples were to become rarer.
+    slowed_ns: OnceLock<u64>,
     end_ns: OnceLock<u64>,
     /// Set once every sample has been passed on: the processes that outlive the program.
     survivors: OnceLock<usize>,
+}
+
+#[derive(PartialEq, Eq)]
+enum Purpose {
+    Samples,
+    Estimates,
+    Hidden,
 }
 
 enum Opened {
@@ -126,22 +135,32 @@ pub struct Prepared {
 
 /// Whether perf can sample here. The timer always can.
 pub fn perf_availability() -> Result<(), Unavailable> {
-    Rings::open(Target::Children, &[(PerfEvent::CPU_CLOCK, Pace::Period(u32::MAX.into()))], 1)
-        .map(drop)
+    Rings::open(
+        Target::Children,
+        &[(PerfEvent::CPU_CLOCK, Pace::Period(u32::MAX.into()))],
+        1,
+        false,
+    )
+    .map(drop)
 }
 
 impl Prepared {
     /// For the children that this thread starts from now on, or for processes that are `running`.
     pub fn new(settings: &Settings, running: &[u32]) -> Result<Self, Error> {
-        Self::open(settings, running, false)
+        Self::open(settings, running, Purpose::Samples)
+    }
+
+    /// For a sampler of running processes that [`Sampler::slow_down`] can act on.
+    pub fn for_estimates(settings: &Settings, running: &[u32]) -> Result<Self, Error> {
+        Self::open(settings, running, Purpose::Estimates)
     }
 
     /// For samples that only serve a trace, and of which the program must notice nothing.
     pub fn hidden(settings: &Settings) -> Result<Self, Error> {
-        Self::open(settings, &[], true)
+        Self::open(settings, &[], Purpose::Hidden)
     }
 
-    fn open(settings: &Settings, running: &[u32], is_hidden: bool) -> Result<Self, Error> {
+    fn open(settings: &Settings, running: &[u32], purpose: Purpose) -> Result<Self, Error> {
         let (backend, mut warnings) = (settings.sampling.backend, Vec::new());
         let (mut plan, has_begun) =
             (Plan::new(settings, backend != Backend::Timer)?, !running.is_empty());
@@ -149,7 +168,7 @@ impl Prepared {
         let target = if has_begun { Target::Threads(&threads) } else { Target::Children };
         let ranks = Rank::find(settings).map_or(1, |rank| rank.neighbours());
         let opened = match (backend != Backend::Timer)
-            .then(|| Rings::open(target, &plan.events(), ranks))
+            .then(|| Rings::open(target, &plan.events(), ranks, purpose == Purpose::Estimates))
         {
             Some(Ok(rings)) => {
                 warnings.extend(rings.is_cramped().then(|| {
@@ -183,7 +202,8 @@ impl Prepared {
                     reason.map(|reason| format!("sampling with a timer signal, since {reason}")),
                 );
                 plan = Plan::new(settings, false)?;
-                let timer = Timer::new(&plan, settings.sampling.signal.0, is_hidden);
+                let timer =
+                    Timer::new(&plan, settings.sampling.signal.0, purpose == Purpose::Hidden);
                 Opened::Timer(Box::new(timer.map_err(crate::limited("prepare the timer"))?))
             }
         };
@@ -264,6 +284,7 @@ impl Prepared {
             held_ns: u64::MAX.into(),
             release: OnceLock::new(),
             control: OnceLock::new(),
+            slowed_ns: OnceLock::new(),
             end_ns: OnceLock::new(),
             survivors: OnceLock::new(),
         });
@@ -394,6 +415,9 @@ fn follow(
             let _ = sender.send(tracker.findings());
             // Closing the events is slow, and nobody has to wait for it.
             return drop(sender);
+        }
+        if shared.slowed_ns.get().is_some() {
+            source.slow_down();
         }
         if let outgrown @ 1.. = std::mem::take(&mut tracker.outgrown_copies) {
             source.expect_large_stacks(outgrown);

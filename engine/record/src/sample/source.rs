@@ -6,7 +6,7 @@ use rocsys_format::recording::{TriggerKind, stand_in};
 use rustc_hash::FxHashMap;
 
 use super::migration::Migration;
-use super::perf::{Body, Record, Rings};
+use super::perf::{Body, Record, Rings, SLOWING};
 use super::plan::Plan;
 use super::thread_event::{Source, ThreadEvent, ThreadEventKind};
 use super::ticks::Ticks;
@@ -25,6 +25,8 @@ pub struct Perf {
     full: FxHashMap<u32, u64>,
     /// perf knows nothing of time namespaces.
     clock_offset_ns: i64,
+    /// How many of the plan's ticks one of perf's stands for.
+    weight: u64,
 }
 
 impl Perf {
@@ -40,6 +42,7 @@ impl Perf {
             records: Vec::new(),
             full: FxHashMap::default(),
             clock_offset_ns,
+            weight: 1,
         }
     }
 
@@ -81,7 +84,7 @@ impl Source for Perf {
         let ready = records.partition_point(|record| record.time_ns <= now_ns);
         for record in records.drain(..ready) {
             self.migration.iter_mut().for_each(|it| it.observe(&record));
-            let [missed, leftover] = self.account(&record);
+            let [missed, leftover] = self.account(&record).map(|ticks| ticks * self.weight);
             let Record { time_ns, cpu, pid, tid, body } = record;
             let overflowed = self.full.get_mut(&cpu).map(|count| *count += missed).is_some();
             let is_kernels = !overflowed && !self.rings.sees_kernel();
@@ -108,6 +111,14 @@ impl Source for Perf {
         if is_last {
             let what = ThreadEventKind::Seen(Body::SamplesLost(self.full.values().sum()));
             thread_events.push(ThreadEvent { time_ns: now_ns, pid: 0, tid: 0, what });
+        }
+    }
+
+    fn slow_down(&mut self) {
+        if self.rings.slow_down() {
+            log::info!("no CPU is idle, so samples are now {SLOWING} times rarer");
+            self.running.iter_mut().for_each(|(_, ticks)| ticks.lengthen(SLOWING));
+            self.weight = SLOWING;
         }
     }
 

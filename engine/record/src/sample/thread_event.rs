@@ -50,6 +50,9 @@ pub trait Source: Send {
     /// Sleeps for at most this long.
     fn wait(&mut self, timeout: Duration);
 
+    /// Takes fewer samples from now on, if it can and has not done so.
+    fn slow_down(&mut self) {}
+
     /// Adds all that has happened up to `now_ns`. With `is_last`, the program has ended.
     fn take(&mut self, now_ns: u64, is_last: bool, thread_events: &mut Vec<ThreadEvent>);
 

@@ -34,6 +34,11 @@ impl Ticks {
         Self { period_ns: period_ns as i64, cpus, shares, leftover_ns: 0 }
     }
 
+    /// From now on, each tick is so many times as long.
+    pub fn lengthen(&mut self, factor: u64) {
+        self.period_ns *= factor as i64;
+    }
+
     pub fn arrive(&mut self, cpu: u32, tid: u32, time_ns: u64) {
         let cpu = self.cpus.entry(cpu).or_default();
         (cpu.running, cpu.stretch_ns) = (Some((tid, time_ns)), 0);

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use rocsys_format::recording::{SampledProcess, Sampling};
 
+use super::perf::SLOWING;
 use super::{Prepared, Sampler, TIMER};
 use crate::thread_numbers::ThreadNumbers;
 
@@ -21,6 +22,20 @@ impl Prepared {
 }
 
 impl Sampler {
+    /// Makes the samples rarer, once they have been taken for `after_ns`. Each then weighs more.
+    pub fn slow_down(&self, after_ns: u64, now_ns: u64) {
+        if self.uses_perf() && now_ns > self.begin_ns + after_ns {
+            self.shared.slowed_ns.get_or_init(|| now_ns);
+        }
+    }
+
+    /// The part of the ticks up to this time that have interrupted the program.
+    pub fn interrupting_part(&self, end_ns: u64) -> f64 {
+        let slow_ns = self.shared.slowed_ns.get().map_or(0, |&it| end_ns.saturating_sub(it));
+        let spared_ns = slow_ns - slow_ns / SLOWING;
+        1.0 - spared_ns as f64 / end_ns.saturating_sub(self.begin_ns).max(1) as f64
+    }
+
     /// How the samples are taken.
     pub fn description(&self) -> Sampling {
         self.shared.plan.record(self.backend, 0)

@@ -17,6 +17,9 @@ use crate::{lock, sys};
 
 /// A run of half a second then has its shares within about two points.
 const FREQUENCY: f64 = 1000.0;
+/// On a full node that rate alone can exceed the limit, so it drops after this long. The shares are
+/// then still as good as those of a run of a second.
+const FULL_RATE_NS: u64 = 2_000_000_000;
 
 /// The settings of the sampler. Of the run's, it needs only those that decide the labels.
 fn auxiliary_settings(run: &Settings, backend: Backend) -> Settings {
@@ -50,6 +53,16 @@ enum State {
     Started(Option<Sampler>),
 }
 
+impl State {
+    fn into_sampler(self) -> Option<Sampler> {
+        match self {
+            Self::Starting(starter) => starter.join().ok().flatten(),
+            Self::Started(sampler) => sampler,
+            Self::Needless | Self::Unused(_) => None,
+        }
+    }
+}
+
 pub struct AuxiliarySampler {
     state: State,
     settings: Settings,
@@ -63,7 +76,7 @@ fn open(settings: &Settings, pids: &Mutex<Vec<u32>>) -> Result<Sampler, String> 
     warm_up()?;
     let pids = lock(pids).clone();
     let pid = *pids.first().ok_or("the program had ended")?;
-    let prepared = Prepared::new(settings, &pids).map_err(|error| error.to_string())?;
+    let prepared = Prepared::for_estimates(settings, &pids).map_err(|error| error.to_string())?;
     prepared
         .begin_auxiliary(SampledProcess { pid, ..SampledProcess::default() })
         .map_err(|it| it.to_string())
@@ -127,18 +140,29 @@ impl AuxiliarySampler {
             State::Starting(starter) if !starter.is_finished() => {
                 *lock(&self.pids) = living.collect();
             }
+            State::Starting(_) => {
+                self.state = State::Started(
+                    std::mem::replace(&mut self.state, State::Needless).into_sampler(),
+                );
+            }
             _ => {}
+        }
+    }
+
+    /// For each drain while no CPU is idle.
+    pub fn economise(&self, now_ns: u64) {
+        if let State::Started(Some(sampler)) = &self.state {
+            sampler.slow_down(FULL_RATE_NS, now_ns);
         }
     }
 
     /// Writes the last samples.
     pub fn finish(self, end_ns: u64, output: &Output) {
-        let sampler = match self.state {
-            State::Starting(starter) => starter.join().ok().flatten(),
-            State::Started(sampler) => sampler,
-            State::Needless | State::Unused(_) => None,
-        };
-        if let Some(sampler) = sampler {
+        if let Some(sampler) = self.state.into_sampler() {
+            let part = sampler.interrupting_part(end_ns);
+            if part < 1.0 {
+                output.set_sample_ns((output.sample_ns() as f64 * part) as u64);
+            }
             sampler.stop(end_ns);
             sampler.finish(&output.for_auxiliary_samples(), true);
         }

@@ -27,6 +27,18 @@ pub enum Pace {
     Frequency(u64),
 }
 
+impl Pace {
+    fn slower(self) -> Self {
+        match self {
+            Self::Period(period) => Self::Period(period * SLOWING),
+            Self::Frequency(rate) => Self::Frequency(rate.div_ceil(SLOWING)),
+        }
+    }
+}
+
+/// How many times rarer samples are after [`Rings::slow_down`].
+pub const SLOWING: u64 = 4;
+
 struct Ring {
     sampler: Sampler,
     cpu: u32,
@@ -40,10 +52,12 @@ struct Ring {
 pub struct Rings {
     rings: Vec<Ring>,
     /// The events that write to the ring of another.
-    _others: Vec<Counter>,
+    others: Vec<Counter>,
     /// The place and the pace of the trigger with each id.
     triggers: BTreeMap<u64, (usize, Pace)>,
     wanted: Vec<(PerfEvent, Pace)>,
+    /// The ids of the events of a slower pace, while they are off. Inherited events cannot change theirs.
+    spares: Option<BTreeSet<u64>>,
     cpus: BTreeSet<u32>,
     ring_bytes: usize,
     stack_bytes: usize,
@@ -65,6 +79,20 @@ impl Rings {
     /// The most stack that a sample has.
     pub fn stack_bytes(&self) -> usize {
         self.stack_bytes
+    }
+
+    /// Has the spare events take over. False if there are none.
+    pub fn slow_down(&mut self) -> bool {
+        let Some(spares) = self.spares.take() else { return false };
+        self.wanted.iter_mut().for_each(|(_, pace)| *pace = pace.slower());
+        let of_rings = self.rings.iter_mut().map(|ring| ring.sampler.as_counter_mut());
+        for event in
+            of_rings.chain(&mut self.others).filter(|it| self.triggers.contains_key(&it.id()))
+        {
+            // It fails only for a descriptor that is no event.
+            let _ = if spares.contains(&event.id()) { event.enable() } else { event.disable() };
+        }
+        true
     }
 
     /// Waits until some ring is filling up, or for this long. True if `other` became readable.

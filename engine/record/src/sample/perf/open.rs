@@ -88,6 +88,7 @@ impl Rings {
         target: Target<'_>,
         triggers: &[(PerfEvent, Pace)],
         processes: usize,
+        mut may_slow_down: bool,
     ) -> Result<Self, Unavailable> {
         let rate = |&(event, pace): &(PerfEvent, Pace)| match pace {
             Pace::Frequency(rate) => rate as f64,
@@ -108,7 +109,9 @@ impl Rings {
         let (first_stack_bytes, mut sees_kernel) = (stack_bytes(ring_bytes), true);
         loop {
             let attempt = match cpus.len() * (ring_bytes + record_bytes(ring_bytes)) <= share {
-                true => Self::attempt(target, triggers, &cpus, ring_bytes, sees_kernel),
+                true => {
+                    Self::attempt(target, (triggers, may_slow_down), &cpus, ring_bytes, sees_kernel)
+                }
                 false => Err(Failure::Memory),
             };
             match attempt {
@@ -116,6 +119,8 @@ impl Rings {
                     return Ok(Self { is_cramped: rings.stack_bytes < first_stack_bytes, ..rings });
                 }
                 Err(Failure::Event(..)) if sees_kernel => sees_kernel = false,
+                // The spare events may have taken the last descriptors.
+                Err(Failure::Event(..)) if may_slow_down => may_slow_down = false,
                 Err(Failure::Event(event, error)) => return Err(event.refusal(&error)),
                 Err(Failure::Memory) if ring_bytes > *RING_BYTES.start() => ring_bytes /= 2,
                 Err(Failure::Memory) => {
@@ -131,14 +136,15 @@ impl Rings {
 
     fn attempt(
         target: Target<'_>,
-        triggers: &[(PerfEvent, Pace)],
+        (triggers, may_slow_down): (&[(PerfEvent, Pace)], bool),
         cpus: &[u32],
         ring_bytes: usize,
         sees_kernel: bool,
     ) -> Result<Self, Failure> {
         let mut opened = Self {
             rings: Vec::new(),
-            _others: Vec::new(),
+            others: Vec::new(),
+            spares: may_slow_down.then(BTreeSet::new),
             triggers: Default::default(),
             wanted: triggers.into(),
             ring_bytes,
@@ -160,10 +166,18 @@ impl Rings {
                 tasks.context_switch(true);
                 self.add(&tasks, PerfEvent::CPU_CLOCK, (cpu, false, record_bytes))?;
                 for (place, (event, pace)) in self.wanted.clone().into_iter().enumerate() {
-                    let mut samples = builder(target, thread, cpu, sample_bytes);
-                    self.configure(&mut samples, event, pace);
-                    let id = self.add(&samples, event, (cpu, true, sample_bytes))?;
-                    self.triggers.extend(id.map(|id| (id, (place, pace))));
+                    // The spare comes first, so that no new thread inherits only the other.
+                    let spare = self.spares.is_some().then(|| (pace.slower(), true));
+                    for (pace, is_spare) in spare.into_iter().chain([(pace, false)]) {
+                        let mut samples = builder(target, thread, cpu, sample_bytes);
+                        self.configure(&mut samples, event, pace);
+                        if is_spare {
+                            samples.enabled(false).enable_on_exec(false);
+                        }
+                        let id = self.add(&samples, event, (cpu, true, sample_bytes))?;
+                        self.triggers.extend(id.map(|id| (id, (place, pace))));
+                        self.spares.iter_mut().for_each(|it| it.extend(id.filter(|_| is_spare)));
+                    }
                 }
             }
         }
@@ -210,7 +224,7 @@ impl Rings {
         match self.rings.iter().rfind(|it| (it.cpu, it.holds_samples) == (cpu, holds_samples)) {
             Some(ring) => {
                 redirect(&counter, &ring.sampler).map_err(|error| Failure::Event(event, error))?;
-                self._others.push(counter);
+                self.others.push(counter);
             }
             None => {
                 let sampler = counter.sampled(bytes).map_err(|_| Failure::Memory)?;
