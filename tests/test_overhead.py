@@ -80,20 +80,22 @@ def test_a_short_run_is_timed_whole():
 
 @pytest.mark.alone
 @pytest.mark.parametrize("cpus", [1, 2])
-def test_the_collectors_time_counts_only_where_no_cpu_is_idle(cpus):
+@pytest.mark.parametrize("verb", ["instrument", "sample"])
+def test_the_collectors_time_counts_only_where_no_cpu_is_idle(verb, cpus):
     allowed = sorted(os.sched_getaffinity(0))[:cpus]
     if len(allowed) < cpus:
         pytest.skip("this machine has one CPU")
     launcher = ["taskset", "--cpu-list", ",".join(map(str, allowed))]
-    traced = instrument(build("lukewarm.c"), launcher=launcher)
+    traced = instrument(build("lukewarm.c"), verb=verb, launcher=launcher)
     (calls, preempted_ns), overhead = map(int, traced.stdout.split()), traced.summary["overhead"]
-    assert (traced.status, traced.totals["work"]) == (0, calls)
+    assert traced.status == 0
     if cpus == 1:
-        assert counted(traced)["work"] > calls / 2
         assert 0 < overhead["collector_ns"] < min(overhead["estimated_ns"], 1.5 * preempted_ns)
     else:
         assert "collector_ns" not in overhead
-        assert counted(traced) == {}
+    if verb == "instrument":
+        assert traced.totals["work"] == calls
+        assert counted(traced)["work"] > calls / 2 if cpus == 1 else counted(traced) == {}
 
 
 def test_counts_in_sqlite_equal_those_of_a_run_without_a_limit():

@@ -44,12 +44,14 @@ impl Load {
         now_ns >= self.last.time_ns + WINDOW_NS
     }
 
-    pub fn update(&mut self, now: Reading) {
+    /// The reading has only the traced threads. A sampler knows of all `runnable_threads`, for one moment.
+    pub fn update(&mut self, now: Reading, runnable_threads: u64) {
         let growth = |of: fn(Reading) -> u64| of(now).saturating_sub(of(self.last));
         let elapsed_ns = growth(|it| it.time_ns).max(1);
         let wanted_ns = growth(|it| it.active_ns.saturating_add(it.stalled_ns));
         let observing_ns = growth(|it| it.collector_ns.saturating_sub(it.draining_ns));
-        self.was_full = wanted_ns > elapsed_ns * self.cpus - elapsed_ns / 2;
+        self.was_full =
+            wanted_ns > elapsed_ns * self.cpus - elapsed_ns / 2 || runnable_threads >= self.cpus;
         self.observing_share = observing_ns as f64 / (elapsed_ns * self.cpus) as f64;
         (self.competing_ns, self.last) = (self.competing_ns(now), now);
     }
@@ -74,9 +76,9 @@ mod tests {
     #[test]
     fn only_work_while_no_cpu_is_idle_competes() {
         let mut load = Load::new(4, Reading::default());
-        load.update(reading([100, 300, 0, 50]));
+        load.update(reading([100, 300, 0, 50]), 3);
         assert_eq!(load.contention(), None);
-        load.update(reading([200, 690, 5, 70]));
+        load.update(reading([200, 690, 5, 70]), 0);
         assert_eq!(load.contention(), Some(0.025));
         assert_eq!(load.competing_ns(reading([205, 690, 5, 71])), 16_000_000);
     }
@@ -84,7 +86,7 @@ mod tests {
     #[test]
     fn a_program_that_sleeps_loses_nothing_on_its_one_cpu() {
         let mut load = Load::new(1, Reading::default());
-        load.update(reading([100, 2, 0, 3]));
+        load.update(reading([100, 2, 0, 3]), 0);
         assert_eq!(
             (load.competing_ns(reading([110, 2, 0, 4])), load.contention()),
             (0, Some(0.015))

@@ -161,7 +161,8 @@ impl Collector {
                 && ended_ns.is_none()
                 && self.load.is_due(now_ns)
             {
-                self.load.update(load_reading(&self.usages, &self.control));
+                let runnable = self.observers.sampler.as_ref().map_or(0, Sampler::runnable_threads);
+                self.load.update(load_reading(&self.usages, &self.control), runnable);
             }
             if let Some(ended_ns) = ended_ns
                 .filter(|&it| !self.awaits_children(now_ns.saturating_sub(it), is_expecting))

@@ -106,6 +106,8 @@ struct Shared {
     release: OnceLock<Release>,
     /// Where the program tells of its pauses.
     control: OnceLock<Arc<sys::Shared<Control>>>,
+    /// As of the last round.
+    runnable_threads: AtomicU64,
     /// When samples were to become rarer.
     slowed_ns: OnceLock<u64>,
     end_ns: OnceLock<u64>,
@@ -284,6 +286,7 @@ impl Prepared {
             held_ns: u64::MAX.into(),
             release: OnceLock::new(),
             control: OnceLock::new(),
+            runnable_threads: 0.into(),
             slowed_ns: OnceLock::new(),
             end_ns: OnceLock::new(),
             survivors: OnceLock::new(),
@@ -416,6 +419,7 @@ fn follow(
             // Closing the events is slow, and nobody has to wait for it.
             return drop(sender);
         }
+        shared.runnable_threads.store(tracker.runnable_threads(), SeqCst);
         if shared.slowed_ns.get().is_some() {
             source.slow_down();
         }

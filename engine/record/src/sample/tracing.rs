@@ -36,6 +36,11 @@ impl Sampler {
         1.0 - spared_ns as f64 / end_ns.saturating_sub(self.begin_ns).max(1) as f64
     }
 
+    /// How many of the program's threads have a CPU or wait for one, traced or not.
+    pub fn runnable_threads(&self) -> u64 {
+        self.shared.runnable_threads.load(SeqCst)
+    }
+
     /// How the samples are taken.
     pub fn description(&self) -> Sampling {
         self.shared.plan.record(self.backend, 0)

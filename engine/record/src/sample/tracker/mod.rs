@@ -53,6 +53,7 @@ pub struct Tracker {
     unwinder: Unwinder,
     processes: FxHashMap<u32, Process>,
     threads: FxHashMap<u32, Thread>,
+    blocked: FxHashSet<u32>,
     /// The blocked threads whose stacks have not been looked for.
     uncaught: FxHashSet<u32>,
     knows_all_mappings: bool,
@@ -79,6 +80,7 @@ impl Tracker {
             modules: Modules::new(),
             processes: FxHashMap::default(),
             threads: FxHashMap::default(),
+            blocked: FxHashSet::default(),
             uncaught: FxHashSet::default(),
             knows_all_mappings,
             findings: Vec::new(),
@@ -100,6 +102,11 @@ impl Tracker {
     /// What has been found since the last time, after the modules that it refers to.
     pub fn findings(&mut self) -> Vec<Finding> {
         self.modules.fresh.drain(..).map(Finding::Module).chain(self.findings.drain(..)).collect()
+    }
+
+    /// How many threads have a CPU or wait for one.
+    pub fn runnable_threads(&self) -> u64 {
+        self.threads.len().saturating_sub(self.blocked.len()) as u64
     }
 
     fn add_process(&mut self, record: SampledProcess, space: Space) -> &mut Process {

@@ -27,8 +27,9 @@ pub struct Wait {
 
 impl Tracker {
     pub(super) fn begin_wait(&mut self, pid: u32, tid: u32, time_ns: u64, is_runnable: bool) {
-        let Some((trigger, _)) = self.shared.plan.find(TriggerKind::Waiting) else { return };
         let number = self.thread(pid, tid).number;
+        self.blocked.extend((!is_runnable).then_some(tid));
+        let Some((trigger, _)) = self.shared.plan.find(TriggerKind::Waiting) else { return };
         if self.shared.plan.triggers[trigger].tids.contains(number) {
             self.thread(pid, tid).wait = Some(Wait {
                 began_ns: time_ns,
@@ -102,6 +103,7 @@ impl Tracker {
     pub(super) fn end_wait(&mut self, tid: u32, time_ns: u64) {
         self.pass_on(tid, time_ns);
         self.threads.entry(tid).and_modify(|thread| thread.wait = None);
+        self.blocked.remove(&tid);
         self.uncaught.remove(&tid);
     }
 
