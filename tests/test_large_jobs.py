@@ -58,7 +58,9 @@ def needs_of_ranks(ranks, *machine):
         needs = []
         try:
             collectors = [Path(f"/proc/{int(job.stdout.readline())}") for _ in range(ranks)]
-            # What a collector has only while it starts is not there at both looks.
+            # Some threads of a collector start after the program. What it has only while it starts
+            # is not there at both looks.
+            time.sleep(1)
             first = list(map(holdings, collectors))
             time.sleep(1)
             for collector, before in zip(collectors, first, strict=True):
