@@ -181,6 +181,27 @@ def memory() -> None:
         show(f"the collector, {calls:,} calls", f"{peak / 1024:.1f} MiB", "128 MiB", "")
 
 
+def large_programs() -> None:
+    """The outputs, and the largest process, with the defaults."""
+    Path("small.c").write_text("int triple(int x) { return 3 * x; }\n")
+    Path("small.rs").write_text('fn main() { println!("hello"); }\n')
+    rustc = f"{run(['rustc', '--print', 'sysroot']).strip()}/bin/rustc"
+    for name, target, command in [
+        ("a line of Python", "5 MB", ["/usr/bin/python3", "-c", "print(1)"]),
+        ("the demo", "8 MB", ["lmp", "-in", str(MELT), "-log", "none"]),
+        ("clang", "50 MB", ["clang", "-O2", "-c", "small.c"]),
+        ("rustc", "50 MB", [rustc, "-O", "small.rs"]),
+        ("java", "50 MB", ["java", "-version"]),
+        ("2,000 children", "30 MB", ["sh", "-c", "for n in $(seq 2000); do /bin/true; done"]),
+    ]:
+        (whole,) = medians(1, ["time", "-f", "%M", "-o", "peak", *instrument(*command)])
+        sizes = [path.stat().st_size for path in OUTPUT.rglob("*") if path.is_file()]
+        summary = json.loads(output_file("summary*.json").read_text())
+        ran, peak = summary["processes"][0]["duration_ns"] / 1e9, int(Path("peak").read_text())
+        details = f"{len(sizes)} files, {peak / 1024:.0f} MiB; it ran {ran:.2f} s of {whole:.2f} s"
+        show(f"outputs of {name}", f"{sum(sizes) / 1e6:.1f} MB", target, details)
+
+
 def call_heavy() -> None:
     programs = HERE / "programs"
     commands = [
@@ -402,7 +423,7 @@ def parallel_lammps() -> None:
 
 BENCHMARKS: list[Callable[[], None]] = [
     *(five_million_calls, reading, lammps, coverage, start_up, memory),
-    *(call_heavy, counted_call, large_libraries, attach_pause),
+    *(large_programs, call_heavy, counted_call, large_libraries, attach_pause),
     *(sampled_lammps, slowdown, roots, sampling_memory),
     *(runtime_calls, parallel_lammps, gpus, python_calls),
 ]

@@ -45,7 +45,7 @@ pub mod kind {
     pub const UNLOAD: u32 = 4;
     /// The thread's timer expired in a system call or a page fault.
     pub const KERNEL_SAMPLE: u32 = 5;
-    /// The thread wants an id for its call path. Only a [`Request`](rocsys_format::Request) has this.
+    /// The thread wants an id for its call path. Only a [`Request`](super::Request) has this.
     pub const CALL_PATH: u32 = 6;
     /// It is about to close a library, in which samples may lie. Only a request has this too.
     pub const CLOSING: u32 = 7;
@@ -65,7 +65,7 @@ pub mod clock {
 pub mod outgrown {
     /// The timer must copy such stacks too.
     pub const PERF: u32 = 1;
-    /// They need a [`Request`](rocsys_format::Request).
+    /// They need a [`Request`](super::Request).
     pub const TIMER: u32 = 2;
 }
 

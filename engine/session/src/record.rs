@@ -151,8 +151,8 @@ impl Session {
         Ok(Outcome { summary, ending: Ending::Recorded(disposition) })
     }
 
-    /// Collects, while idle CPUs do `background_work`, which return false when they find nothing to do.
-    /// What they get done by the program's end is time that the user does not wait for afterwards.
+    /// Collects, while idle CPUs do `background_work`, which returns false when it finds nothing to do.
+    /// What it gets done by the program's end is time that the user does not wait for afterwards.
     fn collect_beside(
         &self,
         collector: Collector,

@@ -9,7 +9,7 @@ use crate::lock;
 
 /// The cost of a call in percent of that of a function, whose two probes are measured. A region
 /// takes calls into the guest, and a wrapper passes on arguments and records facts as well. The
-/// ratios are those of `scripts/experiment_context`.
+/// ratios are those of `scripts/bench`.
 fn relative_cost(category: Category) -> u64 {
     match category {
         Category::HOST | Category::PYTHON => 100,

@@ -357,7 +357,7 @@ impl Thread {
         outputs.profile.threads.entry(self.id).and_modify(|root| root.end_ns = end_ns);
     }
 
-    /// Moves the marks that are ready into `runs`.
+    /// Moves the marks that are ready into `batches`.
     pub fn hand_over(&mut self, batches: &mut Vec<Batch>) {
         let (thread, tid) = (self.id, self.tid);
         let mut add = |fiber, lane, marks: &mut Marks| {
