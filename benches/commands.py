@@ -390,7 +390,7 @@ def python_calls() -> None:
     debians = "/usr/bin/python3"
     others = [f"{HERE.parent}/.pythons/{version}/bin/python" for version in ["3.9", "3.11", "3.15"]]
     for python in [others[0], debians, *others[1:]]:
-        profiled = [python, "-m", "cProfile", "-o", "peer", script]
+        profiled = [python, "-m", "cProfile", "-o", "peer.prof", script]
         commands = [[python, script], profiled, traced(python, script)]
         rounds = [[call_ns(command) for command in commands] for _ in range(7)]
         whole_summary()

@@ -4,7 +4,7 @@
 //! protobuf message with its length in front. A fact is a varint for each of its fields.
 
 use prost::Message;
-use prost::encoding::{decode_varint, encode_varint};
+use prost::encoding::decode_varint;
 use rocsys_abi::fact::{Fact, FactKind};
 
 use super::Error;
@@ -59,17 +59,79 @@ fn unzigzag(code: u64) -> u64 {
     code >> 1 ^ (code & 1).wrapping_neg()
 }
 
+/// The protobuf keys of the fields of an annotation that is a whole number. A launch on a GPU has
+/// about eight of those, and prost takes several times as long for each.
+mod key {
+    pub const NAME: u8 = 1 << 3;
+    pub const REGION: u8 = 2 << 3;
+    pub const SIGNED: u8 = 4 << 3;
+    pub const UNSIGNED: u8 = 5 << 3;
+    pub const POINTER: u8 = 7 << 3;
+}
+
+/// Appends a varint. That of prost takes several times as long for one byte.
+#[inline(always)]
+pub fn put_varint(mut value: u64, bytes: &mut Vec<u8>) {
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+}
+
+#[inline(always)]
+fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+    let (value, rest) = match **bytes {
+        [low @ ..0x80, ref rest @ ..] => (low.into(), rest),
+        [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),
+        _ => return decode_varint(bytes).ok(),
+    };
+    *bytes = rest;
+    Some(value)
+}
+
+/// The note at the start and what follows it, if that is an annotation with a whole number.
+#[inline(always)]
+fn whole_annotation(bytes: &[u8]) -> Option<(Note, &[u8])> {
+    let (&length, rest) = bytes.split_first().filter(|it| *it.0 < 0x80)?;
+    let (mut message, rest) = rest.split_at_checked(length.into())?;
+    let mut field = || Some((*message.split_off_first()?, take_varint(&mut message)?));
+    let ((key::NAME, name), (key::REGION, region)) = (field()?, field()?) else { return None };
+    let value = match field()? {
+        (key::SIGNED, code) => NoteValue::Signed(unzigzag(code) as i64),
+        (key::UNSIGNED, number) => NoteValue::Unsigned(number),
+        (key::POINTER, address) => NoteValue::Pointer(address),
+        _ => return None,
+    };
+    let note = Note { name: name as u32, region: Some(region as u32), value: Some(value) };
+    message.is_empty().then_some((note, rest))
+}
+
 impl DetailEncoder {
     pub fn add_readings(&mut self, words: &[u64]) {
         self.previous.resize(words.len(), 0);
         for (previous, &word) in self.previous.iter_mut().zip(words) {
             let change = word.wrapping_sub(std::mem::replace(previous, word));
-            encode_varint(zigzag(change), &mut self.bytes);
+            put_varint(zigzag(change), &mut self.bytes);
         }
     }
 
     pub fn add_note(&mut self, note: &Note) {
-        self.bytes.extend(note.encode_length_delimited_to_vec());
+        let (region, value) = match (note.region, &note.value) {
+            (Some(region), &Some(NoteValue::Signed(it))) => {
+                (region, (key::SIGNED, zigzag(it as u64)))
+            }
+            (Some(region), &Some(NoteValue::Unsigned(it))) => (region, (key::UNSIGNED, it)),
+            (Some(region), &Some(NoteValue::Pointer(it))) => (region, (key::POINTER, it)),
+            _ => return self.bytes.extend(note.encode_length_delimited_to_vec()),
+        };
+        let start = self.bytes.len();
+        self.bytes.push(0);
+        for (key, value) in [(key::NAME, note.name.into()), (key::REGION, region.into()), value] {
+            self.bytes.push(key);
+            put_varint(value, &mut self.bytes);
+        }
+        self.bytes[start] = (self.bytes.len() - start - 1) as u8;
     }
 
     #[inline]
@@ -78,21 +140,9 @@ impl DetailEncoder {
             fact.order.wrapping_sub(std::mem::replace(&mut self.previous_order, fact.order));
         let [peer, tag] = [fact.peer, fact.tag].map(|it| zigzag(i64::from(it) as u64));
         let kind = (fact.kind as u64) << 1 | u64::from(is_shown);
-        for mut value in [
-            kind,
-            peer,
-            tag,
-            fact.communicator.into(),
-            fact.amount,
-            zigzag(order),
-            fact.name.into(),
-        ] {
-            // Not prost's, which takes several times as long for one byte.
-            while value >= 0x80 {
-                self.bytes.push(value as u8 | 0x80);
-                value >>= 7;
-            }
-            self.bytes.push(value as u8);
+        let (communicator, name) = (fact.communicator.into(), fact.name.into());
+        for value in [kind, peer, tag, communicator, fact.amount, zigzag(order), name] {
+            put_varint(value, &mut self.bytes);
         }
     }
 
@@ -122,7 +172,7 @@ impl<'a> Details<'a> {
     pub fn readings(&mut self, count: usize) -> Result<&[u64], Error> {
         self.readings.resize(count, 0);
         for reading in &mut self.readings {
-            let code = decode_varint(&mut self.bytes).map_err(|_| Error::Damaged(MALFORMED))?;
+            let code = take_varint(&mut self.bytes).ok_or(Error::Damaged(MALFORMED))?;
             *reading = reading.wrapping_add(unzigzag(code));
         }
         Ok(&self.readings)
@@ -134,7 +184,7 @@ impl<'a> Details<'a> {
     pub fn fact(&mut self) -> Result<Option<(Fact, bool)>, Error> {
         let mut fields = [0; 7];
         for field in &mut fields {
-            *field = decode_varint(&mut self.bytes).map_err(|_| Error::Damaged(MALFORMED))?;
+            *field = take_varint(&mut self.bytes).ok_or(Error::Damaged(MALFORMED))?;
         }
         let [code, peer, tag, communicator, amount, order, name] = fields;
         self.order = self.order.wrapping_add(unzigzag(order));
@@ -147,6 +197,39 @@ impl<'a> Details<'a> {
 
     /// For [`Step::Note`](super::Step::Note).
     pub fn note(&mut self) -> Result<Note, Error> {
+        if let Some((note, rest)) = whole_annotation(self.bytes) {
+            self.bytes = rest;
+            return Ok(note);
+        }
         Note::decode_length_delimited(&mut self.bytes).map_err(|_| Error::Damaged(MALFORMED))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn notes_are_written_and_read_as_prost_does() {
+        let numbers = [0, 1, 127, 128, 16_383, 16_384, u32::MAX.into(), 1 << 63, u64::MAX];
+        let places = [(0, Some(0)), (5, None), (5, Some(300)), (u32::MAX, Some(u32::MAX))];
+        for ((name, region), bits) in
+            places.into_iter().flat_map(|it| numbers.map(|bits| (it, bits)))
+        {
+            let (signed, real) = (NoteValue::Signed(bits as i64), NoteValue::Real(bits as f64));
+            for value in [signed, real, NoteValue::Unsigned(bits), NoteValue::Pointer(bits)] {
+                let (note, mut encoder) =
+                    (Note { name, region, value: Some(value) }, DetailEncoder::default());
+                encoder.add_note(&note);
+                assert_eq!(Note::decode_length_delimited(&*encoder.bytes).unwrap(), note);
+                encoder.bytes.extend(note.encode_length_delimited_to_vec());
+                let mut details = Details::new(&encoder.bytes);
+                assert_eq!(
+                    [details.note().unwrap(), details.note().unwrap()],
+                    [note.clone(), note]
+                );
+                assert!(details.bytes.is_empty());
+            }
+        }
     }
 }

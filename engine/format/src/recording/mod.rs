@@ -23,7 +23,7 @@ mod step_reader;
 mod steps;
 
 pub use coverage::{Coverage, Lines, Point, Visits};
-pub use details::{Details, Note, NoteValue};
+pub use details::{Details, Note, NoteValue, put_varint};
 pub use file::{Frozen, Reader, VERSION, Writer};
 pub use flight::{Aggregator, FlightRecorder, Limits, NewAggregator};
 pub use metrics::{Metric, Metrics, Series};

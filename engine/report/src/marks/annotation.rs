@@ -1,8 +1,8 @@
 //! Appends a `DebugAnnotation` or a flow to the fields of an event, without building one.
 
-use prost::encoding::{WireType, double, encode_key, encode_varint, fixed64, int64, uint64};
+use prost::encoding::{WireType, double, fixed64, uint64};
 use rocsys_config::TableOptions;
-use rocsys_format::recording::NoteValue;
+use rocsys_format::recording::{NoteValue, put_varint};
 use rocsys_profile::description::{Column, Unit};
 use rocsys_profile::table::ShownUnit;
 
@@ -13,24 +13,31 @@ fn text_length(field: u32, text: &str) -> usize {
     prost::encoding::key_len(field) + prost::length_delimiter_len(text.len()) + text.len()
 }
 
+#[inline(always)]
+fn put_key(field: u32, wire_type: WireType, fields: &mut Vec<u8>) {
+    put_varint(u64::from(field) << 3 | wire_type as u64, fields);
+}
+
+#[inline(always)]
 fn put_text(field: u32, text: &str, fields: &mut Vec<u8>) {
-    encode_key(field, WireType::LengthDelimited, fields);
-    encode_varint(text.len() as u64, fields);
+    put_key(field, WireType::LengthDelimited, fields);
+    put_varint(text.len() as u64, fields);
     fields.extend_from_slice(text.as_bytes());
 }
 
 /// The value, of this length, must follow.
 #[inline]
 fn begin(key: &str, value_length: usize, fields: &mut Vec<u8>) {
-    encode_key(EVENT_FIELD, WireType::LengthDelimited, fields);
-    encode_varint((text_length(NAME, key) + value_length) as u64, fields);
+    put_key(EVENT_FIELD, WireType::LengthDelimited, fields);
+    put_varint((text_length(NAME, key) + value_length) as u64, fields);
     put_text(NAME, key, fields);
 }
 
 #[inline]
 fn whole(field: u32, key: &str, value: u64, fields: &mut Vec<u8>) {
     begin(key, uint64::encoded_len(field, &value), fields);
-    uint64::encode(field, &value, fields);
+    put_key(field, WireType::Varint, fields);
+    put_varint(value, fields);
 }
 
 #[inline]
@@ -39,8 +46,7 @@ pub fn unsigned(key: &str, value: u64, fields: &mut Vec<u8>) {
 }
 
 pub fn signed(key: &str, value: i64, fields: &mut Vec<u8>) {
-    begin(key, int64::encoded_len(INT, &value), fields);
-    int64::encode(INT, &value, fields);
+    whole(INT, key, value as u64, fields);
 }
 
 pub fn real(key: &str, value: f64, fields: &mut Vec<u8>) {
