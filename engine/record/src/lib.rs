@@ -38,6 +38,7 @@ mod subject;
 mod supervise;
 mod sys;
 mod thread_numbers;
+mod wake;
 mod workers;
 
 use std::io;

@@ -30,7 +30,6 @@ mod usage;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::time::Duration;
 
 pub use clock::Clock;
 pub use finish::Collected;
@@ -57,9 +56,10 @@ use crate::serve::Server;
 use crate::subject::Subject;
 use crate::supervise::requests::Requests;
 use crate::sys::{self, Shared};
+use crate::wake;
 
 /// The longest sleep between two looks at the rings.
-const IDLE_WAIT: Duration = Duration::from_millis(20);
+const IDLE_NS: u64 = 20_000_000;
 /// How long children that have nothing to record may take to run a program that has.
 const GRACE_NS: u64 = 200_000_000;
 
@@ -187,7 +187,7 @@ impl Collector {
                 std::thread::Builder::new().spawn(write.clone()).map_or_else(|_| write(), drop);
             }
             self.control.collector_asleep.store(1, SeqCst);
-            sys::futex_wait(&self.control.doorbell, rings, IDLE_WAIT);
+            sys::futex_wait(&self.control.doorbell, rings, wake::rest(IDLE_NS));
             self.control.collector_asleep.store(0, SeqCst);
         }
     }

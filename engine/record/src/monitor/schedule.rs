@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Log;
 use crate::output::FLUSH_NS;
-use crate::sys;
+use crate::{sys, wake};
 
 /// A probe takes at most one part in this many of a CPU's time.
 const DEFAULT_SHARE: u64 = 100;
@@ -43,6 +43,16 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    /// The time of the poll that comes so many `periods` after the one of `now_ns`.
+    fn next_ns(&self, now_ns: u64, period_ns: u64, periods: u64) -> u64 {
+        if self.is_insistent {
+            return now_ns - (now_ns - self.span.start) % period_ns + periods * period_ns;
+        }
+        // Ranks that skip every other turn should skip the same ones.
+        let stride_ns = if periods.is_multiple_of(2) { 2 * period_ns } else { period_ns };
+        wake::next_ns(now_ns + (periods - 1) * period_ns, stride_ns)
+    }
+
     /// Polls until `stop` is hung up, and once more. Returns whether it mostly kept the period.
     pub fn keep(&self, probes: &mut [Box<dyn Probe>], log: &Log, stop: &Receiver<()>) -> bool {
         let share = if self.is_insistent { CHOSEN_SHARE } else { DEFAULT_SHARE };
@@ -62,8 +72,7 @@ impl Schedule {
                     let period_ns = probe.period_ns(self.period_ns, self.is_insistent);
                     let turns = share * costs.add(sys::thread_cpu_ns() - before_ns) / period_ns;
                     (taken, skipped) = (taken + 1, skipped + turns);
-                    let turn_ns = now_ns - (now_ns - self.span.start) % period_ns;
-                    *due_ns = turn_ns + (1 + turns) * period_ns;
+                    *due_ns = self.next_ns(now_ns, period_ns, 1 + turns);
                 }
             }
             if is_last {

@@ -59,7 +59,7 @@ use crate::instrument::Stubs;
 use crate::job::Rank;
 use crate::openmp::Teams;
 use crate::output::{FLUSH_NS, Output};
-use crate::{Error, procfs, python, sys};
+use crate::{Error, procfs, python, sys, wake};
 
 /// The bounds of the time between two rounds, whatever the frequency.
 const ROUND_NS: std::ops::RangeInclusive<u64> = 1_000_000..=10_000_000;
@@ -432,15 +432,17 @@ fn follow(
         }
         let round_ns = grid.period_ns.clamp(*ROUND_NS.start(), *ROUND_NS.end());
         tracker.catch_waits(now_ns, sys::monotonic_ns() + round_ns / 4, &mut thread_events);
-        if now_ns >= sent_ns + BATCH_NS {
+        if now_ns >= wake::next_ns(sent_ns, BATCH_NS) {
             let _ = sender.send(tracker.findings());
             sent_ns = now_ns;
         }
-        // Just after a tick, a wait that has it is most likely to be caught.
-        let is_calm = now_ns > tracker.hurried_ns + CALM_NS;
-        let rest_ns = if is_calm { ROUND_NS.end() - round_ns } else { 0 };
-        let rest_ns = rest_ns.max((ROUND_NS.start() / 2).saturating_sub(grid.period_ns / 2));
-        let next_ns = grid.next_ns(now_ns + rest_ns).min(now_ns + ROUND_NS.end());
+        let next_ns = if now_ns > tracker.hurried_ns + CALM_NS && round_ns < *ROUND_NS.end() {
+            wake::next_ns(now_ns, *ROUND_NS.end())
+        } else {
+            // Just after a tick, a wait that has it is most likely to be caught.
+            let rest_ns = (ROUND_NS.start() / 2).saturating_sub(grid.period_ns / 2);
+            grid.next_ns(now_ns + rest_ns).min(now_ns + ROUND_NS.end())
+        };
         source.wait(Duration::from_nanos(next_ns.saturating_sub(sys::monotonic_ns())));
     }
 }
