@@ -14,8 +14,6 @@ use crate::run::Run;
 
 /// The bytes of marks that are gathered before all CPUs encode them.
 const BATCH_BYTES: usize = 8 << 20;
-/// The same for one CPU. So little stays in its cache, and the allocator keeps it for the next batch.
-const SERIAL_BATCH_BYTES: usize = 256 << 10;
 
 /// Writes the events of a run as they come. It is dropped at its first error.
 pub trait Exporter {
@@ -106,8 +104,6 @@ impl<E: Exporter> Consumer for Pass<E> {
         self.dispatch();
         if self.waiting_bytes >= BATCH_BYTES {
             self.write_marks(true);
-        } else if self.waiting_bytes >= SERIAL_BATCH_BYTES && rayon::current_num_threads() == 1 {
-            self.write_marks(false);
         }
         result
     }
