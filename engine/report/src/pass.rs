@@ -87,6 +87,8 @@ impl<E: Exporter> Pass<E> {
         let batches = std::mem::take(&mut self.waiting);
         self.waiting_bytes = 0;
         self.export(|exporter, run| exporter.write_marks(&batches, run, in_parallel));
+        self.run.replay.spare_marks =
+            batches.into_iter().filter_map(|it| it.marks.into_spare()).collect();
     }
 
     /// Takes in a record on the calling thread alone, for while the program still runs.

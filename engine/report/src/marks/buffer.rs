@@ -39,6 +39,14 @@ impl Marks {
         self.marks.is_empty()
     }
 
+    /// Its memory, if that is worth using again.
+    pub fn into_spare(mut self) -> Option<Self> {
+        const LARGE_BYTES: usize = 64 << 10;
+        let is_large = self.marks.len() * MARK_BYTES >= LARGE_BYTES;
+        self.marks.clear();
+        is_large.then(|| Self { marks: self.marks, ..Self::default() })
+    }
+
     /// Without the arrivals.
     pub fn len(&self) -> usize {
         self.marks.len() - self.arrivals

@@ -35,7 +35,7 @@ use rustc_hash::FxHashMap;
 use self::profile::Root;
 use self::thread::Thread;
 use crate::event::Event;
-use crate::marks::{Batch, Filter, Queue, annotation};
+use crate::marks::{Batch, Filter, Marks, Queue, annotation};
 use crate::programs::ThreadId;
 
 /// Where the calls go.
@@ -121,6 +121,8 @@ pub struct Replay {
     pub outputs: Outputs,
     /// The marks that are ready for the timeline.
     pub batches: Vec<Batch>,
+    /// The emptied buffers of the last large batches. Fresh memory would cost a tenth of the timeline's time.
+    pub spare_marks: Vec<Marks>,
     running: BTreeMap<ThreadId, Thread>,
     supply: Option<ClockReadings>,
     cutter: Option<cut::Cutter>,
@@ -142,6 +144,7 @@ impl Replay {
                 counts_bytes: settings.records(Category::COMM_DATA),
             },
             batches: Vec::new(),
+            spare_marks: Vec::new(),
             running: BTreeMap::new(),
             supply: None,
             cutter: None,
@@ -208,7 +211,13 @@ impl Replay {
                 supply.give(&mut thread, time_ns);
                 thread.step(time_ns, step, details, &mut self.outputs)
             }),
-            (false, None) => thread.play(calls, &mut self.outputs),
+            (false, None) => {
+                let marks = &mut thread.stacks[thread.current].marks;
+                if let Some(spare) = self.spare_marks.pop_if(|_| marks.is_empty()) {
+                    *marks = spare;
+                }
+                thread.play(calls, &mut self.outputs)
+            }
         };
         thread.place_work(&mut self.outputs);
         let profile = &mut self.outputs.profile;

@@ -361,11 +361,9 @@ impl Thread {
     pub fn hand_over(&mut self, batches: &mut Vec<Batch>) {
         let (thread, tid) = (self.id, self.tid);
         let mut add = |fiber, lane, marks: &mut Marks| {
+            let marks = std::mem::take(marks);
             if !marks.is_empty() {
-                batches.push(Batch {
-                    track: Track { thread, tid, fiber, lane },
-                    marks: std::mem::take(marks),
-                });
+                batches.push(Batch { track: Track { thread, tid, fiber, lane }, marks });
             }
         };
         for (fiber, stack) in (0..).zip(&mut self.stacks) {
