@@ -123,7 +123,7 @@ enum Purpose {
 }
 
 enum Opened {
-    Perf(Rings, Option<Supplement>),
+    Perf(Box<Rings>, Option<Supplement>),
     Timer(Box<Timer>),
 }
 
@@ -187,7 +187,7 @@ impl Prepared {
                         .inspect_err(|error| log::info!("no timer runs beside perf: {error}"))
                         .ok()
                 });
-                Opened::Perf(rings, supplement.flatten())
+                Opened::Perf(rings.into(), supplement.flatten())
             }
             Some(Err(reason)) if backend == Backend::Perf || has_begun => {
                 return Err(Error::CannotSample(reason.to_string()));
@@ -260,12 +260,12 @@ impl Prepared {
     pub fn begin(self, main: SampledProcess) -> io::Result<Sampler> {
         let (mut perf_stack_bytes, mut timer_samples_kernel) = (None, false);
         let (backend, source): (_, Box<dyn Source>) = match self.opened {
-            Opened::Perf(rings, None) => ("perf", Box::new(Perf::new(rings, None, &self.plan))),
+            Opened::Perf(rings, None) => ("perf", Box::new(Perf::new(*rings, None, &self.plan))),
             Opened::Perf(rings, Some(supplement)) => {
                 supplement.listen()?;
                 perf_stack_bytes = Some(rings.stack_bytes() as u64);
                 timer_samples_kernel = supplement.sees_kernel() && !rings.sees_kernel();
-                ("perf+timer", Box::new(Perf::new(rings, Some(supplement), &self.plan)))
+                ("perf+timer", Box::new(Perf::new(*rings, Some(supplement), &self.plan)))
             }
             Opened::Timer(mut timer) => {
                 timer.follow(main.pid);

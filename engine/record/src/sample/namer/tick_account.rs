@@ -10,6 +10,11 @@ use super::Resolved;
 
 /// A difference is spread over about this many ticks of the timer.
 const SPREAD: i64 = 8;
+/// A difference of so many ticks beyond those of the last burst of samples may be chance.
+const CHANCE: u64 = 2;
+/// A longer time without a sample of the timer ends a burst.
+const BURST_GAP_NS: u64 = 50_000_000;
+const MAX_MATCHED: usize = 64;
 
 #[derive(Default)]
 pub struct TickAccount {
@@ -19,6 +24,10 @@ pub struct TickAccount {
     /// The ticks that perf had beyond the timer before that.
     owed: i64,
     last: Option<Resolved>,
+    /// The timer's ticks in the burst that ends with the last sample.
+    burst_ticks: u64,
+    /// The latest of perf's ticks in the kernel that samples have taken over.
+    matched: VecDeque<Resolved>,
 }
 
 impl TickAccount {
@@ -28,14 +37,20 @@ impl TickAccount {
     }
 
     fn match_all(&mut self) {
-        self.unmatched.clear();
+        self.matched.extend(self.unmatched.drain(..).filter(|it| it.top.is_some()));
+        self.matched.drain(..self.matched.len().saturating_sub(MAX_MATCHED));
         self.owed = self.owed.saturating_add_unsigned(std::mem::take(&mut self.unmatched_ticks));
     }
 
     /// Corrects the weights of these samples, whose ticks of perf must have been added.
     pub fn weigh(&mut self, samples: &mut [Resolved]) {
         let Some(last) = samples.last() else { return };
-        self.last = Some(last.clone());
+        let mut before_ns = self.last.replace(last.clone()).map_or(0, |it| it.ticked.time_ns);
+        for Resolved { ticked, .. } in &*samples {
+            let is_near = ticked.time_ns < before_ns.saturating_add(BURST_GAP_NS);
+            self.burst_ticks = ticked.count + if is_near { self.burst_ticks } else { 0 };
+            before_ns = ticked.time_ns;
+        }
         let mut earlier = self.owed;
         self.match_all();
         self.owed = samples.iter().fold(self.owed, |owed, it| owed - it.ticked.count as i64);
@@ -61,8 +76,18 @@ impl TickAccount {
     pub fn close(mut self) -> (Vec<Resolved>, u64) {
         let Some(mut last) = self.last.take() else { return (self.unmatched.into(), 0) };
         self.match_all();
-        last.ticked = last.ticked.with_count(self.owed.max(0) as u64);
-        (vec![last], self.owed.min(0).unsigned_abs())
+        let (mut due, mut rest) = (self.owed.max(0) as u64, Vec::new());
+        // A stray sample must not get what an earlier phase or a pause of the machine has left over.
+        if due > self.burst_ticks + CHANCE {
+            while let Some(mut ticks) = self.matched.pop_back().filter(|_| due > 0) {
+                ticks.ticked = ticks.ticked.with_count(ticks.ticked.count.min(due));
+                due -= ticks.ticked.count;
+                rest.push(ticks);
+            }
+        }
+        last.ticked = last.ticked.with_count(due);
+        rest.push(last);
+        (rest, self.owed.min(0).unsigned_abs())
     }
 }
 
@@ -101,6 +126,15 @@ mod tests {
         let round = |_| [(1, random.u64(0..=1), 0), (1, random.u64(0..=3), 0), (12, 12, 1)];
         let sums = ticks_by_place((0..1000).flat_map(round));
         assert!(sums[0].abs_diff(2000) < 100 && sums[1].abs_diff(12_000) < 100, "{sums:?}");
+    }
+
+    #[test]
+    fn a_stray_sample_does_not_get_what_a_pause_has_left_over() {
+        let mut account = TickAccount::default();
+        account.add_ticks_of_perf(Resolved { top: Some("[kernel]"), ..ticks(11, UNKNOWN) });
+        account.weigh(&mut [ticks(1, 0)]);
+        let rest = account.close().0.into_iter().map(|it| (it.path[0], it.ticked.count));
+        assert_eq!(Vec::from_iter(rest), [(UNKNOWN, 10), (0, 0)]);
     }
 
     #[test]
