@@ -40,9 +40,8 @@ def profile(script, *arguments, flags=(), status=0, **options):
 
 
 def sample_script(script, flags=()):
-    """Only nested imports may be both too deep for perf and too brief for the timer. libffi ends a
-    call with its frame pointer saved below the stack pointer, where no sample copies it."""
+    """Only nested imports may be both too deep for perf and too brief for the timer."""
     sampled = sample(SCRIPTS / script, verb="python", flags=["-S", *flags], losses=["stacks-cut"])
-    cut = [path for path in stacks(sampled) if "[cut]" in path and "libffi" not in path[-1]]
+    cut = [path for path in stacks(sampled) if "[cut]" in path]
     assert not [path for path in cut if not any("mport" in frame for frame in path)]
     return sampled

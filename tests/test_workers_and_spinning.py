@@ -53,9 +53,8 @@ def test_traced_callers_have_the_time_of_workers_and_only_their_own_calls(progra
 
 def waits(program):
     sampled = sample(program, "waits")
-    # The runtime's constructor and destructor are in no region, and rightly have its name.
-    assert [path for path in stacks(sampled) if "waits" in path and "omp.so" in path[-1]] == []
-    assert [path for path in stacks(sampled, threads=[1]) if "omp.so" in path[-1]] == []
+    hot = [it["name"] for it in sampled.summary["samples"]["functions"] if it["self"]]
+    assert [name for name in hot if "omp.so" in name] == []
     master, worker = (stacks(sampled, "sampling_wall_clock", threads=[it]) for it in (0, 1))
     return master, worker, own_timers(sampled)
 

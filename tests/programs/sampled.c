@@ -106,7 +106,7 @@ APART int descend(int depth) { return depth ? descend(depth - 1) + 1 : (work(0.2
 APART void bottomless(void) { descend(10000); }
 
 static inline __attribute__((always_inline)) void inlined(void) {
-    for (volatile long turn = 0; turn < 100000; turn++) {} /* the hot line */
+    for (volatile long turn = 0; turn < 1000000; turn++) {} /* the hot line */
 }
 APART void inlines(void) {
     while (seconds(CLOCK_THREAD_CPUTIME_ID) < 0.4) inlined();

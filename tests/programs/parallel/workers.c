@@ -63,6 +63,8 @@ static void waits(void) {
     double before = omp_get_wtime();
     setup();
     printf("setup %f\n", omp_get_wtime() - before);
+    /* A sample in the runtime's destructor would rightly have the runtime's name. */
+    fflush(stdout), _Exit(0);
 }
 
 SCENARIOS(one_region, two_callers, nested, waits)

@@ -6,8 +6,9 @@ import time
 
 # sub rsp, 0x108; push rbp; xor ebp, ebp; push rbp; call rdi; pop rbp; pop rbp; add rsp, 0x108; ret
 CALLER = "4881ec08010000 55 31ed 55 ffd7 5d 5d 4881c408010000 c3"
-# push rbp; xor ebp, ebp; mov ecx, 1000000; dec ecx; jnz -4; pop rbp; ret
-SPINNER = "55 31ed b940420f00 ffc9 75fc 5d c3"
+# Calls are few, as libffi ends each with its frame pointer saved where no sample copies it.
+# push rbp; xor ebp, ebp; mov ecx, 20000000; dec ecx; jnz -4; pop rbp; ret
+SPINNER = "55 31ed b9002d3101 ffc9 75fc 5d c3"
 Action = ctypes.CFUNCTYPE(None)
 
 
