@@ -80,14 +80,24 @@ pub fn put_varint(mut value: u64, bytes: &mut Vec<u8>) {
 }
 
 #[inline(always)]
-fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
-    let (value, rest) = match **bytes {
-        [low @ ..0x80, ref rest @ ..] => (low.into(), rest),
-        [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),
-        _ => return decode_varint(bytes).ok(),
-    };
-    *bytes = rest;
-    Some(value)
+pub(super) fn take_varint(column: &mut &[u8]) -> Option<u64> {
+    match **column {
+        [byte @ ..0x80, ..] => {
+            *column = &column[1..];
+            Some(byte.into())
+        }
+        [low, high @ ..0x80, ..] => {
+            *column = &column[2..];
+            Some(u64::from(low & 0x7f) | u64::from(high) << 7)
+        }
+        // Through a copy, so that the column can stay in registers.
+        _ => {
+            let mut rest = *column;
+            let value = decode_varint(&mut rest).ok();
+            *column = rest;
+            value
+        }
+    }
 }
 
 /// The note at the start and what follows it, if that is an annotation with a whole number.

@@ -1,31 +1,9 @@
 //! Reads the columns of steps.
 
-use prost::encoding::decode_varint;
-
+use super::details::take_varint;
 use super::steps::operation::*;
 use super::steps::{MAX_COLUMN_BYTES, Step};
 use super::{Calls, Details, Error};
-
-#[inline(always)]
-fn take_varint(column: &mut &[u8]) -> Option<u64> {
-    match **column {
-        [byte @ ..0x80, ..] => {
-            *column = &column[1..];
-            Some(byte.into())
-        }
-        [low, high @ ..0x80, ..] => {
-            *column = &column[2..];
-            Some(u64::from(low & 0x7f) | u64::from(high) << 7)
-        }
-        // Through a copy, so that the column can stay in registers.
-        _ => {
-            let mut rest = *column;
-            let value = decode_varint(&mut rest).ok();
-            *column = rest;
-            value
-        }
-    }
-}
 
 fn inflate(frame: &[u8]) -> Result<Vec<u8>, Error> {
     if frame.is_empty() {

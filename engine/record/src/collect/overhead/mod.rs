@@ -94,7 +94,7 @@ impl Governor {
         let living = processes.living().map(|it| it.identity.pid);
         self.sampler.run(living, self.installer.stubs.as_ref(), &drain_context.sink.output);
         if self.limit.contention.is_some() {
-            self.sampler.economise(now_ns);
+            self.sampler.slow_down(now_ns);
         }
     }
 

@@ -150,7 +150,7 @@ impl AuxiliarySampler {
     }
 
     /// For each drain while no CPU is idle.
-    pub fn economise(&self, now_ns: u64) {
+    pub fn slow_down(&self, now_ns: u64) {
         if let State::Started(Some(sampler)) = &self.state {
             sampler.slow_down(FULL_RATE_NS, now_ns);
         }
