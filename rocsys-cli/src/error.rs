@@ -26,6 +26,10 @@ pub enum Error {
         "folded stacks and pprof have every call path, in no order; leave out --view, --callers, --sort and --limit"
     )]
     StacksHaveNoRows,
+    #[error(
+        "do not trust the metrics that are WRONG; on an idle machine, that is a fault of the processor's file or of its counters"
+    )]
+    WrongMetrics,
     #[error("give two paths, or put -- between the runs before and those after")]
     NotTwoSides,
     #[error("that is more than --fail-above {0}")]

@@ -16,6 +16,7 @@ mod python;
 mod report;
 mod run;
 mod sampling;
+mod stat;
 mod terminal;
 mod view;
 mod words;
@@ -33,6 +34,7 @@ fn run(verb: Verb, session: Session, words: &[OsString]) -> Result<Outcome, Erro
         Verb::Sample(arguments) => {
             return run::run(*arguments, session, vec![("use_sampling", true.to_string())]);
         }
+        Verb::Stat(arguments) => return stat::run(arguments, session),
         Verb::Collect { pid } => return Ok(session.collect(pid)?),
         Verb::Instrument(arguments) => return instrument::run(*arguments, session),
         Verb::Attach(arguments) => return attach::run(*arguments, session),

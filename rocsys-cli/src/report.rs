@@ -43,13 +43,14 @@ pub fn run(arguments: &Arguments, session: &Session) -> Result<(), Error> {
     if window.is_some_and(|window| window.from_ns > window.to_ns) {
         return Err(Error::BackwardWindow);
     }
-    const OF_THE_RUN: [&str; 8] = [
+    const OF_THE_RUN: [&str; 9] = [
         "trace_delay",
         "trace_duration",
         "trace_periods",
         "enable_categories",
         "disable_categories",
         "papi_events",
+        "metrics",
         "rocm_events",
         "init_enabled",
     ];

@@ -1,7 +1,7 @@
-//! Hardware [`Counters`], energy and the load of GPUs, as [`components`] for `rocsys-core`.
+//! Hardware [`Counters`] and [`metrics`], energy and the load of GPUs, as [`components`] for `rocsys-core`.
 //!
-//! Common presets and perf's own events are counted through perf, with no library. Other presets
-//! and native names need PAPI, which is loaded only then.
+//! Groups of metrics, common presets and perf's own events need no library. libpfm4 and PAPI are
+//! loaded only for other names.
 //!
 //! ```
 //! use rocsys_core::Meter;
@@ -25,15 +25,23 @@ pub mod amd;
 mod catalogue;
 mod choose;
 pub mod components;
+mod count;
 mod counters;
 mod error;
 mod events;
+mod host;
+mod metrics;
 mod papi;
 mod perf;
+mod processor;
 pub mod sensors;
+mod verify;
 
-pub use catalogue::{Listed, catalogue};
-pub use choose::{Chosen, choose, choose_with, registry};
-pub use counters::{Counters, Counts};
+pub use catalogue::{Listed, ListedMetric, catalogue, metric_catalogue};
+pub use choose::{Chosen, choose, choose_with, metrics, metrics_with, name_operands, registry};
+pub use count::Count;
+pub use counters::{Counters, Counts, ProcessCounters};
 pub use error::Error;
+pub use host::{HostCounters, OpenHostCounters};
 pub use perf::PerfEvent;
+pub use verify::{Verdict, verify};

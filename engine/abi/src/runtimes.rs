@@ -178,6 +178,18 @@ macro_rules! export_kokkos_functions {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
+            #[cfg(target_arch = "aarch64")]
+            core::arch::naked_asm!(
+                "adrp x16, {table}",
+                "ldr x16, [x16, :lo12:{table}]",
+                "cbz x16, 2f",
+                "ldr x16, [x16, 8 * {index}]",
+                "br x16",
+                "2: ret",
+                table = sym $table,
+                index = const $index,
+            );
+            #[cfg(target_arch = "x86_64")]
             core::arch::naked_asm!(
                 ".cfi_startproc",
                 "endbr64",
@@ -189,7 +201,7 @@ macro_rules! export_kokkos_functions {
                 ".cfi_endproc",
                 table = sym $table,
                 index = const $index,
-            )
+            );
         }
     )*};
 }

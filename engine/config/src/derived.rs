@@ -20,6 +20,12 @@ impl Settings {
         is_on && self.records(category) && (category != Category::RCCL || self.gpu.rccl)
     }
 
+    /// Whether any event, group of metrics or formula is asked for.
+    pub fn asks_for_counters(&self) -> bool {
+        let lists = [&self.counters.events.0, &self.metrics.groups.0, &self.metrics.formulas.0];
+        lists.iter().any(|list| !list.is_empty())
+    }
+
     /// The rate of sampling, if the user has given one.
     pub fn given_sampling_frequency(&self) -> Option<Hertz> {
         self.given.contains_key("sampling_freq").then_some(self.sampling.frequency)

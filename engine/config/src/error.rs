@@ -7,7 +7,7 @@ use crate::table::TABLE;
 use crate::values::items;
 
 /// A setting was given wrongly.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// No setting has this name.

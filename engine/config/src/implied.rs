@@ -113,6 +113,7 @@ impl Settings {
         if self.diagnostics.debug {
             self.diagnostics.verbosity = self.diagnostics.verbosity.max(2);
         }
+        self.sampling.enabled &= !self.metrics.counts_whole_run;
         self.clear_for_causal_run();
         Ok(())
     }
@@ -140,6 +141,7 @@ impl Settings {
         switches.into_iter().for_each(|switch| *switch = false);
         self.components.names = ComponentOptions::default().names;
         self.counters.events.0.clear();
+        self.metrics = Default::default();
         self.recording.flight_seconds = Seconds::default();
         self.recording.flight_mb.0 = 0.0;
         self.tracing.max_overhead.0 = 0.0;

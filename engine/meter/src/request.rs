@@ -1,4 +1,4 @@
-//! What the collector asks the meter to read: lines of `setting=value`.
+//! What the collector asks the meter to read: lines of `setting=value`, and after an empty line the counters.
 
 use rocsys_config::Settings;
 use rocsys_core::component::Selection;
@@ -6,8 +6,7 @@ use rocsys_hw::Counters;
 
 /// Lets the meter check that its readings are those that the collector expects.
 fn fingerprint(selection: &Selection) -> String {
-    let layout = selection.layout();
-    format!("{} {}", layout.column_count(), layout.blank_readings().values.len())
+    selection.layout().blank_readings().values.len().to_string()
 }
 
 /// The request for `selection`, which has these `counters` and came from these settings.
@@ -17,24 +16,25 @@ pub fn write(selection: &Selection, counters: &Counters, settings: &Settings) ->
     let lines = [
         fingerprint(selection),
         format!("timemory_components={}", components.join(",")),
-        format!("papi_events={}", counters.names().collect::<Vec<_>>().join(",")),
-        format!("papi_multiplexing={}", settings.counters.multiplexing),
         format!(
             "papi_library={}",
             counters.papi_path().map_or("none".into(), |path| path.to_string_lossy())
         ),
         format!("network_interface={}", settings.components.network_interface.trim()),
+        String::new(),
+        counters.to_request(),
     ];
     lines.join("\n")
 }
 
-/// `None` if the same cannot be chosen in this process.
+/// `None` if the same cannot be opened in this process.
 pub(crate) fn read(request: &str) -> Option<Selection> {
-    let (mut lines, mut settings) = (request.lines(), Settings::default());
+    let (head, counters) = request.split_once("\n\n")?;
+    let (mut lines, mut settings) = (head.lines(), Settings::default());
     let expected = lines.next()?;
     for (name, value) in lines.filter_map(|line| line.split_once('=')) {
         settings.set(name, value).ok()?;
     }
-    Some(rocsys_hw::choose(&settings).ok()?.selection)
-        .filter(|selection| fingerprint(selection) == expected)
+    let registry = rocsys_hw::registry(&Counters::from_request(counters, &settings)?, &settings);
+    registry.select(&settings.components.names.0).ok().filter(|it| fingerprint(it) == expected)
 }

@@ -1,6 +1,7 @@
 //! What a component is called and what it reports, as plain data that a recording can hold.
 
 use crate::Statistics;
+use crate::formula::Formula;
 
 macro_rules! named {
     (#[doc = $doc:literal] $type:ident { $(#[doc = $about:literal] $variant:ident = $name:literal,)* }) => {
@@ -72,6 +73,21 @@ named! {
         Celsius = "celsius",
         /// Energy. Its readings are in nanojoules.
         Joules = "joules",
+        /// Floating-point operations in a second.
+        FlopsPerSecond = "flops_per_second",
+        /// The rate of a clock.
+        Hertz = "hertz",
+    }
+}
+
+impl Unit {
+    /// What a ratio of readings is multiplied by.
+    pub fn factor(self) -> f64 {
+        match self {
+            Self::Percent => 100.0,
+            Self::BytesPerSecond | Self::PerSecond => 1e9,
+            _ => 1.0,
+        }
     }
 }
 
@@ -90,6 +106,8 @@ pub enum Quantity {
     AtStop(usize),
     /// Always 1, so that the sum is the number of calls.
     Calls,
+    /// [`Column::formula`], of the totals of other columns.
+    Formula,
 }
 
 impl Quantity {
@@ -101,6 +119,7 @@ impl Quantity {
             Self::AtStart(place) => ("at_start", vec![place]),
             Self::AtStop(place) => ("at_stop", vec![place]),
             Self::Calls => ("calls", Vec::new()),
+            Self::Formula => ("formula", Vec::new()),
         }
     }
 
@@ -113,6 +132,7 @@ impl Quantity {
             Self::AtStart(first),
             Self::AtStop(first),
             Self::Calls,
+            Self::Formula,
         ];
         all.into_iter().find(|quantity| quantity.to_parts() == (name, places.to_vec()))
     }
@@ -131,12 +151,26 @@ pub struct Column {
     /// A warning about the component's other columns, which holds if this one is ever above zero.
     /// Such a column is shown only then.
     pub caveat: Option<String>,
+    /// That of [`Quantity::Formula`].
+    pub formula: Option<Formula>,
+    /// Whether it is there only for formulas, so that summaries and timelines leave it out.
+    pub is_operand: bool,
 }
 
 impl Column {
     /// A column without a caveat.
     pub fn new(name: impl Into<String>, unit: Unit, quantity: Quantity) -> Self {
-        Self { name: name.into(), unit, quantity, caveat: None }
+        Self { name: name.into(), unit, quantity, caveat: None, formula: None, is_operand: false }
+    }
+
+    /// A column whose values follow from those of others.
+    pub fn derived(name: impl Into<String>, unit: Unit, formula: Formula) -> Self {
+        Self { formula: Some(formula), ..Self::new(name, unit, Quantity::Formula) }
+    }
+
+    /// Sets [`Column::is_operand`].
+    pub fn operand(self) -> Self {
+        Self { is_operand: true, ..self }
     }
 
     /// Sets [`Column::caveat`].
@@ -154,10 +188,12 @@ impl Column {
     }
 
     /// The one figure for many regions: the sum of changes, the ratio of sums, or the highest level.
+    /// It is NaN for a formula without a value.
     pub fn total(&self, values: &Statistics) -> f64 {
         match self.quantity {
             Quantity::Change(_) | Quantity::Calls => values.sum(),
-            Quantity::Ratio(..) => values.mean(),
+            Quantity::Formula if !values.has_weight() => f64::NAN,
+            Quantity::Ratio(..) | Quantity::Formula => values.mean(),
             Quantity::AtStart(_) | Quantity::AtStop(_) => values.max(),
         }
     }
@@ -228,6 +264,8 @@ pub enum Source {
     Device,
     /// The hook in Python's interpreter reports it.
     Python,
+    /// Its columns are formulas over those of other components.
+    Formulas,
 }
 
 /// Something that is polled. It covers whole devices, whichever programs use them.
@@ -284,6 +322,43 @@ impl Description {
             rules: Rules::ALL,
             source: Source::Thread,
         }
+    }
+
+    /// A component whose columns are all [derived](Column::derived) from those of others.
+    pub fn of_formulas(
+        name: &str,
+        summary: &str,
+        columns: impl IntoIterator<Item = Column>,
+    ) -> Self {
+        Self::new(name, summary, Unit::Ratio)
+            .columns(columns)
+            .rules(Rules::SUM)
+            .source(Source::Formulas)
+    }
+
+    /// The column with this name in any letter case, or else the first if the component has the name.
+    pub fn column_called(&self, name: &str) -> Option<&Column> {
+        let is_it = |own: &str| own.eq_ignore_ascii_case(name);
+        let first = self
+            .columns
+            .first()
+            .filter(|_| self.source != Source::Formulas && self.names().any(is_it));
+        self.columns.iter().find(|column| is_it(&column.name)).or(first)
+    }
+
+    /// The formula of a column, or of a ratio between two of the others.
+    pub fn formula_of(&self, column: &Column) -> Option<Formula> {
+        let Quantity::Ratio(above, below) = column.quantity else { return column.formula.clone() };
+        let name = |place| {
+            let change = self.columns.iter().find(|it| it.quantity == Quantity::Change(place))?;
+            Some(Formula::quoted(&change.name))
+        };
+        Formula::from_stored(&format!(
+            "{} * {} / {}",
+            column.unit.factor(),
+            name(above)?,
+            name(below)?
+        ))
     }
 
     /// Sets [`Description::aliases`].

@@ -3,6 +3,7 @@
 mod call_tree;
 mod declaration;
 pub mod description;
+pub mod formula;
 mod progress;
 mod readings;
 mod statistics;

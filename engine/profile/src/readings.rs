@@ -198,13 +198,10 @@ fn weighted_value(
         Quantity::AtStop(place) => (stop[place] as f64, 1.0),
         Quantity::Calls => (1.0, 1.0),
         Quantity::Ratio(above, below) => {
-            let factor = match column.unit {
-                Unit::Percent => 100.0,
-                Unit::BytesPerSecond | Unit::PerSecond => 1e9,
-                _ => 1.0,
-            };
-            (factor * change(above) / change(below), change(below))
+            (column.unit.factor() * change(above) / change(below), change(below))
         }
+        // Only totals give it a value.
+        Quantity::Formula => (0.0, 0.0),
     }
 }
 

@@ -27,6 +27,17 @@ impl Statistics {
     /// The length of [`Statistics::to_words`].
     pub const WORDS: usize = 7;
 
+    /// The one value that a formula has for `count` calls, or none for NaN.
+    pub(crate) fn of_formula(value: f64, count: u64) -> Self {
+        let mut statistics = Self::default();
+        statistics.add_weighted(value, f64::from(!value.is_nan()));
+        Self { count, ..statistics }
+    }
+
+    pub(crate) fn has_weight(&self) -> bool {
+        self.weight > 0.0
+    }
+
     /// Adds a value.
     #[inline]
     pub fn add(&mut self, value: f64) {
@@ -118,7 +129,7 @@ impl Statistics {
     }
 
     fn or_zero(&self, value: f64) -> f64 {
-        if self.weight > 0.0 { value } else { 0.0 }
+        if self.has_weight() { value } else { 0.0 }
     }
 
     /// How many values there were.

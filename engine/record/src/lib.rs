@@ -38,6 +38,7 @@ mod subject;
 mod supervise;
 mod sys;
 mod thread_numbers;
+mod totals;
 mod wake;
 mod workers;
 
@@ -157,6 +158,11 @@ pub enum Error {
         /// Why, and what to do.
         reason: String,
     },
+    /// The whole run of a process was to be counted, which had begun already.
+    #[error(
+        "only a program that rocsys starts can be counted whole; turn USE_STAT off, or use `rocsys stat -- PROGRAM`"
+    )]
+    NotCountedWhole,
     /// Sampling was asked for, and there is no way to do it.
     #[error("cannot sample: {0}")]
     CannotSample(String),
@@ -194,6 +200,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub fn listing_hint(error: &rocsys_hw::Error) -> &'static str {
     match error {
         rocsys_hw::Error::UnknownEvent { .. } => "; `rocsys avail -H` lists all",
+        rocsys_hw::Error::UnknownGroup { .. } => "; `rocsys avail --metrics` lists all",
         rocsys_hw::Error::Component(rocsys_core::component::Error::Unknown { .. }) => {
             ", and `rocsys avail -C` lists all"
         }

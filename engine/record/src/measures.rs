@@ -8,7 +8,7 @@ use rocsys_config::Settings;
 use rocsys_core::component::{Selection, Unavailable};
 use rocsys_core::{Component, Stopwatch};
 use rocsys_format::recording;
-use rocsys_hw::{Chosen, Counters};
+use rocsys_hw::{Chosen, Counters, HostCounters};
 use rocsys_profile::description::{Column, Description, Sensor, Source};
 
 use crate::Error;
@@ -61,7 +61,7 @@ impl Needs {
             registry.select(&settings.components.names.0).map_err(rocsys_hw::Error::from)?;
         let named = selection.layout().descriptions();
         Ok(Self {
-            meter: !settings.counters.events.0.is_empty() || named.iter().any(needs_meter),
+            meter: settings.asks_for_counters() || named.iter().any(needs_meter),
             allocation_counting: named.iter().any(|it| it.source == Source::Allocator),
         })
     }
@@ -69,6 +69,10 @@ impl Needs {
 
 pub struct Measures {
     pub components: Vec<recording::Component>,
+    pub metrics: Vec<recording::Component>,
+    /// Those that the collector reads itself, for the run as a whole.
+    pub counters: Counters,
+    pub host: HostCounters,
     /// What the meter is to read, and how many words that makes.
     pub request: Option<(String, usize)>,
     /// About what those readings add to a call.
@@ -80,10 +84,38 @@ pub struct Measures {
 }
 
 impl Measures {
-    /// This may start PAPI, which may change the environment or start threads.
-    pub fn choose(settings: &Settings, entry: Entry) -> Result<Self, Error> {
-        let Chosen { selection, counters, lacking_events: mut lacking, .. } =
-            rocsys_hw::choose(settings)?;
+    /// This may start PAPI, which may change the environment or start threads. `sampled` are the
+    /// metrics as the sampler has them, if it has taken their events.
+    pub fn choose(
+        settings: &Settings,
+        entry: Entry,
+        sampled: Option<&[Description]>,
+    ) -> Result<Self, Error> {
+        let Chosen {
+            mut selection, mut counters, host, lacking_events: mut lacking, notice, ..
+        } = rocsys_hw::choose(settings)?;
+        let mut metrics = Vec::from_iter(metrics_among(&selection).cloned());
+        if let Some(sampled) = sampled {
+            let is_sampled =
+                |name| sampled.iter().flat_map(|it| &it.columns).any(|it| it.name == name);
+            let left_out =
+                metrics.iter().flat_map(|it| &it.columns).filter(|it| !is_sampled(it.name.clone()));
+            let reason = || {
+                Unavailable::NotSetUp("only events of perf can be sampled; use `rocsys run`".into())
+            };
+            lacking.extend(left_out.map(|it| (it.name.clone(), reason())));
+            metrics = sampled.into();
+            // Counting the same events in calls would take the counters away from the samples.
+            let mut rest = settings.clone();
+            (rest.metrics.groups, rest.metrics.formulas) = Default::default();
+            Chosen { selection, counters, .. } = rocsys_hw::choose(&rest)?;
+        }
+        let is_whole_run = settings.metrics.counts_whole_run;
+        let selection = selection.filtered(|it, _| {
+            it.source != Source::Formulas
+                && it.name != HostCounters::NAME
+                && !(is_whole_run && needs_meter(it))
+        });
         if let Some((name, reason)) = lacking.first().filter(|_| settings.counters.are_required) {
             return Err(Error::CannotCount { name: name.clone(), reason: reason.to_string() });
         }
@@ -96,7 +128,7 @@ impl Measures {
             // Only the components that threads read have a place in the steps of the recording.
             let is_in_steps = match description.source {
                 Source::Clock => Ok(true),
-                Source::Python => Ok(false),
+                Source::Python | Source::Formulas => Ok(false),
                 Source::Device => component.availability().map(|()| false),
                 Source::Samples => {
                     require(settings.sampling.enabled, "sampling is off; turn USE_SAMPLING on")
@@ -136,13 +168,16 @@ impl Measures {
             return Err(rocsys_hw::Error::TooManyEvents.into());
         }
         Ok(Self {
-            components: records(&available),
+            components: available.layout().descriptions().iter().map(record).collect(),
+            metrics: metrics.iter().map(record).collect(),
             request: (words > 1)
                 .then(|| (rocsys_meter::request::write(&read, &counters, settings), words)),
             readings_ps: (words > 1).then(|| readings_ps(&read)).flatten().unwrap_or(0),
             sensors,
-            warnings: warnings(lacking),
+            warnings: warnings(lacking).into_iter().chain(notice).collect(),
             events: counters.names().map(str::to_owned).collect(),
+            counters,
+            host,
         })
     }
 
@@ -180,8 +215,12 @@ fn warnings(lacking: Vec<(String, Unavailable)>) -> Vec<String> {
         .collect()
 }
 
-fn records(selection: &Selection) -> Vec<recording::Component> {
-    let record = |description: &Description| recording::Component {
+pub fn metrics_among(selection: &Selection) -> impl Iterator<Item = &Description> {
+    selection.layout().descriptions().iter().filter(|it| it.source == Source::Formulas)
+}
+
+fn record(description: &Description) -> recording::Component {
+    recording::Component {
         names: description.names().map(str::to_owned).collect(),
         stem: description.stem.clone(),
         summary: description.summary.clone(),
@@ -193,8 +232,7 @@ fn records(selection: &Selection) -> Vec<recording::Component> {
             .filter(|_| !is_clock(description))
             .map(column)
             .collect(),
-    };
-    selection.layout().descriptions().iter().map(record).collect()
+    }
 }
 
 fn column(column: &Column) -> recording::Column {
@@ -205,5 +243,7 @@ fn column(column: &Column) -> recording::Column {
         quantity: quantity.into(),
         places: places.into_iter().map(|place| place as u32).collect(),
         caveat: column.caveat.clone(),
+        formula: column.formula.as_ref().map(ToString::to_string),
+        is_operand: column.is_operand,
     }
 }

@@ -6,6 +6,7 @@ use rocsys_core::component::built_in::WallClock;
 use rocsys_format::recording::{self, Process};
 use rocsys_profile::Layout;
 use rocsys_profile::description::{Column, Description, Quantity, Rules, Unit};
+use rocsys_profile::formula::Formula;
 
 /// Where the values of a component come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,20 +28,26 @@ pub struct Components {
     pub declared: Vec<Layout>,
     /// Their declarations.
     pub declarations: Vec<String>,
+    /// Those whose columns are formulas over the others.
+    pub metrics: Vec<Description>,
 }
 
 /// More declared components than this mean damage.
 const MAX_DECLARED: usize = 256;
 /// The stems of the outputs that are no profiles.
-const TAKEN_STEMS: [&str; 3] = ["summary", "metadata", "coverage"];
+pub const TAKEN_STEMS: [&str; 3] = ["summary", "metadata", "coverage"];
 
 fn column(column: &recording::Column) -> Option<Column> {
     let places: Vec<_> = column.places.iter().map(|&place| place as usize).collect();
-    let made = Column::new(
+    let mut made = Column::new(
         &column.name,
         Unit::from_name(&column.unit)?,
         Quantity::from_parts(&column.quantity, &places)?,
     );
+    made.is_operand = column.is_operand;
+    if made.quantity == Quantity::Formula {
+        made.formula = Some(Formula::from_stored(column.formula.as_ref()?)?);
+    }
     Some(column.caveat.iter().fold(made, |made, caveat| made.caveat(caveat)))
 }
 
@@ -78,11 +85,17 @@ impl Components {
         let readings: usize = read.iter().map(Description::readings).sum();
         let layout = Layout::new(read)
             .filter(|layout| readings < MAX_WORDS && layout.column_count() <= 4 * MAX_WORDS)?;
-        Some(Self::new(shown, layout))
+        let metric = |it| {
+            let made = description(it)?.source(rocsys_profile::description::Source::Formulas);
+            made.columns.iter().all(|it| it.formula.is_some()).then_some(made)
+        };
+        let metrics =
+            process.metrics.iter().take(MAX_DECLARED).map(metric).collect::<Option<_>>()?;
+        Some(Self { metrics, ..Self::new(shown, layout) })
     }
 
     pub fn new(shown: Vec<Source>, layout: Layout) -> Self {
-        Self { shown, layout, declared: Vec::new(), declarations: Vec::new() }
+        Self { shown, layout, declared: Vec::new(), declarations: Vec::new(), metrics: Vec::new() }
     }
 
     /// Shows a component that the program reads itself, and returns its index, unless the run
@@ -112,8 +125,13 @@ impl Components {
         1 + self.layout.blank_readings().values.len()
     }
 
+    /// Those that have readings.
+    pub fn descriptions(&self) -> impl Iterator<Item = &Description> {
+        self.declared.iter().chain([&self.layout]).flat_map(Layout::descriptions)
+    }
+
     pub fn columns(&self) -> impl Iterator<Item = &Column> {
-        self.declared.iter().chain([&self.layout]).flat_map(Layout::columns)
+        self.descriptions().flat_map(|it| &it.columns)
     }
 
     pub fn description(&self, source: Source) -> Description {

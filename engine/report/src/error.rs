@@ -15,6 +15,9 @@ pub enum Error {
         /// What is wrong with it.
         source: rocsys_format::recording::Error,
     },
+    /// A formula does not suit the run.
+    #[error("a metric is wrong {0}")]
+    Formula(#[from] rocsys_profile::formula::Error),
     /// Lines are asked of another component.
     #[error("only samples of running threads have lines; leave out --component")]
     NoLinesOfComponent,

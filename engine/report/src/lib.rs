@@ -22,6 +22,7 @@ mod flight;
 mod index;
 mod job;
 mod marks;
+mod metrics;
 mod names;
 mod namesakes;
 mod output;

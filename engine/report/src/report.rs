@@ -7,7 +7,7 @@ use rocsys_config::{OutputNames, Settings};
 use rocsys_format::recording::Record;
 use rocsys_profile::Progress;
 
-use crate::analysis::Analyses;
+use crate::analysis::{Analyses, metrics};
 use crate::attribution::Attribution;
 use crate::error::Error;
 use crate::export::profile::{self, Omitted};
@@ -65,6 +65,7 @@ fn write_profiles(
             .for_each(|table| written.add_of(process.pid, table, process, settings, names));
         let others =
             summary.analyses.energy.tables(run).into_iter().chain(summary.analyses.profiles(run));
+        let others = others.chain(metrics::of_each_process(run, &summary.analyses.energy));
         for (pid, table) in others.filter(|(pid, _)| !omitted.has(*pid)) {
             written.add_of(pid, table.shaped(&settings.tables), process, settings, names);
         }

@@ -4,13 +4,19 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use rocsys_config::Settings;
+use rocsys_core::Component;
+use rocsys_core::component::built_in::WallClock;
 use rocsys_format::recording::{self, End, Process, Record, Samples, Tally};
+use rocsys_hw::components::{Energy, Sampled as SampledComponent};
+use rocsys_profile::description::Description;
+use rocsys_profile::formula;
 
 use crate::coverage::Covered;
 use crate::error::Error;
 use crate::event::Event;
 use crate::flight;
 use crate::marks::Filter;
+use crate::metrics::{self, Operands};
 use crate::namesakes::Renamer;
 use crate::polled::Polled;
 use crate::recording::Recording;
@@ -35,6 +41,9 @@ pub struct Run {
     pub covered: Covered,
     pub tally: Tally,
     pub end: Option<End>,
+    /// Once it is finished, these include the formulas of the settings, up to one that is wrong.
+    pub metrics: Vec<Description>,
+    pub wrong_formula: Option<formula::Error>,
     /// Why the rest of the recording cannot be read.
     pub damage: Option<String>,
     renumbering: Renumbering,
@@ -60,6 +69,8 @@ impl Run {
             covered: Covered::default(),
             tally: Tally::default(),
             end: None,
+            metrics: components.metrics.clone(),
+            wrong_formula: None,
             damage: None,
             renumbering: Renumbering::of(recording),
             snapshot_ns: None,
@@ -107,7 +118,10 @@ impl Run {
                 renamer.rename_auxiliary_samples(&mut samples);
                 replay.add_auxiliary_samples(samples)?;
             }
-            Record::Tally(tally) => self.tally = tally,
+            Record::Tally(tally) => {
+                sampled.counted_shares.clone_from(&tally.counted_shares);
+                self.tally = tally;
+            }
             Record::End(end) => self.end = Some(end),
         }
         Ok(())
@@ -133,7 +147,23 @@ impl Run {
         let end_ns = self.end.as_ref().map(|end| end.end_ns).or(self.snapshot_ns);
         self.replay.finish(end_ns.filter(|_| is_whole).unwrap_or(0));
         self.replay.estimate(&self.sampled, &self.process.modules);
+        let mut metrics = std::mem::take(&mut self.metrics);
+        let added =
+            metrics::add_later(&mut metrics, &self.process, &self.settings, || self.operands());
+        (self.metrics, self.wrong_formula) = (metrics, added.err());
         self.emit(Event::End);
+    }
+
+    fn operands(&self) -> Operands {
+        let energy = self.polled.meters().next().map(|_| Energy.describe());
+        let read = self.profile().components.descriptions().cloned();
+        let sampled =
+            self.sampled.sampling.triggers.iter().map(|it| &it.event).filter(|it| !it.is_empty());
+        let cpu_time = self.sampled.has_events().then(|| SampledComponent::CpuClock.describe());
+        Operands {
+            components: read.chain([WallClock.describe()]).chain(energy).chain(cpu_time).collect(),
+            events: sampled.chain(self.tally.counts.iter().map(|it| &it.name)).cloned().collect(),
+        }
     }
 
     /// The time from the start of the first program to the end of the last.
@@ -142,8 +172,9 @@ impl Run {
         let sampling = sampling.filter(|it| !it.is_for_lines);
         // No thread tells the end of a program that was not traced. Samples cover the loading of the
         // program, and whatever it becomes by `exec`.
-        let is_unseen =
-            sampling.is_some() || programs.last_of(&programs.processes[0]).left_out.is_some();
+        let is_unseen = sampling.is_some()
+            || self.settings.metrics.counts_whole_run
+            || programs.last_of(&programs.processes[0]).left_out.is_some();
         let gone_ns = self.end.as_ref().filter(|_| is_unseen).map_or(0, |end| end.gone_ns);
         let span_ns = self.profile().last_ns.max(gone_ns) - self.process.start_ns;
         span_ns.saturating_add(sampling.map_or(0, |it| it.loading_ns))

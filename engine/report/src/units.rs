@@ -44,8 +44,13 @@ pub fn amount(value: f64, unit: Unit) -> String {
         )
     };
     let text = match unit {
+        _ if value.is_nan() => "-".into(),
         Unit::Nanoseconds => duration(size as u64),
         Unit::Bytes => scaled("B"),
+        Unit::BytesPerSecond => scaled("B/s"),
+        Unit::FlopsPerSecond => scaled("FLOP/s"),
+        Unit::Hertz if size >= 1e8 => format!("{:.2} GHz", size / 1e9),
+        Unit::Hertz => scaled("Hz"),
         Unit::Count => grouped(size as u64),
         Unit::Percent => format!("{size:.1}%"),
         Unit::Watts => format!("{size:.0} W"),
@@ -53,6 +58,9 @@ pub fn amount(value: f64, unit: Unit) -> String {
         Unit::Joules if size < 1.0 => format!("{:.2} mJ", size * 1e3),
         Unit::Joules if size < 1e3 => format!("{size:.2} J"),
         Unit::Joules => scaled("J"),
+        Unit::PerSecond if size >= 1e3 => scaled("/s"),
+        _ if size > 0.0 && size < 1e-4 => format!("{size:.1e}"),
+        _ if size > 0.0 && size < 0.1 => format!("{size:.4}"),
         _ => format!("{size:.2}"),
     };
     format!("{sign}{text}")

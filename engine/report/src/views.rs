@@ -168,7 +168,7 @@ impl RunProfile {
                 Order::Percentile(percent) => self.percentile(label, percent).unwrap_or(0) as f64,
             };
             let is_last = amount.is_left_out() && order != Order::Name;
-            (is_last, Reverse(size.abs().to_bits()), labels.text(label))
+            (is_last, Reverse(size.abs().max(0.0).to_bits()), labels.text(label))
         });
     }
 

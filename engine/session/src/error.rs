@@ -99,6 +99,7 @@ impl Error {
             | Self::Setting(_)
             | Self::Config(_)
             | Self::Layer(_)
+            | Self::Report(rocsys_report::Error::Formula(_))
             | Self::NoScript(..)
             | Self::IsolatedPython(_)
             | Self::TooManyRuns(_)

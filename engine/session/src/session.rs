@@ -128,6 +128,7 @@ impl Session {
     ) -> Result<Gathered, Error> {
         let mut all = self.gather(below, embedded)?;
         let settings = &mut all.settings;
+        rocsys_hw::name_operands(settings).map_err(rocsys_record::Error::from)?;
         rocsys_record::sample_if_named(settings);
         settings.clear_for_causal_run();
 

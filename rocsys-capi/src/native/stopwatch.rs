@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{ptr, slice};
 
 use rocsys_config::Settings;
+use rocsys_core::component::Selection;
 
 use super::status;
 use crate::error::{Error, guarded};
@@ -16,6 +17,8 @@ pub struct Stopwatch {
     inner: rocsys_core::Stopwatch,
     /// The name and the unit of each value.
     columns: Vec<[CString; 2]>,
+    /// Where each lies among those of `inner`, which has the operands of formulas too.
+    places: Vec<usize>,
     thread: u64,
 }
 
@@ -31,29 +34,51 @@ impl Stopwatch {
         let (mut settings, _) = Settings::default().with_environment()?;
         settings.set("timemory_components", &String::from_utf8_lossy(components))?;
         settings.set("papi_events", &String::from_utf8_lossy(events))?;
+        (settings.metrics.groups, settings.metrics.formulas) = Default::default();
         let chosen = rocsys_hw::choose_with(&settings, crate::components::add_to)?;
         if let Some((name, reason)) = chosen.lacking_events.into_iter().next() {
             return Err(rocsys_hw::Error::Unavailable { name, reason }.into());
         }
-        let columns: Vec<_> = (chosen.selection.layout().columns())
-            .map(|column| {
-                [&column.name, column.unit.name()]
-                    .map(|text| CString::new(text).unwrap_or_default())
+        Self::of(&chosen.selection)
+    }
+
+    fn open_metrics(groups: &[u8], formulas: &[u8]) -> Result<Self, Error> {
+        let mut settings = Settings::default();
+        settings.set("metrics", &String::from_utf8_lossy(groups))?;
+        settings.set("metric", &String::from_utf8_lossy(formulas))?;
+        rocsys_hw::name_operands(&mut settings)?;
+        let wanted = settings.metrics.groups.0.iter().chain(&settings.metrics.formulas.0);
+        Self::of(&rocsys_hw::metrics_with(wanted, crate::components::add_to)?)
+    }
+
+    fn of(selection: &Selection) -> Result<Self, Error> {
+        let shown = selection.layout().columns().enumerate().filter(|it| !it.1.is_operand);
+        let (places, columns): (Vec<_>, Vec<_>) = shown
+            .map(|(place, column)| {
+                let texts = [&column.name, column.unit.name()];
+                (place, texts.map(|text| CString::new(text).unwrap_or_default()))
             })
-            .collect();
+            .unzip();
         if columns.is_empty() {
             return Err(Error::NothingNamed);
         }
         Ok(Self {
-            inner: rocsys_core::Stopwatch::start(&chosen.selection)?,
+            inner: rocsys_core::Stopwatch::start(selection)?,
             columns,
+            places,
             thread: this_thread(),
         })
     }
 
-    fn own(stopwatch: Option<&mut Self>) -> Result<&mut rocsys_core::Stopwatch, Error> {
-        let Self { inner, thread, .. } = stopwatch.ok_or(Error::Null)?;
-        if *thread == this_thread() { Ok(inner) } else { Err(Error::OtherThread) }
+    fn own(stopwatch: Option<&mut Self>) -> Result<&mut Self, Error> {
+        let stopwatch = stopwatch.ok_or(Error::Null)?;
+        if stopwatch.thread == this_thread() { Ok(stopwatch) } else { Err(Error::OtherThread) }
+    }
+
+    fn started(open: impl FnOnce() -> Result<Self, Error>) -> Option<Box<Self>> {
+        let mut stopwatch = Box::new(guarded(open)?);
+        rocsys_stopwatch_restart(Some(&mut stopwatch));
+        Some(stopwatch)
     }
 
     fn text(stopwatch: Option<&Self>, index: usize, which: usize) -> *const c_char {
@@ -72,9 +97,20 @@ pub unsafe extern "C" fn rocsys_stopwatch_open(
 ) -> Option<Box<Stopwatch>> {
     // SAFETY: the caller passes null or C strings.
     let (components, events) = unsafe { (text::bytes(components), text::bytes(events)) };
-    let mut stopwatch = Box::new(guarded(|| Stopwatch::open(components, events))?);
-    rocsys_stopwatch_restart(Some(&mut stopwatch));
-    Some(stopwatch)
+    Stopwatch::started(|| Stopwatch::open(components, events))
+}
+
+/// Opens and starts a stopwatch of metrics and their events. The groups are as in METRICS, the
+/// formulas as in METRIC, and one may be null. The result is null if a formula or a whole group
+/// cannot be measured. A value is NaN if it divides by zero, or an event has not had a counter.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocsys_stopwatch_open_metrics(
+    groups: *const c_char,
+    formulas: *const c_char,
+) -> Option<Box<Stopwatch>> {
+    // SAFETY: the caller passes null or C strings.
+    let (groups, formulas) = unsafe { (text::bytes(groups), text::bytes(formulas)) };
+    Stopwatch::started(|| Stopwatch::open_metrics(groups, formulas))
 }
 
 /// How many values it gives. A component may have several.
@@ -104,7 +140,7 @@ pub extern "C" fn rocsys_stopwatch_unit(
 /// Starts again from now.
 #[unsafe(no_mangle)]
 pub extern "C" fn rocsys_stopwatch_restart(stopwatch: Option<&mut Stopwatch>) -> c_int {
-    status(guarded(|| Stopwatch::own(stopwatch).map(rocsys_core::Stopwatch::restart)).is_some())
+    status(guarded(|| Stopwatch::own(stopwatch).map(|it| it.inner.restart())).is_some())
 }
 
 /// Writes the first `count` values, measured from the start to now. It keeps running.
@@ -115,10 +151,12 @@ pub unsafe extern "C" fn rocsys_stopwatch_read(
     count: usize,
 ) -> c_int {
     let read = || {
-        let measured = Stopwatch::own(stopwatch.filter(|_| !values.is_null()))?.read()?;
-        let count = count.min(measured.len());
+        let Stopwatch { inner, places, .. } =
+            Stopwatch::own(stopwatch.filter(|_| !values.is_null()))?;
+        let measured = inner.read()?;
         // SAFETY: the caller has room for at least that many.
-        unsafe { slice::from_raw_parts_mut(values, count) }.copy_from_slice(&measured[..count]);
+        let values = unsafe { slice::from_raw_parts_mut(values, count.min(places.len())) };
+        values.iter_mut().zip(places).for_each(|(value, place)| *value = measured[*place]);
         Ok(())
     };
     status(guarded(read).is_some())

@@ -10,7 +10,7 @@ use rocsys_text::printable;
 
 /// The words that no flag takes, which upstream ignores.
 pub const SURPLUS: &str = "surplus";
-/// Upstream's other names for the flags of settings. The letters mean this in `run` and `sample`.
+/// Upstream's other names for the flags of settings. The letters mean this in `run`, `sample` and `stat`.
 const OTHER_NAMES: [(&str, Option<char>, &[&str]); 23] = [
     ("trace", Some('T'), &[]),
     ("profile", Some('P'), &[]),
@@ -52,9 +52,14 @@ const TOPICS: [(&str, &str); 8] = [
 /// The settings that `-h` shows for a verb. `--help` has all.
 fn is_common(setting: &Setting, verb: &str) -> bool {
     let names: &[&str] = match verb {
-        "sample" => &["sampling_freq", "papi_events"],
-        "run" | "python" => &["timemory_components", "papi_events"],
-        "instrument" => &["output_path", "timemory_components", "papi_events", "max_overhead"],
+        "sample" => &["sampling_freq", "papi_events", "metrics"],
+        "run" | "python" => &["timemory_components", "papi_events", "metrics"],
+        "instrument" => {
+            &["output_path", "timemory_components", "papi_events", "metrics", "max_overhead"]
+        }
+        "stat" => &["papi_events", "metrics", "metric"],
+        "report" => &["metric"],
+        "avail" => &["cpu_model"],
         _ => &[],
     };
     setting.name == "verbose" && verb != "avail" || names.contains(&setting.name)
@@ -78,7 +83,9 @@ fn flag(setting: &Setting, verb: &str) -> Arg {
     let flag = Arg::new(setting.variable())
         .long(setting.flag())
         .short(
-            others.and_then(|&(_, letter, _)| letter).filter(|_| ["run", "sample"].contains(&verb)),
+            others
+                .and_then(|&(_, letter, _)| letter)
+                .filter(|_| ["run", "sample", "stat"].contains(&verb)),
         )
         .visible_aliases(others.map_or(&[][..], |(.., names)| names))
         .help(format!("{}{default}", setting.description.trim_end_matches('.')))
@@ -96,6 +103,7 @@ fn flag(setting: &Setting, verb: &str) -> Arg {
             .num_args(0..=1)
             .default_missing_value("1")
             .allow_negative_numbers(true),
+        "metric" => flag.action(ArgAction::Append).value_name("NAME = EXPRESSION"),
         _ if setting.is_switch => flag.num_args(0..=1).default_missing_value("on"),
         "sampling_cpus" | "sampling_gpus" => flag
             .num_args(0..)
@@ -116,7 +124,8 @@ pub fn add(verb: Command) -> Command {
     let is_wanted = |setting: &&Setting| match name.as_str() {
         "install" => false,
         // It shows the settings as they are.
-        "avail" => ["defaults", "verbose", "debug", "config_file"].contains(&setting.name),
+        "avail" => ["defaults", "verbose", "debug", "config_file", "cpu_model", "processor_dir"]
+            .contains(&setting.name),
         _ => own.iter().all(|it| it != setting.name),
     };
     let is_advanced =
@@ -179,7 +188,14 @@ pub fn for_words(verb: Command, words: &[OsString]) -> Command {
 pub fn given(matches: &ArgMatches) -> Values {
     let given = |setting: &Setting| {
         let words = matches.try_get_many::<String>(&setting.variable()).ok()??;
-        Some((setting.name, words.cloned().collect::<Vec<_>>().join(" ")))
+        Some((
+            setting.name,
+            words.cloned().collect::<Vec<_>>().join(if setting.name == "metric" {
+                "; "
+            } else {
+                " "
+            }),
+        ))
     };
     let mut values = Vec::from_iter(TABLE.iter().filter_map(given));
     // A switch amends these lists, so it must stand above them.

@@ -9,7 +9,7 @@ use clap::{Command, CommandFactory, FromArgMatches, Parser, Subcommand};
 use rocsys_config::Values;
 use rocsys_session::RELAUNCHED;
 
-use crate::{attach, avail, causal, diff, instrument, python, report, run, terminal};
+use crate::{attach, avail, causal, diff, instrument, python, report, run, stat, terminal};
 
 /// A profiler and tracer for HPC programs
 #[derive(Parser)]
@@ -37,6 +37,8 @@ pub enum Verb {
     Run(Box<run::Arguments>),
     /// Trace every function of a program, without changing or rebuilding it
     Instrument(Box<instrument::Arguments>),
+    /// Count the hardware metrics of a whole program, for each rank and in all
+    Stat(stat::Arguments),
     /// Trace or sample a program that is running, and leave it as it was
     Attach(Box<attach::Arguments>),
     /// Predict what speeding up each function or line would gain

@@ -100,7 +100,7 @@ pub fn words() -> Vec<OsString> {
     });
     words.extend((rewrites && !names_file).then(|| "--output".into()));
     // A command needs no `--` in front if it comes first. Upstream's `instrument` ignores words before one.
-    let is_plain = ["run", "sample", "causal", "python"].contains(&verb.as_str())
+    let is_plain = ["run", "sample", "stat", "causal", "python"].contains(&verb.as_str())
         || verb == "instrument" && std::env::args_os().all(|word| word != "--")
         // A file that is only rewritten has no arguments, so further words are misplaced flags.
         && !(rewrites && given.len() > 1);

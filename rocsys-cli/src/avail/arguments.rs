@@ -59,6 +59,15 @@ pub struct Arguments {
     /// List the hardware counters
     #[arg(short = 'H', long, visible_alias = "print-hw-counters", help_heading = TABLES)]
     pub hw_counters: bool,
+    /// List the groups of metrics, with their formulas and events
+    #[arg(long, help_heading = TABLES)]
+    pub metrics: bool,
+    /// Print the type and the config by which the kernel knows these events
+    #[arg(long, num_args = 1.., value_name = "EVENT", help_heading = TABLES)]
+    pub encode: Vec<String>,
+    /// Run work of a known amount, and say which metrics are right on this machine
+    #[arg(long, help_heading = TABLES)]
+    pub verify: bool,
     /// List the GPUs, and nothing else
     #[arg(long, help_heading = TABLES)]
     pub devices: bool,

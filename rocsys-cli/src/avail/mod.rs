@@ -5,6 +5,7 @@ mod filter;
 mod generate;
 mod gpus;
 mod machine;
+mod metrics;
 mod sheet;
 mod tables;
 
@@ -50,6 +51,9 @@ pub fn run(arguments: &Arguments, session: &Session, is_bare: bool) -> Result<()
                     .map(|(family, name)| format!("{indent}{}::{name}", family.prefix())),
             )
         }
+        Arguments { verify: true, .. } => return metrics::verify(arguments, settings),
+        Arguments { metrics: true, .. } => metrics::list(arguments, tables.filter, settings)?,
+        Arguments { encode, .. } if !encode.is_empty() => metrics::encode(encode, settings)?,
         Arguments { list_domains: true, .. } => lines(gpus::DOMAINS.map(|it| it.0)),
         Arguments { list_operations: Some(domain), .. } => lines(gpus::operations(domain)?),
         Arguments { machine: true, .. } => machine::describe(settings).into(),

@@ -183,6 +183,7 @@ impl Tables<'_> {
             self.keeps(Family::Counters, &event.name, &event.aliases, &event.summary, &[device])
         };
         let of_cpu = rocsys_hw::catalogue(self.settings, |event| is_wanted(event, CPU));
+        let of_cpu = of_cpu.map_err(crate::terminal::warn).unwrap_or_default();
         let of_gpus = match self.filter.allows(Family::Counters, GPU).then(rocsys_hw::amd::counters)
         {
             Some(Err(reason)) => {

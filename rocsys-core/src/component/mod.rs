@@ -49,6 +49,8 @@ pub use rocsys_profile::description::{
     Category, Column, Description, Quantity, Rules, Sensor, Source, Unit,
 };
 #[doc(inline)]
+pub use rocsys_profile::formula::{Error as FormulaError, Formula};
+#[doc(inline)]
 pub use rocsys_profile::{Layout, Readings};
 
 pub use self::error::{Error, Unavailable};

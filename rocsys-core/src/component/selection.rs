@@ -22,6 +22,11 @@ impl Selection {
         Ok(Self { components, layout: Arc::new(Layout::new(descriptions).ok_or(Error::TooMany)?) })
     }
 
+    /// These, and then the others.
+    pub fn followed_by(&self, others: &Self) -> Result<Self, Error> {
+        Self::new(self.components.iter().chain(&*others.components).cloned())
+    }
+
     /// Their descriptions, and where their readings lie.
     pub fn layout(&self) -> &Layout {
         &self.layout

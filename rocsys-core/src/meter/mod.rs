@@ -58,7 +58,7 @@ impl<S: Set> Measurement<'_, S> {
     pub fn stop(self) -> Result<S::Values, Error> {
         let (layout, values) = self.meter.stopwatch.read_with_layout()?;
         for (column, &value) in layout.columns().zip(values) {
-            if column.caveat.is_none() || value > 0.0 {
+            if !column.is_operand && !value.is_nan() && (column.caveat.is_none() || value > 0.0) {
                 self.region.annotate(&column.name, value);
             }
         }

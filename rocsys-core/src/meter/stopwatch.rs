@@ -1,5 +1,6 @@
 //! Reading components directly.
 
+use rocsys_profile::formula::Evaluator;
 use rocsys_profile::{Lap, Layout, Readings};
 
 use crate::component::{Error, Readers, Selection, Unavailable};
@@ -19,6 +20,7 @@ pub struct Stopwatch {
     now: Readings,
     lap: Lap,
     values: Vec<f64>,
+    evaluator: Evaluator,
 }
 
 impl Stopwatch {
@@ -28,8 +30,9 @@ impl Stopwatch {
             (selection.layout().blank_readings(), selection.layout().column_count());
         let mut lap = Lap::default();
         lap.start(&now);
-        let mut stopwatch =
-            Self { readers: selection.open_all()?, now, lap, values: vec![0.0; columns] };
+        let (values, evaluator) =
+            (vec![0.0; columns], Evaluator::new(selection.layout().columns()));
+        let mut stopwatch = Self { readers: selection.open_all()?, now, lap, values, evaluator };
         stopwatch.restart();
         Ok(stopwatch)
     }
@@ -45,9 +48,17 @@ impl Stopwatch {
         self.lap.start(&self.now);
     }
 
-    /// The value of each column since the start, in nanoseconds, bytes or the like.
+    /// The value of each column since the start, in nanoseconds, bytes or the like. That of a formula
+    /// is NaN if it divides by zero, or if one of its events has not had a counter.
     pub fn read(&mut self) -> Result<&[f64], Error> {
         self.read_with_layout().map(|(_, values)| values)
+    }
+
+    /// Reads as [`Stopwatch::read`] does, and gives each value that there is with its name.
+    pub fn read_named(&mut self) -> Result<impl Iterator<Item = (&str, f64)>, Error> {
+        let (layout, values) = self.read_with_layout()?;
+        let all = layout.columns().zip(values).filter(|it| !it.0.is_operand && !it.1.is_nan());
+        Ok(all.map(|(column, &value)| (column.name.as_str(), value)))
     }
 
     pub(super) fn read_with_layout(&mut self) -> Result<(&Layout, &[f64]), Error> {
@@ -61,7 +72,10 @@ impl Stopwatch {
             self.values[layout.columns_of(index)].iter().any(|value| value.is_nan())
         };
         match (0..layout.descriptions().len()).find(has_failed) {
-            None => Ok((layout, &self.values)),
+            None => {
+                self.evaluator.fill(&mut self.values);
+                Ok((layout, &self.values))
+            }
             Some(index) => Err(Error::Unavailable {
                 name: layout.descriptions()[index].name.clone(),
                 reason: Unavailable::Failed(

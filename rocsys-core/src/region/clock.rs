@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use crate::sys::{clock_ns, read_tsc};
+use crate::sys::clock_ns;
+use crate::sys::cpu::{CLOCK_SOURCE, read_tsc};
 
 /// Over this long, the rate is measured to a few parts in 100,000.
 const CALIBRATION_NS: u64 = 2_000_000;
@@ -11,7 +12,7 @@ const CALIBRATION_NS: u64 = 2_000_000;
 /// The first reading of both clocks, if the TSC is used.
 static ORIGIN: LazyLock<Option<[u64; 2]>> = LazyLock::new(|| {
     const SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
-    let is_tsc = std::fs::read_to_string(SOURCE).is_ok_and(|source| source.trim() == "tsc");
+    let is_tsc = std::fs::read_to_string(SOURCE).is_ok_and(|source| source.trim() == CLOCK_SOURCE);
     is_tsc.then(read_both)
 });
 

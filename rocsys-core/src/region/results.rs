@@ -10,6 +10,7 @@ use rocsys_profile::table::{Row, Table};
 use super::clock::Clock;
 use super::totals::{self, lock};
 use crate::Component;
+use crate::component::Source;
 use crate::component::built_in::WallClock;
 
 /// The totals of the regions that have ended, on all threads. Printing it gives a table for each
@@ -85,7 +86,14 @@ pub fn results() -> Results {
         let columns = layout.columns_of(index);
         table(description.clone(), columns.start + 1..columns.end + 1)
     });
-    Results { tables: std::iter::once(table(WallClock.describe(), 0..1)).chain(others).collect() }
+    let mut tables =
+        Vec::from_iter(std::iter::once(table(WallClock.describe(), 0..1)).chain(others));
+    tables.retain(|it| it.description().source != Source::Formulas);
+    let inputs = Vec::from_iter(tables.iter().rev());
+    let metrics = layout.descriptions().iter().filter(|it| it.source == Source::Formulas);
+    let derived = Vec::from_iter(metrics.filter_map(|it| Table::derive(it, &inputs)));
+    tables.extend(derived);
+    Results { tables }
 }
 
 impl Results {
@@ -95,12 +103,13 @@ impl Results {
     }
 
     /// The total over the regions with this label, in nanoseconds, bytes or the like. `measure`
-    /// names a component or one of its columns. `None` if no such region was measured.
+    /// names a component or one of its columns. `None` if no such region was measured, or a
+    /// formula has no value there.
     pub fn total(&self, measure: &str, label: &str) -> Option<f64> {
         let (table, index) = self.column(measure)?;
         let flat = table.by_label();
         let row = flat.rows().iter().find(|row| *row.label == *label && row.calls() > 0)?;
-        Some(row.cells[index].total(&table.description().columns[index]))
+        Some(row.cells[index].total(&table.description().columns[index])).filter(|it| !it.is_nan())
     }
 
     /// The totals of a component or a column for each call path: thread by thread, and parents first.
@@ -123,7 +132,7 @@ impl Results {
                     label: &row.label,
                     calls: row.calls(),
                     total: cell.total(column),
-                    own: column.total(&cell.exclusive),
+                    own: cell.own(column),
                     min: cell.inclusive.min(),
                     max: cell.inclusive.max(),
                 }

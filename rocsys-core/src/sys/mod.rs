@@ -1,5 +1,8 @@
 //! The system calls behind the components.
 
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+pub mod cpu;
 pub mod files;
 pub mod fork;
 pub mod perf_page;
@@ -67,12 +70,6 @@ impl Usage {
             involuntary_switches: usage.ru_nivcsw as u64,
         })
     }
-}
-
-#[inline]
-pub fn read_tsc() -> u64 {
-    // SAFETY: every x86-64 processor has the instruction.
-    unsafe { std::arch::x86_64::_rdtsc() }
 }
 
 /// Runs a library's function for a [`Reader`](crate::component::Reader), whose system calls would

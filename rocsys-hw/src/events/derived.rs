@@ -41,7 +41,7 @@ pub fn ratios(keys: &[&str]) -> Vec<Column> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::events::meaning;
+    use crate::events::Names;
 
     #[test]
     fn a_ratio_appears_when_both_of_its_events_do_by_any_name() {
@@ -57,7 +57,8 @@ mod tests {
             "cache-misses",
             "PAPI_L1_ICM",
         ];
-        let keys = names.map(|name| meaning(name).key);
+        let known = Names::new(&Default::default()).unwrap();
+        let keys = names.map(|name| known.meaning(name).unwrap().key);
         let found: Vec<_> = (ratios(&keys.each_ref().map(String::as_str)).into_iter())
             .map(|column| format!("{} {:?}", column.name, column.quantity))
             .collect();

@@ -53,7 +53,7 @@ fn listed(kind: u32, prefix: &'static str, rows: &'static [Row]) -> impl Iterato
     (0..).zip(rows).map(move |(config, (name, others, summary))| {
         let own = [name.replace('_', "-"), format!("{prefix}{name}")];
         let names = own.into_iter().chain(others.iter().map(|&other| other.into())).collect();
-        Generic { names, summary: (*summary).into(), event: PerfEvent { kind, config } }
+        Generic { names, summary: (*summary).into(), event: PerfEvent::new(kind, config) }
     })
 }
 
@@ -70,7 +70,7 @@ fn of_caches() -> impl Iterator<Item = Generic> {
                     format!("PERF_COUNT_HW_CACHE_{kernels}:{access}:{outcome}"),
                 ],
                 summary: format!("{}{} {link} the {words}", &many[..1], many[1..].to_lowercase()),
-                event: PerfEvent { kind: CACHE, config: cache | operation << 8 | result << 16 },
+                event: PerfEvent::new(CACHE, cache | operation << 8 | result << 16),
             })
         })
     })
@@ -92,7 +92,7 @@ pub fn find(name: &str) -> Option<Generic> {
         let digits = wanted
             .strip_prefix('R')
             .filter(|digits| digits.contains(|digit: char| digit.is_ascii_digit()))?;
-        let event = PerfEvent { kind: RAW, config: u64::from_str_radix(digits, 16).ok()? };
+        let event = PerfEvent::new(RAW, u64::from_str_radix(digits, 16).ok()?);
         Some(Generic { names: vec![wanted.into()], summary: String::new(), event })
     })
 }

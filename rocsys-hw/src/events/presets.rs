@@ -62,12 +62,6 @@ pub fn find(name: &str) -> Option<Preset> {
     all().find(|preset| preset.name().eq_ignore_ascii_case(name))
 }
 
-#[allow(unused_unsafe, reason = "it is unsafe in older versions of Rust")]
-fn is_amd() -> bool {
-    // SAFETY: every x86-64 processor has the instruction.
-    unsafe { std::arch::x86_64::__cpuid(0) }.ebx.to_le_bytes() == *b"Auth"
-}
-
 impl Preset {
     pub fn name(self) -> String {
         match self.level {
@@ -83,33 +77,14 @@ impl Preset {
         }
     }
 
-    pub fn is_of_a_cache(self) -> bool {
-        self.level > 0 || self.ending.starts_with("TLB")
-    }
-
-    /// The name of perf's nearest event.
+    /// The name of perf's event, where PAPI defines the preset as that on every processor. The files
+    /// of processors have further ones.
     pub fn through_perf(self) -> Option<&'static str> {
-        let generic_level = || if is_amd() { 2 } else { 3 };
         Some(match (self.level, self.ending) {
             (0, "TOT_CYC") => "CPU-CYCLES",
-            (0, "REF_CYC") => "REF-CYCLES",
             (0, "TOT_INS") => "INSTRUCTIONS",
-            (0, "BR_INS") => "BRANCHES",
-            (0, "BR_MSP") => "BRANCH-MISSES",
-            (0, "TLB_DM") => "DTLB-LOAD-MISSES",
-            (0, "TLB_IM") => "ITLB-LOAD-MISSES",
-            (1, "DCA" | "DCR") => "L1-DCACHE-LOADS",
-            (1, "DCW") => "L1-DCACHE-STORES",
-            (1, "DCM" | "LDM") => "L1-DCACHE-LOAD-MISSES",
-            (1, "STM") => "L1-DCACHE-STORE-MISSES",
-            (1, "ICA" | "ICR") => "L1-ICACHE-LOADS",
-            (1, "ICM") => "L1-ICACHE-LOAD-MISSES",
-            (3, "DCR") => "LLC-LOADS",
-            (3, "DCW") => "LLC-STORES",
-            (3, "LDM") => "LLC-LOAD-MISSES",
-            (3, "STM") => "LLC-STORE-MISSES",
-            (level, "TCA") if level == generic_level() => "CACHE-REFERENCES",
-            (level, "TCM") if level == generic_level() => "CACHE-MISSES",
+            (0, "REF_CYC") if cfg!(target_arch = "x86_64") => "REF-CYCLES",
+            (0, "BR_INS") if cfg!(target_arch = "x86_64") => "BRANCHES",
             _ => return None,
         })
     }

@@ -4,8 +4,14 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 const NAME: &str = "libpapi.so";
-const USUAL_DIRECTORIES: [&str; 5] =
-    ["/usr/local/lib", "/usr/local/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"];
+const USUAL_DIRECTORIES: [&str; 6] = [
+    "/usr/local/lib",
+    "/usr/local/lib64",
+    "/usr/lib/x86_64-linux-gnu",
+    "/usr/lib/aarch64-linux-gnu",
+    "/usr/lib64",
+    "/usr/lib",
+];
 
 fn within(directory: PathBuf) -> Option<PathBuf> {
     let is_papi = |path: &PathBuf| {

@@ -18,6 +18,39 @@ pub use set::{Plan, Set};
 use self::registration::Registration;
 
 const PRESET_MASK: c_int = c_int::MIN;
+const PAPI_EINVAL: c_int = -1;
+
+/// What the values of an event are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// A count of the thread that reads it.
+    Thread,
+    /// A count of the whole host, which is the same for all its threads and ranks.
+    Host,
+    /// A level, such as the power of a device.
+    Level,
+}
+
+impl Scope {
+    /// PAPI's components do not say, so it goes by their names.
+    pub fn of(name: &str) -> Self {
+        const OF_THREADS: [&str; 4] = ["perf_event", "appio", "sde", "example"];
+        const OF_LEVELS: [&str; 7] =
+            ["nvml", "rocm_smi", "amd_smi", "coretemp", "lmsensors", "micpower", "host_micpower"];
+        const LEVELS: [&str; 6] =
+            ["POWER_LIMIT", "_POWER:", "THERMAL_SPEC", "TIME_WINDOW", "MAX_", "ENABLED"];
+        let (component, event) = name.split_once(":::").unwrap_or((OF_THREADS[0], name));
+        let is_among = |names: &[&str]| names.iter().any(|it| it.eq_ignore_ascii_case(component));
+        let has = |word: &str| event.to_ascii_uppercase().contains(word);
+        if is_among(&OF_THREADS) {
+            if has(":CPU=") { Self::Host } else { Self::Thread }
+        } else if is_among(&OF_LEVELS) && !has("ENERGY") || LEVELS.into_iter().any(has) {
+            Self::Level
+        } else {
+            Self::Host
+        }
+    }
+}
 
 pub struct Papi {
     functions: sys::Papi,
@@ -69,12 +102,16 @@ impl Papi {
             }),
         }?;
         let functions = &papi.functions;
-        // SAFETY: PAPI tells its version before it is set up, and wants the same back.
+        // SAFETY: PAPI refuses any version but its own, and is as before then. From 7 on, it tells that.
         let status = unsafe {
-            let version = functions.PAPI_get_opt(sys::PAPI_LIB_VERSION, ptr::null_mut()) & !0xffff;
-            match functions.PAPI_library_init(version) {
+            let told = functions.PAPI_get_opt(sys::PAPI_LIB_VERSION, ptr::null_mut()) & !0xffff;
+            let older =
+                (5..=7).rev().flat_map(|major| (0..=7).map(move |it| major << 24 | it << 16));
+            let versions = Some(told).filter(|&it| it > 0).into_iter().chain(older);
+            let mut answers = versions.map(|version| functions.PAPI_library_init(version));
+            match answers.find(|&it| it != PAPI_EINVAL).unwrap_or(PAPI_EINVAL) {
                 _ if papi.is_shared => sys::PAPI_OK,
-                same if same == version => functions.PAPI_thread_init(Some(thread_id)),
+                1.. => functions.PAPI_thread_init(Some(thread_id)),
                 error => error,
             }
         };

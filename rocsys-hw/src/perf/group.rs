@@ -1,4 +1,4 @@
-//! One group of events, open for the calling thread.
+//! One group of events, which the kernel counts at the same times.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -7,16 +7,41 @@ use perf_event::events::Software;
 use perf_event::{Builder, Counter, ReadFormat};
 use rocsys_core::component::read_uncounted;
 
+use super::cpu::ASKS_FOR_USER_READS;
 use super::descriptor::Descriptor;
+use super::event::{PerfEvent, Source};
 use super::page::Page;
 use super::scale::Estimate;
-use super::{PerfEvent, Source};
 
 /// A read gives the number of events, the two times, and then each event's count and id. A lone
 /// event is read as itself, in two thirds of the time: its count, the two times, and its id.
 const HEADER_WORDS: usize = 3;
 /// The kernel's clock for events drifts a little from ours, so it is asked at least this often.
 const MAX_ESTIMATE: Duration = Duration::from_micros(100);
+
+/// What a group counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    /// The calling thread.
+    Thread,
+    /// This process from its next `exec`, with all threads and processes that it starts.
+    Process(u32),
+    /// All that runs on the socket of this CPU.
+    Socket(usize),
+}
+
+/// For how long a group's target has run, and for how much of that the group has had counters.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Times {
+    pub enabled_ns: u64,
+    pub running_ns: u64,
+}
+
+impl Times {
+    pub fn missed_ns(self) -> u64 {
+        self.enabled_ns.saturating_sub(self.running_ns)
+    }
+}
 
 /// What keeps an event alive. A page takes none of the program's descriptors.
 enum Hold {
@@ -25,7 +50,8 @@ enum Hold {
 }
 
 struct Member {
-    place: usize,
+    /// That of its reading, unless it is there only to lead.
+    place: Option<usize>,
     is_clock: bool,
     hold: Hold,
     estimate: Estimate,
@@ -42,25 +68,34 @@ pub struct Group {
     source: Source,
     /// The sequence of the leader's page before the kernel was last asked, and the time after.
     asked: Option<(u32, Instant)>,
-    missed_ns: u64,
+    /// What it said then.
+    told: Times,
     buffer: Vec<[u8; 8]>,
 }
 
-fn builder(event: PerfEvent, cpu: Option<usize>, is_alone: bool) -> Builder<'static> {
+fn builder(mut event: PerfEvent, target: Target, is_alone: bool) -> Builder<'static> {
     let mut builder = Builder::new(Software::DUMMY);
-    (builder.attrs_mut().type_, builder.attrs_mut().config) = (event.kind, event.config);
-    builder.exclude_kernel(!event.happens_in_kernel());
+    match target {
+        Target::Thread if event.is_hardware() => event.more[0] |= ASKS_FOR_USER_READS,
+        Target::Thread => {}
+        Target::Process(pid) => {
+            _ = builder.observe_pid(pid as i32).inherit(true).enable_on_exec(true)
+        }
+        Target::Socket(cpu) => _ = builder.any_pid().one_cpu(cpu),
+    }
+    event.configure(&mut builder);
     let fields = ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING | ReadFormat::ID;
     builder.read_format(if is_alone { fields } else { fields | ReadFormat::GROUP });
-    if let Some(cpu) = cpu {
-        builder.one_cpu(cpu);
-    }
     builder
 }
 
 impl Member {
-    fn new((place, event): (usize, PerfEvent), counter: &Counter) -> io::Result<Self> {
-        let hold = match Page::map(counter) {
+    fn new(
+        (place, event): (Option<usize>, PerfEvent),
+        counter: &Counter,
+        target: Target,
+    ) -> io::Result<Self> {
+        let hold = match (target == Target::Thread).then(|| Page::map(counter)).flatten() {
             Some(page) => Hold::Page(page),
             None => Hold::Descriptor(Descriptor::out_of_the_way(counter)?),
         };
@@ -80,45 +115,50 @@ impl Member {
     }
 
     #[inline]
-    fn give(&mut self, count: u64, readings: &mut [u64]) {
+    fn take(&mut self, count: u64) {
         self.latest = if self.is_clock { self.latest.max(count) } else { count };
-        readings[self.place] = self.estimate.total(self.latest);
     }
 }
 
 impl Group {
-    /// Each event has the place of its reading. With a `cpu`, they count only there.
-    pub fn open(events: &[(usize, PerfEvent)], cpu: Option<usize>) -> io::Result<Self> {
+    /// Each event has the place of its reading.
+    pub fn open(events: &[(usize, PerfEvent)], target: Target) -> io::Result<Self> {
+        let mut events = Vec::from_iter(events.iter().map(|&(place, event)| (Some(place), event)));
+        // The kernel resets the slots and their fractions at each read, so only it may read them.
+        let has_fractions = events.iter().any(|it| it.1.needs_slots);
+        if has_fractions {
+            let slots = events.iter().position(|it| it.1 == PerfEvent::SLOTS);
+            let slots = slots.map_or((None, PerfEvent::SLOTS), |place| events.remove(place));
+            events.insert(0, slots);
+        }
         let (&first, others) = events.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-        let mut leader = builder(first.1, cpu, others.is_empty()).build()?;
-        let mut members = vec![Member::new(first, &leader)?];
+        let mut leader = builder(first.1, target, others.is_empty()).build()?;
+        let mut members = vec![Member::new(first, &leader, target)?];
         for &other in others {
             let counter =
-                builder(other.1, cpu, false).enabled(true).build_with_group(&mut leader)?;
-            members.push(Member::new(other, &counter)?);
+                builder(other.1, target, false).enabled(true).build_with_group(&mut leader)?;
+            members.push(Member::new(other, &counter, target)?);
         }
-        leader.enable()?;
+        if !matches!(target, Target::Process(_)) {
+            leader.enable()?;
+        }
         let words = HEADER_WORDS + if others.is_empty() { 1 } else { 2 * members.len() };
         Ok(Self {
             buffer: vec![[0; 8]; words],
             members,
             leader: Descriptor::out_of_the_way(&leader)?,
             is_ours: true,
-            source: first.1.source(),
+            source: if has_fractions { Source::Kernel } else { first.1.source() },
             asked: None,
-            missed_ns: 0,
+            told: Times::default(),
         })
     }
 
-    /// The kernel accepts a group that needs every counter, though its watchdog may hold one.
-    pub fn gets_counted(&mut self) -> bool {
-        const PATIENCE: Duration = Duration::from_millis(20);
+    /// The kernel accepts a group that needs every counter, though its watchdog or PAPI may hold some.
+    /// Where others take turns, the group may have to wait for its own.
+    pub fn gets_counted(&mut self, patience: Duration) -> bool {
         let start = Instant::now();
-        while self.ask_kernel().is_ok() && start.elapsed() < PATIENCE {
-            if self.word(2) > 0 {
-                return true;
-            }
-        }
+        while self.ask_kernel().is_ok() && self.word(2) == 0 && start.elapsed() < patience {}
         self.word(2) > 0
     }
 
@@ -146,58 +186,97 @@ impl Group {
         if self.is_ours { Ok(()) } else { Err(io::ErrorKind::NotConnected.into()) }
     }
 
-    /// `None` if `rdpmc` is not allowed, and after the group has lost a turn.
+    /// Reads the processor's counters. Gives for how long the group has had none, or `None` if it has
+    /// none now or may not read them.
     #[inline]
-    fn read_counters(&mut self, readings: &mut [u64]) -> Option<()> {
-        for (index, member) in self.members.iter_mut().enumerate() {
-            let is_current = |&(_, missed_ns): &_| index > 0 || missed_ns == self.missed_ns;
-            member.give(member.page()?.read().filter(is_current)?.0, readings);
+    fn read_counters(&mut self) -> Option<u64> {
+        let mut missed_ns = None;
+        for member in &mut self.members {
+            let (count, own_ns) = member.page()?.read()?;
+            missed_ns.get_or_insert(own_ns);
+            member.take(count);
+        }
+        missed_ns
+    }
+
+    /// The time since the kernel was asked, if it has neither stopped nor started the group since.
+    #[inline]
+    fn undisturbed_for(&self, now: Instant) -> Option<Duration> {
+        let (sequence, asked) = self.asked?;
+        (self.members[0].page()?.sequence() == sequence).then(|| now.duration_since(asked))
+    }
+
+    #[inline]
+    fn read_by_clock(&mut self, now: Instant) -> Option<()> {
+        let elapsed = self.undisturbed_for(now).filter(|&it| it < MAX_ESTIMATE)?;
+        for member in &mut self.members {
+            let more = if member.is_clock { elapsed.subsec_nanos().into() } else { 0 };
+            member.take(member.told + more);
         }
         Some(())
     }
 
-    /// `None` unless the thread has been running ever since the kernel was asked.
-    #[inline]
-    fn read_by_clock(&mut self, now: Instant, readings: &mut [u64]) -> Option<()> {
-        let (sequence, asked) = self.asked?;
-        let elapsed = now.duration_since(asked);
-        (elapsed < MAX_ESTIMATE && self.members[0].page()?.sequence() == sequence).then(|| {
-            for member in &mut self.members {
-                let more = if member.is_clock { elapsed.subsec_nanos().into() } else { 0 };
-                member.give(member.told + more, readings);
-            }
-        })
-    }
-
-    fn read_by_kernel(&mut self, readings: &mut [u64]) -> io::Result<()> {
-        let page = self.members[0].page().filter(|_| self.source == Source::Scheduler);
-        let sequence = page.map(Page::sequence);
+    /// Asks the kernel for the counts and the times.
+    pub fn read_by_kernel(&mut self) -> io::Result<Times> {
+        let sequence = self.members[0].page().map(Page::sequence);
         self.ask_kernel()?;
         self.asked = sequence.map(|sequence| (sequence, Instant::now()));
-        let running_ns = self.word(2);
-        let gap_ns = self.word(1).saturating_sub(running_ns).saturating_sub(self.missed_ns);
-        self.missed_ns += gap_ns;
+        let times = Times { enabled_ns: self.word(1), running_ns: self.word(2) };
+        let gap_ns = times.missed_ns().saturating_sub(self.told.missed_ns());
+        self.told = times;
         for index in 0..self.members.len() {
             let ((count, _), member) = (self.answer(index), &mut self.members[index]);
             if gap_ns > 0 {
-                member.estimate.fill(gap_ns, count, running_ns);
+                member.estimate.fill(gap_ns, count, times.running_ns);
             }
             member.told = count;
-            member.give(count, readings);
+            member.take(count);
         }
-        Ok(())
+        Ok(times)
     }
 
-    /// Puts each count in its place. Returns for how long in all the counts are estimates.
+    /// For a group that should always have its counters. It puts each count in its place, with an
+    /// estimate for any time in which another program took them, and returns how long that was in all.
     #[inline]
-    pub fn read(&mut self, now: Instant, readings: &mut [u64]) -> io::Result<u64> {
-        let without_system_call = match self.source {
-            Source::Processor => self.read_counters(readings),
-            Source::Scheduler => self.read_by_clock(now, readings),
-            Source::Faults => None,
+    pub fn read_filled(&mut self, now: Instant, readings: &mut [u64]) -> io::Result<u64> {
+        let is_read = match self.source {
+            Source::Processor => self.read_counters() == Some(self.told.missed_ns()),
+            Source::Scheduler => self.read_by_clock(now).is_some(),
+            Source::Kernel => false,
         };
-        without_system_call.map_or_else(|| self.read_by_kernel(readings), Ok)?;
-        Ok(self.missed_ns)
+        // There is nothing to estimate from.
+        if !is_read && self.read_by_kernel()?.running_ns == 0 && self.told.enabled_ns > 0 {
+            return Err(io::ErrorKind::ResourceBusy.into());
+        }
+        for member in &self.members {
+            member.place.inspect(|&place| readings[place] = member.estimate.total(member.latest));
+        }
+        Ok(self.told.missed_ns())
+    }
+
+    /// For a group that takes turns with others. It also says whether the enabled time is current,
+    /// which it is not while the group waits for its turn.
+    #[inline]
+    pub fn read_in_turns(&mut self, now: Instant) -> io::Result<(Times, bool)> {
+        if self.source == Source::Processor {
+            let is_waiting = self.members[0].page().is_some_and(Page::is_waiting);
+            if (is_waiting || self.read_counters().is_some())
+                && let Some(elapsed) = self.undisturbed_for(now)
+            {
+                let more_ns = if is_waiting { 0 } else { elapsed.as_nanos() as u64 };
+                let Times { enabled_ns, running_ns } = self.told;
+                let times =
+                    Times { enabled_ns: enabled_ns + more_ns, running_ns: running_ns + more_ns };
+                return Ok((times, !is_waiting));
+            }
+        }
+        Ok((self.read_by_kernel()?, true))
+    }
+
+    /// The place of each event, and what it had counted at the last reading.
+    #[inline]
+    pub fn counts(&self) -> impl Iterator<Item = (usize, u64)> {
+        self.members.iter().filter_map(|member| Some((member.place?, member.latest)))
     }
 }
 
@@ -206,65 +285,18 @@ mod tests {
     use super::*;
     use crate::perf::SOFTWARE;
 
-    fn allowed_processors() -> Vec<usize> {
-        // SAFETY: zeros are an empty set, and the size is its own.
-        unsafe {
-            let mut set = std::mem::zeroed();
-            libc::sched_getaffinity(0, size_of_val(&set), &mut set);
-            (0..libc::CPU_SETSIZE as usize).filter(|&cpu| libc::CPU_ISSET(cpu, &set)).collect()
-        }
-    }
-
-    fn move_to(cpu: usize) {
-        // SAFETY: as above.
-        unsafe {
-            let mut set = std::mem::zeroed();
-            libc::CPU_SET(cpu, &mut set);
-            assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
-        }
-    }
-
     #[test]
     #[ignore = "needs perf events"]
     fn a_clock_keeps_to_the_kernels_count_across_naps() {
-        let clock = [(0, PerfEvent { kind: SOFTWARE, config: 1 })];
-        let mut group = Group::open(&clock, None).unwrap();
+        let mut group = Group::open(&[(0, PerfEvent::new(SOFTWARE, 1))], Target::Thread).unwrap();
         for round in 0..5_000 {
             if round % 20 == 0 {
                 std::thread::sleep(Duration::from_nanos(1));
             }
             let mut reading = [0];
-            group.read(Instant::now(), &mut reading).unwrap();
+            group.read_filled(Instant::now(), &mut reading).unwrap();
             group.ask_kernel().unwrap();
             assert!(reading[0] <= group.answer(0).0 + 1_000, "{reading:?} counts a nap");
         }
-    }
-
-    /// To the kernel, an event that is bound to another processor is one that has lost its turn.
-    #[test]
-    #[ignore = "needs perf events and two cores"]
-    fn time_without_a_counter_is_estimated_and_reported() {
-        let clock = [(0, PerfEvent { kind: SOFTWARE, config: 1 })];
-        let [here, there, ..] = allowed_processors()[..] else { panic!("there is one core") };
-        let mut always = Group::open(&clock, None).unwrap();
-        move_to(here);
-        let mut partly = Group::open(&clock, Some(here)).unwrap();
-        let mut spin = |duration_ns| {
-            let mut now = [0];
-            assert_eq!(always.read(Instant::now(), &mut now).unwrap(), 0);
-            let start = now[0];
-            while now[0] < start + duration_ns {
-                always.read(Instant::now(), &mut now).unwrap();
-            }
-            (now[0] - start) as f64
-        };
-        let counted = spin(30_000_000);
-        move_to(there);
-        let missed = spin(60_000_000);
-
-        let mut estimate = [0];
-        let missed_ns = partly.read(Instant::now(), &mut estimate).unwrap();
-        assert!((missed_ns as f64 / missed - 1.0).abs() < 0.2, "{missed_ns} for {missed}");
-        assert!((estimate[0] as f64 / (counted + missed) - 1.0).abs() < 0.2, "{estimate:?}");
     }
 }

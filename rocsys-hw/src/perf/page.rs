@@ -1,12 +1,13 @@
-//! The page through which a thread reads its own counter with `rdpmc`, and no system call.
+//! The page through which a thread reads its own counter with no system call.
 //!
 //! perf-event2's reader of it maps a second page for each event, and needs to keep the descriptor.
 
-use std::arch::asm;
 use std::os::fd::AsRawFd;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, fence};
+
+use super::cpu;
 
 /// The start of `struct perf_event_mmap_page`.
 #[repr(C)]
@@ -67,18 +68,20 @@ impl Page {
         unsafe { self.0.as_ref() }.lock.load(SeqCst)
     }
 
+    /// Whether the event waits for its turn on a counter.
+    #[inline]
+    pub fn is_waiting(&self) -> bool {
+        // SAFETY: the page is mapped while this value lives.
+        let header = unsafe { self.0.as_ref() };
+        header.capabilities.load(Relaxed) & CAP_USER_RDPMC != 0 && header.index.load(Relaxed) == 0
+    }
+
     /// The count, and for how long the event has had no counter. `None` if it has none now, or the
-    /// kernel does not allow `rdpmc`.
+    /// kernel does not allow reading it.
     #[inline]
     pub fn read(&self) -> Option<(u64, u64)> {
-        let rdpmc = |counter: u32| {
-            let (low, high): (u32, u32);
-            // SAFETY: the page has just said that the instruction is allowed, and for this counter.
-            unsafe {
-                asm!("rdpmc", in("ecx") counter, out("eax") low, out("edx") high, options(nostack))
-            };
-            u64::from(high) << 32 | u64::from(low)
-        };
+        // SAFETY: it is called when the page has just said that it is allowed, and for this counter.
+        let rdpmc = |counter| unsafe { cpu::read_counter(counter) };
         // SAFETY: the page is mapped while this value lives.
         unsafe { self.0.as_ref() }.read(rdpmc)
     }

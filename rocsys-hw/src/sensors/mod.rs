@@ -24,7 +24,7 @@ mod nvidia;
 pub(crate) mod pci;
 pub(crate) mod quiet;
 mod rapl;
-mod sysfs;
+pub(crate) mod sysfs;
 
 use std::path::Path;
 

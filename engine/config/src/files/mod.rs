@@ -17,11 +17,13 @@ use super::{Defaults, Error, Launch, Settings, TABLE};
 use crate::defaults::PREFIXES;
 
 const MAX_BYTES: u64 = 1 << 20;
+const MAX_FORMULAS_BYTES: usize = 64 << 10;
 const MAX_FILES: usize = 64;
 const MAX_UNKNOWN: usize = 1000;
-const PATH_SETTINGS: [&str; 9] = [
+const PATH_SETTINGS: [&str; 10] = [
     "config_file",
     "preset_dir",
+    "processor_dir",
     "job_directory",
     "causal_file",
     "output_path",
@@ -160,6 +162,15 @@ impl Reader {
         let prefixed = PREFIXES.iter().find_map(|prefix| upper.strip_prefix(prefix));
         let bare = prefixed.unwrap_or(&upper).to_lowercase();
         let value = if PATH_SETTINGS.contains(&&*bare) { with_home(&value, &bare) } else { value };
+        // Each line of this setting adds a formula.
+        let value = match self.entries.get(&bare).filter(|_| bare == "metric" && !value.is_empty())
+        {
+            Some((_, earlier)) if earlier.len() > MAX_FORMULAS_BYTES => {
+                return Err(fault("the formulas are longer than 64 KiB in all; give fewer".into()));
+            }
+            Some((_, earlier)) => format!("{earlier}; {value}"),
+            None => value,
+        };
         match self.settings.set(&bare, &value) {
             Err(Error::Unknown(_)) if self.unknown.len() >= MAX_UNKNOWN => {
                 return Err(fault(

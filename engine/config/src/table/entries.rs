@@ -3,9 +3,9 @@
 
 use crate::defaults::Defaults;
 use crate::values::{
-    Amount, Backend, Categories, CausalMode, Choice, Clock, Domains, Explicit, Formats, GpuEvents,
-    GpuMetrics, Hertz, Ids, List, MemoryUnit, Mode, Override, Periods, Seconds, Speedups,
-    TimeFormat, TimeUnit, TimerSignal, WindowClock,
+    Amount, Backend, Categories, CausalMode, Choice, Clock, Domains, Events, Explicit, Formats,
+    Formulas, GpuEvents, GpuMetrics, Hertz, Ids, List, MemoryUnit, Mode, Override, Periods,
+    Seconds, Speedups, TimeFormat, TimeUnit, TimerSignal, WindowClock,
 };
 
 super::define! {
@@ -43,7 +43,7 @@ super::define! {
     /// The hardware counters.
     counters: CounterOptions {
         /// Hardware counters to measure too, by PAPI's or perf's names.
-        events: List = "" as papi_events [rocprofsys timemory papi],
+        events: Events = "" as papi_events [rocprofsys timemory papi],
         /// Multiplex the events, and scale their counts, if there are too few counters.
         multiplexing: bool = "true" as papi_multiplexing [rocprofsys timemory papi advanced],
         /// Refuse to run if an event cannot be counted.
@@ -52,6 +52,19 @@ super::define! {
         are_quiet: bool = "false" as papi_quiet [timemory papi advanced],
         /// The path of `libpapi.so`, if it is not where the loader looks.
         papi_library: String = "" as papi_library [rocprofsys papi advanced],
+    }
+    /// What is worked out from counters and components.
+    metrics: MetricOptions {
+        /// Groups of hardware metrics, such as TMA, FLOPS_DP and MEM. `rocsys avail --metrics` lists them.
+        groups: List = "" as metrics [rocprofsys papi],
+        /// A metric of your own, over events, components and time, as in `misses = cache-misses / instructions`.
+        formulas: Formulas = "" as metric [rocprofsys papi],
+        /// Count the whole program, as `rocsys stat` does, and load nothing into it.
+        counts_whole_run: bool = "false" as use_stat [rocprofsys papi advanced],
+        /// The processor whose events and metrics to use, as in GenuineIntel-6-8F or zen4. Empty is this machine's.
+        cpu_model: String = "" as cpu_model [rocprofsys papi advanced],
+        /// A directory with further files of processors, as `NAME.cpu`.
+        processor_directory: String = "" as processor_dir [rocprofsys papi advanced],
     }
     /// Which calls are recorded, and when.
     tracing: TracingOptions {

@@ -83,6 +83,52 @@ impl Value for List {
     }
 }
 
+/// The names of events. That of perf's form `cpu/event=1,umask=2/` has commas of its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Events(pub Vec<String>);
+
+impl Display for Events {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        formatter.pad(&self.0.join(","))
+    }
+}
+
+impl Value for Events {
+    const EXPECTED: &'static str = List::EXPECTED;
+    const IS_LIST: bool = true;
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut names = Vec::<String>::new();
+        let is_open = |name: &&mut String| name.matches('/').count() == 1 && !name.contains("::");
+        for item in items(text) {
+            match names.last_mut().filter(is_open) {
+                Some(name) => *name += &format!(",{item}"),
+                None => names.push(item.into()),
+            }
+        }
+        Some(Self(names))
+    }
+}
+
+/// Lines of the form `NAME = EXPRESSION`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Formulas(pub Vec<String>);
+
+impl Display for Formulas {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        formatter.pad(&self.0.join("; "))
+    }
+}
+
+impl Value for Formulas {
+    const EXPECTED: &'static str = "NAME = EXPRESSION, with ; between several";
+
+    fn parse(text: &str) -> Option<Self> {
+        let lines = text.split([';', '\n']).map(str::trim).filter(|it| !it.is_empty());
+        Some(Self(lines.map(str::to_owned).collect()))
+    }
+}
+
 /// Some of the categories of regions.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Categories(pub(crate) Vec<Category>);

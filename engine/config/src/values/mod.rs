@@ -11,7 +11,7 @@ mod word_lists;
 
 use std::fmt::Display;
 
-pub use basic::{Amount, Categories, Choice, Clock, Explicit, List, TimeFormat};
+pub use basic::{Amount, Categories, Choice, Clock, Events, Explicit, Formulas, List, TimeFormat};
 pub use causal::{CausalMode, Speedups};
 pub use gpu_events::GpuEvents;
 pub use mode::Mode;

@@ -29,8 +29,8 @@ pub use flight::{Aggregator, FlightRecorder, Limits, NewAggregator};
 pub use metrics::{Metric, Metrics, Series};
 pub use overhead::{CallCost, Counting};
 pub use records::{
-    Calls, Column, Component, Concerned, End, Function, Functions, Job, Pair, Process, Program,
-    Record, Snapshot, Tally, ThreadUsage, past_limit,
+    Calls, Column, Component, Concerned, Count, End, Function, Functions, Job, Pair, Process,
+    Program, Record, Snapshot, Tally, ThreadUsage, past_limit,
 };
 pub use samples::{
     Frame, Location, Sample, SampledProcess, SampledThread, Samples, Sampling, Stack, Trigger,

@@ -126,6 +126,9 @@ pub struct Process {
     /// The parallel job of which it is a rank.
     #[prost(message, optional, tag = "18")]
     pub job: Option<Job>,
+    /// Each group of metrics, and each of the user's. All their columns are formulas.
+    #[prost(message, repeated, tag = "31")]
+    pub metrics: Vec<Component>,
     /// What the profile takes out of the time of each call. A category without one costs nothing.
     #[prost(message, repeated, tag = "20")]
     pub call_costs: Vec<CallCost>,
@@ -210,6 +213,12 @@ pub struct Column {
     /// What a value above zero says about the other columns.
     #[prost(string, optional, tag = "5")]
     pub caveat: Option<String>,
+    /// Over the names of other columns, if that is its quantity.
+    #[prost(string, optional, tag = "6")]
+    pub formula: Option<String>,
+    /// Whether it is there only for formulas.
+    #[prost(bool, tag = "7")]
+    pub is_operand: bool,
 }
 
 /// An environment variable.
@@ -330,6 +339,33 @@ pub struct Tally {
     /// How much each traced thread has run. Only the tally before an end or a snapshot has them.
     #[prost(message, repeated, tag = "60")]
     pub threads: Vec<ThreadUsage>,
+    /// For each trigger of samples, the share of the time in which its event had a counter. It is
+    /// empty if none needs one.
+    #[prost(double, repeated, tag = "23")]
+    pub counted_shares: Vec<f64>,
+    /// The events that were counted for the run as a whole.
+    #[prost(message, repeated, tag = "24")]
+    pub counts: Vec<Count>,
+}
+
+/// The total of an event.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Count {
+    /// The name by which formulas know it.
+    #[prost(string, tag = "1")]
+    pub name: String,
+    /// As in [`Column::unit`].
+    #[prost(string, tag = "2")]
+    pub unit: String,
+    /// Scaled to the whole time, unless the event never had a counter.
+    #[prost(double, optional, tag = "3")]
+    pub value: Option<f64>,
+    /// For how much of the time it had one.
+    #[prost(double, tag = "4")]
+    pub share: f64,
+    /// Whether it is that of the whole host. Only one rank of each has those.
+    #[prost(bool, tag = "5")]
+    pub is_of_host: bool,
 }
 
 /// How much a thread had run when it was last polled.

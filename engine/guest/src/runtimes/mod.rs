@@ -10,6 +10,7 @@ mod gomp;
 mod gpu;
 mod hip;
 mod kokkos;
+mod likwid;
 mod map;
 mod mpi;
 mod numa;
@@ -60,6 +61,7 @@ pub fn wrap_modules(process: &Process, known: usize) {
                 roctx::wrap,
                 rccl::wrap,
                 shmem::wrap,
+                likwid::wrap,
             ]
             .iter()
             .for_each(|wrap| wrap(binder))

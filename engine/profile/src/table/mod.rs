@@ -1,5 +1,6 @@
 //! The values of one component for each call path, and the shapes that settings give them.
 
+mod derived;
 mod text;
 mod units;
 
@@ -49,6 +50,11 @@ impl Cell {
     /// The one figure for all the calls, as by [`Column::total`]. Recursion counts once.
     pub fn total(&self, column: &Column) -> f64 {
         column.total(&self.inclusive) - self.recursive
+    }
+
+    /// The same without callees.
+    pub fn own(&self, column: &Column) -> f64 {
+        column.total(&self.exclusive)
     }
 
     /// This cell in another unit. `factor` is positive.
@@ -138,7 +144,9 @@ struct Grouping {
 impl Table {
     /// Leaves out the rows that have no calls in or below them, and the caveats that do not hold.
     /// A row is at most one deeper than the one before.
-    pub fn new(mut description: Description, mut rows: Vec<Row>) -> Self {
+    pub fn new(description: Description, rows: Vec<Row>) -> Self {
+        let Self { mut description, mut rows, .. } =
+            Self { description, rows, has_threads: true, rank: None }.evaluated();
         let mut next_kept_depth = 0;
         rows.reverse();
         rows.retain(|row| {
@@ -177,7 +185,7 @@ impl Table {
 
     /// Replaces the rows.
     pub fn with_rows(self, rows: Vec<Row>) -> Self {
-        Self { rows, ..self }
+        Self { rows, ..self }.evaluated()
     }
 
     /// What a reader must know about these values.
@@ -300,6 +308,7 @@ impl Table {
             has_threads: self.has_threads && by.thread,
             rank: self.rank,
         }
+        .evaluated()
     }
 }
 

@@ -90,7 +90,8 @@ fn figure(field: Field, cell: &Cell, column: &Column, unit: &ShownUnit, text: &m
     // The mean of some counts is not a count.
     let fraction = if column.unit == Unit::Count { 1 } else { unit.precision };
     let (value, precision) = match field {
-        Field::Sum => (shown.total(column), unit.precision),
+        Field::Sum if !shown.total(column).is_nan() => (shown.total(column), unit.precision),
+        _ if column.formula.is_some() => return,
         Field::Mean => (shown.inclusive.mean(), fraction),
         Field::Min => (shown.inclusive.min(), unit.precision),
         Field::Max => (shown.inclusive.max(), unit.precision),

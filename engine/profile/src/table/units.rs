@@ -34,6 +34,8 @@ impl ShownUnit {
             Unit::Ratio => (String::new(), 1, 3),
             Unit::Percent => ("%".into(), 1, 1),
             Unit::PerSecond => ("/sec".into(), 1, 0),
+            Unit::FlopsPerSecond => ("MFLOP/s".into(), 1_000_000, 3),
+            Unit::Hertz => ("MHz".into(), 1_000_000, 1),
             Unit::Date => ("UTC".into(), 1_000_000_000, 6),
             Unit::Watts => ("watts".into(), 1, 1),
             Unit::Joules => ("joules".into(), 1, 6),

@@ -31,6 +31,7 @@ impl Collector {
     /// The first process ended at `ended_ns`, and all that happened before `now_ns` is drained.
     pub(super) fn finish(mut self, ended_ns: u64, now_ns: u64) -> Collected {
         self.control.closed.store(1, SeqCst);
+        self.counts = self.observers.totals.counts();
         let survivors = self.processes.living().filter(|it| it.has_something_to_record()).count();
         let mut living =
             Vec::from_iter(self.processes.living().map(|it| (it.identity.pid, it.identity.image)));
@@ -44,6 +45,7 @@ impl Collector {
         }
 
         let mut notes = self.observers.installer.instrumentation.unheeded_defaults();
+        notes.append(&mut self.observers.notes);
         notes.extend(runtimes::troubles(&self.drain_context.memory));
         let is_attached = matches!(self.subject, Subject::Attached(_));
         let uses_gpu = |&(pid, _): &(u32, _)| procfs::uses_gpu(pid);

@@ -38,7 +38,7 @@ pub use overhead::{
 };
 pub use policy::Policy;
 use rocsys_abi::ring::Control;
-use rocsys_format::recording::{Record, Tally};
+use rocsys_format::recording::{Count, Record, Tally};
 pub use sink::Sink;
 
 pub use self::costs::Costs;
@@ -56,6 +56,7 @@ use crate::serve::Server;
 use crate::subject::Subject;
 use crate::supervise::requests::Requests;
 use crate::sys::{self, Shared};
+use crate::totals::Totals;
 use crate::wake;
 
 /// The longest sleep between two looks at the rings.
@@ -80,6 +81,9 @@ pub struct Observers {
     pub server: Option<Server>,
     pub installer: Arc<Installer>,
     pub requests: Arc<Requests>,
+    pub totals: Totals,
+    /// What a reader of the recording must know of them.
+    pub notes: Vec<String>,
     pub _preloads: Preloads,
 }
 
@@ -96,6 +100,8 @@ pub struct Collector {
     governor: Option<Governor>,
     child_timeout_ns: u64,
     written_tally: Tally,
+    /// As of the last snapshot, or of the end.
+    counts: Vec<Count>,
 }
 
 /// For the thread that drains the rings.
@@ -138,6 +144,7 @@ impl Collector {
             lanes: Lanes::default(),
             child_timeout_ns,
             written_tally: Tally::default(),
+            counts: Vec::new(),
         }
     }
 
@@ -261,6 +268,8 @@ impl Collector {
                 false => 0,
             },
             sample_ns: self.drain_context.sink.output.sample_ns(),
+            counted_shares: self.drain_context.sink.output.counted_shares(),
+            counts: self.counts.clone(),
         }
     }
 
@@ -273,6 +282,9 @@ impl Collector {
             self.governor
                 .iter_mut()
                 .for_each(|governor| governor.forget(image, &self.drain_context.memory));
+        }
+        if is_thorough {
+            self.counts = self.observers.totals.counts();
         }
         let tally = self.tally(is_thorough);
         if tally != self.written_tally {

@@ -37,7 +37,7 @@ const RUNTIME_LIBRARIES: &[&str] = &[
     "librccl", "libcuda.", "libcudart", "libcupti", "libnvidia-", "libnvToolsExt", "libnccl",
     // The interface of rocsys itself, also under upstream's names, and the counters that it may use.
     "librocsys.", "librocprof-sys", "libomnitrace", "_rocsys.", "memfd:rocsys-", "libpapi.",
-    "libpfm.",
+    "libpfm.", "liblikwid",
 ];
 
 /// Where runtimes keep the plugins that have no common name.

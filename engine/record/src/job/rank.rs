@@ -128,7 +128,7 @@ impl Rank {
     }
 
     /// What the ranks of this job have in common, and those of another hardly.
-    pub(super) fn key(&self) -> Vec<String> {
+    pub(crate) fn key(&self) -> Vec<String> {
         let step = || env::var("SLURM_STEP_ID").ok().filter(|_| self.is_of_slurm);
         let values = KEYS.iter().map(|name| env::var(name).unwrap_or_default());
         values.chain(HYDRA_ADDRESS.clone().or_else(step)).chain([self.size.to_string()]).collect()

@@ -20,6 +20,7 @@ use libc::{STDERR_FILENO, STDOUT_FILENO};
 use rocsys_abi::names::MAX_TEXT_BYTES;
 use rocsys_config::Settings;
 use rocsys_format::recording::{Process, SampledProcess};
+use rocsys_hw::HostCounters;
 pub use series::Series;
 
 use self::resources::SessionResources;
@@ -38,6 +39,7 @@ use crate::subject::Subject;
 use crate::supervise::child::Child;
 use crate::supervise::descriptors::Limit;
 use crate::supervise::{descriptors, signals, stand_in};
+use crate::totals::Totals;
 use crate::{Error, LoadedModule, Program, limited, monitor, no_thread, procfs};
 
 pub const LIMITS: &str = "raise the limits on file size and open files (ulimit -f, ulimit -n)";
@@ -74,6 +76,8 @@ pub struct StoppedProcess {
     process: Process,
     /// About what the readings of the components add to a call.
     readings_ps: u64,
+    totals: Totals,
+    host_counters: HostCounters,
     warnings: Vec<String>,
 }
 
@@ -90,7 +94,8 @@ impl StoppedProcess {
     }
 
     fn launch_for(program: &Program, settings: &Settings, patches: bool) -> Result<Self, Error> {
-        let has_guest = program.obstacle.is_none() || !settings.sampling.enabled;
+        let has_guest = !settings.metrics.counts_whole_run
+            && (program.obstacle.is_none() || !settings.sampling.enabled);
         if has_guest {
             program.check_preloadable()?
         } else {
@@ -253,6 +258,8 @@ impl StoppedProcess {
             modules,
             process,
             readings_ps,
+            totals: Totals::default(),
+            host_counters: HostCounters::default(),
             warnings,
         };
         stopped.configure()?;
@@ -265,7 +272,7 @@ impl StoppedProcess {
             module.path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libpapi."))
         };
         // A thread can run only one event set, so one of ours would make the program's fail.
-        if self.modules.iter().any(is_papi) && !settings.counters.events.0.is_empty() {
+        if self.modules.iter().any(is_papi) && settings.asks_for_counters() {
             settings.counters.papi_library = rocsys_config::CounterOptions::NO_PAPI.into();
         }
         let (is_launched, has_timeout) = (
@@ -291,10 +298,25 @@ impl StoppedProcess {
             ),
         ];
         self.warnings.extend(idle.iter().filter(|it| it.0).map(|it| format!("ignoring {}", it.1)));
-        let measures = Measures::choose(&settings, self.subject.entry())?;
+        let sampled = self.sampler.as_ref().and_then(Sampler::metrics);
+        let measures = Measures::choose(&settings, self.subject.entry(), sampled)?;
         self.warnings.extend(measures.unsampled(self.process.sampling.as_ref()));
-        let Measures { components, request, readings_ps, sensors, warnings, .. } = measures;
+        let Measures {
+            components,
+            metrics,
+            counters,
+            host,
+            request,
+            readings_ps,
+            sensors,
+            warnings,
+            ..
+        } = measures;
         self.warnings.extend(warnings);
+        (self.process.metrics, self.host_counters) = (metrics, host);
+        if settings.metrics.counts_whole_run {
+            self.warnings.extend(self.totals.count_process(&counters, self.process.pid));
+        }
         if settings.polling.enabled {
             self.warnings
                 .append(&mut self.polling.insert(monitor::Plan::new(&settings, &sensors)).warnings);

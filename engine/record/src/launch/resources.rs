@@ -42,6 +42,9 @@ impl SessionResources {
         if settings.causal.enabled && !running.is_empty() {
             return Err(Error::NotLaunched);
         }
+        if settings.metrics.counts_whole_run && !running.is_empty() {
+            return Err(Error::NotCountedWhole);
+        }
         let (policy, needs, clock) = (
             Policy::new(settings)?,
             Needs::of(settings)?,

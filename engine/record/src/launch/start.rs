@@ -16,6 +16,7 @@ use crate::collect::{
     Sink, counter_ps, measure_sample,
 };
 use crate::instrument::{Image, Installer, Launched, PatchReason, Stubs};
+use crate::job::Rank;
 use crate::output::{Output, Retention};
 use crate::sample::Sampler;
 use crate::serve::{Descriptors, Server};
@@ -111,6 +112,8 @@ impl StoppedProcess {
             polling,
             process,
             modules,
+            mut totals,
+            host_counters,
             ..
         } = self;
         let SessionResources { mut policy, mut clock, memory, preloads, requests, .. } = resources;
@@ -119,6 +122,8 @@ impl StoppedProcess {
             .filter(|_| !matches!(hold, StopMechanism::Gate(..)));
         let (info, environment) =
             (context::info(), context::environment(is_attached.then_some(pid), &settings));
+        let notes =
+            Vec::from_iter(totals.count_host(&host_counters, Rank::find(&settings).as_ref()));
         let (start_ns, start) = (clock.calibrate(), SystemTime::now().duration_since(UNIX_EPOCH));
         if let Subject::Attached(attachment) = &mut subject {
             attachment.patch(start_ns)?;
@@ -187,8 +192,16 @@ impl StoppedProcess {
         let drain_context = DrainContext { memory, clock, policy, sink, words };
         let auxiliary = AuxiliarySampler::new(&settings, standby);
         let governor = limit.map(|limit| Governor::new(limit, installer.clone(), auxiliary));
-        let observers =
-            Observers { sampler, monitor, server, installer, requests, _preloads: preloads };
+        let observers = Observers {
+            sampler,
+            monitor,
+            server,
+            installer,
+            requests,
+            totals,
+            notes,
+            _preloads: preloads,
+        };
         Ok(Collector::new(
             subject,
             drain_context,

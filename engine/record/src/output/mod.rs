@@ -49,6 +49,7 @@ struct State {
     concerned: BTreeMap<String, Concerned>,
     /// What a sample costs, or 0 until that is measured.
     sample_ns: u64,
+    counted_shares: Vec<f64>,
 }
 
 impl State {
@@ -110,7 +111,14 @@ impl Output {
             }
         };
         let (losses, concerned) = Default::default();
-        let state = Mutex::new(State { store, error: None, losses, concerned, sample_ns: 0 });
+        let state = Mutex::new(State {
+            store,
+            error: None,
+            losses,
+            concerned,
+            sample_ns: 0,
+            counted_shares: Vec::new(),
+        });
         let shared = Arc::new(Shared { state, path: Mutex::new(path.to_owned()) });
         Ok(Self { shared, is_auxiliary: false })
     }
@@ -185,6 +193,16 @@ impl Output {
     /// What a sample costs, or 0 if that is not known.
     pub fn sample_ns(&self) -> u64 {
         self.state().sample_ns
+    }
+
+    /// Notes for how much of the time the event of each trigger of samples has had a counter.
+    pub fn set_counted_shares(&self, shares: Vec<f64>) {
+        self.state().counted_shares = shares;
+    }
+
+    /// The last such shares.
+    pub fn counted_shares(&self) -> Vec<f64> {
+        self.state().counted_shares.clone()
     }
 
     /// All that it lacks so far, by cause.

@@ -47,7 +47,7 @@ pub use self::mailbox::{Preload, SharedMailbox};
 pub use self::modules::{Modules, Owner};
 use self::namer::{Finding, Namer};
 use self::pacing::Grid;
-use self::perf::{Pace, Rings, Target};
+use self::perf::{Pace, Rings, Target, Wanted};
 use self::plan::Plan;
 use self::source::Perf;
 pub use self::space::{Region, Space};
@@ -70,6 +70,8 @@ const MAX_BATCHES: usize = 3000;
 /// After this long with nothing that had to be seen at once, rounds are as rare as they may be.
 const CALM_NS: u64 = 200_000_000;
 const LONG_WAIT_NS: u64 = 1_000_000_000;
+/// How often the kernel is asked for how long the events have had counters, in case the end never comes.
+const SHARES_NS: u64 = 1_000_000_000;
 
 const TIMER: &str = "timer";
 const UNSEEN_KERNEL: &str = "part of [kernel] lacks its innermost callers: the time in which processes \
@@ -139,7 +141,7 @@ pub struct Prepared {
 pub fn perf_availability() -> Result<(), Unavailable> {
     Rings::open(
         Target::Children,
-        &[(PerfEvent::CPU_CLOCK, Pace::Period(u32::MAX.into()))],
+        &[Wanted::alone(PerfEvent::CPU_CLOCK, Pace::Period(u32::MAX.into()))],
         1,
         false,
     )
@@ -395,6 +397,7 @@ fn follow(
     let (pid, grid) = (main.pid, shared.grid);
     let mut tracker = Tracker::new(shared.clone(), main, running, source.follows_mappings());
     let (mut thread_events, mut sent_ns, mut passed_on_ns) = (Vec::new(), 0, 0);
+    let mut shares_due_ns = 0;
     loop {
         let (end_ns, now_ns) = (shared.end_ns.get(), sys::monotonic_ns());
         source.take(now_ns, end_ns.is_some(), &mut thread_events);
@@ -413,6 +416,12 @@ fn follow(
         }
         thread_events.sort_by_key(|thread_event| thread_event.time_ns);
         thread_events.drain(..).for_each(|thread_event| tracker.take_in(thread_event));
+        if end_ns.is_some() || now_ns >= shares_due_ns {
+            shares_due_ns = now_ns + SHARES_NS;
+            if let Some((shares, release)) = source.counted_shares().zip(shared.release.get()) {
+                release.output.set_counted_shares(shares);
+            }
+        }
         if let Some(&end_ns) = end_ns {
             shared.survivors.get_or_init(|| tracker.finish(pid, end_ns));
             let _ = sender.send(tracker.findings());

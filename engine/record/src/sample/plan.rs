@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use rocsys_config::{Hertz, Ids, Override, SamplingOptions, Seconds, Settings};
+use rocsys_config::{CounterOptions, Hertz, Ids, Override, SamplingOptions, Seconds, Settings};
 use rocsys_format::recording::{self, TriggerKind};
 use rocsys_hw::PerfEvent;
+use rocsys_profile::description::Description;
 
 use super::pacing::detuned;
-use super::perf::Pace;
+use super::perf::{Pace, Wanted};
 use crate::Error;
+use crate::measures::metrics_among;
 use crate::thread_numbers::ThreadNumbers;
 
 pub struct Trigger {
@@ -16,6 +18,8 @@ pub struct Trigger {
     event_name: String,
     /// Waiting has none: it is found from the context switches.
     event: Option<PerfEvent>,
+    /// Events of the processor with the same number are counted at the same times.
+    group: Option<usize>,
     pace: Pace,
     delay_ns: u64,
     pub tids: Ids,
@@ -37,6 +41,7 @@ impl Trigger {
             kind,
             event_name: String::new(),
             event: (kind == TriggerKind::Running).then_some(PerfEvent::CPU_CLOCK),
+            group: None,
             pace: Pace::Period(period_ns),
             delay_ns: delay.unwrap_or(settings.sampling.delay).nanoseconds(),
             tids: own_or_general(tids, settings),
@@ -49,6 +54,7 @@ impl Trigger {
             kind,
             event_name: name.trim().into(),
             event: Some(event),
+            group: event.is_hardware().then_some(usize::MAX),
             pace: match event.is_clock() {
                 true => Pace::Period(detuned(rate.period_ns(), &mut fastrand::Rng::new())),
                 false => Pace::Frequency(rate.get().ceil() as u64),
@@ -115,7 +121,24 @@ pub struct Plan {
     /// Whether frames get their files, lines and inlined functions, which take long to read.
     pub wants_sources: bool,
     is_real_time: bool,
+    /// The metrics in terms of these triggers, if some are asked for and perf samples.
+    pub metrics: Option<Vec<Description>>,
+    kinds_of_core: Vec<u32>,
     pub warnings: Vec<String>,
+}
+
+/// Those of the events and metrics that perf has. PAPI must not start before the program has, and
+/// whatever is wrong or left out is told later.
+fn events_of_perf(settings: &Settings) -> Option<rocsys_hw::Chosen> {
+    let mut settings = settings.clone();
+    settings.counters.papi_library = CounterOptions::NO_PAPI.into();
+    let mut names = std::mem::take(&mut settings.counters.events.0);
+    names.retain(|name| PerfEvent::encodings(name, &settings).is_ok());
+    settings.counters.events.0 = names;
+    rocsys_hw::choose(&settings).ok().or_else(|| {
+        settings.metrics.formulas.0.clear();
+        rocsys_hw::choose(&settings).ok()
+    })
 }
 
 impl Plan {
@@ -123,21 +146,29 @@ impl Plan {
     pub fn new(settings: &Settings, has_perf: bool) -> Result<Self, Error> {
         let (mut triggers, mut warnings) = (Vec::new(), Vec::new());
         if settings.sampling.overflow {
-            match PerfEvent::named(&settings.sampling.overflow_event) {
+            match PerfEvent::named(&settings.sampling.overflow_event, settings) {
                 Ok(event) if has_perf => triggers.push(Trigger::overflow(event, settings)?),
                 Ok(_) => warnings.push("leaving out overflow sampling, which needs perf".into()),
-                Err(error @ rocsys_hw::Error::UnknownEvent { .. }) => return Err(error.into()),
-                Err(error) => warnings.push(format!("leaving out overflow sampling: {error}")),
+                Err(error @ rocsys_hw::Error::Unavailable { .. }) => {
+                    warnings.push(format!("leaving out overflow sampling: {error}"))
+                }
+                Err(error) => return Err(error.into()),
             }
         }
         let is_default = triggers.is_empty() && !settings.sampling.cpu_time;
-        for name in settings.counters.events.0.iter().filter(|_| has_perf) {
-            if let Ok(event) = PerfEvent::named(name)
-                && !triggers.iter().any(|trigger| trigger.event_name == *name)
-            {
-                triggers.push(Trigger::counted(TriggerKind::Counter, name, event, settings));
+        let chosen =
+            (has_perf && settings.asks_for_counters()).then(|| events_of_perf(settings)).flatten();
+        for (name, event, group) in chosen.iter().flat_map(|it| it.counters.for_sampling()) {
+            if !triggers.iter().any(|trigger| trigger.event_name == name) {
+                triggers.push(Trigger {
+                    group,
+                    ..Trigger::counted(TriggerKind::Counter, name, event, settings)
+                });
             }
         }
+        let metrics = chosen.as_ref().map(|it| metrics_among(&it.selection).cloned().collect());
+        let has_metrics =
+            !settings.metrics.groups.0.is_empty() || !settings.metrics.formulas.0.is_empty();
 
         let SamplingOptions { cpu_time_threads, real_time_threads, .. } = &settings.sampling;
         let cpu = (
@@ -167,6 +198,8 @@ impl Plan {
             is_for_lines: false,
             wants_sources: true,
             is_real_time: settings.sampling.real_time,
+            metrics: metrics.filter(|_| has_metrics),
+            kinds_of_core: chosen.map_or(Vec::new(), |it| it.counters.kinds_of_core().into()),
             warnings,
         })
     }
@@ -177,8 +210,11 @@ impl Plan {
         self.wants_sources && !self.is_for_lines && !self.merges_namesakes
     }
 
-    pub fn events(&self) -> Vec<(PerfEvent, Pace)> {
-        self.triggers.iter().filter_map(|trigger| Some((trigger.event?, trigger.pace))).collect()
+    pub fn events(&self) -> Vec<Wanted> {
+        let wanted = |&Trigger { event, pace, group, .. }: &Trigger| {
+            Some(Wanted { event: event?, pace, group, kinds_of_core: self.kinds_of_core.clone() })
+        };
+        self.triggers.iter().filter_map(wanted).collect()
     }
 
     /// The place and the period of the trigger of this kind.

@@ -122,6 +122,10 @@ impl Source for Perf {
         }
     }
 
+    fn counted_shares(&mut self) -> Option<Vec<f64>> {
+        self.rings.counted_shares()
+    }
+
     fn follows_mappings(&self) -> bool {
         true
     }

@@ -56,6 +56,11 @@ pub trait Source: Send {
     /// Adds all that has happened up to `now_ns`. With `is_last`, the program has ended.
     fn take(&mut self, now_ns: u64, is_last: bool, thread_events: &mut Vec<ThreadEvent>);
 
+    /// For each trigger, the share of the time in which it has had a counter, if any needs one.
+    fn counted_shares(&mut self) -> Option<Vec<f64>> {
+        None
+    }
+
     /// Whether it tells of every new mapping.
     fn follows_mappings(&self) -> bool;
 

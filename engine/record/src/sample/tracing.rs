@@ -4,6 +4,7 @@ use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 
 use rocsys_format::recording::{SampledProcess, Sampling};
+use rocsys_profile::description::Description;
 
 use super::perf::SLOWING;
 use super::{Prepared, Sampler, TIMER};
@@ -44,6 +45,11 @@ impl Sampler {
     /// How the samples are taken.
     pub fn description(&self) -> Sampling {
         self.shared.plan.record(self.backend, 0)
+    }
+
+    /// The metrics, if their events are sampled.
+    pub fn metrics(&self) -> Option<&[Description]> {
+        self.shared.plan.metrics.as_deref()
     }
 
     pub fn uses_perf(&self) -> bool {

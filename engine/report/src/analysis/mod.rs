@@ -11,6 +11,7 @@ pub mod gpu;
 pub mod hot_spots;
 mod losses;
 mod memory;
+pub mod metrics;
 mod overhead;
 pub mod rows;
 pub mod spread;
@@ -121,6 +122,8 @@ macro_rules! analyses {
 
 analyses! {
     samples: Option<hot_spots::HotSpots>,
+    #[serde(default, skip_serializing_if = "metrics::Metrics::is_empty")]
+    metrics: metrics::Metrics,
     coroutines: coroutines::Coroutines,
     waiting: waiting::Waiting,
     gpu: gpu::Gpu,

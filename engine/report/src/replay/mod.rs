@@ -1,5 +1,6 @@
 //! Plays the steps of a recording back into a call tree, and into slices for the timeline.
 
+mod call_values;
 mod checkpoint;
 mod costs;
 mod cut;
@@ -32,10 +33,11 @@ use rocsys_profile::description::Description;
 use rocsys_profile::{Lap, NodeId, Readings};
 use rustc_hash::FxHashMap;
 
+use self::call_values::CallValues;
 use self::profile::Root;
 use self::thread::Thread;
 use crate::event::Event;
-use crate::marks::{Batch, Filter, Marks, Queue, annotation};
+use crate::marks::{Batch, Filter, Marks, Queue};
 use crate::programs::ThreadId;
 
 /// Where the calls go.
@@ -46,6 +48,7 @@ pub struct Outputs {
     pub events: Vec<Event>,
     /// The units of the annotations, if slices get any.
     units: Option<TableOptions>,
+    call_values: CallValues,
     max_points: u64,
     /// Whether the timeline has counters of the bytes that runtimes move.
     counts_bytes: bool,
@@ -69,25 +72,27 @@ impl Outputs {
         self.filter.keeps_any() && self.profile.tallies.points <= self.max_points
     }
 
-    /// Adds a call's values to its node, and to `annotations`. Returns whether it has them all.
+    /// Adds a call's values to its node, and to the fields of a slice of this duration. Returns whether it has them all.
     #[inline(never)]
     fn measure(
         &mut self,
         node: NodeId,
         lap: &Lap,
         stop: &Readings,
-        mut annotations: Option<&mut Vec<u8>>,
+        slice: Option<(u64, &mut Vec<u8>)>,
     ) -> bool {
         let (components, cells) = self.profile.cells_of(node);
-        let mut columns = components.layout.columns().enumerate();
-        components.layout.finish(lap, stop, |index, call| {
+        let slice = slice.zip(self.units.as_ref());
+        let is_whole = components.layout.finish(lap, stop, |index, call| {
             cells[index].merge(&call);
-            if let (Some(fields), Some(units)) = (&mut annotations, &self.units)
-                && let Some((_, column)) = columns.find(|&(own, _)| own == index)
-            {
-                annotation::value(column, call.inclusive.mean(), units, fields);
+            if slice.is_some() {
+                self.call_values.set(index, call.inclusive.mean());
             }
-        })
+        });
+        if let Some(((duration_ns, fields), units)) = slice {
+            self.call_values.annotate(duration_ns, units, fields);
+        }
+        is_whole
     }
 }
 
@@ -135,6 +140,7 @@ impl Replay {
             outputs: Outputs {
                 units: settings.timeline.annotations.then(|| settings.tables.clone()),
                 events: Vec::new(),
+                call_values: CallValues::new(&profile.components),
                 queue_rows: FxHashMap::default(),
                 profile,
                 filter,

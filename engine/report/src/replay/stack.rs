@@ -112,7 +112,7 @@ impl Stack {
                     frame.node,
                     &extra.lap,
                     readings,
-                    is_kept.then_some(&mut extra.annotations),
+                    is_kept.then_some((running, &mut extra.annotations)),
                 );
                 outputs.profile.tallies.unmeasured += u64::from(!is_whole);
             }

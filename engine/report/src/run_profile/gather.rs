@@ -49,7 +49,9 @@ fn look(series: &Series, main: &Process) -> Option<(&'static str, f64, String)> 
 /// Each with its place. A table without rows has none.
 fn additive_columns(table: &Table) -> impl Iterator<Item = (usize, &Column)> {
     let columns = table.description().columns.iter().enumerate();
-    columns.filter(|(_, it)| it.is_additive() && it.caveat.is_none() && !table.rows().is_empty())
+    columns.filter(|(_, it)| {
+        it.is_additive() && it.caveat.is_none() && !it.is_operand && !table.rows().is_empty()
+    })
 }
 
 /// Whether the program has functions or regions in the recording, beside the calls of its runtimes.
@@ -266,5 +268,6 @@ impl RunProfile {
                 .then(|| "a window lacks the number of the calls that were only counted".into()),
         ];
         self.notes.extend(notes.into_iter().flatten().chain(profile.counting_notes()));
+        self.notes.extend(run.sampled.multiplexing_notes());
     }
 }

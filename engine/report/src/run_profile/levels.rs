@@ -4,22 +4,77 @@ use std::collections::BTreeMap;
 
 use rocsys_profile::Statistics;
 use rocsys_profile::description::{Column, Quantity};
-use rocsys_profile::table::Table;
+use rocsys_profile::table::{Row, Table};
 
 use super::{Amount, Identity, Labels, Measure, RunProfile};
 
+/// The ratios, levels and formulas of some ranks.
+#[derive(Default)]
+pub struct Levels {
+    all: Vec<Level>,
+    /// Those with formulas, with a row for each label. The formulas follow from the totals of all ranks.
+    tables: Vec<Table>,
+    /// The names of those whose ranks have different columns.
+    unlike: Vec<String>,
+}
+
+impl Levels {
+    /// Takes the columns of a table that [`RunProfile::add_table`] passes over.
+    pub fn add_table(&mut self, table: &Table) {
+        self.all.extend(Level::of(table, false));
+        let columns = &table.description().columns;
+        if columns.iter().any(|it| it.formula.is_some()) {
+            // A caveat is there only for the ranks where it holds.
+            let kept =
+                Vec::from_iter((0..columns.len()).filter(|&it| columns[it].caveat.is_none()));
+            let row = |it: &Row| {
+                Row::new(
+                    0,
+                    0,
+                    it.label.clone(),
+                    &Vec::from_iter(kept.iter().map(|&place| it.cells[place])),
+                )
+            };
+            let description =
+                table.description().clone().columns(kept.iter().map(|&it| columns[it].clone()));
+            self.add_totals(Table::new(
+                description,
+                table.by_label().rows().iter().map(row).collect(),
+            ));
+        }
+    }
+
+    fn add_totals(&mut self, table: Table) {
+        let name = &table.description().name;
+        match self.tables.iter_mut().find(|it| it.description().name == *name) {
+            Some(sum) if sum.description() == table.description() => {
+                *sum = Table::new(table.description().clone(), [sum.rows(), table.rows()].concat())
+                    .by_label();
+            }
+            Some(_) => self.unlike.push(name.clone()),
+            None => self.tables.push(table),
+        }
+    }
+
+    pub fn add(&mut self, mut other: Self) {
+        self.all.append(&mut other.all);
+        other.tables.into_iter().for_each(|table| self.add_totals(table));
+    }
+}
+
 /// One column's values for each label, without callees and with them.
-pub struct Level {
+struct Level {
     identity: Identity,
     column: Column,
     by_label: BTreeMap<std::sync::Arc<str>, [Statistics; 2]>,
 }
 
 impl Level {
-    /// The columns of a table that [`RunProfile::add_table`] passes over.
-    pub fn of(table: &Table) -> impl Iterator<Item = Self> {
+    fn of(table: &Table, are_formulas: bool) -> impl Iterator<Item = Self> {
         let description = table.description();
-        let columns = description.columns.iter().enumerate().filter(|(_, it)| !it.is_additive());
+        let columns = description.columns.iter().enumerate().filter(move |(_, it)| {
+            !it.is_additive() && !it.is_operand && it.formula.is_some() == are_formulas
+        });
         columns.filter(|_| table.has_values()).map(move |(place, column)| {
             let identity = Identity::of(description, column);
             let mut level = Self { identity, column: column.clone(), by_label: BTreeMap::new() };
@@ -36,9 +91,17 @@ impl Level {
         let mut measure = Measure::new(self.identity, self.column.unit, false);
         measure.adds_up = false;
         let is_ratio = matches!(self.column.quantity, Quantity::Ratio(..));
-        measure.add_rows(self.by_label.iter().map(|(label, [own, total])| {
+        let is_formula = self.column.formula.is_some();
+        let known = self
+            .by_label
+            .iter()
+            .filter(|(_, [_, total])| !is_formula || !self.column.total(total).is_nan());
+        measure.add_rows(known.map(|(label, [own, total])| {
             let figure = |values| Some(self.column.total(values)).filter(|it| it.is_finite());
-            let own = figure(if is_ratio { own } else { total }).unwrap_or(0.0);
+            let own = match is_formula {
+                true => self.column.total(own),
+                false => figure(if is_ratio { own } else { total }).unwrap_or(0.0),
+            };
             let (calls, total) = (total.count(), figure(total).unwrap_or(0.0));
             (0, labels.number(label), Amount { calls, own, total, ..Amount::default() })
         }));
@@ -48,9 +111,13 @@ impl Level {
 
 impl RunProfile {
     /// Makes a measure of each, with those of the same name together.
-    pub(super) fn add_levels(&mut self, levels: Vec<Level>) {
+    pub(super) fn add_levels(&mut self, Levels { all, mut tables, unlike }: Levels) {
+        tables.retain(|it| !unlike.contains(&it.description().name));
+        self.notes.extend(unlike.iter().map(|name| {
+            format!("the ranks have counted different events for {name}; choose some with --rank")
+        }));
         let mut merged = Vec::<Level>::new();
-        for level in levels {
+        for level in all.into_iter().chain(tables.iter().flat_map(|it| Level::of(it, true))) {
             let Some(sum) = merged.iter_mut().find(|it| it.identity.name == level.identity.name)
             else {
                 merged.push(level);

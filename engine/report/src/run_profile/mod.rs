@@ -19,11 +19,12 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::identity::Identity;
-use self::levels::Level;
+use self::levels::Levels;
 pub(crate) use self::measure::{Amount, Labels, Measure};
 use self::modules::Modules;
 pub(crate) use self::stored::Stored;
 use crate::Recording;
+use crate::analysis::metrics::Inputs;
 use crate::analysis::spread::RankOrThread;
 use crate::attribution::Attribution;
 use crate::components::Source;
@@ -123,7 +124,7 @@ impl RunProfile {
         part: &Part,
         origin_unix_ns: u64,
         settings: &Settings,
-    ) -> Result<(Self, Vec<Level>, FunctionList), Error> {
+    ) -> Result<(Self, Levels, FunctionList), Error> {
         let mut recording = Recording::open(path)?;
         recording.namesakes = of_job.clone();
         let mut pass = Pass::<NoExporter>::new(&recording, None, settings);
@@ -150,6 +151,7 @@ impl RunProfile {
             ("", &()),
         );
         let Pass { run, mut analyses, .. } = pass;
+        run.wrong_formula.clone().map_or(Ok(()), Err)?;
         if let Some(analyses) = analyses.as_mut().filter(|_| run.asks_for_energy())
             && let Some(mut attribution) = Attribution::plan(&run, analyses)
         {
@@ -164,22 +166,30 @@ impl RunProfile {
         let tables = profile.components.shown.iter().filter(has_levels);
         let tables = tables.map(|&source| profile.calls_of_all(source));
         let tables = tables.chain(run.polled.gpu_tables().filter(|_| is_whole));
-        let levels = tables.flat_map(|table| Vec::from_iter(Level::of(&table))).collect();
+        let energy = analyses.as_ref().map(|it| &it.energy);
+        let inputs = (!run.metrics.is_empty()).then(|| Inputs::new(&run, energy, None));
+        let metrics = run.metrics.iter().filter_map(|it| Some(inputs.as_ref()?.derive(it)?.1));
+        let mut levels = Levels::default();
+        for table in tables.chain(metrics) {
+            levels.add_table(&table);
+            let has_formulas = table.description().columns.iter().any(|it| it.formula.is_some());
+            run_profile.notes.extend(table.caveats().filter(|_| has_formulas).map(str::to_owned));
+        }
         Ok((run_profile, levels, run.renamer.namesakes.function_list()))
     }
 
     /// Also gives the functions of all ranks, if a rank's labels do not tell them apart.
     fn read_ranks(
         paths: &[PathBuf],
-        read: impl Fn(&Path) -> Result<(Self, Vec<Level>, FunctionList), Error> + Sync,
+        read: impl Fn(&Path) -> Result<(Self, Levels, FunctionList), Error> + Sync,
     ) -> Result<(Self, Option<Namesakes>), Error> {
-        let (mut run_profile, mut levels) = (Self::default(), Vec::new());
+        let (mut run_profile, mut levels) = (Self::default(), Levels::default());
         let (mut of_job, mut given) = (Namesakes::default(), FxHashSet::default());
         for batch in paths.chunks(BATCH) {
             let parts = batch.par_iter().map(|path| read(path));
             for (own, own_levels, function_list) in parts.collect::<Result<Vec<_>, _>>()? {
                 run_profile.add(own.into());
-                levels.extend(own_levels);
+                levels.add(own_levels);
                 given.extend(of_job.add_function_list(function_list));
             }
         }

@@ -43,6 +43,8 @@ pub struct Sampled {
     pub sampling: Sampling,
     includes_inlines: bool,
     pub cut: Option<Cut>,
+    /// For each trigger, the share of the time in which its event had a counter, if any needs one.
+    pub counted_shares: Vec<f64>,
     pub processes: BTreeMap<u32, SampledProcess>,
     pub threads: Vec<SampledThread>,
     pub texts: Vec<Arc<str>>,

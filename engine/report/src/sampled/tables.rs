@@ -12,6 +12,9 @@ use rocsys_profile::table::{Cell, Row, Table};
 
 use super::{Key, Sampled, Tally};
 
+const MULTIPLEXING: &str = "there were too few counters, so the sampled events were multiplexed, and their \
+    counts are scaled estimates";
+
 impl Sampled {
     /// `measure` gives the column to which some samples add, and how much.
     fn table(
@@ -66,20 +69,66 @@ impl Sampled {
         Table::new(table.description().clone(), rows).shaped(&flat.tables)
     }
 
-    fn counters(&self, tallies: &[(Key, Tally)]) -> Table {
-        let has_event =
-            |&(_, trigger): &(_, &rocsys_format::recording::Trigger)| !trigger.event.is_empty();
-        let events = Vec::from_iter((0..).zip(&self.sampling.triggers).filter(has_event));
-        let columns = events.iter().enumerate().map(|(place, (_, trigger))| {
-            Column::new(&trigger.event, Unit::Count, Quantity::Change(place))
-        });
-        let count = |key: Key, tally: Tally| {
-            Some((
-                events.iter().position(|&(number, _)| number == key.trigger)?,
-                tally.value as f64,
-            ))
+    /// The number, the name and the share of the time on a counter of each trigger that has an event.
+    fn events(&self) -> impl Iterator<Item = (u32, &str, f64)> {
+        let triggers = (0..).zip(&self.sampling.triggers).filter(|it| !it.1.event.is_empty());
+        triggers.map(|(number, trigger)| {
+            (
+                number,
+                &*trigger.event,
+                self.counted_shares.get(number as usize).copied().unwrap_or(1.0),
+            )
+        })
+    }
+
+    pub fn has_events(&self) -> bool {
+        self.events().next().is_some()
+    }
+
+    pub fn multiplexing_notes(&self) -> Vec<String> {
+        let never =
+            Vec::from_iter(self.events().filter(|it| it.2 <= 0.0).map(|it| it.1)).join(", ");
+        let never = (!never.is_empty())
+            .then(|| format!("these never had a counter, and so have no samples: {never}"));
+        let is_scaled = self.events().any(|it| it.2 > 0.0 && it.2 < 1.0);
+        is_scaled.then(|| MULTIPLEXING.into()).into_iter().chain(never).collect()
+    }
+
+    /// The events that have had a counter, each scaled to the whole time, and then the CPU time if that is wanted.
+    fn counters(&self, tallies: &[(Key, Tally)], has_time: bool) -> Table {
+        let events = Vec::from_iter(self.events().filter(|it| it.2 > 0.0));
+        let clock = components::Sampled::CpuClock;
+        let names = events.iter().map(|it| (it.1.to_owned(), Unit::Count));
+        let names = names.chain(has_time.then(|| (clock.describe().name, Unit::Nanoseconds)));
+        let columns = names
+            .enumerate()
+            .map(|(place, (name, unit))| Column::new(name, unit, Quantity::Change(place)));
+        let count =
+            |key: Key, tally: Tally| match events.iter().position(|it| it.0 == key.trigger) {
+                Some(place) => Some((place, tally.value as f64 / events[place].2)),
+                None => (has_time && self.is_time_of(clock, key))
+                    .then_some((events.len(), tally.ns as f64)),
+            };
+        let table =
+            self.table(tallies, components::Sampled::Counters.describe().columns(columns), count);
+        let (mut description, mut missed) = (table.description().clone(), Cell::default());
+        description.columns.push(
+            Column::new("multiplexed", Unit::Percent, Quantity::AtStop(0)).caveat(MULTIPLEXING),
+        );
+        missed.inclusive.add(events.iter().map(|it| 100.0 * (1.0 - it.2)).fold(0.0, f64::max));
+        missed.exclusive = missed.inclusive;
+        let row = |it: &Row| {
+            Row::new(it.thread, it.depth, it.label.clone(), &[&it.cells[..], &[missed]].concat())
         };
-        self.table(tallies, components::Sampled::Counters.describe().columns(columns), count)
+        Table::new(description, table.rows().iter().map(row).collect())
+    }
+
+    /// All that a metric can take from these samples.
+    pub fn events_and_time(&self, tallies: &[(Key, Tally)]) -> Table {
+        self.counters(
+            tallies,
+            self.sampling.triggers.iter().any(|it| it.kind() == TriggerKind::Running),
+        )
     }
 
     /// The samples of each process that has some, and in any case those of `main_pid`.
@@ -115,7 +164,7 @@ impl Sampled {
             |key, tally: Tally| self.is_time_of(component, key).then_some((0, tally.ns as f64));
         let table = match component {
             components::Sampled::Percent => return self.shares(tallies, &settings),
-            components::Sampled::Counters => self.counters(tallies),
+            components::Sampled::Counters => self.counters(tallies, false),
             _ => self.table(tallies, component.describe(), time),
         };
         table.shaped(&settings.tables)

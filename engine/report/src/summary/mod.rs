@@ -26,6 +26,7 @@ use self::ranks::Job;
 pub(crate) use self::ranks::{Messages, listed};
 pub(crate) use self::sum::{Sum, Whole};
 use crate::analysis::Analyses;
+use crate::analysis::metrics::Metrics;
 use crate::analysis::totals::Totals;
 use crate::components::Source;
 use crate::error::Error;
@@ -160,10 +161,12 @@ impl Summary {
         let threads = processes.iter().filter_map(|entry| entry.threads).sum();
         let functions = Totals::of(profile, process, &shares, threads > 1);
         analyses.finish(run, &functions);
+        analyses.metrics = Metrics::of(run, &functions, &analyses.energy);
         // Upstream's scripts look for the rank in front.
         let is_upstreams = process.settings.get("defaults").is_some_and(|it| it != "rocsys");
         let prefix = if is_upstreams { format!("[{}] ", process.rank) } else { String::new() };
         let mut summary = Self {
+            errors: run.wrong_formula.iter().map(|it| it.clone().into()).collect(),
             process: process.clone(),
             analyses,
             gpu_alerts: end.iter().flat_map(|end| end.gpu_alerts.clone()).collect(),
@@ -251,6 +254,7 @@ impl Summary {
         for function in &mut self.functions {
             function.share.settle([function.self_ns, function.total_ns], &self.sums.shares);
         }
+        self.analyses.metrics.add_values(&mut self.functions);
         self.functions.sort_by_key(|totals| std::cmp::Reverse(totals.kept()[0]));
         let Analyses { samples, overhead, .. } = &mut self.analyses;
         let running_ns =
@@ -270,9 +274,8 @@ impl Summary {
             let row = rows.get(function.name.as_str()).filter(|row| row.calls() > 0);
             let cells =
                 table.description().columns.iter().zip(row.iter().flat_map(|row| &row.cells));
-            function
-                .values
-                .extend(cells.map(|(column, cell)| (column.name.clone(), cell.total(column))));
+            let values = cells.map(|(column, cell)| (column.name.clone(), cell.total(column)));
+            function.values.extend(values.filter(|it| !it.1.is_nan()));
         }
     }
 

@@ -1,7 +1,11 @@
 //! What the page shows of a summary.
 
 use super::Summary;
+use crate::analysis::metrics::{Bar, Grid};
 use crate::units::{duration, grouped};
+
+const MAX_BARS: usize = 15;
+const MAX_METRIC_ROWS: usize = 30;
 
 pub struct Overview {
     pub name: String,
@@ -14,6 +18,9 @@ pub struct Overview {
     pub ranks: Vec<(u32, [f64; 3])>,
     /// The bytes from one rank to another.
     pub links: Vec<(u32, u32, u64)>,
+    /// What the bars of top-down are of, and the bars.
+    pub top_down: (String, Vec<Bar>),
+    pub metrics: Vec<Grid>,
     /// As in the terminal.
     pub text: String,
 }
@@ -80,6 +87,8 @@ impl Summary {
                 })
                 .collect(),
             links: job.map_or(Vec::new(), |job| job.bytes.links().collect()),
+            top_down: self.analyses.metrics.bars(MAX_BARS),
+            metrics: self.analyses.metrics.grids(MAX_METRIC_ROWS),
             text: self.to_string(),
         }
     }

@@ -17,6 +17,20 @@ fn add(sum: &mut u64, more: u64) {
     *sum = sum.saturating_add(more);
 }
 
+/// Works out the ratios and the scaled counts from the totals of all ranks.
+fn add_ratios(summary: &mut Summary, components: &Components) {
+    for description in components.descriptions() {
+        for column in &description.columns {
+            let Some(formula) = description.formula_of(column) else { continue };
+            for Totals { values, .. } in &mut summary.functions {
+                let value = formula.evaluate_named(|name| values.get(name).copied());
+                values.extend(value.map(|it| (column.name.clone(), it)));
+            }
+            summary.columns.push(column.clone());
+        }
+    }
+}
+
 /// The ranks must come in order.
 pub struct Sum {
     summary: Summary,
@@ -50,7 +64,7 @@ impl Sum {
         summary.sums.add(figures.sums);
         summary.analyses.merge(figures.analyses, &self.ranks[..=self.job.ranks.len()]);
         figures.declarations.iter().for_each(|text| _ = self.components.declare(text));
-        // Levels and ratios of different processes add up to nothing.
+        // Levels of different processes add up to nothing, and ratios follow from the totals.
         summary.columns =
             self.components.columns().filter(|it| it.is_additive()).cloned().collect();
         if summary.coverage.is_empty() {
@@ -152,6 +166,7 @@ impl Sum {
         });
         let Self { mut summary, mut job, ranks, .. } = self;
         summary.functions = self.functions.rows;
+        add_ratios(&mut summary, &self.components);
         summary.analyses.finish_job(&ranks);
         summary.settle();
         summary

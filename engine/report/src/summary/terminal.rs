@@ -62,7 +62,7 @@ impl Summary {
                 && it.name != "pthread_barrier_wait"
                 && !it.name.ends_with("lock")
         };
-        self.analyses.samples.is_some()
+        (self.analyses.samples.is_some() || self.analyses.metrics.is_stat)
             && !self.has_only_lines()
             && self.functions.iter().all(|it| is_incidental(it) || it.is_overhead())
             && !self.is_instrumented()
@@ -197,7 +197,9 @@ impl Summary {
             for (column, &width) in columns.iter().zip(&widths) {
                 let is_rough =
                     column.unit == Unit::Joules && row.values.get(TOO_SHORT) > Some(&0.0);
-                let mark = if is_rough { "~" } else { "" };
+                let is_scaled =
+                    column.formula.is_some() && row.values.get("multiplexed") != Some(&0.0);
+                let mark = if is_rough || is_scaled { "~" } else { "" };
                 let text = row
                     .values
                     .get(&column.name)
@@ -296,10 +298,19 @@ impl Display for Summary {
         if has_tables {
             self.write_calls(output, kinds)?;
         }
+        let named = self.process.settings.get("papi_events").map_or("", String::as_str);
         let is_brief = |column: &&Column| {
+            let name = column.name.split('#').next().unwrap_or_default();
+            let only_serves = self.analyses.metrics.uses(&column.name) && !named.contains(name);
             !matches!(column.unit, Unit::PerSecond | Unit::BytesPerSecond | Unit::Date)
+                && !column.is_operand
+                && !only_serves
         };
-        for columns in Vec::from_iter(self.columns.iter().filter(is_brief)).chunks(COLUMNS) {
+        let mut brief = Vec::from_iter(self.columns.iter().filter(is_brief));
+        if brief.iter().all(|it| it.caveat.is_some()) {
+            brief.clear();
+        }
+        for columns in brief.chunks(COLUMNS) {
             self.write_values(output, &format!("{kinds}, with their callees"), columns)?;
         }
         if let Some(spots) = self.analyses.samples.as_ref().filter(|_| !samples_lead) {
@@ -321,7 +332,7 @@ impl Display for Summary {
         if self.is_instrumented() {
             write!(output, "{}", Counts::of(&self.process.modules))?;
         }
-        let overhead = self.analyses.overhead.line();
+        let overhead = self.analyses.overhead.line().filter(|_| !self.analyses.metrics.is_stat);
         overhead.iter().try_for_each(|line| writeln!(output, "Overhead  {line}"))?;
         self.coverage.iter().try_for_each(|line| writeln!(output, "Coverage  {line}"))?;
         writeln!(output, "Lost      {}", self.losses().as_deref().unwrap_or("nothing"))?;

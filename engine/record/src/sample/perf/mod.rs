@@ -36,6 +36,24 @@ impl Pace {
     }
 }
 
+/// An event that causes samples.
+#[derive(Clone)]
+pub struct Wanted {
+    pub event: PerfEvent,
+    pub pace: Pace,
+    /// For one that needs a counter. Those with the same number have theirs at the same times.
+    pub group: Option<usize>,
+    /// The types of the PMUs of a hybrid processor.
+    pub kinds_of_core: Vec<u32>,
+}
+
+impl Wanted {
+    /// For one that needs no counter.
+    pub fn alone(event: PerfEvent, pace: Pace) -> Self {
+        Self { event, pace, group: None, kinds_of_core: Vec::new() }
+    }
+}
+
 /// How many times rarer samples are after [`Rings::slow_down`].
 pub const SLOWING: u64 = 4;
 
@@ -55,7 +73,9 @@ pub struct Rings {
     others: Vec<Counter>,
     /// The place and the pace of the trigger with each id.
     triggers: BTreeMap<u64, (usize, Pace)>,
-    wanted: Vec<(PerfEvent, Pace)>,
+    wanted: Vec<Wanted>,
+    /// The group that the event with each id leads, or `None` if it tells only how long its threads have run.
+    leaders: BTreeMap<u64, Option<usize>>,
     /// The ids of the events of a slower pace, while they are off. Inherited events cannot change theirs.
     spares: Option<BTreeSet<u64>>,
     cpus: BTreeSet<u32>,
@@ -84,7 +104,7 @@ impl Rings {
     /// Has the spare events take over. False if there are none.
     pub fn slow_down(&mut self) -> bool {
         let Some(spares) = self.spares.take() else { return false };
-        self.wanted.iter_mut().for_each(|(_, pace)| *pace = pace.slower());
+        self.wanted.iter_mut().for_each(|it| it.pace = it.pace.slower());
         let of_rings = self.rings.iter_mut().map(|ring| ring.sampler.as_counter_mut());
         for event in
             of_rings.chain(&mut self.others).filter(|it| self.triggers.contains_key(&it.id()))
@@ -93,6 +113,23 @@ impl Rings {
             let _ = if spares.contains(&event.id()) { event.enable() } else { event.disable() };
         }
         true
+    }
+
+    /// For each trigger, the share of the threads' time in which it has had a counter. `None` if none needs one.
+    pub fn counted_shares(&mut self) -> Option<Vec<f64>> {
+        self.wanted.iter().find(|it| it.group.is_some())?;
+        let mut running = BTreeMap::<Option<usize>, f64>::new();
+        let of_rings = self.rings.iter_mut().map(|ring| ring.sampler.as_counter_mut());
+        for event in of_rings.chain(&mut self.others) {
+            if let Some(&group) = self.leaders.get(&event.id()) {
+                let time = event.read_full().ok().and_then(|it| it.time_running());
+                *running.entry(group).or_default() += time.unwrap_or_default().as_secs_f64();
+            }
+        }
+        let whole = *running.get(&None).filter(|&&it| it > 0.0)?;
+        // The events of one CPU are started and read one after another, so their times differ a little.
+        let share = |it: &Wanted| running.get(&it.group).map_or(0.0, |own| own / whole);
+        Some(self.wanted.iter().map(share).map(|it| if it > 0.995 { 1.0 } else { it }).collect())
     }
 
     /// Waits until some ring is filling up, or for this long. True if `other` became readable.

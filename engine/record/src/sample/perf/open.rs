@@ -12,7 +12,7 @@ use perf_event::{Builder, Clock, Counter, SampleFlag};
 use rocsys_core::component::Unavailable;
 use rocsys_hw::PerfEvent;
 
-use super::{Pace, Ring, Rings, records};
+use super::{Pace, Ring, Rings, Wanted, records};
 use crate::procfs::online_cpus;
 
 const MAX_STACK_BYTES: usize = 32 << 10;
@@ -86,11 +86,11 @@ impl Rings {
     /// gives the place of its own among them. So many `processes` of this host do the same.
     pub fn open(
         target: Target<'_>,
-        triggers: &[(PerfEvent, Pace)],
+        triggers: &[Wanted],
         processes: usize,
         mut may_slow_down: bool,
     ) -> Result<Self, Unavailable> {
-        let rate = |&(event, pace): &(PerfEvent, Pace)| match pace {
+        let rate = |&Wanted { event, pace, .. }: &Wanted| match pace {
             Pace::Frequency(rate) => rate as f64,
             Pace::Period(period) if event.is_clock() => 1e9 / period as f64,
             Pace::Period(_) => f64::INFINITY,
@@ -136,7 +136,7 @@ impl Rings {
 
     fn attempt(
         target: Target<'_>,
-        (triggers, may_slow_down): (&[(PerfEvent, Pace)], bool),
+        (triggers, may_slow_down): (&[Wanted], bool),
         cpus: &[u32],
         ring_bytes: usize,
         sees_kernel: bool,
@@ -147,6 +147,7 @@ impl Rings {
             spares: may_slow_down.then(BTreeSet::new),
             triggers: Default::default(),
             wanted: triggers.into(),
+            leaders: Default::default(),
             ring_bytes,
             cpus: BTreeSet::new(),
             stack_bytes: stack_bytes(ring_bytes),
@@ -164,8 +165,14 @@ impl Rings {
                 let mut tasks = builder(target, thread, cpu, record_bytes);
                 tasks.mmap(true).mmap2(true).comm(true).comm_exec(true).task(true);
                 tasks.context_switch(true);
-                self.add(&tasks, PerfEvent::CPU_CLOCK, (cpu, false, record_bytes))?;
-                for (place, (event, pace)) in self.wanted.clone().into_iter().enumerate() {
+                let id =
+                    self.add(tasks.build(), PerfEvent::CPU_CLOCK, (cpu, false, record_bytes))?;
+                self.leaders.extend(id.map(|id| (id, None)));
+                for group in BTreeSet::from_iter(self.wanted.iter().filter_map(|it| it.group)) {
+                    self.open_group(group, (target, thread, cpu))?;
+                }
+                let all = self.wanted.clone().into_iter().enumerate();
+                for (place, Wanted { event, pace, .. }) in all.filter(|it| it.1.group.is_none()) {
                     // The spare comes first, so that no new thread inherits only the other.
                     let spare = self.spares.is_some().then(|| (pace.slower(), true));
                     for (pace, is_spare) in spare.into_iter().chain([(pace, false)]) {
@@ -174,12 +181,58 @@ impl Rings {
                         if is_spare {
                             samples.enabled(false).enable_on_exec(false);
                         }
-                        let id = self.add(&samples, event, (cpu, true, sample_bytes))?;
+                        let id = self.add(samples.build(), event, (cpu, true, sample_bytes))?;
                         self.triggers.extend(id.map(|id| (id, (place, pace))));
                         self.spares.iter_mut().for_each(|it| it.extend(id.filter(|_| is_spare)));
                     }
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// The events of a group, with the leader first. `kind` is that of the PMU of a hybrid processor's CPU.
+    fn build_group(
+        &self,
+        members: &[usize],
+        kind: Option<u32>,
+        (target, thread, cpu): (Target<'_>, u32, u32),
+    ) -> io::Result<Vec<Counter>> {
+        let mut counters = Vec::<Counter>::new();
+        for &Wanted { event, pace, .. } in members.iter().map(|&place| &self.wanted[place]) {
+            let event = kind.map_or(Some(event), |kind| event.on_cores(kind));
+            let mut samples = builder(target, thread, cpu, self.ring_bytes);
+            self.configure(&mut samples, event.ok_or(io::ErrorKind::NotFound)?, pace);
+            let built = match counters.first_mut() {
+                Some(leader) => samples.enabled(true).build_with_group(leader),
+                None => samples.build(),
+            };
+            counters.push(built?);
+        }
+        Ok(counters)
+    }
+
+    fn open_group(&mut self, group: usize, place: (Target<'_>, u32, u32)) -> Result<(), Failure> {
+        let members = Vec::from_iter(
+            (0..self.wanted.len()).filter(|&it| self.wanted[it].group == Some(group)),
+        );
+        let Wanted { event, kinds_of_core, .. } = self.wanted[members[0]].clone();
+        // Only the PMU of this CPU's kind accepts it, and none does if that lacks one of the events.
+        let counters = match kinds_of_core
+            .iter()
+            .find_map(|&it| self.build_group(&members, Some(it), place).ok())
+        {
+            None if kinds_of_core.is_empty() => self.build_group(&members, None, place),
+            found => Ok(found.unwrap_or_default()),
+        };
+        let counters = match counters {
+            Ok(counters) => Vec::from_iter(counters.into_iter().map(Ok)),
+            Err(error) => vec![Err(error)],
+        };
+        for (&member, counter) in members.iter().zip(counters) {
+            let id = self.add(counter, event, (place.2, true, self.ring_bytes))?;
+            self.triggers.extend(id.map(|id| (id, (member, self.wanted[member].pace))));
+            self.leaders.extend(id.filter(|_| member == members[0]).map(|id| (id, Some(group))));
         }
         Ok(())
     }
@@ -195,7 +248,7 @@ impl Rings {
     }
 
     fn configure(&self, builder: &mut Builder<'_>, event: PerfEvent, pace: Pace) {
-        (builder.attrs_mut().type_, builder.attrs_mut().config) = (event.kind, event.config);
+        event.configure(builder);
         builder
             .exclude_kernel(!(event.happens_in_kernel() || self.sees_kernel && event.is_clock()))
             .sample(SampleFlag::REGS_USER | SampleFlag::STACK_USER)
@@ -208,15 +261,15 @@ impl Rings {
         };
     }
 
-    /// Opens an event that writes to the ring of this processor and kind, which is made if need
+    /// Has an event write to the ring of this processor and kind, which is made if need
     /// be. Returns its id, unless its thread has ended.
     fn add(
         &mut self,
-        builder: &Builder<'_>,
+        built: io::Result<Counter>,
         event: PerfEvent,
         (cpu, holds_samples, bytes): (u32, bool, usize),
     ) -> Result<Option<u64>, Failure> {
-        let counter = match builder.build() {
+        let counter = match built {
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(None),
             built => built.map_err(|error| Failure::Event(event, error))?,
         };

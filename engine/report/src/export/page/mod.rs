@@ -1,6 +1,7 @@
 //! `report.html`: one file that needs no other, and no network.
 
 pub mod flame;
+mod metrics;
 mod plots;
 
 use std::collections::BTreeMap;
@@ -209,6 +210,7 @@ pub(crate) fn write_run(
     let experiments = rocsys_causal::read_runs(&path.with_file_name("causal/experiments.json"))
         .unwrap_or_default();
     let sections = [
+        ("Metrics", metrics::section(&overview.top_down, &overview.metrics)),
         ("Profile", profiles(run_profile)),
         ("Ranks", ranks.collect()),
         ("Over time", plots([plots::all_series(run_profile)])),

@@ -16,7 +16,7 @@ const MIN_NS: f64 = 1e6;
 
 /// The path of each row, and the paths with their weights. That is the largest amount of the path
 /// or of any below it, so one that is kept has its callers kept too, whatever is measured.
-fn weighed_paths(rows: &[Row]) -> (Vec<NodeId>, CallTree<f64>) {
+fn weighed_paths(rows: &[Row], column: usize) -> (Vec<NodeId>, CallTree<f64>) {
     let (mut paths, mut numbers) = (CallTree::<f64>::new(), FxHashMap::default());
     let mut above = vec![paths.root()];
     let mut path_of = |row: &'_ Row| {
@@ -24,7 +24,7 @@ fn weighed_paths(rows: &[Row]) -> (Vec<NodeId>, CallTree<f64>) {
         above.truncate(row.depth + 1);
         let path =
             paths.child(above[above.len() - 1], *numbers.entry(row.label.clone()).or_insert(fresh));
-        paths[path] += row.cells.first().map_or(0.0, |cell| cell.inclusive.sum().abs());
+        paths[path] += row.cells.get(column).map_or(0.0, |cell| cell.inclusive.sum().abs());
         above.push(path);
         path
     };
@@ -38,9 +38,10 @@ fn weighed_paths(rows: &[Row]) -> (Vec<NodeId>, CallTree<f64>) {
 
 /// Whether each row is kept. A path that is kept has its rows on all threads.
 fn choose(table: &Table, most: usize) -> Vec<bool> {
-    let (of_rows, paths) = weighed_paths(table.rows());
-    let is_time =
-        table.description().columns.first().is_some_and(|it| it.unit == Unit::Nanoseconds);
+    let columns = &table.description().columns;
+    let column = columns.iter().position(|it| it.formula.is_none()).unwrap_or(0);
+    let (of_rows, paths) = weighed_paths(table.rows(), column);
+    let is_time = columns.get(column).is_some_and(|it| it.unit == Unit::Nanoseconds);
     let mut order = Vec::from_iter(paths.walk(paths.root()).skip(1).map(|(path, _)| path));
     // The sort is stable, so callers stay before callees of the same weight.
     order.sort_by(|&a, &b| paths[b].total_cmp(&paths[a]));

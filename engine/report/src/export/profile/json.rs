@@ -107,7 +107,7 @@ fn hash(value: impl std::hash::Hash) -> u64 {
 /// Which of a cell's values are meant, and their total.
 type Side = fn(&Cell, &Column) -> (Statistics, f64);
 const INCLUSIVE: Side = |cell, column| (cell.inclusive, cell.total(column));
-const EXCLUSIVE: Side = |cell, column| (cell.exclusive, column.total(&cell.exclusive));
+const EXCLUSIVE: Side = |cell, column| (cell.exclusive, cell.own(column));
 
 struct Writer<'a> {
     description: &'a Description,
