@@ -41,7 +41,7 @@ pub enum Kind {
     /// A [`Note`] follows, and then its text if it has one. `payload` is the id of its name.
     Note = 10,
     /// `payload` words follow: a bit for each component that could be read, then the readings.
-    /// The event after them is the one for which they were taken.
+    /// The event after them is the one for which they were taken. The address is how many ticks that took.
     Readings = 11,
     /// From now on, the thread has the [`mute`] bits in `payload`.
     Mute = 12,

@@ -94,14 +94,19 @@ impl ThreadMeter {
 
         // The time of a call leaves out the taking of its own readings.
         let is_start = matches!(tag.kind(), Some(Kind::Enter | Kind::Push));
-        let end_time = (!is_start).then(|| writer.process.event_time(tsc));
+        let before = writer.process.event_time(if is_start { 0 } else { tsc });
         // SAFETY: the readers are open, and the slots after the first have room for the words.
         meter.call(vectors, caller, || unsafe {
             (meter.functions.read)(*readers, slots[1..].as_mut_ptr().cast(), meter.words, is_start)
         });
-        let time = end_time.unwrap_or_else(|| writer.process.event_time(0));
+        let after = writer.process.event_time(0);
+        let time = if is_start { after } else { before };
 
-        slots[0] = Event::new(time, 0, Tag::new(Kind::Readings, meter.words as u32));
+        slots[0] = Event::new(
+            time,
+            after.saturating_sub(before),
+            Tag::new(Kind::Readings, meter.words as u32),
+        );
         slots[slots.len() - 1] = Event::new(time, address, tag);
         writer.many(slots, &[]);
         // A signal handler may have forked meanwhile.

@@ -1,4 +1,4 @@
-//! What recording adds to a call of each category.
+//! What recording adds to a call of each category. The readings of components are timed one by one instead.
 
 use std::sync::Mutex;
 
@@ -19,25 +19,18 @@ fn relative_cost(category: Category) -> u64 {
 }
 
 pub struct Costs {
-    probes_ps: u64,
-    /// What the readings of the components add.
-    readings_ps: u64,
+    pub probes_ps: u64,
     /// Those that a front-end has measured.
     revised: Mutex<Vec<CallCost>>,
 }
 
 impl Costs {
-    pub fn new(probes_ps: u64, readings_ps: u64) -> Self {
-        Self { probes_ps, readings_ps, revised: Mutex::default() }
-    }
-
-    /// The cost of a timed call of a function.
-    pub fn call_ps(&self) -> u64 {
-        self.probes_ps + self.readings_ps
+    pub fn new(probes_ps: u64) -> Self {
+        Self { probes_ps, revised: Mutex::default() }
     }
 
     fn record(&self, category: &str, percent: u64) -> CallCost {
-        let half_ps = (self.probes_ps * percent / 100 + self.readings_ps) / 2;
+        let half_ps = self.probes_ps * percent / 100 / 2;
         let half_ps = u32::try_from(half_ps).unwrap_or(u32::MAX);
         CallCost { category: category.into(), inside_ps: half_ps, outside_ps: half_ps }
     }
@@ -48,11 +41,11 @@ impl Costs {
         [self.record("", 100)].into_iter().chain(regions).collect()
     }
 
-    /// For the whole cost that a front-end has measured, inside the call and around it. It finds
-    /// all of the readings around the call, though half of them lie inside.
-    pub fn revise(&self, category: Category, [inside_ps, outside_ps]: [u32; 2]) {
-        let moved_ps = (self.readings_ps / 2).min(outside_ps.into()) as u32;
-        let (inside_ps, outside_ps) = (inside_ps.saturating_add(moved_ps), outside_ps - moved_ps);
+    /// For the whole cost that a front-end has measured, inside the call and around it. The second
+    /// includes two readings, which took so long each.
+    pub fn revise(&self, category: Category, [inside_ps, outside_ps]: [u32; 2], reading_ns: u64) {
+        let outside_ps =
+            u64::from(outside_ps).saturating_sub(reading_ns.saturating_mul(2000)) as u32;
         let mut revised = lock(&self.revised);
         revised.retain(|it| it.category != category.name());
         revised.push(CallCost { category: category.name().into(), inside_ps, outside_ps });

@@ -34,6 +34,8 @@ pub struct Interpreter {
     names: FxHashMap<u32, Named>,
     /// The latest readings, after a word that is 0 unless they were taken for the current event.
     readings: Vec<u64>,
+    /// How many it has taken, and in how many nanoseconds.
+    all_readings: [u64; 2],
     for_next_mark: Vec<Note>,
     pub unmatched_pops: UnmatchedEvents,
     pub stray_annotations: UnmatchedEvents,
@@ -59,6 +61,7 @@ impl Interpreter {
             idle_probes: 0,
             names: FxHashMap::default(),
             readings: vec![0; words],
+            all_readings: [0; 2],
             for_next_mark: Vec::new(),
             unmatched_pops: UnmatchedEvents::default(),
             stray_annotations: UnmatchedEvents::default(),
@@ -127,17 +130,37 @@ impl Interpreter {
         stage: &mut Stage<'_>,
         drain_context: &DrainContext,
     ) -> Option<()> {
-        let mut event = slots.next()?;
+        let (mut event, mut reading_ns) = (slots.next()?, 0);
         if event.tag().kind() == Some(Kind::Readings)
             && event.tag().payload() as usize == self.readings.len()
         {
             for pair in self.readings.chunks_mut(2) {
                 pair.iter_mut().zip(slots.next()?.0).for_each(|(word, value)| *word = value);
             }
+            reading_ns = drain_context.clock.span_ns(event.address());
+            self.all_readings =
+                [self.all_readings[0] + 1, self.all_readings[1].saturating_add(reading_ns)];
             event = slots.next()?;
         } else if let Some(valid) = self.readings.first_mut() {
             *valid = 0;
         }
+        // Readings are taken before the timestamp of a start, and after any other.
+        let is_start = matches!(event.tag().kind(), Some(Kind::Enter | Kind::Push));
+        stage.add_reading_time(if is_start { reading_ns } else { 0 });
+        let outcome = self.consume_event(event, slots, time_of, stage, drain_context);
+        stage.add_reading_time(if is_start { 0 } else { reading_ns });
+        outcome
+    }
+
+    #[inline]
+    fn consume_event(
+        &mut self,
+        event: Event,
+        slots: &mut impl Iterator<Item = Event>,
+        time_of: impl Fn(Event) -> u64,
+        stage: &mut Stage<'_>,
+        drain_context: &DrainContext,
+    ) -> Option<()> {
         let (kind, payload, time_ns) = (event.tag().kind()?, event.tag().payload(), time_of(event));
         self.exec_ns = (kind == Kind::Exec).then_some(time_ns);
         let step = match kind {
@@ -231,7 +254,7 @@ impl Interpreter {
             self.idle_probes = (self.idle_probes + 1) % IDLE_PROBES;
             if self.idle_probes == 0 {
                 stage
-                    .put_overhead(IDLE_PROBES * drain_context.sink.costs.call_ps() / 2000, time_ns);
+                    .put_overhead(IDLE_PROBES * drain_context.sink.costs.probes_ps / 2000, time_ns);
             }
         }
         if kind == Kind::Enter
@@ -404,10 +427,11 @@ impl Interpreter {
             }
             event::Note::CALL_COST => {
                 let category = Category::from_number(drain_context.memory.names().read(id)?.0)?;
-                drain_context
-                    .sink
-                    .costs
-                    .revise(category, [given.value as u32, (given.value >> 32) as u32]);
+                drain_context.sink.costs.revise(
+                    category,
+                    [given.value as u32, (given.value >> 32) as u32],
+                    self.all_readings[1] / self.all_readings[0].max(1),
+                );
                 return Some(());
             }
             event::Note::PLACE => Some(NoteValue::Text(

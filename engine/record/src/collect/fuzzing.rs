@@ -56,7 +56,7 @@ pub fn drain_as_ring(bytes: &[u8]) -> Option<u64> {
     policy.start(1, start_ns);
     let output = Output::create(Path::new("/dev/null"), Process::default(), Retention::All).ok()?;
     let installer = Arc::new(Installer::new(*PROGRAM, None, false, false));
-    let mut sink = Sink::new(output, installer, 1, Costs::new(1, 0), &settings);
+    let mut sink = Sink::new(output, installer, 1, Costs::new(1), &settings);
     sink.catch_up();
 
     let ring = memory.map::<Ring>(0).ok()?;

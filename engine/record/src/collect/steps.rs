@@ -41,6 +41,8 @@ pub struct Pending {
     encoder: StepEncoder,
     entered: u64,
     counted: Vec<Counted>,
+    /// The time of taking readings that no step has yet.
+    reading_ns: u64,
     /// Whether it has ever had a step or a count.
     pub has_calls: bool,
     pub budget: Option<Budget>,
@@ -59,6 +61,7 @@ impl Pending {
             encoder,
             entered: 0,
             counted: Vec::new(),
+            reading_ns: 0,
             has_calls: false,
             budget,
             python: Follower::default(),
@@ -195,7 +198,16 @@ impl<'a> Stage<'a> {
         &mut self.pending.encoder
     }
 
+    #[inline]
+    pub fn add_reading_time(&mut self, ns: u64) {
+        self.pending.reading_ns = self.pending.reading_ns.saturating_add(ns);
+    }
+
     pub fn put_readings(&mut self, words: &[u64], time_ns: u64) {
+        if self.pending.reading_ns >= OVERHEAD_UNIT_NS {
+            self.put_overhead(self.pending.reading_ns, time_ns);
+            self.pending.reading_ns %= OVERHEAD_UNIT_NS;
+        }
         self.put_detailed(Step::Readings, time_ns).add_readings(words);
     }
 

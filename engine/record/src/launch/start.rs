@@ -99,8 +99,8 @@ impl StoppedProcess {
         let Some(Installed { installer, image, server }) = self.installed.take() else {
             return Err(self.subject.early_end());
         };
-        let costs = Costs::new(self.resources.clock.call_ps(), self.readings_ps);
-        let timed_call_ps = costs.call_ps();
+        let costs = Costs::new(self.resources.clock.call_ps());
+        let timed_call_ps = costs.probes_ps + self.readings_ps;
         let limit = self.limit(timed_call_ps);
         let Self {
             mut subject,
