@@ -177,6 +177,15 @@ struct rocsys_stopwatch_t *rocsys_stopwatch_open(const char *components,
                                                  const char *events);
 
 /**
+ * Opens and starts a stopwatch of metrics and their events. The groups are as in METRICS, the
+ * formulas as in METRIC, and one may be null. The result is null if a formula or a whole group
+ * cannot be measured. A value is NaN if it divides by zero, or an event has not had a counter.
+ */
+ROCSYS_API
+struct rocsys_stopwatch_t *rocsys_stopwatch_open_metrics(const char *groups,
+                                                         const char *formulas);
+
+/**
  * How many values it gives. A component may have several.
  */
 ROCSYS_API size_t rocsys_stopwatch_count(const struct rocsys_stopwatch_t *stopwatch);

@@ -128,7 +128,9 @@ impl Frontend for Terminal {
             }
             announce_files(summary, settings);
         }
-        summary.errors.iter().for_each(warn);
+        // All ranks of a job may have the same one.
+        let mut told = std::collections::HashSet::new();
+        summary.errors.iter().filter(|error| told.insert(error.to_string())).for_each(warn);
     }
 
     fn progress(&self, settings: &Settings) -> Box<dyn rocsys_profile::Progress> {

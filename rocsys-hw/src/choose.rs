@@ -6,7 +6,8 @@ use rocsys_config::Settings;
 use rocsys_core::component::built_in::{NetworkStats, WallClock};
 use rocsys_core::component::{self, Column, Description, Reader, Selection, Unavailable};
 use rocsys_core::{Component, Registry};
-use rocsys_profile::formula::{CLOCKS, Definition, Formula, Replacement};
+use rocsys_profile::Definition;
+use rocsys_profile::formula::{CLOCKS, Formula, Replacement};
 
 use crate::components;
 use crate::counters::{Counters, Need, Planned, Planner, named_needs};

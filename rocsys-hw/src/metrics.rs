@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use rocsys_config::MetricOptions;
 use rocsys_core::Registry;
 use rocsys_core::component::{Description, Formula, Unit};
-use rocsys_profile::formula::{Definition, Operand, Replacement, TIME};
+use rocsys_profile::Definition;
+use rocsys_profile::formula::{Operand, Replacement, TIME};
 use rocsys_text::nearest;
 
 use crate::error::{Error, MAX_EVENTS};

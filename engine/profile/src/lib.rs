@@ -2,7 +2,9 @@
 
 mod call_tree;
 mod declaration;
+mod definition;
 pub mod description;
+mod evaluator;
 pub mod formula;
 mod progress;
 mod readings;
@@ -10,6 +12,8 @@ mod statistics;
 pub mod table;
 
 pub use call_tree::{CallTree, NodeId};
+pub use definition::Definition;
+pub use evaluator::Evaluator;
 pub use progress::Progress;
 pub use readings::{Lap, Layout, Readings};
 pub use statistics::{Statistics, student};

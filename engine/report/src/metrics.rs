@@ -2,8 +2,9 @@
 
 use rocsys_config::Settings;
 use rocsys_format::recording::Process;
+use rocsys_profile::Definition;
 use rocsys_profile::description::{Column, Description};
-use rocsys_profile::formula::{Definition, Error, Formula, Operand, Replacement, TIME};
+use rocsys_profile::formula::{Error, Formula, Operand, Replacement, TIME};
 use rocsys_text::nearest;
 
 /// What a formula may use, beside the time and other metrics.

@@ -1,6 +1,6 @@
 //! Reading components directly.
 
-use rocsys_profile::formula::Evaluator;
+use rocsys_profile::Evaluator;
 use rocsys_profile::{Lap, Layout, Readings};
 
 use crate::component::{Error, Readers, Selection, Unavailable};

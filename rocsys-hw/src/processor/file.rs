@@ -1,6 +1,6 @@
 //! The file of a processor: sections of lines `NAME = VALUE`.
 
-use rocsys_profile::formula::Definition;
+use rocsys_profile::Definition;
 
 use super::id::Id;
 

@@ -1,13 +1,11 @@
 //! Arithmetic over events, components and time.
 
-mod evaluator;
 mod parse;
 
 use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 
-pub use self::evaluator::Evaluator;
-pub use self::parse::{Definition, Error};
+pub use self::parse::Error;
 
 /// The operand that stands for the seconds in which the others were measured.
 pub const TIME: &str = "time";

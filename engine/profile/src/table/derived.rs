@@ -4,9 +4,9 @@
 use rustc_hash::FxHashMap;
 
 use super::{Cell, Row, Table};
-use crate::Statistics;
 use crate::description::{Column, Description};
-use crate::formula::{CLOCKS, Evaluator};
+use crate::formula::CLOCKS;
+use crate::{Evaluator, Statistics};
 
 /// A number for each row, which rows of any table share if they stand for the same calls.
 #[derive(Default)]

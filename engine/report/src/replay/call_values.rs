@@ -3,8 +3,8 @@
 use rocsys_config::TableOptions;
 use rocsys_core::Component;
 use rocsys_core::component::built_in::WallClock;
+use rocsys_profile::Evaluator;
 use rocsys_profile::description::Column;
-use rocsys_profile::formula::Evaluator;
 
 use crate::components::Components;
 use crate::marks::annotation;

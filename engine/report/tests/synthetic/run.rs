@@ -80,7 +80,7 @@ fn measured_process() -> Process {
         unit: "bytes".into(),
         quantity: "change".into(),
         places: vec![0],
-        caveat: None, ..Default::default(),
+        ..Default::default()
     };
     let figures = ["sum", "mean", "extremes", "spread"].map(String::from).into();
     let size = Component {

@@ -57,6 +57,10 @@ pub struct Function {
     pub name: String,
     pub self_ns: u64,
     pub total_ns: u64,
+    /// Whether most of its calls were only counted, so that its values cover few of them.
+    pub mostly_counted: bool,
+    /// The time of such calls below it, whose values are among its own.
+    pub counted_callees_ns: u64,
     #[serde(rename = "self")]
     pub own: Values,
     pub total: Values,
@@ -90,7 +94,14 @@ impl Group {
                 values.filter(|it| it.1.is_finite()).collect()
             });
             let [self_ns, total_ns] = times.get(&*row.label).copied().unwrap_or_default();
-            Function { name: row.label.to_string(), self_ns, total_ns, own, total }
+            Function {
+                name: row.label.to_string(),
+                self_ns,
+                total_ns,
+                own,
+                total,
+                ..Function::default()
+            }
         };
         let definitions = |are_operands| {
             columns
@@ -114,6 +125,28 @@ impl Group {
         }
     }
 
+    /// Finds where the calls that were only counted are. `clock` has call paths.
+    pub fn locate_counted_calls(&mut self, clock: &Table) {
+        let flat = clock.by_label();
+        let counted_share = |row: &Row| row.counted as f64 / row.all_calls().max(1) as f64;
+        let shares =
+            FxHashMap::from_iter(flat.rows().iter().map(|it| (&*it.label, counted_share(it))));
+        let share_of = |label: &str| shares.get(label).copied().unwrap_or(0.0);
+        let (mut above, mut hidden) = (Vec::<&str>::new(), FxHashMap::<&str, f64>::default());
+        for row in clock.rows() {
+            above.truncate(row.depth);
+            if let Some(&caller) = above.last() {
+                *hidden.entry(caller).or_default() +=
+                    row.cells[0].total(&clock.description().columns[0]) * share_of(&row.label);
+            }
+            above.push(&row.label);
+        }
+        for function in &mut self.functions {
+            function.mostly_counted = share_of(&function.name) > 0.5;
+            function.counted_callees_ns = hidden.get(&*function.name).map_or(0, |&ns| ns as u64);
+        }
+    }
+
     /// Whether the totals of the two mean the same.
     pub fn is_like(&self, other: &Self) -> bool {
         (self.source, &self.metrics, &self.scaled) == (other.source, &other.metrics, &other.scaled)
@@ -121,10 +154,14 @@ impl Group {
 
     /// Adds the totals of these functions of one rank.
     pub fn add(&mut self, functions: Vec<Function>) {
-        for Function { name, self_ns, total_ns, own, total } in functions {
+        for Function { name, self_ns, total_ns, mostly_counted, counted_callees_ns, own, total } in
+            functions
+        {
             let sum = self.merged.row(name.clone(), || Function { name, ..Function::default() });
             (sum.self_ns, sum.total_ns) =
                 (sum.self_ns.saturating_add(self_ns), sum.total_ns.saturating_add(total_ns));
+            sum.mostly_counted |= mostly_counted;
+            sum.counted_callees_ns = sum.counted_callees_ns.saturating_add(counted_callees_ns);
             for (sums, values) in [(&mut sum.own, own), (&mut sum.total, total)] {
                 for (name, value) in values.into_iter().filter(|it| self.sums.contains(&it.0)) {
                     *sums.entry(name).or_default() += value;

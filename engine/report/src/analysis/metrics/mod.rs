@@ -59,7 +59,11 @@ impl Metrics {
             groups.extend(run.metrics.iter().filter_map(|it| inputs.derive(it)).map(
                 |(origin, table)| {
                     let times = if origin == Origin::Samples { &of_samples } else { &of_calls };
-                    Group::new(origin, &table.by_label(), times)
+                    let mut group = Group::new(origin, &table.by_label(), times);
+                    if let Some(clock) = inputs.clock().filter(|_| origin == Origin::Calls) {
+                        group.locate_counted_calls(clock);
+                    }
+                    group
                 },
             ));
         }

@@ -56,6 +56,10 @@ impl Inputs {
         }
     }
 
+    pub fn clock(&self) -> Option<&Table> {
+        self.of_calls.last()
+    }
+
     pub fn derive(&self, group: &Description) -> Option<(Origin, Table)> {
         if let Some(table) = self.of_samples.as_ref().and_then(|it| Table::derive(group, &[it])) {
             return Some((Origin::Samples, table));

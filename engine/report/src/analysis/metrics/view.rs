@@ -117,21 +117,31 @@ impl Metrics {
         self.has_functions || group.source == Origin::Samples
     }
 
-    /// Each with its time and its values.
-    fn hottest<'a>(&self, group: &'a Group, most: usize) -> Vec<(&'a str, u64, &'a Values)> {
-        let side = |it: &'a Function| match self.shows_own(group) {
-            true => (it.name.as_str(), it.self_ns, &it.own),
-            false => (it.name.as_str(), it.total_ns, &it.total),
-        };
+    fn side<'a>(&self, group: &Group, function: &'a Function) -> (u64, &'a Values) {
+        match self.shows_own(group) {
+            true => (function.self_ns.saturating_add(function.counted_callees_ns), &function.own),
+            false => (function.total_ns, &function.total),
+        }
+    }
+
+    /// Each with the name to show.
+    fn hottest<'a>(&self, group: &'a Group, most: usize) -> Vec<(String, &'a Function)> {
         let whole_ns: f64 = group.functions.iter().map(|it| it.self_ns as f64).sum();
-        let is_telling = |&(name, ns, _): &(&str, u64, _)| {
-            group.source == Origin::Calls
-                || !name.starts_with('[') && ns as f64 >= MIN_SAMPLED_SHARE * whole_ns
+        let is_telling = |it: &&Function| match group.source {
+            Origin::Calls => !it.mostly_counted,
+            Origin::Samples => {
+                !it.name.starts_with('[') && it.self_ns as f64 >= MIN_SAMPLED_SHARE * whole_ns
+            }
         };
-        let mut rows = Vec::from_iter(group.functions.iter().map(side).filter(is_telling));
-        rows.sort_by_key(|it| Reverse(it.1));
-        rows.truncate(most);
-        rows
+        let named = |it: &'a Function| match self.shows_own(group)
+            && it.counted_callees_ns > it.self_ns / 50
+        {
+            true => (format!("{} + its callees marked *", shortened(&it.name, NAME_WIDTH / 2)), it),
+            false => (it.name.clone(), it),
+        };
+        let mut rows = Vec::from_iter(group.functions.iter().filter(is_telling));
+        rows.sort_by_key(|it| Reverse(self.side(group, it).0));
+        rows.into_iter().take(most).map(named).collect()
     }
 
     fn subject(&self, group: &Group) -> &'static str {
@@ -148,15 +158,17 @@ impl Metrics {
         let grid = |groups: &[Group]| {
             let metrics =
                 || groups.iter().flat_map(|group| group.metrics.iter().map(move |it| (group, it)));
-            let row = |(name, ns, _): (&str, u64, _)| {
+            let row = |(name, first): (String, &Function)| {
                 let cells = metrics().map(|(group, metric)| {
-                    let function = group.functions.iter().find(|it| it.name == name);
-                    let values =
-                        function.map(|it| if self.shows_own(group) { &it.own } else { &it.total });
+                    let function = group.functions.iter().find(|it| it.name == first.name);
+                    let values = function.map(|it| self.side(group, it).1);
                     let is_estimate = group.multiplexed || group.source == Origin::Samples;
                     cell(values.and_then(|it| it.get(&metric.name)), metric.unit(), is_estimate)
                 });
-                (name.to_owned(), [duration(ns)].into_iter().chain(cells).collect())
+                (
+                    name,
+                    [duration(self.side(&groups[0], first).0)].into_iter().chain(cells).collect(),
+                )
             };
             let name = if is_own(&groups[0]) { "Metrics" } else { &groups[0].name };
             Grid {
@@ -182,7 +194,9 @@ impl Metrics {
     pub fn bars(&self, most: usize) -> (String, Vec<Bar>) {
         let of_group = |group| {
             let rows = self.hottest(group, most).into_iter();
-            let bars = Vec::from_iter(rows.filter_map(|(name, _, values)| Bar::of(name, values)));
+            let bars = Vec::from_iter(
+                rows.filter_map(|(name, it)| Bar::of(&name, self.side(group, it).1)),
+            );
             (!bars.is_empty()).then(|| (self.subject(group), bars))
         };
         let of_whole = || Some(("of the whole run", vec![Bar::of("", &self.whole.values)?]));

@@ -1,7 +1,7 @@
 //! Gives the formulas among some columns their values.
 
-use super::{CLOCKS, Formula};
 use crate::description::Column;
+use crate::formula::{CLOCKS, Formula};
 
 #[derive(Clone, Debug)]
 struct Bound {
