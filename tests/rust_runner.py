@@ -34,6 +34,10 @@ NEEDS = {
     "root": lambda: STARTED_AS_ROOT,
     "two cores": lambda: len(os.sched_getaffinity(0)) > 1,
     "perf events": lambda: perf_refusal("task-clock") is None,
+    "a PMU": lambda: perf_refusal("instructions") is None,
+    "reads of counters in user space": lambda: any(
+        it.read_text() != "0\n" for it in Path("/sys/bus/event_source/devices").glob("cpu*/rdpmc")
+    ),
     "close_range": lambda: libc.syscall(CLOSE_RANGE, 1 << 30, 1 << 30, 0) == 0,
     "unshare": lambda: libc.unshare(0) == 0,
     "mount namespaces": lambda: succeeds("unshare", "--mount", "--map-root-user", "true"),
