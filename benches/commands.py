@@ -293,6 +293,27 @@ def slowdown() -> None:
         show(f"slowdown at {rate} Hz", f"{own - plain:.2%}", target, details)
 
 
+def slowdown_with_events() -> None:
+    """Without a PMU, the mock of the tests samples each event as CPU time, for both tools."""
+    events = ["cycles", "instructions", "branches", "branch-misses"]
+    has_pmu = any(Path("/sys/bus/event_source/devices").glob("cpu*"))
+    mock = HERE.parent / "tests" / "programs" / "mock_pmu.c"
+    run(["cc", "-O2", "-shared", "-fPIC", str(mock), "-o", "mock_pmu.so"])
+    before = [] if has_pmu else ["env", f"LD_PRELOAD={Path('mock_pmu.so').absolute()}"]
+    program = ["./gaps", "2"]
+    # rocsys samples the CPU time too.
+    peer = [*before, "perf", "record", "-q", "-o", "perf.data", "-e", "cpu-clock:u"]
+    peer += ["-e", f"{{{','.join(events)}}}:u"]
+    commands = [program, [*before, *sample(*program, flags="--metrics CLOCK BRANCH")]]
+    commands += [[*peer, *program], [*peer, "-F", "300", "--call-graph", "dwarf", *program]]
+    rounds = [[float(run(command)) for command in commands] for _ in range(9)]
+    plain, own, default, alike = map(statistics.median, zip(*rounds, strict=True))
+    details = f"{own - plain:.2%}; perf {default - plain:.2%}"
+    details += f", or {alike - plain:.2%} at 300 Hz with stacks"
+    work = f"slowdown with four {'' if has_pmu else 'mocked '}events / perf record's"
+    show(work, f"{(own - plain) / (default - plain):.2f}", "1", details)
+
+
 def roots() -> None:
     script = str(HERE.parent / "tests" / "programs" / "busy.py")
     for command in [melt(2), ["/usr/bin/python3", script]]:
@@ -424,7 +445,7 @@ def parallel_lammps() -> None:
 BENCHMARKS: list[Callable[[], None]] = [
     *(five_million_calls, reading, lammps, coverage, start_up, memory),
     *(large_programs, call_heavy, counted_call, large_libraries, attach_pause),
-    *(sampled_lammps, slowdown, roots, sampling_memory),
+    *(sampled_lammps, slowdown, slowdown_with_events, roots, sampling_memory),
     *(runtime_calls, parallel_lammps, gpus, python_calls),
 ]
 

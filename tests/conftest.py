@@ -8,7 +8,9 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("browser", "compat", "gpus", "harness", "parallel", "sampling")
+pytest.register_assert_rewrite(
+    "browser", "compat", "gpus", "harness", "parallel", "pmu", "sampling"
+)
 
 from harness import TESTS, TOOLCHAINS, output_of  # noqa: E402
 from ordinary_user import STARTED_AS_ROOT, acting_as, keep_tools, without_root  # noqa: E402

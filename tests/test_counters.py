@@ -46,7 +46,7 @@ def test_traced_functions_get_counters(program):
 
 
 def test_hardware_events_and_their_ratios(program):
-    events = ["PAPI_TOT_INS", "PAPI_TOT_CYC", "PAPI_BR_INS", "PAPI_BR_MSP"]
+    events = ["PAPI_TOT_INS", "PAPI_TOT_CYC", "PAPI_BR_INS", "branch-misses"]
     require_events("instructions", "cycles", "branches", "branch-misses")
     flags = ["-C", *events, "--papi-library", "none"]
     loop = record(program, "instructions", flags=flags).values["loop"]

@@ -16,6 +16,7 @@ VERBS = [
     "causal",
     "report",
     "merge",
+    "stat",
     "diff",
     "avail",
     "install",

@@ -208,6 +208,16 @@ def test_stored_samples_of_version_3_keep_workers_below_their_regions():
     assert summary["losses"] == {}
 
 
+def test_stored_metrics_of_version_3_keep_their_formulas_and_their_scaling():
+    report(TESTS / "recordings" / "version-3-metrics.rocsys", "-o", "read")
+    summary = Outputs("read").summary
+    top_down, own = summary["metrics"]["groups"]
+    assert (top_down["name"], top_down["multiplexed"], own["name"]) == ("TMA", True, "touched")
+    values = top_down["functions"][0]["total"]
+    assert [round(values[it]) for it in ["retiring", "memory_bound"]] == [20, 45]
+    assert summary["losses"] == {}
+
+
 def test_a_report_finds_a_run_below_the_directories_of_its_prefix():
     traced = trace(build("cold.c"), flags=["--output-prefix", "a/b/"])
     output_of(ROCSYS, "report", traced.directory, "-o", "again")
