@@ -133,7 +133,7 @@ def test_skylakes_metrics_are_those_of_perf_for_the_same_counts(has_smt):
     env = machine_for_perf(PROCESSORS["skylake"][0], INTEL_FORMATS, rates=rates, has_smt=has_smt)
     counted = instrument("true", flags=["--metrics", "TMA"], verb="stat", env=env)
     whole = counted.summary["metrics"]["whole"]
-    own = {f"tma_{it['name']}": whole["values"][it["name"]] for _, it in whole["metrics"]}
+    own = {f"tma_{it['name']}": whole["values"][it["name"]] for it in whole["metrics"]}
     of_perf = run("perf", "stat", "--no-big-num", "-M", ",".join(own), "true", env=env).stderr
     found = {name: float(value) for value, name in re.findall(r"(\S+) %\s+(tma_\w+)", of_perf)}
     assert len(own) == 12

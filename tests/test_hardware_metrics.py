@@ -84,7 +84,15 @@ def test_multiplexing_keeps_one_regions_events_out_of_another(program):
 
 def test_a_pair_and_the_watchdog_leave_fewer_counters_and_a_formula_stays_together(program):
     def counted(**machine):
-        flags = ["--metrics", "FLOPS_DP", "BRANCH", "--metric", "a = r11 / instructions"]
+        flags = [
+            "--metrics",
+            "FLOPS_DP",
+            "BRANCH",
+            "--metric",
+            "a = r11 / instructions",
+            "-C",
+            "r11",
+        ]
         env = mocked("zen4", **machine)
         found = whole(instrument(program, "busy", flags=flags, verb="stat", env=env))
         assert found["values"]["a"] == approx(rate_of(0x11) / rate_of(1), rel=1e-3)
@@ -181,6 +189,17 @@ def test_a_user_adds_a_processor_with_a_file(program):
         refused = instrument("true", flags=flags, verb="stat", env=env)
         assert refused.status == 2
         assert cause in refused.stderr
+
+
+def test_a_file_adds_events_and_groups_to_those_of_the_machine():
+    require_events("task-clock")
+    Path("own").mkdir()
+    Path("own/more.cpu").write_text("[events]\nE = event=0x29\n[MINE]\nmine = E\n")
+    flags = ["--processor-dir", "own", "--metrics", "MINE", "FLOPS_DP"]
+    values = whole(instrument("true", flags=flags, verb="stat", env=mocked("zen4", fixed=1)))[
+        "values"
+    ]
+    assert [values["mine"], values["flops"]] == approx([1e9 * rate_of(it) for it in (0x29, 0x1F03)])
 
 
 def test_c_reads_metrics_in_the_program(program):

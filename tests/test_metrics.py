@@ -144,6 +144,7 @@ def test_stat_has_each_rank_and_all(program, is_outside):
         1e9 * faults / max(first["elapsed"], second["elapsed"])
     )
     assert "All" in next(line for line in job.stderr.splitlines() if "Rank 1" in line)
+    assert job.summary["job"]["imbalance"] is None
 
 
 @pytest.mark.parametrize("verb", ["run", "instrument"])
@@ -193,3 +194,53 @@ def test_the_time_of_readings_is_in_no_function(component):
     times = {it["name"]: it["self_ns"] for it in traced.summary["totals"]}
     # Alone, the loop takes none of the time.
     assert times["brief"] > times["brief_calls"]
+
+
+def test_stat_waits_for_children_that_outlive_the_program_or_says_that_it_has_not():
+    require_events("page-faults")
+    script = f"(sleep 0.3; {build('known_pages.c')} 20000) >&- 2>&- & exit 0"
+    waited, hasty = (
+        instrument("sh", "-c", script, flags=["--child-timeout", seconds], verb="stat")
+        for seconds in ("30", "0")
+    )
+    values = waited.summary["metrics"]["whole"]["values"]
+    assert (values["page-faults"] > 20000, values["elapsed"] > 0.3e9) == (True, True)
+    assert ["left processes running" in it.stderr for it in (waited, hasty)] == [False, True]
+
+
+def test_runs_of_stat_are_compared_and_can_fail_a_gate():
+    require_events("page-faults")
+    program, flags = build("known_pages.c"), ["--metric", TOUCHED]
+    sides = [instrument(program, it, flags=flags, verb="stat") for it in ("1000", "3000")]
+    words = [ROCSYS, "diff", *(it.directory for it in sides)]
+    rows = json.loads(output_of(*words, "--format", "json"))["rows"]
+    changes = {it["component"]: it["change"] for it in rows}
+    assert changes["touched"] == 4096 * changes["page-faults"] == approx(2000 * 4096, rel=0.01)
+    assert run(*words, "--component", "touched", "--fail-above", "5").returncode == 3
+    touched = sides[0].summary["metrics"]["whole"]["values"]["touched"]
+    assert reported(sides[0], "touched") == {"[whole run]": touched}
+
+
+def test_a_later_formula_leaves_the_runs_settings_and_own_components_as_they_were(program):
+    recorded = record(program, "uneven", flags=["--metric", "cells = 2 * page-faults"])
+    assert recorded.values["step"]["own_cells"] == 100
+    output_of(ROCSYS, "report", recorded.directory, "--metric", "half = cells / 2")
+    again = record(program, "uneven", flags=["-c", recorded.file("metadata*.json")])
+    assert again.values["step"]["cells"] == approx(2000, abs=6)
+
+
+def test_formulas_in_files_are_lists_and_a_wrong_one_has_its_line(program):
+    Path("a.json").write_text(json.dumps({"METRIC": ["a = max(1, page-faults)", "b = 2 * a"]}))
+    step = record(program, "uneven", flags=["-c", "a.json", "a.json"]).values["step"]
+    assert step["b"] == 2 * step["page-faults"]
+    Path("b.cfg").write_text("METRIC = a = 1\nMETRIC = b = (a\n")
+    refused = instrument("true", flags=["-c", "b.cfg"], verb="stat")
+    assert (refused.status, "b.cfg, line 2" in refused.stderr) == (2, True), refused.stderr
+
+
+@pytest.mark.usefixtures("perf")
+def test_a_report_marks_a_sampled_metric_as_an_estimate(program):
+    sampled = instrument(program, "alternating", flags=["--metric", TOUCHED], verb="sample")
+    words = ["report", sampled.directory, "--component", "touched", "--format", "json"]
+    rows = json.loads(output_of(ROCSYS, *words))["rows"]
+    assert {(it["estimated"], "samples" in it) for it in rows} == {(True, True)}

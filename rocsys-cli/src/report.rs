@@ -55,8 +55,14 @@ pub fn run(arguments: &Arguments, session: &Session) -> Result<(), Error> {
         "init_enabled",
     ];
     for name in session.flags().iter().map(|it| it.0).filter(|name| OF_THE_RUN.contains(name)) {
+        let remedy = match name {
+            "metrics" => {
+                "cannot add counts to a recording; --metric works out a formula of those that it has"
+            }
+            _ => "takes no calls out of a recording; --from and --to give a window",
+        };
         terminal::warn(format_args!(
-            "{} chooses what a run records, and takes no calls out of a recording; --from and --to give a window",
+            "{} chooses what a run records, and {remedy}",
             name.to_uppercase()
         ));
     }

@@ -32,12 +32,10 @@ pub fn run(arguments: Arguments, session: Session) -> Result<Outcome, Error> {
         .chain([("use_stat", "on".into())])
         .chain(arguments.output.map(|path| ("output_path", path)))
         .chain(words::config_files(&arguments.config));
-    let mut session = session.with_settings(implied.collect());
-    if !session.peek_settings(&Settings::default())?.asks_for_counters() {
-        session = session.with_settings(vec![
-            ("metrics", DEFAULT_GROUPS.into()),
-            ("papi_events", DEFAULT_EVENTS.into()),
-        ]);
-    }
+    let session = session.with_settings(implied.collect());
+    let given = session.peek_settings(&Settings::default())?;
+    let groups = (!given.asks_for_counters()).then(|| ("metrics", DEFAULT_GROUPS.into()));
+    let events = given.counters.events.0.is_empty().then(|| ("papi_events", DEFAULT_EVENTS.into()));
+    let session = session.with_settings(groups.into_iter().chain(events).collect());
     Ok(session.record_command(arguments.command)?)
 }

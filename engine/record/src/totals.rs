@@ -48,6 +48,10 @@ impl Totals {
         Some(format!("the events of whole sockets were not counted: {reason}"))
     }
 
+    pub fn counts_running_processes(&self) -> bool {
+        self.process.as_ref().is_some_and(ProcessCounters::are_counting)
+    }
+
     pub fn counts(&mut self) -> Vec<Count> {
         let own = self.process.iter_mut().flat_map(ProcessCounters::counts).map(|it| (it, false));
         let of_host = self.host.iter_mut().flat_map(OpenHostCounters::counts).map(|it| (it, true));

@@ -109,7 +109,8 @@ impl Components {
             return Some(None);
         }
         // Two programs of a run may mean different things by one name.
-        let stems = Vec::from_iter(self.shown.iter().map(|&it| self.description(it).stem));
+        let mut stems = Vec::from_iter(self.shown.iter().map(|&it| self.description(it).stem));
+        stems.extend(self.metrics.iter().flat_map(|it| &it.columns).map(|it| it.name.clone()));
         while TAKEN_STEMS.contains(&&*new.stem) || stems.contains(&new.stem) {
             let columns = new.columns.iter_mut().map(|it| &mut it.name);
             columns.chain([&mut new.name, &mut new.stem]).for_each(|it| it.insert_str(0, "own_"));

@@ -173,11 +173,18 @@ impl Run {
         // No thread tells the end of a program that was not traced. Samples cover the loading of the
         // program, and whatever it becomes by `exec`.
         let is_unseen = sampling.is_some()
-            || self.settings.metrics.counts_whole_run
+            || self.is_stat()
             || programs.last_of(&programs.processes[0]).left_out.is_some();
         let gone_ns = self.end.as_ref().filter(|_| is_unseen).map_or(0, |end| end.gone_ns);
         let span_ns = self.profile().last_ns.max(gone_ns) - self.process.start_ns;
         span_ns.saturating_add(sampling.map_or(0, |it| it.loading_ns))
+    }
+
+    /// Whether `rocsys stat` has recorded it, whatever the settings of this report are.
+    pub fn is_stat(&self) -> bool {
+        let (given, mut settings) = (self.process.settings.get("use_stat"), Settings::default());
+        given.is_some_and(|it| settings.set("use_stat", it).is_ok())
+            && settings.metrics.counts_whole_run
     }
 
     pub fn losses(&self) -> BTreeMap<String, u64> {

@@ -59,6 +59,7 @@ pub fn amount(value: f64, unit: Unit) -> String {
         Unit::Joules if size < 1e3 => format!("{size:.2} J"),
         Unit::Joules => scaled("J"),
         Unit::PerSecond if size >= 1e3 => scaled("/s"),
+        Unit::PerSecond if size >= 0.1 => format!("{size:.2} /s"),
         _ if size > 0.0 && size < 1e-4 => format!("{size:.1e}"),
         _ if size > 0.0 && size < 0.1 => format!("{size:.4}"),
         _ => format!("{size:.2}"),

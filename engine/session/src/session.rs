@@ -28,8 +28,9 @@ pub struct Session {
 
 fn check_components(settings: &Settings) -> Option<String> {
     let registry = rocsys_hw::registry(&rocsys_hw::Counters::default(), settings);
-    let error = registry.select(&settings.components.names.0).err()?;
-    Some(rocsys_record::Error::Measure(error.into()).to_string())
+    let of_components = registry.select(&settings.components.names.0).err().map(Into::into);
+    let error = of_components.or_else(|| rocsys_hw::name_operands(&mut settings.clone()).err())?;
+    Some(rocsys_record::Error::Measure(error).to_string())
 }
 
 /// The defaults, for this program and its arguments.

@@ -75,5 +75,7 @@ pub fn nearest(name: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> 
     };
     let mut ranked: Vec<_> = known.into_iter().map(|known| rank(known.as_ref())).collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut seen = std::collections::HashSet::new();
+    ranked.retain(|it| seen.insert(it.1.clone()));
     ranked.into_iter().take(3).map(|(_, known)| known).collect()
 }

@@ -5,17 +5,24 @@ use rocsys_core::component::{Unavailable, Unit};
 use super::columns::Counted;
 use super::plan::Plan;
 use crate::count::Count;
-use crate::perf::{Group, Target};
+use crate::perf::{Descendants, Group, Target};
 
 /// The counters of a process, with all threads and processes that it starts.
 pub struct ProcessCounters {
     events: Vec<Counted>,
     groups: Vec<Vec<Group>>,
+    descendants: Option<Descendants>,
 }
 
 impl ProcessCounters {
     pub(super) fn open(events: &[Counted], plan: &Plan, pid: u32) -> Result<Self, Unavailable> {
-        Ok(Self { events: events.into(), groups: plan.open_groups(Target::Process(pid))? })
+        let groups = plan.open_groups(Target::Process(pid))?;
+        Ok(Self { events: events.into(), groups, descendants: Descendants::follow(pid) })
+    }
+
+    /// Whether the process, or any that it has started, has yet to end.
+    pub fn are_counting(&self) -> bool {
+        self.descendants.as_ref().is_some_and(Descendants::are_running)
     }
 
     /// What they have counted so far.

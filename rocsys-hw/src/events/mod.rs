@@ -17,7 +17,7 @@ use self::pmu::{Alias, CORE, Pmu};
 pub use self::presets::all as presets;
 use crate::error::Error;
 use crate::papi::Papi;
-use crate::perf::{Mode, PerfEvent, RAW};
+use crate::perf::{Mode, PerfEvent, RAW, SOFTWARE};
 use crate::processor::Processor;
 
 /// An event of whole sockets.
@@ -104,7 +104,7 @@ impl Names {
             let mut event = pmu.encode(&terms)?;
             // Intel's fractions of the slots have the code 0, and are counted only beside the slots.
             event.needs_slots = event.config & !0x700 == 0x8000 && pmu.alias("slots").is_some();
-            event.mode = if pmu.is_core { Mode::User } else { Mode::Any };
+            event.mode = if pmu.is_core || pmu.kind == SOFTWARE { Mode::User } else { Mode::Any };
             match &pmu.cpus {
                 Some(cpus) => instances.extend(cpus.iter().map(|&cpu| (event, cpu))),
                 None if scale == 1.0 => return Ok(Event::Thread(event)),

@@ -3,12 +3,14 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod cpu;
+mod descendants;
 mod descriptor;
 mod event;
 mod group;
 mod page;
 mod scale;
 
+pub use descendants::Descendants;
 pub use descriptor::event_id;
 pub use event::{CACHE, HARDWARE, Mode, PerfEvent, RAW, SOFTWARE};
 pub use group::{Group, Target, Times};

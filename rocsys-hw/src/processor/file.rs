@@ -17,6 +17,9 @@ pub struct File {
     pub title: String,
     pub models: Vec<[Id; 2]>,
     pub like: Option<String>,
+    /// A user's events and terms add to those of the file that it is like. Built-in ones replace them,
+    /// since the next processor may give a name another code, or none.
+    pub is_users: bool,
     pub libpfm4: Option<String>,
     /// Each with its terms, if the file has that section.
     pub events: Option<Vec<(String, String)>>,
@@ -100,6 +103,12 @@ impl File {
             (Some(Place::Formulas(count)), _) => {
                 let definition = Definition::parse(line).map_err(|error| error.to_string())?;
                 for (_, lines) in self.sections.iter_mut().rev().take(*count) {
+                    if lines
+                        .iter()
+                        .any(|it| it.definition.name.eq_ignore_ascii_case(&definition.name))
+                    {
+                        return Err(format!("'{}' has come before; remove one", definition.name));
+                    }
                     lines.push(Line {
                         definition: definition.clone(),
                         summary: summary.trim().into(),
@@ -120,13 +129,27 @@ impl File {
         Ok(file)
     }
 
-    /// Takes the sections that it lacks from the file that it is like.
+    /// Whether it has no `[processor]`, and so adds to the file of any.
+    pub fn is_addition(&self) -> bool {
+        self.title.is_empty() && self.models.is_empty() && self.like.is_none()
+    }
+
+    /// Takes what it lacks from the file that it is like. Of two lines with one name, the first holds.
     pub fn inherit(&mut self, base: Self) {
-        self.events = self.events.take().or(base.events);
+        if self.events.is_none() || self.is_users {
+            self.events.get_or_insert_default().extend(base.events.into_iter().flatten());
+        }
         self.libpfm4 = self.libpfm4.take().or(base.libpfm4);
-        for section in base.sections {
-            if self.sections.iter().all(|it| it.0 != section.0) {
-                self.sections.push(section);
+        if self.title.is_empty() {
+            self.title = base.title;
+        }
+        for (name, lines) in base.sections {
+            match self.sections.iter_mut().find(|it| it.0 == name) {
+                None => self.sections.push((name, lines)),
+                Some(own) if self.is_users && [TERMS, TERMS_WITH_SMT].contains(&&*name) => {
+                    own.1.extend(lines)
+                }
+                Some(_) => {}
             }
         }
     }

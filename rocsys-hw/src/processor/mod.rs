@@ -65,7 +65,10 @@ fn read(path: &Path) -> Result<(String, File), Error> {
         return Err(fault(1, "it is larger than 256 KiB; shorten it".into()));
     }
     let file = File::parse(&String::from_utf8_lossy(&bytes)).map_err(|it| fault(it.0, it.1))?;
-    Ok((path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase(), file))
+    Ok((
+        path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase(),
+        File { is_users: true, ..file },
+    ))
 }
 
 /// The user's come first, so that they win.
@@ -102,6 +105,7 @@ impl Processor {
     pub fn find(options: &MetricOptions, is_hybrid: bool) -> Result<Self, Error> {
         let (mut files, given) =
             (all_files(&options.processor_directory)?, options.cpu_model.trim());
+        let additions = Vec::from_iter(files.extract_if(.., |it| it.1.is_addition()));
         let own = Id::of_machine().unwrap_or_default();
         let named = files.iter().position(|it| it.0.eq_ignore_ascii_case(given));
         let id = match named {
@@ -119,7 +123,10 @@ impl Processor {
         Ok(Self {
             is_foreign: id != own && !has(&files[place].1, &own),
             is_generic: files[place].0 == GENERIC,
-            file: take(&mut files, place)?,
+            file: additions.into_iter().fold(take(&mut files, place)?, |base, (_, mut file)| {
+                file.inherit(base);
+                file
+            }),
             has_smt: sysfs::line(Path::new("/sys/devices/system/cpu/smt/active"))
                 .is_some_and(|it| it == "1"),
             id,

@@ -187,7 +187,7 @@ impl Reader {
             Ok(()) => {
                 let cause = self
                     .check
-                    .filter(|_| bare == "timemory_components")
+                    .filter(|_| ["timemory_components", "metric"].contains(&&*bare))
                     .and_then(|check| check(&self.settings));
                 cause.map_or(Ok(()), |cause| Err(fault(cause)))?;
                 self.count += 1;

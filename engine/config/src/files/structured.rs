@@ -96,6 +96,14 @@ fn scalar(value: &Value) -> String {
     }
 }
 
+/// Formulas have commas of their own.
+fn value_of(name: &str, value: &Value) -> String {
+    match value.as_array().filter(|_| name.to_lowercase().ends_with("metric")) {
+        Some(formulas) => Vec::from_iter(formulas.iter().map(scalar)).join(";"),
+        None => scalar(value),
+    }
+}
+
 fn settings_in(value: &Value) -> Option<&Map<String, Value>> {
     member(value, "settings")
         .and_then(Value::as_object)
@@ -118,7 +126,7 @@ fn add_preset(path: &str, value: &Value, found: &mut Vec<[String; 3]>) {
         value.as_object().filter(|it| !it.contains_key("value")),
     );
     let mut add = |text: String| found.push([key.into(), preset_name(path), text]);
-    let Some(members) = members else { return add(scalar(value)) };
+    let Some(members) = members else { return add(value_of(key, value)) };
     if key == "metrics" || key == "api_domains" {
         return add(Vec::from_iter(
             members.iter().filter(|it| scalar(it.1) == "true").map(|it| it.0.as_str()),
@@ -154,7 +162,7 @@ pub fn entries(text: &str, is_xml: bool) -> Result<Vec<(usize, String, String)>,
             let is_of_a_run = member(value, "updated")
                 .is_some_and(|it| scalar(it) == "false" || name.ends_with("_CONFIG_FILE"));
             (!is_of_a_run && !["command_line", "environment"].contains(&name.as_str()))
-                .then(|| [name.clone(), name.clone(), scalar(value)])
+                .then(|| [name.clone(), name.clone(), value_of(name, value)])
         })),
         None if document.is_object() => add_preset("", &document, &mut found),
         None => {

@@ -125,7 +125,8 @@ impl Value for Formulas {
 
     fn parse(text: &str) -> Option<Self> {
         let lines = text.split([';', '\n']).map(str::trim).filter(|it| !it.is_empty());
-        Some(Self(lines.map(str::to_owned).collect()))
+        let mut seen = std::collections::HashSet::new();
+        Some(Self(lines.filter(|&it| seen.insert(it)).map(str::to_owned).collect()))
     }
 }
 

@@ -15,6 +15,8 @@ pub fn wrap(binder: &mut Binder<'_>) {
     }
 }
 
+/// Without the blanks that Fortran pads it with.
+///
 /// # Safety
 /// The first argument must be a C string or null.
 unsafe fn name(call: &Call) -> u32 {
@@ -22,7 +24,9 @@ unsafe fn name(call: &Call) -> u32 {
     unsafe {
         match call.argument(0) {
             0 => 0,
-            tag => region::intern(CStr::from_ptr(tag as _).to_bytes(), Category::USER),
+            tag => {
+                region::intern(CStr::from_ptr(tag as _).to_bytes().trim_ascii_end(), Category::USER)
+            }
         }
     }
 }

@@ -110,7 +110,9 @@ impl<'a> Parser<'a> {
             Some('"') => self.quoted_name(),
             Some('0'..='9' | '.') => self.number(),
             Some(first) if starts_name(first) => self.name_or_function(depth),
-            _ => self.fail("a number, a name or ( must follow"),
+            _ => {
+                self.fail("a number, a name or ( must follow; put a name with signs in \"quotes\"")
+            }
         }
     }
 

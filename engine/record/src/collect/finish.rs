@@ -46,6 +46,9 @@ impl Collector {
 
         let mut notes = self.observers.installer.instrumentation.unheeded_defaults();
         notes.append(&mut self.observers.notes);
+        if self.observers.totals.counts_running_processes() {
+            notes.push("the program left processes running, whose later events were not counted; --child-timeout waits longer for them".into());
+        }
         notes.extend(runtimes::troubles(&self.drain_context.memory));
         let is_attached = matches!(self.subject, Subject::Attached(_));
         let uses_gpu = |&(pid, _): &(u32, _)| procfs::uses_gpu(pid);

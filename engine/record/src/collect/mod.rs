@@ -171,6 +171,9 @@ impl Collector {
                 let runnable = self.observers.sampler.as_ref().map_or(0, Sampler::runnable_threads);
                 self.load.update(load_reading(&self.usages, &self.control), runnable);
             }
+            if ended_ns.is_some() && self.observers.totals.counts_running_processes() {
+                self.processes.gone_ns = now_ns;
+            }
             if let Some(ended_ns) = ended_ns
                 .filter(|&it| !self.awaits_children(now_ns.saturating_sub(it), is_expecting))
             {
@@ -209,8 +212,9 @@ impl Collector {
 
     /// For `waited_ns` after the first process has ended.
     fn awaits_children(&self, waited_ns: u64, [is_execing, is_forking]: [bool; 2]) -> bool {
-        let is_worth_it =
-            is_execing || self.processes.living().any(|it| it.has_something_to_record());
+        let is_worth_it = is_execing
+            || self.processes.living().any(|it| it.has_something_to_record())
+            || self.observers.totals.counts_running_processes();
         let is_graced =
             waited_ns < GRACE_NS && (is_forking || self.processes.living().next().is_some());
         !matches!(self.subject, Subject::Joined { .. })

@@ -66,7 +66,7 @@ impl Comparison {
                 before.measure(component).and(after.measure(component))?;
                 after.measures_called(name)
             }
-            None => after.measures.iter().filter(|it| it.adds_up).collect(),
+            None => after.measures.iter().filter(|it| it.adds_up || after.mode.is_stat).collect(),
         };
         let is_in_both = |it: &&Measure| before.measures.iter().any(|old| old.name() == it.name());
         measures.retain(is_in_both);
@@ -116,7 +116,9 @@ impl Comparison {
                 changes.functions.iter().filter(|it| matches(&it.0)).partition(|it| {
                     wanted.has_noise || wanted.filter.is_some() || changes.is_telling(&it.1)
                 });
-            rows.extend(changes.adds_up.then(|| changes.cells(WHOLE, &changes.whole)));
+            // A run of `rocsys stat` has only one row.
+            let has_sum = changes.adds_up && !self.sides[1].sum.mode.is_stat;
+            rows.extend(has_sum.then(|| changes.cells(WHOLE, &changes.whole)));
             rows.extend(
                 shown.iter().take(wanted.limit).map(|(name, row)| changes.cells(name, row)),
             );

@@ -80,6 +80,11 @@ pub fn write_all(
         let own = paths.entry(owner.map_or(first.pid, |it| it.pid)).or_default();
         own.extend(path.iter().map(|path| (stem.clone(), path.clone())));
     }
+    // Formulas that a report adds need the run's own, so with them it could not be run again.
+    let mut settings = settings.clone();
+    if settings.given().contains_key("metric") {
+        _ = settings.set("metric", first.settings.get("metric").map_or("", String::as_str));
+    }
     let write_one = |process_programs: &ProcessPrograms| {
         let paths = paths.get(&process_programs.pid).map_or(&[][..], Vec::as_slice);
         let mut process = match process_programs.pid == first.pid {
@@ -100,7 +105,7 @@ pub fn write_all(
             process.info.entry(key.into()).or_insert_with(|| value.into());
         }
         let path = names.of_process(process_programs.pid).file("metadata", "json");
-        output::write(path, |file| write(file, &process, settings, paths))
+        output::write(path, |file| write(file, &process, &settings, paths))
     };
     programs
         .processes

@@ -226,6 +226,7 @@ impl RunProfile {
                 is_sampled: process.sampling.as_ref().is_some_and(|it| !it.is_for_lines),
                 is_traced: profile.tallies.calls > profile.tallies.regions
                     || profile.names.iter().any(|name| name.category == "python"),
+                is_stat: run.is_stat(),
             },
             ..Self::default()
         };

@@ -16,6 +16,10 @@ pub struct Identity {
 }
 
 impl Identity {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), aliases: Vec::new() }
+    }
+
     pub fn of(description: &Description, column: &Column) -> Self {
         let mut aliases = Vec::from_iter(description.names().map(str::to_owned));
         aliases.push(description.stem.clone());

@@ -24,7 +24,7 @@ pub(crate) use self::measure::{Amount, Labels, Measure};
 use self::modules::Modules;
 pub(crate) use self::stored::Stored;
 use crate::Recording;
-use crate::analysis::metrics::Inputs;
+use crate::analysis::metrics::{Inputs, Origin, Whole};
 use crate::analysis::spread::RankOrThread;
 use crate::attribution::Attribution;
 use crate::components::Source;
@@ -91,6 +91,7 @@ impl Part {
 pub(crate) struct Mode {
     pub is_sampled: bool,
     pub is_traced: bool,
+    pub is_stat: bool,
 }
 
 /// What a run has spent, and where.
@@ -168,10 +169,11 @@ impl RunProfile {
         let tables = tables.chain(run.polled.gpu_tables().filter(|_| is_whole));
         let energy = analyses.as_ref().map(|it| &it.energy);
         let inputs = (!run.metrics.is_empty()).then(|| Inputs::new(&run, energy, None));
-        let metrics = run.metrics.iter().filter_map(|it| Some(inputs.as_ref()?.derive(it)?.1));
+        let metrics = run.metrics.iter().filter_map(|it| inputs.as_ref()?.derive(it));
         let mut levels = Levels::default();
-        for table in tables.chain(metrics) {
-            levels.add_table(&table);
+        levels.wholes.extend((is_whole && run_profile.mode.is_stat).then(|| Whole::of(&run)));
+        for (origin, table) in tables.map(|it| (Origin::Calls, it)).chain(metrics) {
+            levels.add_table(&table, origin == Origin::Samples);
             let has_formulas = table.description().columns.iter().any(|it| it.formula.is_some());
             run_profile.notes.extend(table.caveats().filter(|_| has_formulas).map(str::to_owned));
         }

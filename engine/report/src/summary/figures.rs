@@ -80,6 +80,8 @@ impl Summary {
                 let others = mpi_ns.into_iter().chain([overhead_ns, self.sums.paused_ns]);
                 others.fold(profile.span_ns(first), u64::saturating_sub)
             }),
+            // Nothing tells its work from its waiting.
+            None if self.analyses.metrics.is_stat => None,
             None => {
                 let in_runtimes = communication_ns(profile, 0);
                 (self.end.is_some() && (is_whole || in_runtimes == [0; 2])).then(|| {

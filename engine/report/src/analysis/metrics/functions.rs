@@ -18,6 +18,9 @@ pub type Values = BTreeMap<String, f64>;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
     pub name: String,
+    /// Only where it is listed apart from that.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub group: String,
     unit: String,
     formula: String,
 }
@@ -25,7 +28,16 @@ pub struct Definition {
 impl Definition {
     pub fn of(column: &Column) -> Option<Self> {
         let (name, unit) = (column.name.clone(), column.unit.name().into());
-        Some(Self { name, unit, formula: column.formula.as_ref()?.to_string() })
+        Some(Self {
+            name,
+            group: String::new(),
+            unit,
+            formula: column.formula.as_ref()?.to_string(),
+        })
+    }
+
+    pub fn in_group(self, group: &str) -> Self {
+        Self { group: group.into(), ..self }
     }
 
     pub fn unit(&self) -> Unit {

@@ -13,11 +13,10 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use self::functions::Group;
-use self::tables::Origin;
-pub use self::tables::{Inputs, of_each_process};
+pub use self::tables::{Inputs, Origin, of_each_process};
 pub use self::top_down::{Bar, KINDS, Kind};
 pub use self::view::Grid;
-use self::whole::Whole;
+pub use self::whole::{Figure, Whole};
 use crate::analysis::energy::Energy;
 use crate::analysis::totals::Totals;
 use crate::analysis::{Analysis, Context};
@@ -70,7 +69,7 @@ impl Metrics {
         Self {
             groups,
             whole: Whole::of(run),
-            is_stat: run.settings.metrics.counts_whole_run,
+            is_stat: run.is_stat(),
             has_functions: functions
                 .iter()
                 .any(|it| it.category.is_empty() || it.category == "python"),
@@ -135,11 +134,8 @@ impl Analysis for Metrics {
 
     fn notes(&self, run: &Run) -> Vec<String> {
         let has_value = |name: &String| {
-            let mut of_functions = self
-                .groups
-                .iter()
-                .flat_map(|it| &it.metrics)
-                .chain(self.whole.metrics.iter().map(|it| &it.1));
+            let mut of_functions =
+                self.groups.iter().flat_map(|it| &it.metrics).chain(&self.whole.metrics);
             of_functions.any(|it| it.name == *name)
         };
         // In a job, another rank may have counted the sockets.
@@ -147,7 +143,11 @@ impl Analysis for Metrics {
         let idle = groups.filter(|group| !group.columns.iter().any(|it| has_value(&it.name)));
         let idle = Vec::from_iter(idle.map(|it| it.name.as_str())).join(", ");
         let idle = (!idle.is_empty()).then(|| {
-            format!("nothing has a value of {idle}: no call or sample has all that it needs; `rocsys stat` counts the whole program")
+            let cause = match self.is_stat {
+                true => "only events are counted for the whole program; `rocsys run` measures components",
+                false => "no call or sample has all that it needs; `rocsys stat` counts the whole program",
+            };
+            format!("nothing has a value of {idle}: {cause}")
         });
         idle.into_iter().chain(run.sampled.multiplexing_notes()).collect()
     }

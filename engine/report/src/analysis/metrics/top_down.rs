@@ -68,7 +68,12 @@ impl Bar {
         }
         parts.extend(part(SIBLING).filter(|it| it.1 >= 0.5));
         let &(largest, percent) = parts.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
-        let meaning = format!("{percent:.0}% {}: {}", largest.title, advice(largest, values));
+        let meaning = match parts.iter().map(|it| it.1).sum::<f64>() {
+            80.0..120.0 => format!("{percent:.0}% {}: {}", largest.title, advice(largest, values)),
+            sum => format!(
+                "not to be trusted, since the parts add up to {sum:.0}%; run for longer, or try `rocsys avail --verify`"
+            ),
+        };
         (percent > 0.0).then(|| Self { name: name.into(), parts, meaning })
     }
 
@@ -113,5 +118,7 @@ mod tests {
         assert_eq!(split.letters(10), "RRRFMMMMCC");
         assert!(split.meaning.starts_with("40% memory: it waits for data"));
         assert!(bar(&first[1..]).is_none());
+        let too_many = bar(&[&first[..], &[("smt_contention", 50.0)]].concat()).unwrap();
+        assert!(too_many.meaning.contains("add up to 150%"));
     }
 }

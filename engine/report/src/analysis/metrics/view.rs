@@ -83,9 +83,10 @@ impl Whole {
             (format!("{name}{remark}"), [vec![all], of_ranks(name, unit, is_estimate)].concat())
         };
         let of_host = |is_of_host| if is_of_host { "  (whole sockets)" } else { "" };
-        let metrics = self.metrics.iter().map(|(group, it)| {
+        let metrics = self.metrics.iter().map(|it| {
             let is_of_host = self.events_of(it).iter().any(|it| it.is_of_host);
-            let group = if *group == it.name { String::new() } else { format!("  [{group}]") };
+            let group =
+                if it.group == it.name { String::new() } else { format!("  [{}]", it.group) };
             row(&it.name, group + of_host(is_of_host), it.unit(), self.is_estimate(it))
         });
         let events = self.events.iter().map(|it| {

@@ -33,8 +33,7 @@ pub struct OfRank {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Whole {
     pub events: Vec<Event>,
-    /// Each with its group.
-    pub metrics: Vec<(String, Definition)>,
+    pub metrics: Vec<Definition>,
     /// Of the events, the metrics and the elapsed time. That of a job is its longest rank's.
     pub values: Values,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -42,6 +41,14 @@ pub struct Whole {
     /// The events that some rank has not counted.
     #[serde(skip)]
     uncounted: Vec<String>,
+}
+
+pub struct Figure<'a> {
+    pub name: &'a str,
+    pub unit: Unit,
+    pub value: f64,
+    pub is_event: bool,
+    pub is_estimate: bool,
 }
 
 impl Whole {
@@ -61,21 +68,32 @@ impl Whole {
         let mut whole = Self {
             events: counts.iter().map(event).collect(),
             metrics: columns
-                .filter_map(|(group, it)| Some((group.name.clone(), Definition::of(it)?)))
+                .filter_map(|(group, it)| Some(Definition::of(it)?.in_group(&group.name)))
                 .collect(),
             values: known.chain([(ELAPSED.into(), run.elapsed_ns() as f64)]).collect(),
             ..Self::default()
         };
         // Metrics of components have no value for the whole run.
         let is_counted = |name: &str| counts.iter().any(|it| it.name == name);
-        whole.metrics.retain(|(_, it)| {
+        whole.metrics.retain(|it| {
             it.formula().is_some_and(|it| {
                 !counts.is_empty()
                     && it.operands().iter().all(|it| it.is_time() || is_counted(&it.name))
             })
         });
-        evaluator(whole.metrics.iter().map(|it| &it.1))(&mut whole.values);
+        evaluator(&whole.metrics)(&mut whole.values);
         whole
+    }
+
+    /// The metrics and the events that have a value.
+    pub fn figures(&self) -> impl Iterator<Item = Figure<'_>> {
+        let metrics =
+            self.metrics.iter().map(|it| (&it.name, it.unit(), false, self.is_estimate(it)));
+        let events =
+            self.events.iter().map(|it| (&it.name, it.unit(), true, it.counted_share < 1.0));
+        metrics.chain(events).filter_map(|(name, unit, is_event, is_estimate)| {
+            Some(Figure { name, unit, value: *self.values.get(name)?, is_event, is_estimate })
+        })
     }
 
     /// Whether a metric needs an event that took turns.
@@ -116,17 +134,17 @@ impl Whole {
         let longest_ns = self.values.entry(ELAPSED.into()).or_default();
         *longest_ns = longest_ns.max(elapsed_ns);
         own.insert(ELAPSED.into(), elapsed_ns);
-        evaluator(other.metrics.iter().map(|it| &it.1))(&mut own);
+        evaluator(&other.metrics)(&mut own);
         self.ranks.push(OfRank { rank, values: own });
         for metric in other.metrics {
-            let is_new = self.metrics.iter().all(|it| it.1.name != metric.1.name);
+            let is_new = self.metrics.iter().all(|it| it.name != metric.name);
             self.metrics.extend(is_new.then_some(metric));
         }
     }
 
     pub fn finish_job(&mut self) {
         self.values.retain(|name, _| !self.uncounted.contains(name));
-        evaluator(self.metrics.iter().map(|it| &it.1))(&mut self.values);
+        evaluator(&self.metrics)(&mut self.values);
         if self.events.iter().all(|it| it.is_of_host) {
             self.ranks.clear();
         }
