@@ -323,3 +323,39 @@ def test_a_page_of_a_hundred_thousand_paths_stays_small_and_usable():
         page.wait_for(HAS_FLAME)
         assert page.value(f"{FLAME}.total_samples") == recorded.summary["shares"]["of"]
         assert "depth" in page.value("document.querySelector('.plots').textContent")
+
+
+def test_the_pages_search_takes_plain_text_in_any_case_and_tells_what_it_found():
+    traced = trace(build("paced.c"))
+    share = next(it["total_percent"] for it in traced.summary["totals"] if it["name"] == "solve")
+
+    def searched(text):
+        page.value(f"{{ const it = {box}; it.value = {json.dumps(text)}; it.oninput(); }}")
+        return [it[0] for it in page.value(CELLS)], page.value(f"{box}.nextElementSibling.value")
+
+    with opened(traced.file("report.html")) as page:
+        box = "document.querySelector('input')"
+        page.wait_for(HAS_FLAME)
+        assert searched("[ROCSYS")[0] == ["[rocsys]"]
+        assert searched("zebra") == ([], "Nothing matches.")
+        assert "no regular expression" in searched("solve(")[1]
+        frame = f"[...{FLAME}.frames.children].find(it => it.textContent.startsWith('descend'))"
+        page.value(f"{frame}.dispatchEvent(new MouseEvent('click', {{bubbles: true}}))")
+        assert searched("SOLVE")[0] == ["solve"]
+        page.value(f"{FLAME}.unzoom()")
+        assert page.value(f"{FLAME}.matchedtxt.textContent") == f"Matched: {share:.1f}%"
+        assert re.search(r"\([\d.]+ [num]?s, ", page.value(f"{frame}.textContent"))
+
+
+def test_the_pages_table_has_distinct_headings_and_fits_a_narrow_window():
+    with opened(trace(build("paced.c")).file("report.html")) as page:
+        size = {"width": 900, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+        page.call("Emulation.setDeviceMetricsOverride", **size)
+        sheet = "document.querySelector('.sheet')"
+        headings = page.value(f"[...{sheet}.querySelectorAll('th')].map(it => it.textContent)")
+        assert len(set(headings)) == len(headings) > 10
+        assert page.value(f"{sheet}.scrollWidth <= {sheet}.clientWidth")
+        assert page.value(
+            f"{sheet}.style.height = '60px', {sheet}.scrollTop = 30, {sheet}.scrollTop"
+        )
+        assert page.value(f"{sheet}.querySelector('th').click(), {sheet}.scrollTop") == 0

@@ -118,6 +118,19 @@ fn colour_of(row: &[Cell]) -> Style {
     Style::new().fg_color(colour.map(Into::into))
 }
 
+/// A page has room for headings that explain themselves.
+fn page_heading((key, heading): (&str, &'static str)) -> &'static str {
+    match key {
+        "total_percent" => "Total %",
+        "self_percent" => "Self %",
+        "p95" => "95th percentile",
+        "p99" => "99th percentile",
+        "max_at_seconds" => "Slowest began at",
+        "max_on" => "Slowest ran on",
+        _ => heading,
+    }
+}
+
 impl Sheet {
     fn shown(&self) -> Vec<usize> {
         let mut shown = Vec::from_iter(0..self.columns.len());
@@ -211,7 +224,7 @@ impl Sheet {
             format!(
                 "<th{}><button>{}</button>",
                 if is_text(place) { " class=text" } else { "" },
-                self.columns[place].1
+                page_heading(self.columns[place])
             )
         };
         let mut html = format!(

@@ -21,7 +21,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub(crate) use self::figures::Figures;
-pub(crate) use self::overview::Overview;
+pub(crate) use self::overview::{Losses, Overview};
 use self::ranks::Job;
 pub(crate) use self::ranks::{Messages, listed};
 pub(crate) use self::sum::{Sum, Whole};

@@ -6,12 +6,19 @@ use crate::units::{duration, grouped};
 
 const MAX_BARS: usize = 15;
 const MAX_METRIC_ROWS: usize = 30;
+/// With fewer cut stacks than one in so many samples, all shares are still as good as the samples allow.
+const SAMPLES_PER_CUT_STACK: u64 = 20;
+
+pub struct Losses {
+    pub text: String,
+    pub are_minor: bool,
+}
 
 pub struct Overview {
     pub name: String,
     pub command: Vec<String>,
     pub facts: Vec<(&'static str, String)>,
-    pub losses: Option<String>,
+    pub losses: Option<Losses>,
     pub notes: Vec<String>,
     pub imbalance: Option<String>,
     /// Each with its seconds outside MPI, those in it, and those of starting and ending it.
@@ -70,12 +77,19 @@ impl Summary {
                     .map(|(date, time)| format!("{date} {time}")),
             ),
         ];
+        let is_measured =
+            |name| !(self.analyses.metrics.is_stat && ["Threads", "Overhead"].contains(&name));
+        let facts = facts.into_iter().filter(|it| is_measured(it.0));
+        let samples = self.analyses.samples.as_ref().map_or(0, |it| it.count);
+        let are_minor = (self.sums.losses.iter()).all(|(cause, &count)| {
+            cause == "stacks-cut" && count <= samples / SAMPLES_PER_CUT_STACK
+        });
         let seconds = |ns: u64| ns as f64 / 1e9;
         Overview {
             name: self.process.name.clone(),
             command: self.process.command.clone(),
-            facts: facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
-            losses: self.losses(),
+            facts: facts.filter_map(|(name, value)| Some((name, value?))).collect(),
+            losses: self.losses().map(|text| Losses { text, are_minor }),
             notes: job.into_iter().flat_map(|job| job.failures()).chain(self.notes()).collect(),
             imbalance: job.and_then(|job| job.imbalance_line()),
             ranks: ranks

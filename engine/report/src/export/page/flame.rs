@@ -14,10 +14,11 @@ const NAME_WIDTH: usize = 120;
 const MIN_WIDTH: f64 = 3e-4;
 /// About what a frame takes beside its name.
 const FRAME_BYTES: usize = 240;
-/// Its script keeps its state in the address, which a page within a page does not have.
+/// Its darkest colours are too dark for its black text. Its script keeps its state in the address, which a page within a page does not have.
 const PREAMBLE: &str = "<!doctype html><script>history.replaceState = () => {};</script><style>\
 :root { color-scheme: light dark } body { margin: 0; overflow: hidden } svg { width: 100% } svg > rect { fill: none } \
-svg > text { fill: CanvasText !important } #search { display: none }</style>";
+svg > text { fill: CanvasText !important } #search { display: none } \
+#frames rect { filter: saturate(0.75) brightness(1.25) }</style>";
 
 /// inferno reads a meaning into a last word of digits, and into endings such as `_[k]`. A character
 /// without width, which the page's search drops, keeps them as they are.

@@ -15,7 +15,7 @@ use rocsys_text::shortened;
 
 use crate::error::Error;
 use crate::run_profile::{Amount, Measure};
-use crate::summary::Overview;
+use crate::summary::{Losses, Overview};
 use crate::units::{MAX_TEXT, amount, html_text as text};
 use crate::{Query, RunProfile, Sheet, View, output};
 
@@ -28,8 +28,7 @@ const MAX_COMPONENTS: usize = 24;
 const MATRIX_SIDE: u32 = 16;
 /// It keeps a name that has slipped through from loading anything.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
-const SEARCH: &str =
-    "<input type=search placeholder='Search, with a regular expression' aria-label=Search>";
+const SEARCH: &str = "<input type=search placeholder='Search for a name or a regular expression' aria-label=Search><output class=aside></output>";
 
 /// Text whose lines are printable already.
 fn preformatted(lines: &str) -> String {
@@ -182,14 +181,20 @@ fn causal(runs: &[Run]) -> String {
 fn head(
     command: &[String],
     facts: &[(&str, String)],
-    losses: Option<&str>,
+    losses: Option<&Losses>,
     notes: &[String],
 ) -> String {
     let facts = String::from_iter(
         facts.iter().map(|(name, value)| format!("<div><dt>{name}<dd>{}</div>", text(value))),
     );
-    let losses = losses.map_or(String::new(), |it| {
-        format!("<p class=loss>This recording is incomplete. Lost: {}</p>", text(it))
+    let losses = losses.map_or(String::new(), |it| match it.are_minor {
+        true => format!(
+            "<p class=aside>A few samples lack some of their callers: {}</p>",
+            text(&it.text)
+        ),
+        false => {
+            format!("<p class=loss>This recording is incomplete. Lost: {}</p>", text(&it.text))
+        }
     });
     let notes = String::from_iter(notes.iter().take(50).map(|note| format!("<li>{}", text(note))));
     format!(
@@ -220,7 +225,7 @@ pub(crate) fn write_run(
     write(
         path,
         &overview.name,
-        &head(&overview.command, &overview.facts, overview.losses.as_deref(), &overview.notes),
+        &head(&overview.command, &overview.facts, overview.losses.as_ref(), &overview.notes),
         &sections,
     )
 }
