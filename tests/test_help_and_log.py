@@ -16,6 +16,7 @@ VERBS = [
     "causal",
     "report",
     "merge",
+    "scale",
     "stat",
     "diff",
     "avail",

@@ -16,6 +16,7 @@ mod python;
 mod report;
 mod run;
 mod sampling;
+mod scale;
 mod stat;
 mod terminal;
 mod view;
@@ -45,6 +46,7 @@ fn run(verb: Verb, session: Session, words: &[OsString]) -> Result<Outcome, Erro
             avail::run(&arguments, &session, is_bare)?;
         }
         Verb::Diff(arguments) => diff::run(&arguments, &session)?,
+        Verb::Scale(arguments) => scale::run(arguments, &session)?,
         Verb::Install(arguments) => install::run(&arguments, arguments::command())?,
         Verb::Merge(arguments) => session.merge(&arguments.path, arguments.output.as_deref())?,
         Verb::Report(arguments) => report::run(&arguments, &session)?,

@@ -24,6 +24,14 @@ pub enum Error {
     /// Call paths or modules are asked of a ratio or a level.
     #[error("{0} does not add up, so only --view flat can show it")]
     NotAdditive(String),
+    /// Scaling is asked of runs that all have these cores.
+    #[error(
+        "all runs have {0} as their number of ranks and threads of OpenMP; give runs of two sizes or more"
+    )]
+    OneSize(u64),
+    /// Scaling is asked of the run in this directory, which lacks some ranks.
+    #[error("the run in '{0}' lacks some of its ranks; leave it out, or record all of them")]
+    PartialRun(PathBuf),
     /// There is nothing to show.
     #[error(
         "the run has no calls or samples there; check --thread, --rank, --from and --to if you gave them, or record it with `rocsys sample` or `rocsys instrument`"

@@ -24,6 +24,22 @@ use crate::renumbering::Renumbering;
 use crate::replay::{Profile, Replay, Restorer, Tail};
 use crate::sampled::Sampled;
 
+/// Whether the settings of the run have left calls out of its recording.
+pub fn is_filtered(process: &Process) -> bool {
+    const FILTERS: [&str; 9] = [
+        "selected_regions",
+        "mpip_permit_list",
+        "mpip_reject_list",
+        "trace_delay",
+        "trace_duration",
+        "trace_periods",
+        "enable_categories",
+        "disable_categories",
+        "init_enabled",
+    ];
+    FILTERS.iter().any(|&name| process.settings.contains_key(name))
+}
+
 /// Marks and the values of counters have the same limit as slices, apart from them.
 pub fn max_points(settings: &Settings) -> u64 {
     settings.timeline.max_slices.wrapping_sub(1).saturating_add(1)

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rocsys_config::{Ids, OutputNames, Settings};
-use rocsys_report::{Comparison, Part, Recording, RunProfile, Runs};
+use rocsys_report::{Comparison, Part, Recording, RunProfile, Runs, Scaling};
 
 use crate::error::Error;
 use crate::recordings;
@@ -28,6 +28,22 @@ impl Session {
         rocsys_record::start_workers();
         let runs = paths.iter().map(|path| self.runs(path)).collect::<Result<Vec<_>, _>>()?;
         side(&runs.concat(), part, settings)
+    }
+
+    /// Reads every run at or below these paths into a study of scaling.
+    pub fn read_sizes(
+        &self,
+        paths: &[PathBuf],
+        mut scaling: Scaling,
+        settings: &Settings,
+    ) -> Result<Scaling, Error> {
+        rocsys_record::start_workers();
+        for path in paths {
+            for run in self.runs(path)? {
+                scaling.add(RunProfile::read(&run, &Part::WHOLE, settings)?)?;
+            }
+        }
+        Ok(scaling)
     }
 
     /// Compares a recording with that of its rank in the latest earlier run at `INPUT_PATH`.

@@ -49,6 +49,8 @@ pub enum Verb {
     Report(report::Arguments),
     /// Show what has become slower or faster between runs
     Diff(diff::Arguments),
+    /// Show how runs of several sizes scale, and which functions do not
+    Scale(crate::scale::Arguments),
     /// Make one timeline and one summary of a job's ranks; under mpirun, the ranks share the work
     Merge(crate::merge::Arguments),
     /// List the components, hardware counters and settings, and which work on this machine

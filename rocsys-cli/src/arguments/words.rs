@@ -67,7 +67,9 @@ fn rewritten(verb: &str, word: &str, next: Option<&OsString>) -> Option<Vec<Stri
     Some(vec![match word {
         "-?" => "--help".into(),
         // Otherwise the level would be taken from the directory that follows.
-        "-v" | "--verbose" if ["report", "diff", "merge"].contains(&verb) && !has_level() => {
+        "-v" | "--verbose"
+            if ["report", "diff", "scale", "merge"].contains(&verb) && !has_level() =>
+        {
             "--verbose=1".into()
         }
         "--sampling-cputime" | "--sampling-realtime" if has_rate() => word.replace("sampling-", ""),

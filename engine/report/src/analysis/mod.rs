@@ -6,6 +6,7 @@
 pub mod amounts;
 mod coroutines;
 mod devices;
+pub mod efficiency;
 pub mod energy;
 pub mod gpu;
 pub mod hot_spots;
@@ -125,6 +126,7 @@ analyses! {
     #[serde(default, skip_serializing_if = "metrics::Metrics::is_empty")]
     metrics: metrics::Metrics,
     coroutines: coroutines::Coroutines,
+    efficiency: Option<efficiency::Efficiency>,
     waiting: waiting::Waiting,
     gpu: gpu::Gpu,
     memory_spaces: memory::Spaces,

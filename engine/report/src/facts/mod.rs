@@ -41,6 +41,8 @@ pub struct Facts {
     moved: FxHashMap<(ThreadId, Category), [u64; 2]>,
     /// The number of each thread, by its program and id.
     pub threads: FxHashMap<(u32, u32), u32>,
+    /// When `MPI_Init` was about to return.
+    pub init_ns: Option<u64>,
     pub log: Log,
 }
 

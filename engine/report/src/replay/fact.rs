@@ -75,6 +75,7 @@ impl Thread {
         }
         if kind == FactKind::Init && outputs.profile.tail.is_none() {
             facts.log.open(thread.program);
+            facts.init_ns.get_or_insert(time_ns);
         }
         let Some(frame) = frame else { return Some(()) };
 

@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Amount, Identity, Latency, Lines, Measure, Mode, RunProfile, TimeSeries};
 use crate::analysis::Analyses;
 use crate::analysis::amounts::repeated_bytes;
+use crate::analysis::efficiency::Times;
 use crate::analysis::spread::RankOrThread;
 use crate::names::runtime_of;
 use crate::run::Run;
@@ -222,6 +223,8 @@ impl RunProfile {
             start_unix_ns: Some(process.start_unix_ns),
             elapsed_ns: run.elapsed_ns(),
             command: process.command.clone(),
+            ranks: 1,
+            times: analyses.and_then(|_| Times::of(run)),
             mode: Mode {
                 is_sampled: process.sampling.as_ref().is_some_and(|it| !it.is_for_lines),
                 is_traced: profile.tallies.calls > profile.tallies.regions

@@ -24,6 +24,7 @@ pub(crate) use self::measure::{Amount, Labels, Measure};
 use self::modules::Modules;
 pub(crate) use self::stored::Stored;
 use crate::Recording;
+use crate::analysis::efficiency::Times;
 use crate::analysis::metrics::{Inputs, Origin, Whole};
 use crate::analysis::spread::RankOrThread;
 use crate::attribution::Attribution;
@@ -109,6 +110,9 @@ pub struct RunProfile {
     pub(crate) command: Vec<String>,
     pub(crate) directory: PathBuf,
     pub(crate) mode: Mode,
+    /// How many recordings it has, and the times of those that have efficiencies.
+    pub(crate) ranks: u64,
+    pub(crate) times: Option<Times>,
     pub(crate) all_series: Vec<TimeSeries>,
     /// When the first rank began, in nanoseconds since 1970.
     pub(crate) start_unix_ns: Option<u64>,

@@ -6,6 +6,7 @@ use rocsys_profile::description::Unit;
 use serde::{Deserialize, Serialize};
 
 use super::{Amount, Identity, Latency, Measure, Mode, RunProfile, TimeSeries};
+use crate::analysis::efficiency::Times;
 use crate::shares::Basis;
 use crate::shares::lines::{Line, LineAmounts};
 
@@ -35,6 +36,8 @@ pub struct Stored {
     elapsed_ns: u64,
     command: Vec<String>,
     mode: Mode,
+    ranks: u64,
+    times: Option<Times>,
     all_series: Vec<TimeSeries>,
     start_unix_ns: Option<u64>,
     notes: BTreeSet<String>,
@@ -67,6 +70,8 @@ impl From<RunProfile> for Stored {
             elapsed_ns: run_profile.elapsed_ns,
             command: run_profile.command,
             mode: run_profile.mode,
+            ranks: run_profile.ranks,
+            times: run_profile.times,
             all_series,
             start_unix_ns: run_profile.start_unix_ns,
             notes,
@@ -128,6 +133,8 @@ impl RunProfile {
             }
         }
         self.elapsed_ns = self.elapsed_ns.max(other.elapsed_ns);
+        self.ranks += other.ranks;
+        self.times = self.times.into_iter().chain(other.times).reduce(Times::with);
         if self.command.is_empty() {
             (self.command, self.mode) = (other.command, other.mode);
         }

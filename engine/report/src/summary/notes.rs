@@ -75,18 +75,7 @@ impl Summary {
 
     /// Whether settings may have left calls out.
     pub(super) fn is_filtered(&self) -> bool {
-        const FILTERS: [&str; 9] = [
-            "selected_regions",
-            "mpip_permit_list",
-            "mpip_reject_list",
-            "trace_delay",
-            "trace_duration",
-            "trace_periods",
-            "enable_categories",
-            "disable_categories",
-            "init_enabled",
-        ];
-        FILTERS.iter().any(|&name| self.process.settings.contains_key(name))
+        crate::run::is_filtered(&self.process)
     }
 
     /// Why no call was recorded.

@@ -2,7 +2,7 @@
 
 pub mod flame;
 mod metrics;
-mod plots;
+pub mod plots;
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -21,7 +21,7 @@ use crate::{Query, RunProfile, Sheet, View, output};
 
 /// What all flame graphs may take together, and all tables. With the rest, a page stays under 5 MB.
 const FLAME_BYTES: usize = 2_400_000;
-const TABLE_BYTES: usize = 1_200_000;
+pub const TABLE_BYTES: usize = 1_200_000;
 const MAX_ROWS: usize = 1000;
 const MAX_COMPONENTS: usize = 24;
 /// A larger job has its ranks in groups.

@@ -164,3 +164,20 @@ pub fn ranks(ranks: &[(u32, [f64; 3])]) -> Option<String> {
         Some(Some(SeriesLabelPosition::UpperRight))
     })
 }
+
+/// `points` have a number of cores, in order, and its speedup over the first.
+pub fn speedup(points: &[(u64, f64)]) -> Option<String> {
+    let measured = Vec::from_iter(points.iter().map(|&(cores, speedup)| (cores as f64, speedup)));
+    let (least, most) = (measured.first()?.0, measured.last()?.0);
+    let top = measured.iter().map(|it| it.1).fold(most / least, f64::max);
+    plot("Speedup", "cores", [0.0..1.05 * most, 0.0..1.05 * top], |chart| {
+        let ideal = vec![(least, 1.0), (most, most / least)];
+        for (name, line, colour) in
+            [("ideal", ideal, COLOURS[7]), ("measured", measured, COLOURS[0])]
+        {
+            let series = LineSeries::new(line, colour.stroke_width(2)).point_size(3);
+            chart.draw_series(series).ok()?.label(name).legend(key(colour));
+        }
+        Some(Some(SeriesLabelPosition::UpperLeft))
+    })
+}
