@@ -85,7 +85,9 @@ impl Tracker {
             Finding::Missed(ticked, stand_in::KERNEL)
         } else if has_timer && shared.timer_samples_kernel && snapshot.follows_system_call() {
             // The kernel lets interrupts wait as it returns. The timer takes such a tick for the kernel's.
-            Finding::Unseen(BlindSpot::Kernel, ticked, Some(stack), Some(stand_in::KERNEL))
+            // If it misses the tick, the whole stacks around it say more than a part of this one.
+            let stack = Some(stack).filter(|it| !it.outgrew_copy);
+            Finding::Unseen(BlindSpot::Kernel, ticked, stack, Some(stand_in::KERNEL))
         } else if has_timer && stack.outgrew_copy {
             Finding::Unseen(BlindSpot::LargeStack, ticked, Some(stack), top)
         } else {
