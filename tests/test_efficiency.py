@@ -45,7 +45,10 @@ def test_a_jobs_efficiencies_are_those_of_its_own_timers(threads):
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_openmp_loses_to_serial_code_and_within_its_regions(compiler):
-    program, env = built(compiler, "efficiency.c", ("-fopenmp",)), os.environ | {"OMP_NUM_THREADS": "2"}
+    program, env = (
+        built(compiler, "efficiency.c", ("-fopenmp",)),
+        os.environ | {"OMP_NUM_THREADS": "2"},
+    )
     recorded = instrument(program, verb="run", env=env)
     (elapsed, _, useful), found = timers(recorded), recorded.summary["efficiency"]
     # Without MPI, the start of the process counts too.
@@ -65,7 +68,9 @@ def test_scale_gives_the_speedup_and_the_function_that_does_not_scale():
     jobs = [job(ranks, 1, "instrument") for ranks in (1, 2)]
     (one, _, work), (two, _, more_work) = map(timers, jobs)
     words = [ROCSYS, "scale", *(it.directory for it in jobs)]
-    table = json.loads(output_of(*words, "--format", "json", "-o", "a.html", "--extra-p", "a.jsonl"))
+    table = json.loads(
+        output_of(*words, "--format", "json", "-o", "a.html", "--extra-p", "a.jsonl")
+    )
     _, larger = table["rows"]
     assert [larger["cores"], larger["speedup"]] == approx([2, one / two], rel=0.03)
     assert larger["computation_scaling"] == approx(sum(work) / sum(more_work), abs=0.03)

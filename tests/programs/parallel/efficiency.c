@@ -9,7 +9,7 @@
 
 enum { STEPS = 5, MAX_THREADS = 8 };
 
-__attribute__((noinline)) void repeated(int microseconds) { usleep(microseconds), __asm__ volatile(""); }
+__attribute__((noinline)) void repeated(int microseconds) { usleep(microseconds); }
 
 int main(int count, char **words) {
     int rank = 0, ranks = 1, threads = omp_get_max_threads();

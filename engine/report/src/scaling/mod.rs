@@ -10,7 +10,8 @@ use serde_json::json;
 
 use crate::analysis::efficiency::{Efficiency, Factors};
 use crate::error::Error;
-use crate::run_profile::Measure;
+use crate::names::starts_or_ends;
+use crate::run_profile::{Labels, Measure};
 use crate::sheet::Cell;
 use crate::units::counted;
 use crate::{RunProfile, Sheet};
@@ -49,6 +50,25 @@ fn time_of_functions(run_profile: &RunProfile) -> Option<&Measure> {
     with_waits.filter(|_| first.is_sampled).or(Some(first))
 }
 
+/// The own time of each function, outside the start and the end of MPI. A stand-in goes by its caller.
+fn own_times(labels: &Labels, measure: &Measure) -> BTreeMap<Arc<str>, f64> {
+    let (mut times, mut above) = (BTreeMap::new(), Vec::<(&str, bool)>::new());
+    for (node, depth) in measure.paths() {
+        above.truncate(depth);
+        let (label, caller) = (labels.text(measure.tree.label(node)), above.last().copied());
+        let is_left_out = caller.is_some_and(|it| it.1) || starts_or_ends("mpi", label);
+        let name = match caller.filter(|_| label.starts_with('[')) {
+            Some((caller, _)) => format!("{label} in {caller}").into(),
+            None => label.into(),
+        };
+        above.push((label, is_left_out));
+        if !is_left_out {
+            *times.entry(name).or_default() += measure.tree[node].kept_own();
+        }
+    }
+    times
+}
+
 impl Scaling {
     /// With `is_weak`, each core has the same work in all runs, and otherwise all cores together.
     pub fn new(is_weak: bool) -> Self {
@@ -64,14 +84,11 @@ impl Scaling {
         let times = run_profile.times.filter(|it| it.ranks == run_profile.ranks);
         let measure = time_of_functions(&run_profile);
         self.components.extend(measure.map(|it| it.name().into()));
-        let labels = run_profile.labels.all();
-        let functions = measure.map_or(Vec::new(), Measure::flat).into_iter();
+        let functions = measure.map(|it| own_times(&run_profile.labels, it)).unwrap_or_default();
         self.sizes.entry(times.map_or(run_profile.ranks, |it| it.threads)).or_default().push(Run {
             elapsed_ns: run_profile.elapsed_ns as f64,
             efficiency: times.map(Efficiency::of),
-            functions: functions
-                .map(|(label, it)| (labels[label as usize].clone(), it.kept_own()))
-                .collect(),
+            functions,
         });
         Ok(())
     }
@@ -188,8 +205,7 @@ impl Scaling {
         let own_ns = |runs, name: &str| {
             mean(runs, |it| it.functions.get(name).copied().or(Some(0.0))).unwrap_or(0.0)
         };
-        let whole_ns =
-            most as f64 * mean(largest, |it| Some(it.elapsed_ns)).unwrap_or(0.0).max(1.0);
+        let whole_ns = most as f64 * self.elapsed_ns(largest);
         let names = largest
             .iter()
             .flat_map(|it| it.functions.keys())
@@ -212,7 +228,7 @@ impl Scaling {
         };
         Ok(Sheet {
             preface: vec![format!(
-                "The functions that lose most on {most} cores, as shares of the time of all cores in the whole run"
+                "The functions that lose most on {most} cores, as shares of the time of all cores"
             )],
             remarks: Vec::from_iter(losses.is_empty().then(|| "  none".into())),
             columns: vec![
