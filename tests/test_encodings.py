@@ -15,11 +15,16 @@ PAPI = ROOT / ".papi"
 AMD_FORMATS = INTEL_FORMATS | {"event": "0-7,32-35"}
 # AMD's events have other names in perf. libpfm4 lacks some, and gives the parts of TOPDOWN
 # without the event's code. scripts/check-metrics has them all.
-NOT_FOR_LIBPFM4 = re.compile(r"[a-z]|.*FLOPS_ALL|.*MACRO_FUSED|TOPDOWN.\w+_SLOTS")
+NOT_FOR_LIBPFM4 = re.compile(r"[a-z]|.*MACRO_FUSED|TOPDOWN.\w+_SLOTS")
 # libpfm4 offers Intel's architectural names only on Intel's processors.
 SYNONYMS = {"LLC_REFERENCES": "LONGEST_LAT_CACHE:REFERENCE", "LLC_MISSES": "LONGEST_LAT_CACHE:MISS"}
 STARVED = "IDQ_UOPS_NOT_DELIVERED.CYCLES_0_UOPS_DELIV"
 SYNONYMS[f"{STARVED}.CORE"] = f"{STARVED}_CORE"
+SYNONYMS |= {
+    f"RETIRED_SSE_AVX_FLOPS_ALL_{tag}_{kind}": f"RETIRED_SSE_AVX_FLOPS:ANY:FLOP_TYPE_{kind}_{long}"
+    for tag, long in [("SP", "SINGLE"), ("DP", "DOUBLE")]
+    for kind in ["SCALAR", "PACKED"]
+}
 
 
 def events_of(processor):

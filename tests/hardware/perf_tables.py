@@ -38,7 +38,14 @@ INTEL = percents(LEVEL_1 + LEVEL_2, LEVEL_1 + LEVEL_2, "tma_") | {
     "mem_load_bandwidth": "1e9 * tma_info_memory_l3_cache_fill_bw",
     "dtlb_mpki": "1000 * (dtlb_load_mpi + dtlb_store_mpi)",
     "ipc": "tma_info_thread_ipc",
+    "branch_rate": "1 / tma_info_inst_mix_ipbranch",
+    "branch_misprediction_rate": "1 / tma_info_bad_spec_ipmispredict",
 }
+SOCKETS = {"socket_read_bandwidth": "1e6 * memory_bandwidth_read"}
+SOCKETS |= {"socket_write_bandwidth": "1e6 * memory_bandwidth_write"}
+CHANNELS = {"socket_bytes": "nps1_die_to_dram * 64"}
+CONTROLLERS = {"socket_read_bandwidth": "1e6 * umc_mem_read_bandwidth"}
+CONTROLLERS |= {"socket_write_bandwidth": "1e6 * umc_mem_write_bandwidth"}
 ICE_LAKE = {name: it for name, it in INTEL.items() if not name.endswith("_operations")}
 ZEN = {"l3_load_bytes": "64 * all_l2_cache_misses", "dtlb_misses": "l2_dtlb_misses"}
 ZEN |= {"branch_misprediction_ratio": "100 * ex_ret_brn_misp / ex_ret_brn"}
@@ -47,6 +54,8 @@ ZEN_4 = ZEN | ZEN_LEVEL_1 | percents(LEVEL_2, ZEN_4_LEVEL_2)
 ZEN_4 |= {"l2_load_bytes": "64 * all_l1_data_cache_fills"}
 ZEN_4 |= {"mem_load_bytes": "64 * l1_data_cache_fills_from_memory"}
 ZEN_5 = ZEN_LEVEL_1 | percents(LEVEL_2, ZEN_5_LEVEL_2) | {"dtlb_mpki": "1000 * l2_dtlb_misses_pti"}
+ZEN_5 |= {"l2_load_bytes / instructions": "64 * all_l1_data_cache_fills_pti"}
+ZEN_5 |= {"branch_misprediction_ratio": "100 * branch_misprediction_rate"}
 ARM = {"ipc": "ipc", "dtlb_mpki": "dtlb_mpki"}
 ARM |= {"branch_misprediction_ratio": "100 * branch_misprediction_ratio"}
 ARM |= {"l2_load_bytes / instructions": "64 * l1d_cache_mpki / 1000"}
@@ -56,13 +65,13 @@ STALLS = ["frontend_stalled_cycles", "backend_stalled_cycles"]
 
 # Later directories add to earlier ones. perf has no formulas of Granite Rapids yet.
 CHECKS = {
-    "zen2": (["x86/amdzen2"], ZEN),
-    "zen3": (["x86/amdzen3"], ZEN),
-    "zen4": (["x86/amdzen4"], ZEN_4),
-    "zen5": (["x86/amdzen5"], ZEN_5),
-    "skylake": (["x86/skylakex"], INTEL),
-    "icelake": (["x86/icelakex"], ICE_LAKE),
-    "sapphirerapids": (["x86/sapphirerapids"], INTEL),
+    "zen2": (["x86/amdzen2"], ZEN | CHANNELS),
+    "zen3": (["x86/amdzen3"], ZEN | CHANNELS),
+    "zen4": (["x86/amdzen4"], ZEN_4 | CONTROLLERS),
+    "zen5": (["x86/amdzen5"], ZEN_5 | CONTROLLERS),
+    "skylake": (["x86/skylakex"], INTEL | SOCKETS),
+    "icelake": (["x86/icelakex"], ICE_LAKE | SOCKETS),
+    "sapphirerapids": (["x86/sapphirerapids"], INTEL | SOCKETS),
     "graniterapids": (["x86/sapphirerapids", "x86/graniterapids"], INTEL),
     "neoverse-n1": (["arm64", "arm64/arm/neoverse-n1"], ARM | {it: it for it in STALLS}),
     "neoverse-v1": (["arm64", "arm64/arm/neoverse-v1"], ARM | {it: it for it in LEVEL_1}),
@@ -71,7 +80,7 @@ CHECKS = {
 GENERIC = {
     "cycles": ["ls_not_halted_cyc", "cpu_clk_unhalted.thread", "cpu_cycles"],
     "instructions": ["ex_ret_instr", "inst_retired.any", "inst_retired"],
-    "branches": ["ex_ret_brn"],
+    "branches": ["ex_ret_brn", "br_inst_retired.all_branches"],
     "branch-misses": ["ex_ret_brn_misp", "br_misp_retired.all_branches"],
 }
 # What Intel's register of fractions holds, in events of the general counters.
@@ -139,6 +148,8 @@ class Tables:
             return 0
         if name in self.formulas:
             return evaluate(self.formulas[name], lambda it: self.value(it, count))
+        if "Unit" in self.events.get(name, {}):
+            return count(name)
         if generic:
             return count(generic[0])
         return count(config_of(self.events[name]) | int(cmask or "0", 0) << 24)
@@ -174,7 +185,9 @@ def check_formulas(processor, tables, pairs):
     listed = listed_metrics("--cpu-model", processor)
     used = [listed[it[2]] for own in pairs for it in NAME.finditer(own) if it[2] in listed]
     events = {name for it in used for name in it["EVENTS"].split()} - set(GENERIC)
-    codes = configs(list(events), "--cpu-model", processor)
+    # Another machine's sockets cannot be encoded for, so their events go by name.
+    of_sockets = {it: it.lower() for it in events if "Unit" in tables.events.get(it.lower(), {})}
+    codes = configs(list(events - set(of_sockets)), "--cpu-model", processor) | of_sockets
 
     def own_value(name, count):
         if name in listed:
