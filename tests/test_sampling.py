@@ -222,7 +222,7 @@ def test_overflow_of_an_event_and_counters_go_to_their_stacks(program, perf):
 
     counted = sample(program, "faults", flags=["-C", "perf::PAGE-FAULTS"], losses=losses)
     assert within(stacks(counted, "sampling_counters"), "faults", "touch") == approx(50000, rel=0.1)
-    assert within(stacks(counted), "work") == about(0.2)
+    assert within(stacks(counted), "work") == about(0.8)
 
 
 def test_stacks_pass_through_signal_handlers(program, backend):

@@ -153,7 +153,8 @@ APART void touch(long pages) {
     madvise(memory, pages << 12, MADV_NOHUGEPAGE);
     for (long page = 0; page < pages; page++) memory[page << 12] = 1;
 }
-APART void faults(void) { usleep(100000), touch(50000), work(0.2); }
+/* A few ticks of the long time in the kernel may go to what follows, so that is long too. */
+APART void faults(void) { usleep(100000), touch(50000), work(0.8); }
 
 APART void on_signal(int number) { work(0.3); }
 APART void in_handler(void) { signal(SIGUSR1, on_signal), raise(SIGUSR1); }
