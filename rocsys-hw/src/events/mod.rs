@@ -183,11 +183,11 @@ impl Names {
             return None;
         }
         let Processor { id, is_foreign, .. } = &self.processor;
-        let qualified = match self.processor.libpfm4() {
-            Some(pmu) if *is_foreign && !name.contains("::") => format!("{pmu}::{name}"),
-            _ => name.into(),
-        };
-        let Some(event) = libpfm::encode(&qualified) else {
+        // A bare name is one of whatever libpfm4 takes this machine for.
+        let pmu = self.processor.libpfm4().filter(|_| !name.contains("::"));
+        let qualified = pmu.and_then(|pmu| libpfm::encode(&format!("{pmu}::{name}")));
+        let bare = || (!is_foreign || pmu.is_none()).then(|| libpfm::encode(name)).flatten();
+        let Some(event) = qualified.or_else(bare) else {
             return self.of_pmu(&perf_tool::terms_of(name, is_foreign.then_some(id))?);
         };
         let cpus =
