@@ -23,7 +23,8 @@ APART double phase_b(void) { return solve(kernel_b) + 2; }
 
 int main(void) {
     double sum = 0;
-    while (seconds(CLOCK_THREAD_CPUTIME_ID) < 0.5)
+    /* Long enough that a pause of a virtual machine is a small part of it. */
+    while (seconds(CLOCK_THREAD_CPUTIME_ID) < 1.5)
         for (int turn = 0; turn < 10; turn++) sum += phase_a() + phase_b();
     return sum == 0;
 }
