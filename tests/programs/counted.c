@@ -149,12 +149,7 @@ static void blocked(void) {
 TRACED void open_region(int opens) {
     if (opens) {
 #pragma omp parallel num_threads(2)
-        {
-            spin(0.1);
-            /* So the first thread ends last, and no sample falls into its wait at the barrier. */
-#pragma omp master
-            spin(0.15);
-        }
+        spin(0.2);
     }
     STAY();
 }

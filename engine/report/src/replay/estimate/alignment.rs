@@ -13,6 +13,7 @@ use crate::sampled::{Key, Sampled};
 /// The regions of OpenMP in which a thread runs only the runtime's code.
 const OPENMP_CALLS: [&str; 2] = ["ompt_sync_region", "ompt_mutex_wait"];
 const PARALLEL_REGION: &str = "ompt_parallel";
+const FINAL_BARRIER: &str = "ompt_sync_region_barrier_implicit_parallel";
 const OPENMP_LIBRARIES: [&str; 3] = ["libgomp", "libomp", "libiomp"];
 
 /// A frame of a sample that tells where counted functions belong.
@@ -173,6 +174,12 @@ impl<'a> Aligner<'a> {
         let label_of = |node: &NodeId| self.profile.tree.label(*node);
         let last_function =
             timed.iter().rposition(|it| self.sampled_labels.contains(&label_of(it)));
+        // Nothing of a region's body runs then, even if the stack lacks the runtime's frames.
+        let is_at_final_barrier = |depth: usize| {
+            let barrier =
+                timed.get(depth + 2).map(|it| &self.profile.labels[label_of(it) as usize]);
+            barrier.is_some_and(|it| it.starts_with(FINAL_BARRIER))
+        };
         for (depth, node) in timed.iter().enumerate() {
             let label = label_of(node);
             if self.sampled_labels.contains(&label) {
@@ -185,7 +192,8 @@ impl<'a> Aligner<'a> {
             } else if self.is_runtime_call(*node) && last_function < Some(depth) {
                 add_counted(&mut path, std::mem::take(&mut frames));
             } else if self.profile.labels[label as usize].starts_with(PARALLEL_REGION)
-                && let Some(place) = frames.iter().position(|&it| it == Frame::OpenMp)
+                && let Some(place) = (frames.iter().position(|&it| it == Frame::OpenMp))
+                    .or(is_at_final_barrier(depth).then_some(frames.len()))
             {
                 // The functions above the runtime's frames have opened the region.
                 add_counted(&mut path, &frames[..place]);
