@@ -54,14 +54,10 @@ def test_a_sanitized_child_with_options_of_its_own_runs(backend):
 
 
 def test_the_time_of_very_short_processes_is_not_lost(backend):
-    script = f"for turn in $(seq 400); do {build('own_time.c')}; done; times"
+    script = f"for turn in $(seq 400); do {build('short_work.c')}; done; times"
     # A process can be gone before the timer's collector has seen what it had mapped.
     sampled = sample("bash", "-c", script, losses=["stacks-cut"])
-    *own, user, kernel, childrens_user, childrens_kernel = map(
-        float, re.findall(r"m([\d.]+)s", sampled.stdout)
-    )
-    # The kernel frees a process after perf has let go of it, so only the shell's sum has that.
-    spent = user + kernel + (childrens_user + childrens_kernel if backend == "timer" else sum(own))
+    spent = sum(map(float, re.findall(r"m([\d.]+)s", sampled.stdout)))
     assert sampled.summary["samples"]["running"] / 1e9 == about(spent)
 
 
