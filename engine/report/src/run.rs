@@ -40,6 +40,11 @@ pub fn is_filtered(process: &Process) -> bool {
     FILTERS.iter().any(|&name| process.settings.contains_key(name))
 }
 
+/// Whether a loss with this cause leaves the calls whole.
+pub fn is_of_samples(cause: &str) -> bool {
+    cause.starts_with("stacks-") || cause.starts_with("samples-")
+}
+
 /// Marks and the values of counters have the same limit as slices, apart from them.
 pub fn max_points(settings: &Settings) -> u64 {
     settings.timeline.max_slices.wrapping_sub(1).saturating_add(1)

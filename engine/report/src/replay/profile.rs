@@ -243,6 +243,15 @@ impl Profile {
         estimated.into_iter().chain(timeless).collect()
     }
 
+    /// That of each label, which is empty for a function.
+    pub fn categories(&self) -> Vec<&str> {
+        let mut categories = vec![""; self.labels.len()];
+        for (known, name) in self.known.iter().zip(&self.names).filter(|it| it.0.is_region) {
+            categories[known.label as usize] = &name.category;
+        }
+        categories
+    }
+
     /// That of the rows of the function or region with this number.
     pub fn label_of(&self, number: u32) -> Option<&str> {
         Some(&self.labels[self.known.get(number as usize)?.label as usize])

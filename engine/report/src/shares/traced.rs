@@ -70,10 +70,7 @@ impl<'a> Evidence<'a> {
                 *sum = sum.saturating_add(times.sum() as u64);
             }
         }
-        let mut categories = vec![""; profile.labels.len()];
-        for (known, name) in profile.known.iter().zip(&profile.names).filter(|it| it.0.is_region) {
-            categories[known.label as usize] = &name.category;
-        }
+        let categories = profile.categories();
         let usages = run.tally.threads.iter().filter_map(|it| Some((id(it.program, it.tid)?, it)));
         let cut = run.sampled.cut.as_ref();
         let is_incidental = |it: &&str| {

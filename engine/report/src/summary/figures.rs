@@ -12,6 +12,7 @@ use crate::analysis::totals::Totals;
 use crate::names::{starts_or_ends, waits_for_ranks};
 use crate::programs::ThreadId;
 use crate::replay::Profile;
+use crate::run::is_of_samples;
 
 #[derive(Serialize, Deserialize)]
 pub struct Figures {
@@ -67,12 +68,8 @@ impl Summary {
             traffic::OfRank::new(profile, start.map_or(self.process.rank, |key| key.peer as u32));
         let mpi_ns = start.map(|key| communication_ns(profile, key.thread.program));
         // Otherwise some of the time in MPI is not known.
-        let is_whole = !self.is_filtered()
-            && self
-                .sums
-                .losses
-                .keys()
-                .all(|cause| cause.starts_with("stacks-") || cause.starts_with("samples-"));
+        let is_whole =
+            !self.is_filtered() && self.sums.losses.keys().all(|cause| is_of_samples(cause));
         let busy_ns = match start.zip(mpi_ns) {
             Some((key, mpi_ns)) => is_whole.then(|| {
                 let first = ThreadId::first_of(key.thread.program);

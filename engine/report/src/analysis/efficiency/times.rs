@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::names::{starts_or_ends, waits_for_ranks};
 use crate::programs::ThreadId;
 use crate::replay::Profile;
-use crate::run::{Run, is_filtered};
+use crate::run::{Run, is_filtered, is_of_samples};
 
 /// Of one rank or of several. A thread's time is useful outside MPI and the runtime of OpenMP.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -103,12 +103,10 @@ fn between_start_and_end_ns(profile: &Profile) -> Option<u64> {
 
 /// Otherwise some of the time in the runtimes is not known.
 fn is_whole(run: &Run) -> bool {
-    let is_of_samples =
-        |cause: &String| cause.starts_with("stacks-") || cause.starts_with("samples-");
     run.end.as_ref().is_some_and(|end| end.paused_ns == 0)
         && run.profile().tail.is_none()
         && !is_filtered(&run.process)
-        && run.losses().keys().all(is_of_samples)
+        && run.losses().keys().all(|cause| is_of_samples(cause))
 }
 
 impl Times {
@@ -116,10 +114,7 @@ impl Times {
     pub fn of(run: &Run) -> Option<Self> {
         let profile = Some(run.profile()).filter(|_| is_whole(run))?;
         let start = profile.facts.kept(FactKind::Init).next().map(|key| key.thread);
-        let mut categories = vec![""; profile.labels.len()];
-        for (known, name) in profile.known.iter().zip(&profile.names).filter(|it| it.0.is_region) {
-            categories[known.label as usize] = &name.category;
-        }
+        let categories = profile.categories();
         // Ranks without MPI may wait for each other in ways that are not seen.
         (start.is_some() || run.process.job.is_none() && categories.contains(&"ompt"))
             .then_some(())?;
