@@ -10,6 +10,7 @@
 //! If the settings ask for it, the program is also sampled and polled from outside. The collectors of a
 //! parallel job meet through [`job`].
 
+mod affinity;
 mod attach;
 mod causal;
 mod collect;

@@ -3,7 +3,7 @@
 
 use gimli::{CfaRule, RegisterRule, UnwindContext, UnwindTableRow};
 
-use crate::{Image, target};
+use crate::{Image, target, x86_64};
 
 /// How to find the caller from the stack pointer and the frame pointer alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +39,11 @@ fn simple_rule(row: &UnwindTableRow<usize>) -> Option<SimpleRule> {
 }
 
 impl Image {
+    /// Whether the function with this entry looks as if it was compiled without optimisation.
+    pub fn is_unoptimised(&self, start: u64) -> bool {
+        self.unwind_entry(start).is_some_and(|it| x86_64::is_unoptimised(&self.elf, &it.range))
+    }
+
     /// The code around `address`, which is that byte alone if no unwind table has it. Stretches end
     /// with each source line only if `by_line` asks for that.
     pub fn outline(&self, address: u64, by_line: bool) -> Outline {

@@ -132,6 +132,9 @@ pub struct Process {
     /// What the profile takes out of the time of each call. A category without one costs nothing.
     #[prost(message, repeated, tag = "20")]
     pub call_costs: Vec<CallCost>,
+    /// How many CPUs its threads could be bound to, whatever they are bound to. 0 if that is not known.
+    #[prost(uint32, tag = "60")]
+    pub usable_cpus: u32,
 }
 
 /// What a rank knows of its job.
@@ -369,7 +372,7 @@ pub struct Count {
 }
 
 /// How much a thread had run when it was last polled.
-#[derive(Clone, Copy, PartialEq, prost::Message)]
+#[derive(Clone, PartialEq, prost::Message)]
 pub struct ThreadUsage {
     /// The number of its [`Program`].
     #[prost(uint32, tag = "1")]
@@ -389,6 +392,9 @@ pub struct ThreadUsage {
     /// The part of the active time in which it waited for a CPU.
     #[prost(uint64, tag = "6")]
     pub runnable_ns: u64,
+    /// As [`SampledThread::cpus`](super::SampledThread::cpus).
+    #[prost(string, tag = "7")]
+    pub cpus: String,
 }
 
 /// The functions and regions that the losses of one cause concern.

@@ -115,6 +115,9 @@ pub struct SampledThread {
     /// The kernel's name for it.
     #[prost(string, tag = "5")]
     pub name: String,
+    /// The CPUs on which it was last seen to be allowed, as in `0-3,8`, or nothing.
+    #[prost(string, tag = "6")]
+    pub cpus: String,
 }
 
 /// An instruction, or a stand-in such as `[kernel]`.
@@ -129,6 +132,9 @@ pub struct Location {
     /// Its function, and then those that are inlined there, from the outermost.
     #[prost(message, repeated, tag = "3")]
     pub frames: Vec<Frame>,
+    /// Whether its function looks as if it was compiled without optimisation.
+    #[prost(bool, tag = "4")]
+    pub is_unoptimised: bool,
     /// See [`Function::longer_labels`](super::Function::longer_labels).
     #[prost(string, repeated, tag = "30")]
     pub longer_labels: Vec<String>,
@@ -180,6 +186,12 @@ pub struct Sample {
     /// The number of the stack.
     #[prost(uint32, tag = "6")]
     pub stack: u32,
+    /// Whether the thread was in the kernel without having made a system call.
+    #[prost(bool, tag = "7")]
+    pub is_fault: bool,
+    /// For a wait, how long it has lasted since its last samples. 0 if that is not known.
+    #[prost(uint64, tag = "8")]
+    pub wait_ns: u64,
 }
 
 impl Samples {

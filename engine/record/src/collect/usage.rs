@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rocsys_format::recording::ThreadUsage;
 
 use super::lanes::Lanes;
-use crate::{procfs, sys};
+use crate::{affinity, procfs, sys};
 
 /// The time between two polls grows with the age of the run, within these bounds.
 const MIN_PERIOD_NS: u64 = 5_000_000;
@@ -56,6 +56,10 @@ impl Usages {
         if has_slept && tid == pid && place().is_some_and(|it| it == "do_wait") {
             usage.child_wait_ns += read_ns - usage.read_ns;
         }
+        // A thread is mostly bound as it starts, so ever fewer polls ask.
+        if active_ns.checked_ilog2() != usage.active_ns.checked_ilog2() {
+            affinity::listed_cpus(tid).inspect(|cpus| usage.cpus.clone_from(cpus));
+        }
         self.active_ns += active_ns.saturating_sub(usage.active_ns);
         (usage.active_ns, usage.runnable_ns, usage.read_ns) = (active_ns, runnable_ns, read_ns);
         Some(())
@@ -87,9 +91,13 @@ impl Usages {
         true
     }
 
-    /// A single thread has none to be compared with, and is left out.
+    /// A single thread is left out, unless it has one CPU, which another rank may have too.
     pub fn all(&self) -> Vec<ThreadUsage> {
-        self.threads.values().filter(|_| self.has_had_several).map(|&(usage, _)| usage).collect()
+        self.threads
+            .values()
+            .filter(|_| self.has_had_several || self.has_one_cpu)
+            .map(|it| it.0.clone())
+            .collect()
     }
 }
 

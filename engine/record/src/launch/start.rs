@@ -139,6 +139,7 @@ impl StoppedProcess {
             start_unix_ns: start.map_or(0, |time| time.as_nanos() as u64),
             lacks_root: !policy.admits(Category::HOST, start_ns) || !has_roots,
             timed_call_ps,
+            usable_cpus: crate::affinity::usable_cpus().unwrap_or(0),
             call_costs: costs.initial(),
             counted_call_ps: COUNTED_CALL_PS,
             tight_counted_call_ps: counter_ps(),

@@ -6,8 +6,9 @@ use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::perf::{Body, Record, Rings, allowed_cpus};
+use super::perf::{Body, Record, Rings};
 use super::thread_event::{ThreadEvent, ThreadEventKind};
+use crate::affinity::allowed_cpus;
 use crate::procfs;
 use crate::procfs::online_cpus;
 

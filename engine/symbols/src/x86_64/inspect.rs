@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use iced_x86::{Code, FlowControl, Instruction, Mnemonic, Register};
+use iced_x86::{Code, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
 use super::decoder;
 use crate::elf::Elf;
@@ -109,6 +109,32 @@ pub fn builds_frame(elf: &Elf, function: &Range<u64>) -> bool {
         it.mnemonic() == Mnemonic::Push
             || it.mnemonic() == Mnemonic::Sub && it.op0_register() == Register::RSP
     })
+}
+
+/// Whether a function keeps its variables in its frame although registers are free, as GCC and
+/// Clang do without optimisation.
+pub fn is_unoptimised(elf: &Elf, function: &Range<u64>) -> bool {
+    const PROLOGUE: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
+    const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
+    const MAX_BYTES: u64 = 4096;
+    let start = function_code(elf, function, 8);
+    if !start.strip_prefix(&ENDBR64).unwrap_or(&start).starts_with(&PROLOGUE) {
+        return false;
+    }
+    let (mut all, mut loads, mut stores) = (0, 0, 0);
+    for instruction in decoder(&function_code(elf, function, MAX_BYTES), function.start) {
+        let is_saved = [Register::R13, Register::R14, Register::R15];
+        if instruction.mnemonic() == Mnemonic::Push
+            && is_saved.contains(&instruction.op0_register())
+        {
+            return false;
+        }
+        all += 1;
+        if instruction.memory_base() == Register::RBP && instruction.mnemonic() != Mnemonic::Lea {
+            *(if instruction.op0_kind() == OpKind::Memory { &mut stores } else { &mut loads }) += 1;
+        }
+    }
+    stores > 0 && loads * 10 >= all && (loads + stores) * 5 >= all
 }
 
 /// The start of the stub at `address` in the linkage table at `table`, and the slot it jumps through.

@@ -15,7 +15,8 @@ pub use idioms::{
     starts_thread,
 };
 pub use inspect::{
-    Call, Exit, builds_frame, call_before, end_of_code, exits, follows_call, linkage_stub,
+    Call, Exit, builds_frame, call_before, end_of_code, exits, follows_call, is_unoptimised,
+    linkage_stub,
 };
 
 fn decoder(code: &[u8], address: u64) -> iced_x86::Decoder<'_> {

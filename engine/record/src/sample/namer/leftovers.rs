@@ -78,7 +78,7 @@ mod tests {
     use super::*;
 
     fn ticked(count: u64) -> Ticked {
-        Ticked { tid: 1, trigger: 0, time_ns: 0, count, value: 10 * count }
+        Ticked { tid: 1, count, value: 10 * count, ..Ticked::default() }
     }
 
     /// Each thread has its length in hundredths of a period, and its place. Place 0 is unsampled.

@@ -24,6 +24,8 @@ pub struct Locations {
     of_python: FxHashMap<(u32, u32), u32>,
     /// The name of each location's function.
     functions: Vec<u32>,
+    /// By module and entry.
+    unoptimised: FxHashMap<(u32, u64), bool>,
     /// Whether functions of one name share a label, as they do upstream.
     merges_namesakes: bool,
     wants_sources: bool,
@@ -148,7 +150,11 @@ impl Locations {
                 self.labelled(label, unwritten).frames
             }
         };
-        Location { module: Some(number), address, frames, ..Location::default() }
+        let is_unoptimised = module.image.as_ref().filter(|_| wants_source).is_some_and(|image| {
+            let start = image.function(address).start;
+            *self.unoptimised.entry((number, start)).or_insert_with(|| image.is_unoptimised(start))
+        });
+        Location { module: Some(number), address, frames, is_unoptimised, ..Location::default() }
     }
 
     /// The C library's debug information takes over 100 ms to read, and tells its users little.

@@ -31,19 +31,25 @@ use crate::output::Output;
 use crate::python;
 
 /// Ticks of one trigger for one thread.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Ticked {
     pub tid: u32,
     pub trigger: usize,
     pub time_ns: u64,
     pub count: u64,
     pub value: u64,
+    /// Whether the thread was in the kernel without having made a system call.
+    pub is_fault: bool,
+    /// For a wait, how long it has really lasted.
+    pub wait_ns: u64,
 }
 
 impl Ticked {
     /// More or fewer ticks of a fixed period.
     fn with_count(self, count: u64) -> Self {
-        Self { count, value: (self.value / self.count.max(1)).saturating_mul(count), ..self }
+        let [value, wait_ns] =
+            [self.value, self.wait_ns].map(|it| (it / self.count.max(1)).saturating_mul(count));
+        Self { count, value, wait_ns, ..self }
     }
 }
 
@@ -59,6 +65,8 @@ pub enum Finding {
     Process(SampledProcess),
     Thread(SampledThread),
     Renamed(u32, String),
+    /// With the CPUs on which the thread may run.
+    Bound(u32, String),
     Ended(u32),
     /// With a stand-in to put on top of the stack.
     Sample(Ticked, Stack, Option<&'static str>),
@@ -142,10 +150,8 @@ impl Namer {
                     Thread { record, is_recorded: false, path, pending, ledgers, short_thread },
                 );
             }
-            Finding::Renamed(tid, name) => self.with_thread(tid, |namer, thread| {
-                thread.record.name = name;
-                namer.unwritten.threads.extend(thread.is_recorded.then(|| thread.record.clone()));
-            }),
+            Finding::Renamed(tid, name) => self.amend(tid, |record| record.name = name),
+            Finding::Bound(tid, cpus) => self.amend(tid, |record| record.cpus = cpus),
             Finding::Ended(tid) => {
                 self.with_thread(tid, Self::settle_all);
                 self.threads.remove(&tid);
@@ -180,6 +186,13 @@ impl Namer {
             act(self, &mut thread);
             self.threads.insert(tid, thread);
         }
+    }
+
+    fn amend(&mut self, tid: u32, change: impl FnOnce(&mut SampledThread)) {
+        self.with_thread(tid, |namer, thread| {
+            change(&mut thread.record);
+            namer.unwritten.threads.extend(thread.is_recorded.then(|| thread.record.clone()));
+        });
     }
 
     /// From the outermost.
@@ -273,7 +286,7 @@ impl Namer {
             self.threads_recorded += 1;
             self.unwritten.threads.push(thread.record.clone());
         }
-        let Ticked { trigger, time_ns, count, value, .. } = ticked;
+        let Ticked { trigger, time_ns, count, value, is_fault, wait_ns, .. } = ticked;
         self.unwritten.samples.push(Sample {
             thread: thread.record.index,
             trigger: trigger as u32,
@@ -281,6 +294,8 @@ impl Namer {
             count,
             value,
             stack,
+            is_fault,
+            wait_ns,
         });
     }
 

@@ -99,7 +99,7 @@ mod tests {
     const UNKNOWN: u32 = 9;
 
     fn ticks(count: u64, place: u32) -> Resolved {
-        let ticked = Ticked { tid: 1, trigger: 0, time_ns: 0, count, value: 10 * count };
+        let ticked = Ticked { tid: 1, count, value: 10 * count, ..Ticked::default() };
         Resolved { ticked, path: vec![place], top: None }
     }
 

@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::AsRawFd;
 
-use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::resource::{Resource, getrlimit};
-use nix::unistd::Pid;
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, Counter, SampleFlag};
 use rocsys_core::component::Unavailable;
 use rocsys_hw::PerfEvent;
 
 use super::{Pace, Ring, Rings, Wanted, records};
+use crate::affinity::allowed_cpus;
 use crate::procfs::online_cpus;
 
 const MAX_STACK_BYTES: usize = 32 << 10;
@@ -35,12 +34,6 @@ pub enum Target<'a> {
     Children,
     /// These threads, from now on.
     Threads(&'a [u32]),
-}
-
-/// The CPUs on which a thread may run, or the calling one for 0. `None` if it is gone.
-pub fn allowed_cpus(thread: u32) -> Option<impl Iterator<Item = u32>> {
-    let set = sched_getaffinity(Pid::from_raw(thread as i32)).ok()?;
-    Some((0..CpuSet::count() as u32).filter(move |&cpu| set.is_set(cpu as usize) == Ok(true)))
 }
 
 /// What one of so many processes may lock, so that the first to start leave enough for the others.

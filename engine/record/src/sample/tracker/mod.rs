@@ -21,7 +21,7 @@ use super::thread_event::{ThreadEvent, ThreadEventKind};
 use super::unwind::{Code, Stack, Unwinder};
 use crate::instrument::Stubs;
 use crate::thread_numbers::Requester;
-use crate::{procfs, secrets, sys};
+use crate::{affinity, procfs, secrets, sys};
 
 /// An address in no mapping leads to a new look at them, but not this soon after one in vain.
 const RESCAN_NS: u64 = 5_000_000;
@@ -45,6 +45,9 @@ struct Thread {
     wait: Option<Wait>,
     /// Whether the timer samples it beside perf.
     has_timer: bool,
+    /// Those of perf or the timer, and the CPUs on which it was last seen to be allowed.
+    samples: u64,
+    cpus: String,
 }
 
 pub struct Tracker {
@@ -149,9 +152,18 @@ impl Tracker {
                 process.threads_alive += 1;
                 name.clone_from(&process.record.name);
             }
-            let record = SampledThread { index: 0, pid, tid, number, name: name.clone() };
+            let record =
+                SampledThread { pid, tid, number, name: name.clone(), ..Default::default() };
             self.findings.push(Finding::Thread(record));
-            Thread { pid, number, name, wait: None, has_timer: false }
+            Thread {
+                pid,
+                number,
+                name,
+                wait: None,
+                has_timer: false,
+                samples: 0,
+                cpus: String::new(),
+            }
         })
     }
 
@@ -159,6 +171,18 @@ impl Tracker {
         if self.thread(pid, tid).name != name {
             self.thread(pid, tid).name.clone_from(&name);
             self.findings.push(Finding::Renamed(tid, name));
+        }
+    }
+
+    /// For each sample. A thread is mostly bound as it starts, so ever fewer of them ask.
+    fn check_affinity(&mut self, pid: u32, tid: u32) {
+        let thread = self.thread(pid, tid);
+        thread.samples += 1;
+        if thread.samples.is_power_of_two()
+            && let Some(cpus) = affinity::listed_cpus(tid).filter(|it| *it != thread.cpus)
+        {
+            thread.cpus.clone_from(&cpus);
+            self.findings.push(Finding::Bound(tid, cpus));
         }
     }
 

@@ -22,14 +22,24 @@ impl Tracker {
         let &Snapshot { trigger, value, .. } = snapshot;
         let count = value.checked_div(self.shared.plan.triggers[trigger].period()).unwrap_or(1);
         let is_wanted = count > 0 && self.wants(trigger, pid, tid, time_ns);
-        is_wanted.then_some(Ticked { tid, trigger, time_ns, count, value })
+        self.check_affinity(pid, tid);
+        let is_fault = snapshot.is_in_kernel && !snapshot.is_at_system_call();
+        is_wanted.then_some(Ticked { tid, trigger, time_ns, count, value, is_fault, wait_ns: 0 })
     }
 
     /// `None` if these ticks of CPU time are not wanted.
     fn running_ticks(&mut self, pid: u32, tid: u32, time_ns: u64, count: u64) -> Option<Ticked> {
         let (trigger, period_ns) = self.shared.plan.find(TriggerKind::Running)?;
         let is_wanted = count > 0 && self.wants(trigger, pid, tid, time_ns);
-        is_wanted.then_some(Ticked { tid, trigger, time_ns, count, value: count * period_ns })
+        is_wanted.then_some(Ticked {
+            tid,
+            trigger,
+            time_ns,
+            count,
+            value: count * period_ns,
+            is_fault: false,
+            wait_ns: 0,
+        })
     }
 
     pub(super) fn missed(

@@ -68,14 +68,14 @@ impl Tracker {
         let (trigger, period_ns) = self.shared.plan.find(TriggerKind::Waiting)?;
         let thread = self.threads.get(&tid).filter(|it| !self.is_paused(it.pid))?;
         let since_ns = thread.wait.as_ref()?.since_ns;
-        let (mut count, mut last_ns) = (0, 0);
+        let (mut count, mut last_ns, mut wait_ns) = (0, 0, 0);
         for span in self.spans(trigger) {
             let (from_ns, to_ns) = (since_ns.max(span.start), time_ns.min(span.end));
             let grid = self.shared.grid;
             if from_ns < to_ns
                 && let ticks @ 1.. = grid.count(to_ns) - grid.count(from_ns)
             {
-                (count, last_ns) = (count + ticks, to_ns);
+                (count, last_ns, wait_ns) = (count + ticks, to_ns, to_ns - from_ns);
             }
         }
         (count > 0).then_some(Ticked {
@@ -84,6 +84,8 @@ impl Tracker {
             time_ns: last_ns,
             count,
             value: count * period_ns,
+            is_fault: false,
+            wait_ns,
         })
     }
 
