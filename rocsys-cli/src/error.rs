@@ -30,6 +30,10 @@ pub enum Error {
         "do not trust the metrics that are WRONG; on an idle machine, that is a fault of the processor's file or of its counters"
     )]
     WrongMetrics,
+    #[error(
+        "the critical path is that of the whole run; leave out --thread, --rank, --from and --to, or choose a part in report.html"
+    )]
+    PathOfPart,
     #[error("give two paths, or put -- between the runs before and those after")]
     NotTwoSides,
     #[error("that is more than --fail-above {0}")]
@@ -61,6 +65,7 @@ impl Error {
             | Self::BackwardWindow
             | Self::BinaryOnTerminal
             | Self::StacksHaveNoRows
+            | Self::PathOfPart
             | Self::NotTwoSides
             | Self::UnknownCategory(_) => 2,
             Self::Regression(_) => 3,

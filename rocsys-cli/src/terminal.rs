@@ -71,6 +71,25 @@ pub fn announce(path: &Path) {
 
 fn announce_files(summary: &Summary, settings: &Settings) {
     let (own, of_ranks) = (&summary.files, summary.files_of_ranks());
+    if let Some(directory) = summary.directory().filter(|_| settings.prints_only_verdict()) {
+        let path = directory.to_string_lossy();
+        let quoted = shlex::try_quote(&path).unwrap_or_default();
+        let page = own.iter().find(|it| it.extension().is_some_and(|it| it == "html"));
+        let page = page.and_then(|it| {
+            Some(format!("; open {} there in a browser", it.file_name()?.display()))
+        });
+        say(format_args!(
+            "Outputs   {}{}\nMore      rocsys report {}\n",
+            printable(&path),
+            printable(&page.unwrap_or_default()),
+            printable(&quoted)
+        ));
+        return own
+            .iter()
+            .filter(|it| !it.starts_with(directory))
+            .take(1)
+            .for_each(|it| announce(it));
+    }
     // Scripts for upstream look for the line of any file.
     if settings.defaults.are_upstreams() {
         return own
@@ -117,7 +136,9 @@ impl Frontend for Terminal {
     /// Errors and losses are shown even when the rest is not wanted.
     fn summary(&self, summary: &Summary, settings: &Settings) {
         let is_quiet = settings.diagnostics.verbosity < 0;
-        if settings.output.print_summary && !is_quiet {
+        if settings.prints_only_verdict() && !is_quiet {
+            say(format_args!("\n{}", summary.verdict()));
+        } else if settings.output.print_summary && !is_quiet {
             say(format_args!("\n{summary}\n"));
         } else if let Some(losses) = summary.losses() {
             warn(format_args!("lost: {losses}"));

@@ -218,14 +218,20 @@ impl Arguments {
         {
             return Err(Error::StacksHaveNoRows);
         }
-        let (run_profile, query) = (
-            RunProfile::read(
+        let (query, Selection { thread, rank, .. }) = (self.query(table), &self.selection);
+        let run_profile = match &query.component {
+            Some(name) if name.eq_ignore_ascii_case(RunProfile::CRITICAL_PATH) => {
+                if window.is_some() || thread.is_some() || rank.is_some() {
+                    return Err(Error::PathOfPart);
+                }
+                RunProfile::read_critical_path(paths, settings)?
+            }
+            _ => RunProfile::read(
                 paths,
                 &self.selection.part(window),
                 &self.selection.settings(settings),
             )?,
-            self.query(table),
-        );
+        };
         run_profile.notes.iter().for_each(terminal::warn);
         match stacks {
             Some(format) => run_profile

@@ -20,6 +20,12 @@ impl Settings {
         is_on && self.records(category) && (category != Category::RCCL || self.gpu.rccl)
     }
 
+    /// Whether a run ends with one screen, and not with all its tables and the name of each file.
+    pub fn prints_only_verdict(&self) -> bool {
+        let is_brief = !self.output.print_tables && self.diagnostics.verbosity <= 0;
+        self.output.print_summary && is_brief && !self.defaults.are_upstreams()
+    }
+
     /// Whether any event, group of metrics or formula is asked for.
     pub fn asks_for_counters(&self) -> bool {
         let lists = [&self.counters.events.0, &self.metrics.groups.0, &self.metrics.formulas.0];
@@ -88,7 +94,9 @@ impl Settings {
             "files_of_all_processes",
         ];
         let mut settings = Self::of_run(given, command, &NOT_INHERITED);
-        for (name, value) in [("function_lists", "off"), ("files_of_all_processes", "on")] {
+        for (name, value) in
+            [("function_lists", "off"), ("files_of_all_processes", "on"), ("print_tables", "on")]
+        {
             settings.set(name, value).expect("these are settings");
         }
         settings

@@ -32,6 +32,11 @@ pub enum Error {
     /// Scaling is asked of the run in this directory, which lacks some ranks.
     #[error("the run in '{0}' lacks some of its ranks; leave it out, or record all of them")]
     PartialRun(PathBuf),
+    /// The critical path is asked of a recording that lacks a part of its run.
+    #[error(
+        "the recording lacks a part of the run, so it has no critical path; record one without a delay, a filter, a pause or a limit"
+    )]
+    NoCriticalPath,
     /// There is nothing to show.
     #[error(
         "the run has no calls or samples there; check --thread, --rank, --from and --to if you gave them, or record it with `rocsys sample` or `rocsys instrument`"

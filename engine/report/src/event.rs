@@ -3,11 +3,14 @@
 //! Single calls are too many to hand on. They go into the call tree, and into marks for the
 //! exporters that want them.
 
+use std::ops::Range;
+
 use rocsys_abi::fact::Fact;
 use rocsys_abi::gpu::Work;
 use rocsys_format::recording::{SampledProcess, SampledThread};
 use rocsys_profile::NodeId;
 
+use crate::names::Role;
 use crate::polled::Reading;
 use crate::programs::ThreadId;
 use crate::sampled::Span;
@@ -21,11 +24,28 @@ pub enum Event {
         from_ns: u64,
         to_ns: u64,
     },
+    /// The innermost calls of a thread whenever a tick passed, with the times between its steps there.
+    Ticks {
+        thread: ThreadId,
+        tid: u32,
+        ticks: Vec<(NodeId, Range<u64>)>,
+    },
+    /// A call with a role has ended. Parallel regions within others are left out, as are the
+    /// implicit tasks of the threads that open regions.
+    RuntimeCall {
+        thread: ThreadId,
+        tid: u32,
+        role: Role,
+        times_ns: Range<u64>,
+    },
     /// A call of a runtime, on this call path, has sent, waited, launched or the like.
     Fact {
         thread: ThreadId,
         path: NodeId,
         fact: Fact,
+        /// The number of the call's name, and the time from its start to the fact.
+        call: u32,
+        times_ns: Range<u64>,
     },
     /// A device has worked for the program with this number.
     Work {

@@ -12,6 +12,7 @@ mod analysis;
 mod attribution;
 mod components;
 mod coverage;
+mod diagnosis;
 mod diff;
 mod error;
 mod event;

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use rocsys_config::OutputNames;
+use rocsys_config::{OutputNames, Settings};
 
 use crate::error::Error;
 
@@ -64,4 +64,15 @@ pub fn write(
 pub fn timeline_path(names: &OutputNames, variant: &str) -> PathBuf {
     let registry = || rocsys_hw::registry(&Default::default(), &Default::default());
     names.timeline(variant, |stem| stem.starts_with("papi_") || registry().find(stem).is_some())
+}
+
+/// For what does not fit in memory: the directory of a recording, unless its reader cannot write there.
+pub fn spill_directory(recording: &Path) -> PathBuf {
+    let beside = recording.parent().map(|it| Path::new(".").join(it));
+    beside.filter(|it| tempfile::tempfile_in(it).is_ok()).unwrap_or_else(std::env::temp_dir)
+}
+
+/// That of the anchor file, if OTF2 is wanted.
+pub fn otf2_path(names: &OutputNames, settings: &Settings) -> Option<PathBuf> {
+    settings.output.formats.has("otf2").then(|| names.file("trace", "otf2"))
 }

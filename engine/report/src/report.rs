@@ -7,11 +7,13 @@ use rocsys_config::{OutputNames, Settings};
 use rocsys_format::recording::Record;
 use rocsys_profile::Progress;
 
+use crate::analysis::history::Observed;
 use crate::analysis::{Analyses, metrics};
 use crate::attribution::Attribution;
+use crate::diagnosis::Assessed;
 use crate::error::Error;
 use crate::export::profile::{self, Omitted};
-use crate::export::timeline::{Perfetto, Placement};
+use crate::export::timeline::{Perfetto, Placement, frame};
 use crate::export::{metadata, page, wanted_stacks};
 use crate::facts::log::Sorters;
 use crate::index::{Indexer, Shortcuts};
@@ -81,8 +83,9 @@ fn write_profiles(
 /// Ends the timeline of a pass, if it has one, and tells the summary of it.
 fn finish_timeline(pass: &mut Pass<Perfetto>, path: PathBuf, summary: &mut Summary) {
     let is_whole = !pass.run.replay.outputs.filter.is_window();
-    let Some(result) =
-        pass.finish_timeline(|slices| summary.timeline_notices(is_whole.then_some(slices)))
+    let closing = frame::critical_path(summary.critical_track());
+    let Some(result) = pass
+        .finish_timeline(|slices| summary.timeline_notices(is_whole.then_some(slices)), &closing)
     else {
         return;
     };
@@ -152,8 +155,9 @@ impl Report {
         writes_files: bool,
         exports: &Exports,
         progress: &dyn Progress,
-    ) -> (Summary, SecondPass) {
+    ) -> (Summary, SecondPass, Observed) {
         let (run, mut analyses) = (&self.pass.run, self.pass.analyses.take().unwrap_or_default());
+        let observed = std::mem::take(&mut analyses.history).into_history(run);
         let attribution = writes_files.then(|| Attribution::plan(run, &analyses)).flatten();
         let (mut second, error) = match SecondPass::new(run, attribution, exports) {
             Ok(second) => (second, None),
@@ -167,7 +171,7 @@ impl Report {
         }
         let mut summary = Summary::of(run, analyses);
         summary.errors.extend(error);
-        (summary, second)
+        (summary, second, observed)
     }
 
     fn run_profile(&self, summary: &Summary) -> Option<RunProfile> {
@@ -200,8 +204,14 @@ impl Report {
                     .filter_for_longest(self.pass.max_calls.saturating_sub(further_roots)),
             )
         });
-        let exports = Exports { timeline, rocpd: self.rocpd_path() };
-        let (mut summary, mut second) = self.analyse(true, &exports, progress);
+        let otf2 = output::otf2_path(&self.names, &settings);
+        let exports = Exports { timeline, rocpd: self.rocpd_path(), otf2 };
+        let (mut summary, mut second, observed) = self.analyse(true, &exports, progress);
+        let directory = observed.directory.clone();
+        match Assessed::alone(observed, settings.output.html) {
+            Ok(assessed) => summary.diagnose(assessed),
+            Err(source) => summary.errors.push(Error::Output { path: directory, source }),
+        }
         finish_timeline(&mut self.pass, path.clone(), &mut summary);
         progress.begin("Writing the profile", 1);
         let run_profile = self.run_profile(&summary);
@@ -227,7 +237,7 @@ impl Report {
         [own]
             .into_iter()
             .chain(stacks)
-            .chain(second.finish_rocpd(exports))
+            .chain(second.finish(exports))
             .for_each(|it| summary.add_output(it));
         summary
     }
@@ -237,9 +247,13 @@ impl Report {
         mut self,
         writes_files: bool,
         progress: &dyn Progress,
-    ) -> (Run, Summary, Option<RunProfile>) {
-        let exports = Exports { timeline: None, rocpd: self.rocpd_path().filter(|_| writes_files) };
-        let (mut summary, mut second) = self.analyse(writes_files, &exports, progress);
+    ) -> (Run, Summary, Option<RunProfile>, Observed) {
+        let exports = Exports {
+            timeline: None,
+            rocpd: self.rocpd_path().filter(|_| writes_files),
+            otf2: None,
+        };
+        let (mut summary, mut second, observed) = self.analyse(writes_files, &exports, progress);
         let (run_profile, run) = (self.run_profile(&summary), self.pass.run);
         if writes_files {
             let profiles = write_profiles(&run, &mut summary, &self.names);
@@ -250,10 +264,10 @@ impl Report {
             profiles
                 .into_iter()
                 .chain(stacks)
-                .chain(second.finish_rocpd(exports))
+                .chain(second.finish(exports))
                 .for_each(|it| summary.add_output(it));
         }
-        (run, summary, run_profile)
+        (run, summary, run_profile, observed)
     }
 
     /// Writes only a timeline, with every call that overlaps `window`. Of the summary, only the

@@ -8,7 +8,7 @@ use rocsys_profile::{CallTree, NodeId};
 use serde_json::json;
 
 use crate::error::Error;
-use crate::run_profile::{Amount, Labels, Lines, Measure};
+use crate::run_profile::{Amount, CRITICAL_PATH, Labels, Lines, Measure};
 use crate::shares::lines::{Line, LineAmounts};
 use crate::shares::percent;
 use crate::sheet::Cell;
@@ -94,7 +94,11 @@ fn figures(measure: &Measure, whole: f64, it: Amount) -> Vec<Cell> {
 }
 
 fn figure_columns(measure: &Measure) -> Vec<(&'static str, &'static str)> {
-    let calls = if measure.is_sampled { ("samples", "Samples") } else { ("calls", "Calls") };
+    let calls = match measure.is_sampled {
+        _ if measure.name() == CRITICAL_PATH => ("calls", ""),
+        true => ("samples", "Samples"),
+        false => ("calls", "Calls"),
+    };
     let share = if measure.adds_up { "%" } else { "" };
     vec![
         ("total", "Total"),

@@ -140,7 +140,7 @@ impl Session {
             };
             let summary = merge.lead(has_timeline, &*self.frontend.progress(&settings))?;
             self.frontend.summary(&summary, &settings);
-            if !has_timeline && settings.trace {
+            if !has_timeline && (settings.trace || settings.output.formats.has("otf2")) {
                 self.warn(format_args!(
                 "the recordings are larger than MERGE_MAX_MB, so there is no timeline yet; make it with \
                  `rocsys merge {}`, alone or under mpirun",

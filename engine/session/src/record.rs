@@ -129,6 +129,8 @@ impl Session {
         };
         for output in [recording].into_iter().chain(lists) {
             match output {
+                Ok(path)
+                    if settings.prints_only_verdict() && path.starts_with(names.directory()) => {}
                 Ok(path) if settings.diagnostics.verbosity >= 0 && rank_handle.is_none() => {
                     self.frontend.output(&path)
                 }

@@ -395,12 +395,14 @@ super::define! {
         function_lists: bool = "false" as function_lists [rocprofsys io],
         /// The words for the path keys such as `%tag%` and `%argv%`. Empty is those of the command.
         command_line: String = "" as command_line [rocprofsys io advanced],
-        /// Write just these: `proto`, `json`, `text`, `rocpd`, `folded` or `pprof`. Empty leaves it to their own settings.
+        /// Write just these: `proto`, `json`, `text`, `rocpd`, `otf2`, `folded` or `pprof`. Empty leaves it to their own settings.
         formats: Formats = "" as output_format [rocprofsys io],
         /// Write `report.html`.
         html: bool = "true" as html_output [rocprofsys io],
         /// Print the summary when the program has ended. Losses are told in any case.
         print_summary: bool = "true" as print_summary [rocprofsys io advanced],
+        /// Print all tables and name each file, as `rocsys report` and `-v` do, and not only the verdict.
+        print_tables: bool = "false" as print_tables [rocprofsys io],
         /// Write every call to an SQLite database, in upstream's format rocpd.
         rocpd: bool = "false" as use_rocpd [rocprofsys backend io],
         /// Write how the profile differs from that of an earlier run.

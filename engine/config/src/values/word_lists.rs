@@ -51,8 +51,8 @@ macro_rules! word_list {
 
 word_list! {
     /// Some formats of outputs.
-    Formats, "a list of proto, json, text, rocpd, folded and pprof",
-    "proto" | "pftrace" | "perfetto", "json", "text" | "txt", "rocpd", "folded", "pprof",
+    Formats, "a list of proto, json, text, rocpd, otf2, folded and pprof",
+    "proto" | "pftrace" | "perfetto", "json", "text" | "txt", "rocpd", "otf2", "folded", "pprof",
 }
 
 word_list! {

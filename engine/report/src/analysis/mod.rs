@@ -9,6 +9,7 @@ mod devices;
 pub mod efficiency;
 pub mod energy;
 pub mod gpu;
+pub mod history;
 pub mod hot_spots;
 mod losses;
 mod memory;
@@ -139,4 +140,6 @@ analyses! {
     energy: energy::Energy,
     overhead: overhead::Overhead,
     losses_in: losses::LossesIn,
+    #[serde(skip)]
+    history: history::Observer,
 }

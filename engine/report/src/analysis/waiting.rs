@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::spread::RankOrThread;
 use super::totals::Totals;
 use crate::analysis::{Analysis, Context};
-use crate::names::{starts_or_ends, waits_for_ranks};
+use crate::names::{Role, starts_or_ends, waits_for_ranks};
 use crate::run::Run;
 use crate::shares::percent;
 use crate::units::duration;
@@ -92,17 +92,13 @@ pub struct Waiting {
 }
 
 fn place_of(Totals { name, category, .. }: &Totals) -> Option<Place> {
-    match (category.as_str(), name.as_str()) {
+    match Role::of(category, name) {
         _ if starts_or_ends(category, name) => None,
-        ("mpi", _) => Some(Place::Mpi),
+        _ if category == "mpi" => Some(Place::Mpi),
         _ if waits_for_ranks(category) => Some(Place::Communication),
-        ("pthread", "pthread_join") => Some(Place::Joins),
-        ("pthread", "pthread_barrier_wait") => Some(Place::Barriers),
-        ("pthread", _) => {
-            (name.ends_with("lock") && !name.ends_with("unlock")).then_some(Place::Locks)
-        }
-        ("ompt", _) if name.starts_with("ompt_sync_region_barrier") => Some(Place::Barriers),
-        ("ompt", _) => name.starts_with("ompt_mutex_wait_").then_some(Place::Locks),
+        Some(Role::Join) => Some(Place::Joins),
+        Some(Role::Barrier) => Some(Place::Barriers),
+        Some(Role::Lock) => Some(Place::Locks),
         _ => None,
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod folded;
 pub mod metadata;
+pub mod otf2;
 pub mod page;
 mod pprof;
 pub mod profile;

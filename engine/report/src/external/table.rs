@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use prost::encoding::{decode_varint, encode_varint};
+use tempfile::{SpooledData, SpooledTempFile};
 
 const MAX_WORDS: usize = 12;
 const MAX_RECORD_BYTES: usize = 2 + 10 * MAX_WORDS;
@@ -73,7 +74,8 @@ impl<W: Write> TableWriter<W> {
 }
 
 struct Bytes {
-    file: File,
+    /// `None` if the tail is all of them.
+    file: Option<File>,
     tail: Vec<u8>,
     tail_start: u64,
 }
@@ -83,7 +85,11 @@ impl Bytes {
         let held = offset.checked_sub(self.tail_start);
         match held.and_then(|start| self.tail.get(start as usize..)?.get(..room.len())) {
             Some(bytes) => room.copy_from_slice(bytes),
-            None => self.file.read_exact_at(room, offset)?,
+            None => self
+                .file
+                .as_ref()
+                .ok_or(io::ErrorKind::UnexpectedEof)?
+                .read_exact_at(room, offset)?,
         }
         Ok(())
     }
@@ -94,6 +100,7 @@ impl Bytes {
     }
 }
 
+#[derive(Clone)]
 pub struct Table {
     bytes: Arc<Bytes>,
     directory_start: u64,
@@ -110,15 +117,29 @@ impl Table {
         let tail_start = length.saturating_sub(TAIL_BYTES);
         let mut tail = vec![0; (length - tail_start) as usize];
         file.read_exact_at(&mut tail, tail_start)?;
-        let (bytes, end) = (Bytes { file, tail, tail_start }, length.saturating_sub(8));
+        Self::with(Bytes { file: Some(file), tail, tail_start })
+    }
+
+    /// For one that has gone to a file only if it is large.
+    pub fn of_spooled(file: SpooledTempFile) -> io::Result<Self> {
+        match file.into_inner() {
+            SpooledData::InMemory(it) => {
+                Self::with(Bytes { file: None, tail: it.into_inner(), tail_start: 0 })
+            }
+            SpooledData::OnDisk(file) => Self::of(file),
+        }
+    }
+
+    fn with(bytes: Bytes) -> io::Result<Self> {
+        let end = (bytes.tail_start + bytes.tail.len() as u64).saturating_sub(8);
         let sections = bytes.word(end)?;
         let directory_start =
             end.checked_sub(sections.saturating_mul(16)).ok_or(io::ErrorKind::InvalidData)?;
         Ok(Self { bytes: bytes.into(), directory_start, sections })
     }
 
-    /// The offset of the first section whose key is not lower.
-    fn offset_of(&self, key: u64) -> io::Result<u64> {
+    /// How many sections have a lower key.
+    fn sections_below(&self, key: u64) -> io::Result<u64> {
         let (mut low, mut high) = (0, self.sections);
         while low < high {
             let middle = low.midpoint(high);
@@ -127,10 +148,27 @@ impl Table {
                 false => high = middle,
             }
         }
-        match low < self.sections {
-            true => self.bytes.word(self.directory_start + 16 * low + 8),
+        Ok(low)
+    }
+
+    /// The highest key that is lower.
+    pub fn key_below(&self, key: u64) -> io::Result<Option<u64>> {
+        let place = self.sections_below(key)?.checked_sub(1);
+        place.map(|place| self.bytes.word(self.directory_start + 16 * place)).transpose()
+    }
+
+    /// The offset of the first section whose key is not lower.
+    fn offset_of(&self, key: u64) -> io::Result<u64> {
+        let place = self.sections_below(key)?;
+        match place < self.sections {
+            true => self.bytes.word(self.directory_start + 16 * place + 8),
             false => Ok(self.directory_start),
         }
+    }
+
+    /// Those of all sections, from the highest.
+    pub fn keys(&self) -> impl Iterator<Item = io::Result<u64>> {
+        (0..self.sections).rev().map(|place| self.bytes.word(self.directory_start + 16 * place))
     }
 
     /// The records of the sections with these keys.

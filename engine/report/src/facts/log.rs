@@ -33,7 +33,12 @@ pub mod flag {
     pub const DOUBTFUL: u32 = 1 << 5;
     /// It only waited for a message.
     pub const PROBE: u32 = 1 << 6;
+    /// The receive ends an exchange, in which its rank has sent first.
+    pub const EXCHANGE: u32 = 1 << 7;
 }
+
+/// Calls with no more between them follow each other at once.
+pub const MAX_GAP_NS: u64 = 100_000;
 
 /// One end of a message. They sort by channel, and then in the order in which MPI matches them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
@@ -94,6 +99,8 @@ pub struct Sorters {
     halves: Sorter<Half>,
     receives: Sorter<Entry>,
     collectives: Sorter<Collective>,
+    /// A receive that begins before this belongs to an exchange.
+    exchange_end_ns: u64,
 }
 
 impl Sorters {
@@ -103,14 +110,25 @@ impl Sorters {
             halves: Sorter::new(directory.into()),
             receives: Sorter::new(directory.into()),
             collectives: Sorter::new(directory.into()),
+            exchange_end_ns: 0,
         }
     }
 
     /// `begin_ns` is `None` if the call is not in the recording.
     pub fn add(&mut self, index: u64, fact: &Fact, begin_ns: Option<u64>, end_ns: u64) {
         let Fact { kind, peer, tag, communicator, amount, order, .. } = *fact;
-        let flags = if begin_ns.is_some() { flag::SHOWN } else { 0 };
+        let mut flags = if begin_ns.is_some() { flag::SHOWN } else { 0 };
         let (begin_ns, checksum) = (begin_ns.unwrap_or(end_ns), (amount ^ amount >> 32) as u32);
+        match kind {
+            // Work may lie between a send that does not block and the end of its exchange.
+            FactKind::Send => self.exchange_end_ns = u64::MAX,
+            FactKind::BlockingSend => self.exchange_end_ns = end_ns.saturating_add(MAX_GAP_NS),
+            FactKind::Receive if begin_ns < self.exchange_end_ns => {
+                flags |= flag::EXCHANGE;
+                self.exchange_end_ns = end_ns.saturating_add(MAX_GAP_NS);
+            }
+            _ => {}
+        }
         let entry = Entry {
             peer,
             communicator,

@@ -10,7 +10,7 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
-use super::digest::Extent;
+use super::extent::Extent;
 use super::precedences::Precedence;
 use crate::export::timeline::Shift;
 

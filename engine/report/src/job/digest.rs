@@ -2,33 +2,16 @@
 
 use rocsys_abi::fact::FactKind;
 use rocsys_profile::Progress;
-use serde::{Deserialize, Serialize};
 
-use super::MergeDirectory;
+use super::extent::Extent;
+use super::{MergeDirectory, diagnosis};
+use crate::analysis::history::Observed;
 use crate::error::Error;
 use crate::names::starts_or_ends;
 use crate::report::Report;
 use crate::run::Run;
 use crate::run_profile::Stored;
 use crate::{RunProfile, Summary};
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Extent {
-    pub rank: u32,
-    /// As MPI tells it, which the peers of messages go by.
-    pub world_rank: Option<u32>,
-    pub size: u32,
-    pub clock: String,
-    pub start_ns: u64,
-    pub start_unix_ns: u64,
-    pub last_ns: u64,
-    pub pids: Vec<u32>,
-    /// How many of its calls have each duration, and how many slices stand for whole programs.
-    pub durations: Vec<(usize, u64)>,
-    pub roots: u64,
-    /// Whether it has messages, but no log.
-    pub lacks_log: bool,
-}
 
 /// The name of the file with a rank's [`Extent`], which is written last.
 pub fn extent(rank: u32) -> String {
@@ -64,9 +47,10 @@ impl Report {
         merge_dir: &MergeDirectory,
         progress: &dyn Progress,
     ) -> Vec<Error> {
-        let (run, mut summary, run_profile) = self.into_results(writes_profiles, progress);
+        let (run, mut summary, run_profile, observed) =
+            self.into_results(writes_profiles, progress);
         let mut errors = std::mem::take(&mut summary.errors);
-        errors.extend(leave(run, summary, run_profile, merge_dir).err());
+        errors.extend(leave(run, summary, run_profile, observed, merge_dir).err());
         errors
     }
 }
@@ -75,6 +59,7 @@ fn leave(
     mut run: Run,
     summary: Summary,
     run_profile: Option<RunProfile>,
+    observed: Observed,
     merge_dir: &MergeDirectory,
 ) -> Result<(), Error> {
     let sorters = run.replay.outputs.profile.facts.log.sorters.take();
@@ -101,7 +86,9 @@ fn leave(
         lacks_log: !facts.log.is_open()
             && !is_within_other_runtime
             && facts.sums().any(|(key, _)| key.kind <= FactKind::Collective),
+        outline: observed.history.outline.clone(),
     };
+    diagnosis::leave(process.rank, observed, merge_dir)?;
     run_profile
         .map(|it| merge_dir.store(&self::run_profile(process.rank), &Stored::from(it)))
         .transpose()?;

@@ -12,6 +12,7 @@ use super::collectives::{self, Pick};
 use super::precedences::{Precedence, Tightest};
 use super::rank_list::RankList;
 use super::{MergeDirectory, digest};
+use crate::analysis::history::waits::MIN_WAIT_NS;
 use crate::error::Error;
 use crate::external::{Sorter, next_if, seek};
 use crate::facts::log::{Entry, RECEIVES, flag};
@@ -21,6 +22,8 @@ use crate::summary::Messages;
 const MESSAGES: u64 = 0;
 const PRECEDENCES: u64 = 1;
 const COUNTS: u64 = 2;
+/// The sections from this one on are for each sender: the times of its sends that may have waited long.
+const BLOCKED_SENDS: u64 = 3;
 
 /// One whose ends are both in the recordings, or else a probe. They sort as the receiver logged them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
@@ -34,7 +37,7 @@ pub struct Message {
     pub posted_ns: u64,
     /// The sender, the communicator and the tag.
     pub channel: [u32; 3],
-    /// Those of the send, or [`flag::PROBE`].
+    /// Those of the send with [`flag::EXCHANGE`], or [`flag::PROBE`].
     pub flags: u32,
 }
 
@@ -47,7 +50,7 @@ impl Message {
             receive_ns: [receive.begin_ns, receive.end_ns],
             posted_ns: receive.posted_ns,
             channel: [sender, receive.communicator, receive.tag as u32],
-            flags: send.flags,
+            flags: send.flags | receive.flags & flag::EXCHANGE,
         }
     }
 
@@ -103,6 +106,7 @@ fn pair(
 pub fn run(member: u32, rank_list: &RankList, merge_dir: &MergeDirectory) -> Result<(), Error> {
     merge_dir.store_table(&name(rank_list.rank(member)), |table| {
         let (mut messages, mut matched) = (Sorter::new(merge_dir.path("")), 0);
+        let mut blocked = Sorter::new(merge_dir.path(""));
         let mut tightest = Tightest::new(rank_list.members.len());
         let mut precede = |(earlier, earlier_ns), (later, later_ns)| {
             tightest.add(Precedence { earlier, later, earlier_ns, later_ns })
@@ -111,6 +115,12 @@ pub fn run(member: u32, rank_list: &RankList, merge_dir: &MergeDirectory) -> Res
             messages.push(message);
             if !message.is_probe() {
                 matched += 1;
+                let [begin_ns, end_ns] = message.send_ns;
+                if message.flags & flag::BLOCKING != 0
+                    && end_ns.saturating_sub(begin_ns) >= MIN_WAIT_NS
+                {
+                    blocked.push([message.sender().into(), begin_ns, end_ns, message.posted_ns]);
+                }
                 precede((message.sender(), message.send_ns[0]), (member, message.receive_ns[1]));
             }
         })?;
@@ -122,7 +132,10 @@ pub fn run(member: u32, rank_list: &RankList, merge_dir: &MergeDirectory) -> Res
         })?;
         messages.finish()?.try_for_each(|message| table.push(MESSAGES, &message?))?;
         tightest.finish().iter().try_for_each(|it| table.push(PRECEDENCES, it))?;
-        table.push(COUNTS, &[matched, unmatched])
+        table.push(COUNTS, &[matched, unmatched])?;
+        blocked
+            .finish()?
+            .try_for_each(|it| it.and_then(|it: [u64; 4]| table.push(BLOCKED_SENDS + it[0], &it)))
     })
 }
 
@@ -132,6 +145,18 @@ pub fn messages(
     merge_dir: &MergeDirectory,
 ) -> io::Result<impl Iterator<Item = io::Result<Message>> + Send + Sync + use<>> {
     merge_dir.table(&name(rank))?.section(MESSAGES)
+}
+
+/// The start and the end of each long blocking send of a member to a rank, on the sender's clock, and
+/// when the receive was posted, on the receiver's.
+pub fn blocked_sends(
+    sender: u32,
+    rank: u32,
+    merge_dir: &MergeDirectory,
+) -> io::Result<impl Iterator<Item = io::Result<[u64; 3]>> + use<>> {
+    let sends =
+        merge_dir.table(&name(rank))?.section::<[u64; 4]>(BLOCKED_SENDS + u64::from(sender))?;
+    Ok(sends.map(|it| it.map(|[_, times_ns @ ..]| times_ns)))
 }
 
 /// What the leader needs of a rank's matching.
@@ -147,7 +172,7 @@ mod tests {
     use rocsys_abi::fact::{ANY, Fact, FactKind};
 
     use super::super::Member;
-    use super::super::digest::Extent;
+    use super::super::extent::Extent;
     use super::*;
     use crate::facts::log::Sorters;
 

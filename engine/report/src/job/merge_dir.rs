@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rayon::prelude::*;
 use rocsys_format::shared_files;
 use rocsys_profile::Progress;
 use serde::Serialize;
@@ -24,6 +25,8 @@ const TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_PAUSE: Duration = Duration::from_millis(500);
 /// Each task takes memory and descriptors, so a process does only so many at once.
 const MAX_THREADS: usize = 32;
+/// The results of so many ranks are read at once.
+const BATCH: usize = 16;
 
 /// Files on it appear whole or not at all.
 #[derive(Debug)]
@@ -77,6 +80,19 @@ impl MergeDirectory {
     pub(super) fn load<T: DeserializeOwned>(&self, name: &str) -> Result<T, Error> {
         let load = || Ok(serde_json::from_slice(&fs::read(self.path(name))?)?);
         load().map_err(|source| Error::Output { path: self.path(name), source })
+    }
+
+    /// Reads a file of each rank on all CPUs, a few at a time, and gives them to `add` in order.
+    pub(super) fn load_each<T: DeserializeOwned + Send>(
+        &self,
+        ranks: &[u32],
+        name: impl Fn(u32) -> String + Sync,
+        mut add: impl FnMut(T),
+    ) -> Result<(), Error> {
+        ranks.chunks(BATCH).try_for_each(|batch| {
+            let loaded = batch.par_iter().map(|&rank| self.load(&name(rank)));
+            loaded.collect::<Result<Vec<T>, _>>().map(|all| all.into_iter().for_each(&mut add))
+        })
     }
 
     pub(super) fn store_table(

@@ -6,14 +6,17 @@
 //! 3. One process aligns the `clocks` by those, and makes a `plan` for each rank.
 //! 4. The collectives are reduced to the latest part of each. Each rank's `waits` are found, and its
 //!    recording is read again, into a `part` of the timeline. The parts are joined end to end.
+//! 5. One process follows the waits to find the critical path, and each rank is assessed for the `diagnosis`.
 //!
 //! The steps hand their results on through a `merge_dir`, so that other processes can take on all tasks
-//! but the third step. A task streams the messages, and holds at most one rank's call tree.
+//! but the aligning and that search. A task streams the messages, and holds at most one rank's call tree.
 
 mod clocks;
 mod collapsed;
 mod collectives;
+mod diagnosis;
 mod digest;
+mod extent;
 mod labels;
 mod matching;
 mod merge_dir;
@@ -26,7 +29,7 @@ mod waits;
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -36,14 +39,17 @@ use rocsys_profile::Progress;
 use serde::{Deserialize, Serialize};
 
 use self::collectives::Pick;
-use self::digest::Extent;
+use self::extent::Extent;
 pub use self::merge_dir::MergeDirectory;
 use self::part::Outcome;
 use self::plan::Plans;
 use self::rank_list::RankList;
+use crate::analysis::history::Outline;
 use crate::analysis::spread::RankOrThread;
 use crate::analysis::waiting::Waits;
+use crate::diagnosis::{Assessed, Diagnosis};
 use crate::error::Error;
+use crate::export::otf2::Archive;
 use crate::export::page;
 use crate::export::timeline::frame;
 use crate::run_profile::Stored;
@@ -68,6 +74,8 @@ pub enum Profiles {
     Missing,
     /// All.
     All,
+    /// None.
+    None,
 }
 
 /// The work of one merge. Every process that takes part must have the same.
@@ -86,6 +94,18 @@ pub struct Merge<'a> {
     pub window: Option<Window>,
 }
 
+/// What the steps leave to the leader.
+struct Results {
+    first: Recording,
+    extents: Vec<Extent>,
+    plans: Plans,
+    outcomes: Vec<Outcome>,
+    assessed: Result<Assessed, Error>,
+    archive: Option<Result<PathBuf, Error>>,
+    has_timeline: bool,
+    errors: Vec<Error>,
+}
+
 /// The note with the [`RankList`].
 const RANK_LIST: &str = "roster";
 
@@ -96,6 +116,7 @@ enum Step {
     Reduce(Pick, usize),
     Match,
     Part,
+    Assess,
 }
 
 /// The steps before the clocks are aligned and those after, each with the number of its tasks.
@@ -124,8 +145,8 @@ impl Merge<'_> {
         let report = |recording| {
             let names = self.names_of(&recording);
             let is_missing = || !names.file("metadata", "json").exists();
-            let writes_profiles =
-                self.window.is_none() && (profiles == Profiles::All || is_missing());
+            let writes_profiles = self.window.is_none()
+                && (profiles == Profiles::All || profiles == Profiles::Missing && is_missing());
             let mut report = Report::of_rank(recording, self.settings, &names);
             report.read_rest(&[], &());
             report.finish_rank(writes_profiles, self.merge_dir, &())
@@ -178,11 +199,12 @@ impl Merge<'_> {
                 false if merge_dir.await_note::<()>(&name).is_none() => break,
                 false => {}
             }
-            let is_last = matches!(step, Step::Part) && rank_list.has_timeline;
-            progress.begin(
-                if is_last { "Writing the timeline" } else { "Matching messages" },
-                tasks as u64,
-            );
+            let task = match step {
+                Step::Part if rank_list.has_timeline => "Writing the timeline",
+                Step::Assess => "Looking for causes",
+                _ => "Matching messages",
+            };
+            progress.begin(task, tasks as u64);
             errors.extend(self.share((&name, tasks), leads, progress, &|task| match step {
                 Step::Reduce(pick, level) => Vec::from_iter(
                     collectives::reduce((pick, level), task, rank_list, merge_dir).err(),
@@ -190,6 +212,9 @@ impl Merge<'_> {
                 Step::Match => {
                     Vec::from_iter(matching::run(task as u32, rank_list, merge_dir).err())
                 }
+                Step::Assess => Vec::from_iter(
+                    diagnosis::assess_member(task as u32, rank_list, merge_dir).err(),
+                ),
                 Step::Part => part::run(task as u32, rank_list, merge_dir, self.settings),
             }));
         }
@@ -200,14 +225,31 @@ impl Merge<'_> {
     pub fn help(&self) -> Vec<Error> {
         let mut errors = self.share_digests(false, &());
         if let Some(rank_list) = self.merge_dir.await_note::<RankList>(RANK_LIST) {
-            let steps = steps(rank_list.members.len()).concat();
+            let mut steps = steps(rank_list.members.len()).concat();
+            steps.push((Step::Assess, rank_list.members.len()));
             errors.extend(self.share_steps(&steps, &rank_list, false, &()));
         }
         errors
     }
 
-    /// Does all that no helper does.
-    pub fn lead(mut self, has_timeline: bool, progress: &dyn Progress) -> Result<Summary, Error> {
+    /// Finds the critical path, and has each member assessed.
+    fn assess(
+        &self,
+        outlines: &[Outline],
+        outcomes: &[Outcome],
+        rank_list: &RankList,
+        progress: &dyn Progress,
+    ) -> Result<Assessed, Error> {
+        progress.begin("Finding the critical path", 1);
+        let explained_ns = outcomes.iter().map(|it| it.waited_ns).fold(0, u64::saturating_add);
+        let least_wait_ns = diagnosis::search(outlines, explained_ns, rank_list, self.merge_dir)?;
+        let errors = self.share_steps(&[(Step::Assess, outlines.len())], rank_list, true, progress);
+        errors.into_iter().next().map_or(Ok(()), Err)?;
+        diagnosis::sum(outlines, least_wait_ns, rank_list, self.merge_dir)
+    }
+
+    /// Does all steps that no helper does.
+    fn run_steps(&mut self, has_timeline: bool, progress: &dyn Progress) -> Result<Results, Error> {
         progress.begin("Reading the recordings", self.members.len() as u64);
         let mut errors = self.share_digests(true, progress);
         let digested = |member: &Member| {
@@ -225,10 +267,19 @@ impl Merge<'_> {
                 .unwrap_or_else(|| self.merge_dir.failure(io::ErrorKind::NotFound.into())));
         }
         self.members = members;
+        let otf2 = output::otf2_path(&self.names_of(&first).of_job(), self.settings);
+        let otf2 = otf2.filter(|_| has_timeline && self.window.is_none());
         let has_timeline = has_timeline && (self.settings.trace || self.window.is_some());
         let has_labels = self.align_labels(&mut errors);
-        let rank_list =
-            RankList { has_labels, has_timeline, ..RankList::new(self.members.clone(), &extents) };
+        let has_chart =
+            self.settings.output.html && self.window.is_none() && self.profiles != Profiles::None;
+        let rank_list = RankList {
+            has_labels,
+            has_timeline,
+            has_chart,
+            otf2,
+            ..RankList::new(self.members.clone(), &extents)
+        };
         self.merge_dir.post_note(RANK_LIST, &rank_list)?;
 
         let [before, after] = steps(self.members.len());
@@ -237,15 +288,42 @@ impl Merge<'_> {
         let plans =
             Plans::make(&extents, self.window, self.settings, self.merge_dir, has_timeline)?;
         errors.extend(self.share_steps(&after, &rank_list, true, progress));
+        let outcome = |rank: &u32| self.merge_dir.load(&part::outcome(*rank)).unwrap_or_default();
+        let outcomes = Vec::from_par_iter(rank_list.ranks.par_iter().map(outcome));
+        let archive =
+            rank_list.otf2.as_deref().map(|it| self.join_otf2(it, &rank_list.ranks, &plans));
+        let assessed = self.assess(&plans.outlines, &outcomes, &rank_list, progress);
+        Ok(Results { first, extents, plans, outcomes, assessed, archive, has_timeline, errors })
+    }
 
+    /// Writes nothing, and gives the critical path as a profile.
+    fn critical_path(mut self) -> Result<RunProfile, Error> {
+        let Results { assessed, errors, .. } = self.run_steps(false, &())?;
+        errors.into_iter().next().map_or(Ok(()), Err)?;
+        RunProfile::of_critical_path(&Diagnosis::of(assessed?, &[]))
+    }
+
+    /// Does all that no helper does.
+    pub fn lead(mut self, has_timeline: bool, progress: &dyn Progress) -> Result<Summary, Error> {
+        let Results { first, extents, plans, outcomes, assessed, archive, has_timeline, errors } =
+            self.run_steps(has_timeline, progress)?;
         progress.begin("Writing the summary", 1);
         let (opening, names) =
             (frame::opening(plans.start_ns, plans.start_unix_ns), self.names_of(&first));
         let start_ns = plans.start_ns;
-        let (mut summary, written) = self.summary(&first, &extents, plans, has_timeline)?;
+        let (mut summary, written) =
+            self.summary(&first, &extents, plans, outcomes, has_timeline)?;
         summary.errors = errors;
+        archive.into_iter().for_each(|it| summary.add_output(it));
+        match assessed {
+            Ok(assessed) => summary.diagnose(assessed),
+            Err(error) => summary.errors.push(error),
+        }
         if has_timeline {
-            let closing = frame::closing(start_ns, &summary.timeline_notices(summary.slices));
+            let mut closing = frame::closing(start_ns, &summary.timeline_notices(summary.slices));
+            if self.window.is_none() && self.settings.job.merges_timelines {
+                closing.extend(frame::critical_path(summary.critical_track()));
+            }
             self.join_parts(&written, &names, [&opening, &closing], &mut summary);
         }
         if self.window.is_none() {
@@ -260,17 +338,9 @@ impl Merge<'_> {
     }
 
     fn run_profile(&self, members: &[Member]) -> Result<RunProfile, Error> {
-        let (mut run_profile, load) = (RunProfile::default(), |member: &Member| {
-            self.merge_dir.load::<Stored>(&digest::run_profile(member.rank))
-        });
-        for batch in members.chunks(BATCH) {
-            batch
-                .par_iter()
-                .map(load)
-                .collect::<Result<Vec<_>, _>>()?
-                .into_iter()
-                .for_each(|it| run_profile.add(it));
-        }
+        let (mut run_profile, ranks) =
+            (RunProfile::default(), Vec::from_iter(members.iter().map(|it| it.rank)));
+        self.merge_dir.load_each(&ranks, digest::run_profile, |it: Stored| run_profile.add(it))?;
         Ok(run_profile)
     }
 
@@ -302,25 +372,19 @@ impl Merge<'_> {
         first: &Recording,
         extents: &[Extent],
         plans: Plans,
+        outcomes: Vec<Outcome>,
         has_timeline: bool,
     ) -> Result<(Summary, Vec<&Member>), Error> {
         let ranks = Vec::from_iter(self.members.iter().map(|member| member.rank));
         let figures = |rank: &u32| self.merge_dir.load::<Figures>(&digest::figures(*rank));
         let mut sum = Sum::new(first, ranks.clone());
-        for batch in ranks.chunks(BATCH) {
-            batch
-                .par_iter()
-                .map(figures)
-                .collect::<Result<Vec<_>, _>>()?
-                .into_iter()
-                .for_each(|it| sum.add(it));
-        }
+        self.merge_dir.load_each(&ranks, digest::figures, |it| sum.add(it))?;
         let Plans { mut messages, offsets_ns, .. } = plans;
         let (mut slices, mut waits, mut written) =
             (Slices::default(), Waits::default(), Vec::new());
-        for member in &self.members {
-            let outcome = self.merge_dir.load::<Outcome>(&part::outcome(member.rank));
-            let Outcome { slices: own, mut notes, findings } = outcome.unwrap_or_default();
+        for (member, Outcome { slices: own, mut notes, blames, .. }) in
+            self.members.iter().zip(outcomes)
+        {
             match own {
                 Some(own) => {
                     (slices.all, slices.of_calls) =
@@ -332,11 +396,11 @@ impl Merge<'_> {
                 }
                 None => {}
             }
-            notes.extend(findings.is_none().then(|| "its messages could not be matched".into()));
+            notes.extend(blames.is_none().then(|| "its messages could not be matched".into()));
             notes.into_iter().for_each(|note| sum.add_note(note, member.rank));
-            let findings = findings.unwrap_or_default();
-            messages.backwards += findings.backwards;
-            for ((cause, late, waiting), ns) in findings.waits {
+            let blames = blames.unwrap_or_default();
+            messages.backwards += blames.backwards;
+            for ((cause, late, waiting), ns) in blames.waits {
                 let [late, waiting] =
                     [late, waiting].map(|it| RankOrThread::rank(ranks[it as usize]));
                 waits.add(cause, late, waiting, ns);
@@ -360,6 +424,19 @@ impl Merge<'_> {
         summary.slices = Some(slices).filter(|_| has_timeline && self.window.is_none());
         summary.further_notes.extend(notes_on_messages(extents, messages));
         Ok((summary, written))
+    }
+
+    fn join_otf2(&self, anchor: &Path, ranks: &[u32], plans: &Plans) -> Result<PathBuf, Error> {
+        let (mut archive, mut result) = (Archive::new(anchor), Ok(()));
+        self.merge_dir.load_each(ranks, part::otf2_part, |part| {
+            if result.is_ok() {
+                result = archive.add(part);
+            }
+        })?;
+        output::written(
+            anchor.into(),
+            result.and_then(|()| archive.finish((plans.start_ns, plans.start_unix_ns))),
+        )
     }
 
     fn join_parts(
@@ -391,8 +468,6 @@ impl Merge<'_> {
     }
 }
 
-/// The results of so many ranks are read at once.
-const BATCH: usize = 16;
 /// A larger size comes from a damaged recording.
 const MAX_RANKS: u32 = 1 << 24;
 
@@ -414,4 +489,31 @@ fn notes_on_messages(
         )),
     ];
     notes.into_iter().flatten()
+}
+
+impl RunProfile {
+    /// The name of the component that [`RunProfile::read_critical_path`] gives.
+    pub const CRITICAL_PATH: &str = crate::run_profile::CRITICAL_PATH;
+
+    /// Reads the recordings of one run, and merges them in a directory that it removes again.
+    pub fn read_critical_path(paths: &[PathBuf], settings: &Settings) -> Result<Self, Error> {
+        let member = |path: &PathBuf| {
+            Recording::open(path).map(|it| Member { rank: it.process.rank, path: path.clone() })
+        };
+        let mut members = paths.iter().map(member).collect::<Result<Vec<_>, _>>()?;
+        members.sort();
+        let parent = output::spill_directory(&members.first().ok_or(Error::Empty)?.path);
+        let directory = tempfile::TempDir::with_prefix_in(".rocsys-merge-", &parent);
+        let directory = directory.map_err(|source| Error::Output { path: parent, source })?;
+        let (merge_dir, profiles) = (&MergeDirectory::new(directory.path().into()), Profiles::None);
+        Merge {
+            members,
+            merge_dir,
+            settings,
+            directory: Some(directory.path().into()),
+            profiles,
+            window: None,
+        }
+        .critical_path()
+    }
 }

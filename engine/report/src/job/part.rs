@@ -1,17 +1,20 @@
 //! Writes the part of the timeline that one rank has, and finds its waits.
 
 use std::io;
+use std::path::Path;
 
 use rocsys_config::Settings;
 use serde::{Deserialize, Serialize};
 
+use super::diagnosis::MemberWaits;
 use super::matching::Message;
 use super::plan::{self, Plan};
 use super::rank_list::RankList;
 use super::shifts::Shifts;
-use super::waits::{self, Findings};
+use super::waits::{self, Blames};
 use super::{MergeDirectory, labels};
 use crate::error::Error;
+use crate::export::otf2;
 use crate::facts::log::{ENDS_AT_MARK, Flows};
 use crate::pass::Pass;
 use crate::playback::Playback;
@@ -23,7 +26,9 @@ pub struct Outcome {
     pub slices: Option<Slices>,
     pub notes: Vec<String>,
     /// `None` if the messages could not be matched.
-    pub findings: Option<Findings>,
+    pub blames: Option<Blames>,
+    /// For how long it waited for other members.
+    pub waited_ns: u64,
 }
 
 /// The name of the file with the part itself.
@@ -69,8 +74,34 @@ fn write(
     let mut pass = Pass::for_timeline(&recording, (&path, placement), filter, &settings);
     pass.run.replay.outputs.profile.facts.log.flows = flows(member, rank_list, merge_dir).ok();
     Playback::new(recording).finish(&mut [&mut pass], &[], ("", &()));
-    let result = pass.finish_timeline(|_| Vec::new()).transpose();
+    let result = pass.finish_timeline(|_| Vec::new(), &[]).transpose();
     result.map(Option::unwrap_or_default).map_err(|source| Error::Output { path, source })
+}
+
+/// The name of the file with what a rank brings to an archive of OTF2.
+pub fn otf2_part(rank: u32) -> String {
+    format!("{rank}.otf2")
+}
+
+fn write_otf2(
+    member: u32,
+    anchor: &Path,
+    rank_list: &RankList,
+    merge_dir: &MergeDirectory,
+    settings: &Settings,
+) -> Result<(), Error> {
+    let shift = Shifts::open(merge_dir)
+        .and_then(|mut shifts| shifts.get(member).cloned())
+        .map_err(|it| merge_dir.failure(it))?;
+    let placement =
+        otf2::Placement { anchor: anchor.into(), member, members: rank_list.places.clone(), shift };
+    let recording =
+        labels::open(&rank_list.members[member as usize], merge_dir, rank_list.has_labels)?;
+    let mut pass = Pass::for_otf2(&recording, placement, settings);
+    Playback::new(recording).finish(&mut [&mut pass], &[], ("", &()));
+    let part =
+        pass.finish_otf2().map_err(|source| Error::Output { path: anchor.into(), source })?;
+    merge_dir.store(&otf2_part(rank_list.rank(member)), &part)
 }
 
 pub fn run(
@@ -80,14 +111,23 @@ pub fn run(
     settings: &Settings,
 ) -> Vec<Error> {
     let (mut own, mut errors) = (Outcome::default(), Vec::new());
-    own.findings = waits::of(member, rank_list, merge_dir)
+    let mut all_waits = MemberWaits::new(member, rank_list, merge_dir);
+    own.blames = waits::of(member, rank_list, merge_dir, &mut all_waits)
         .map_err(|it| errors.push(merge_dir.failure(it)))
         .ok();
+    own.waited_ns = all_waits.ns;
+    errors.extend(all_waits.store(member, rank_list, merge_dir).err());
     match rank_list.has_timeline.then(|| write(member, rank_list, merge_dir, settings)) {
         Some(Ok((slices, notes))) => (own.slices, own.notes) = (Some(slices), notes),
         Some(Err(error)) => errors.push(error),
         None => {}
     }
+    errors.extend(
+        rank_list
+            .otf2
+            .iter()
+            .filter_map(|it| write_otf2(member, it, rank_list, merge_dir, settings).err()),
+    );
     errors.extend(merge_dir.store(&outcome(rank_list.rank(member)), &own).err());
     errors
 }

@@ -4,9 +4,10 @@ use rocsys_config::Settings;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::digest::Extent;
+use super::extent::Extent;
 use super::shifts::Shifts;
-use super::{MergeDirectory, clocks, matching};
+use super::{MergeDirectory, clocks, diagnosis, matching};
+use crate::analysis::history::Outline;
 use crate::error::Error;
 use crate::export::timeline::{Placement, Shift};
 use crate::marks::{Durations, Filter};
@@ -39,6 +40,8 @@ pub struct Plans {
     /// What is added to each rank's time at its start.
     pub offsets_ns: Vec<i64>,
     pub messages: Messages,
+    /// On the timeline's clock.
+    pub outlines: Vec<Outline>,
 }
 
 /// A rank keeps the ids of its processes, unless an earlier one has any of them.
@@ -100,6 +103,7 @@ impl Plans {
                 .map(|(extent, start_ns)| start_ns.wrapping_sub(extent.start_ns) as i64)
                 .collect(),
             messages,
+            outlines: diagnosis::prepare(extents.iter().map(|it| &it.outline), &shifts, merge_dir)?,
         };
         if !has_timeline {
             return Ok(plans);

@@ -6,11 +6,13 @@ use rocsys_abi::fact::pattern;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::MergeDirectory;
 use super::collectives::{self, NOBODY, Pick};
+use super::diagnosis::MemberWaits;
 use super::matching::{self, Message};
 use super::rank_list::RankList;
 use super::shifts::Shifts;
+use super::{MergeDirectory, digest};
+use crate::analysis::history::waits::kind;
 use crate::analysis::waiting::Cause;
 use crate::facts::log::flag;
 
@@ -41,32 +43,80 @@ pub fn runs_backwards(message: &Message) -> bool {
 
 /// What the messages and collective calls of one member tell. No other tells of the same waits.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Findings {
+pub struct Blames {
     /// The cause, the member that was waited for, the one that waited, and the time.
     pub waits: Vec<((Cause, u32, u32), u64)>,
     pub backwards: u64,
 }
 
-#[derive(Default)]
-struct Sums(FxHashMap<(Cause, u32, u32), u64>);
+struct Sums<'a> {
+    ns: FxHashMap<(Cause, u32, u32), u64>,
+    /// Takes each wait of the member's receives and collective calls.
+    own: &'a mut MemberWaits,
+}
 
-impl Sums {
-    /// A call that ended before the other began did not need it.
-    fn blame(&mut self, cause: Cause, waiting: (u32, [u64; 2]), (late, late_ns): (u32, u64)) {
-        let (waiting, [begin_ns, end_ns]) = waiting;
-        if late != waiting && begin_ns < late_ns && late_ns <= end_ns {
-            let sum = self.0.entry((cause, late, waiting)).or_default();
+impl Sums<'_> {
+    /// Returns the wait, if there was one. A call that ended before the other began did not need it.
+    fn blame(
+        &mut self,
+        cause: Cause,
+        (waiting, [begin_ns, end_ns]): (u32, [u64; 2]),
+        (late, late_ns): (u32, u64),
+    ) -> Option<[u64; 2]> {
+        (late != waiting && begin_ns < late_ns && late_ns <= end_ns).then(|| {
+            let sum = self.ns.entry((cause, late, waiting)).or_default();
             *sum = sum.saturating_add(late_ns - begin_ns);
-        }
+            [begin_ns, late_ns]
+        })
     }
 
     fn blame_sender(&mut self, waiting: (u32, [u64; 2]), message: &Message) {
-        self.blame(Cause::LateSender, waiting, (message.sender(), message.send_ns[0]));
+        let is_exchange = message.flags & flag::EXCHANGE != 0;
+        let kind = if is_exchange { kind::EXCHANGE } else { kind::LATE_SENDER };
+        let late = (message.sender(), message.send_ns[0]);
+        if let Some(times_ns) = self.blame(Cause::LateSender, waiting, late) {
+            self.own.add(kind, times_ns, late.0);
+        }
     }
 }
 
-pub fn of(member: u32, rank_list: &RankList, merge_dir: &MergeDirectory) -> io::Result<Findings> {
-    let (mut sums, mut backwards, mut probes) = (Sums::default(), 0, FxHashMap::default());
+/// The receivers have matched the member's sends, so they know for which it waited.
+fn add_late_receivers(
+    member: u32,
+    rank_list: &RankList,
+    merge_dir: &MergeDirectory,
+    own: &mut MemberWaits,
+) -> io::Result<()> {
+    let (log, mut shifts) =
+        (merge_dir.table(&digest::log(rank_list.rank(member)))?, Shifts::open(merge_dir)?);
+    let shift = shifts.get(member)?.clone();
+    for key in log.keys() {
+        let Some(&receiver) = i32::try_from(key?).ok().and_then(|peer| rank_list.places.get(&peer))
+        else {
+            continue;
+        };
+        for send in matching::blocked_sends(member, rank_list.rank(receiver), merge_dir)? {
+            let [begin_ns, end_ns, posted_ns] = send?;
+            let (begin_ns, posted_ns) =
+                (shift.apply(begin_ns), shifts.get(receiver)?.apply(posted_ns));
+            if receiver != member && (begin_ns..=shift.apply(end_ns)).contains(&posted_ns) {
+                own.add(kind::LATE_RECEIVER, [begin_ns, posted_ns], receiver);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `own` is given each of the member's waits.
+pub fn of(
+    member: u32,
+    rank_list: &RankList,
+    merge_dir: &MergeDirectory,
+    own: &mut MemberWaits,
+) -> io::Result<Blames> {
+    add_late_receivers(member, rank_list, merge_dir, own)?;
+    let (mut sums, mut backwards, mut probes) =
+        (Sums { ns: FxHashMap::default(), own }, 0, FxHashMap::default());
     // Among the messages that one call completes, the last to be sent.
     let mut last: Option<Message> = None;
     for message in aligned_messages(member, rank_list, merge_dir)? {
@@ -99,8 +149,10 @@ pub fn of(member: u32, rank_list: &RankList, merge_dir: &MergeDirectory) -> io::
         };
         if late.0 != NOBODY {
             let times = [own.begin_ns, own.end_ns].map(|ns| shift.apply(ns));
-            sums.blame(Cause::Collective, (member, times), late);
+            if let Some(times_ns) = sums.blame(Cause::Collective, (member, times), late) {
+                sums.own.add(kind::COLLECTIVE, times_ns, late.0);
+            }
         }
     })?;
-    Ok(Findings { waits: sums.0.into_iter().collect(), backwards })
+    Ok(Blames { waits: sums.ns.into_iter().collect(), backwards })
 }

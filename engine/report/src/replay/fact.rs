@@ -79,7 +79,8 @@ impl Thread {
         }
         let Some(frame) = frame else { return Some(()) };
 
-        outputs.events.push(Event::Fact { thread, path: frame.node, fact });
+        let (call, times_ns) = (frame.number, frame.begin_ns..time_ns);
+        outputs.events.push(Event::Fact { thread, path: frame.node, fact, call, times_ns });
         let key = Key { thread, kind, subject: frame.number, peer, tag };
         match kind {
             FactKind::Barrier | FactKind::Lock | FactKind::Join => facts.add(key, frame.own_ns),

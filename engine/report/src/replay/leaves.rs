@@ -77,7 +77,8 @@ impl Thread {
         let (node, own_ns) = (profile.tree.child(caller.node, label), duration_ns - inside_ns);
         caller.own_ns += gap_ns - before_ns;
         let (times_ns, own) = ([self.last_ns, begin_ns, end_ns], [gap_ns - before_ns, own_ns]);
-        add_stretches(&mut self.stretches, times_ns, own, [caller.node, node]);
+        let nodes = [caller.node, node];
+        add_stretches(&mut self.stretches, times_ns, own, nodes);
         let times = &mut profile.tree[node];
         times.inclusive.add(own_ns as i64 as f64);
         times.exclusive.add(own_ns as i64 as f64);
@@ -87,15 +88,15 @@ impl Thread {
         if filter.keeps(begin_ns, end_ns, depth) {
             stack.show_leaf(number, begin_ns, end_ns);
         }
-        self.pass_leaves(end_ns, before_ns + inside_ns);
+        self.pass_leaves([begin_ns, end_ns], nodes, before_ns + inside_ns);
         Some(node)
     }
 
     #[inline(always)]
-    fn pass_leaves(&mut self, end_ns: u64, overhead_ns: u64) {
+    fn pass_leaves(&mut self, [call_ns, end_ns]: [u64; 2], nodes: [NodeId; 2], overhead_ns: u64) {
         self.overhead_ns += overhead_ns;
         self.stacks[self.current].suspended_ns += overhead_ns;
-        self.occupancy.add(self.last_ns, end_ns, true);
+        self.occupancy.add_call([self.last_ns, call_ns, end_ns], nodes);
         (self.recorded_ns, self.last_ns, self.floor_ns) = (end_ns, end_ns, end_ns);
     }
 
@@ -164,7 +165,11 @@ impl Thread {
         if let Some(caller) = self.stacks[self.current].frames.last_mut() {
             caller.own_ns += between_ns;
         }
-        self.pass_leaves(reader.time_ns(), overhead_ns);
+        self.pass_leaves(
+            [self.last_ns + between_ns, reader.time_ns()],
+            [caller, node],
+            overhead_ns,
+        );
         reader
     }
 }

@@ -251,7 +251,7 @@ impl Replay {
             *last_ns = thread.last_ns.max(*last_ns);
         }
         thread.hand_over(&mut self.batches);
-        thread.occupancy.hand_over(thread.last_ns, &mut self.outputs.events);
+        thread.occupancy.hand_over((id, thread.tid), thread.last_ns, &mut self.outputs.events);
         if end_ns.is_none() {
             self.running.insert(id, thread);
         }

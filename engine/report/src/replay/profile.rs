@@ -18,7 +18,7 @@ use super::latencies::Latencies;
 use crate::components::Components;
 use crate::facts::Facts;
 use crate::marks::Durations;
-use crate::names::Name;
+use crate::names::{Name, Role};
 use crate::programs::{ProcessPrograms, Programs, ThreadId};
 use crate::trend::Trend;
 
@@ -73,6 +73,7 @@ pub struct Known {
     pub label: u32,
     pub is_region: bool,
     pub category: Option<Category>,
+    pub role: Option<Role>,
     /// Whether its slices have their times as annotations too. The calls of Python are too many.
     pub repeats_times: bool,
     /// The place of its category among the costs.
@@ -200,6 +201,7 @@ impl Profile {
                 label,
                 is_region,
                 category: is_region.then(|| Category::from_name(&function.category)).flatten(),
+                role: Role::of(&function.category, &self.labels[label as usize]),
                 repeats_times,
                 cost,
                 address: function.address,

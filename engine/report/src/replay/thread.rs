@@ -11,9 +11,11 @@ use super::costs::{Charge, PendingCost};
 use super::evidence::Stretch;
 use super::extras::{Extras, Measuring};
 use super::occupancy::Occupancy;
-use super::stack::{Context, Stack};
+use super::stack::{Context, Frame, Stack};
 use super::{Outputs, Profile};
+use crate::event::Event;
 use crate::marks::{Batch, Lane, Marks, Track, annotation};
+use crate::names::Role;
 use crate::programs::ThreadId;
 
 const MISFIT: &str = "its calls do not fit together";
@@ -115,7 +117,7 @@ impl Thread {
         let overhead_ns = self.debt.take(interval_ns, charge);
         self.overhead_ns += overhead_ns;
         stack.suspended_ns += overhead_ns;
-        self.occupancy.add(self.last_ns, time_ns, !stack.frames.is_empty());
+        self.occupancy.add(self.last_ns, time_ns, stack.frames.last().map(|it| it.node), self.node);
         *stack.frames.last_mut().map_or(&mut self.own_ns, |frame| &mut frame.own_ns) +=
             interval_ns - overhead_ns;
         if self.stretches.is_some() {
@@ -215,6 +217,21 @@ impl Thread {
 
     fn close(&mut self, stack: usize, index: usize, outputs: &mut Outputs) {
         let (running, time_ns) = (self.current, self.last_ns);
+        let (frames, known) = (&self.stacks[stack].frames, &outputs.profile.known);
+        let role_of = |frame: &Frame| known[frame.number as usize].role;
+        let is_of_team = |role| matches!(role, Some(Role::Parallel | Role::ImplicitTask));
+        if let Some(role) = role_of(&frames[index])
+            && !(is_of_team(Some(role))
+                && frames[..index].iter().rev().map(role_of).any(is_of_team))
+        {
+            let times_ns = frames[index].begin_ns..time_ns;
+            outputs.events.push(Event::RuntimeCall {
+                thread: self.id,
+                tid: self.tid,
+                role,
+                times_ns,
+            });
+        }
         self.switch(stack);
         let (own, context) = self.stack(stack);
         own.close(index, time_ns, context, outputs);

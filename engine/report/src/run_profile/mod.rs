@@ -1,6 +1,7 @@
 //! The profile of a whole run: all threads and ranks together, in every component that adds up.
 //! The views, the page, the exports and comparisons are all made from it.
 
+mod critical_path;
 mod gather;
 mod identity;
 mod levels;
@@ -18,6 +19,7 @@ use rocsys_text::nearest;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::critical_path::CRITICAL_PATH;
 pub(crate) use self::identity::Identity;
 use self::levels::Levels;
 pub(crate) use self::measure::{Amount, Labels, Measure};

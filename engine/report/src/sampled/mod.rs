@@ -36,6 +36,10 @@ pub struct Span {
     pub key: Key,
     pub tally: Tally,
     pub end_ns: u64,
+    /// Whether the thread was in the kernel without having made a system call.
+    pub is_fault: bool,
+    /// For a wait, how long it has really lasted, if that is known.
+    pub wait_ns: Option<u64>,
 }
 
 #[derive(Default)]
@@ -168,7 +172,8 @@ impl Sampled {
             sum.ns = sum.ns.saturating_add(tally.ns);
             let last_ns = self.ends_ns.entry(key.thread).or_default();
             *last_ns = end_ns.min(self.cut.as_ref().map_or(end_ns, |it| it.to_ns)).max(*last_ns);
-            spans.push(Span { key, tally, end_ns });
+            let (is_fault, wait_ns) = (sample.is_fault, Some(sample.wait_ns).filter(|&ns| ns > 0));
+            spans.push(Span { key, tally, end_ns, is_fault, wait_ns });
         }
         Ok(spans)
     }

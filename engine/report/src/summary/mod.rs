@@ -8,6 +8,7 @@ mod ranks;
 mod sum;
 mod terminal;
 mod traffic;
+mod verdict;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -29,6 +30,7 @@ use crate::analysis::Analyses;
 use crate::analysis::metrics::Metrics;
 use crate::analysis::totals::Totals;
 use crate::components::Source;
+use crate::diagnosis::{Assessed, Diagnosis};
 use crate::error::Error;
 use crate::replay::{Profile, Tail, Tallies};
 use crate::run::Run;
@@ -152,6 +154,8 @@ pub struct Summary {
     processes: Vec<processes::Entry>,
     /// For a merge, whose `process` is that of the first rank.
     job: Option<Job>,
+    /// `None` for a part of a run, and for `rocsys stat`, which does not see what threads do.
+    diagnosis: Option<Diagnosis>,
 }
 
 impl Summary {
@@ -207,6 +211,25 @@ impl Summary {
         summary.further_notes.extend(summary.analyses.notes(run));
         summary.settle();
         summary
+    }
+
+    pub(crate) fn diagnose(&mut self, assessed: Assessed) {
+        let diagnosis =
+            (!self.analyses.metrics.is_stat).then(|| Diagnosis::of(assessed, &self.functions));
+        if let Some((efficiency, ns)) = self
+            .analyses
+            .efficiency
+            .as_mut()
+            .zip(diagnosis.as_ref().and_then(Diagnosis::transfer_ns))
+        {
+            efficiency.split_communication(ns);
+        }
+        self.diagnosis = diagnosis;
+    }
+
+    /// The start, the end and the thread of the longer segments of the critical path.
+    pub(crate) fn critical_track(&self) -> &[(u64, u64, String)] {
+        self.diagnosis.as_ref().map_or(&[], |it| &it.costs.track)
     }
 
     fn note_gaps(&mut self, profile: &Profile) {
@@ -313,6 +336,8 @@ impl Summary {
             #[serde(flatten)]
             small: Value,
             #[serde(flatten)]
+            diagnosis: &'a Option<Diagnosis>,
+            #[serde(flatten)]
             analyses: &'a Analyses,
             #[serde(skip_serializing_if = "Option::is_none")]
             job: &'a Option<Job>,
@@ -343,7 +368,10 @@ impl Summary {
             "losses": self.sums.losses,
             "notes": self.notes(),
         });
-        serde_json::to_writer_pretty(&mut *output, &Parts { small, analyses, job, totals })?;
+        serde_json::to_writer_pretty(
+            &mut *output,
+            &Parts { small, diagnosis: &self.diagnosis, analyses, job, totals },
+        )?;
         writeln!(output)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Summary;
 use crate::analysis::metrics::{Bar, Grid};
+use crate::diagnosis::Diagnosis;
 use crate::units::{duration, grouped};
 
 const MAX_BARS: usize = 15;
@@ -14,7 +15,8 @@ pub struct Losses {
     pub are_minor: bool,
 }
 
-pub struct Overview {
+pub struct Overview<'a> {
+    pub diagnosis: Option<&'a Diagnosis>,
     pub name: String,
     pub command: Vec<String>,
     pub facts: Vec<(&'static str, String)>,
@@ -40,7 +42,7 @@ impl Summary {
             && self.sums.tallies.unfinished_regions == 0
     }
 
-    pub(crate) fn overview(&self) -> Overview {
+    pub(crate) fn overview(&self) -> Overview<'_> {
         let (job, info) = (self.job.as_ref(), |key| self.process.info.get(key).cloned());
         let (ranks, count) = (job.map_or(&[][..], |job| &job.ranks), |count: u64| {
             (count > 0).then(|| grouped(count))
@@ -59,7 +61,7 @@ impl Summary {
                         as u64,
                 ),
             ),
-            ("In MPI", self.analyses.waiting.in_mpi(self.sums.shares.whole)),
+            ("In MPI, all ranks together", self.analyses.waiting.in_mpi(self.sums.shares.whole)),
             (
                 "Starting and ending MPI",
                 self.analyses.waiting.mpi_start_and_end(self.sums.shares.whole),
@@ -86,6 +88,7 @@ impl Summary {
         });
         let seconds = |ns: u64| ns as f64 / 1e9;
         Overview {
+            diagnosis: self.diagnosis.as_ref(),
             name: self.process.name.clone(),
             command: self.process.command.clone(),
             facts: facts.filter_map(|(name, value)| Some((name, value?))).collect(),

@@ -24,17 +24,17 @@ enum By {
     Calls,
 }
 
+impl Counts {
+    fn patched_line(&self) -> String {
+        let selected = counted(self.selected(), "function", "functions");
+        let modules = counted(self.modules, "module", "modules");
+        format!("Patched   {} of {selected} selected, in {modules}", grouped(self.patched))
+    }
+}
+
 impl Display for Counts {
     fn fmt(&self, output: &mut Formatter<'_>) -> fmt::Result {
-        let (selected, modules) = (
-            counted(self.selected(), "function", "functions"),
-            counted(self.modules, "module", "modules"),
-        );
-        writeln!(
-            output,
-            "Patched   {} of {selected} selected, in {modules}",
-            grouped(self.patched)
-        )?;
+        writeln!(output, "{}", self.patched_line())?;
         for (heading, counts) in [("Skipped ", &self.skipped), ("Excluded", &self.excluded)] {
             if !counts.is_empty() {
                 writeln!(output, "{heading}  {}: {}", grouped(total(counts)), by_cause(counts))?;
@@ -107,7 +107,8 @@ impl Summary {
         )
     }
 
-    fn write_headline(&self, output: &mut Formatter<'_>) -> fmt::Result {
+    /// With the reasons why the work of a GPU is missing.
+    pub(super) fn write_headline(&self, output: &mut Formatter<'_>) -> fmt::Result {
         let end = self.end.clone().unwrap_or_default();
         let ending = match (end.signal, end.exit_status) {
             (Some(signal), _) => format!(", ended by {}", printable(&signal)),
@@ -134,10 +135,11 @@ impl Summary {
             "rocsys: {} ({which}) {did} {}{ending}",
             printable(&self.process.name),
             duration(self.duration_ns)
-        )
+        )?;
+        self.gpu_alerts.iter().try_for_each(|it| writeln!(output, "GPU       {}", printable(it)))
     }
 
-    fn context(&self) -> Context {
+    pub(super) fn context(&self) -> Context {
         Context {
             whole_ns: self.sums.shares.whole,
             recorded_ns: self.sums.shares.whole.saturating_sub(self.sums.paused_ns),
@@ -147,14 +149,14 @@ impl Summary {
     }
 
     /// What the analyses say, and what became of the ranks.
-    fn write_findings(&self, output: &mut Formatter<'_>) -> fmt::Result {
+    pub(super) fn remarks(&self) -> Vec<(&'static str, String)> {
         let (mut lines, job) = (self.analyses.lines(&self.context()), self.job.as_ref());
         lines.extend(job.iter().flat_map(|job| job.failures()).map(|line| ("Failed", line)));
         let missing = job.filter(|job| !job.missing.is_empty());
         lines.extend(
             missing.map(|job| ("Missing", format!("{} left no recording", listed(&job.missing)))),
         );
-        lines.iter().try_for_each(|(heading, line)| writeln!(output, "{heading:<10}{line}"))
+        lines
     }
 
     /// What is missing from the recording, if anything is.
@@ -238,7 +240,11 @@ impl Summary {
         Ok(())
     }
 
-    fn write_calls(&self, output: &mut Formatter<'_>, kinds: &str) -> fmt::Result {
+    pub(super) fn write_calls(&self, output: &mut Formatter<'_>) -> fmt::Result {
+        if self.functions.is_empty() || self.is_only_sampled() {
+            return Ok(());
+        }
+        let kinds = self.activity().1;
         write!(output, "\n{}", self.sums.shares.statement("elapsed time", duration))?;
         self.write_table(output, &format!("{kinds} by self time"), By::Own)?;
         let has_callers = self.functions.iter().any(|it| {
@@ -257,7 +263,7 @@ impl Summary {
     }
 
     /// The part of the shares that no row has, if that is more than a reader would overlook.
-    fn outside_calls(&self) -> Option<String> {
+    pub(super) fn outside_calls(&self) -> Option<String> {
         let is_python = self.functions.iter().any(|it| it.category == "python");
         let inside_ns = self.functions.iter().map(|it| it.kept()[0]).fold(0, u64::saturating_add);
         let outside_ns = self.sums.shares.whole.saturating_sub(inside_ns);
@@ -265,7 +271,7 @@ impl Summary {
         let example = if is_python { "the interpreter" } else { "the process" };
         (share >= 5.0 && (is_python || self.is_instrumented())).then(|| {
             let time = duration(outside_ns);
-            format!("{time} ({share:.1}%) in no traced call, as when {example} starts and ends")
+            format!("Outside   {time} ({share:.1}%) in no traced call, as when {example} starts and ends")
         })
     }
 
@@ -277,27 +283,24 @@ impl Summary {
             .into_iter()
             .filter_map(|(of, line)| Some(format!("of the shares of {of}: {}", line?)))
     }
-}
 
-/// All but the files and the errors.
-impl Display for Summary {
-    fn fmt(&self, output: &mut Formatter<'_>) -> fmt::Result {
-        self.write_headline(output)?;
-        self.gpu_alerts
-            .iter()
-            .try_for_each(|it| writeln!(output, "GPU       {}", printable(it)))?;
-        let (kinds, has_tables) =
-            (self.activity().1, !self.functions.is_empty() && !self.is_only_sampled());
-        // The calls of runtimes alone are only a part of the time, which the samples have whole.
-        let samples_lead = !self.is_instrumented()
+    /// The calls of runtimes alone are only a part of the time, which the samples have whole.
+    pub(super) fn do_samples_lead(&self) -> bool {
+        self.analyses.samples.is_some()
+            && !self.is_instrumented()
             && !self.has_only_lines()
-            && self.functions.iter().all(|it| it.is_of_runtime() || it.is_overhead());
-        if let Some(spots) = self.analyses.samples.as_ref().filter(|_| samples_lead) {
-            spots.write(output, self.duration_ns)?;
+            && self.functions.iter().all(|it| it.is_of_runtime() || it.is_overhead())
+    }
+
+    pub(super) fn write_samples(&self, output: &mut Formatter<'_>) -> fmt::Result {
+        match &self.analyses.samples {
+            Some(spots) if self.has_only_lines() => spots.write_lines_alone(output),
+            Some(spots) => spots.write(output, self.duration_ns),
+            None => Ok(()),
         }
-        if has_tables {
-            self.write_calls(output, kinds)?;
-        }
+    }
+
+    pub(super) fn write_components(&self, output: &mut Formatter<'_>) -> fmt::Result {
         let named = self.process.settings.get("papi_events").map_or("", String::as_str);
         let is_brief = |column: &&Column| {
             let name = column.name.split('#').next().unwrap_or_default();
@@ -310,35 +313,61 @@ impl Display for Summary {
         if brief.iter().all(|it| it.caveat.is_some()) {
             brief.clear();
         }
-        for columns in brief.chunks(COLUMNS) {
-            self.write_values(output, &format!("{kinds}, with their callees"), columns)?;
+        let title = format!("{}, with their callees", self.activity().1);
+        brief.chunks(COLUMNS).try_for_each(|columns| self.write_values(output, &title, columns))
+    }
+
+    /// Those on what was measured and lost, which are at most four, and then coverage and the notes.
+    pub(super) fn closing_lines(&self) -> [Vec<String>; 2] {
+        let sampled = self.analyses.samples.as_ref().filter(|_| !self.has_only_lines());
+        let overhead = self.analyses.overhead.line().filter(|_| !self.analyses.metrics.is_stat);
+        let first = [
+            sampled.map(|spots| format!("Sampled   {}", spots.extent())),
+            self.is_instrumented().then(|| Counts::of(&self.process.modules).patched_line()),
+            overhead.map(|line| format!("Overhead  {line}")),
+            Some(format!("Lost      {}", self.losses().as_deref().unwrap_or("nothing"))),
+        ];
+        let coverage = self.coverage.iter().map(|line| format!("Coverage  {line}"));
+        let notes =
+            self.lesser_notes().into_iter().map(|it| format!("Note      {}", printable(&it)));
+        [first.into_iter().flatten().collect(), coverage.chain(notes).collect()]
+    }
+}
+
+/// All but the files and the errors.
+impl Display for Summary {
+    fn fmt(&self, output: &mut Formatter<'_>) -> fmt::Result {
+        self.write_headline(output)?;
+        let mut verdict = self
+            .diagnosis
+            .iter()
+            .flat_map(|it| it.time_line().into_iter().chain(it.finding_lines()));
+        verdict.try_for_each(|line| writeln!(output, "{line}"))?;
+        if self.do_samples_lead() {
+            self.write_samples(output)?;
         }
-        if let Some(spots) = self.analyses.samples.as_ref().filter(|_| !samples_lead) {
-            match self.has_only_lines() {
-                true => spots.write_lines_alone(output)?,
-                false => spots.write(output, self.duration_ns)?,
-            }
+        self.write_calls(output)?;
+        self.write_components(output)?;
+        if !self.do_samples_lead() {
+            self.write_samples(output)?;
         }
+        self.diagnosis.iter().try_for_each(|it| it.write_table(output))?;
         self.analyses.write_tables(output, &self.context())?;
         self.job.iter().try_for_each(|job| job.bytes.write(output))?;
         writeln!(output)?;
-        self.write_findings(output)?;
-        if let Some(spots) = self.analyses.samples.as_ref().filter(|_| !self.has_only_lines()) {
-            writeln!(output, "Sampled   {}", spots.extent())?;
-        }
-        self.outside_calls().iter().try_for_each(|line| writeln!(output, "Outside   {line}"))?;
+        self.remarks()
+            .iter()
+            .try_for_each(|(heading, line)| writeln!(output, "{heading:<10}{line}"))?;
+        self.outside_calls().iter().try_for_each(|line| writeln!(output, "{line}"))?;
         self.left_out().try_for_each(|line| writeln!(output, "Left out  {line}"))?;
         write!(output, "{}", self.analyses.devices)?;
-        if self.is_instrumented() {
-            write!(output, "{}", Counts::of(&self.process.modules))?;
+        for line in self.closing_lines().concat() {
+            match line.starts_with("Patched") {
+                true => write!(output, "{}", Counts::of(&self.process.modules))?,
+                false => writeln!(output, "{line}")?,
+            }
         }
-        let overhead = self.analyses.overhead.line().filter(|_| !self.analyses.metrics.is_stat);
-        overhead.iter().try_for_each(|line| writeln!(output, "Overhead  {line}"))?;
-        self.coverage.iter().try_for_each(|line| writeln!(output, "Coverage  {line}"))?;
-        writeln!(output, "Lost      {}", self.losses().as_deref().unwrap_or("nothing"))?;
-        self.lesser_notes()
-            .iter()
-            .try_for_each(|note| writeln!(output, "Note      {}", printable(note)))
+        Ok(())
     }
 }
 

@@ -39,3 +39,14 @@ fn the_clocks_of_hosts_are_aligned_by_their_messages() {
     assert!(sender["ns"].as_u64().unwrap().abs_diff(STEPS * DELAY_NS) < STEPS * DELAY_NS / 20);
     assert!(told.contains("The busiest of 12 pairs of ranks"), "{told}");
 }
+
+#[test]
+fn a_thousand_ranks_have_their_finding_and_a_small_page() {
+    let directory = tempfile::tempdir().unwrap();
+    ranks::merge(directory.path(), ranks::write_job(directory.path(), 1000, 300));
+    let read = |name| fs::read(directory.path().join(name)).unwrap();
+    let summary: Value = serde_json::from_slice(&read("summary.json")).unwrap();
+    let first = &summary["findings"][0];
+    assert_eq!([&first["kind"], &first["where"]["function"]], ["imbalance", "compute"]);
+    assert!(read("report.html").len() < 5_000_000);
+}

@@ -102,7 +102,16 @@ fn measured_process() -> Process {
 fn observations(round: u64, time_ns: u64) -> [Record; 2] {
     let (delay_ns, stack) = (time_ns as i64, round as u32 / 3);
     let mut samples = Samples {
-        samples: vec![Sample { thread: 0, trigger: 0, delay_ns, count: 1, value: 7, stack }],
+        samples: vec![Sample {
+            thread: 0,
+            trigger: 0,
+            delay_ns,
+            count: 1,
+            value: 7,
+            stack,
+            is_fault: false,
+            wait_ns: 0,
+        }],
         ..Samples::default()
     };
     let mut metrics = Metrics {

@@ -9,12 +9,17 @@ use crate::analysis::totals::Totals;
 use crate::analysis::{Analysis, Context};
 use crate::run::Run;
 
-/// The first is the product of the others.
+/// The first is the product of the next two.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Factors {
     pub parallel: f64,
     pub load_balance: f64,
     pub communication: f64,
+    /// The two factors of that, if the critical path is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    serialisation: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    transfer: Option<f64>,
 }
 
 /// The first is the product of the others.
@@ -50,6 +55,8 @@ impl Efficiency {
                 parallel: ratio(mean_ns, times.elapsed_ns),
                 load_balance: ratio(mean_ns, most_ns),
                 communication: ratio(most_ns, times.elapsed_ns),
+                serialisation: None,
+                transfer: None,
             }
         };
         let Times { useful_ns, outside_mpi_ns, .. } = times;
@@ -63,6 +70,17 @@ impl Efficiency {
                 regions: ratio(useful_ns, offered_ns),
             }),
             times,
+        }
+    }
+
+    /// On a network that takes no time, the critical path would be shorter by `transfer_ns`.
+    pub fn split_communication(&mut self, transfer_ns: u64) {
+        let Times { elapsed_ns, most_outside_mpi_ns, .. } = self.times;
+        let transfer =
+            ratio(elapsed_ns.saturating_sub(transfer_ns).max(most_outside_mpi_ns), elapsed_ns);
+        for factors in self.mpi.iter_mut().chain(self.times.has_mpi.then_some(&mut self.factors)) {
+            (factors.serialisation, factors.transfer) =
+                (Some(factors.communication / transfer), Some(transfer));
         }
     }
 

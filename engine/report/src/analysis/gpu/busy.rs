@@ -14,13 +14,13 @@ pub struct Gaps {
 
 impl Gaps {
     /// Must come before the first gap.
-    fn begin_by(&mut self, time_ns: u64) {
+    pub(super) fn begin_by(&mut self, time_ns: u64) {
         if self.bins.is_empty() {
             self.start_ns = Some(self.start_ns.map_or(time_ns, |start_ns| start_ns.min(time_ns)));
         }
     }
 
-    fn add(&mut self, from_ns: u64, to_ns: u64) {
+    pub(super) fn add(&mut self, from_ns: u64, to_ns: u64) {
         let [mut from_ns, to_ns] =
             [from_ns, to_ns].map(|ns| ns.saturating_sub(self.start_ns.unwrap_or(0)).min(1 << 62));
         while to_ns >> self.bits >= MAX_BINS as u64 {
@@ -69,23 +69,23 @@ pub struct Busy {
 }
 
 impl Busy {
-    pub(super) fn add(&mut self, begin_ns: u64, end_ns: u64, gaps: &mut Gaps) {
-        gaps.begin_by(begin_ns);
+    /// `gap` is given the start and the end of each time without work, in order.
+    pub fn add(&mut self, begin_ns: u64, end_ns: u64, gap: impl FnMut(u64, u64)) {
         self.waiting.push((begin_ns, end_ns));
         if self.waiting.len() >= 2 * WINDOW {
-            self.settle(WINDOW, gaps);
+            self.settle(WINDOW, gap);
         }
     }
 
     /// All but the latest few.
-    pub(super) fn settle(&mut self, kept: usize, gaps: &mut Gaps) {
+    pub fn settle(&mut self, kept: usize, mut gap: impl FnMut(u64, u64)) {
         self.waiting.sort();
         for (begin_ns, end_ns) in self.waiting.drain(..self.waiting.len() - kept) {
             let (last_ns, reached_ns) = self.settled.unwrap_or((begin_ns, begin_ns));
             self.is_rough |= begin_ns < last_ns;
             if begin_ns > reached_ns {
                 self.idle_ns += begin_ns - reached_ns;
-                gaps.add(reached_ns, begin_ns);
+                gap(reached_ns, begin_ns);
             }
             self.busy_ns += end_ns.saturating_sub(begin_ns.max(reached_ns));
             self.settled = Some((begin_ns.max(last_ns), end_ns.max(reached_ns)));
@@ -101,9 +101,10 @@ mod tests {
     fn overlapping_work_counts_once_in_any_order() {
         let (mut busy, mut gaps) = (Busy::default(), Gaps::default());
         for (begin_ms, end_ms) in [(70, 80), (10, 30), (20, 40), (22, 25)] {
-            busy.add(begin_ms << 20, end_ms << 20, &mut gaps);
+            gaps.begin_by(begin_ms << 20);
+            busy.add(begin_ms << 20, end_ms << 20, |from, to| gaps.add(from, to));
         }
-        busy.settle(0, &mut gaps);
+        busy.settle(0, |from, to| gaps.add(from, to));
         assert_eq!((busy.busy_ns >> 20, busy.idle_ns >> 20, busy.is_rough), (40, 30, false));
         let clock = gaps.into_clock();
         assert_eq!([0, 40, 50, 75, 999].map(|ms| clock(ms << 20) >> 20), [0, 0, 10, 30, 30]);

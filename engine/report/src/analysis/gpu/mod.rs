@@ -135,19 +135,22 @@ impl Analysis for Gpu {
     #[inline]
     fn observe(&mut self, event: &Event, _: &Run) {
         match *event {
-            Event::Fact { thread, path, ref fact } if fact.kind == FactKind::Launch => {
+            Event::Fact { thread, path, ref fact, .. } if fact.kind == FactKind::Launch => {
                 self.launches.add(thread, path, fact.order)
             }
             Event::Work { program, ref work } if work.kind != work::RANGE => {
                 self.launches.add_work(program, work);
                 if work.occupies_device() {
                     let busy = self.busy.entry((program, work.device)).or_default();
-                    busy.add(work.begin_ns, work.end_ns, &mut self.gaps);
+                    self.gaps.begin_by(work.begin_ns);
+                    busy.add(work.begin_ns, work.end_ns, |from, to| self.gaps.add(from, to));
                 }
             }
             Event::End => {
                 self.launches.give_up_on_orphans();
-                self.busy.values_mut().for_each(|busy| busy.settle(0, &mut self.gaps));
+                self.busy
+                    .values_mut()
+                    .for_each(|busy| busy.settle(0, |from, to| self.gaps.add(from, to)));
             }
             _ => {}
         }

@@ -90,7 +90,7 @@ impl Gpu {
         Ok(())
     }
 
-    pub(super) fn write_work(&self, output: &mut Formatter<'_>) -> fmt::Result {
+    pub fn write_work(&self, output: &mut Formatter<'_>) -> fmt::Result {
         write_times(output, "Kernels", &self.kernels)?;
         self.write_counters(output)?;
         write_times(output, "Ranges", &self.ranges)?;

@@ -146,7 +146,7 @@ impl HotSpots {
     }
 
     /// Those of the main thread come first.
-    fn write_waits(&self, output: &mut Formatter<'_>, run_ns: u64) -> fmt::Result {
+    pub fn write_waits(&self, output: &mut Formatter<'_>, run_ns: u64) -> fmt::Result {
         let mut rows =
             Vec::from_iter(self.waits.iter().filter(|it| !it.is_idle && it.ns >= run_ns / 100));
         rows.sort_by_key(|wait| !wait.is_main_thread);

@@ -3,12 +3,12 @@
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 use quick_xml::escape::escape;
 use rocsys_profile::NodeId;
-use rocsys_text::shortened;
+use rocsys_text::{printable, shortened};
 
 use crate::export::{folded, whole_unit};
 use crate::run_profile::{Amount, Labels, Measure};
 
-const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 const NAME_WIDTH: usize = 120;
 /// A frame with a smaller part of the whole is less than a pixel wide.
 const MIN_WIDTH: f64 = 3e-4;
@@ -20,6 +20,8 @@ const PREAMBLE: &str = "<!doctype html><script>history.replaceState = () => {};<
 svg > text { fill: CanvasText !important } #search { display: none } \
 #frames rect { filter: saturate(0.75) brightness(1.25) }</style>";
 
+pub const SEARCH: &str = "<input type=search placeholder='Search for a name or a regular expression' aria-label=Search><output class=aside></output>";
+
 /// inferno reads a meaning into a last word of digits, and into endings such as `_[k]`. A character
 /// without width, which the page's search drops, keeps them as they are.
 fn shielded(name: &str) -> String {
@@ -27,6 +29,15 @@ fn shielded(name: &str) -> String {
         && name.contains(' ')
         || name.ends_with(']') && name.contains("_[");
     folded::frame(&format!("{name}{}", if has_meaning { "\u{2060}" } else { "" }))
+}
+
+pub fn short_name(label: &str) -> String {
+    shortened(&printable(label), NAME_WIDTH).into_owned()
+}
+
+/// What a graph calls the frame of a function with this [`short_name`].
+pub fn frame_name(name: &str) -> String {
+    shielded(name).replace('\u{2060}', "")
 }
 
 /// A side of an amount.
@@ -42,7 +53,7 @@ pub fn svg(
     mut max_bytes: usize,
 ) -> Option<String> {
     let (tree, (unit, factor)) = (&measure.tree, whole_unit(measure));
-    let name = |node: NodeId| shielded(&shortened(labels.text(tree.label(node)), NAME_WIDTH));
+    let name = |node: NodeId| shielded(&short_name(labels.text(tree.label(node))));
     let mut widths = Vec::from_iter(
         sizes.iter().map(|size| measure.widths(|it| (factor * size(it)).round().max(0.0))),
     );

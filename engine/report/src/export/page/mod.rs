@@ -1,8 +1,10 @@
 //! `report.html`: one file that needs no other, and no network.
 
+mod explorer;
 pub mod flame;
 mod metrics;
 pub mod plots;
+mod verdict;
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -13,6 +15,7 @@ use rocsys_causal::{Ranking, Run};
 use rocsys_profile::description::Unit;
 use rocsys_text::shortened;
 
+use self::flame::SEARCH;
 use crate::error::Error;
 use crate::run_profile::{Amount, Measure};
 use crate::summary::{Losses, Overview};
@@ -20,15 +23,14 @@ use crate::units::{MAX_TEXT, amount, html_text as text};
 use crate::{Query, RunProfile, Sheet, View, output};
 
 /// What all flame graphs may take together, and all tables. With the rest, a page stays under 5 MB.
-const FLAME_BYTES: usize = 2_400_000;
-pub const TABLE_BYTES: usize = 1_200_000;
+const FLAME_BYTES: usize = 1_800_000;
+pub const TABLE_BYTES: usize = 1_000_000;
 const MAX_ROWS: usize = 1000;
 const MAX_COMPONENTS: usize = 24;
 /// A larger job has its ranks in groups.
 const MATRIX_SIDE: u32 = 16;
 /// It keeps a name that has slipped through from loading anything.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
-const SEARCH: &str = "<input type=search placeholder='Search for a name or a regular expression' aria-label=Search><output class=aside></output>";
 
 /// Text whose lines are printable already.
 fn preformatted(lines: &str) -> String {
@@ -64,21 +66,23 @@ pub fn write(
     head: &str,
     sections: &[(&str, String)],
 ) -> Result<PathBuf, Error> {
-    let sections = || sections.iter().filter(|it| !it.1.is_empty()).enumerate();
+    let sections = || sections.iter().filter(|it| !it.1.is_empty());
+    let id = |name: &str| name.to_lowercase().replace(' ', "-");
     output::write(path, |file| {
-        let (title, style, script) =
-            (text(title), include_str!("page.css"), include_str!("page.js"));
+        let (title, style, script) = (
+            text(title),
+            include_str!("page.css"),
+            concat!(include_str!("page.js"), include_str!("explorer.js")),
+        );
         write!(
             file,
             "<!doctype html><html lang=en><meta charset=utf-8><meta name=viewport content='width=device-width'>\
             <meta http-equiv=Content-Security-Policy content=\"{POLICY}\"><title>{title} - rocsys</title><style>{style}</style><nav>"
         )?;
-        sections().try_for_each(|(place, (name, _))| {
-            write!(file, "<a href=#section-{place}>{name}</a>")
-        })?;
+        sections().try_for_each(|(name, _)| write!(file, "<a href=#{}>{name}</a>", id(name)))?;
         write!(file, "</nav><h1>{title}</h1>{head}")?;
-        sections().try_for_each(|(place, (name, body))| {
-            write!(file, "<section id=section-{place}><h2>{name}</h2>{body}</section>")
+        sections().try_for_each(|(name, body)| {
+            write!(file, "<section id={}><h2>{name}</h2>{body}</section>", id(name))
         })?;
         writeln!(file, "<script>{script}</script></html>")
     })
@@ -205,7 +209,7 @@ fn head(
 
 pub(crate) fn write_run(
     path: PathBuf,
-    overview: &Overview,
+    overview: &Overview<'_>,
     run_profile: &RunProfile,
 ) -> Result<PathBuf, Error> {
     let imbalance =
@@ -215,6 +219,8 @@ pub(crate) fn write_run(
     let experiments = rocsys_causal::read_runs(&path.with_file_name("causal/experiments.json"))
         .unwrap_or_default();
     let sections = [
+        ("Verdict", overview.diagnosis.map(verdict::section).unwrap_or_default()),
+        ("Timeline", overview.diagnosis.and_then(explorer::section).unwrap_or_default()),
         ("Metrics", metrics::section(&overview.top_down, &overview.metrics)),
         ("Profile", profiles(run_profile)),
         ("Ranks", ranks.collect()),

@@ -1,5 +1,7 @@
 "use strict";
 
+const SEARCH = "input[type=search]";
+
 function sortBy(heading) {
   const body = heading.closest("table").tBodies[0];
   const isText = heading.classList.contains("text");
@@ -36,7 +38,7 @@ function highlight(flame, matches) {
   for (const group of flame.frames.children) {
     const box = group.querySelector("rect");
     flame.orig_load(box, "fill");
-    if (!matches?.(flame.g_to_text(group).replace(AMOUNTS, ""))) continue;
+    if (group.style.visibility || !matches?.(flame.g_to_text(group).replace(AMOUNTS, ""))) continue;
     flame.orig_save(box, "fill");
     box.setAttribute("fill", "rgb(240,140,255)");
     const start = Number(box.getAttribute("fg:x"));
@@ -54,7 +56,7 @@ function highlight(flame, matches) {
 
 function search(input) {
   const { isPattern, matches } = matcher(input.value);
-  const rows = Array.from(input.parentNode.querySelectorAll("tbody tr"));
+  const rows = Array.from(input.parentNode.querySelectorAll(".sheet tbody tr"));
   for (const row of rows) row.hidden = !matches(row.cells[0].textContent);
   const flame = input.parentNode.querySelector("iframe")?.contentWindow;
   const frames = flame?.matchedtxt ? highlight(flame, input.value ? matches : null) : 0;
@@ -65,13 +67,15 @@ function search(input) {
 
 const UNITS = { nanoseconds: ["ns", "us", "ms", "s"], bytes: ["B", "kB", "MB", "GB", "TB"], microjoules: ["uJ", "mJ", "J", "kJ"] };
 
+function inFittingUnit(count, unit) {
+  const power = Math.min(Math.floor(Math.log10(Math.max(count, 1)) / 3), UNITS[unit].length - 1);
+  return `${Number((count / 1000 ** power).toPrecision(4))} ${UNITS[unit][power]}`;
+}
+
 // inferno counts in the smallest unit.
 function withFittingUnit(amounts) {
-  return amounts.replace(/([\d,]+) (nanoseconds|bytes|microjoules)/, (_, digits, unit) => {
-    const count = Number(digits.replaceAll(",", ""));
-    const power = Math.min(Math.floor(Math.log10(Math.max(count, 1)) / 3), UNITS[unit].length - 1);
-    return `${Number((count / 1000 ** power).toPrecision(4))} ${UNITS[unit][power]}`;
-  });
+  const fit = (_, digits, unit) => inFittingUnit(Number(digits.replaceAll(",", "")), unit);
+  return amounts.replace(/([\d,]+) (nanoseconds|bytes|microjoules)/, fit);
 }
 
 // A flame graph measures its text, so it is loaded once it can be seen.
@@ -79,21 +83,22 @@ function showFlame(details) {
   const frame = details.querySelector("iframe");
   if (!details.open || !frame || frame.srcdoc) return;
   frame.onload = () => {
-    const input = details.querySelector("input");
+    const input = details.querySelector(SEARCH);
     frame.height = frame.contentDocument.querySelector("svg").getAttribute("height");
     frame.contentWindow.search_prompt = () => input.focus();
     for (const title of frame.contentDocument.querySelectorAll("#frames title")) {
       title.textContent = title.textContent.replace(AMOUNTS, withFittingUnit);
     }
     search(input);
+    frame.dispatchEvent(new Event("drawn"));
   };
   frame.srcdoc = frame.dataset.page;
 }
 
 // After Back, the browser puts the text of a search into its box again.
-onpageshow = () => setTimeout(() => document.querySelectorAll("input").forEach(search));
+onpageshow = () => setTimeout(() => document.querySelectorAll(SEARCH).forEach(search));
 for (const heading of document.querySelectorAll(".sheet th")) heading.onclick = () => sortBy(heading);
-for (const input of document.querySelectorAll("input")) input.oninput = () => search(input);
+for (const input of document.querySelectorAll(SEARCH)) input.oninput = () => search(input);
 for (const details of document.querySelectorAll("details")) {
   details.ontoggle = () => showFlame(details);
   showFlame(details);

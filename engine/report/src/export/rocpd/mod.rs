@@ -225,7 +225,11 @@ impl Rocpd {
         }
     }
 
-    fn span(&mut self, Span { key, tally, end_ns }: Span, Run { sampled, .. }: &Run) -> Result<()> {
+    fn span(
+        &mut self,
+        Span { key, tally, end_ns, .. }: Span,
+        Run { sampled, .. }: &Run,
+    ) -> Result<()> {
         let (thread, kind) = (&sampled.threads[key.thread as usize], sampled.kind(key));
         let frames = Vec::from_iter(
             sampled

@@ -117,7 +117,7 @@ impl CallStacks {
         &mut self,
         timeline: &mut Timeline,
         sampled: &Sampled,
-        &Span { key, tally, end_ns }: &Span,
+        &Span { key, tally, end_ns, .. }: &Span,
     ) -> io::Result<()> {
         let (thread, top) =
             (&sampled.threads[key.thread as usize], sampled.locations_of(key.stack).next());

@@ -64,6 +64,7 @@ impl Pass<Perfetto> {
     pub fn finish_timeline(
         &mut self,
         notices: impl FnOnce(Slices) -> Vec<String>,
+        closing: &[u8],
     ) -> Option<io::Result<(Slices, Vec<String>)>> {
         let (run, profile) = (&self.run, self.run.profile());
         Some(self.exporter.take()?.and_then(|Perfetto { mut timeline, mut observed }| {
@@ -71,7 +72,7 @@ impl Pass<Perfetto> {
             timeline.name_threads(profile);
             timeline.end_roots(profile, run.replay.outputs.filter)?;
             let slices = Slices { all: timeline.slices(), of_calls: timeline.calls() };
-            timeline.finish(notices(slices))?;
+            timeline.finish(notices(slices), closing)?;
             let omitted = [
                 (
                     profile.tallies.points > max_points(&run.settings),

@@ -174,14 +174,19 @@ impl Timeline {
         self.calls() + self.roots.len() as u64
     }
 
-    /// Puts `notices` at the start of the first process's track.
-    pub fn finish(mut self, notices: impl IntoIterator<Item = String>) -> io::Result<()> {
+    /// Puts `notices` at the start of the first process's track. `closing` are further packets.
+    pub fn finish(
+        mut self,
+        notices: impl IntoIterator<Item = String>,
+        closing: &[u8],
+    ) -> io::Result<()> {
         self.write_names()?;
         let track = self.process_track(self.pid)?.number;
         for notice in notices {
             let text = format!("rocsys: {notice}");
             self.event(self.start_ns, track, proto::TYPE_INSTANT, NOTICE_CATEGORY, text)?;
         }
+        self.file.writer.write_all(closing)?;
         self.file.finish()
     }
 }
