@@ -193,6 +193,15 @@ class Outputs:
     def summary(self):
         return self.json("summary*.json")
 
+    @cached_property
+    def tables(self):
+        """All that `rocsys report` prints, of which a run shows only the first screen."""
+        flags = ["--trace", "off", "--profile", "off", "--html-output", "off"]
+        directory = tempfile.mkdtemp(dir=session_directory())
+        result = run(ROCSYS, "report", self.directory, "-o", directory, *flags)
+        assert result.returncode == 0, result.stderr
+        return result.stderr
+
     @property
     def labels(self):
         """The totals of each function and region, without the row of rocsys's own time."""

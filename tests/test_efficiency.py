@@ -38,7 +38,10 @@ def test_a_jobs_efficiencies_are_those_of_its_own_timers(threads):
     (elapsed, outside, useful), found = timers(recorded), recorded.summary["efficiency"]
     expected = factors(elapsed, useful)
     assert {name: found[name] for name in expected} == approx(expected, abs=0.03)
-    assert found["mpi"] == approx(factors(elapsed, outside), abs=0.03)
+    # Its messages are tiny, so a faster network would gain nothing.
+    of_mpi = factors(elapsed, outside)
+    of_mpi |= {"serialisation": of_mpi["communication"], "transfer": 1}
+    assert found["mpi"] == approx(of_mpi, abs=0.03)
     assert found["openmp"]["parallel"] == approx(mean(useful) / mean(outside), abs=0.03)
     assert f"Parallel  efficiency {found['parallel']:.2f} = MPI" in recorded.stderr
 

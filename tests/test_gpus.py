@@ -118,7 +118,7 @@ def test_work_is_on_its_track_and_below_the_call_that_launched_it(route):
     assert [it["pci"] for it in gpu["devices"]] == [f"0000:{bus}:00.0" for bus in buses]
     assert 9e6 <= gpu["devices"][0]["busy_ns"] <= 10.5e6
     assert 0.119e9 < gpu["idle_in"]["prepare"] <= gpu["devices"][0]["idle_ns"]
-    assert "24.0 MB     8.0 GB/s       3  Copy host to device" in traced.stderr
+    assert "24.0 MB     8.0 GB/s       3  Copy host to device" in traced.tables
     assert {("step", 1, 0.0105), ("solve", 3, 0.006), ("helper", 0, 0.0005)} <= sums(traced, stem)
     frame = traced.hatchet(stem).dataframe
     assert frame[frame["name"] == "solve"]["count"].sum() == 3

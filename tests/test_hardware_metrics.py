@@ -62,7 +62,7 @@ def test_top_down_is_a_bar_with_its_meaning_on_the_terminal_and_the_page(program
     assert "45% memory: it waits for data" in recorded.stderr
     assert "~" not in recorded.stderr
     with opened(recorded.file("report*.html")) as page:
-        parts = "[...document.querySelector('.slots').children].map(it => it.offsetWidth)"
+        parts = "[...document.querySelector('#metrics .slots').children].map(it => it.offsetWidth)"
         widths = page.value(parts)
         assert [100 * it / sum(widths) for it in widths] == approx([20, 10, 10, 45, 15], abs=0.5)
         assert "45% memory" in page.value("document.querySelector('.top-down').innerText")

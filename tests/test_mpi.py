@@ -56,7 +56,7 @@ def test_flows_join_every_kind_of_send_to_its_receive(mpi):
     assert job.summary["job"]["bytes"] == [
         {"from": it, "to": (it + 1) % 3, "messages": 6, "bytes": 76} for it in range(3)
     ]
-    assert "from 1         -         -      76 B" in job.stderr
+    assert "from 1         -         -      76 B" in job.tables
 
 
 def test_collectives_files_and_windows_tell_their_bytes(mpi):
@@ -116,7 +116,7 @@ def test_a_planted_imbalance_is_named(mpi):
     job = mpi.record(4, mpi.build(), "imbalance", verb="instrument").succeeded()
     imbalance = job.summary["job"]["imbalance"]
     assert (imbalance["rank"], imbalance["function"]) == (2, "work")
-    assert "Imbalance rank 2 spent" in job.stderr
+    assert "Imbalance rank 2 spent" in job.tables
     assert job.waits("collective")[2] == pytest.approx(waited_for(2, "reduce"), rel=0.05)
     (work,) = [
         it["across"]["ranks"]["self"] for it in job.summary["totals"] if it["name"] == "work"

@@ -58,8 +58,10 @@ def test_the_text_table_has_upstreams_layout():
 def test_the_summary_names_functions_counts_and_files():
     traced = trace(build("cold.c"))
     assert "made 212 traced calls on 1 thread" in traced.stderr
-    assert len(re.findall(r" 99  usual$", traced.stderr, re.MULTILINE)) == 2
+    assert len(re.findall(r" 99  usual$", traced.tables, re.MULTILINE)) == 2
     assert "Lost      nothing" in traced.stderr
+    assert f"\nMore      rocsys report {traced.file('report.html').parent}\n" in traced.stderr
+    traced = trace(build("cold.c"), flags=["--print-tables"])
     announced = {Path(path) for path in re.findall(r"Outputting '(.*)'", traced.stderr)}
     assert announced == set(traced.directory.glob("*/*"))
     assert trace(build("cold.c"), flags=["-v", "-1"]).stderr == ""

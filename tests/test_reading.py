@@ -36,9 +36,9 @@ from sampling import sample
 AWKWARD = "=1+\"</script><img src=x onerror=alert(1)>&amp;';\x1b[31m\udcff 7"
 AS_TEXT = AWKWARD.replace("\udcff", "\ufffd")
 PRINTED = AS_TEXT.replace("\x1b", r"\u{1b}")
-FLAME = "document.querySelector('iframe').contentWindow"
+FLAME = "document.querySelector('#profile iframe').contentWindow"
 HAS_FLAME = f"[...{FLAME}.document.querySelectorAll('#frames text')].some(it => it.textContent)"
-CELLS = """[...document.querySelector('.sheet tbody').rows].filter(row => !row.hidden)
+CELLS = """[...document.querySelector('#profile .sheet tbody').rows].filter(row => !row.hidden)
     .map(row => [...row.cells].map(it => it.dataset.value ? +it.dataset.value : it.textContent))"""
 HEADINGS = "[...document.querySelectorAll('h2')].map(it => it.textContent)"
 SLICES = (
@@ -82,7 +82,12 @@ def test_totals_agree_in_every_format_and_names_stay_text():
     assert PRINTED in printed(traced, "--view", "flat")
 
     sums = "SELECT name, sum({}) AS ns FROM {} WHERE name NOT IN ('descend', 'paced') GROUP BY name"
-    durations = column("ns", *traced.query(sums.format("dur", "slice")))
+    durations = column(
+        "ns",
+        *traced.query(
+            sums.format("dur", "(SELECT * FROM slice WHERE category != 'critical_path')")
+        ),
+    )
     assert dict(database(traced).execute(sums.format("duration", "regions"))) == durations
     # Slices keep their true times, and the profile has the cost of the probes apart.
     assert set(durations) == set(total) - {"descend", "[rocsys]"}
@@ -108,14 +113,12 @@ def test_totals_agree_in_every_format_and_names_stay_text():
         assert {
             it[0].replace(PRINTED, AS_TEXT): (it[1], it[3], it[5]) for it in page.value(CELLS)
         } == {it: (total[it], own[it], calls[it]) for it in own}
-        page.value(
-            "[...document.querySelectorAll('th')].find(it => it.textContent == 'Calls').click()"
-        )
+        headings = "[...document.querySelectorAll('#profile th')]"
+        page.value(f"{headings}.find(it => it.textContent == 'Calls').click()")
         assert [it[0] for it in page.value(CELLS)][:2] == ["leaf", "descend"]
         page.wait_for(HAS_FLAME)
-        page.value(
-            "{ const it = document.querySelector('input'); it.value = '^solve$'; it.oninput(); }"
-        )
+        box = "document.querySelector('#profile input')"
+        page.value(f"{box}.value = '^solve$'; {box}.oninput()")
         assert [it[0] for it in page.value(CELLS)] == ["solve"]
         share = 100 * total["solve"] / traced.summary["shares"]["of"]
         assert page.value(f"{FLAME}.matchedtxt.textContent") == f"Matched: {share:.1f}%"
@@ -125,6 +128,45 @@ def test_totals_agree_in_every_format_and_names_stay_text():
             page.value(f"{frame}.querySelector('rect').width.baseVal.valueInSpecifiedUnits") == 100
         )
         assert not {"Ranks", "Causal profile"} & set(page.value(HEADINGS))
+
+
+def test_a_search_that_the_browser_restores_is_applied():
+    Path("other.html").write_text("<p>Another page")
+    with opened(trace(build("paced.c")).file("report.html")) as page:
+        page.wait_for(HAS_FLAME)
+        names, box = [it[0] for it in page.value(CELLS)], "document.querySelector('#profile input')"
+        page.value(f"{box}.focus()")
+        page.call("Input.insertText", text=f"^{names[0]}$")
+        page.load("other.html")
+        page.call("Runtime.evaluate", expression="history.back()")
+        while page.receive_event()["method"] != "Page.loadEventFired":
+            pass
+        page.value("new Promise(done => setTimeout(done, 200))")
+        assert len(names) > 1
+        assert page.value(f"{box}.value") == f"^{names[0]}$"
+        assert [it[0] for it in page.value(CELLS)] == names[:1]
+        # Only the test has asked for other pages.
+        page.events = [it for it in page.events if not it["method"].startswith("Network")]
+
+
+@pytest.mark.parametrize(("shallow_ms", "is_alarming"), [(0, True), (1200, False)])
+def test_only_many_cut_stacks_make_the_page_call_a_recording_incomplete(shallow_ms, is_alarming):
+    Path("deep.c").write_text(f"""
+        #include <time.h>
+        static int work(long ms) {{
+            for (long end = clock() + 1000 * ms; clock() < end;)
+                for (volatile int turn = 0; turn < 100000; turn++) {{}}
+            return 0;
+        }}
+        static int descend(int depth) {{ return depth ? descend(depth - 1) + 1 : work(25); }}
+        int main(void) {{ descend(10000), work({shallow_ms}); }}
+    """)
+    output_of("gcc", "deep.c", "-o", "deep")
+    sampled = instrument("./deep", verb="sample")
+    assert list(sampled.summary["losses"]) == ["stacks-cut"]
+    page = sampled.file("report.html").read_text()
+    assert ("This recording is incomplete" in page) == is_alarming
+    assert ("A few samples lack some of their callers" in page) != is_alarming
 
 
 def test_views_percentiles_and_the_slowest_call():
@@ -334,7 +376,7 @@ def test_the_pages_search_takes_plain_text_in_any_case_and_tells_what_it_found()
         return [it[0] for it in page.value(CELLS)], page.value(f"{box}.nextElementSibling.value")
 
     with opened(traced.file("report.html")) as page:
-        box = "document.querySelector('input')"
+        box = "document.querySelector('#profile input')"
         page.wait_for(HAS_FLAME)
         assert searched("[ROCSYS")[0] == ["[rocsys]"]
         assert searched("zebra") == ([], "Nothing matches.")
@@ -351,7 +393,7 @@ def test_the_pages_table_has_distinct_headings_and_fits_a_narrow_window():
     with opened(trace(build("paced.c")).file("report.html")) as page:
         size = {"width": 900, "height": 700, "deviceScaleFactor": 1, "mobile": False}
         page.call("Emulation.setDeviceMetricsOverride", **size)
-        sheet = "document.querySelector('.sheet')"
+        sheet = "document.querySelector('#profile .sheet')"
         headings = page.value(f"[...{sheet}.querySelectorAll('th')].map(it => it.textContent)")
         assert len(set(headings)) == len(headings) > 10
         assert page.value(f"{sheet}.scrollWidth <= {sheet}.clientWidth")

@@ -147,7 +147,7 @@ def test_neither_the_installation_nor_the_input_need_stay_in_place():
     output_of("./first", "instrument", "-o", "copy", "--", program, env={})
     program.unlink()
     Path("first").rename("moved")
-    result = run("./moved", "run", "--", "./copy", "return", "10", env={})
+    result = run("./moved", "run", "--print-tables", "--", "./copy", "return", "10", env={})
     assert result.returncode == 0
     assert [line.split()[-2] for line in result.stderr.splitlines() if "  leaf" in line] == 2 * [
         "10"

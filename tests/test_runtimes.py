@@ -60,7 +60,7 @@ def test_threads_have_their_names_and_waits_their_causes():
     waited = [it.get("waited_for_tid") for it in traced.annotations("pthread_barrier_wait")]
     assert waited == [tids["slow"]] * 3 + [None]
     assert blame(traced, "barrier")["ns"] / 1e9 == pytest.approx(waited_for(3, "barrier"), rel=0.05)
-    assert f"Imbalance thread {blame(traced, 'barrier')['who']['thread']} kept" in traced.stderr
+    assert f"Imbalance thread {blame(traced, 'barrier')['who']['thread']} kept" in traced.tables
     assert blame(traced, "lock")["who"] == {"thread": 0}
     assert traced.totals["pthread_spin_lock"] == 4
     (allocation,) = traced.annotations("numa_alloc_local")

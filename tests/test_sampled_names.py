@@ -16,7 +16,7 @@ def test_hot_lines_and_inline_frames(compiler, version):
     sampled = sample(build("sampled.c", version, toolchain=Toolchain(compiler)), "inlines")
     hottest = sampled.summary["samples"]["lines"][0]
     assert (Path(hottest["file"]).name, hottest["line"]) == ("sampled.c", HOT_LINE)
-    assert f"sampled.c:{HOT_LINE}  (inlined)" in sampled.stderr
+    assert f"sampled.c:{HOT_LINE}  (inlined)" in sampled.tables
     assert within(stacks(sampled), "inlined") == 0
     output_of(ROCSYS, "report", sampled.directory, "-o", "again", "--inlines")
     again = Outputs("again")

@@ -89,7 +89,7 @@ def test_waits_have_their_stacks_and_are_never_cut_short(flags, backend):
     for call in ("poll", "ppoll", "select", "pselect"):
         assert within(wall, "main", "waits", f"in_{call}") == about(waited[f"in_{call}"])
         assert within(stacks(sampled), f"in_{call}") < 0.02
-        assert f"{call} < in_{call} < waits" in sampled.stderr
+        assert f"{call} < in_{call} < waits" in sampled.tables
     percent = {
         row["LABEL"].split()[-1]: float(row["SUM"]) for row in sampled.rows("sampling_percent")
     }

@@ -86,6 +86,7 @@ def outcome(words, variables):
         f"ROCSYS_OUTPUT_PATH={directory}",
         "ROCSYS_TIME_OUTPUT=off",
         "ROCSYS_USE_PROCESS_SAMPLING=off",
+        "ROCSYS_PRINT_TABLES=on",
     ]
     result = run("env", *fixed, *(f"ROCSYS_{it}" for it in variables), ROCSYS, *words)
     names = sorted(re.sub(r"-\d\d+", "", path.name) for path in directory.rglob("*"))

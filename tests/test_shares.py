@@ -43,8 +43,8 @@ def test_threads_that_only_pause_dilute_nothing_and_stay_in_the_outputs():
     helper = totals["helper"]
     assert (helper["calls"], helper["self_percent"]) == (3, 0)
     assert helper["left_out_self"] == helper["self_ns"] > 2 * totals["solve"]["self_ns"]
-    assert re.search(r"Left out .* \(3 of shares\)", traced.stderr)
-    assert "helper" not in traced.stderr
+    assert re.search(r"Left out .* \(3 of shares\)", traced.tables)
+    assert "helper" not in traced.tables
     assert table(traced, "--thread", "1")["rows"][0]["self_percent"] > 90
 
 
@@ -85,7 +85,7 @@ def test_samples_have_the_same_shares_everywhere_and_no_idle_waits():
         True,
         None,
     )
-    assert "helper" not in sampled.stderr
+    assert "helper" not in sampled.tables
     assert any("helper" in it["frames"] for it in sampled.summary["samples"]["waits"])
 
 
@@ -107,9 +107,9 @@ def test_mpi_has_one_time_and_a_message_counts_once():
     )
     assert waiting["mpi_start_and_end_ns"] == framing
     assert sum(it["mpi_start_and_end_ns"] for it in ranks) == pytest.approx(framing, abs=100)
-    time, share = re.search(r"Start-up  (\S+ \S+) (\S+)", job.stderr).groups()
+    time, share = re.search(r"Start-up  (\S+ \S+) (\S+)", job.tables).groups()
     assert f"Starting and ending MPI<dd>{time} {share}" in job.file("report.html").read_text()
-    assert job.stderr.index("by self CPU time") < job.stderr.index("Regions by self time")
+    assert job.tables.index("by self CPU time") < job.tables.index("Regions by self time")
 
     regions = by_name(table(job, "--component", "wall_clock")["rows"])
     assert {name: it["total_percent"] or 0 for name, it in regions.items()} == pytest.approx(
@@ -137,7 +137,7 @@ def test_a_line_has_the_time_of_what_it_calls_and_each_library_its_own():
         assert row["total_percent"] == pytest.approx(share, abs=5)
         assert (row["self_percent"] > share / 2) == (mark == "itself")
         assert in_summary[number]["total_percent"] == row["total_percent"]
-        assert re.search(rf"{row['total_percent']:.1f} .* costly_lines.c:{number} ", sampled.stderr)
+        assert re.search(rf"{row['total_percent']:.1f} .* costly_lines.c:{number} ", sampled.tables)
 
     modules = by_name(table(sampled, "--view", "modules")["rows"])
     assert modules["libm.so.6"]["total_percent"] == pytest.approx(expected["libm"], abs=5)

@@ -32,7 +32,7 @@ def test_calls_and_their_bytes_are_recorded_and_the_late_process_is_named():
     assert sorted(it["peer"] for it in job.annotations("shmem_double_p")) == [0, 1]
     assert job.summary["job"]["imbalance"]["rank"] == 1
     assert job.summary["waiting"]["in"]["communication"] > 0.4e9
-    assert "MPI_Init" not in job.stderr
+    assert "MPI_Init" not in job.tables
     (tracks,) = job.query("SELECT DISTINCT name FROM counter_track WHERE name LIKE '%Comm%'")
     # The library calls MPI's collectives as it starts.
     names = {"OpenSHMEM Comm Send", "OpenSHMEM Comm Recv", "MPI Comm Send"}

@@ -132,7 +132,15 @@ void device_launch(int kernel, int device, int queue, uint64_t ns) {
     tell(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, "cudaLaunchKernel", CUPTI_API_EXIT, id);
 }
 
-void device_copy(int to_device, uint64_t bytes, uint64_t ns) {
+/* When the last work that can be waited for ends. */
+static uint64_t busy_until;
+
+static void await_device(void) {
+    uint64_t time = now();
+    if (busy_until > time) nanosleep(&(struct timespec){0, busy_until - time}, 0);
+}
+
+static inline __attribute__((always_inline)) void copy(int to_device, uint64_t bytes, uint64_t ns, int blocks) {
     unsigned id = ++correlation;
     parameters = &(cudaMemcpy_v3020_params){TARGET, SOURCE, bytes, cudaMemcpyHostToDevice};
     tell(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy_v3020, "cudaMemcpy", CUPTI_API_ENTER, id);
@@ -140,5 +148,23 @@ void device_copy(int to_device, uint64_t bytes, uint64_t ns) {
     keep(CUPTI_ACTIVITY_KIND_MEMCPY, &(Record){.copy = {
         .kind = CUPTI_ACTIVITY_KIND_MEMCPY, .start = start, .end = start + ns, .bytes = bytes, .streamId = 1,
         .copyKind = to_device ? CUPTI_ACTIVITY_MEMCPY_KIND_HTOD : CUPTI_ACTIVITY_MEMCPY_KIND_DTOH, .correlationId = id}});
+    if (blocks) busy_until = start + ns, await_device();
     tell(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy_v3020, "cudaMemcpy", CUPTI_API_EXIT, id);
 }
+
+void device_copy(int to_device, uint64_t bytes, uint64_t ns) { copy(to_device, bytes, ns, 0); }
+
+/* For a program that waits for the device. A copy moves a byte in each nanosecond. */
+void device_run(uint64_t ns) {
+    device_launch(0, 0, 1, ns);
+    busy_until = now() + ns;
+}
+
+void mockSynchronize(void) {
+    unsigned id = ++correlation, call = CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSynchronize_v3020;
+    tell(CUPTI_CB_DOMAIN_RUNTIME_API, call, "cudaDeviceSynchronize", CUPTI_API_ENTER, id);
+    await_device();
+    tell(CUPTI_CB_DOMAIN_RUNTIME_API, call, "cudaDeviceSynchronize", CUPTI_API_EXIT, id);
+}
+
+void mockMemcpy(uint64_t bytes) { copy(1, bytes, bytes, 1); }
