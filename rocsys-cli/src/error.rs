@@ -34,6 +34,10 @@ pub enum Error {
         "the critical path is that of the whole run; leave out --thread, --rank, --from and --to, or choose a part in report.html"
     )]
     PathOfPart,
+    #[error(
+        "--count-work times nothing and has every loop; leave out -l and --coverage, or make a run for each"
+    )]
+    WorkAlone,
     #[error("give two paths, or put -- between the runs before and those after")]
     NotTwoSides,
     #[error("that is more than --fail-above {0}")]
@@ -66,6 +70,7 @@ impl Error {
             | Self::BinaryOnTerminal
             | Self::StacksHaveNoRows
             | Self::PathOfPart
+            | Self::WorkAlone
             | Self::NotTwoSides
             | Self::UnknownCategory(_) => 2,
             Self::Regression(_) => 3,

@@ -1,5 +1,6 @@
 //! The `rocsys` command. It parses its arguments, has a session do the work, and prints.
 
+mod annotate;
 mod arguments;
 mod attach;
 mod avail;
@@ -14,6 +15,7 @@ mod merge;
 mod presets;
 mod python;
 mod report;
+mod roofline;
 mod run;
 mod sampling;
 mod scale;
@@ -36,6 +38,7 @@ fn run(verb: Verb, session: Session, words: &[OsString]) -> Result<Outcome, Erro
             return run::run(*arguments, session, vec![("use_sampling", true.to_string())]);
         }
         Verb::Stat(arguments) => return stat::run(arguments, session),
+        Verb::Roofline(arguments) => return roofline::run(arguments, session),
         Verb::Collect { pid } => return Ok(session.collect(pid)?),
         Verb::Instrument(arguments) => return instrument::run(*arguments, session),
         Verb::Attach(arguments) => return attach::run(*arguments, session),
@@ -45,6 +48,7 @@ fn run(verb: Verb, session: Session, words: &[OsString]) -> Result<Outcome, Erro
             let is_bare = words.len() == 2 + usize::from(session.has_flag("defaults"));
             avail::run(&arguments, &session, is_bare)?;
         }
+        Verb::Annotate(arguments) => annotate::run(&arguments, &session)?,
         Verb::Diff(arguments) => diff::run(&arguments, &session)?,
         Verb::Scale(arguments) => scale::run(arguments, &session)?,
         Verb::Install(arguments) => install::run(&arguments, arguments::command())?,

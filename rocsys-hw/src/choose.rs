@@ -48,7 +48,7 @@ pub fn name_operands(settings: &mut Settings) -> Result<(), Error> {
         let registry = registry(&Counters::default(), settings);
         let mut needed = Vec::from_iter(registry.iter().map(|it| it.describe()));
         needed.retain(|it| {
-            !it.name.starts_with("papi_")
+            crate::metrics::may_be_operand(it)
                 && operands.iter().any(|name| it.column_called(name).is_some())
         });
         settings.components.names.0.extend(needed.into_iter().map(|it| it.name));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rocsys_config::MetricOptions;
 use rocsys_core::Registry;
-use rocsys_core::component::{Description, Formula, Unit};
+use rocsys_core::component::{Description, Formula, Source, Unit};
 use rocsys_profile::Definition;
 use rocsys_profile::formula::{Operand, Replacement, TIME};
 use rocsys_text::nearest;
@@ -42,10 +42,15 @@ pub struct Resolver<'a> {
     pub columns: BTreeMap<String, String>,
 }
 
+/// In a formula, `instructions` and `flops` are those that the processor counts.
+pub(crate) fn may_be_operand(component: &Description) -> bool {
+    !component.name.starts_with("papi_") && component.source != Source::MachineCode
+}
+
 impl<'a> Resolver<'a> {
     pub fn new(names: &'a Names, registry: &Registry) -> Self {
         let mut components = Vec::from_iter(registry.iter().map(|it| it.describe()));
-        components.retain(|it| !it.name.starts_with("papi_"));
+        components.retain(may_be_operand);
         Self {
             names,
             components,

@@ -82,6 +82,8 @@ pub enum Message {
         counts: u64,
         /// The offset from the thread pointer of the address of a thread's ring.
         ring: u64,
+        /// That of the address of its counters of basic blocks. The next word is 0 until it has them.
+        counters: u64,
     },
     /// Map memory for stubs. The reply is its address.
     Reserve {
@@ -169,7 +171,7 @@ impl Message {
     pub fn encode(self) -> [u8; MESSAGE_BYTES] {
         let words = match self {
             Self::Module { bias, dynamic, name_len } => [1, bias, dynamic, name_len, 0],
-            Self::Ready { running, counts, ring } => [2, running, counts, ring, 0],
+            Self::Ready { running, counts, ring, counters } => [2, running, counts, ring, counters],
             Self::Reserve { size, lowest, highest, module } => [3, size, lowest, highest, module],
             Self::Stubs { address, size, lasts } => [4, address, size, lasts.into(), 0],
             Self::Patch { bias, count } => [5, bias, count, 0, 0],
@@ -197,7 +199,7 @@ impl Message {
         let [kind, a, b, c, d] = core::array::from_fn(|index| u64::from_le_bytes(words[index]));
         Some(match kind {
             1 => Self::Module { bias: a, dynamic: b, name_len: c },
-            2 => Self::Ready { running: a, counts: b, ring: c },
+            2 => Self::Ready { running: a, counts: b, ring: c, counters: d },
             3 => Self::Reserve { size: a, lowest: b, highest: c, module: d },
             4 => Self::Stubs { address: a, size: b, lasts: c != 0 },
             5 => Self::Patch { bias: a, count: b },

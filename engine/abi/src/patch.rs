@@ -18,6 +18,8 @@ pub const RED_ZONE: u32 = 128;
 pub const PROBE_PUSH: u32 = 5;
 /// Where a probe's `call` starts.
 pub const PROBE_CALL: u32 = 10;
+/// How far a counter lowers the stack pointer, if it must save registers.
+pub const SPILL_BYTES: u32 = RED_ZONE + 24;
 /// The length of a probe.
 pub const PROBE_BYTES: u32 = 15;
 /// The room for the guest's routine.
@@ -63,15 +65,19 @@ pub struct Patch {
 
 /// Maps stub code back to the program, from its offset up to the next row's.
 ///
-/// A row is an optional probe and then instructions that lie as they did at `origin`.
+/// A row is an optional probe and then instructions that lie as they did at `origin`. Or it is
+/// added code, such as a counter, all of which stands for `origin`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(not(guest_image), derive(bytemuck::Pod, bytemuck::Zeroable))]
 #[repr(C)]
 pub struct OriginRow {
     /// `offset << 2 | in a call << 1 | starts with a probe`
     packed: u32,
+    /// With `ADDED`, the lowest bit of `packed` tells whether registers are spilled.
     origin: u32,
 }
+
+const ADDED: u32 = 1 << 31;
 
 /// The place in the original program that a place in a stub stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +97,16 @@ impl OriginRow {
         Self { packed: offset << 2 | (in_call as u32) << 1 | probe as u32, origin }
     }
 
+    /// For code that the program does not have. While it `spills`, it has [`SPILL_BYTES`] of stack.
+    pub const fn added(offset: u32, origin: u32, in_call: bool, spills: bool) -> Self {
+        Self::new(offset, origin | ADDED, in_call, spills)
+    }
+
+    /// Whether it was made by [`OriginRow::added`].
+    pub const fn is_added(self) -> bool {
+        self.origin & ADDED != 0
+    }
+
     /// Where the row starts.
     pub const fn offset(self) -> u32 {
         self.packed >> 2
@@ -98,12 +114,12 @@ impl OriginRow {
 
     /// Whether the row starts with a probe.
     pub const fn has_probe(self) -> bool {
-        self.packed & 1 != 0
+        self.packed & 1 != 0 && !self.is_added()
     }
 
     /// The address in the file that its start stands for.
     pub const fn origin(self) -> u32 {
-        self.origin
+        self.origin & !ADDED
     }
 
     /// Whether the code is reached by a `call` at its origin.
@@ -121,6 +137,7 @@ impl OriginRow {
         let row = rows.get(rows.partition_point(|row| row.offset() <= offset).checked_sub(1)?)?;
         let inside = offset - row.offset();
         let (advance, pushed) = match inside {
+            _ if row.is_added() => (0, (row.packed & 1) * SPILL_BYTES),
             _ if !row.has_probe() => (inside, 0),
             ..PROBE_PUSH => (0, 0),
             PROBE_PUSH..PROBE_CALL => (0, RED_ZONE),
@@ -128,6 +145,6 @@ impl OriginRow {
             _ => (inside - PROBE_BYTES, 0),
         };
         let stack_offset = pushed + u32::from(row.is_in_call()) * 8;
-        Some(Origin { address: row.origin.wrapping_add(advance), stack_offset })
+        Some(Origin { address: row.origin().wrapping_add(advance), stack_offset })
     }
 }

@@ -5,7 +5,8 @@
 //! | Control | names | Ring 0 | Ring 1 | ...        sparse: it takes memory once it is written
 //! ```
 //!
-//! The place of a ring may hold a log of [`orders`](crate::orders) instead.
+//! The place of a ring may hold a log of [`orders`](crate::orders) instead. In a run that counts
+//! basic blocks, each ring is followed by the counters of its thread.
 //!
 //! Every field is atomic and valid with any contents, since the program may overwrite it.
 
@@ -22,12 +23,14 @@ pub const CAPACITY: u64 = 1 << 16;
 pub const BATCH: u64 = CAPACITY / 4;
 /// The most functions that can be counted in place of being timed.
 pub const COUNTS: usize = 4095;
-/// The distance from one ring to the next.
+/// The size of a ring's place, without any counters.
 pub const RING_BYTES: usize = size_of::<Ring>().next_multiple_of(PAGE);
+/// The most room that a thread has for the counters of basic blocks, of 8 bytes each.
+pub const MAX_COUNTERS_BYTES: u64 = 128 << 20;
 
 /// Where ring `index` starts in the shared file.
-pub const fn ring_offset(names_bytes: u64, index: u64) -> u64 {
-    PAGE as u64 + names_bytes + index * RING_BYTES as u64
+pub const fn ring_offset(names_bytes: u64, counters_bytes: u64, index: u64) -> u64 {
+    PAGE as u64 + names_bytes + index * (RING_BYTES as u64 + counters_bytes)
 }
 
 /// What concerns all threads and processes.
@@ -46,6 +49,10 @@ pub struct Control {
     pub ring_limit: AtomicU64,
     /// Collector, before the start: the size of the area for names, a multiple of the page size.
     pub names_bytes: AtomicU64,
+    /// Collector, before the start: the same for the counters after each ring, or 0.
+    pub counters_bytes: AtomicU64,
+    /// Guest: threads that have run code with counters, and for which none could be mapped.
+    pub threads_without_counters: AtomicU64,
     /// Collector, before the start: the id of the text that tells the meter what to read, or 0.
     pub meter_request: AtomicU32,
     /// Collector, before the start: how many words of readings the meter gives.

@@ -113,6 +113,9 @@ impl Settings {
         if self.diagnostics.debug {
             self.diagnostics.verbosity = self.diagnostics.verbosity.max(2);
         }
+        // Samples tell how much of the time is in code that cannot be counted.
+        self.sampling.enabled |=
+            self.selection.counts_work && !self.given.contains_key("use_sampling");
         self.sampling.enabled &= !self.metrics.counts_whole_run;
         self.clear_for_causal_run();
         Ok(())

@@ -155,6 +155,9 @@ fn later_in_window(rows: &[OriginRow], code: &[u8], offset: u32, wanted: u32) ->
         if row.origin() == wanted {
             return Some(row.offset());
         }
+        if row.is_added() {
+            continue;
+        }
         if len > 0 && code.get(start as usize) == Some(&JUMP) {
             return None;
         }

@@ -29,7 +29,8 @@ pub fn obey(socket: &Descriptor) -> Result<Message, Errno> {
         |field: *const AtomicU64| (field as usize).wrapping_sub(x86_64::thread_pointer()) as u64;
     let (running, counts, ring) =
         (TRACING.running.as_ptr() as u64, offset(&thread.counts), offset(&thread.fast_ring));
-    socket.send(&Message::Ready { running, counts, ring }.encode())?;
+    let counters = x86_64::counters_offset() as u64;
+    socket.send(&Message::Ready { running, counts, ring, counters }.encode())?;
     loop {
         let result = match receive(socket)? {
             Message::Reserve { size, lowest, highest, module } => {

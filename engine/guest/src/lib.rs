@@ -17,6 +17,7 @@
 mod allocations;
 mod api;
 mod code;
+mod counters;
 mod environment;
 mod exec;
 mod exports;

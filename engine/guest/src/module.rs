@@ -10,6 +10,7 @@ use crate::{linker, x86_64};
 
 const PT_LOAD: u32 = 1;
 const PT_DYNAMIC: u32 = 2;
+const PT_TLS: u32 = 7;
 const PF_X: u32 = 1;
 const PF_W: u32 = 2;
 const PF_R: u32 = 4;
@@ -71,6 +72,11 @@ impl Module {
     /// In the file.
     pub fn dynamic_address(&self) -> Option<usize> {
         self.headers(PT_DYNAMIC).next().map(|header| header.address)
+    }
+
+    /// The address of the values with which the loader starts each thread's variables.
+    pub fn thread_local_image(&self) -> Option<usize> {
+        self.headers(PT_TLS).next().map(|header| self.bias.wrapping_add(header.address))
     }
 
     fn segment_at(&self, address: usize) -> Option<&ProgramHeader> {

@@ -1,15 +1,14 @@
 //! Obeys the collector's orders to change code that is running.
 
-use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use rocsys_abi::orders::{Change, Log, Order};
 use rocsys_abi::patch::RegionHeader;
-use rocsys_abi::ring::{RING_BYTES, Ring, ring_offset};
+use rocsys_abi::ring::{RING_BYTES, Ring};
 
 use crate::process::{Cursor, Process};
 use crate::switches::TRACING;
-use crate::{code, sys, unwind, x86_64};
+use crate::{code, unwind, x86_64};
 
 /// Signals must be blocked.
 pub fn obey(process: &Process, ring: &Ring) {
@@ -22,12 +21,7 @@ pub fn obey(process: &Process, ring: &Ring) {
     }
     let Cursor { log, next } = &process.orders;
     if log.load(Relaxed) == 0 {
-        let (control, offset) =
-            (ptr::from_ref(process.control), ring_offset(process.names_bytes, index));
-        log.store(
-            sys::map_further(control as usize, offset as usize, RING_BYTES).unwrap_or(0),
-            Relaxed,
-        );
+        log.store(process.map_place(index, RING_BYTES).unwrap_or(0), Relaxed);
     }
     // SAFETY: a log is never unmapped, and any contents are valid.
     let log = unsafe { (log.load(Relaxed) as *const Log).as_ref() };

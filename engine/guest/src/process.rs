@@ -6,7 +6,7 @@ use core::{ptr, slice};
 
 use rocsys_abi::event::Tag;
 use rocsys_abi::names::Names;
-use rocsys_abi::ring::{Control, Identity, PAGE};
+use rocsys_abi::ring::{Control, Identity, PAGE, ring_offset};
 
 use crate::meter::Meter;
 use crate::switches::{HAS_COLLECTOR, TRACING};
@@ -33,6 +33,7 @@ pub struct Session {
     pub token: u64,
     pub ring_limit: u64,
     pub names_bytes: u64,
+    pub counters_bytes: u64,
     pub use_tsc: bool,
     /// The [`wanted`](rocsys_abi::runtimes::wanted) bits.
     pub runtimes: u32,
@@ -100,6 +101,12 @@ pub fn keep_children_out() -> Result<(), Errno> {
 }
 
 impl Session {
+    /// Maps the first `bytes` of the place of ring `index`.
+    pub fn map_place(&self, index: u64, bytes: usize) -> Result<usize, Errno> {
+        let offset = ring_offset(self.names_bytes, self.counters_bytes, index);
+        sys::map_further(ptr::from_ref(self.control) as usize, offset as usize, bytes)
+    }
+
     /// For a process that begins now.
     pub fn identify(&self, image: u32, forked_by: u32) -> Identity {
         Identity {

@@ -16,8 +16,8 @@ use crate::meter::Meter;
 use crate::process::{self, Process, Role, Session};
 use crate::sys::{self, Descriptor, Errno, watchdog};
 use crate::{
-    environment, exec, faults, fork, handshake_client, linker, loader, measure, module, runtimes,
-    thread, thread_end, tracing, unwind, wrap, x86_64,
+    counters, environment, exec, faults, fork, handshake_client, linker, loader, measure, module,
+    runtimes, thread, thread_end, tracing, unwind, wrap, x86_64,
 };
 
 #[cfg(guest_image)]
@@ -110,6 +110,10 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
     x86_64::locate_rseq(&thread::current().rseq);
     let initial_modules = module::loads_so_far();
     process::keep_children_out()?;
+    let counters_bytes = control.counters_bytes.load(Relaxed);
+    if counters_bytes > 0 {
+        counters::prepare(counters_bytes as usize)?;
+    }
     let order = handshake_client::converse(socket);
     if matches!(order, Err(sys::ETIMEDOUT)) {
         process::report_abandoned(control, trouble::COLLECTOR_STOPPED);
@@ -126,6 +130,7 @@ fn begin(socket: &Descriptor, memory: &Descriptor, arrival: Arrival) -> Result<(
         token: control.token.load(Relaxed),
         ring_limit: control.ring_limit.load(Relaxed),
         names_bytes: control.names_bytes.load(Relaxed),
+        counters_bytes,
         use_tsc,
         runtimes: control.runtimes.load(Relaxed),
         follows_children: control.follows_children.load(Relaxed) != 0,

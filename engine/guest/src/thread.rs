@@ -8,14 +8,14 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use rocsys_abi::event::mute;
-use rocsys_abi::ring::{Identity, Owner, RING_BYTES, Ring, ring_offset};
+use rocsys_abi::ring::{Identity, Owner, RING_BYTES, Ring};
 
 use crate::meter::ThreadMeter;
 use crate::process::{self, Process};
 use crate::scratch::ScratchMemory;
 use crate::sys::{self, SignalsBlocked};
 use crate::unwind::Scratch;
-use crate::{runtime_state, x86_64};
+use crate::{counters, runtime_state, x86_64};
 
 /// Lives in initial-exec TLS, and starts as all zeros. The thread's signal handlers use it too, so
 /// its fields are single words, or are changed only with signals blocked.
@@ -89,7 +89,7 @@ fn reuse_ring(process: &Process) -> Option<&'static Ring> {
     Some(ring)
 }
 
-fn map_ring(process: &Process) -> Option<&'static Ring> {
+fn map_ring(process: &Process, counters_bytes: u64) -> Option<&'static Ring> {
     let control = process.control;
     let mut offered = control.blank_rings.iter().filter(|place| place.load(Relaxed) != 0);
     let blank = offered.find_map(|place| place.swap(0, Acquire).checked_sub(1));
@@ -97,9 +97,7 @@ fn map_ring(process: &Process) -> Option<&'static Ring> {
     if index >= process.ring_limit {
         return None;
     }
-    let control = ptr::from_ref(process.control) as usize;
-    let offset = ring_offset(process.names_bytes, index) as usize;
-    let address = sys::map_further(control, offset, RING_BYTES).ok()? as u64;
+    let address = process.map_place(index, RING_BYTES + counters_bytes as usize).ok()? as u64;
     if process.meter.is_some() {
         // Or the readings would count its faults and its size.
         sys::prefault(address as usize, RING_BYTES);
@@ -109,7 +107,7 @@ fn map_ring(process: &Process) -> Option<&'static Ring> {
 
 /// A ring that the process keeps, for a later thread once this one has ended.
 fn map_own_ring(process: &Process) -> Option<&'static Ring> {
-    let ring = map_ring(process)?;
+    let ring = map_ring(process, process.counters_bytes)?;
     let _ = process.newest_ring.fetch_update(Release, Relaxed, |newest| {
         ring.previous.store(newest, Relaxed);
         Some(ptr::from_ref(ring) as u64)
@@ -173,6 +171,7 @@ impl Thread {
         self.shared_by.store(0, Relaxed);
         self.tid.set(sys::thread_id());
         self.ring.set(reuse_ring(process).or_else(|| map_own_ring(process)));
+        counters::claim(self.ring.get(), process.control);
         self.ring.get()?.activate(self.owner(process, process.identity));
         if former.is_null() {
             self.own_mute.set(if process.new_threads_are_muted.load(Relaxed) {
@@ -199,7 +198,7 @@ impl Thread {
         }
         if self.loan.get().0 != pid {
             self.end_loan();
-            let ring = parent.follows_child().then(|| map_ring(parent)).flatten();
+            let ring = parent.follows_child().then(|| map_ring(parent, 0)).flatten();
             let identity = || parent.identify(parent.identity.image, parent.identity.pid);
             ring.inspect(|ring| ring.activate(self.owner(parent, identity())));
             self.loan.set((pid, ring));

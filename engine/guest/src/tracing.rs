@@ -7,7 +7,7 @@ use rocsys_abi::runtimes::trouble;
 use crate::process::{Process, latest};
 use crate::switches::{HAS_COLLECTOR, TRACING};
 use crate::sys::{Errno, SignalsBlocked};
-use crate::{process, switches, sys, thread};
+use crate::{counters, process, switches, sys, thread};
 
 /// The process, while it is being traced.
 #[inline]
@@ -29,6 +29,7 @@ fn adopt() -> Option<&'static Process> {
     }
     let thread = thread::current();
     thread.close_fast_paths();
+    counters::use_spare();
     let Some(child) = parent.follows_child().then(|| parent.child().start_tracing()).flatten()
     else {
         parent.stop_tracing();

@@ -11,7 +11,7 @@ use crate::elf::{Elf, Linkage, Pointers, SharedBytes, Symbol, Symbols, Visibilit
 use crate::names::{
     self, DebugInfo, Description, FunctionSymbol, Label, Labels, Source, SourceRange, SymbolSource,
 };
-use crate::{Error, Function, Options, Plan, x86_64};
+use crate::{Error, Function, Listing, Options, Plan, x86_64};
 
 /// The contents of a file.
 pub type Bytes = Box<dyn AsRef<[u8]> + Send + Sync>;
@@ -161,6 +161,11 @@ impl Binary {
         (*self.bytes).as_ref()
     }
 
+    /// The same, to be kept.
+    pub fn shared_bytes(&self) -> SharedBytes {
+        self.bytes.clone()
+    }
+
     /// The path that it was given.
     pub fn path(&self) -> &str {
         &self.path
@@ -252,6 +257,16 @@ impl Binary {
                 Some(x86_64::disassemble(elf.as_ref()?.code_in(extent.clone()), extent.start))
             };
             self.plan.extents(function).filter_map(code).flatten().collect()
+        }
+    }
+
+    /// Gives a function that decodes a function and finds its loops.
+    pub fn lister(&self) -> impl Fn(&Function) -> Option<Listing> + Sync {
+        let elf = self.elf();
+        move |function| {
+            let elf = elf.as_ref()?;
+            let parts = self.plan.extents(function).map(|it| (it.start, elf.code_in(it)));
+            Listing::read(&Vec::from_iter(parts))
         }
     }
 

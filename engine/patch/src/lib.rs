@@ -8,15 +8,18 @@
 //!    can reach from afar.
 //! 3. `plan` chooses which instructions of each function move into a stub, and writes the stubs.
 //!    The resulting [`Plan`] depends on the file alone, so it can be cached. With [`Options`] it
-//!    also has probes for loops and for coverage, at its [`Site`]s.
+//!    also has probes for loops and counters for coverage and work, at its [`Site`]s.
 //! 4. [`Selector`] decides which functions are wanted, by their `names`.
 //! 5. [`Linker`] places the wanted stubs at an address.
+//!
+//! Apart from all that, a [`Listing`] tells the loops of one function and the work of its instructions.
 
 mod binary;
 pub mod counting;
 mod coverage;
 mod elf;
 mod link;
+mod listing;
 mod names;
 mod plan;
 mod reason;
@@ -31,14 +34,16 @@ pub use elf::{
     Linkage, SharedBytes, Visibility, alias_rank, cold_part_parent, imported_symbols,
     needed_libraries,
 };
-pub use link::{Linked, Linker};
+pub use link::{CounterPlace, Linked, Linker};
+pub use listing::{Listing, Scope};
 pub use names::{
     DebugInfo, Description, DwarfSlice, FunctionSymbol, Label, LabelParts, Labels, SymbolSource,
     full as full_name, load_dwarf, nameless_label, nameless_stem, plain as plain_name,
 };
-pub use plan::{Function, Granularity, Options, Plan, Site, SiteKind};
+pub use plan::{Executions, Function, Granularity, Options, Plan, Site, SiteKind};
 pub use reason::Reason;
 pub use select::{Selector, Verdict};
+pub use x86_64::listing::{Listed, Stream};
 pub use x86_64::{linkage_slot, main_of_start};
 
 /// Why no function of a file can be patched.

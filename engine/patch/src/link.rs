@@ -13,6 +13,16 @@ pub struct Linker<'a> {
     /// For each function and then each site of the plan, the id that its events carry, if it is wanted.
     ids: &'a [Option<u32>],
     units: Vec<usize>,
+    counters: CounterPlace,
+}
+
+/// Where the counters of a file's sites are, if its plan has any.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CounterPlace {
+    /// How far from the thread pointer the address of a thread's counters is.
+    pub thread_offset: i32,
+    /// How many counters come before that of the first site.
+    pub first: u32,
 }
 
 /// What the guest installs.
@@ -60,7 +70,13 @@ impl<'a> Linker<'a> {
         let mut units: Vec<_> = wanted(plan, ids).map(|(_, unit)| unit).collect();
         units.sort_unstable();
         units.dedup();
-        Self { plan, ids, units }
+        Self { plan, ids, units, counters: CounterPlace::default() }
+    }
+
+    /// For a plan with counters.
+    #[must_use]
+    pub fn with_counters(self, counters: CounterPlace) -> Self {
+        Self { counters, ..self }
     }
 
     /// The bytes to reserve for the region: a multiple of the page size.
@@ -96,6 +112,7 @@ impl<'a> Linker<'a> {
                 && relocate(&unit, place, code, own_patches).is_some()
             {
                 self.set_probes(&unit, start, code);
+                self.set_counters(&unit, code);
                 rows.extend(unit.rows.iter().map(|row| row.shifted(start as u32)));
             } else {
                 region.truncate(start);
@@ -127,6 +144,16 @@ impl<'a> Linker<'a> {
         Linked { region, patches, out_of_reach, sites_out_of_reach }
     }
 
+    fn set_counters(&self, unit: &UnitItems<'_>, code: &mut [u8]) {
+        let CounterPlace { thread_offset, first } = self.counters;
+        for field in unit.fields {
+            field.update(code, |value| match field.is_of_site() {
+                true => 8 * (first + value),
+                false => value.wrapping_add_signed(thread_offset),
+            });
+        }
+    }
+
     /// Gives each probe its id and the way to the routine at the region's start, or turns it off.
     fn set_probes(&self, unit: &UnitItems<'_>, start: usize, code: &mut [u8]) {
         for offset in
@@ -134,11 +161,13 @@ impl<'a> Linker<'a> {
         {
             let probe = &mut code[offset..][..PROBE_BYTES as usize];
             let tag = encode::tag_of(probe);
-            let first = match tag.kind() {
-                Some(Kind::Site | Kind::LoopEnd) => self.plan.functions().len(),
-                _ => 0,
+            let id_at = |first: usize| self.ids.get(first + tag.payload() as usize).copied();
+            let id = match tag.kind() {
+                Some(Kind::Checkpoint) => Some(0),
+                Some(Kind::Site | Kind::LoopEnd) => id_at(self.plan.functions().len()).flatten(),
+                _ => id_at(0).flatten(),
             };
-            match self.ids.get(first + tag.payload() as usize).copied().flatten() {
+            match id {
                 Some(id) => {
                     encode::set_tag(probe, Tag(tag.0 & !MAX_PAYLOAD | id));
                     let to_routine = -((start + offset) as i32 + PROBE_BYTES as i32);

@@ -83,6 +83,8 @@ reasons! {
     NoRoomAtEntry = "no-room-at-entry",
     /// There is no room for a jump at one of its exits.
     NoRoomAtExit = "no-room-at-exit",
+    /// There is no room for a counter without which its work would not be known.
+    NoRoomForCounter = "no-room-for-counter",
     /// No free address for its stub is within 2 GiB of it and its data.
     OutOfReach = "stub-out-of-reach",
     /// The code in memory differs from the file, as under a debugger's breakpoint.

@@ -264,6 +264,8 @@ pub enum Source {
     Device,
     /// The hook in Python's interpreter reports it.
     Python,
+    /// Counters that rocsys adds to the machine code tell it.
+    MachineCode,
     /// Its columns are formulas over those of other components.
     Formulas,
 }

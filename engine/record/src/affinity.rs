@@ -17,18 +17,18 @@ pub fn listed_cpus(thread: u32) -> Option<String> {
     Some(Ids::Listed(runs.collect()).to_string())
 }
 
-/// How many CPUs the kernel grants a thread that asks for all, as a batch system limits them.
-pub fn usable_cpus() -> Option<u32> {
+/// The CPUs that the kernel grants a thread that asks for all, as a batch system limits them.
+pub fn usable_cpus() -> Option<Vec<u32>> {
     // A thread of its own asks, since the program would inherit the request.
     let ask = || {
         let mut all = CpuSet::new();
         (0..CpuSet::count()).try_for_each(|cpu| all.set(cpu)).ok()?;
         sched_setaffinity(Pid::from_raw(0), &all).ok()?;
-        Some(allowed_cpus(0)?.count() as u32)
+        Some(allowed_cpus(0)?.collect())
     };
-    let (allowed, online) = (allowed_cpus(0)?.count(), crate::procfs::online_cpus().len());
-    match allowed < online {
+    let (allowed, online) = (Vec::from_iter(allowed_cpus(0)?), crate::procfs::online_cpus().len());
+    match allowed.len() < online {
         true => std::thread::Builder::new().spawn(ask).ok()?.join().ok()?,
-        false => Some(allowed as u32),
+        false => Some(allowed),
     }
 }

@@ -13,6 +13,7 @@
 mod affinity;
 mod attach;
 mod causal;
+mod code;
 mod collect;
 mod context;
 mod diagnostics;
@@ -50,6 +51,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use attach::Attaching;
 pub use causal::Findings;
+pub use code::{machine, measure_roofs};
 #[cfg(feature = "fuzzing")]
 pub use collect::fuzzing::drain_as_ring;
 pub use collect::{Collected, Collector};
@@ -65,6 +67,7 @@ pub use rewrite::{Rewriting, find_input};
 pub use sample::perf_availability;
 pub use secrets::masked_command;
 pub use subject::ExitDisposition;
+pub use supervise::descriptors::has_piped_input;
 pub use supervise::signals::exit_like;
 pub use sys::yield_to_all_other_threads;
 pub use workers::{on_all_cpus, start_workers};
@@ -164,6 +167,11 @@ pub enum Error {
         "only a program that rocsys starts can be counted whole; turn USE_STAT off, or use `rocsys stat -- PROGRAM`"
     )]
     NotCountedWhole,
+    /// Work was to be counted in a program that rocsys does not patch at its start.
+    #[error(
+        "work is counted only in a program that rocsys launches; turn COUNT_WORK off, or use `rocsys instrument --count-work -- PROGRAM`"
+    )]
+    NoCounters,
     /// Sampling was asked for, and there is no way to do it.
     #[error("cannot sample: {0}")]
     CannotSample(String),

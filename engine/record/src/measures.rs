@@ -130,6 +130,10 @@ impl Measures {
                 Source::Clock => Ok(true),
                 Source::Python | Source::Formulas => Ok(false),
                 Source::Device => component.availability().map(|()| false),
+                Source::MachineCode => {
+                    let remedy = "work is not counted; use `rocsys instrument --count-work`";
+                    require(settings.selection.counts_work, remedy).map(|()| false)
+                }
                 Source::Samples => {
                     require(settings.sampling.enabled, "sampling is off; turn USE_SAMPLING on")
                         .map(|()| false)

@@ -58,6 +58,21 @@ pub enum Error {
         /// What may have been meant.
         nearest: String,
     },
+    /// The recording has the code of no function.
+    #[error(
+        "the recording has no code; record a longer run with `rocsys sample` or `rocsys instrument --count-work`, and leave KEEP_CODE on"
+    )]
+    NoCode,
+    /// It lacks that of the function that was asked for.
+    #[error(
+        "the recording has the code only of functions with 1% of the time or of the instructions, and none of those is called '{name}'; the nearest are {nearest}"
+    )]
+    NoCodeOfFunction {
+        /// What was asked for.
+        name: String,
+        /// What may have been meant.
+        nearest: String,
+    },
     /// No sample has a source line.
     #[error(
         "lines need samples of code with debug information; build it with -g, and run it with `rocsys sample` or `rocsys instrument -S`"

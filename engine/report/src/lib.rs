@@ -9,7 +9,9 @@
 //! `analysis` observes those, `summary` and `run_profile` hold the results, and `export` writes them.
 
 mod analysis;
+mod annotation;
 mod attribution;
+mod code;
 mod components;
 mod coverage;
 mod diagnosis;
@@ -49,6 +51,7 @@ mod units;
 mod views;
 mod window;
 
+pub use annotation::Annotation;
 pub use diff::{Comparison, Rows, Runs};
 pub use error::Error;
 pub use export::Stacks;

@@ -11,6 +11,7 @@ use rocsys_hw::components::{Energy, Sampled as SampledComponent};
 use rocsys_profile::description::Description;
 use rocsys_profile::formula;
 
+use crate::code::Code;
 use crate::coverage::Covered;
 use crate::error::Error;
 use crate::event::Event;
@@ -60,6 +61,7 @@ pub struct Run {
     pub sampled: Sampled,
     pub polled: Polled,
     pub covered: Covered,
+    pub code: Code,
     pub tally: Tally,
     pub end: Option<End>,
     /// Once it is finished, these include the formulas of the settings, up to one that is wrong.
@@ -88,6 +90,7 @@ impl Run {
             sampled: Sampled::new(process.sampling.as_ref(), settings.sampling.inlines),
             polled: Polled::default(),
             covered: Covered::default(),
+            code: Code::default(),
             tally: Tally::default(),
             end: None,
             metrics: components.metrics.clone(),
@@ -134,6 +137,7 @@ impl Run {
             }
             Record::Module(module) => process.modules.push(module),
             Record::Coverage(coverage) => self.covered.add(&coverage)?,
+            Record::Code(code) => self.code.add(code)?,
             Record::Counting(counting) => replay.add_counting(counting),
             Record::AuxiliarySamples(mut samples) => {
                 renamer.rename_auxiliary_samples(&mut samples);

@@ -32,6 +32,8 @@ pub enum Layout {
 #[derive(Clone)]
 pub(crate) enum Cell {
     Blank,
+    /// Nothing for people, and 0 for scripts.
+    Zero,
     Text(String),
     /// A text that is indented by its depth, and marked if some of its calls were only counted.
     Name(String, usize, bool),
@@ -50,6 +52,7 @@ impl Cell {
         let name = |text: &str| shortened(&printable(text), width).into_owned();
         match *self {
             Self::Blank => "-".into(),
+            Self::Zero => String::new(),
             Self::Text(ref text) => name(text),
             Self::Name(ref text, depth, is_marked) => {
                 let beyond = if depth > MAX_INDENT { format!("[{depth}] ") } else { String::new() };
@@ -72,6 +75,7 @@ impl Cell {
     fn value(&self) -> Value {
         match *self {
             Self::Blank => Value::Null,
+            Self::Zero => json!(0),
             Self::Text(ref text) | Self::Name(ref text, ..) => json!(text),
             Self::Count(count) => json!(count),
             Self::Flag(flag) => json!(flag),

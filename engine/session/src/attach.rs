@@ -72,7 +72,7 @@ impl Session {
             lists,
             &Destination::alone(names),
             settings,
-            greet,
+            |_| greet(),
         )
     }
 }

@@ -22,7 +22,7 @@ fn progress_functions(settings: &Settings) -> Option<Choice> {
     let function_restrict = Vec::from_iter(patterns(&settings.causal.progress).filter_map(whole));
     (!function_restrict.is_empty()).then(|| Choice {
         selector: Selector { function_restrict, ..Selector::default() },
-        is_only_coverage: false,
+        is_untimed: false,
     })
 }
 

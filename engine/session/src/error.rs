@@ -82,6 +82,21 @@ pub enum Error {
         "there is no earlier recording (*.rocsys) in '{0}' to compare with; give --profile-diff the directory of a run"
     )]
     NoEarlierRun(PathBuf),
+    /// A rank was to make a roofline by itself.
+    #[error(
+        "a roofline takes two runs, which a rank cannot start; put rocsys in front of the launcher, as in `rocsys roofline -- mpirun -n 4 ./app`"
+    )]
+    RooflineInRank,
+    /// The input of a roofline can be read only once.
+    #[error(
+        "a roofline takes two runs, and only one could read the pipe on the standard input; redirect a file with <, or /dev/null if the program reads none"
+    )]
+    PipedInput,
+    /// The roofs cannot be measured.
+    #[error(
+        "cannot measure the roofs: {0}; that takes a thread for each core, and up to eight times the last cache in memory"
+    )]
+    NoRoofs(std::io::Error),
     /// Some outputs could not be written, and the front-end has heard why.
     #[error("the report is incomplete")]
     Incomplete,
@@ -102,6 +117,8 @@ impl Error {
             | Self::Report(rocsys_report::Error::Formula(_))
             | Self::NoScript(..)
             | Self::IsolatedPython(_)
+            | Self::RooflineInRank
+            | Self::PipedInput
             | Self::TooManyRuns(_)
             | Self::NoLaunched(_) => 2,
             _ => 1,

@@ -34,7 +34,7 @@ impl Session {
         if settings.causal.enabled {
             return Err(rocsys_record::Error::NotLaunched.into());
         }
-        let choice = selection.choice.clone();
+        let choice = selection.choice.clone().for_launch(settings);
         let simulates = selection.simulate || program.kind == Kind::Library;
         match &program.kind {
             _ if settings.diagnostics.verbosity < 0 || settings.python.enabled => {}
@@ -55,7 +55,7 @@ impl Session {
         let launch = || {
             program
                 .check_preloadable()
-                .and_then(|()| StoppedProcess::launch_to_patch(program, settings))
+                .and_then(|()| StoppedProcess::launch_to_patch(program, settings, &choice))
         };
         let mut stopped = (!is_alone).then(launch).transpose()?;
         let alone = [LoadedModule::unloaded(&program.path)];
@@ -95,7 +95,7 @@ impl Session {
             lists.transpose()?.flatten(),
             &destination,
             settings,
-            || {},
+            |_| {},
         )
     }
 }

@@ -28,6 +28,7 @@ mod recordings;
 mod relaunch;
 mod report;
 mod rewrite;
+mod roofline;
 mod run;
 mod selection;
 mod session;

@@ -71,7 +71,7 @@ impl Session {
         mut lists: Option<Reports>,
         Destination { names, rank_handle }: &Destination,
         settings: &Settings,
-        started: impl FnOnce(),
+        started: impl FnOnce(&Collector),
     ) -> Result<Outcome, Error> {
         match rank_handle {
             Some(rank_handle) => self.warn_once(rank_handle, stopped.warnings(), settings),
@@ -83,7 +83,7 @@ impl Session {
         let retention = Retention::new(settings, rocsys_report::aggregator);
         let collector = stopped.start(&path, retention)?;
         log::info!("recording into {}", path.display());
-        started();
+        started(&collector);
         // The program runs from here on, so no error may end the collector.
         let begin = if rank_handle.is_some() { Report::of_rank } else { Report::new };
         let open = || Recording::open(&path).map(|recording| begin(recording, settings, names));

@@ -73,6 +73,6 @@ impl Session {
         let destination = Destination::create(&mut stopped, settings)?;
         let instrumentation = Instrumentation::plan(stopped.modules(), None, settings, &())?;
         stopped.install(instrumentation, &())?;
-        self.record_and_report(stopped, instrumentation, None, &destination, settings, || {})
+        self.record_and_report(stopped, instrumentation, None, &destination, settings, |_| {})
     }
 }

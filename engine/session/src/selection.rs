@@ -38,6 +38,21 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// These functions, without any list.
+    pub(crate) fn of(choice: Choice) -> Self {
+        Self {
+            choice,
+            main_function: "main".into(),
+            needs_all: false,
+            simulate: false,
+            printed_lists: Vec::new(),
+            print_format: Vec::new(),
+            print_instructions: false,
+            print_dir: None,
+            log_file: None,
+        }
+    }
+
     /// Whether the files in `instrumentation/` are asked for.
     pub(crate) fn wants_lists(&self, settings: &Settings) -> bool {
         settings.output.function_lists

@@ -22,6 +22,7 @@ mod unwind;
 mod unwind_tables;
 mod x86_64;
 
+pub use elf::open_regular;
 pub use image::Image;
 pub use names::{Function, PerfMap, SourceFrame};
 pub use outline::{Outline, SimpleRule};

@@ -8,7 +8,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // The last byte of a file is of no account, so it chooses the options.
     let bits = bytes.last().copied().unwrap_or(0);
     let coverage = (bits & 2 != 0).then_some(Granularity::BasicBlock);
-    let options = Options { loops: bits & 1 != 0, coverage, is_running: bits & 4 != 0 };
+    let [loops, is_running, has_counters, work] = [1, 4, 8, 16].map(|bit| bits & bit != 0);
+    let options = match work {
+        true => Options { work, has_counters: true, is_untimed: true, ..Options::default() },
+        false => Options { loops, coverage, has_counters, is_running, ..Options::default() },
+    };
     let contents = Box::new(bytes.to_vec());
     let Ok(binary) = Binary::with_debug_files("file".into(), contents, &(), options, |_| None)
     else {

@@ -54,10 +54,16 @@ fn is_common(setting: &Setting, verb: &str) -> bool {
     let names: &[&str] = match verb {
         "sample" => &["sampling_freq", "papi_events", "metrics"],
         "run" | "python" => &["timemory_components", "papi_events", "metrics"],
-        "instrument" => {
-            &["output_path", "timemory_components", "papi_events", "metrics", "max_overhead"]
-        }
+        "instrument" => &[
+            "output_path",
+            "timemory_components",
+            "papi_events",
+            "metrics",
+            "max_overhead",
+            "count_work",
+        ],
         "stat" => &["papi_events", "metrics", "metric"],
+        "roofline" => &["sampling_freq"],
         "report" => &["metric"],
         "avail" => &["cpu_model"],
         _ => &[],
@@ -85,7 +91,7 @@ fn flag(setting: &Setting, verb: &str) -> Arg {
         .short(
             others
                 .and_then(|&(_, letter, _)| letter)
-                .filter(|_| ["run", "sample", "stat"].contains(&verb)),
+                .filter(|_| ["run", "sample", "stat", "roofline"].contains(&verb)),
         )
         .visible_aliases(others.map_or(&[][..], |(.., names)| names))
         .help(format!("{}{default}", setting.description.trim_end_matches('.')))

@@ -39,6 +39,8 @@ pub enum Verb {
     Instrument(Box<instrument::Arguments>),
     /// Count the hardware metrics of a whole program, for each rank and in all
     Stat(stat::Arguments),
+    /// See which loops are bound by memory or by compute, from two runs and without counters
+    Roofline(crate::roofline::Arguments),
     /// Trace or sample a program that is running, and leave it as it was
     Attach(Box<attach::Arguments>),
     /// Predict what speeding up each function or line would gain
@@ -47,6 +49,8 @@ pub enum Verb {
     Python(Box<python::Arguments>),
     /// Print the tables of a recording, or make its timeline, profile and page again
     Report(report::Arguments),
+    /// Show the source and the assembly of a hot function, with their samples and counts
+    Annotate(crate::annotate::Arguments),
     /// Show what has become slower or faster between runs
     Diff(diff::Arguments),
     /// Show how runs of several sizes scale, and which functions do not

@@ -68,7 +68,7 @@ fn rewritten(verb: &str, word: &str, next: Option<&OsString>) -> Option<Vec<Stri
         "-?" => "--help".into(),
         // Otherwise the level would be taken from the directory that follows.
         "-v" | "--verbose"
-            if ["report", "diff", "scale", "merge"].contains(&verb) && !has_level() =>
+            if ["report", "annotate", "diff", "scale", "merge"].contains(&verb) && !has_level() =>
         {
             "--verbose=1".into()
         }
@@ -102,7 +102,8 @@ pub fn words() -> Vec<OsString> {
     });
     words.extend((rewrites && !names_file).then(|| "--output".into()));
     // A command needs no `--` in front if it comes first. Upstream's `instrument` ignores words before one.
-    let is_plain = ["run", "sample", "stat", "causal", "python"].contains(&verb.as_str())
+    let is_plain = ["run", "sample", "stat", "roofline", "causal", "python"]
+        .contains(&verb.as_str())
         || verb == "instrument" && std::env::args_os().all(|word| word != "--")
         // A file that is only rewritten has no arguments, so further words are misplaced flags.
         && !(rewrites && given.len() > 1);

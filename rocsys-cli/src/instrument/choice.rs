@@ -233,9 +233,12 @@ impl Arguments {
             .selection
             .coverage
             .then(|| self.coverage.flatten().unwrap_or(Granularity::Function));
-        let is_only_coverage = settings.mode == rocsys_config::Mode::Coverage;
-        let loops = self.instrument_loops && !is_only_coverage;
-        let options = Options { loops, coverage, is_running: false };
+        let is_untimed = settings.mode == rocsys_config::Mode::Coverage;
+        let loops = self.instrument_loops && !is_untimed;
+        if settings.selection.counts_work && (coverage.is_some() || loops) {
+            return Err(Error::WorkAlone);
+        }
+        let options = Options { loops, coverage, ..Options::default() };
         let mut selector = Selector { options, ..self.selector(settings)? };
         self.load_instr.iter().try_for_each(|path| loaded::add(path, &mut selector))?;
         // The interpreter's functions would stand between the calls of Python, and cross them.
@@ -252,7 +255,7 @@ impl Arguments {
         selector
             .function_exclude
             .extend(main.filter(|_| settings.defaults.are_upstreams() && !options.loops));
-        Ok(Choice { selector, is_only_coverage })
+        Ok(Choice { selector, is_untimed })
     }
 
     fn selector(&self, settings: &Settings) -> Result<Selector, Error> {

@@ -89,6 +89,9 @@ pub fn run(mut arguments: Arguments, session: Session) -> Result<Outcome, Error>
     if arguments.output.is_some() || !arguments.pid.is_empty() {
         let defaults = arguments.defaults()?;
         let settings = session.settings_over(&Settings::default(), &defaults)?.settings;
+        if settings.selection.counts_work {
+            return Err(rocsys_record::Error::NoCounters.into());
+        }
         let selection = arguments.choice.selection(&session, &settings)?;
         let Some(output) = &arguments.output else {
             return Ok(session.attach(

@@ -70,6 +70,9 @@ pub trait Component: Send + Sync {
         let remedy = match self.describe().source {
             Source::Samples => "it is sampled from outside the program; use `rocsys sample`",
             Source::Python => "it is measured in Python's hook; use `rocsys python`",
+            Source::MachineCode => {
+                "it is counted in patched code; use `rocsys instrument --count-work`"
+            }
             _ => "only a recording has its values; use `rocsys run`",
         };
         Err(Unavailable::NotSetUp(remedy.into()))

@@ -25,7 +25,7 @@ mod recorded;
 use rocsys_core::Registry;
 
 pub use self::polled::{Energy, GpuBusy, GpuMemory, GpuPower, GpuTemperature};
-pub use self::recorded::{CoroutineLatency, DeviceWork, Sampled};
+pub use self::recorded::{CoroutineLatency, CountedWork, DeviceWork, Sampled};
 
 pub(crate) fn register(registry: &mut Registry) {
     Sampled::ALL.into_iter().for_each(|it| registry.replace(it));
@@ -36,6 +36,7 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.replace(Energy);
     DeviceWork::ALL.into_iter().for_each(|it| registry.replace(it));
     registry.replace(CoroutineLatency);
+    CountedWork::ALL.into_iter().for_each(|it| registry.replace(it));
     recorded::UNSUPPORTED.into_iter().for_each(|it| registry.replace(it));
 }
 

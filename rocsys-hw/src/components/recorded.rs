@@ -1,8 +1,10 @@
 //! Components that have values only in a recording.
 
 use rocsys_core::Component;
-use rocsys_core::component::Category::{Gpu, Sampling, Timing};
-use rocsys_core::component::{Description, Reader, Rules, Source, Unavailable, Unit};
+use rocsys_core::component::Category::{Gpu, Memory, Sampling, Timing};
+use rocsys_core::component::{
+    Column, Description, Quantity, Reader, Rules, Source, Unavailable, Unit,
+};
 
 use crate::perf::PerfEvent;
 use crate::sensors;
@@ -110,6 +112,63 @@ impl Component for CoroutineLatency {
         Description::new("coroutine_latency", summary, Unit::Nanoseconds)
             .categories(&[Timing])
             .source(Source::Python)
+    }
+
+    fn availability(&self) -> Result<(), Unavailable> {
+        Ok(())
+    }
+}
+
+/// What `rocsys instrument --count-work` counts in each function and loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CountedWork {
+    /// Floating-point operations, also by their precision and their width: `flops`.
+    Flops,
+    /// The bytes of loads and stores, also apart: `bytes_moved`.
+    BytesMoved,
+    /// Machine instructions: `instructions`.
+    Instructions,
+}
+
+impl CountedWork {
+    /// All of them.
+    pub const ALL: [Self; 3] = [Self::Flops, Self::BytesMoved, Self::Instructions];
+}
+
+impl Component for CountedWork {
+    fn describe(&self) -> Description {
+        let (names, what, unit, categories): (&[_], _, _, &[_]) = match self {
+            Self::Flops => (
+                &[
+                    "flops",
+                    "flops_single",
+                    "flops_double",
+                    "flops_scalar",
+                    "flops_128",
+                    "flops_256",
+                    "flops_512",
+                ],
+                "Floating-point operations",
+                Unit::Count,
+                &[],
+            ),
+            Self::BytesMoved => (
+                &["bytes_moved", "bytes_loaded", "bytes_stored"],
+                "Bytes of loads and stores",
+                Unit::Bytes,
+                &[Memory],
+            ),
+            Self::Instructions => (&["instructions"], "Instructions", Unit::Count, &[]),
+        };
+        let column =
+            |(place, &name): (usize, &&str)| Column::new(name, unit, Quantity::Change(place));
+        let mut rules = Rules::SUM;
+        rules.self_share = true;
+        Description::new(names[0], &format!("{what} of each function and loop"), unit)
+            .columns(names.iter().enumerate().map(column))
+            .categories(categories)
+            .rules(rules)
+            .source(Source::MachineCode)
     }
 
     fn availability(&self) -> Result<(), Unavailable> {

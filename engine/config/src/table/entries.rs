@@ -127,6 +127,10 @@ super::define! {
         instruction_exclude: String = "" as regex_instruction_exclude [rocprofsys instrument advanced],
         /// Count the visits of each function or block, as `--coverage` does.
         coverage: bool = "false" as use_code_coverage [rocprofsys backend coverage advanced],
+        /// Count the FLOPs, bytes and instructions of each function and loop, and time no call.
+        counts_work: bool = "false" as count_work [rocprofsys instrument],
+        /// The directory with the counts for a roofline. `rocsys roofline` sets it for its timed run.
+        roofline_counts: String = "" as roofline_counts [rocprofsys instrument advanced],
         /// Keep patch plans in `$XDG_CACHE_HOME/rocsys`, so that the next launch is faster.
         plan_cache: bool = "true" as plan_cache [rocprofsys io advanced],
     }
@@ -310,6 +314,8 @@ super::define! {
         overflow_period: Override<u64> = "-1" as sampling_overflow_freq [rocprofsys sampling advanced],
         /// `SAMPLING_TIDS`, for that event.
         overflow_threads: Ids = "" as sampling_overflow_tids [rocprofsys sampling advanced],
+        /// Keep the assembly and the source lines of hot functions in the recording and the page.
+        keeps_code: bool = "true" as keep_code [rocprofsys sampling io],
         /// Show inlined functions as frames of the sampled stacks.
         inlines: bool = "false" as sampling_include_inlines [rocprofsys sampling advanced],
         /// Show the time in rocsys's own probes as the frame `[rocsys]`, and not as the traced function's.

@@ -63,8 +63,10 @@ fn encode(record: Record) -> io::Result<Vec<u8>> {
         return Err(io::Error::other("a record is larger than 64 MiB"));
     }
     // Calls are compressed already, and the others are few.
-    let is_compressible =
-        matches!(record, Record::Samples(_) | Record::Metrics(_) | Record::Checkpoint(_));
+    let is_compressible = matches!(
+        record,
+        Record::Samples(_) | Record::Metrics(_) | Record::Checkpoint(_) | Record::Code(_)
+    );
     let mut content = Chunk { record: Some(record), compressed: Vec::new() };
     if is_compressible {
         let compressed = zstd::bulk::compress(&content.encode_to_vec(), 1)?;

@@ -81,6 +81,8 @@ impl FlightRecorder {
     /// Takes in a record that arrives at `now_ns`.
     pub fn add(&mut self, record: Record, now_ns: u64) -> io::Result<()> {
         let slot = match record {
+            // It refers to no other record, and must not push events out.
+            Record::Code(_) => return Frozen::new(record).map(|it| self.head.push(it)),
             Record::Tally(_) => Some(&mut self.tally),
             Record::End(_) => Some(&mut self.end),
             _ => None,

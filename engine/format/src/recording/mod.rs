@@ -10,6 +10,7 @@
 //! ends between chunks is a recording too.
 
 pub mod checkpoint;
+mod code;
 mod coverage;
 mod details;
 mod file;
@@ -21,7 +22,12 @@ mod records;
 mod samples;
 mod step_reader;
 mod steps;
+mod work;
 
+pub use code::{
+    Array, Cache, Code, Instruction, InstructionClass, Machine, Peaks, Procedure, Roofs, Scope,
+    SourceFile, Stretch, ThreadWork,
+};
 pub use coverage::{Coverage, Lines, Point, Visits};
 pub use details::{Details, Note, NoteValue, put_varint};
 pub use file::{Frozen, Reader, VERSION, Writer};
@@ -38,6 +44,7 @@ pub use samples::{
 };
 pub use step_reader::StepReader;
 pub use steps::{MAX_STEPS, OVERHEAD_UNIT_NS, Step, StepCompressor, StepEncoder};
+pub use work::{VECTOR_BITS, WIDTHS, Work};
 
 pub use self::modules::{Module, Selection, VerdictGroup, VerdictKind};
 pub use self::overhead::Counted;

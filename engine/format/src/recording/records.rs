@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use super::checkpoint::Checkpoint;
 use super::modules::Module;
 use super::overhead::Counted;
-use super::{CallCost, Counting, Coverage, Metrics, Samples, Sampling};
+use super::{CallCost, Code, Counting, Coverage, Metrics, Samples, Sampling};
 
 /// The content of one chunk.
 #[derive(Clone, PartialEq, prost::Oneof)]
@@ -54,12 +54,15 @@ pub enum Record {
     /// Samples that were taken only to estimate the time of counted calls.
     #[prost(message, tag = "21")]
     AuxiliarySamples(Samples),
+    /// The code of hot functions, and counted work. They come when the programs have ended.
+    #[prost(message, tag = "22")]
+    Code(Code),
 }
 
 /// A record of a kind that this release does not know decodes as `None`.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Chunk {
-    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 20, 21")]
+    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 20, 21, 22")]
     pub record: Option<Record>,
     /// In place of the record: a Zstandard frame of a chunk that has it.
     #[prost(bytes = "vec", tag = "15")]

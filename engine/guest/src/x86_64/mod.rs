@@ -1,6 +1,7 @@
 //! Everything that depends on the instruction set.
 
 mod cfi;
+mod counters;
 pub mod hooks;
 #[cfg(guest_image)]
 mod memory;
@@ -14,6 +15,7 @@ use core::arch::asm;
 use core::ffi::CStr;
 
 pub use cfi::StubTables;
+pub use counters::counters_offset;
 pub use hooks::{divert_empty_function, divert_execve, swap_code};
 pub use probe::{copy_routine, routine_address};
 pub use rseq::{RseqArea, enable_rseq, locate_rseq, try_commit, try_commit_many};

@@ -14,6 +14,8 @@ pub struct Body {
     pub instructions: Vec<Instruction>,
     /// The first instruction of each function that is not `endbr64`.
     pub entries: Vec<usize>,
+    /// Whether it does without the probes where control leaves and resumes.
+    pub is_untimed: bool,
 }
 
 impl Body {
@@ -210,6 +212,11 @@ impl Body {
             }
         }
         Ok(())
+    }
+
+    pub fn forget_exits(&mut self) {
+        self.is_untimed = true;
+        self.instructions.iter_mut().for_each(|instruction| instruction.exits = false);
     }
 
     /// Both bodies as one.

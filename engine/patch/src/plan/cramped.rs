@@ -51,12 +51,13 @@ pub fn arrange(
     options: Options,
 ) -> impl Iterator<Item = Body> + use<> {
     cramped.retain(|function| !borrow_room(elf, function, arranged, false));
-    if !options.is_running {
+    // A tight arrangement has no room for sites, so it is of use only for timing.
+    if !options.is_running && !options.is_untimed {
         cramped.retain(|(_, body)| {
             Arranged::of(elf, body.clone(), true).map(|alone| arranged.push(alone)).is_none()
         });
         // A neighbour must not lose its sites for this.
-        if !options.loops && options.coverage.is_none() {
+        if !options.has_sites() {
             // A function that slides needs the next one to be there already.
             cramped.reverse();
             cramped.retain(|function| !borrow_room(elf, function, arranged, true));

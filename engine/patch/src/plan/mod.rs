@@ -21,8 +21,8 @@ use rocsys_abi::patch::{OriginRow, Patch};
 
 use self::body::Body;
 use self::cramped::Arranged;
-pub use self::sites::{Granularity, Options, Site, SiteKind};
-use self::sites::{Probes, SiteFinder, Span};
+use self::sites::{Arc, Probes, SiteFinder, Span};
+pub use self::sites::{Executions, Granularity, Options, Site, SiteKind};
 use self::windows::NoRoom;
 use crate::elf::{Elf, Symbols};
 use crate::survey::{Group, Survey};
@@ -79,6 +79,7 @@ pub(crate) struct Unit {
     code: u32,
     rows: u32,
     fixups: u32,
+    fields: u32,
     patches: u32,
 }
 
@@ -88,6 +89,7 @@ impl Unit {
             code: plan.code.len() as u32,
             rows: plan.rows.len() as u32,
             fixups: plan.fixups.len() as u32,
+            fields: plan.fields.len() as u32,
             patches: plan.patches.len() as u32,
         }
     }
@@ -100,8 +102,32 @@ pub(crate) struct UnitItems<'a> {
     pub rows: &'a [OriginRow],
     /// The displacements in the code that hold an address in the file instead.
     pub fixups: &'a [u32],
+    pub fields: &'a [Field],
     /// Those of four bytes or more end with an offset in the code instead of a displacement.
     pub patches: &'a [Patch],
+}
+
+/// A displacement in the code of a counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub(crate) struct Field(u32);
+
+impl Field {
+    fn new(offset: u32, is_of_site: bool) -> Self {
+        Self(offset << 1 | u32::from(is_of_site))
+    }
+
+    /// Whether it holds the index of a site, and not an offset from the thread's variable.
+    pub fn is_of_site(self) -> bool {
+        self.0 & 1 != 0
+    }
+
+    /// Replaces its value in the code of its unit.
+    pub fn update(self, code: &mut [u8], change: impl FnOnce(u32) -> u32) {
+        let bytes = &mut code[self.0 as usize >> 1..][..4];
+        let value = change(bytemuck::pod_read_unaligned(bytes));
+        bytes.copy_from_slice(&value.to_le_bytes());
+    }
 }
 
 /// A stretch of a function's code.
@@ -120,10 +146,13 @@ pub struct Plan {
     extents: Vec<Extent>,
     sites: Vec<Site>,
     spans: Vec<Span>,
+    /// For each site, in a plan of work.
+    arcs: Vec<Arc>,
     units: Vec<Unit>,
     code: Vec<u8>,
     rows: Vec<OriginRow>,
     fixups: Vec<u32>,
+    fields: Vec<Field>,
     patches: Vec<Patch>,
 }
 
@@ -179,6 +208,8 @@ impl Plan {
             code: joined(blocks, |block| &block.code),
             rows: joined(blocks, |block| &block.rows),
             fixups: joined(blocks, |block| &block.fixups),
+            arcs: joined(blocks, |block| &block.arcs),
+            fields: joined(blocks, |block| &block.fields),
             patches: joined(blocks, |block| &block.patches),
             ..Self::default()
         };
@@ -199,6 +230,7 @@ impl Plan {
                 code: before.code + unit.code,
                 rows: before.rows + unit.rows,
                 fixups: before.fixups + unit.fixups,
+                fields: before.fields + unit.fields,
                 patches: before.patches + unit.patches,
             }));
         }
@@ -214,6 +246,9 @@ impl Plan {
                 if let Some(kind @ (Event::Site | Event::LoopEnd)) = tag.kind() {
                     encode::set_tag(probe, Tag::new(kind, tag.payload() + first));
                 }
+            }
+            for field in unit.fields.iter().filter(|field| field.is_of_site()) {
+                field.update(copy, |site| site + first);
             }
             copy = &mut copy[unit.code.len()..];
         }
@@ -239,6 +274,7 @@ impl Plan {
             code: &self.code[start.code as usize..end.code as usize],
             rows: &self.rows[start.rows as usize..end.rows as usize],
             fixups: &self.fixups[start.fixups as usize..end.fixups as usize],
+            fields: &self.fields[start.fields as usize..end.fields as usize],
             patches: &self.patches[start.patches as usize..end.patches as usize],
         }
     }
@@ -272,8 +308,11 @@ fn plan_block(
     for (index, group) in (first as u32..).zip(groups) {
         let mut function = measure(survey, group, &mut plan.extents);
         let body = group.flaw.map_or_else(|| Body::read(survey, group, index, context), Err);
-        let outcome = body.and_then(|body| {
+        let outcome = body.and_then(|mut body| {
             (function.blocks, function.outer_loops) = body.blocks_and_loops();
+            if options.is_untimed {
+                body.forget_exits();
+            }
             match windows::arrange(survey.elf, &body, false) {
                 Ok(arrangement) => {
                     arranged.push(Arranged { body, arrangement, is_tight: false });
@@ -310,7 +349,11 @@ fn plan_block(
                 Probes::default()
             }
         };
-        stub::write(survey.elf, body, arrangement, &probes, &mut plan);
+        stub::write(survey.elf, body, arrangement, (&probes, options), &mut plan);
+    }
+    for site in plan.sites.iter().filter(|it| it.kind() == SiteKind::Work && !it.is_probed()) {
+        plan.functions[site.function as usize - first].unit =
+            FLAWED + Reason::NoRoomForCounter as u32;
     }
     if finder.is_some_and(SiteFinder::finds_loops) {
         plan.functions.iter_mut().for_each(|function| function.outer_loops = 0);

@@ -22,16 +22,30 @@ fn take<T: Pod>(bytes: &mut &[u8]) -> Option<Vec<T>> {
 impl Plan {
     /// Writes the plan for [`Plan::from_bytes`].
     pub fn write_to(&self, output: &mut impl Write) -> io::Result<()> {
-        let Self { functions, extents, sites, spans, units, code, rows, fixups, patches } = self;
-        let lists: [&[u8]; 9] = [
+        let Self {
+            functions,
+            extents,
+            sites,
+            spans,
+            arcs,
+            units,
+            code,
+            rows,
+            fixups,
+            fields,
+            patches,
+        } = self;
+        let lists: [&[u8]; 11] = [
             cast_slice(functions),
             cast_slice(extents),
             cast_slice(sites),
             cast_slice(spans),
+            cast_slice(arcs),
             cast_slice(units),
             code,
             cast_slice(rows),
             cast_slice(fixups),
+            cast_slice(fields),
             cast_slice(patches),
         ];
         let mut checksum = crc32fast::Hasher::new();
@@ -56,10 +70,12 @@ impl Plan {
             extents: take(bytes)?,
             sites: take(bytes)?,
             spans: take(bytes)?,
+            arcs: take(bytes)?,
             units: take(bytes)?,
             code: take(bytes)?,
             rows: take(bytes)?,
             fixups: take(bytes)?,
+            fields: take(bytes)?,
             patches: take(bytes)?,
         })
     }

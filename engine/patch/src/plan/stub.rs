@@ -6,10 +6,11 @@ use rocsys_abi::patch::{OriginRow, Patch};
 use super::body::Body;
 use super::forks::Fork;
 use super::instruction::Instruction;
-use super::sites::{Place, Probes};
+use super::sites::{Action, Options, Place, Probes};
 use super::windows::{Arrangement, Window};
-use super::{Plan, Unit};
+use super::{Field, Plan, Unit};
 use crate::elf::Elf;
+use crate::x86_64::counter::{self, Piece};
 use crate::x86_64::{self, JUMP_BYTES, Kind, SHORT_JUMP_BYTES, encode};
 
 /// A place in the stub.
@@ -30,6 +31,7 @@ struct Writer<'a> {
     body: &'a Body,
     arrangement: &'a Arrangement,
     probes: &'a Probes,
+    options: Options,
     plan: &'a mut Plan,
     /// Where this unit's code starts in the plan.
     base: usize,
@@ -45,7 +47,7 @@ pub fn write(
     elf: &Elf<'_>,
     body: &Body,
     arrangement: &Arrangement,
-    probes: &Probes,
+    (probes, options): (&Probes, Options),
     plan: &mut Plan,
 ) {
     let base = plan.code.len();
@@ -54,6 +56,7 @@ pub fn write(
         body,
         arrangement,
         probes,
+        options,
         plan,
         base,
         labels: Vec::new(),
@@ -99,9 +102,48 @@ impl<'a> Writer<'a> {
 
     /// The probes of the sites at `place`, where the program is about to run `origin`.
     fn site_probes(&mut self, place: Place, origin: u32) {
-        for tag in self.probes.at(place) {
-            self.row(origin, matches!(place, Place::InCall(_)), true);
-            self.plan.code.extend(encode::probe(tag));
+        let in_call = matches!(place, Place::InCall(_));
+        for (action, site) in self.probes.at(place) {
+            match action {
+                Action::Count(counter) => self.added_code(counter.code(), site, origin, in_call),
+                Action::Write(event) => {
+                    self.row(origin, in_call, true);
+                    self.plan.code.extend(encode::probe(Tag::new(event, site)));
+                }
+            }
+        }
+    }
+
+    fn added_code(&mut self, pieces: Vec<Piece>, site: u32, origin: u32, in_call: bool) {
+        self.plan.rows.push(OriginRow::added(self.offset(), origin, in_call, false));
+        self.linear = None;
+        for piece in pieces {
+            let offset = self.offset();
+            let mut field = |value: u32, is_of_site| {
+                self.plan.fields.push(Field::new(offset, is_of_site));
+                self.plan.code.extend(value.to_le_bytes());
+            };
+            match piece {
+                Piece::ThreadField(distance) => field(distance, false),
+                Piece::CounterField => field(site, true),
+                Piece::Bytes(bytes) => self.plan.code.extend(bytes),
+                Piece::Spilled => {
+                    self.plan.rows.push(OriginRow::added(offset, origin, in_call, true))
+                }
+            }
+        }
+    }
+
+    /// The entry's probe. A thread also claims its counters here, by an event that means nothing.
+    fn entry(&mut self, instruction: &Instruction, in_call: bool) {
+        let reads_flags = || x86_64::reads_flags(self.elf.code_from(instruction.address));
+        if self.options.has_counters && reads_flags() != Some(true) {
+            self.added_code(counter::skip_if_claimed(), 0, instruction.address, in_call);
+            self.row(instruction.address, in_call, true);
+            self.plan.code.extend(encode::probe(Tag::new(Event::Checkpoint, 0)));
+        }
+        if !self.options.is_untimed {
+            self.probe(Event::Enter, instruction, in_call);
         }
     }
 
@@ -152,7 +194,7 @@ impl<'a> Writer<'a> {
         }
         if fates[first].entry_probe {
             self.end_slide(first);
-            self.probe(Event::Enter, &self.body.instructions[first], false);
+            self.entry(&self.body.instructions[first], false);
         }
         for index in window.instructions.clone() {
             let instruction = &self.body.instructions[index];
@@ -320,9 +362,12 @@ impl<'a> Writer<'a> {
         let start = instruction.end() - JUMP_BYTES;
         self.patch_to_stub(start, &[encode::CALL], self.offset());
         if is_entry {
-            self.probe(Event::Enter, instruction, true);
+            self.entry(instruction, true);
         }
         self.site_probes(Place::InCall(call), instruction.address);
+        if self.options.has_counters {
+            self.row(instruction.address, true, false);
+        }
         self.linear = None;
         if instruction.kind == Kind::CallSlot {
             self.patch(instruction.address, &[encode::CALL_PREFIX]);
@@ -347,6 +392,7 @@ impl<'a> Writer<'a> {
             } else if self.probes.has(Place::Taken(index)) {
                 self.labels.push((Label::Departure(index), self.offset()));
                 self.site_probes(Place::Taken(index), instruction.target);
+                self.at(instruction.target);
                 match self.copy_of_destination(index) {
                     Some(label) => self.leading_to_label(&encode::JUMP, label),
                     None => self.leading_to_file(&encode::JUMP, instruction.target),

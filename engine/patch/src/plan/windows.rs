@@ -90,7 +90,7 @@ fn arrange_with(
         } else if instruction.exits {
             solver.cover(index)?;
         }
-        if instruction.resumes {
+        if instruction.resumes && !body.is_untimed {
             solver.probe_resumption(index, resumption_bytes)?;
         }
     }

@@ -1,8 +1,7 @@
 //! Closer looks at a few instructions.
 
 use iced_x86::{
-    Code, Decoder, DecoderOptions, FlowControl, Formatter, GasFormatter, Instruction, Mnemonic,
-    OpKind, Register,
+    Code, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
 };
 
 use super::decoder;
@@ -153,15 +152,8 @@ pub fn main_of_start(code: &[u8], address: u64) -> Option<u64> {
 
 /// Each instruction of `code` with its address, as objdump would show it.
 pub fn disassemble(code: &[u8], address: u32) -> impl Iterator<Item = (u32, String)> {
-    let mut formatter = GasFormatter::new();
-    formatter.options_mut().set_uppercase_hex(false);
-    formatter.options_mut().set_branch_leading_zeros(false);
-    formatter.options_mut().set_rip_relative_addresses(true);
-    decoder(code, address).into_iter().map(move |instruction| {
-        let mut text = String::new();
-        formatter.format(&instruction, &mut text);
-        (instruction.ip32(), text)
-    })
+    let mut format = super::listing::formatter();
+    decoder(code, address).into_iter().map(move |it| (it.ip32(), format(&it)))
 }
 
 /// How an instruction names what it calls.

@@ -1,9 +1,12 @@
 //! Everything that depends on the instruction set.
 
+pub mod counter;
 mod decode;
 pub mod encode;
 mod inspect;
+pub mod listing;
 mod switches;
+pub mod work;
 
 pub use decode::{Kind, Op, Reference, Scan, padding, scan, target};
 pub use inspect::{

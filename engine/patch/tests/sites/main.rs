@@ -10,7 +10,14 @@ use rocsys_patch::{Binary, Granularity, LabelParts, Linker, Options, Plan, Selec
 
 use crate::program::{Event, Program};
 
-const LOOPS: Options = Options { loops: true, coverage: None, is_running: false };
+const LOOPS: Options = Options {
+    loops: true,
+    coverage: None,
+    work: false,
+    has_counters: false,
+    is_untimed: false,
+    is_running: false,
+};
 const FUNCTIONS: Options = Options { loops: false, coverage: Some(Granularity::Function), ..LOOPS };
 const BLOCKS: Options = Options { coverage: Some(Granularity::BasicBlock), ..FUNCTIONS };
 const BOTH: Options = Options { loops: true, ..BLOCKS };

@@ -285,7 +285,7 @@ impl Interpreter {
                 Use::Loop => {
                     self.stacks.enter_loop(address, drain_context.sink.call(payload)?, emit)
                 }
-                Use::Point(point) => drain_context.sink.visit(point),
+                Use::Point(point) => drain_context.sink.visit(point, 1),
                 Use::Timed | Use::Counted(_) => return None,
             },
             Kind::LoopEnd => self.stacks.leave_loop(address, payload, emit),

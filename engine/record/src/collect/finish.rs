@@ -80,6 +80,8 @@ impl Collector {
                 .chain(polling),
         );
 
+        self.drain_context.sink.write_work();
+
         let misses_execs =
             self.control.misses_execs.load(Relaxed) != 0 || self.observers.server.is_none();
         let had_children = self.control.untraced_children.load(Relaxed) > 0

@@ -49,7 +49,7 @@ pub fn drain_as_ring(bytes: &[u8]) -> Option<u64> {
     let (&setup, bytes) = bytes.split_first()?;
     let (settings, mut clock) = (Settings::default(), Clock::new(Choice::Monotonic));
     let (start_ns, words) = (clock.calibrate(), usize::from(setup & 3));
-    let (memory, mut policy) = (Memory::create(false).ok()?, Policy::new(&settings).ok()?);
+    let (memory, mut policy) = (Memory::create(false, false).ok()?, Policy::new(&settings).ok()?);
     for (category, text) in (0..).zip([&b"solve"[..], b"\xff", b"", &[7; 24]]) {
         memory.names().intern(text, category * u32::from(setup >> 3));
     }

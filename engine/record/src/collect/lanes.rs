@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use rayon::prelude::*;
-use rocsys_abi::ring::{Owner, PAGE, Ring};
+use rocsys_abi::ring::{Owner, PAGE, RING_BYTES, Ring};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::DrainContext;
@@ -37,6 +37,13 @@ pub struct Lanes {
 impl Lanes {
     pub fn threads(&mut self) -> impl Iterator<Item = (&mut Thread, &Ring)> {
         self.lanes.iter_mut().filter_map(|lane| Some((&mut **lane.thread.as_mut()?, &*lane.ring)))
+    }
+
+    /// Takes in the counters of the threads that still run.
+    pub fn take_counters(&mut self, drain_context: &DrainContext) {
+        for (index, lane) in self.lanes.iter_mut().enumerate() {
+            lane.thread.iter_mut().for_each(|thread| thread.take_counters(index, drain_context));
+        }
     }
 
     /// Takes the place of a ring for a log.
@@ -159,7 +166,8 @@ impl Lanes {
         let abandoned = if gone.is_empty() { Vec::new() } else { self.abandoned_processes() };
         for index in gone {
             let Lane { ring, thread, .. } = &mut self.lanes[index];
-            let Some(thread) = thread.take() else { continue };
+            let Some(mut thread) = thread.take() else { continue };
+            thread.take_counters(index, drain_context);
             let ticket = thread.owner.process.ticket;
             let exec_ns = processes.get(ticket).and_then(|process| {
                 process.has_calls |= thread.has_calls();
@@ -170,8 +178,13 @@ impl Lanes {
             let abandoned_ns =
                 abandoned.iter().find(|it| it.0 == ticket).map(|it| it.1.min(now_ns));
             thread.finish(ring, abandoned_ns.or(exec_ns).unwrap_or(now_ns), false, drain_context);
-            ring.recycle(drain_context.sink.counted().len());
-            drain_context.memory.control().rings_free.fetch_add(1, Relaxed);
+            // The next thread must not find this one's counters.
+            if drain_context.memory.blank(index as u64, RING_BYTES) {
+                ring.recycle(drain_context.sink.counted().len());
+                drain_context.memory.control().rings_free.fetch_add(1, Relaxed);
+            } else {
+                self.reserved.insert(index);
+            }
         }
         for index in self.finish_ended(processes, drain_context) {
             let control = drain_context.memory.control();
@@ -226,6 +239,7 @@ impl Lanes {
                 let Lane { ring, thread, .. } = &mut self.lanes[index];
                 let Some(mut thread) = thread.take() else { continue };
                 thread.take_counts(ring, &drain_context.sink, sys::monotonic_ns());
+                thread.take_counters(index, drain_context);
                 process.has_calls |= thread.has_calls();
                 process.note_end_in(ring);
                 process.exec_ns = process.exec_ns.max(thread.exec_ns());

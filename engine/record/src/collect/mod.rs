@@ -27,6 +27,7 @@ mod thread;
 mod unmatched;
 mod usage;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -38,7 +39,7 @@ pub use overhead::{
 };
 pub use policy::Policy;
 use rocsys_abi::ring::Control;
-use rocsys_format::recording::{Count, Record, Tally};
+use rocsys_format::recording::{Code, Count, Record, Tally};
 pub use sink::Sink;
 
 pub use self::costs::Costs;
@@ -148,6 +149,13 @@ impl Collector {
         }
     }
 
+    /// Adds the work that was counted in another run, and what that lacks by cause.
+    pub fn add_counts(&self, counts: Vec<Code>, losses: BTreeMap<String, u64>) {
+        let output = &self.drain_context.sink.output;
+        counts.into_iter().for_each(|code| _ = output.write(Record::Code(code)));
+        losses.into_iter().for_each(|(cause, count)| output.lose(&cause, count));
+    }
+
     /// Records until the program and its children have ended. `tell` hears of each snapshot that a
     /// flight recorder was asked for.
     pub fn run(mut self, tell: impl Fn(io::Result<()>) + Clone + Send + 'static) -> Collected {
@@ -255,6 +263,7 @@ impl Collector {
             ("calls-without-ring", calls_without_ring),
             ("names-without-room", names_refused),
             ("texts-cut", texts_cut),
+            ("threads-not-counted", &self.control.threads_without_counters),
             ("gpu-records-dropped", &self.control.gpu_records_lost),
             ("processes-abandoned", &self.control.processes_abandoned),
             ("probes-not-installed", &self.observers.installer.unplaced),
@@ -281,6 +290,9 @@ impl Collector {
         self.lanes
             .threads()
             .for_each(|(thread, ring)| thread.flush(ring, &self.drain_context.sink, now_ns));
+        if self.drain_context.sink.wants_visits(is_thorough, now_ns) {
+            self.lanes.take_counters(&self.drain_context);
+        }
         self.drain_context.sink.write_visits(is_thorough, now_ns);
         for image in self.processes.forget_idle_images(now_ns) {
             self.governor

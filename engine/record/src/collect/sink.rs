@@ -18,6 +18,7 @@ use super::Costs;
 use super::call::Call;
 use super::places::Places;
 use super::team_paths::TeamPaths;
+use crate::code::WorkTally;
 use crate::instrument::{Installer, Library};
 use crate::openmp::Teams;
 use crate::output::{Output, Retention};
@@ -108,6 +109,7 @@ pub struct Sink {
     pub python: Option<Arc<python::Stacks>>,
     pub teams: Option<Arc<Teams>>,
     pub team_paths: TeamPaths,
+    pub work: Mutex<WorkTally>,
 }
 
 impl Naming {
@@ -145,6 +147,7 @@ impl Sink {
             python: None,
             teams: None,
             team_paths: TeamPaths::default(),
+            work: Mutex::default(),
             installer,
             libraries,
             listed,
@@ -226,12 +229,42 @@ impl Sink {
     }
 
     #[inline]
-    pub fn visit(&self, point: u32) {
-        self.visits[point as usize].fetch_add(1, Relaxed);
+    pub fn visit(&self, point: u32, count: u64) {
+        self.visits[point as usize].fetch_add(count, Relaxed);
+    }
+
+    /// Takes in what a thread has added to its counters of basic blocks, by their numbers in order.
+    /// For work, that must be all that it ever added.
+    pub fn add_counters(&self, thread: (u32, u32), counters: &[(usize, u64)]) {
+        for library in &self.libraries {
+            let (numbers, Some(module)) = (library.counters(), library.module()) else { continue };
+            let [from, to] = [numbers.start, numbers.end]
+                .map(|number| counters.partition_point(|it| it.0 < number as usize));
+            let own = counters[from..to].iter().map(|it| (it.0 - numbers.start as usize, it.1));
+            if module.selector.options.work {
+                lock(&self.work).add(library, thread, &Vec::from_iter(own));
+                continue;
+            }
+            for (probe, count) in own.filter_map(|it| Some((module.probe_of_point(it.0)?, it.1))) {
+                if let Some(Use::Point(point)) = self.use_of(library.ids().start + probe as u32) {
+                    self.visit(point, count);
+                }
+            }
+        }
+    }
+
+    pub fn write_work(&self) {
+        std::mem::take(&mut *lock(&self.work)).write(&self.output, &self.settings);
+    }
+
+    /// Whether visits are counted, and are to be written now.
+    pub fn wants_visits(&self, is_urgent: bool, now_ns: u64) -> bool {
+        let counts_visits = self.has_coverage && !self.settings.selection.counts_work;
+        counts_visits && (is_urgent || now_ns >= self.visits_due_ns)
     }
 
     pub fn write_visits(&mut self, is_urgent: bool, now_ns: u64) {
-        if self.has_coverage && (is_urgent || now_ns >= self.visits_due_ns) {
+        if self.wants_visits(is_urgent, now_ns) {
             self.visits_due_ns = self.visits_due_ns.max(now_ns + VISITS_NS);
             let all = (0..)
                 .zip(&self.visits)

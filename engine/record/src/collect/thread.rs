@@ -2,6 +2,7 @@
 
 use rocsys_abi::event::Event;
 use rocsys_abi::ring::{BATCH, Overwritten, Owner, Ring};
+use rustc_hash::FxHashMap;
 
 use super::events::Interpreter;
 use super::steps::{Pending, Stage, ThreadSlot};
@@ -55,6 +56,8 @@ pub struct Thread {
     tail: u64,
     /// Those that the next drain takes.
     ready: u64,
+    /// Its counters of basic blocks at the last look.
+    counters: FxHashMap<usize, u64>,
     pub interpreter: Interpreter,
     pub pending: Pending,
 }
@@ -65,7 +68,7 @@ impl Thread {
             Interpreter::new(&owner, words, thread_slot.start_ns),
             Pending::new(thread_slot, has_budget),
         );
-        Self { owner, tail: 0, ready: 0, interpreter, pending }
+        Self { owner, tail: 0, ready: 0, counters: FxHashMap::default(), interpreter, pending }
     }
 
     /// Notes what is committed. Returns whether that is a whole batch.
@@ -171,6 +174,24 @@ impl Thread {
     /// Takes in the calls that were only counted.
     pub fn take_counts(&mut self, ring: &Ring, sink: &Sink, now_ns: u64) {
         self.pending.add_counted(self.interpreter.counts.take(&ring.counts, sink, now_ns));
+    }
+
+    /// Takes in the counters of basic blocks behind the ring with this index.
+    pub fn take_counters(
+        &mut self,
+        index: usize,
+        DrainContext { memory, sink, .. }: &DrainContext,
+    ) {
+        let Ok(mut counters) = memory.counters(index as u64) else {
+            return sink.lose("threads-not-counted", 1);
+        };
+        for (number, count) in &mut counters {
+            *count = count.saturating_sub(self.counters.insert(*number, *count).unwrap_or(0));
+        }
+        if !counters.is_empty() {
+            let ThreadSlot { pid, own_number, .. } = self.pending.thread_slot;
+            sink.add_counters((pid, own_number), &counters);
+        }
     }
 
     pub fn flush(&mut self, ring: &Ring, sink: &Sink, now_ns: u64) {

@@ -55,8 +55,7 @@ pub fn cache_directory() -> Option<PathBuf> {
 
 impl CacheEntry {
     pub fn new(file: &File, options: Options, settings: &Settings) -> Self {
-        let sites = u8::from(options.loops) + options.coverage.map_or(0, |it| 2 + 2 * it as u8);
-        let variant = sites + 8 * u8::from(options.is_running);
+        let variant = options.variant();
         let place = || {
             let metadata =
                 file.metadata().ok().filter(|metadata| metadata.len() >= MIN_FILE_BYTES)?;

@@ -1,4 +1,4 @@
-//! Lets one rank of a host plan a file, while the others wait for the cache to have it.
+//! Lets one rank of a host plan a file or measure its roofs, while the others wait for the cache to have it.
 //!
 //! A claim is an abstract socket, so it needs no file and ends with its holder.
 
@@ -30,10 +30,15 @@ pub enum Claim {
 impl Claim {
     /// `None` if the plan is cached, or cannot be.
     pub fn on(loaded: &LoadedModule, choice: &Choice, settings: &Settings) -> Option<Self> {
-        let (file, user) = (File::open(&loaded.source).ok()?, Uid::effective());
+        let file = File::open(&loaded.source).ok()?;
         let entry = CacheEntry::new(&file, choice.selector.options, settings);
-        let name = format!("rocsys-plan-{user}-{}", entry.missing(&file)?);
-        let address = SocketAddr::from_abstract_name(name).ok()?;
+        Self::named(&format!("plan-{}", entry.missing(&file)?))
+    }
+
+    /// `None` if it can be neither taken nor waited for.
+    pub fn named(task: &str) -> Option<Self> {
+        let user = Uid::effective();
+        let address = SocketAddr::from_abstract_name(format!("rocsys-{user}-{task}")).ok()?;
         if let Ok(listener) = UnixListener::bind_addr(&address) {
             return Some(Self::Own { _listener: listener });
         }

@@ -24,6 +24,8 @@ pub struct Guest {
     pub anchors: Anchors,
     /// How far from the thread pointer the address of a thread's ring is.
     pub ring_offset: i64,
+    /// The same for its counters of basic blocks.
+    pub counters_offset: i32,
 }
 
 fn nonsense<T>() -> io::Result<T> {
@@ -32,7 +34,7 @@ fn nonsense<T>() -> io::Result<T> {
 
 impl Guest {
     pub fn new(socket: UnixStream, pid: u32) -> Self {
-        Self { socket, pid, anchors: Anchors::default(), ring_offset: 0 }
+        Self { socket, pid, anchors: Anchors::default(), ring_offset: 0, counters_offset: 0 }
     }
 
     /// Takes its list of modules, which starts with `first` if that has been received.
@@ -47,9 +49,9 @@ impl Guest {
                             .then(|| LoadedModule::in_process(self.pid, &name, bias, dynamic)),
                     );
                 }
-                Message::Ready { running, counts, ring } => {
+                Message::Ready { running, counts, ring, counters } => {
                     self.anchors = Anchors { running, counts: counts as i32 };
-                    self.ring_offset = ring as i64;
+                    (self.ring_offset, self.counters_offset) = (ring as i64, counters as i32);
                     return Ok(modules);
                 }
                 _ => return nonsense(),

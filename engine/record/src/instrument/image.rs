@@ -44,11 +44,13 @@ pub struct Placement {
     pub area: Option<(u64, usize, u64)>,
     /// Whether the library stays for as long as the image does.
     pub is_lasting: bool,
+    /// How far from the thread pointer the address of a thread's counters of basic blocks is.
+    pub counters_offset: i32,
 }
 
 impl Placement {
     pub fn link(&self) -> Option<Linked> {
-        self.library.link(self.address, self.bias)
+        self.library.link(self.address, self.bias, self.counters_offset)
     }
 
     pub fn blank_area(&self) -> Option<Area> {

@@ -50,6 +50,8 @@ pub struct Installer {
     pub stubs: Option<Stubs>,
     has_areas: bool,
     keeps_journals: bool,
+    /// How many counters of basic blocks a thread has room for.
+    pub counter_limit: u32,
     images: Mutex<FxHashMap<u32, Arc<Image>>>,
     next_image: AtomicU32,
     next_serial: AtomicU64,
@@ -73,6 +75,7 @@ impl Installer {
             stubs,
             has_areas,
             keeps_journals,
+            counter_limit: 0,
             images,
             next_image,
             next_serial,
@@ -118,18 +121,30 @@ impl Installer {
     ) -> io::Result<()> {
         let mut jobs = Vec::new();
         for (index, (loaded, library)) in
-            modules.iter().enumerate().filter(|(_, it)| !it.1.ids().is_empty())
+            modules.iter().enumerate().filter(|(_, it)| it.1.has_stubs())
         {
             let is_lasting = match patch_reason {
                 PatchReason::Launch | PatchReason::Exec => true,
                 PatchReason::Attach => index == 0,
                 PatchReason::Opening => false,
             };
-            let (pid, bias) = (guest.pid, loaded.bias);
+            if !library.counters().is_empty() && library.counters().end > self.counter_limit {
+                done(Outcome { library, installed: Err(Reason::NoRoomForCounter) });
+                continue;
+            }
+            let (pid, bias, counters_offset) = (guest.pid, loaded.bias, guest.counters_offset);
             match self.place(
                 guest,
                 image,
-                Placement { library, pid, bias, address: 0, area: None, is_lasting },
+                Placement {
+                    library,
+                    pid,
+                    bias,
+                    address: 0,
+                    area: None,
+                    is_lasting,
+                    counters_offset,
+                },
             )? {
                 Some(job) => jobs.push(job),
                 None => done(Outcome { library, installed: Err(Reason::OutOfReach) }),
@@ -266,7 +281,9 @@ impl Installer {
                 module.settle(functions, reason);
                 sites
             }
-            None => functions.map_or(library.ids().len(), |functions| functions.len() + sites),
+            None => {
+                functions.map_or(library.ids().len().max(1), |functions| functions.len() + sites)
+            }
         };
         self.unplaced.fetch_add(unplaced as u64, Relaxed);
     }

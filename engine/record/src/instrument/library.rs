@@ -9,7 +9,7 @@ use rocsys_config::Settings;
 use rocsys_format::manifest::{Manifest, Role};
 use rocsys_format::recording;
 use rocsys_patch::rewrite::{self, Embedded};
-use rocsys_patch::{Bytes, Layout, Linked, Linker};
+use rocsys_patch::{Bytes, CounterPlace, Layout, Linked, Linker};
 
 use super::residency::Mapping;
 use super::{Choice, Module};
@@ -38,6 +38,7 @@ pub struct Library {
     /// Its number in the recording.
     pub number: u32,
     first_id: u32,
+    first_counter: u32,
     pub content: Content,
     pub manifest: Manifest,
     /// Set once a process has it without room for counters.
@@ -129,13 +130,15 @@ impl Unnumbered {
         bare(Content::LeftOut(cause.into()))
     }
 
-    pub fn numbered(self, loaded: &LoadedModule, number: u32, first_id: u32) -> Library {
+    /// Its ids and its counters follow those of the library `before` it.
+    pub fn numbered(self, loaded: &LoadedModule, number: u32, before: Option<&Library>) -> Library {
         let (Self { content, manifest }, path) = (self, loaded.path.clone());
         Library {
             path,
             bias: loaded.bias,
             number,
-            first_id,
+            first_id: before.map_or(0, |it| it.ids().end),
+            first_counter: before.map_or(0, |it| it.counters().end),
             content,
             manifest,
             must_be_timed: false.into(),
@@ -157,6 +160,17 @@ impl Library {
     /// Those in the events of its probes.
     pub fn ids(&self) -> Range<u32> {
         self.first_id..self.first_id + self.manifest.probes.len() as u32
+    }
+
+    /// The numbers of its sites' counters, among those of a thread.
+    pub fn counters(&self) -> Range<u32> {
+        let module = self.module().filter(|it| it.selector.options.has_counters);
+        let count = module.map_or(0, |it| it.binary.plan().sites().len() as u32);
+        self.first_counter..self.first_counter.saturating_add(count)
+    }
+
+    pub fn has_stubs(&self) -> bool {
+        !self.ids().is_empty() || self.module().is_some_and(Module::counts_work)
     }
 
     /// Whether it has no probes of loops or coverage points, not even ones that are switched off.
@@ -213,10 +227,13 @@ impl Library {
         })
     }
 
-    pub fn link(&self, address: u64, bias: u64) -> Option<Linked> {
+    pub fn link(&self, address: u64, bias: u64, thread_offset: i32) -> Option<Linked> {
+        let counters = CounterPlace { thread_offset, first: self.first_counter };
         match self.module() {
             Some(module) => Some(
-                Linker::new(module.binary.plan(), &module.ids(self.first_id)).link(address, bias),
+                Linker::new(module.binary.plan(), &module.ids(self.first_id))
+                    .with_counters(counters)
+                    .link(address, bias),
             ),
             None => Some(Embedded::find(self.bytes()).ok()??.renumbered(bias, self.first_id)),
         }

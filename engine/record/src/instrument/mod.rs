@@ -22,12 +22,12 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 use rocsys_config::{SelectionOptions, Settings};
 use rocsys_format::recording;
-use rocsys_patch::{Selector, Verdict};
+use rocsys_patch::{Options, Selector, Verdict};
 use rocsys_profile::Progress;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::cache::{cache_directory, is_private};
-use self::claim::Claim;
+pub(crate) use self::claim::{Claim, await_release};
 pub(crate) use self::image::{Image, Launched, Placement};
 pub(crate) use self::install::{Installer, Outcome, PatchReason};
 use self::library::{Content, Unnumbered};
@@ -49,7 +49,21 @@ pub struct Choice {
     /// The functions, and their loops and coverage points.
     pub selector: Selector,
     /// Whether nothing is timed.
-    pub is_only_coverage: bool,
+    pub is_untimed: bool,
+}
+
+impl Choice {
+    /// For a program that rocsys launches, whose threads can count in their own memory.
+    #[must_use]
+    pub fn for_launch(mut self, settings: &Settings) -> Self {
+        let options = &mut self.selector.options;
+        if settings.selection.counts_work {
+            (*options, self.is_untimed) = (Options { work: true, ..Options::default() }, true);
+        }
+        options.has_counters = options.work || options.coverage.is_some();
+        options.is_untimed = options.has_counters && self.is_untimed;
+        self
+    }
 }
 
 /// A file, whether it is to be analysed, and what keeps it from being patched.
@@ -105,7 +119,7 @@ impl Instrumentation {
         let recall = |(number, module): (usize, &recording::Module)| {
             let loaded = LoadedModule::unloaded(Path::new(&module.path));
             let library = Unnumbered::recall(&loaded, module, settings);
-            &*Box::leak(Box::new(library.numbered(&loaded, number as u32, 0)))
+            &*Box::leak(Box::new(library.numbered(&loaded, number as u32, None)))
         };
         let libraries = modules.par_iter().enumerate().map(recall).collect();
         let (catalog, analysis, first) =
@@ -151,7 +165,8 @@ impl Instrumentation {
                 };
                 let is_freed = fewer.0.iter().any(is_named)
                     && !is_c_library(path)
-                    && !path.to_string_lossy().contains("rocsys");
+                    && !path.to_string_lossy().contains("rocsys")
+                    || self.settings.selection.counts_work && runtimes::computes(path);
                 (index > 0 || !has_executable) && (*executable_only || more.0.iter().any(is_named))
                     || is_runtime && !is_freed
             };
@@ -237,16 +252,15 @@ impl Instrumentation {
         };
         let rest = files.iter().zip(small).map(|(file, it)| it.unwrap_or_else(|| attempt(file)));
         let analysed = files.iter().zip(Vec::from_iter(rest)).map(|(file, attempted)| {
-            attempted.map_err(claim::await_release).unwrap_or_else(|()| analyse(file))
+            attempted.map_err(await_release).unwrap_or_else(|()| analyse(file))
         });
         let analysed = Vec::from_iter(analysed);
         let mut catalog = lock(&self.catalog);
         for (&(loaded, key), analysed) in files.iter().zip(analysed) {
             let is_listed = is_first || !matches!(analysed.content, Content::Unwanted);
-            let (number, first_id) =
-                (catalog.libraries.len(), catalog.libraries.last().map_or(0, |it| it.ids().end));
+            let (number, before) = (catalog.libraries.len(), catalog.libraries.last().copied());
             let library = is_listed
-                .then(|| &*Box::leak(Box::new(analysed.numbered(loaded, number as u32, first_id))));
+                .then(|| &*Box::leak(Box::new(analysed.numbered(loaded, number as u32, before))));
             catalog.libraries.extend(library);
             catalog.known.insert(*key, library);
         }

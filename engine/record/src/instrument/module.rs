@@ -24,6 +24,8 @@ pub struct Module {
     settled: OnceLock<Vec<Verdict>>,
     /// For each probe, its place among the plan's functions and then its sites.
     places: Vec<u32>,
+    /// How many of them come before those of coverage points.
+    first_point: usize,
     /// The indices of the functions that have a coverage point with a probe.
     covered: FxHashSet<usize>,
     cache: CacheEntry,
@@ -65,12 +67,13 @@ impl Module {
             judged,
             settled: OnceLock::new(),
             places: Vec::new(),
+            first_point: 0,
             covered: FxHashSet::default(),
             cache,
             remembered: Once::new(),
         };
         let mut manifest = Manifest::default();
-        if !choice.is_only_coverage {
+        if !choice.is_untimed {
             module.add_timed(&mut manifest);
             // Labels may need the debug information. Reading it later would keep the program waiting.
             if module.selector.label != LabelParts::default() || module.selector.options.loops {
@@ -79,6 +82,7 @@ impl Module {
                 }
             }
         }
+        module.first_point = module.places.len();
         if module.selector.options.coverage.is_some() {
             module.add_points(&mut manifest);
         }
@@ -138,7 +142,22 @@ impl Module {
     pub fn ids(&self, first_id: u32) -> Vec<Option<u32>> {
         let mut ids = vec![None; self.judged.len() + self.binary.plan().sites().len()];
         (first_id..).zip(&self.places).for_each(|(id, &place)| ids[place as usize] = Some(id));
+        // Work has no events, so any id tells the linker that a function is wanted.
+        let counted = ids.iter_mut().zip(&self.judged).filter(|it| it.1.is_patched());
+        counted.filter(|_| self.selector.options.work).for_each(|(id, _)| *id = Some(0));
         ids
+    }
+
+    /// Whether the work of some function is counted.
+    pub fn counts_work(&self) -> bool {
+        self.selector.options.work && self.judged.iter().any(|verdict| verdict.is_patched())
+    }
+
+    /// The index in the manifest of the probe for the coverage point with this index among the sites.
+    pub(crate) fn probe_of_point(&self, site: usize) -> Option<usize> {
+        let place = (self.judged.len() + site) as u32;
+        let found = self.places[self.first_point..].binary_search(&place);
+        found.ok().map(|index| self.first_point + index)
     }
 
     pub(super) fn label(&self, probe: usize) -> Option<String> {

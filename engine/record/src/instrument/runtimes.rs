@@ -40,6 +40,18 @@ const RUNTIME_LIBRARIES: &[&str] = &[
     "libpfm.", "liblikwid",
 ];
 
+/// Those among both that do a program's arithmetic. rocsys itself never calls them.
+const MATH_LIBRARIES: &[&str] = &[
+    "libm.so",
+    "libm-2.",
+    "libmvec",
+    "libimf",
+    "libsvml",
+    "libgfortran",
+    "libpgmath",
+    "libnvcpumath",
+];
+
 /// Where runtimes keep the plugins that have no common name.
 const PLUGIN_DIRECTORIES: &[&str] = &["gconv", "ucx", "libfabric", "libibverbs"];
 
@@ -50,6 +62,11 @@ fn is_among(path: &Path, starts: &[&str]) -> bool {
 
 pub fn is_c_library(path: &Path) -> bool {
     is_among(path, C_LIBRARY)
+}
+
+/// Whether it is a runtime library whose work is counted all the same.
+pub fn computes(path: &Path) -> bool {
+    is_among(path, MATH_LIBRARIES)
 }
 
 fn is_named_as_runtime(path: &Path) -> bool {

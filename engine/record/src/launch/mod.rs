@@ -40,7 +40,7 @@ use crate::supervise::child::Child;
 use crate::supervise::descriptors::Limit;
 use crate::supervise::{descriptors, signals, stand_in};
 use crate::totals::Totals;
-use crate::{Error, LoadedModule, Program, limited, monitor, no_thread, procfs};
+use crate::{Choice, Error, LoadedModule, Program, limited, monitor, no_thread, procfs};
 
 pub const LIMITS: &str = "raise the limits on file size and open files (ulimit -f, ulimit -n)";
 
@@ -85,15 +85,25 @@ impl StoppedProcess {
     /// Starts a program, and holds it before its first instruction. Must be called before this
     /// process starts any thread, since it takes over its signals.
     pub fn launch(program: &Program, settings: &Settings) -> Result<Self, Error> {
-        Self::launch_for(program, settings, program.is_rewritten)
+        Self::launch_for(program, settings, None)
     }
 
     /// As [`StoppedProcess::launch`], for a program whose functions will be patched.
-    pub fn launch_to_patch(program: &Program, settings: &Settings) -> Result<Self, Error> {
-        Self::launch_for(program, settings, true)
+    pub fn launch_to_patch(
+        program: &Program,
+        settings: &Settings,
+        choice: &Choice,
+    ) -> Result<Self, Error> {
+        Self::launch_for(program, settings, Some(choice))
     }
 
-    fn launch_for(program: &Program, settings: &Settings, patches: bool) -> Result<Self, Error> {
+    fn launch_for(
+        program: &Program,
+        settings: &Settings,
+        choice: Option<&Choice>,
+    ) -> Result<Self, Error> {
+        let patches = choice.is_some() || program.is_rewritten;
+        let has_counters = choice.is_some_and(|it| it.selector.options.has_counters);
         let has_guest = !settings.metrics.counts_whole_run
             && (program.obstacle.is_none() || !settings.sampling.enabled);
         if has_guest {
@@ -105,7 +115,8 @@ impl StoppedProcess {
         if rank.is_some() {
             stand_in::leave_behind().map_err(system("fork", "try again"))?;
         }
-        let mut resources = SessionResources::new(settings, &[])?.with_runtimes(settings)?;
+        let mut resources =
+            SessionResources::new(settings, &[], has_counters)?.with_runtimes(settings)?;
         if program.wants_python_lines && resources.sampler.is_none() {
             // The calls are worth having without the lines.
             resources.sampler = Prepared::for_lines(settings).ok();
@@ -167,7 +178,7 @@ impl StoppedProcess {
         descriptors::let_go_except(&[STDOUT_FILENO, STDERR_FILENO]);
         Limit::raise();
         Rank::find(settings).iter().for_each(Rank::share_cpus);
-        let resources = SessionResources::new(settings, &[pid])?.with_runtimes(settings)?;
+        let resources = SessionResources::new(settings, &[pid], false)?.with_runtimes(settings)?;
         let memory = path_to(resources.memory.descriptor()).map_err(no_proc)?;
         let paths: Vec<_> = [&memory]
             .into_iter()
@@ -189,7 +200,7 @@ impl StoppedProcess {
         Limit::raise();
         let mut attachment = Attachment::open(attaching)?;
         log::info!("attaching to the processes {:?}", attachment.pids);
-        let resources = SessionResources::new(settings, &attachment.pids)?;
+        let resources = SessionResources::new(settings, &attachment.pids, false)?;
         let requests = resources.requests.clone();
         attachment.requests = Some(requests.clone());
         let listen = move || loop {

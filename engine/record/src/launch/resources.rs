@@ -38,9 +38,12 @@ pub struct SessionResources {
 
 impl SessionResources {
     /// `running` are the processes that were not launched.
-    pub fn new(settings: &Settings, running: &[u32]) -> Result<Self, Error> {
+    pub fn new(settings: &Settings, running: &[u32], has_counters: bool) -> Result<Self, Error> {
         if settings.causal.enabled && !running.is_empty() {
             return Err(Error::NotLaunched);
+        }
+        if settings.selection.counts_work && !has_counters {
+            return Err(Error::NoCounters);
         }
         if settings.metrics.counts_whole_run && !running.is_empty() {
             return Err(Error::NotCountedWhole);
@@ -50,7 +53,8 @@ impl SessionResources {
             Needs::of(settings)?,
             Clock::new(settings.tracing.event_clock),
         );
-        let memory = Memory::create(clock.uses_tsc()).map_err(limited("create shared memory"))?;
+        let memory = Memory::create(clock.uses_tsc(), has_counters)
+            .map_err(limited("create shared memory"))?;
         let preloads = Preloads::unpack(&needs).map_err(limited("unpack the guest library"))?;
         let sampler =
             settings.sampling.enabled.then(|| Prepared::new(settings, running)).transpose()?;

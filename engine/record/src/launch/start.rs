@@ -48,9 +48,11 @@ impl StoppedProcess {
     ) -> Result<(), Error> {
         let has_areas = self.limit(1).is_some();
         let stubs = (self.sampler.is_some() || has_areas).then(Stubs::default);
-        let installer =
-            Arc::new(Installer::new(instrumentation, stubs, has_areas, self.process.was_attached));
         let SessionResources { memory, preloads, relaunch, .. } = &self.resources;
+        let mut installer =
+            Installer::new(instrumentation, stubs, has_areas, self.process.was_attached);
+        installer.counter_limit = memory.counter_limit();
+        let installer = Arc::new(installer);
         let mut descriptors = Descriptors::own(memory, preloads);
         if let Subject::Attached(attachment) = &mut self.subject {
             descriptors = attachment.hold(memory, preloads)?.unwrap_or(descriptors);
@@ -139,7 +141,7 @@ impl StoppedProcess {
             start_unix_ns: start.map_or(0, |time| time.as_nanos() as u64),
             lacks_root: !policy.admits(Category::HOST, start_ns) || !has_roots,
             timed_call_ps,
-            usable_cpus: crate::affinity::usable_cpus().unwrap_or(0),
+            usable_cpus: crate::affinity::usable_cpus().map_or(0, |it| it.len() as u32),
             call_costs: costs.initial(),
             counted_call_ps: COUNTED_CALL_PS,
             tight_counted_call_ps: counter_ps(),

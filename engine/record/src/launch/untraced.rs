@@ -17,7 +17,7 @@ impl Program {
     /// Passes signals on to it, and waits for its end. Must be called before this process starts any thread.
     pub fn run_untraced(&self) -> Result<ExitStatus, Error> {
         let inherited = (signals::take_over(), Limit::raise());
-        let memory = Memory::create(false).map_err(limited("create shared memory"))?;
+        let memory = Memory::create(false, false).map_err(limited("create shared memory"))?;
         let requests = Requests::new(memory.control(), &Settings::default());
         let cannot_run = |source| Error::CannotRun { path: self.path.clone(), source };
         let (pid, gate) = spawn::spawn(self, None, None, inherited).map_err(cannot_run)?;

@@ -91,6 +91,8 @@ impl Capped {
             }
             Record::Program(_) => losses.add(past_limit::PROGRAMS, 1),
             Record::Functions(_) | Record::AuxiliarySamples(_) => {}
+            // The code of hot functions would be missed less than counts.
+            Record::Code(code) if !code.is_counted => {}
             Record::Tally(_) => {
                 if self.tally.replace(record.clone()).is_none() {
                     self.writer.append(record)?;
@@ -103,7 +105,7 @@ impl Capped {
                     .chain([record])
                     .try_for_each(|it| self.writer.append(it))?;
             }
-            // Libraries and coverage grow with the code, and not with the time.
+            // Libraries, coverage and work grow with the code, and not with the time.
             _ => self.writer.append(record)?,
         }
         Ok(())

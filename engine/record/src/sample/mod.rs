@@ -364,6 +364,9 @@ impl Sampler {
         if self.shared.plan.is_for_lines {
             return Vec::new();
         }
+        if self.shared.plan.wants_sources {
+            namer.write_hot_code(output, &self.shared.plan);
+        }
         let left = (survivors > 0 && !expects_survivors).then(|| {
             format!(
                 "the samples end with the program, which left {survivors} of its processes running"

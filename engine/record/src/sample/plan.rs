@@ -120,6 +120,8 @@ pub struct Plan {
     pub is_for_lines: bool,
     /// Whether frames get their files, lines and inlined functions, which take long to read.
     pub wants_sources: bool,
+    /// Whether the assembly and the source of hot functions are recorded.
+    pub keeps_code: bool,
     is_real_time: bool,
     /// The metrics in terms of these triggers, if some are asked for and perf samples.
     pub metrics: Option<Vec<Description>>,
@@ -197,6 +199,7 @@ impl Plan {
             follows_python: settings.python.enabled,
             is_for_lines: false,
             wants_sources: true,
+            keeps_code: settings.sampling.keeps_code,
             is_real_time: settings.sampling.real_time,
             metrics: metrics.filter(|_| has_metrics),
             kinds_of_core: chosen.map_or(Vec::new(), |it| it.counters.kinds_of_core().into()),

@@ -47,6 +47,8 @@ pub struct Stack {
     pub is_blocked: bool,
     /// Whether the thread was in a system call, or had just come back from one.
     pub is_at_system_call: bool,
+    /// The general registers of a running thread, in the order of DWARF.
+    pub registers: Option<[u64; 16]>,
     /// For each frame of CPython's main loop: its index, and what may be its pointer into the bytecode.
     pub bytecode_pointers: Vec<(usize, Vec<u64>)>,
 }

@@ -6,7 +6,9 @@ use std::os::unix::fs::FileTypeExt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use std::os::fd::AsFd;
 
 /// Rust's runtime opens `/dev/null` on a closed standard descriptor before `main`.
 static WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
@@ -66,4 +68,14 @@ impl Limit {
     pub fn restore(self) {
         self.0.map(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft, hard));
     }
+}
+
+/// Whether the standard input is a pipe that has data now, or very soon.
+pub fn has_piped_input() -> bool {
+    const WAIT_MS: u8 = 50;
+    let input = std::io::stdin();
+    let mut polled = [PollFd::new(input.as_fd(), PollFlags::POLLIN)];
+    poll(&mut polled, WAIT_MS).is_ok()
+        && polled[0].revents().is_some_and(|events| events.contains(PollFlags::POLLIN))
+        && nix::sys::stat::fstat(&input).is_ok_and(|it| it.st_mode & libc::S_IFMT == libc::S_IFIFO)
 }

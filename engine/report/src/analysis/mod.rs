@@ -11,6 +11,7 @@ pub mod energy;
 pub mod gpu;
 pub mod history;
 pub mod hot_spots;
+pub mod loops;
 mod losses;
 mod memory;
 pub mod metrics;
@@ -126,6 +127,8 @@ analyses! {
     samples: Option<hot_spots::HotSpots>,
     #[serde(default, skip_serializing_if = "metrics::Metrics::is_empty")]
     metrics: metrics::Metrics,
+    #[serde(default, skip_serializing_if = "loops::Loops::is_empty")]
+    code: loops::Loops,
     coroutines: coroutines::Coroutines,
     efficiency: Option<efficiency::Efficiency>,
     waiting: waiting::Waiting,

@@ -32,6 +32,7 @@ pub use self::findings::Finding;
 pub use self::place::Place;
 use crate::analysis::history::waits::{self, WaitTable};
 use crate::analysis::history::{Activity, Group, Observed};
+use crate::analysis::loops::Loops;
 use crate::analysis::totals::Totals;
 use crate::external::{Table, TableWriter};
 
@@ -110,7 +111,7 @@ impl Assessed {
 }
 
 impl Diagnosis {
-    pub fn of(assessed: Assessed, functions: &[Totals]) -> Self {
+    pub fn of(assessed: Assessed, functions: &[Totals], code: &Loops) -> Self {
         let Assessed { mut costs, times_ns, members, is_whole, least_wait_ns } = assessed;
         let (elapsed_ns, members) =
             (times_ns.end.saturating_sub(times_ns.start) as f64, members as f64);
@@ -127,6 +128,7 @@ impl Diagnosis {
         let evidence = Evidence {
             costs: &costs,
             functions,
+            code,
             elapsed_ns,
             members,
             least_wait_ns: least_wait_ns as f64,

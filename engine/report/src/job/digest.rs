@@ -13,6 +13,9 @@ use crate::run::Run;
 use crate::run_profile::Stored;
 use crate::{RunProfile, Summary};
 
+/// The page has the code of the functions that are hot in so many ranks.
+const RANKS_WITH_CODE: u32 = 8;
+
 /// The name of the file with a rank's [`Extent`], which is written last.
 pub fn extent(rank: u32) -> String {
     format!("{rank}.digest")
@@ -58,7 +61,7 @@ impl Report {
 fn leave(
     mut run: Run,
     summary: Summary,
-    run_profile: Option<RunProfile>,
+    mut run_profile: Option<RunProfile>,
     observed: Observed,
     merge_dir: &MergeDirectory,
 ) -> Result<(), Error> {
@@ -89,6 +92,9 @@ fn leave(
         outline: observed.history.outline.clone(),
     };
     diagnosis::leave(process.rank, observed, merge_dir)?;
+    if let Some(run_profile) = run_profile.as_mut().filter(|_| process.rank >= RANKS_WITH_CODE) {
+        run_profile.listings.forget_code();
+    }
     run_profile
         .map(|it| merge_dir.store(&self::run_profile(process.rank), &Stored::from(it)))
         .transpose()?;

@@ -300,7 +300,7 @@ impl Merge<'_> {
     fn critical_path(mut self) -> Result<RunProfile, Error> {
         let Results { assessed, errors, .. } = self.run_steps(false, &())?;
         errors.into_iter().next().map_or(Ok(()), Err)?;
-        RunProfile::of_critical_path(&Diagnosis::of(assessed?, &[]))
+        RunProfile::of_critical_path(&Diagnosis::of(assessed?, &[], &Default::default()))
     }
 
     /// Does all that no helper does.

@@ -8,6 +8,7 @@ use rocsys_profile::description::Column;
 use rocsys_profile::table::Table;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::listings::Listings;
 use super::{Amount, Identity, Latency, Lines, Measure, Mode, RunProfile, TimeSeries};
 use crate::analysis::Analyses;
 use crate::analysis::amounts::repeated_bytes;
@@ -224,6 +225,7 @@ impl RunProfile {
             elapsed_ns: run.elapsed_ns(),
             command: process.command.clone(),
             ranks: 1,
+            listings: Listings::of(run),
             times: analyses.and_then(|_| Times::of(run)),
             mode: Mode {
                 is_sampled: process.sampling.as_ref().is_some_and(|it| !it.is_for_lines),

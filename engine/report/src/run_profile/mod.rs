@@ -5,6 +5,7 @@ mod critical_path;
 mod gather;
 mod identity;
 mod levels;
+pub(crate) mod listings;
 mod measure;
 mod modules;
 mod stored;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::critical_path::CRITICAL_PATH;
 pub(crate) use self::identity::Identity;
 use self::levels::Levels;
+use self::listings::Listings;
 pub(crate) use self::measure::{Amount, Labels, Measure};
 use self::modules::Modules;
 pub(crate) use self::stored::Stored;
@@ -106,6 +108,7 @@ pub struct RunProfile {
     pub(crate) latencies: BTreeMap<u32, Latency>,
     pub(crate) lines: Lines,
     modules: Modules,
+    pub(crate) listings: Listings,
     /// From the start to the end of the longest rank.
     pub(crate) elapsed_ns: u64,
     /// The words of the first rank's command, and the directory of its recording.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use rocsys_profile::description::Unit;
 use serde::{Deserialize, Serialize};
 
+use super::listings::Listings;
 use super::{Amount, Identity, Latency, Measure, Mode, RunProfile, TimeSeries};
 use crate::analysis::efficiency::Times;
 use crate::shares::Basis;
@@ -33,6 +34,7 @@ pub struct Stored {
     basis_of_lines: Basis,
     /// Those of calls, and those of samples.
     modules: [Vec<(u32, String)>; 2],
+    listings: Listings,
     elapsed_ns: u64,
     command: Vec<String>,
     mode: Mode,
@@ -67,6 +69,7 @@ impl From<RunProfile> for Stored {
             basis_of_lines: lines.basis,
             modules: [modules.of_calls, modules.of_samples]
                 .map(|all| all.into_iter().map(|(label, it)| (label, it.to_string())).collect()),
+            listings: run_profile.listings,
             elapsed_ns: run_profile.elapsed_ns,
             command: run_profile.command,
             mode: run_profile.mode,
@@ -134,6 +137,7 @@ impl RunProfile {
         }
         self.elapsed_ns = self.elapsed_ns.max(other.elapsed_ns);
         self.ranks += other.ranks;
+        self.listings.add(other.listings);
         self.times = self.times.into_iter().chain(other.times).reduce(Times::with);
         if self.command.is_empty() {
             (self.command, self.mode) = (other.command, other.mode);

@@ -214,8 +214,8 @@ impl Summary {
     }
 
     pub(crate) fn diagnose(&mut self, assessed: Assessed) {
-        let diagnosis =
-            (!self.analyses.metrics.is_stat).then(|| Diagnosis::of(assessed, &self.functions));
+        let diagnosis = (!self.analyses.metrics.is_stat)
+            .then(|| Diagnosis::of(assessed, &self.functions, &self.analyses.code));
         if let Some((efficiency, ns)) = self
             .analyses
             .efficiency

@@ -1,6 +1,7 @@
 //! What the page shows of a summary.
 
 use super::Summary;
+use crate::analysis::loops::Loops;
 use crate::analysis::metrics::{Bar, Grid};
 use crate::diagnosis::Diagnosis;
 use crate::units::{duration, grouped};
@@ -17,6 +18,7 @@ pub struct Losses {
 
 pub struct Overview<'a> {
     pub diagnosis: Option<&'a Diagnosis>,
+    pub code: &'a Loops,
     pub name: String,
     pub command: Vec<String>,
     pub facts: Vec<(&'static str, String)>,
@@ -69,7 +71,7 @@ impl Summary {
             ("Timed calls", count(self.sums.tallies.calls)),
             ("Counted calls", count(self.sums.tallies.counted)),
             ("Samples", count(self.analyses.samples.as_ref().map_or(0, |it| it.count))),
-            ("Overhead", self.analyses.overhead.cost()),
+            ("Overhead", self.analyses.overhead.cost().filter(|_| self.knows_overhead())),
             ("Lost", self.sums.losses.is_empty().then(|| "nothing".into())),
             ("Host", info("HOSTNAME")),
             (
@@ -79,9 +81,8 @@ impl Summary {
                     .map(|(date, time)| format!("{date} {time}")),
             ),
         ];
-        let is_measured =
-            |name| !(self.analyses.metrics.is_stat && ["Threads", "Overhead"].contains(&name));
-        let facts = facts.into_iter().filter(|it| is_measured(it.0));
+        let facts =
+            facts.into_iter().filter(|it| it.0 != "Threads" || !self.analyses.metrics.is_stat);
         let samples = self.analyses.samples.as_ref().map_or(0, |it| it.count);
         let are_minor = (self.sums.losses.iter()).all(|(cause, &count)| {
             cause == "stacks-cut" && count <= samples / SAMPLES_PER_CUT_STACK
@@ -89,6 +90,7 @@ impl Summary {
         let seconds = |ns: u64| ns as f64 / 1e9;
         Overview {
             diagnosis: self.diagnosis.as_ref(),
+            code: &self.analyses.code,
             name: self.process.name.clone(),
             command: self.process.command.clone(),
             facts: facts.filter_map(|(name, value)| Some((name, value?))).collect(),

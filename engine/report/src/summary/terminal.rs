@@ -53,7 +53,8 @@ impl Totals {
 
 impl Summary {
     pub(super) fn is_instrumented(&self) -> bool {
-        self.process.modules.iter().any(|module| module.selection.is_some())
+        let is_patched = self.process.modules.iter().any(|module| module.selection.is_some());
+        is_patched && !self.analyses.code.is_counted_run()
     }
 
     pub(super) fn is_only_sampled(&self) -> bool {
@@ -62,10 +63,15 @@ impl Summary {
                 && it.name != "pthread_barrier_wait"
                 && !it.name.ends_with("lock")
         };
-        (self.analyses.samples.is_some() || self.analyses.metrics.is_stat)
+        (self.analyses.samples.is_some() || !self.knows_overhead())
             && !self.has_only_lines()
             && self.functions.iter().all(|it| is_incidental(it) || it.is_overhead())
             && !self.is_instrumented()
+    }
+
+    /// Nothing is measured of `rocsys stat`, which adds next to none, or of the counters of work.
+    pub(super) fn knows_overhead(&self) -> bool {
+        !self.analyses.metrics.is_stat && !self.analyses.code.is_counted_run()
     }
 
     /// What the program did, and the word for the rows of the tables.
@@ -320,7 +326,7 @@ impl Summary {
     /// Those on what was measured and lost, which are at most four, and then coverage and the notes.
     pub(super) fn closing_lines(&self) -> [Vec<String>; 2] {
         let sampled = self.analyses.samples.as_ref().filter(|_| !self.has_only_lines());
-        let overhead = self.analyses.overhead.line().filter(|_| !self.analyses.metrics.is_stat);
+        let overhead = self.analyses.overhead.line().filter(|_| self.knows_overhead());
         let first = [
             sampled.map(|spots| format!("Sampled   {}", spots.extent())),
             self.is_instrumented().then(|| Counts::of(&self.process.modules).patched_line()),

@@ -57,7 +57,12 @@ impl Summary {
         };
         let (samples, calls) =
             (first(&|it| self.write_samples(it)), first(&|it| self.write_calls(it)));
-        let mut tables = Vec::from_iter(calls.filter(|_| !self.do_samples_lead()).chain(samples));
+        let code = &self.analyses.code;
+        let mut tables = match code.is_counted_run() {
+            true => tables_of(|it| code.write_work(it)),
+            false => tables_of(|it| code.write_roofline(it)),
+        };
+        tables.extend(calls.filter(|_| !self.do_samples_lead()).chain(samples));
         // Hot functions say nothing of a run that mostly sleeps.
         if let Some(spots) =
             self.analyses.samples.as_ref().filter(|_| blocked_share >= MIN_BLOCKED_SHARE)
@@ -70,6 +75,9 @@ impl Summary {
         tables.extend(tables_of(|it| self.write_components(it)));
         tables.extend(tables_of(|it| self.analyses.gpu.write_work(it)));
         tables.extend(tables_of(|it| self.analyses.coroutines.write_tables(it, &self.context())));
+        if code.work.is_none() && code.is_numerical() {
+            tables.extend(tables_of(|it| code.write_mix(it)));
+        }
         tables
     }
 
@@ -90,6 +98,7 @@ impl Summary {
         let room = (MAX_LINES - lines.len() - MIN_TABLE_LINES - 2).min(MAX_REMARKS);
         let mut tail = first;
         let others = [
+            headed(&["Work", "Uncounted", "Roofs"]),
             rest,
             Vec::from_iter(self.outside_calls()),
             headed(&["Metrics", "Device"]),

@@ -36,6 +36,20 @@ impl Dwarf {
         lines.into_iter().flatten().map(|(start, ..)| start).collect()
     }
 
+    pub fn lines(&self, code: Range<u64>) -> Vec<(Range<u64>, String, u32)> {
+        let debug_info = self.lock();
+        let rows =
+            debug_info.lines().find_location_range(code.start, code.end).into_iter().flatten();
+        let known = |(start, size, it): (u64, u64, addr2line::Location<'_>)| {
+            Some((
+                start..start.saturating_add(size),
+                it.file?.into(),
+                it.line.filter(|&it| it > 0)?,
+            ))
+        };
+        rows.filter(|row| row.1 > 0).filter_map(known).collect()
+    }
+
     /// The innermost inlined function first.
     pub fn frames(&self, address: u64) -> Vec<Frame> {
         // addr2line looks up a range that ends one past the address.

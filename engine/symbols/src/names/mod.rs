@@ -3,6 +3,8 @@
 mod debug_info;
 mod perf_map;
 
+use std::ops::Range;
+
 use object::LittleEndian as LE;
 use object::elf::Sym64;
 pub use perf_map::PerfMap;
@@ -124,7 +126,24 @@ impl Image {
         frames.into_iter().map(|frame| self.describe(frame)).chain(real).collect()
     }
 
-    pub(crate) fn line_starts(&self, code: std::ops::Range<u64>) -> Vec<u64> {
+    /// The stretches that overlap `code` in order, each with its file and its innermost line.
+    pub fn lines(&self, code: Range<u64>) -> Vec<(Range<u64>, String, u32)> {
+        self.dwarf().map_or(Vec::new(), |dwarf| dwarf.lines(code))
+    }
+
+    /// The function or the cold part of one that holds `address`, if its end is known.
+    pub fn extent_at(&self, address: u64) -> Option<Range<u64>> {
+        let symbol = self.symbols().find_map(|symbols| symbols.covering(address));
+        let of_symbol = symbol.map(|it| it.address..it.address.saturating_add(it.size));
+        of_symbol.or_else(|| Some(self.unwind_entry(address)?.range))
+    }
+
+    /// As much of the code at these addresses as the file has.
+    pub fn code(&self, addresses: Range<u64>) -> Vec<u8> {
+        self.elf.code(addresses.start, addresses.end.saturating_sub(addresses.start))
+    }
+
+    pub(crate) fn line_starts(&self, code: Range<u64>) -> Vec<u64> {
         self.dwarf().map_or(Vec::new(), |dwarf| dwarf.line_starts(code))
     }
 

@@ -109,6 +109,18 @@ impl Flow {
         self.blocks.get(index).filter(|block| block.first() <= instruction).map(|_| index)
     }
 
+    /// Whether control may go from this block to one to which the graph has no direct edge.
+    pub fn may_leave(&self, body: &Body, block: usize) -> bool {
+        let last = &body.instructions[self.blocks[block].last()];
+        let ways = match last.kind {
+            Kind::Branch => 2,
+            Kind::Fixed | Kind::JumpIndirect | Kind::JumpSlot | Kind::Breakpoint => return true,
+            kind if kind.is_call() => return true,
+            _ => 1,
+        };
+        self.graph.neighbors(NodeIndex::new(block)).count() < ways
+    }
+
     fn node_of(&self, instruction: usize) -> Option<NodeIndex> {
         self.block_of(instruction).map(NodeIndex::new)
     }

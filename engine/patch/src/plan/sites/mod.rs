@@ -1,4 +1,4 @@
-//! Probes for loops and for coverage.
+//! Probes for loops, and counters or probes for coverage and work.
 //!
 //! They are added to a finished arrangement, so a site that has no room never costs its function
 //! the probes at its entry and exits.
@@ -6,8 +6,11 @@
 //! 1. `flow` divides the code into blocks and joins them, with `tables` and `no_return`.
 //! 2. `loops` finds the loops, and the ways into and out of them.
 //! 3. `placer` chooses where each probe goes, and `mover` makes room for it.
+//! 4. `work` chooses the blocks that get a counter, and `liveness` what each may overwrite.
 
+mod executions;
 mod flow;
+mod liveness;
 mod loops;
 mod mover;
 mod no_return;
@@ -15,22 +18,28 @@ mod placer;
 mod probes;
 mod site;
 mod tables;
+mod work;
 
 use std::iter;
 
 use rocsys_abi::event::Kind as Event;
 
+pub use self::executions::Executions;
 use self::flow::Flow;
+use self::liveness::Liveness;
 use self::loops::Loops;
 use self::no_return::NoReturn;
 use self::placer::Placer;
-pub use self::probes::{Place, Probes};
+pub use self::probes::{Action, Place, Probes};
 pub use self::site::{Granularity, Options, Site, SiteKind, Span};
+pub use self::work::Arc;
+use self::work::Counting;
 use super::Plan;
 use super::body::Body;
 use super::windows::Arrangement;
 use crate::Error;
 use crate::survey::Survey;
+use crate::x86_64::counter::Amount;
 
 /// Adds the sites of a file's functions to their plans.
 pub struct SiteFinder<'a> {
@@ -60,7 +69,7 @@ struct Found {
 impl<'a> SiteFinder<'a> {
     /// `None` if no sites are wanted.
     pub fn new(survey: &'a Survey<'a>, options: Options) -> Result<Option<Self>, Error> {
-        if !options.loops && options.coverage.is_none() {
+        if !options.has_sites() {
             return Ok(None);
         }
         Ok(Some(Self { survey, options, no_return: NoReturn::find(survey)? }))
@@ -77,23 +86,41 @@ impl<'a> SiteFinder<'a> {
 
     /// For the body whose unit is written next. Returns the probes that `arrangement` now has room for.
     pub fn add(&self, body: &Body, arrangement: &mut Arrangement, plan: &mut Plan) -> Probes {
-        let first_site = plan.sites.len();
+        let (first_site, Options { coverage, work, has_counters, .. }) =
+            (plan.sites.len(), self.options);
         let Found { flow, points, loops, first_loop } = self.find(body, plan);
-        if plan.sites.len() == first_site {
+        if plan.sites.len() == first_site && !work {
             return Probes::default();
         }
         let mut placer = Placer::new(body, &flow, &loops, arrangement);
-        if self.options.coverage == Some(Granularity::BasicBlock) {
+        if work || coverage == Some(Granularity::BasicBlock) {
             placer.move_what_has_room();
         }
+        let mut liveness = has_counters.then(|| Liveness::find(self.survey.elf, body, &flow));
         let (mut probes, mut is_probed) = (Vec::new(), vec![true; plan.sites.len() - first_site]);
+        if let Some(liveness) = liveness.as_mut().filter(|_| work) {
+            let (flow, placer, probes) = (&flow, &mut placer, &mut probes);
+            let cramped = Counting { body, flow, placer, liveness, plan, probes }.add();
+            let sites = plan.sites[first_site..].iter();
+            is_probed = sites.map(|site| !cramped.contains(&site.function)).collect();
+        }
         for (site, counted) in points {
-            let places = match counted {
-                Counted::Calls(entry) => Some(vec![placer.for_calls(entry)]),
-                Counted::Runs(block) => placer.for_runs(block),
+            let places = match (counted, &mut liveness) {
+                (Counted::Calls(entry), _) => Some(vec![placer.for_calls(entry)]),
+                (Counted::Runs(block), None) => placer.for_runs(block),
+                (Counted::Runs(block), Some(liveness)) => {
+                    placer.for_counter(block, |places| liveness.cheapest(places))
+                }
             };
             is_probed[site as usize - first_site] = places.is_some();
-            probes.extend(places.into_iter().flatten().map(|place| (place, Event::Site, site)));
+            for place in places.into_iter().flatten() {
+                let counter = liveness.as_mut().map(|it| it.counter_at(place, Amount::One));
+                probes.push((
+                    place,
+                    counter.map_or(Action::Write(Event::Site), Action::Count),
+                    site,
+                ));
+            }
         }
         for crossing in &loops.crossings {
             let place = placer.for_crossing(crossing);
@@ -101,7 +128,7 @@ impl<'a> SiteFinder<'a> {
             let begins = crossing.begins.map(|index| (Event::Site, first_loop + index));
             for (event, site) in ends.into_iter().chain(begins) {
                 is_probed[site as usize - first_site] &= place.is_some() || crossing.is_rare;
-                probes.extend(place.map(|place| (place, event, site)));
+                probes.extend(place.map(|place| (place, Action::Write(event), site)));
             }
         }
         placer.finish(arrangement);

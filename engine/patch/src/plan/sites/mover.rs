@@ -92,6 +92,10 @@ impl<'a> Mover<'a> {
         arrangement.fates = self.fates;
     }
 
+    pub fn is_moved(&self, index: usize) -> bool {
+        self.fates[index].moved
+    }
+
     /// Moves an instruction by any means.
     pub fn take(&mut self, index: usize) -> bool {
         self.request(|mover| mover.move_anyhow(index))

@@ -54,6 +54,23 @@ impl<'a> Placer<'a> {
         self.within(block).map(|place| vec![place]).or_else(|| self.on_every_way_into(block))
     }
 
+    /// As [`Placer::for_runs`]. Of the places in the block that would do, `choose` takes one.
+    pub fn for_counter(
+        &mut self,
+        block: usize,
+        choose: impl FnOnce(&mut dyn Iterator<Item = Place>) -> Option<Place>,
+    ) -> Option<Vec<Place>> {
+        let places = self.for_runs(block)?;
+        let moved =
+            self.flow.blocks[block].instructions.clone().filter(|&it| self.mover.is_moved(it));
+        Some(choose(&mut moved.map(Place::Before)).map_or(places, |place| vec![place]))
+    }
+
+    /// Whether probes can stand before and after this instruction.
+    pub fn take(&mut self, instruction: usize) -> bool {
+        self.mover.take(instruction)
+    }
+
     fn within(&mut self, block: usize) -> Option<Place> {
         let (code, block) = (&self.body.instructions, &self.flow.blocks[block]);
         let first = block.instructions.clone().find(|&index| code[index].kind.is_movable());

@@ -1,6 +1,8 @@
-//! The probes of a unit's sites, by their places.
+//! The probes and counters of a unit's sites, by their places.
 
-use rocsys_abi::event::{Kind as Event, Tag};
+use rocsys_abi::event::Kind as Event;
+
+use crate::x86_64::counter::Counter;
 
 /// When a probe runs, told by the index of an instruction.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,24 +19,31 @@ pub enum Place {
     InCall(usize),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Write(Event),
+    Count(Counter),
+}
+
+/// An action, and the index of the site that it is for.
+pub type Probe = (Place, Action, u32);
+
 #[derive(Default)]
-pub struct Probes(Vec<(Place, Tag)>);
+pub struct Probes(Vec<Probe>);
 
 impl Probes {
-    /// Each has the index of its site.
-    pub fn new(mut probes: Vec<(Place, Event, u32)>) -> Self {
+    pub fn new(mut probes: Vec<Probe>) -> Self {
         // One loop must end before the next begins.
-        probes.sort_unstable_by_key(|&(place, event, site)| (place, event == Event::Site, site));
+        let ends = Action::Write(Event::LoopEnd);
+        probes.sort_by_key(|&(place, action, site)| (place, action != ends, site));
         probes.dedup();
-        Self(
-            probes.into_iter().map(|(place, event, site)| (place, Tag::new(event, site))).collect(),
-        )
+        Self(probes)
     }
 
     #[inline]
-    pub fn at(&self, place: Place) -> impl Iterator<Item = Tag> {
+    pub fn at(&self, place: Place) -> impl Iterator<Item = (Action, u32)> {
         let rest = &self.0[self.0.partition_point(|probe| probe.0 < place)..];
-        rest.iter().take_while(move |probe| probe.0 == place).map(|probe| probe.1)
+        rest.iter().take_while(move |probe| probe.0 == place).map(|probe| (probe.1, probe.2))
     }
 
     #[inline]

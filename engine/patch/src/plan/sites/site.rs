@@ -22,8 +22,29 @@ pub struct Options {
     pub loops: bool,
     /// One for each function, or for each basic block.
     pub coverage: Option<Granularity>,
+    /// Those that tell how often each basic block has run, and on how many elements.
+    pub work: bool,
+    /// Whether threads have counters, which then take the place of the probes for coverage. Work needs them.
+    pub has_counters: bool,
+    /// Whether functions do without the probes at their entries and exits. That needs counters.
+    pub is_untimed: bool,
     /// Whether the code runs while it is patched, so that each patch must be valid without the next.
     pub is_running: bool,
+}
+
+impl Options {
+    /// Whether a plan has any sites.
+    pub fn has_sites(&self) -> bool {
+        self.loops || self.coverage.is_some() || self.work
+    }
+
+    /// A number that no other options have.
+    pub fn variant(&self) -> u32 {
+        let Self { loops, coverage, work, has_counters, is_untimed, is_running } = *self;
+        let switches = [loops, work, has_counters, is_untimed, is_running];
+        let first = coverage.map_or(0, |it| 1 + it as u32);
+        switches.into_iter().fold(first, |number, is_on| 2 * number + u32::from(is_on))
+    }
 }
 
 /// What a [`Site`] is.
@@ -31,11 +52,13 @@ pub struct Options {
 pub enum SiteKind {
     /// It has a `Site` probe on each way in, and a `LoopEnd` probe on each way out.
     Loop,
-    /// Each visit passes one `Site` probe.
+    /// Each visit passes one `Site` probe, or adds to its counter.
     Coverage,
+    /// A basic block, or the elements of some instructions. [`Plan::executions`] tells their counts.
+    Work,
 }
 
-/// A loop or a coverage point. The coverage points of a function are neighbours in the plan.
+/// A loop, a coverage point or a part of the work. Those of a function are neighbours in the plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Site {
@@ -43,7 +66,7 @@ pub struct Site {
     pub function: u32,
     /// Its lowest address in the file.
     pub address: u32,
-    /// `CALLS`, `BLOCK`, or the number of a loop.
+    /// `CALLS`, `BLOCK`, `WORK`, or the number of a loop.
     role: u32,
     /// The unit that holds its probes, or `UNPROBED`.
     unit: u32,
@@ -51,11 +74,16 @@ pub struct Site {
 
 const CALLS: u32 = u32::MAX;
 const BLOCK: u32 = u32::MAX - 1;
+const WORK: u32 = u32::MAX - 2;
 const UNPROBED: u32 = u32::MAX;
 
 impl Site {
     pub(super) fn point(function: u32, address: u32, counts_calls: bool) -> Self {
         Self { function, address, role: if counts_calls { CALLS } else { BLOCK }, unit: UNPROBED }
+    }
+
+    pub(super) fn of_work(function: u32, address: u32) -> Self {
+        Self { function, address, role: WORK, unit: UNPROBED }
     }
 
     pub(super) fn of_loop(function: u32, address: u32, number: u32) -> Self {
@@ -77,7 +105,11 @@ impl Site {
 
     /// What it is.
     pub fn kind(&self) -> SiteKind {
-        if self.role < BLOCK { SiteKind::Loop } else { SiteKind::Coverage }
+        match self.role {
+            CALLS | BLOCK => SiteKind::Coverage,
+            WORK => SiteKind::Work,
+            _ => SiteKind::Loop,
+        }
     }
 
     /// Whether it has all its probes. Otherwise it has none.

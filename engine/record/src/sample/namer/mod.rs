@@ -2,6 +2,7 @@
 //! has a thread apart from the one that empties the rings.
 
 mod callers;
+mod hot_code;
 mod leftovers;
 mod locations;
 mod pending;
@@ -12,11 +13,12 @@ mod tick_account;
 use std::sync::Arc;
 
 use rocsys_format::recording::{
-    self, Record, Sample, SampledProcess, SampledThread, Samples, TriggerKind, stand_in,
+    self, Code, Record, Sample, SampledProcess, SampledThread, Samples, TriggerKind, stand_in,
 };
 use rustc_hash::FxHashMap;
 
 use self::callers::Callers;
+use self::hot_code::HotCode;
 use self::leftovers::{Leftovers, ShortThread};
 use self::locations::Locations;
 use self::pending::{Pending, Resolved, Role};
@@ -26,6 +28,7 @@ use super::interpreter::Roles;
 use super::modules::Module;
 use super::plan::Plan;
 use super::unwind::{Frame, Stack};
+use crate::code::machine;
 use crate::openmp::Teams;
 use crate::output::Output;
 use crate::python;
@@ -104,6 +107,7 @@ pub struct Namer {
     is_for_lines: bool,
     locations: Locations,
     callers: Callers,
+    hot_code: HotCode,
     /// By [`BlindSpot`], the ticks that ended threads had from the timer beyond those of perf.
     leads: [u64; 2],
     leftovers: Leftovers,
@@ -220,6 +224,11 @@ impl Namer {
     ) -> Resolved {
         let mut sample = Resolved { ticked, path: self.frames_of(pid, ticked, stack), top };
         self.place_in_runtimes(pid, stack, &mut sample);
+        if let Some(&Frame::InFile { module, address }) = stack.frames.first()
+            && (sample.top, Some(ticked.trigger)) == (None, self.running)
+        {
+            self.hot_code.add(ticked, (module, address), stack.registers);
+        }
         if stack.is_at_system_call {
             self.callers.sight(self.locations.functions(&sample.path));
         }
@@ -297,6 +306,18 @@ impl Namer {
             is_fault,
             wait_ns,
         });
+    }
+
+    /// For when all samples have come.
+    pub fn write_hot_code(&self, output: &Output, plan: &Plan) {
+        let procedures = self.hot_code.describe(&self.locations, plan);
+        if !procedures.is_empty() {
+            output.write(Record::Code(Code {
+                procedures,
+                machine: Some(machine()),
+                ..Code::default()
+            }));
+        }
     }
 
     /// Whether so much is unwritten that it should not wait.

@@ -78,7 +78,8 @@ impl Tracker {
         if stack.outgrew_copy && !stack.is_in_timer && !stack.is_leaving_handler {
             self.outgrown_copies |= source;
         }
-        Stack { is_at_system_call: snapshot.is_at_system_call(), ..stack }
+        let registers = snapshot.registers.and_then(|all| all.first_chunk().copied());
+        Stack { is_at_system_call: snapshot.is_at_system_call(), registers, ..stack }
     }
 
     pub(super) fn perf_sample(&mut self, pid: u32, tid: u32, time_ns: u64, snapshot: &Snapshot) {
@@ -130,7 +131,7 @@ impl Tracker {
                     // The thread's next sample has this one's weight.
                     return;
                 }
-                stack
+                Stack { registers: registers.first_chunk().copied(), ..stack }
             }
             None => self.unwind_copy(pid, &snapshot, outgrown::TIMER),
         };

@@ -7,6 +7,7 @@ use rocsys_text::shortened;
 
 use super::finding::{Finding, Where};
 use crate::analysis::history::{Activity, Group, ROOT};
+use crate::analysis::loops::Loops;
 use crate::analysis::spread::RankOrThread;
 use crate::analysis::totals::Totals;
 use crate::diagnosis::costs::{Costs, Row, add_owner};
@@ -23,6 +24,7 @@ const MIN_ERRORS: f64 = 2.0;
 pub struct Evidence<'a> {
     pub costs: &'a Costs,
     pub functions: &'a [Totals],
+    pub code: &'a Loops,
     pub elapsed_ns: f64,
     pub members: f64,
     /// The mean wait of ranks, as far as their times in MPI alone tell it.

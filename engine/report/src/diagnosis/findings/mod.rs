@@ -8,7 +8,10 @@ mod gpu;
 mod granularity;
 mod imbalance;
 mod lock;
+mod loops;
+mod memory_bound;
 mod placement;
+mod scalar;
 mod serial;
 mod system;
 mod waiting;
@@ -38,6 +41,7 @@ pub fn of(evidence: &Evidence<'_>) -> Vec<Finding> {
         serial::find(evidence),
         system::find(evidence),
         Vec::from_iter(build::find(evidence)),
+        Vec::from_iter(scalar::find(evidence).into_iter().chain(memory_bound::find(evidence))),
         gpu::find(evidence),
     ]
     .concat();

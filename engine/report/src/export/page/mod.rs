@@ -1,5 +1,6 @@
 //! `report.html`: one file that needs no other, and no network.
 
+mod code;
 mod explorer;
 pub mod flame;
 mod metrics;
@@ -221,8 +222,10 @@ pub(crate) fn write_run(
     let sections = [
         ("Verdict", overview.diagnosis.map(verdict::section).unwrap_or_default()),
         ("Timeline", overview.diagnosis.and_then(explorer::section).unwrap_or_default()),
+        ("Roofline", code::roofline(overview.code).unwrap_or_default()),
         ("Metrics", metrics::section(&overview.top_down, &overview.metrics)),
         ("Profile", profiles(run_profile)),
+        ("Hot code", code::functions(run_profile)),
         ("Ranks", ranks.collect()),
         ("Over time", plots([plots::all_series(run_profile)])),
         ("Causal profile", causal(&experiments)),

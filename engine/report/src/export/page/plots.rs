@@ -12,7 +12,7 @@ use crate::run_profile::TimeSeries;
 const SIZE: (u32, u32) = (580, 250);
 const MAX_PLOTS: usize = 20;
 /// They can be told apart on both grounds, and by most who are colour-blind.
-const COLOURS: [RGBColor; 8] = [
+pub const COLOURS: [RGBColor; 8] = [
     RGBColor(46, 134, 222),
     RGBColor(230, 135, 0),
     RGBColor(0, 158, 115),
@@ -25,7 +25,7 @@ const COLOURS: [RGBColor; 8] = [
 
 type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
 
-fn number(value: &f64) -> String {
+pub fn number(value: &f64) -> String {
     let is_plain = *value == 0.0 || (1e-4..1e7).contains(&value.abs());
     if is_plain { ((value * 1e6).round() / 1e6).to_string() } else { format!("{value:.2e}") }
 }
@@ -74,7 +74,7 @@ fn plot(
     Some(svg)
 }
 
-fn key(colour: RGBColor) -> impl Fn((i32, i32)) -> Rectangle<(i32, i32)> {
+pub fn key(colour: RGBColor) -> impl Fn((i32, i32)) -> Rectangle<(i32, i32)> {
     move |(x, y)| Rectangle::new([(x, y - 3), (x + 16, y + 3)], colour.filled())
 }
 
