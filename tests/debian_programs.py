@@ -12,12 +12,14 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 
 from harness import ROCSYS, TESTS, Outputs, run
 from ordinary_user import keep_tools, without_root
 
 SWEEP = TESTS / "sweep"
+MODES = {"calls": [], "work": ["--count-work"]}
 OTHER_STATUSES = {"false": [1], "diff": [1], "cmp": [1], "shellcheck": [1], "minisat": [10]}
 
 
@@ -50,14 +52,14 @@ def run_afresh(words, scratch):
         return run(*words, cwd=scratch / "work", stdin=words_file, errors="replace")
 
 
-def examine(command, scratch):
+def examine(command, scratch, flags):
     """Returns the harm that was done, if any, and what rocsys says that it lost."""
     words, outputs = shlex.split(command.line), Outputs(scratch / "output")
     alone = run_afresh(words, scratch)
     if alone.returncode not in command.statuses:
         return f"it fails alone, with {alone.returncode}: {alone.stderr[:200]}", {}
     try:
-        instrument = [ROCSYS, "instrument", "--output-path", outputs.directory, "--"]
+        instrument = [ROCSYS, "instrument", "--output-path", outputs.directory, *flags, "--"]
         traced = run_afresh([*instrument, *words], scratch)
     except subprocess.TimeoutExpired:
         return "it did not end", {}
@@ -73,11 +75,12 @@ def examine(command, scratch):
     return None, outputs.summary["losses"]
 
 
-def report(command):
+def report(command, flags):
     with tempfile.TemporaryDirectory() as scratch:
-        harm, losses = examine(command, Path(scratch))
+        harm, losses = examine(command, Path(scratch), flags)
     if harm or losses:
-        print(f"{command.line}\n    {f'HARM {harm}' if harm else f'lost {losses}'}", flush=True)
+        outcome = f"HARM {harm}" if harm else f"lost {losses}"
+        print(command.line, *flags, f"\n    {outcome}", flush=True)
     return harm is not None
 
 
@@ -89,8 +92,8 @@ def main(pattern=""):
     with without_root(), tempfile.TemporaryDirectory() as home:
         os.environ["HOME"] = home
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            harmed = sum(pool.map(report, chosen))
-    print(f"{len(chosen)} commands, of which {harmed} were harmed")
+            harmed = sum(sum(pool.map(report, chosen, repeat(flags))) for flags in MODES.values())
+    print(f"{len(chosen)} commands in {len(MODES)} modes, with {harmed} runs harmed")
     return 1 if harmed else 0
 
 

@@ -1,5 +1,5 @@
 """A seeded property of the patch planner: random code, once patched, gives the same results, and
-the calls that an interpreter of that code makes.
+the calls and the loads that an interpreter of that code makes.
 
 The functions have no frames, so any of them may return or make a tail call at any place. They mix
 eax, and every backward branch spends one of the units of fuel in edi.
@@ -87,19 +87,21 @@ class Interpreter:
     def __init__(self, functions, patched):
         self.functions, self.patched, self.calls = functions, patched, Counter()
         self.value = self.fuel = 0
+        self.loaded = Counter()
 
     def call(self, name, callers):
         while name:
             path = (*callers, name) if name in self.patched else callers
             self.calls[path] += name in self.patched
-            name = self.run(self.functions[name], path)
+            name = self.run(name, path)
 
-    def run(self, items, path):
+    def run(self, name, path):
         """Returns the target of the tail call, if it ends with one."""
-        index = 0
+        index, items = 0, self.functions[name]
         while True:
             kind, operand, bit, _ = items[index]
             index += 1
+            self.loaded[name] += {"table": 4, "return": 8}.get(kind, 4 * ("rip" in str(operand)))
             if kind == "plain":
                 self.value = PLAIN[operand](self.value) & MASK
             elif kind == "branch":
@@ -152,3 +154,9 @@ def test_random_code_keeps_its_results_and_has_the_interpreters_calls(seed):
             results.append(interpreter.value)
     assert list(map(int, traced.stdout.split())) == results
     assert traced.profile_calls() == +interpreter.calls
+
+    rows = trace("./random", flags=["--count-work"]).summary["code"]["functions"]
+    loaded = {it["name"]: it["work"]["bytes_loaded"] for it in rows if "work" in it}
+    counted = loaded.keys() & functions.keys()
+    assert len(counted) > 0.4 * len(interpreter.loaded)
+    assert {it: loaded[it] for it in counted} == {it: interpreter.loaded[it] for it in counted}

@@ -10,7 +10,7 @@ use rocsys_session::{Outcome, Session, find_program};
 use crate::{Error, words};
 
 /// A loop's rate is only as good as its samples, so there are more than usual.
-const SAMPLES_PER_SECOND: &str = "1000";
+const SAMPLES_PER_SECOND: &str = "500";
 /// The metric that the traffic of memory comes from, where the processor counts it.
 const OF_MEMORY: &str = "mem_load_bytes";
 

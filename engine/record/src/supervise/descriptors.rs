@@ -1,6 +1,7 @@
 //! The program finds its descriptors as they were, and rocsys holds none of them open behind it.
 
 use std::fs::{self, File};
+use std::os::fd::AsFd;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::sync::atomic::AtomicBool;
@@ -8,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use std::os::fd::AsFd;
+use nix::sys::stat::fstat;
 
 /// Rust's runtime opens `/dev/null` on a closed standard descriptor before `main`.
 static WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
@@ -77,5 +78,5 @@ pub fn has_piped_input() -> bool {
     let mut polled = [PollFd::new(input.as_fd(), PollFlags::POLLIN)];
     poll(&mut polled, WAIT_MS).is_ok()
         && polled[0].revents().is_some_and(|events| events.contains(PollFlags::POLLIN))
-        && nix::sys::stat::fstat(&input).is_ok_and(|it| it.st_mode & libc::S_IFMT == libc::S_IFIFO)
+        && fstat(&input).is_ok_and(|it| it.st_mode & libc::S_IFMT == libc::S_IFIFO)
 }

@@ -109,7 +109,7 @@ impl RunProfile {
         }
     }
 
-    fn add_table(&mut self, table: &Table) {
+    pub(super) fn add_table(&mut self, table: &Table) {
         self.add_calls(table, Content::Amounts);
     }
 

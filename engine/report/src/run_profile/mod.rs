@@ -29,6 +29,7 @@ use self::modules::Modules;
 pub(crate) use self::stored::Stored;
 use crate::Recording;
 use crate::analysis::efficiency::Times;
+use crate::analysis::loops::work_of_threads;
 use crate::analysis::metrics::{Inputs, Origin, Whole};
 use crate::analysis::spread::RankOrThread;
 use crate::attribution::Attribution;
@@ -170,6 +171,10 @@ impl RunProfile {
         }
         let (mut run_profile, profile) = (Self::of(&run, analyses.as_ref()), run.profile());
         run_profile.note_gaps(&run, cut.is_window());
+        // Counts have no times, so a window has none of them.
+        if !is_whole && !cut.is_window() {
+            work_of_threads(&run, &cut.threads).iter().for_each(|it| run_profile.add_table(&it.1));
+        }
         let has_levels = |&&source: &&Source| {
             profile.components.description(source).columns.iter().any(|it| !it.is_additive())
         };

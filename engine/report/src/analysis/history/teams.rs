@@ -22,7 +22,12 @@ struct Work<'a> {
 }
 
 impl Work<'_> {
-    fn is_like(&self, busiest: &Self) -> bool {
+    /// `company_ns` is the time in which the process had several threads.
+    fn is_like(&self, busiest: &Self, company_ns: u64) -> bool {
+        // The threads of a daemon look alike in the few samples that they get.
+        if busiest.all_ns.max(self.in_locks_ns) as f64 <= MIN_SHARE * company_ns as f64 {
+            return false;
+        }
         let main = self.by_function.iter().max_by_key(|it| (it.1, it.0));
         let shared_ns = main.and_then(|it| busiest.by_function.get(it.0)).copied().unwrap_or(0);
         shared_ns.max(self.in_locks_ns) as f64 > MIN_SHARE * busiest.all_ns as f64
@@ -96,9 +101,11 @@ pub fn find(
         // Without workers, each region is only a call of its own thread.
         let of_openmp = Some(count(|it| it.is_of_openmp)).filter(|&it| it > masters).unwrap_or(0);
         let busiest = numbers.iter().map(|&it| &works[it]).max_by_key(|it| it.all_ns);
+        let times = company[&pid].iter().map(|it| it.times_ns.end - it.times_ns.start);
+        let company_ns = times.fold(0, u64::saturating_add);
         for &number in &numbers {
             threads[number].is_in_teams = match of_openmp {
-                0 => busiest.is_some_and(|it| works[number].is_like(it)),
+                0 => busiest.is_some_and(|it| works[number].is_like(it, company_ns)),
                 _ => threads[number].is_of_openmp,
             };
         }

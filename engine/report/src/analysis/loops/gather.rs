@@ -1,8 +1,9 @@
 //! Makes the rows of one recording from its code, its counts and its samples.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use rocsys_format::recording::{self, InstructionClass, Procedure, TriggerKind, Work};
+use rocsys_format::recording::{self, InstructionClass, Procedure, TriggerKind, Work, stand_in};
 use rocsys_profile::formula::Formula;
 use rustc_hash::FxHashMap;
 
@@ -88,7 +89,10 @@ impl Gatherer<'_> {
             let iterations = work.bytes() as f64 / body.bytes().max(1) as f64;
             let mut bytes = Vec::from_iter(traffic.iter().map(|&it| iterations * it as f64));
             let counted = self.counted_memory_bytes(hits);
-            bytes.last_mut().zip(counted).into_iter().for_each(|(last, counted)| *last = counted);
+            // The events miss stores and some prefetches, so they can only raise the estimate.
+            if let Some((last, counted)) = bytes.last_mut().zip(counted) {
+                *last = last.max(counted);
+            }
             let limits = Limits::new(work, bytes, roofs, cores);
             scope.limits = limits.map(|it| Limits { has_counters: counted.is_some(), ..it });
         }
@@ -160,9 +164,12 @@ pub fn uncounted(run: &Run, hits: &[Hit]) -> Vec<Uncounted> {
         |hit: &&Hit| hit.scope.is_none_or(|(place, _)| !is_counted(&run.code.procedures[place]));
     for hit in hits.iter().filter(|it| is_time(run, it)).filter(lacks_counts) {
         let name = sampled.text(sampled.function_at(hit.location));
-        add(times.entry((name, sampled.module_name(hit.location))).or_default(), hit.tally.ns);
+        // Such time belongs to no code that is known.
+        if **name != *stand_in::UNSAMPLED {
+            add(times.entry((name, sampled.module_name(hit.location))).or_default(), hit.tally.ns);
+        }
     }
-    let row = |((name, module), ns): ((&std::sync::Arc<str>, Option<&str>), u64)| Uncounted {
+    let row = |((name, module), ns): ((&Arc<str>, Option<&str>), u64)| Uncounted {
         name: name.to_string(),
         module: module.map(str::to_owned),
         ns,

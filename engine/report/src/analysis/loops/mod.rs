@@ -10,6 +10,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt::{self, Formatter};
 
+use rocsys_config::Ids;
 use rocsys_format::recording::Peaks;
 use rocsys_profile::table::Table;
 use serde::{Deserialize, Serialize};
@@ -55,6 +56,12 @@ pub struct Loops {
     labels: Vec<String>,
     #[serde(skip)]
     merged: (Rows<(String, String), Option<Function>>, Rows<(String, Option<String>), Uncounted>),
+}
+
+/// The profiles of the work that some threads have done.
+pub fn work_of_threads(run: &Run, threads: &Ids) -> Vec<(u32, Table)> {
+    let hits = run.code.hits(&run.sampled, &SampleShares::of(&run.sampled, run.process.pid));
+    profiles::tables(&run.code.procedures, &run.code.labels(&run.sampled, &hits), threads)
 }
 
 impl Loops {
@@ -151,7 +158,7 @@ impl Analysis for Loops {
     }
 
     fn profiles(&self, run: &Run) -> Vec<(u32, Table)> {
-        profiles::tables(&run.code.procedures, &self.labels)
+        profiles::tables(&run.code.procedures, &self.labels, &Ids::All)
     }
 
     fn notes(&self, _: &Run) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rocsys_config::Ids;
 use rocsys_core::Component;
 use rocsys_format::recording::{Procedure, Work};
 use rocsys_hw::components::CountedWork;
@@ -79,11 +80,12 @@ fn row(component: CountedWork, it: &Counted) -> Option<Row> {
 }
 
 /// Each with the id of its process.
-pub fn tables(procedures: &[Procedure], labels: &[String]) -> Vec<(u32, Table)> {
+pub fn tables(procedures: &[Procedure], labels: &[String], threads: &Ids) -> Vec<(u32, Table)> {
     let mut processes = BTreeMap::<u32, Vec<Counted>>::new();
     for ((pid, _), rows) in procedures.iter().zip(labels).flat_map(|(it, label)| rows_of(it, label))
     {
-        processes.entry(pid).or_default().extend(rows);
+        let wanted = rows.into_iter().filter(|it| threads.contains(it.thread));
+        processes.entry(pid).or_default().extend(wanted);
     }
     let mut tables = Vec::new();
     for (pid, mut rows) in processes {

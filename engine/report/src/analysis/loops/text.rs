@@ -158,7 +158,7 @@ impl Loops {
     pub fn uncounted_line(&self) -> Option<String> {
         let named = self.uncounted.iter().take(FEW).map(|it| {
             let module = it.module.as_ref().map_or(String::new(), |it| format!(" ({it})"));
-            let name = shortened(&format!("{}{module}", it.name), NAME_WIDTH * 2 / 3).into_owned();
+            let name = format!("{}{module}", shortened(&it.name, NAME_WIDTH / 2));
             format!("{:.1}% {}", self.share(it.ns), printable(&name))
         });
         let more = if self.uncounted.len() > FEW { ", and more" } else { "" };
