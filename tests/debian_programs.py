@@ -19,7 +19,7 @@ from harness import ROCSYS, TESTS, Outputs, run
 from ordinary_user import keep_tools, without_root
 
 SWEEP = TESTS / "sweep"
-MODES = {"calls": [], "work": ["--count-work"]}
+MODES = {"calls": [], "work": ["--count-work"], "resources": ["--heap", "--io"]}
 OTHER_STATUSES = {"false": [1], "diff": [1], "cmp": [1], "shellcheck": [1], "minisat": [10]}
 
 

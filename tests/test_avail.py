@@ -28,13 +28,16 @@ def test_all_tables_come_in_upstreams_order():
 
 
 def test_every_available_component_can_be_measured_at_once():
-    names = [name for name in first_column("-C", "-A") if "papi" not in name]
+    # Counting work takes the place of timing calls.
+    apart = ("papi", "flops", "bytes_moved", "instructions")
+    names = [name for name in first_column("-C", "-A") if not name.startswith(apart)]
     assert len(names) >= 31
     flags = ["--timemory-components", *names]
     recorded = record(build_linked("regions.c"), "notes", flags=flags)
     assert "leaving out" not in recorded.stderr
-    # Without events there are no counters to sample, and the program has no coroutines.
-    empty = {"sampling_counters", "coroutine_latency"}
+    # Without events there are no counters to sample, and the program has no coroutines, GPU
+    # or files.
+    empty = {"sampling_counters", "coroutine_latency", "heap_gpu_peak", "file_io"}
     assert len(list(recorded.directory.rglob("*.txt"))) == len(set(names) - empty)
 
 

@@ -109,12 +109,12 @@ def test_a_recording_that_lacks_a_part_says_why_it_has_no_findings():
 def test_unoptimised_code_is_known_without_debug_information(compiler, level):
     Path("sum.c").write_text("""
         #include <time.h>
-        __attribute__((noinline)) double sum(const double *all, int count) {
-            double sum = 0;
+        __attribute__((noinline)) unsigned sum(const unsigned *all, int count) {
+            unsigned sum = 0;
             for (int at = 0; at < count; at++) sum += all[at] * at;
             return sum;
         }
-        double all[100000];
+        unsigned all[100000];
         int main(void) { while (clock() < CLOCKS_PER_SEC / 4) all[0] = sum(all, 100000); }
     """)
     output_of(compiler, level, "-fno-omit-frame-pointer", "sum.c", "-o", "sum")

@@ -17,6 +17,8 @@ VERBS = [
     "report",
     "merge",
     "scale",
+    "roofline",
+    "annotate",
     "stat",
     "diff",
     "avail",

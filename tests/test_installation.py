@@ -77,6 +77,7 @@ def test_a_copy_under_the_name_of_a_verb_needs_nothing_else():
 
 def test_every_command_has_help_and_a_man_page(user):
     verbs = [*UPSTREAM_VERBS, "stat", "report", "diff", "scale", "merge", "install"]
+    verbs += ["roofline", "annotate"]
     names = {"rocsys", *(f"rocsys-{verb}" for verb in verbs)}
     for stem in ("rocprof-sys", "omnitrace"):
         names |= {stem, *(f"{stem}-{verb}" for verb in UPSTREAM_VERBS)}

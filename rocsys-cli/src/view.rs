@@ -20,10 +20,12 @@ enum Rows {
     Tree,
     /// Functions, with the percentiles of their calls
     Flat,
-    /// Lines of the source with what they call, from samples
+    /// Lines of the source with what they call, from samples, the heap or files
     Lines,
     /// Libraries and executables
     Modules,
+    /// The files that a run with --io has used
+    Files,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -171,6 +173,7 @@ impl Arguments {
             (_, Some(Rows::Tree)) => View::Tree,
             (_, Some(Rows::Lines)) => View::Lines,
             (_, Some(Rows::Modules)) => View::Modules,
+            (_, Some(Rows::Files)) => View::Files,
             (_, Some(Rows::Flat) | None) => View::Flat,
         };
         let order = self.sort.map(|key| match key {

@@ -44,7 +44,8 @@ pub struct Resolver<'a> {
 
 /// In a formula, `instructions` and `flops` are those that the processor counts.
 pub(crate) fn may_be_operand(component: &Description) -> bool {
-    !component.name.starts_with("papi_") && component.source != Source::MachineCode
+    !component.name.starts_with("papi_")
+        && !matches!(component.source, Source::MachineCode | Source::CallPaths)
 }
 
 impl<'a> Resolver<'a> {

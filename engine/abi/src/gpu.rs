@@ -140,6 +140,8 @@ pub struct Functions {
     pub annotate: fn(u32, u32, u32, u64),
     /// Annotates a region with a text.
     pub annotate_text: fn(u32, u32, &str),
+    /// Tells of the block at an address on a device: its size if it is new, or `None` if it is freed.
+    pub block: fn(u64, Option<u64>),
     /// [`is_own_code`], for the guest.
     pub is_own_code: fn(usize) -> bool,
 }

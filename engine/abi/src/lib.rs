@@ -17,6 +17,7 @@ pub mod meter;
 pub mod names;
 pub mod orders;
 pub mod patch;
+pub mod resources;
 pub mod ring;
 pub mod runtimes;
 pub mod timer;

@@ -64,13 +64,25 @@ impl Names<'_> {
     /// The id of a text, which is added if it is new. `None` if the area is full.
     #[inline]
     pub fn intern(self, text: &[u8], category: u32) -> Option<u32> {
+        self.look_up(text, category, || true)
+    }
+
+    /// As [`Names::intern`], but it adds nothing once this percentage of the area is in use.
+    pub fn intern_up_to(self, percent: u64, text: &[u8], category: u32) -> Option<u32> {
+        self.look_up(text, category, || {
+            self.0[0].load(Relaxed) < self.0.len() as u64 * percent / 100
+        })
+    }
+
+    #[inline(always)]
+    fn look_up(self, text: &[u8], category: u32, may_add: impl Fn() -> bool) -> Option<u32> {
         let (words, header) = (Words::of(text), text.len() as u64 | u64::from(category) << 32);
         let hash = mix(words.whole().fold(header, mix), words.last);
         let (mut link, mut turns) = (1 + (hash >> (u64::BITS - ROOT_BITS)) as usize, hash);
         // Overwritten links may run in a circle.
         for _ in 0..u64::BITS {
             let id = match self.0.get(link)?.load(Acquire) {
-                0 => self.add(link, header, words)?,
+                0 => may_add().then(|| self.add(link, header, words))??,
                 id => id as usize,
             };
             if let Some([first, whole @ .., last]) =

@@ -126,6 +126,10 @@ pub struct Control {
     pub calls_without_ring: AtomicU64,
     /// Guest: uses of a name for which there was no room.
     pub names_refused: AtomicU64,
+    /// Guest: blocks of the heap and calls on files that it had no memory to record.
+    pub resources_unrecorded: AtomicU64,
+    /// Guest: such events for whose call path there was no room.
+    pub call_paths_refused: AtomicU64,
     /// Guest: uses of a text that was too long, and was cut.
     pub texts_cut: AtomicU64,
     /// Guest: nanoseconds that threads spent waiting for room.

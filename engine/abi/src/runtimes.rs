@@ -11,6 +11,7 @@ pub mod wanted {
     pub const MUTEXES: u32 = 1 << 4;
     pub const RW_LOCKS: u32 = 1 << 5;
     pub const SPIN_LOCKS: u32 = 1 << 6;
+    pub const FILES: u32 = 1 << 7;
     pub const OPENMP: u32 = 1 << 8;
     pub const MPI: u32 = 1 << 9;
     pub const KOKKOS: u32 = 1 << 10;
@@ -27,6 +28,11 @@ pub mod wanted {
     /// Events are only counted, as progress points.
     pub const CAUSAL: u32 = 1 << 22;
     pub const HIP_CALLERS: u32 = 1 << 23;
+    pub const HEAP: u32 = 1 << 24;
+    /// No block of the heap is left to chance.
+    pub const WHOLE_HEAP: u32 = 1 << 25;
+    /// What needs the call path of each event.
+    pub const CALL_PATHS: u32 = HEAP | FILES;
     /// What rocprofiler-sdk gives.
     pub const ROCM: u32 = HIP_CALLS | HIP_WORK | HSA_CALLS | GPU_COUNTERS;
 }
@@ -71,6 +77,8 @@ pub mod trouble {
     pub const CUPTI_GAVE_UP: u32 = 1 << 18;
     /// A GPU runtime has started, and the program cannot load rocsys's tool for it.
     pub const GPU_TOOL_NOT_LOADED: u32 = 1 << 19;
+    /// An executable defines `malloc` itself.
+    pub const OWN_ALLOCATOR: u32 = 1 << 20;
 }
 
 /// A name that the collector puts together. It is interned like a text, with this [`CATEGORY`].

@@ -116,6 +116,12 @@ impl Settings {
         // Samples tell how much of the time is in code that cannot be counted.
         self.sampling.enabled |=
             self.selection.counts_work && !self.given.contains_key("use_sampling");
+        let is_named = |start: &str| {
+            self.components.names.0.iter().any(|it| it.to_lowercase().starts_with(start))
+        };
+        let (names_heap, names_files) = (is_named("heap_"), is_named("file_io"));
+        self.resources.heap |= self.resources.whole_heap || names_heap;
+        self.resources.files |= names_files;
         self.sampling.enabled &= !self.metrics.counts_whole_run;
         self.clear_for_causal_run();
         Ok(())
@@ -144,7 +150,7 @@ impl Settings {
         switches.into_iter().for_each(|switch| *switch = false);
         self.components.names = ComponentOptions::default().names;
         self.counters.events.0.clear();
-        self.metrics = Default::default();
+        (self.metrics, self.resources) = Default::default();
         self.recording.flight_seconds = Seconds::default();
         self.recording.flight_mb.0 = 0.0;
         self.tracing.max_overhead.0 = 0.0;

@@ -16,6 +16,8 @@
 #[cfg(any(counts_allocations, not(guest_image)))]
 mod allocations;
 mod api;
+mod byte_sampler;
+mod call_path;
 mod code;
 mod counters;
 mod environment;

@@ -14,8 +14,8 @@ use crate::process::Process;
 use crate::record::Writer;
 use crate::sys::{Descriptor, Errno};
 use crate::{
-    code, handshake_client, library_names, linker, module, runtimes, thread, tracing, unwind,
-    x86_64,
+    call_path, code, handshake_client, library_names, linker, module, runtimes, thread, tracing,
+    unwind, x86_64,
 };
 
 const RT_CONSISTENT: c_int = 0;
@@ -99,7 +99,9 @@ extern "C" fn list_changes() {
     let known = KNOWN.swap(count, Relaxed);
     let thread = thread::current();
     if count < known {
-        unwind::forget_transient_regions(|bias| all().any(|link| link.bias == bias));
+        let is_loaded = |bias| all().any(|link| link.bias == bias);
+        unwind::forget_transient_regions(is_loaded);
+        call_path::forget_closed(is_loaded);
     }
     if count <= known
         || thread.meter.is_opening()

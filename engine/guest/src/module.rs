@@ -1,6 +1,7 @@
 //! The files that the loader has mapped, and their dynamic symbols and relocations.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ops::Range;
 use core::{iter, ptr, slice};
 
 use rocsys_abi::ring::PAGE;
@@ -10,7 +11,9 @@ use crate::{linker, x86_64};
 
 const PT_LOAD: u32 = 1;
 const PT_DYNAMIC: u32 = 2;
+const PT_NOTE: u32 = 4;
 const PT_TLS: u32 = 7;
+const PT_GNU_EH_FRAME: u32 = 0x6474_e550;
 const PF_X: u32 = 1;
 const PF_W: u32 = 2;
 const PF_R: u32 = 4;
@@ -86,6 +89,41 @@ impl Module {
 
     pub fn contains(&self, address: usize) -> bool {
         self.segment_at(address).is_some()
+    }
+
+    /// From its lowest address to its highest.
+    pub fn extent(&self) -> Option<Range<usize>> {
+        let start = self.headers(PT_LOAD).map(|it| it.address).min()?;
+        let end = self.headers(PT_LOAD).map(|it| it.address + it.bytes).max()?;
+        Some(self.bias.wrapping_add(start)..self.bias.wrapping_add(end))
+    }
+
+    /// The readable segment that holds what a header describes, and the address of that.
+    fn segment_with(&self, header: &ProgramHeader) -> Option<(&[u8], usize)> {
+        let address = self.bias.wrapping_add(header.address);
+        let segment = self.segment_at(address).filter(|it| it.flags & PF_R != 0)?;
+        let start = self.bias.wrapping_add(segment.address) as *const u8;
+        // SAFETY: it is mapped and readable.
+        Some((unsafe { slice::from_raw_parts(start, segment.file_bytes) }, address))
+    }
+
+    /// The segment with its `.eh_frame_hdr`, and the address of that.
+    pub fn unwind_tables(&self) -> Option<(&[u8], usize)> {
+        self.segment_with(self.headers(PT_GNU_EH_FRAME).next()?)
+    }
+
+    /// Empty if it has none.
+    pub fn build_id(&self) -> &[u8] {
+        const TYPE_AND_NAME: &[u8] = b"\x03\0\0\0GNU\0";
+        let in_notes = |header: &ProgramHeader| {
+            let (segment, address) = self.segment_with(header)?;
+            let notes =
+                segment.get(address - segment.as_ptr() as usize..)?.get(..header.file_bytes)?;
+            let start =
+                (4..notes.len()).step_by(4).find(|&at| notes[at..].starts_with(TYPE_AND_NAME))?;
+            notes.get(start + TYPE_AND_NAME.len()..)?.get(..notes[start - 4].into())
+        };
+        self.headers(PT_NOTE).find_map(in_notes).unwrap_or_default()
     }
 
     /// Its code and constants.
@@ -209,6 +247,7 @@ struct Relocation {
 /// One version of an exported symbol.
 pub struct Export {
     pub address: usize,
+    pub size: usize,
     pub is_function: bool,
     /// The word from which the loader takes the address, less the bias.
     pub entry: usize,
@@ -268,6 +307,7 @@ impl Tables<'_> {
             .filter(move |&it| self.symbol(it).section != 0 && self.name(it) == name);
         defined.map(|index| Export {
             address: self.module.bias.wrapping_add(self.symbol(index).value),
+            size: self.symbol(index).size,
             is_function: self.symbol(index).info & 0xf == STT_FUNC,
             entry: self.symbols.wrapping_add(index as usize) as usize
                 + core::mem::offset_of!(Symbol, value),

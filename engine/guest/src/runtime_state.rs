@@ -2,7 +2,8 @@
 
 use core::cell::Cell;
 
-use crate::scratch::ScratchMemory;
+use crate::byte_sampler::ByteSampler;
+use crate::scratch::{ScratchMemory, Workspace};
 
 /// It starts as all zeros.
 pub struct OfThread {
@@ -15,12 +16,16 @@ pub struct OfThread {
     pub team: Cell<u64>,
     /// When it last began to wait for a lock or at a barrier of OpenMP.
     pub waiting_since: Cell<u64>,
+    pub heap: ByteSampler,
+    /// For call paths and the names of files.
+    pub workspace: Workspace,
 }
 
 impl OfThread {
     pub fn free(&self) {
         self.room.free();
         self.arrivals.free();
+        self.workspace.free();
     }
 }
 

@@ -1,6 +1,8 @@
 //! Scratch memory that belongs to a thread, and grows as it is needed.
 
 use core::cell::Cell;
+use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::compiler_fence;
 
 use crate::sys::{self, Errno};
 
@@ -23,6 +25,46 @@ impl ScratchMemory {
         if let (address, words @ 1..) = self.0.take() {
             // SAFETY: `get` mapped it, and its result is no longer in use.
             unsafe { sys::unmap(address, words * size_of::<usize>()) };
+        }
+    }
+}
+
+/// A thread's value of a type that is too large for its storage, and for which all zeros are valid.
+pub struct Workspace {
+    /// 0 while it is in use, so that a signal handler gets one of its own.
+    address: Cell<usize>,
+    bytes: Cell<usize>,
+}
+
+impl Workspace {
+    /// `None` for lack of memory. Without `keeps`, the value is dropped afterwards.
+    ///
+    /// # Safety
+    /// The type must be the same in every call, and all zeros must be a value of it.
+    #[inline(always)]
+    pub unsafe fn with<T, R>(&self, keeps: bool, action: impl FnOnce(&mut T) -> R) -> Option<R> {
+        let address = match self.address.take() {
+            0 => sys::map_private(None, size_of::<T>()).ok()?,
+            address => address,
+        };
+        compiler_fence(SeqCst);
+        // SAFETY: nothing else has the address now, and the rest is passed on to the caller.
+        let result = action(unsafe { &mut *(address as *mut T) });
+        compiler_fence(SeqCst);
+        self.free();
+        self.bytes.set(size_of::<T>());
+        self.address.set(address);
+        if !keeps {
+            self.free();
+        }
+        Some(result)
+    }
+
+    #[inline]
+    pub fn free(&self) {
+        if let address @ 1.. = self.address.take() {
+            // SAFETY: `with` mapped it, and it is not in use.
+            unsafe { sys::unmap(address, self.bytes.get()) };
         }
     }
 }

@@ -36,6 +36,7 @@ const FALLIBLE_CALLS: &[usize] = &[
     number::GETSOCKOPT,
     number::SETSOCKOPT,
     number::FCNTL,
+    number::READLINK,
     number::GETRLIMIT,
     number::RSEQ,
 ];

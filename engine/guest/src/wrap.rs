@@ -13,7 +13,8 @@ use crate::faults::{self, Action};
 use crate::linker::{Arguments, wrappers};
 use crate::sandbox::{note_prctl, note_system_call};
 use crate::sys::{self, SignalsBlocked, Stack};
-use crate::{exec, measure, stub_tables, thread, tracing, unwind};
+use crate::x86_64::number;
+use crate::{exec, measure, runtimes, stub_tables, thread, tracing, unwind};
 
 wrappers! {
     makecontext => note_fiber_stack,
@@ -30,7 +31,7 @@ wrappers! {
     fexecve => note_fexecve,
     _dl_find_object => answer_for_stub,
     prctl => note_prctl,
-    syscall => note_system_call,
+    syscall => note_bare_call,
     sigaction => divert_sigaction,
     signal => divert_signal,
     __sysv_signal => divert_sysv_signal,
@@ -91,6 +92,15 @@ unsafe fn note_signal_stack([new, ..]: Arguments) -> Option<usize> {
         result
     }
     (new != 0 && tracing::traced().is_some()).then_some(change as *const () as usize)
+}
+
+unsafe fn note_bare_call(arguments @ [call, first, ..]: Arguments) -> Option<usize> {
+    // libuv closes its files in this way.
+    if call == number::CLOSE {
+        runtimes::forget_descriptor(first);
+    }
+    // SAFETY: these are the arguments of `syscall`.
+    unsafe { note_system_call(arguments) }
 }
 
 unsafe fn note_vfork(_: Arguments) -> Option<usize> {

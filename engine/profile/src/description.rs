@@ -266,6 +266,8 @@ pub enum Source {
     Python,
     /// Counters that rocsys adds to the machine code tell it.
     MachineCode,
+    /// Wrappers of the allocator and of the calls on files tell it, each with its call path.
+    CallPaths,
     /// Its columns are formulas over those of other components.
     Formulas,
 }

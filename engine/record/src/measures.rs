@@ -128,7 +128,7 @@ impl Measures {
             // Only the components that threads read have a place in the steps of the recording.
             let is_in_steps = match description.source {
                 Source::Clock => Ok(true),
-                Source::Python | Source::Formulas => Ok(false),
+                Source::Python | Source::CallPaths | Source::Formulas => Ok(false),
                 Source::Device => component.availability().map(|()| false),
                 Source::MachineCode => {
                     let remedy = "work is not counted; use `rocsys instrument --count-work`";

@@ -42,10 +42,14 @@ fn wanted_by(settings: &Settings) -> u32 {
     ];
     let chosen =
         switches.into_iter().filter(|&(_, category, is_on)| is_on && settings.records(category));
-    chosen.fold(
-        wanted::ANY | if settings.causal.enabled { wanted::CAUSAL } else { 0 },
-        |bits, (bit, ..)| bits | bit,
-    )
+    let others = [
+        (wanted::CAUSAL, settings.causal.enabled),
+        (wanted::HEAP, settings.resources.heap),
+        (wanted::WHOLE_HEAP, settings.resources.whole_heap),
+        (wanted::FILES, settings.resources.files),
+    ];
+    let others = others.into_iter().filter_map(|(bit, is_on)| is_on.then_some(bit));
+    chosen.map(|it| it.0).chain(others).fold(wanted::ANY, |bits, bit| bits | bit)
 }
 
 /// Returns the libraries that Kokkos, GPU runtimes and Python are to load, which must stay open.
@@ -196,6 +200,11 @@ pub fn troubles(memory: &Memory) -> impl Iterator<Item = String> {
             trouble::NOT_WRAPPED,
             "some calls of a parallel runtime were not traced, or lack their details: the program had no \
              memory to spare, or refused a change to its tables",
+        ),
+        (
+            trouble::OWN_ALLOCATOR,
+            "the program has a malloc of its own, so --heap sees only what that maps; link the allocator \
+             dynamically to see its blocks",
         ),
         (
             trouble::MPI_SPAWN,

@@ -27,6 +27,8 @@ pub enum Subject {
 pub struct ExitDisposition {
     status: Option<ExitStatus>,
     is_timed_out: bool,
+    /// 0 if it is not known.
+    pub(crate) peak_resident_bytes: u64,
     waiting: Option<Arc<Shared<Control>>>,
 }
 
@@ -71,23 +73,29 @@ impl Subject {
     /// For when the guest has hung up.
     pub fn early_end(&mut self) -> Error {
         match self {
-            Self::Child(child) => Error::EndedEarly(child.wait()),
+            Self::Child(child) => Error::EndedEarly(child.wait().0),
             Self::Joined { .. } => Error::NotJoined,
             Self::Attached(_) => rocsys_ptrace::Error::Ended(self.pid()).into(),
         }
     }
 
     pub fn wait(&mut self) -> ExitDisposition {
+        let running = |pids: &[u32]| {
+            let peak =
+                |pid| procfs::status_field(&procfs::text(format!("/proc/{pid}/status"))?, "VmHWM");
+            let peak_resident_bytes = pids.iter().filter_map(peak).max().unwrap_or(0) * 1024;
+            ExitDisposition { peak_resident_bytes, ..ExitDisposition::default() }
+        };
         match self {
-            Self::Child(child) => ExitDisposition {
-                status: Some(child.wait()),
-                is_timed_out: child.is_timed_out(),
-                waiting: None,
-            },
-            Self::Joined { control, .. } => {
-                ExitDisposition { waiting: Some(control.clone()), ..ExitDisposition::default() }
+            Self::Child(child) => {
+                let (status, peak_resident_bytes) = child.wait();
+                let (status, is_timed_out) = (Some(status), child.is_timed_out());
+                ExitDisposition { status, is_timed_out, peak_resident_bytes, waiting: None }
             }
-            Self::Attached(_) => ExitDisposition::default(),
+            Self::Joined { pid, control } => {
+                ExitDisposition { waiting: Some(control.clone()), ..running(&[*pid]) }
+            }
+            Self::Attached(attachment) => running(&attachment.pids),
         }
     }
 }

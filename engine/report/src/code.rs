@@ -7,7 +7,6 @@ use rocsys_format::recording::{self, Error, Machine, Procedure, Roofs, TriggerKi
 use rustc_hash::FxHashMap;
 
 use crate::sampled::{Key, Sampled, Tally};
-use crate::shares::SampleShares;
 
 #[derive(Default)]
 pub struct Code {
@@ -77,7 +76,7 @@ impl Code {
     }
 
     /// The samples of CPU time that have a share, and those of events.
-    pub fn hits(&self, sampled: &Sampled, shares: &SampleShares<'_>) -> Vec<Hit> {
+    pub fn hits(&self, sampled: &Sampled, leaves_out: impl Fn(Key) -> bool) -> Vec<Hit> {
         let mut stretches = BTreeMap::new();
         for (place, procedure) in self.procedures.iter().enumerate() {
             for (index, scope) in procedure.scopes.iter().enumerate() {
@@ -94,7 +93,7 @@ impl Code {
                 stretches.range((module, 0)..=(module, address)).next_back()?;
             (address - start < bytes.into()).then_some(scope)
         };
-        let is_wanted = |key| sampled.kind(key) != TriggerKind::Waiting && !shares.leaves_out(key);
+        let is_wanted = |key| sampled.kind(key) != TriggerKind::Waiting && !leaves_out(key);
         let hit = |(key, tally): (Key, Tally)| {
             let location = sampled.locations_of(key.stack).next()?;
             Some(Hit {

@@ -19,8 +19,16 @@ pub enum Error {
     #[error("a metric is wrong {0}")]
     Formula(#[from] rocsys_profile::formula::Error),
     /// Lines are asked of another component.
-    #[error("only samples of running threads have lines; leave out --component")]
+    #[error(
+        "only samples of running threads, the heap and files have lines; leave out --component"
+    )]
     NoLinesOfComponent,
+    /// The call paths of the heap or of files have none.
+    #[error("none of its call paths has lines; build the program with -g")]
+    NoDebugLines,
+    /// Files are asked of a run that has not recorded them, or of a part of one.
+    #[error("files need a run with --io, and cannot be cut to threads or to a window of time")]
+    NoFiles,
     /// Call paths or modules are asked of a ratio or a level.
     #[error("{0} does not add up, so only --view flat can show it")]
     NotAdditive(String),

@@ -37,6 +37,7 @@ mod recording;
 mod renumbering;
 mod replay;
 mod report;
+mod resources;
 mod run;
 mod run_profile;
 mod sampled;

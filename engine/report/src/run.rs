@@ -23,6 +23,7 @@ use crate::polled::Polled;
 use crate::recording::Recording;
 use crate::renumbering::Renumbering;
 use crate::replay::{Profile, Replay, Restorer, Tail};
+use crate::resources::Resources;
 use crate::sampled::Sampled;
 
 /// Whether the settings of the run have left calls out of its recording.
@@ -62,6 +63,7 @@ pub struct Run {
     pub polled: Polled,
     pub covered: Covered,
     pub code: Code,
+    pub resources: Resources,
     pub tally: Tally,
     pub end: Option<End>,
     /// Once it is finished, these include the formulas of the settings, up to one that is wrong.
@@ -91,6 +93,7 @@ impl Run {
             polled: Polled::default(),
             covered: Covered::default(),
             code: Code::default(),
+            resources: Resources::new(settings.sampling.inlines),
             tally: Tally::default(),
             end: None,
             metrics: components.metrics.clone(),
@@ -138,6 +141,10 @@ impl Run {
             Record::Module(module) => process.modules.push(module),
             Record::Coverage(coverage) => self.covered.add(&coverage)?,
             Record::Code(code) => self.code.add(code)?,
+            Record::Resources(mut resources) => {
+                resources.stacks.iter_mut().for_each(|it| renamer.rename_call_paths(it));
+                self.resources.add(resources)?;
+            }
             Record::Counting(counting) => replay.add_counting(counting),
             Record::AuxiliarySamples(mut samples) => {
                 renamer.rename_auxiliary_samples(&mut samples);
@@ -166,7 +173,7 @@ impl Run {
     /// Ends the threads that still run, and settles the labels and the estimates.
     pub fn finish(&mut self, damage: Option<&recording::Error>) {
         self.damage = damage.map(ToString::to_string);
-        self.renamer.settle(&mut self.replay, &mut self.sampled);
+        self.renamer.settle(&mut self.replay, &mut self.sampled, &mut self.resources.stacks);
         // Where calls are missing, nothing is known of the time after the last that are there.
         let is_whole = damage.is_none() && !self.tally.losses.contains_key("calls-not-written");
         let end_ns = self.end.as_ref().map(|end| end.end_ns).or(self.snapshot_ns);

@@ -35,6 +35,8 @@ pub(crate) enum Cell {
     /// Nothing for people, and 0 for scripts.
     Zero,
     Text(String),
+    /// A text whose end says most, so it is never cut.
+    Path(String),
     /// A text that is indented by its depth, and marked if some of its calls were only counted.
     Name(String, usize, bool),
     Count(u64),
@@ -54,6 +56,7 @@ impl Cell {
             Self::Blank => "-".into(),
             Self::Zero => String::new(),
             Self::Text(ref text) => name(text),
+            Self::Path(ref text) => printable(text).into_owned(),
             Self::Name(ref text, depth, is_marked) => {
                 let beyond = if depth > MAX_INDENT { format!("[{depth}] ") } else { String::new() };
                 format!(
@@ -76,7 +79,7 @@ impl Cell {
         match *self {
             Self::Blank => Value::Null,
             Self::Zero => json!(0),
-            Self::Text(ref text) | Self::Name(ref text, ..) => json!(text),
+            Self::Text(ref text) | Self::Path(ref text) | Self::Name(ref text, ..) => json!(text),
             Self::Count(count) => json!(count),
             Self::Flag(flag) => json!(flag),
             Self::Estimate(value, unit) => Self::Amount(value, unit).value(),
@@ -90,7 +93,7 @@ impl Cell {
     }
 
     fn is_text(&self) -> bool {
-        matches!(self, Self::Text(_) | Self::Name(..))
+        matches!(self, Self::Text(_) | Self::Path(_) | Self::Name(..))
     }
 }
 
@@ -223,7 +226,8 @@ impl Sheet {
     pub(crate) fn html(&self, max_bytes: usize) -> String {
         let mut shown = self.shown();
         let is_text = |place: usize| self.rows.iter().any(|row| row[place].is_text());
-        shown.sort_by_key(|&place| self.columns[place].0 != "name");
+        let first = if self.columns.iter().any(|it| it.0 == "path") { "path" } else { "name" };
+        shown.sort_by_key(|&place| self.columns[place].0 != first);
         let heading = |&place: &usize| {
             format!(
                 "<th{}><button>{}</button>",

@@ -67,6 +67,10 @@ pub fn amount(value: f64, unit: Unit) -> String {
     format!("{sign}{text}")
 }
 
+pub fn bytes(count: u64) -> String {
+    amount(count as f64, Unit::Bytes)
+}
+
 /// The most frequent first.
 pub fn by_cause(counts: &BTreeMap<String, u64>) -> String {
     let mut causes: Vec<_> = counts.iter().collect();

@@ -7,10 +7,11 @@ use rocsys_profile::description::Unit;
 use rocsys_profile::{CallTree, NodeId};
 use serde_json::json;
 
+use crate::analysis::files::Counts;
 use crate::error::Error;
 use crate::run_profile::{Amount, CRITICAL_PATH, Labels, Lines, Measure};
-use crate::shares::lines::{Line, LineAmounts};
-use crate::shares::percent;
+use crate::sampled::lines::{Line, LineAmounts};
+use crate::shares::{Basis, percent};
 use crate::sheet::Cell;
 use crate::units::amount;
 use crate::{RunProfile, Sheet};
@@ -31,6 +32,8 @@ pub enum View {
     Lines,
     /// Libraries and executables.
     Modules,
+    /// The files that the program has used.
+    Files,
 }
 
 /// What rows are sorted by: the largest first, and names in their order.
@@ -311,9 +314,16 @@ impl RunProfile {
         }
     }
 
-    pub(crate) fn lines(&self, query: &Query) -> Result<Sheet, Error> {
+    /// Those of a measure of the heap or of files, or else of samples.
+    pub(crate) fn lines(&self, measure: Option<&Measure>, query: &Query) -> Result<Sheet, Error> {
         let Lines { event, basis, amounts } = &self.lines;
-        amounts.first_key_value().ok_or(Error::NoLines)?;
+        let other = measure.and_then(|it| Some((it, self.other_lines.get(it.name())?)));
+        let amounts = other.map_or(amounts, |it| it.1);
+        amounts.first_key_value().ok_or(if other.is_some() {
+            Error::NoDebugLines
+        } else {
+            Error::NoLines
+        })?;
         let is_wanted = |(file, _, name): &Line| query.admits(name) || query.admits(file);
         let mut lines = Vec::from_iter(amounts.iter().filter(|it| is_wanted(it.0)));
         match query.order {
@@ -322,8 +332,13 @@ impl RunProfile {
             Some(_) => lines.sort_by_key(|it| Reverse(it.1.own)),
             None => lines.sort_by_key(|it| it.1.order()),
         }
-        let (unit, whole) =
-            (if event.is_some() { Unit::Count } else { Unit::Nanoseconds }, basis.whole as f64);
+        let (unit, basis) = match other {
+            Some((measure, _)) => {
+                (measure.unit, &Basis { whole: measure.whole() as u64, ..Basis::default() })
+            }
+            None => (if event.is_some() { Unit::Count } else { Unit::Nanoseconds }, basis),
+        };
+        let whole = basis.whole as f64;
         let row = |&((file, line, name), it): &(&Line, &LineAmounts)| {
             let [own, total, innermost] = [it.own, it.total, it.innermost].map(|it| it as f64);
             vec![
@@ -337,9 +352,14 @@ impl RunProfile {
                 Cell::Amount(innermost, unit),
             ]
         };
-        let (name, in_words) =
-            (event.as_deref().unwrap_or("sampling_cpu_clock"), |it| amount(it as f64, unit));
-        let statement = basis.statement(event.as_deref().unwrap_or("CPU time"), in_words);
+        let in_words = |it| amount(it as f64, unit);
+        let (name, statement) = match (other, event.as_deref()) {
+            (Some((measure, _)), _) => (measure.name(), measure.statement()),
+            (None, event) => (
+                event.unwrap_or("sampling_cpu_clock"),
+                basis.statement(event.unwrap_or("CPU time"), in_words),
+            ),
+        };
         let about = [
             ("component", json!(name)),
             ("unit", json!(unit.name())),
@@ -367,8 +387,29 @@ impl RunProfile {
         })
     }
 
-    /// Fails if it has no such component, function or lines.
+    pub(crate) fn files(&self, query: &Query) -> Result<Sheet, Error> {
+        let key: fn(&Counts) -> u64 = match query.order {
+            Some(Order::Percentile(_)) => return Err(Error::NoPercentiles),
+            Some(Order::Name) => |_| 0,
+            Some(Order::Calls) => |it| it.requests().saturating_add(it.metadata_calls()),
+            Some(Order::Own | Order::Total) | None => |it| it.ns,
+        };
+        let sheet = || self.files.sheet(|path| query.admits(path), key, query.limit);
+        self.files.are_recorded().then(sheet).ok_or(Error::NoFiles)
+    }
+
+    /// Fails if it has no such component, function, lines or files.
     pub fn sheet(&self, query: &Query) -> Result<Sheet, Error> {
+        let mut sheet = if query.view == View::Files {
+            self.files(query)?
+        } else {
+            self.sheet_of_measure(query)?
+        };
+        sheet.about.insert("notes".into(), json!(self.notes));
+        Ok(sheet)
+    }
+
+    fn sheet_of_measure(&self, query: &Query) -> Result<Sheet, Error> {
         let measure = self.measure(query.component.as_deref())?;
         if matches!(query.order, Some(Order::Percentile(_)))
             && (matches!(query.view, View::Lines | View::Modules) || !self.has_latencies(measure))
@@ -377,11 +418,14 @@ impl RunProfile {
         }
         let of_lines = self.lines.event.as_deref().unwrap_or("sampling_cpu_clock");
         let mut sheet = match &query.view {
-            View::Flat => self.flat(measure, query),
+            View::Flat | View::Files => self.flat(measure, query),
+            View::Lines if self.other_lines.contains_key(measure.name()) => {
+                self.lines(Some(measure), query)?
+            }
             View::Lines if query.component.is_some() && !measure.name().ends_with(of_lines) => {
                 return Err(Error::NoLinesOfComponent);
             }
-            View::Lines => self.lines(query)?,
+            View::Lines => self.lines(None, query)?,
             _ if !measure.adds_up => return Err(Error::NotAdditive(measure.name().into())),
             View::Modules => self.modules(measure, query),
             View::Tree => self.tree("Call paths", measure, measure, query),
@@ -397,7 +441,6 @@ impl RunProfile {
         if !others.is_empty() {
             sheet.remarks.push(format!("--component also takes its {}", others.join(", ")));
         }
-        sheet.about.insert("notes".into(), json!(self.notes));
         Ok(sheet)
     }
 }

@@ -52,8 +52,8 @@ const TOPICS: [(&str, &str); 8] = [
 /// The settings that `-h` shows for a verb. `--help` has all.
 fn is_common(setting: &Setting, verb: &str) -> bool {
     let names: &[&str] = match verb {
-        "sample" => &["sampling_freq", "papi_events", "metrics"],
-        "run" | "python" => &["timemory_components", "papi_events", "metrics"],
+        "sample" => &["sampling_freq", "papi_events", "metrics", "heap", "io"],
+        "run" | "python" => &["timemory_components", "papi_events", "metrics", "heap", "io"],
         "instrument" => &[
             "output_path",
             "timemory_components",
@@ -61,6 +61,8 @@ fn is_common(setting: &Setting, verb: &str) -> bool {
             "metrics",
             "max_overhead",
             "count_work",
+            "heap",
+            "io",
         ],
         "stat" => &["papi_events", "metrics", "metric"],
         "roofline" => &["sampling_freq"],

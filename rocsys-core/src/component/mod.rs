@@ -70,6 +70,9 @@ pub trait Component: Send + Sync {
         let remedy = match self.describe().source {
             Source::Samples => "it is sampled from outside the program; use `rocsys sample`",
             Source::Python => "it is measured in Python's hook; use `rocsys python`",
+            Source::CallPaths => {
+                "it is recorded from outside the program; use `rocsys run` with --heap or --io"
+            }
             Source::MachineCode => {
                 "it is counted in patched code; use `rocsys instrument --count-work`"
             }

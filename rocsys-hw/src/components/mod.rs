@@ -25,7 +25,7 @@ mod recorded;
 use rocsys_core::Registry;
 
 pub use self::polled::{Energy, GpuBusy, GpuMemory, GpuPower, GpuTemperature};
-pub use self::recorded::{CoroutineLatency, CountedWork, DeviceWork, Sampled};
+pub use self::recorded::{CoroutineLatency, CountedWork, DeviceWork, FileIo, HeapUse, Sampled};
 
 pub(crate) fn register(registry: &mut Registry) {
     Sampled::ALL.into_iter().for_each(|it| registry.replace(it));
@@ -37,6 +37,8 @@ pub(crate) fn register(registry: &mut Registry) {
     DeviceWork::ALL.into_iter().for_each(|it| registry.replace(it));
     registry.replace(CoroutineLatency);
     CountedWork::ALL.into_iter().for_each(|it| registry.replace(it));
+    HeapUse::ALL.into_iter().for_each(|it| registry.replace(it));
+    registry.replace(FileIo);
     recorded::UNSUPPORTED.into_iter().for_each(|it| registry.replace(it));
 }
 

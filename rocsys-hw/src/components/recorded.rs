@@ -176,6 +176,69 @@ impl Component for CountedWork {
     }
 }
 
+/// The memory that each call path has allocated, as `--heap` records it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HeapUse {
+    /// What was live when its process held most: `heap_peak`.
+    Peak,
+    /// What was live at the end: `heap_leaked`.
+    Leaked,
+    /// All of it: `heap_allocated`.
+    Allocated,
+    /// What was live on GPUs when its process held most there: `heap_gpu_peak`.
+    GpuPeak,
+}
+
+impl HeapUse {
+    /// All of them.
+    pub const ALL: [Self; 4] = [Self::Peak, Self::Leaked, Self::Allocated, Self::GpuPeak];
+}
+
+fn of_call_paths(name: &str, summary: &str, unit: Unit) -> Description {
+    let mut rules = Rules::SUM;
+    rules.self_share = true;
+    Description::new(name, summary, unit).rules(rules).source(Source::CallPaths)
+}
+
+impl Component for HeapUse {
+    fn describe(&self) -> Description {
+        let (name, summary) = match self {
+            Self::Peak => ("heap_peak", "Bytes that were live at the peak of the heap"),
+            Self::Leaked => ("heap_leaked", "Bytes that were live at the end"),
+            Self::Allocated => {
+                ("heap_allocated", "Bytes that were allocated, whether freed or not")
+            }
+            Self::GpuPeak => ("heap_gpu_peak", "Bytes that were live on GPUs at their peak"),
+        };
+        of_call_paths(name, summary, Unit::Bytes).categories(&[Memory])
+    }
+
+    fn availability(&self) -> Result<(), Unavailable> {
+        Ok(())
+    }
+}
+
+/// The time and the bytes of each call path's calls on files, as `--io` records them: `file_io`.
+#[derive(Clone, Copy, Debug)]
+pub struct FileIo;
+
+impl Component for FileIo {
+    fn describe(&self) -> Description {
+        let columns = [
+            ("file_io", Unit::Nanoseconds),
+            ("file_read_bytes", Unit::Bytes),
+            ("file_written_bytes", Unit::Bytes),
+        ];
+        let column = |(place, (name, unit))| Column::new(name, unit, Quantity::Change(place));
+        of_call_paths("file_io", "Time and bytes of the calls on files", Unit::Nanoseconds)
+            .columns(columns.into_iter().enumerate().map(column))
+    }
+
+    fn availability(&self) -> Result<(), Unavailable> {
+        Ok(())
+    }
+}
+
 /// A component of upstream that rocsys lacks, and what to use instead.
 pub(super) struct Unsupported {
     names: &'static [&'static str],

@@ -168,3 +168,18 @@ void mockSynchronize(void) {
 }
 
 void mockMemcpy(uint64_t bytes) { copy(1, bytes, bytes, 1); }
+
+void *device_allocate(size_t bytes) {
+    static size_t next = 1ull << 44;
+    void *block = (void *)(next += 1ull << 32);
+    parameters = &(cudaMalloc_v3020_params){&block, bytes};
+    tell(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaMalloc_v3020, "cudaMalloc", CUPTI_API_ENTER, 0);
+    tell(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaMalloc_v3020, "cudaMalloc", CUPTI_API_EXIT, 0);
+    return block;
+}
+
+void device_free(void *block) {
+    parameters = &(cudaFree_v3020_params){block};
+    tell(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaFree_v3020, "cudaFree", CUPTI_API_ENTER, 0);
+    tell(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaFree_v3020, "cudaFree", CUPTI_API_EXIT, 0);
+}

@@ -9,6 +9,7 @@
 
 __attribute__((weak)) int hipMalloc(void **, size_t), cuptiActivityRegisterCallbacks(void *, void *);
 __attribute__((weak)) void device_fill_and_copy_within(uint64_t bytes, uint64_t ns);
+__attribute__((weak)) void *device_allocate(size_t bytes), device_free(void *block);
 
 TRACED void prepare(void) {
     usleep(60000);
@@ -47,6 +48,7 @@ int main(int count, char **words) {
     if (strcmp(mode, "dies") == 0) step(), _exit(0);
     if (strcmp(mode, "profiles") == 0) cuptiActivityRegisterCallbacks(0, 0);
     if (strcmp(mode, "within") == 0) device_fill_and_copy_within(1000, 5000);
+    if (strcmp(mode, "allocates") == 0) device_allocate(200000000), device_free(device_allocate(500000000));
     if (strcmp(mode, "environment") == 0) return system("env");
     if (strcmp(mode, "overlap") == 0) overlap();
     for (long left = count > 1 ? atol(mode) : 0; left > 0; left--) device_launch(1, 0, 1, 100);

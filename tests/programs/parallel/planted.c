@@ -179,15 +179,16 @@ static void io(void) {
     EACH_STEP { innocent(15); TIMED(save(file)); }
 }
 
+/* It has integers, since a scalar loop over reals would still get a finding. */
 #define SMOOTH(name, level)                                                        \
-    TRACED __attribute__((optimize(level))) void name(double *to, double *from, int count) { \
+    TRACED __attribute__((optimize(level))) void name(unsigned *to, unsigned *from, int count) { \
         for (int round = 0; round < 8000; round++)                                 \
-            for (int at = 1; at < count - 1; at++) to[at] = (from[at - 1] + from[at] + from[at + 1]) * 0.3; \
+            for (int at = 1; at < count - 1; at++) to[at] = (from[at - 1] + from[at] + from[at + 1]) / 3; \
     }
 SMOOTH(smooth, "O0")
 SMOOTH(smooth_quickly, "O2")
 static void build(void) {
-    static double cells[2][1000];
+    static unsigned cells[2][1000];
     EACH_STEP { innocent(5); TIMED((is_fixed ? smooth_quickly : smooth)(cells[0], cells[1], 1000)); }
 }
 #define ALL imbalance, placement, lock, faults, allocator, io, build

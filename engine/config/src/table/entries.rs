@@ -40,6 +40,15 @@ super::define! {
         /// The interface of `network_stats`. Empty is all of them.
         network_interface: String = "" as network_interface [timemory component advanced],
     }
+    /// The heap and the files.
+    resources: ResourceOptions {
+        /// Find who holds the heap at its peak and at its end, from a sample of the allocations.
+        heap: bool = "false" as heap [rocprofsys core],
+        /// As `HEAP`, and record every allocation, which is slower.
+        whole_heap: bool = "false" as heap_exact [rocprofsys core],
+        /// Record what is done with each file, and by which call paths.
+        files: bool = "false" as io [rocprofsys core],
+    }
     /// The hardware counters.
     counters: CounterOptions {
         /// Hardware counters to measure too, by PAPI's or perf's names.

@@ -65,7 +65,11 @@ fn encode(record: Record) -> io::Result<Vec<u8>> {
     // Calls are compressed already, and the others are few.
     let is_compressible = matches!(
         record,
-        Record::Samples(_) | Record::Metrics(_) | Record::Checkpoint(_) | Record::Code(_)
+        Record::Samples(_)
+            | Record::Metrics(_)
+            | Record::Checkpoint(_)
+            | Record::Code(_)
+            | Record::Resources(_)
     );
     let mut content = Chunk { record: Some(record), compressed: Vec::new() };
     if is_compressible {

@@ -27,6 +27,9 @@ pub enum Metric {
     GpuPcieBytesPerSecond = 16,
     GpuXgmiReadBytesPerSecond = 17,
     GpuXgmiWrittenBytesPerSecond = 18,
+    /// The live bytes of a process's heap, and of its blocks on GPUs.
+    HeapBytes = 19,
+    GpuHeapBytes = 20,
 }
 
 /// One metric of one process, CPU or device.

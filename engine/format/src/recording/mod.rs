@@ -19,6 +19,7 @@ mod metrics;
 mod modules;
 mod overhead;
 mod records;
+mod resources;
 mod samples;
 mod step_reader;
 mod steps;
@@ -37,6 +38,10 @@ pub use overhead::{CallCost, Counting};
 pub use records::{
     Calls, Column, Component, Concerned, Count, End, Function, Functions, Job, Pair, Process,
     Program, Record, Snapshot, Tally, ThreadUsage, past_limit,
+};
+pub use resources::{
+    Blocks, FileUse, Heap, Holder, MAX_FILES, OutOfMemory, REQUEST_BINS, Refusal, Resources,
+    Transfers, folded_path,
 };
 pub use samples::{
     Frame, Location, Sample, SampledProcess, SampledThread, Samples, Sampling, Stack, Trigger,

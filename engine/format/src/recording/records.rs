@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use super::checkpoint::Checkpoint;
 use super::modules::Module;
 use super::overhead::Counted;
-use super::{CallCost, Code, Counting, Coverage, Metrics, Samples, Sampling};
+use super::{
+    CallCost, Code, Counting, Coverage, Metrics, OutOfMemory, Resources, Samples, Sampling,
+};
 
 /// The content of one chunk.
 #[derive(Clone, PartialEq, prost::Oneof)]
@@ -57,12 +59,15 @@ pub enum Record {
     /// The code of hot functions, and counted work. They come when the programs have ended.
     #[prost(message, tag = "22")]
     Code(Code),
+    /// Heaps and files.
+    #[prost(message, tag = "23")]
+    Resources(Resources),
 }
 
 /// A record of a kind that this release does not know decodes as `None`.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Chunk {
-    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 20, 21, 22")]
+    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 20, 21, 22, 23")]
     pub record: Option<Record>,
     /// In place of the record: a Zstandard frame of a chunk that has it.
     #[prost(bytes = "vec", tag = "15")]
@@ -441,6 +446,12 @@ pub struct End {
     /// For how long the program has paused the recording through MPI or ROCTx.
     #[prost(uint64, tag = "10")]
     pub paused_ns: u64,
+    /// The most memory that one of its processes had resident, or 0 if that is not known.
+    #[prost(uint64, tag = "11")]
+    pub peak_resident_bytes: u64,
+    /// If it has failed because of that.
+    #[prost(message, optional, tag = "12")]
+    pub out_of_memory: Option<OutOfMemory>,
 }
 
 /// A flight recorder was asked for what it had.

@@ -197,13 +197,31 @@ impl Arguments {
         unsafe { self.walk(layout.fields(), &mut visit) }
     }
 
+    /// The address of the block that a call has allocated or freed, and the size of a new one.
+    ///
+    /// # Safety
+    /// They must have this layout.
+    pub unsafe fn block(self, layout: Layout) -> Option<(u64, Option<u64>)> {
+        let (mut address, mut bytes) = (None, None);
+        let mut visit = |key, _, value: u64| match key {
+            Key::Place => address = Some(value),
+            Key::Bytes | Key::Width | Key::Height => {
+                bytes = Some(value.saturating_mul(bytes.unwrap_or(1)))
+            }
+            _ => {}
+        };
+        // SAFETY: passed on to the caller.
+        unsafe { self.walk(layout.fields(), &mut visit) };
+        Some((address?, bytes))
+    }
+
     /// The bytes that a copy or a fill moves, and the number of its direction if it has one.
     ///
     /// # Safety
     /// They must have this layout.
     pub unsafe fn transfer(self, layout: Layout) -> Option<(u64, Option<u8>)> {
         let (mut bytes, mut direction, mut has_target) = (1_u64, None, false);
-        let mut visit = |key, _, value| match key {
+        let mut visit = |key, _, value: u64| match key {
             Key::Dst => has_target = true,
             Key::Bytes | Key::Width | Key::Height => bytes = bytes.saturating_mul(value),
             Key::Count => bytes = value.saturating_mul(4),

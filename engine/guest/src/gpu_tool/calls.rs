@@ -15,9 +15,11 @@ const STARTS_WORK: [&str; 7] =
     ["Launch", "Memcpy", "Memset", "Prefetch", "async_copy", "memory_copy", "signal_store"];
 const LAUNCHES: u64 = 1 << 32;
 const WITH_CALLERS: u64 = 1 << 33;
+/// It allocates or frees memory on a device, and the heap is recorded.
+const HAS_BLOCK: u64 = 1 << 34;
 const LAYOUT_SHIFT: u32 = 40;
 
-/// Each has the id of its name, the layout of its arguments, and perhaps [`LAUNCHES`] and [`WITH_CALLERS`].
+/// Each has the id of its name, the layout of its arguments, and some of the bits above.
 pub struct Calls([AtomicU64; 2048]);
 
 /// # Safety
@@ -32,7 +34,11 @@ unsafe fn learn(place: Option<&AtomicU64>, name: *const c_char, category: u32) -
     let launches = STARTS_WORK.iter().any(|it| text.contains(it));
     let has_callers = category == category::HIP
         && guest().is_some_and(|guest| (guest.wanted)() & wanted::HIP_CALLERS != 0);
+    let has_block = ["Malloc", "MemAlloc", "Free"].iter().any(|it| text.contains(it))
+        && !text.contains("Host")
+        && guest().is_some_and(|guest| (guest.wanted)() & wanted::HEAP != 0);
     let known = u64::from(id)
+        | if has_block { HAS_BLOCK } else { 0 }
         | if launches { LAUNCHES } else { 0 }
         | if has_callers && id != 0 { WITH_CALLERS } else { 0 }
         | u64::from(Layout::of(&text).0) << LAYOUT_SHIFT;
@@ -98,6 +104,12 @@ impl Calls {
         if known as u32 != 0 && !layout_in(known).is_empty() {
             // SAFETY: passed on to the caller.
             unsafe { arguments.record(layout_in(known), known as u32, category, guest) };
+        }
+        if known & HAS_BLOCK != 0
+            // SAFETY: passed on to the caller.
+            && let Some((address, bytes)) = unsafe { arguments.block(layout_in(known)) }
+        {
+            (guest.block)(address, bytes);
         }
         (guest.end)(known as u32, if known & LAUNCHES == 0 { 0 } else { correlation });
     }

@@ -15,8 +15,8 @@ use crate::module::{OpenPages, Tables};
 use crate::process::Process;
 use crate::x86_64;
 
-/// The numbers of wrappers by three kinds of key: the address of a function alone, with its symbol,
-/// and with its label. Different functions may share an address.
+/// The entries of wrappers by the address of a function, alone and with its symbol, and their numbers
+/// by that address with a label. Different functions may share an address.
 static NUMBERS: Spin<Map<usize>> = Spin::new(Map::new());
 
 fn key(address: usize, salt: u64, name: &[u8]) -> u64 {
@@ -39,13 +39,15 @@ pub fn wrapper_of(function: usize, spec: WrapperSpec) -> Option<usize> {
 
 pub struct Binder<'a> {
     pub tables: &'a Tables<'a>,
-    process: &'a Process,
+    pub process: &'a Process,
+    /// Whether the module was loaded with the program.
+    pub is_initial: bool,
     open: OpenPages,
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(tables: &'a Tables<'a>, process: &'a Process) -> Self {
-        Self { tables, process, open: OpenPages::default() }
+    pub fn new(tables: &'a Tables<'a>, process: &'a Process, is_initial: bool) -> Self {
+        Self { tables, process, is_initial, open: OpenPages::default() }
     }
 
     pub fn wants(&self, bit: u32) -> bool {
@@ -69,15 +71,26 @@ impl<'a> Binder<'a> {
 
     /// Does nothing if the module has no such function.
     pub fn wrap(&mut self, symbol: &[u8], spec: WrapperSpec) {
+        self.wrap_behind(symbol, spec, |_, wrapper| Some(wrapper));
+    }
+
+    /// `entry` gives the code that calls are to reach, from the function and its wrapper.
+    pub fn wrap_behind(
+        &mut self,
+        symbol: &[u8],
+        spec: WrapperSpec,
+        entry: impl Fn(usize, usize) -> Option<usize>,
+    ) {
         let module = self.tables.module;
         for export in
             self.tables.exports(symbol).filter(|it| it.is_function && module.contains(it.address))
         {
-            let is_done = wrapper_of(export.address, spec).is_some_and(|number| {
+            let wrapper = wrapper_of(export.address, spec).map(x86_64::thunk);
+            let is_done = wrapper.and_then(|it| entry(export.address, it)).is_some_and(|entry| {
                 let keys = [export.address as u64, key(export.address, SYMBOL, symbol)];
-                NUMBERS.with(|numbers| keys.iter().try_for_each(|&key| numbers.insert(key, number))).is_some()
+                NUMBERS.with(|numbers| keys.iter().try_for_each(|&key| numbers.insert(key, entry))).is_some()
                     // SAFETY: the wrapper does what the function does.
-                    && unsafe { module.overwrite(export.entry, x86_64::thunk(number).wrapping_sub(module.bias), &mut self.open) }
+                    && unsafe { module.overwrite(export.entry, entry.wrapping_sub(module.bias), &mut self.open) }
             });
             if !is_done {
                 super::tell_of(trouble::NOT_WRAPPED);
@@ -92,6 +105,30 @@ impl<'a> Binder<'a> {
         }
     }
 
+    /// Wraps the entries of an exported table of functions that hold the one with this symbol.
+    pub fn wrap_in_table(&mut self, table: &str, symbol: &'static str, spec: WrapperSpec) {
+        let Some(function) = self.tables.address_of(symbol) else { return };
+        let spec = WrapperSpec { label: ["", symbol], ..spec };
+        for table in self.tables.exports(table.as_bytes()) {
+            for place in (table.address..table.address + table.size).step_by(size_of::<usize>()) {
+                // SAFETY: the word is in the table, and the wrapper does what the function does.
+                let is_done = unsafe {
+                    *(place as *const usize) != function
+                        || wrapper_of(function, spec).is_some_and(|number| {
+                            self.tables.module.overwrite(
+                                place,
+                                x86_64::thunk(number),
+                                &mut self.open,
+                            )
+                        })
+                };
+                if !is_done {
+                    super::tell_of(trouble::NOT_WRAPPED);
+                }
+            }
+        }
+    }
+
     pub fn rebind_imports(&mut self) {
         let is_whole = NUMBERS.with(|numbers| {
             let imports = self.tables.imports(|address| numbers.get(address as u64).is_some());
@@ -99,8 +136,8 @@ impl<'a> Binder<'a> {
                 Some((place, numbers.get(key(address, SYMBOL, symbol))?))
             });
             // SAFETY: the wrapper does what the function does.
-            wrapped.all(|(place, number)| unsafe {
-                self.tables.module.overwrite(place, x86_64::thunk(number), &mut self.open)
+            wrapped.all(|(place, entry)| unsafe {
+                self.tables.module.overwrite(place, entry, &mut self.open)
             })
         });
         if !is_whole {

@@ -128,6 +128,7 @@ pub static rocsys_guest_gpu: Functions = Functions {
     annotate_text: |name, key, text| unsafe {
         api::note(Note::TEXT, key, name, text.len() as u64, text.as_ptr())
     },
+    block: super::heap::tell_of_device,
     is_own_code,
     lack_event: |line| {
         _ = tracing::traced()

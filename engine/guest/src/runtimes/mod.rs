@@ -1,4 +1,5 @@
-//! Records the calls of pthreads, libnuma, OpenMP, Kokkos, MPI, OpenSHMEM and GPU runtimes.
+//! Records the calls of pthreads, libnuma, OpenMP, Kokkos, MPI, OpenSHMEM and GPU runtimes, and those
+//! of the allocator and on files.
 //!
 //! The guest exports none of their functions, so a program that asks whether it has one gets the
 //! true answer. `bind` leads the calls of a runtime that is really there to a `wrapper`.
@@ -6,12 +7,15 @@
 mod bind;
 mod blame;
 mod cuda;
+mod files;
 mod gomp;
 mod gpu;
+mod heap;
 mod hip;
 mod kokkos;
 mod likwid;
 mod map;
+mod mappings;
 mod mpi;
 mod numa;
 mod offer;
@@ -20,6 +24,7 @@ mod pause;
 mod pthread;
 mod rccl;
 mod region;
+mod resources;
 mod roctx;
 mod shmem;
 mod wrapper;
@@ -28,6 +33,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use rocsys_abi::runtimes::wanted;
 
+pub use self::files::forget_descriptor;
 use crate::module::for_each_module;
 use crate::process::Process;
 use crate::tracing;
@@ -62,6 +68,10 @@ pub fn wrap_modules(process: &Process, known: usize) {
                 rccl::wrap,
                 shmem::wrap,
                 likwid::wrap,
+                resources::add_module,
+                heap::wrap,
+                files::wrap,
+                mappings::wrap,
             ]
             .iter()
             .for_each(|wrap| wrap(binder))
@@ -73,7 +83,7 @@ pub fn wrap_modules(process: &Process, known: usize) {
         for_each_module(&mut |module| {
             modules += 1;
             if let Some(tables) = (modules > known).then(|| module.tables()).flatten() {
-                step(&mut bind::Binder::new(&tables, process));
+                step(&mut bind::Binder::new(&tables, process, known == 0));
             }
         });
     }

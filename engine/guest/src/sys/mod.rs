@@ -5,7 +5,8 @@ pub mod watchdog;
 use core::ffi::c_char;
 use core::fmt::{self, Write};
 use core::ptr;
-use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::{AcqRel, Acquire};
+use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use rocsys_abi::ring::PAGE;
 
@@ -100,6 +101,19 @@ impl<'a> Text<'a> {
         self.rest.get_mut(self.length..end).ok_or(fmt::Error)?.copy_from_slice(bytes);
         self.length = end;
         Ok(())
+    }
+
+    /// Appends the target of the symbolic link at a short path.
+    pub fn push_link(&mut self, link: fmt::Arguments<'_>) -> Option<()> {
+        let mut bytes = [0; 48];
+        let (mut path, room) = (Text::new(&mut bytes), self.rest.get_mut(self.length..)?);
+        let path = path.write_fmt(link).and_then(|()| path.end()).ok()?;
+        // SAFETY: the path ends with a null byte, and the room has that size.
+        let length = unsafe {
+            call(number::READLINK, [path as usize, room.as_mut_ptr() as usize, room.len()])
+        };
+        self.length += length.ok().filter(|&it| it < room.len())?;
+        Some(())
     }
 
     /// The current string.
@@ -332,6 +346,39 @@ pub fn map_private(address: Option<usize>, size: usize) -> Result<usize, Errno> 
     let flags = MAP_PRIVATE_ANONYMOUS | address.map_or(0, |_| MAP_FIXED_NOREPLACE);
     // SAFETY: no existing mapping is replaced.
     unsafe { call(number::MMAP, [address.unwrap_or(0), size, READ | WRITE, flags, usize::MAX]) }
+}
+
+/// Lends memory that would not fit on a small stack. `None` if there is none.
+pub fn with_room<R>(size: usize, action: impl FnOnce(&mut [u8]) -> R) -> Option<R> {
+    let address = map_private(None, size).ok()?;
+    // SAFETY: the memory is new, and nothing refers to it after the action.
+    unsafe {
+        let result = action(core::slice::from_raw_parts_mut(address as *mut u8, size));
+        unmap(address, size);
+        Some(result)
+    }
+}
+
+/// The table at the address in `place`, which is mapped if there is none yet.
+///
+/// # Safety
+/// All zeros must be a value of the type, and `place` must only be used with that.
+#[inline]
+pub unsafe fn map_once<T: Sync>(place: &AtomicUsize) -> Option<&'static T> {
+    #[cold]
+    fn map(place: &AtomicUsize, size: usize) -> Option<usize> {
+        let new = map_private(None, size).ok()?;
+        let Err(earlier) = place.compare_exchange(0, new, AcqRel, Acquire) else {
+            return Some(new);
+        };
+        // SAFETY: nothing else knows of this mapping.
+        unsafe { unmap(new, size) };
+        Some(earlier)
+    }
+    let address =
+        Some(place.load(Acquire)).filter(|&it| it != 0).or_else(|| map(place, size_of::<T>()))?;
+    // SAFETY: it is never unmapped, and the rest is passed on to the caller.
+    Some(unsafe { &*(address as *const T) })
 }
 
 /// Maps `size` bytes that lie `offset` into the file whose start is shared at `start`. This needs

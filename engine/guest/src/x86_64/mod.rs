@@ -1,5 +1,6 @@
 //! Everything that depends on the instruction set.
 
+pub mod allocator;
 mod cfi;
 mod counters;
 pub mod hooks;
@@ -9,6 +10,7 @@ pub mod probe;
 mod rseq;
 pub mod thunks;
 pub mod trampolines;
+pub mod unwinding;
 mod vectors;
 
 use core::arch::asm;
@@ -57,6 +59,7 @@ pub mod number {
     pub const GETSOCKOPT: usize = 55;
     pub const EXECVE: usize = 59;
     pub const FCNTL: usize = 72;
+    pub const READLINK: usize = 89;
     pub const GETRLIMIT: usize = 97;
     pub const GETPPID: usize = 110;
     pub const SIGALTSTACK: usize = 131;

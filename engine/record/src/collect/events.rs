@@ -17,7 +17,7 @@ use super::stacks::Stacks;
 use super::steps::Stage;
 use super::teams::Member;
 use super::unmatched::UnmatchedEvents;
-use crate::{python, sys};
+use crate::{python, resources, sys};
 
 /// More annotations than this that wait for a mark mean that it is not coming.
 const MAX_WAITING_NOTES: usize = 1024;
@@ -49,6 +49,7 @@ pub struct Interpreter {
     selected_depth: Option<usize>,
     /// What tells it from other threads.
     identity: u64,
+    resources: resources::OfThread,
 }
 
 impl Interpreter {
@@ -70,6 +71,7 @@ impl Interpreter {
             exec_ns: None,
             selected_depth: None,
             identity: owner.stack_high,
+            resources: resources::OfThread::new(*owner),
         }
     }
 
@@ -196,7 +198,7 @@ impl Interpreter {
                 }
                 number.ok().flatten().map(Step::Pop)
             }
-            Kind::Note => return self.note(payload, time_ns, slots, stage, drain_context),
+            Kind::Note => return self.note(event, time_ns, slots, stage, drain_context),
             _ => return self.consume_other(event, time_ns, stage, drain_context),
         };
         if let Some(step) = step {
@@ -368,13 +370,29 @@ impl Interpreter {
     #[inline]
     fn note(
         &mut self,
-        id: u32,
+        header: Event,
         time_ns: u64,
         slots: &mut impl Iterator<Item = Event>,
         stage: &mut Stage<'_>,
         drain_context: &DrainContext,
     ) -> Option<()> {
-        let given = event::Note::from_slot(slots.next()?);
+        let (id, given) = (header.tag().payload(), event::Note::from_slot(slots.next()?));
+        if rocsys_abi::resources::NOTES.contains(&given.kind) {
+            let open_regions = || {
+                let mut numbers = Vec::new();
+                self.gate.merge_path(std::iter::empty(), &mut numbers);
+                numbers
+            };
+            let DrainContext { memory, clock, sink, .. } = drain_context;
+            let (span_ns, names) = (clock.span_ns(header.address()), memory.names());
+            let context = resources::Context { time_ns, span_ns, names, open_regions };
+            return sink.resources.as_ref()?.add(
+                &mut self.resources,
+                (header, given),
+                slots,
+                context,
+            );
+        }
         if given.kind == Fact::FIRST_NOTE + FactKind::Span as u32 {
             return self.work(
                 Fact::from_slots(id, given, slots.next()?)?,

@@ -5,12 +5,14 @@ use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
+use libc::SIGKILL;
 use nix::sys::signal::Signal;
 use rocsys_abi::ring::LibraryName;
 use rocsys_format::recording::{End, Record};
 
 use super::Collector;
 use crate::monitor::Monitor;
+use crate::out_of_memory::KillCounter;
 use crate::subject::{ExitDisposition, Subject};
 use crate::{procfs, runtimes};
 
@@ -38,6 +40,9 @@ impl Collector {
         self.processes.note_all_ended(now_ns);
         self.lanes.close(&mut self.processes, &self.drain_context);
         self.drain_context.sink.write_visits(true, now_ns);
+        let mut resources = self.drain_context.sink.resources.take();
+        // Its names are found while the sampler ends.
+        resources.iter_mut().for_each(|it| it.flush(true, now_ns));
         let gone_ns = self.processes.gone_ns.max(ended_ns);
         self.observers.sampler.iter().for_each(|sampler| sampler.stop(gone_ns));
         if let Some(governor) = self.governor.take() {
@@ -81,6 +86,7 @@ impl Collector {
         );
 
         self.drain_context.sink.write_work();
+        resources.into_iter().for_each(|it| it.finish(now_ns));
 
         let misses_execs =
             self.control.misses_execs.load(Relaxed) != 0 || self.observers.server.is_none();
@@ -100,6 +106,9 @@ impl Collector {
             status.map_or("no status".into(), |it| it.to_string())
         );
         let end_ns = self.processes.end_ns.unwrap_or(gone_ns);
+        // A shell passes a signal on in its status.
+        let was_killed = status
+            .is_some_and(|it| it.signal() == Some(SIGKILL) || it.code() == Some(128 + SIGKILL));
         let end = End {
             end_ns,
             paused_ns: self.control.pauses.total_ns(end_ns),
@@ -111,6 +120,13 @@ impl Collector {
             gone_ns,
             notes,
             gpu_alerts,
+            peak_resident_bytes: disposition.peak_resident_bytes,
+            out_of_memory: self
+                .observers
+                .kill_counter
+                .as_ref()
+                .filter(|_| was_killed)
+                .and_then(KillCounter::cause),
         };
         let last_records = [Record::Tally(self.tally(true)), Record::End(end)];
         last_records.iter().for_each(|record| _ = output.write(record.clone()));

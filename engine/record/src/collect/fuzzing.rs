@@ -14,7 +14,9 @@ use super::thread::Thread;
 use super::{Clock, Costs, DrainContext, Sink};
 use crate::instrument::Installer;
 use crate::memory::Memory;
+use crate::monitor::Log;
 use crate::output::{Output, Retention};
+use crate::resources::Tracker;
 use crate::{Instrumentation, LoadedModule};
 
 const STACK: std::ops::Range<u64> = 0x10_0000..0x10_1000;
@@ -47,7 +49,7 @@ fn events(mut bytes: &[u8], time_ns: u64) -> impl Iterator<Item = Event> {
 /// Returns how many slots the reader has consumed. The first byte chooses how the run is set up.
 pub fn drain_as_ring(bytes: &[u8]) -> Option<u64> {
     let (&setup, bytes) = bytes.split_first()?;
-    let (settings, mut clock) = (Settings::default(), Clock::new(Choice::Monotonic));
+    let (mut settings, mut clock) = (Settings::default(), Clock::new(Choice::Monotonic));
     let (start_ns, words) = (clock.calibrate(), usize::from(setup & 3));
     let (memory, mut policy) = (Memory::create(false, false).ok()?, Policy::new(&settings).ok()?);
     for (category, text) in (0..).zip([&b"solve"[..], b"\xff", b"", &[7; 24]]) {
@@ -58,6 +60,9 @@ pub fn drain_as_ring(bytes: &[u8]) -> Option<u64> {
     let installer = Arc::new(Installer::new(*PROGRAM, None, false, false));
     let mut sink = Sink::new(output, installer, 1, Costs::new(1), &settings);
     sink.catch_up();
+    settings.resources.heap = true;
+    sink.resources =
+        Tracker::start(&settings, Arc::new(Log::new(sink.output.clone())), None, start_ns)?.ok();
 
     let ring = memory.map::<Ring>(0).ok()?;
     let owner = Owner { stack_low: STACK.start, stack_high: STACK.end, ..Owner::default() };
@@ -80,6 +85,7 @@ pub fn drain_as_ring(bytes: &[u8]) -> Option<u64> {
     thread.look(&ring, &drain_context.sink);
     thread.drain(&ring, &drain_context);
     assert_eq!(ring.backlog(), 0);
+    drain_context.sink.resources.iter().for_each(|it| it.end_process(0));
     thread.finish(&ring, start_ns, true, &drain_context);
     Some(ring.head())
 }

@@ -168,6 +168,7 @@ impl Lanes {
             let Lane { ring, thread, .. } = &mut self.lanes[index];
             let Some(mut thread) = thread.take() else { continue };
             thread.take_counters(index, drain_context);
+            drain_context.sink.resources.iter().for_each(|it| it.end_thread(&thread.owner));
             let ticket = thread.owner.process.ticket;
             let exec_ns = processes.get(ticket).and_then(|process| {
                 process.has_calls |= thread.has_calls();
@@ -246,6 +247,7 @@ impl Lanes {
                 last_ns = last_ns.max(thread.last_ns());
                 threads.push((thread, index));
             }
+            drain_context.sink.resources.iter().for_each(|it| it.end_process(ticket));
             let has_calls = process.has_calls;
             let end_ns = processes.remove(ticket, last_ns);
             for (thread, index) in threads {

@@ -50,8 +50,10 @@ use self::usage::Usages;
 use crate::instrument::Installer;
 use crate::memory::Memory;
 use crate::monitor::Monitor;
+use crate::out_of_memory::KillCounter;
 use crate::output::FLUSH_NS;
 use crate::preloads::Preloads;
+use crate::resources::Tracker;
 use crate::sample::Sampler;
 use crate::serve::Server;
 use crate::subject::Subject;
@@ -83,6 +85,7 @@ pub struct Observers {
     pub installer: Arc<Installer>,
     pub requests: Arc<Requests>,
     pub totals: Totals,
+    pub kill_counter: Option<KillCounter>,
     /// What a reader of the recording must know of them.
     pub notes: Vec<String>,
     pub _preloads: Preloads,
@@ -250,6 +253,7 @@ impl Collector {
         ends.into_iter()
             .for_each(|(pid, ticket, time_ns)| processes.note_end(pid, ticket, time_ns));
         lanes.drain(drain_context);
+        drain_context.sink.resources.iter().for_each(Tracker::end_round);
         drain_context.sink.python.iter().for_each(|stacks| stacks.complete_until(now_ns));
         if let Some(teams) = &drain_context.sink.teams {
             teams.complete_until(now_ns);
@@ -263,6 +267,8 @@ impl Collector {
             ("calls-without-ring", calls_without_ring),
             ("names-without-room", names_refused),
             ("texts-cut", texts_cut),
+            ("blocks-and-file-calls-not-recorded", &self.control.resources_unrecorded),
+            ("call-paths-without-room", &self.control.call_paths_refused),
             ("threads-not-counted", &self.control.threads_without_counters),
             ("gpu-records-dropped", &self.control.gpu_records_lost),
             ("processes-abandoned", &self.control.processes_abandoned),
@@ -294,6 +300,7 @@ impl Collector {
             self.lanes.take_counters(&self.drain_context);
         }
         self.drain_context.sink.write_visits(is_thorough, now_ns);
+        self.drain_context.sink.resources.iter_mut().for_each(|it| it.flush(is_thorough, now_ns));
         for image in self.processes.forget_idle_images(now_ns) {
             self.governor
                 .iter_mut()

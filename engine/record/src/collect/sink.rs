@@ -22,6 +22,7 @@ use crate::code::WorkTally;
 use crate::instrument::{Installer, Library};
 use crate::openmp::Teams;
 use crate::output::{Output, Retention};
+use crate::resources::Tracker;
 use crate::{lock, python};
 
 const UNNAMED: u32 = u32::MAX;
@@ -110,6 +111,8 @@ pub struct Sink {
     pub teams: Option<Arc<Teams>>,
     pub team_paths: TeamPaths,
     pub work: Mutex<WorkTally>,
+    /// If the heap or files are recorded.
+    pub resources: Option<Tracker>,
 }
 
 impl Naming {
@@ -148,6 +151,7 @@ impl Sink {
             teams: None,
             team_paths: TeamPaths::default(),
             work: Mutex::default(),
+            resources: None,
             installer,
             libraries,
             listed,

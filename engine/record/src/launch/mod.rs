@@ -178,7 +178,11 @@ impl StoppedProcess {
         descriptors::let_go_except(&[STDOUT_FILENO, STDERR_FILENO]);
         Limit::raise();
         Rank::find(settings).iter().for_each(Rank::share_cpus);
-        let resources = SessionResources::new(settings, &[pid], false)?.with_runtimes(settings)?;
+        // Its blocks and files so far are not known, and neither are the libraries that it closes later.
+        let mut without_resources = settings.clone();
+        without_resources.resources = Default::default();
+        let resources =
+            SessionResources::new(settings, &[pid], false)?.with_runtimes(&without_resources)?;
         let memory = path_to(resources.memory.descriptor()).map_err(no_proc)?;
         let paths: Vec<_> = [&memory]
             .into_iter()
@@ -293,7 +297,16 @@ impl StoppedProcess {
         let is_rank = Rank::find(&settings).is_some_and(|rank| rank.size != 1);
         // Ranks that share CPUs would all choose the same ones.
         self.settings.runtimes.binds_threads &= !is_rank;
+        let wants_resources = settings.resources.heap || settings.resources.files;
+        let can_wrap = is_launched && matches!(self.hold, StopMechanism::Guest(_));
+        if !can_wrap {
+            self.settings.resources = Default::default();
+        }
         let idle = [
+            (
+                wants_resources && !can_wrap,
+                "--heap and --io: they need a dynamically linked program that rocsys starts, with another verb than `stat`",
+            ),
             (
                 settings.runtimes.binds_threads && is_rank,
                 "CPU_AFFINITY: in a job, bind with the launcher's flags or OMP_PROC_BIND",

@@ -74,7 +74,7 @@ impl Series {
         {
         }
         lock(&self.state).running = None;
-        let status = child::reap(pid);
+        let (status, _) = child::reap(pid);
         opened.map(|()| status).map_err(cannot_run)
     }
 }

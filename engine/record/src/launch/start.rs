@@ -17,7 +17,10 @@ use crate::collect::{
 };
 use crate::instrument::{Image, Installer, Launched, PatchReason, Stubs};
 use crate::job::Rank;
+use crate::monitor::Log;
+use crate::out_of_memory::KillCounter;
 use crate::output::{Output, Retention};
+use crate::resources::Tracker;
 use crate::sample::Sampler;
 use crate::serve::{Descriptors, Server};
 use crate::subject::Subject;
@@ -165,6 +168,11 @@ impl StoppedProcess {
         let mut sink = Sink::new(output.clone(), installer.clone(), listed, costs, &settings);
         sink.python = sampler.as_ref().map(|it| it.python());
         sink.teams = sampler.as_ref().and_then(Sampler::teams);
+        let log = Arc::new(Log::new(output.clone()));
+        sink.resources = Tracker::start(&settings, log.clone(), sink.python.clone(), start_ns)
+            .transpose()
+            .map_err(no_thread)?;
+        let kill_counter = KillCounter::of(pid);
         if let Subject::Child(child) = &subject {
             child.oversee(&settings).map_err(no_thread)?;
         }
@@ -188,7 +196,7 @@ impl StoppedProcess {
             measure_sample(sampler.uses_perf(), &output);
         }
         let living = sampler.as_ref().map(Sampler::living);
-        let monitor = polling.map(|plan| plan.start(pid, living, start_ns, output));
+        let monitor = polling.map(|plan| plan.start(pid, living, start_ns, log));
         if !settings.output.prints_profile {
             descriptors::let_go_except(&[STDERR_FILENO]);
         }
@@ -202,6 +210,7 @@ impl StoppedProcess {
             installer,
             requests,
             totals,
+            kill_counter,
             notes,
             _preloads: preloads,
         };

@@ -24,7 +24,7 @@ impl Program {
         descriptors::let_go_except(&[STDERR_FILENO]);
         let mut child = Child::watch(pid, requests.clone()).map_err(no_thread)?;
         gate.open().map_err(cannot_run)?;
-        let status = child.wait();
+        let status = child.wait().0;
         requests.note_collected();
         Ok(status)
     }

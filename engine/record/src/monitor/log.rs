@@ -84,6 +84,10 @@ impl Log {
         }
     }
 
+    pub fn write_now(&self) {
+        self.write(&mut self.pending());
+    }
+
     /// Writes the rest. What a probe that hung adds later is not written.
     pub fn close(&self) {
         let mut pending = self.pending();

@@ -17,9 +17,8 @@ use rocsys_profile::description::Sensor;
 
 use self::devices::{Energy, Gpus};
 use self::host::{Frequencies, Processes};
-use self::log::Log;
+pub use self::log::Log;
 use self::schedule::{Probe, Schedule};
-use crate::output::Output;
 use crate::sample::Living;
 
 const DEFAULT_PERIOD_NS: u64 = 10_000_000;
@@ -67,7 +66,7 @@ impl Plan {
         pid: u32,
         living: Option<Living>,
         start_ns: u64,
-        output: Output,
+        log: Arc<Log>,
     ) -> Monitor {
         let from_ns = start_ns.saturating_add(self.delay_ns);
         let length_ns = if self.duration_ns == 0 { u64::MAX } else { self.duration_ns };
@@ -76,11 +75,8 @@ impl Plan {
             period_ns: self.period_ns,
             is_insistent: self.is_period_given,
         };
-        let mut monitor = Monitor {
-            log: Arc::new(Log::new(output)),
-            pollers: Vec::new(),
-            is_period_given: self.is_period_given,
-        };
+        let mut monitor =
+            Monitor { log, pollers: Vec::new(), is_period_given: self.is_period_given };
         self.host.push(Box::new(Processes::new(pid, living)));
         monitor.spawn(schedule.clone(), None, self.host);
         if let Some(gpus) = self.gpus {

@@ -105,7 +105,7 @@ impl Capped {
                     .chain([record])
                     .try_for_each(|it| self.writer.append(it))?;
             }
-            // Libraries, coverage and work grow with the code, and not with the time.
+            // Libraries, coverage, work, heaps and files grow with the code, and hardly with the time.
             _ => self.writer.append(record)?,
         }
         Ok(())

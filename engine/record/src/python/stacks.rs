@@ -58,6 +58,15 @@ impl Stacks {
         self.has_any.store(true, SeqCst);
     }
 
+    /// Keeps only those of some numbers that are calls of Python, and gives those calls.
+    pub fn calls_among(&self, numbers: &mut Vec<u32>) -> Vec<Calls> {
+        let (known, mut calls) = (lock(&self.known), Vec::new());
+        numbers.retain(|&it| {
+            known.calls.get(it as usize).cloned().flatten().map(|it| calls.push(it)).is_some()
+        });
+        calls
+    }
+
     pub fn add_bytecode(&self, id: u32, address: u64) {
         let known = &mut lock(&self.known);
         let copies = known.bytecode.entry(id).or_default();

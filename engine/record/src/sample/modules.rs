@@ -45,8 +45,15 @@ impl Module {
 /// What tells a file from any other that had its place.
 #[derive(PartialEq, Eq, Hash)]
 enum Identity {
-    File { device: u64, inode: u64, length: u64, modified: (i64, i64) },
+    File {
+        device: u64,
+        inode: u64,
+        length: u64,
+        modified: (i64, i64),
+    },
     Name(PathBuf),
+    /// With its build id.
+    Built(PathBuf, Vec<u8>),
 }
 
 pub struct Modules {
@@ -135,6 +142,16 @@ impl Modules {
         });
         // Some compilers map their code twice, through an anonymous file.
         (module.image.is_some() || !text.starts_with("/memfd:")).then_some(module)
+    }
+
+    /// For a module of which the loader has told. A file with another build id has replaced it.
+    pub fn of_path(&mut self, path: &Path, build_id: &[u8]) -> Arc<Module> {
+        // Samples have the name that the kernel gives it.
+        let shown = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        self.add(Identity::Built(shown.clone(), build_id.into()), shown.clone(), || {
+            let image = Image::open(rocsys_symbols::open_regular(path)?, &shown).ok();
+            image.filter(|it| it.build_id().unwrap_or_default() == build_id)
+        })
     }
 
     fn add(

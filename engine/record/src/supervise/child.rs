@@ -109,7 +109,8 @@ impl Child {
         Stat::read(format!("/proc/{}/stat", self.pid)).is_some_and(|stat| stat.childrens_faults > 0)
     }
 
-    pub fn wait(&mut self) -> ExitStatus {
+    /// Its status, and the most bytes that it or one of the children that it has waited for had resident.
+    pub fn wait(&mut self) -> (ExitStatus, u64) {
         self.release();
         self.ended_ns.wait();
         reap(self.pid)
@@ -117,11 +118,15 @@ impl Child {
 }
 
 /// Not through `nix`, which has no status for a real-time signal.
-pub fn reap(pid: Pid) -> ExitStatus {
+pub fn reap(pid: Pid) -> (ExitStatus, u64) {
     let mut status = 0;
-    // SAFETY: the pointer is valid.
-    unsafe { libc::waitpid(pid.as_raw(), &mut status, 0) };
-    ExitStatus::from_raw(status)
+    // SAFETY: zeros are a `struct rusage`, and the pointers are valid.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::wait4(pid.as_raw(), &mut status, 0, &mut usage);
+        usage
+    };
+    (ExitStatus::from_raw(status), usage.ru_maxrss as u64 * 1024)
 }
 
 impl Drop for Child {

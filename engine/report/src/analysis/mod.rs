@@ -8,7 +8,9 @@ mod coroutines;
 mod devices;
 pub mod efficiency;
 pub mod energy;
+pub mod files;
 pub mod gpu;
+mod heap;
 pub mod history;
 pub mod hot_spots;
 pub mod loops;
@@ -16,6 +18,7 @@ mod losses;
 mod memory;
 pub mod metrics;
 mod overhead;
+mod resident;
 pub mod rows;
 pub mod spread;
 pub mod spread_text;
@@ -134,6 +137,14 @@ analyses! {
     waiting: waiting::Waiting,
     gpu: gpu::Gpu,
     memory_spaces: memory::Spaces,
+    #[serde(default, skip_serializing_if = "heap::Heap::is_empty")]
+    heap: heap::Heap<false>,
+    #[serde(default, skip_serializing_if = "heap::Heap::is_empty")]
+    gpu_heap: heap::Heap<true>,
+    #[serde(flatten)]
+    resident: resident::Resident,
+    #[serde(flatten)]
+    files: files::Files,
     #[serde(skip)]
     amounts: amounts::Amounts,
     // Ranks share devices, so each keeps its own figures.

@@ -30,9 +30,9 @@ use self::critical_path::Search;
 use self::findings::Evidence;
 pub use self::findings::Finding;
 pub use self::place::Place;
+use crate::analysis::Analyses;
 use crate::analysis::history::waits::{self, WaitTable};
 use crate::analysis::history::{Activity, Group, Observed};
-use crate::analysis::loops::Loops;
 use crate::analysis::totals::Totals;
 use crate::external::{Table, TableWriter};
 
@@ -111,7 +111,7 @@ impl Assessed {
 }
 
 impl Diagnosis {
-    pub fn of(assessed: Assessed, functions: &[Totals], code: &Loops) -> Self {
+    pub fn of(assessed: Assessed, functions: &[Totals], analyses: &Analyses) -> Self {
         let Assessed { mut costs, times_ns, members, is_whole, least_wait_ns } = assessed;
         let (elapsed_ns, members) =
             (times_ns.end.saturating_sub(times_ns.start) as f64, members as f64);
@@ -128,7 +128,8 @@ impl Diagnosis {
         let evidence = Evidence {
             costs: &costs,
             functions,
-            code,
+            code: &analyses.code,
+            files: &analyses.files,
             elapsed_ns,
             members,
             least_wait_ns: least_wait_ns as f64,

@@ -22,6 +22,7 @@ pub struct Renamer {
     traced_modules: Vec<u32>,
     sampled: Texts,
     auxiliary: Texts,
+    call_paths: Texts,
     /// The functions that are on the timeline, with their labels there.
     on_timeline: Vec<(u32, Arc<str>)>,
 }
@@ -121,8 +122,18 @@ impl Renamer {
         }
     }
 
+    /// For the stacks of heaps and files, which are on no timeline.
+    pub fn rename_call_paths(&mut self, stacks: &mut Samples) {
+        if !self.is_off {
+            self.call_paths.separate(stacks, &mut self.namesakes, |namesakes, label, origin| {
+                namesakes.add(label.clone(), origin, false);
+                label
+            });
+        }
+    }
+
     /// Gives the final labels, once the recording has been read.
-    pub fn settle(&mut self, replay: &mut Replay, sampled: &mut Sampled) {
+    pub fn settle(&mut self, replay: &mut Replay, sampled: &mut Sampled, call_paths: &mut Sampled) {
         self.namesakes.choose_main_program(|namesakes| {
             let mut durations = self.sampled.durations(sampled);
             let profile = &replay.outputs.profile;
@@ -143,6 +154,7 @@ impl Renamer {
         self.namesakes.settle();
         self.label_calls(0, &mut replay.outputs.profile);
         self.sampled.settle(&self.namesakes, sampled);
+        self.call_paths.settle(&self.namesakes, call_paths);
         if let Some(auxiliary) = replay.auxiliary_samples() {
             self.auxiliary.settle(&self.namesakes, auxiliary);
         }

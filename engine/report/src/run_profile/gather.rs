@@ -13,6 +13,7 @@ use super::{Amount, Identity, Latency, Lines, Measure, Mode, RunProfile, TimeSer
 use crate::analysis::Analyses;
 use crate::analysis::amounts::repeated_bytes;
 use crate::analysis::efficiency::Times;
+use crate::analysis::files::Files;
 use crate::analysis::spread::RankOrThread;
 use crate::names::runtime_of;
 use crate::run::Run;
@@ -40,6 +41,8 @@ fn look(series: &Series, main: &Process) -> Option<(&'static str, f64, String)> 
         Metric::Joules => ("CPU power (W)", 1.0, series.name.clone()),
         Metric::CpuMegahertz => ("CPU frequency (MHz)", 1.0, format!("CPU {}", series.subject)),
         Metric::ResidentBytes => ("Resident memory (MB)", 1e6, process),
+        Metric::HeapBytes => ("Heap (MB)", 1e6, process),
+        Metric::GpuHeapBytes => ("Heap on GPUs (MB)", 1e6, process),
         Metric::UserSeconds => ("User time (s)", 1.0, process),
         Metric::KernelSeconds => ("Kernel time (s)", 1.0, process),
         Metric::PageFaults => ("Page faults", 1.0, process),
@@ -161,7 +164,7 @@ impl RunProfile {
             }
         }
         self.measures.sort_by_key(|it| it.name() != "sampling_cpu_clock");
-        let amounts = sampled.lines(&shares).into_iter().collect();
+        let amounts = sampled.lines(|key| shares.leaves_out(key)).into_iter().collect();
         self.lines = Lines { event: sampled.event(), basis: shares.of_running(), amounts };
     }
 
@@ -249,6 +252,10 @@ impl RunProfile {
         }
         if let Some(analyses) = analyses {
             analyses.profiles(run).for_each(|(_, table)| run_profile.add_table(&table));
+            run_profile.files = Files::of(run);
+            let lines = run.resources.lines().into_iter();
+            run_profile.other_lines =
+                lines.map(|(name, it)| (name, it.into_iter().collect())).collect();
             repeated_bytes(run)
                 .iter()
                 .for_each(|(_, table)| run_profile.add_calls(table, Content::LeftOut));

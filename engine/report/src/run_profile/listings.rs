@@ -99,7 +99,8 @@ impl Listings {
         if code.procedures.is_empty() {
             return Self::default();
         }
-        let hits = code.hits(sampled, &SampleShares::of(sampled, run.process.pid));
+        let shares = SampleShares::of(sampled, run.process.pid);
+        let hits = code.hits(sampled, |key| shares.leaves_out(key));
         for (procedure, label) in code.procedures.iter().zip(code.labels(sampled, &hits)) {
             let module = modules.entry(procedure.module.clone()).or_default();
             procedure

@@ -151,6 +151,8 @@ impl Measure {
         };
         let all = match self.name() {
             "comm_data" => "which counts each message once, at its sender",
+            "heap_peak" | "heap_gpu_peak" => "which each process held at its own peak",
+            "heap_leaked" => "which was still held at the end",
             "kokkos_memory" => "which was allocated or copied",
             _ => "the sum over all rows",
         };

@@ -29,6 +29,7 @@ use self::modules::Modules;
 pub(crate) use self::stored::Stored;
 use crate::Recording;
 use crate::analysis::efficiency::Times;
+use crate::analysis::files::Files;
 use crate::analysis::loops::work_of_threads;
 use crate::analysis::metrics::{Inputs, Origin, Whole};
 use crate::analysis::spread::RankOrThread;
@@ -40,8 +41,8 @@ use crate::namesakes::{FunctionList, Namesakes};
 use crate::pass::{NoExporter, Pass};
 use crate::playback::Playback;
 use crate::replay::Histogram;
+use crate::sampled::lines::{Line, LineAmounts};
 use crate::shares::Basis;
-use crate::shares::lines::{Line, LineAmounts};
 use crate::window::{Cut, Window};
 
 /// What the notes on losses have in them.
@@ -108,6 +109,9 @@ pub struct RunProfile {
     pub(crate) measures: Vec<Measure>,
     pub(crate) latencies: BTreeMap<u32, Latency>,
     pub(crate) lines: Lines,
+    /// Those of the heap and of files, by the names of their measures.
+    pub(crate) other_lines: BTreeMap<String, BTreeMap<Line, LineAmounts>>,
+    pub(crate) files: Files,
     modules: Modules,
     pub(crate) listings: Listings,
     /// From the start to the end of the longest rank.

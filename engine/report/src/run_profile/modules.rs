@@ -7,7 +7,7 @@ use rocsys_profile::CallTree;
 
 use super::{Amount, Labels, Measure, RunProfile};
 use crate::run::Run;
-use crate::sampled::is_start_up;
+use crate::sampled::{Sampled, is_start_up};
 
 /// The module of each label, by the label's number. Samples and calls may differ: `MPI_Send` is a
 /// function of a library in the one, and a region in the other.
@@ -24,7 +24,7 @@ fn file_name(path: &str) -> Arc<str> {
 impl RunProfile {
     /// For the labels that the run profile has by now.
     pub(super) fn add_modules(&mut self, run: &Run) {
-        let (profile, sampled) = (run.profile(), &run.sampled);
+        let profile = run.profile();
         let traced = Vec::from_iter(run.process.modules.iter().map(|it| file_name(&it.path)));
         for (known, name) in profile.known.iter().zip(&profile.names) {
             let module = match known.is_region {
@@ -37,6 +37,11 @@ impl RunProfile {
                 self.modules.of_calls.entry(label).or_insert(module);
             }
         }
+        self.add_modules_of(&run.sampled);
+        self.add_modules_of(&run.resources.stacks);
+    }
+
+    fn add_modules_of(&mut self, sampled: &Sampled) {
         let names = Vec::from_iter(sampled.modules.iter().map(|it| file_name(&it.path)));
         for location in &sampled.locations {
             let Some(module) = location.module.map(|it| &names[it as usize]) else { continue };
@@ -52,14 +57,14 @@ impl RunProfile {
     /// module of its own.
     pub(crate) fn by_module(&self, measure: &Measure) -> (Labels, Measure) {
         let Modules { of_calls, of_samples } = &self.modules;
-        let (modules, other) =
-            (if measure.is_sampled { of_samples } else { of_calls }, "[other]".into());
+        let has_stacks = measure.is_sampled || self.other_lines.contains_key(measure.name());
+        let (modules, other) = (if has_stacks { of_samples } else { of_calls }, "[other]".into());
         let (mut labels, mut merged) = (Labels::default(), measure.with_tree(CallTree::new()));
         merged.add_rows(measure.paths().map(|(node, depth)| {
             let label = measure.tree.label(node);
             let (text, mut amount) = (&self.labels.all()[label as usize], measure.tree[node]);
             // Or the C library would have all the time, for calling `main`.
-            if measure.is_sampled && is_start_up(text) {
+            if has_stacks && is_start_up(text) {
                 let left_out = [amount.left_out[0]; 2];
                 amount =
                     Amount { own: amount.own, total: amount.own, left_out, ..Amount::default() };

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::listings::Listings;
 use super::{Amount, Identity, Latency, Measure, Mode, RunProfile, TimeSeries};
 use crate::analysis::efficiency::Times;
+use crate::analysis::files::Files;
+use crate::sampled::lines::{Line, LineAmounts};
 use crate::shares::Basis;
-use crate::shares::lines::{Line, LineAmounts};
 
 /// A job of many ranks keeps the time series of the first.
 const MAX_ALL_SERIES: usize = 1000;
@@ -30,6 +31,8 @@ pub struct Stored {
     measures: Vec<Rows>,
     latencies: Vec<(u32, Latency)>,
     lines: Vec<(Line, LineAmounts)>,
+    other_lines: Vec<(String, Vec<(Line, LineAmounts)>)>,
+    files: Files,
     event_of_lines: Option<String>,
     basis_of_lines: Basis,
     /// Those of calls, and those of samples.
@@ -65,6 +68,10 @@ impl From<RunProfile> for Stored {
             measures: measures.into_iter().map(rows).collect(),
             latencies: latencies.into_iter().collect(),
             lines: lines.amounts.into_iter().collect(),
+            other_lines: (run_profile.other_lines.into_iter())
+                .map(|(name, it)| (name, it.into_iter().collect()))
+                .collect(),
+            files: run_profile.files,
             event_of_lines: lines.event,
             basis_of_lines: lines.basis,
             modules: [modules.of_calls, modules.of_samples]
@@ -125,6 +132,13 @@ impl RunProfile {
         for (line, amounts) in other.lines {
             self.lines.amounts.entry(line).or_default().add(amounts);
         }
+        for (name, lines) in other.other_lines {
+            let sums = self.other_lines.entry(name).or_default();
+            lines
+                .into_iter()
+                .for_each(|(line, amounts)| sums.entry(line).or_default().add(amounts));
+        }
+        self.files.add(other.files);
         self.lines.event = self.lines.event.take().or(other.event_of_lines);
         self.lines.basis.add(other.basis_of_lines);
         let known = [&mut self.modules.of_calls, &mut self.modules.of_samples];

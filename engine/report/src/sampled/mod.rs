@@ -1,5 +1,6 @@
 //! The sampled stacks of a recording, added up by thread, stack and trigger.
 
+pub mod lines;
 mod tables;
 
 use std::collections::BTreeMap;
@@ -208,9 +209,13 @@ impl Sampled {
         tallies
     }
 
+    pub fn has_stack(&self, stack: u32) -> bool {
+        (stack as usize) < self.stacks.len()
+    }
+
     /// Whether a stack and a trigger have these numbers.
     pub fn has(&self, stack: u32, trigger: u32) -> bool {
-        (stack as usize) < self.stacks.len() && (trigger as usize) < self.sampling.triggers.len()
+        self.has_stack(stack) && (trigger as usize) < self.sampling.triggers.len()
     }
 
     pub fn kind(&self, key: Key) -> TriggerKind {

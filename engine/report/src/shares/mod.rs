@@ -5,7 +5,6 @@
 //! the cost of rocsys itself. What is left out keeps its rows and amounts, but has no share.
 
 mod idle;
-pub mod lines;
 mod sampled;
 mod traced;
 

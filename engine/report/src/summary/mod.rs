@@ -215,7 +215,7 @@ impl Summary {
 
     pub(crate) fn diagnose(&mut self, assessed: Assessed) {
         let diagnosis = (!self.analyses.metrics.is_stat)
-            .then(|| Diagnosis::of(assessed, &self.functions, &self.analyses.code));
+            .then(|| Diagnosis::of(assessed, &self.functions, &self.analyses));
         if let Some((efficiency, ns)) = self
             .analyses
             .efficiency

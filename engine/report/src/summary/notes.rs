@@ -78,6 +78,10 @@ impl Summary {
         crate::run::is_filtered(&self.process)
     }
 
+    pub(super) fn has_resources(&self) -> bool {
+        !self.analyses.heap.is_empty() || self.analyses.files.are_recorded()
+    }
+
     /// Why no call was recorded.
     fn emptiness(&self) -> Option<&'static str> {
         match &self.analyses.samples {
@@ -86,6 +90,7 @@ impl Summary {
             ),
             _ if self.functions.iter().any(|it| !it.is_overhead())
                 || self.is_capped()
+                || self.has_resources()
                 || self.is_only_sampled() =>
             {
                 None

@@ -63,7 +63,7 @@ impl Summary {
                 && it.name != "pthread_barrier_wait"
                 && !it.name.ends_with("lock")
         };
-        (self.analyses.samples.is_some() || !self.knows_overhead())
+        (self.analyses.samples.is_some() || !self.knows_overhead() || self.has_resources())
             && !self.has_only_lines()
             && self.functions.iter().all(|it| is_incidental(it) || it.is_overhead())
             && !self.is_instrumented()

@@ -50,7 +50,7 @@ fn fitted(mut lines: Vec<String>, most: usize) -> Vec<String> {
 }
 
 impl Summary {
-    /// The hot functions, and then the tables of whatever else the run has measured.
+    /// What the run was made for, the hot functions, and then whatever else it has measured.
     fn first_tables(&self, blocked_share: f64) -> Vec<Vec<String>> {
         let first = |write: &dyn Fn(&mut Formatter<'_>) -> fmt::Result| {
             tables_of(write).into_iter().take(1)
@@ -62,6 +62,10 @@ impl Summary {
             true => tables_of(|it| code.write_work(it)),
             false => tables_of(|it| code.write_roofline(it)),
         };
+        let analyses = &self.analyses;
+        tables.extend(tables_of(|it| analyses.heap.write_peak(it)));
+        tables.extend(tables_of(|it| analyses.gpu_heap.write_peak(it)));
+        tables.extend(tables_of(|it| analyses.files.write_table(it)));
         tables.extend(calls.filter(|_| !self.do_samples_lead()).chain(samples));
         // Hot functions say nothing of a run that mostly sleeps.
         if let Some(spots) =
@@ -89,7 +93,7 @@ impl Summary {
             Vec::from_iter(lines.map(|(heading, line)| format!("{heading:<10}{line}")))
         };
         let mut head = lines_of(&text_of(|it| self.write_headline(it)));
-        head.extend(headed(&["Failed", "Missing"]));
+        head.extend(headed(&["Killed", "Refused", "Failed", "Missing"]));
         let mut lines = fitted(head, 1 + MAX_ALERTS);
         lines.extend(diagnosis.time_line().into_iter().chain(headed(&["Parallel"])));
         lines.extend(diagnosis.finding_lines());
@@ -98,11 +102,12 @@ impl Summary {
         let room = (MAX_LINES - lines.len() - MIN_TABLE_LINES - 2).min(MAX_REMARKS);
         let mut tail = first;
         let others = [
-            headed(&["Work", "Uncounted", "Roofs"]),
+            headed(&["Work", "Uncounted", "Roofs", "Heap", "GPU heap", "Files"]),
             rest,
             Vec::from_iter(self.outside_calls()),
             headed(&["Metrics", "Device"]),
             lines_of(&self.analyses.devices.to_string()),
+            headed(&["Peak RSS"]),
         ]
         .concat();
         tail.extend(fitted(others, room - tail.len()));

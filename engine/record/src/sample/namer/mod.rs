@@ -20,7 +20,7 @@ use rustc_hash::FxHashMap;
 use self::callers::Callers;
 use self::hot_code::HotCode;
 use self::leftovers::{Leftovers, ShortThread};
-use self::locations::Locations;
+pub use self::locations::Locations;
 use self::pending::{Pending, Resolved, Role};
 use self::runtimes::Runtimes;
 use self::tick_account::TickAccount;

@@ -14,8 +14,8 @@ use super::spread::{RankOrThread, Spreads};
 use crate::analysis::Analysis;
 use crate::analysis::totals::Totals;
 use crate::run::Run;
+use crate::sampled::lines::LineAmounts;
 use crate::sampled::{Sampled, is_libc, is_start_up};
-use crate::shares::lines::LineAmounts;
 use crate::shares::{Basis, SampleShares, Share, percent};
 
 /// The callers that are named of a wait.
@@ -225,7 +225,7 @@ impl HotSpots {
             event: sampled.event(),
             shares: shares.of_running(),
             functions: functions(sampled, &shares, main),
-            lines: sampled.lines(&shares).into_iter().map(line).collect(),
+            lines: sampled.lines(|key| shares.leaves_out(key)).into_iter().map(line).collect(),
             waits: waits(sampled, &shares, main),
             ..Self::default()
         };

@@ -37,6 +37,9 @@ pub struct Roofs {
     pub bytes_per_second: Vec<f64>,
 }
 
+/// The functions of all ranks by their names and modules: those with code, and those without counts.
+type Merged = (Rows<(String, String), Option<Function>>, Rows<(String, Option<String>), Uncounted>);
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Loops {
     /// The CPU time that shares are of.
@@ -55,12 +58,13 @@ pub struct Loops {
     #[serde(skip)]
     labels: Vec<String>,
     #[serde(skip)]
-    merged: (Rows<(String, String), Option<Function>>, Rows<(String, Option<String>), Uncounted>),
+    merged: Merged,
 }
 
 /// The profiles of the work that some threads have done.
 pub fn work_of_threads(run: &Run, threads: &Ids) -> Vec<(u32, Table)> {
-    let hits = run.code.hits(&run.sampled, &SampleShares::of(&run.sampled, run.process.pid));
+    let shares = SampleShares::of(&run.sampled, run.process.pid);
+    let hits = run.code.hits(&run.sampled, |key| shares.leaves_out(key));
     profiles::tables(&run.code.procedures, &run.code.labels(&run.sampled, &hits), threads)
 }
 
@@ -119,7 +123,8 @@ impl Analysis for Loops {
     fn observe(&mut self, event: &Event, run: &Run) {
         let (Run { code, sampled, process, .. }, Event::End) = (run, event) else { return };
         let Some(machine) = &code.machine else { return };
-        let hits = code.hits(sampled, &SampleShares::of(sampled, process.pid));
+        let shares = SampleShares::of(sampled, process.pid);
+        let hits = code.hits(sampled, |key| shares.leaves_out(key));
         hits.iter()
             .filter(|it| gather::is_time(run, it))
             .for_each(|it| add(&mut self.whole_ns, it.tally.ns));

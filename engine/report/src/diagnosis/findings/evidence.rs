@@ -6,6 +6,7 @@ use itertools::Itertools;
 use rocsys_text::shortened;
 
 use super::finding::{Finding, Where};
+use crate::analysis::files::Files;
 use crate::analysis::history::{Activity, Group, ROOT};
 use crate::analysis::loops::Loops;
 use crate::analysis::spread::RankOrThread;
@@ -25,6 +26,7 @@ pub struct Evidence<'a> {
     pub costs: &'a Costs,
     pub functions: &'a [Totals],
     pub code: &'a Loops,
+    pub files: &'a Files,
     pub elapsed_ns: f64,
     pub members: f64,
     /// The mean wait of ranks, as far as their times in MPI alone tell it.
@@ -210,6 +212,13 @@ impl<'a> Evidence<'a> {
             }
             false => evidence,
         };
-        Finding { kind, seconds: spot.ns / 1e9, place: self.place(spot), evidence, advice }
+        Finding {
+            kind,
+            pattern: None,
+            seconds: spot.ns / 1e9,
+            place: self.place(spot),
+            evidence,
+            advice,
+        }
     }
 }

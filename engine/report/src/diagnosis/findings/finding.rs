@@ -20,6 +20,9 @@ pub struct Where {
 #[derive(Clone, Serialize)]
 pub struct Finding {
     pub kind: &'static str,
+    /// Which of the causes of that kind it is, where those can be told apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<&'static str>,
     /// Of elapsed time, which removing it would save.
     pub seconds: f64,
     #[serde(rename = "where")]

@@ -42,6 +42,7 @@ pub fn find(
     let spot = Spot { ns: all_ns, elsewhere_ns: all_ns - spot.ns, ..spot };
     let finding = evidence.finding(kind, &spot, text, advice);
     Some(Finding {
+        pattern: None,
         place: Where { file: scope.file.clone(), line: scope.line, ..finding.place },
         ..finding
     })

@@ -7,6 +7,7 @@ mod finding;
 mod gpu;
 mod granularity;
 mod imbalance;
+mod io;
 mod lock;
 mod loops;
 mod memory_bound;
@@ -40,6 +41,7 @@ pub fn of(evidence: &Evidence<'_>) -> Vec<Finding> {
         lock::find(evidence, &waiting),
         serial::find(evidence),
         system::find(evidence),
+        io::find(evidence),
         Vec::from_iter(build::find(evidence)),
         Vec::from_iter(scalar::find(evidence).into_iter().chain(memory_bound::find(evidence))),
         gpu::find(evidence),

@@ -68,6 +68,7 @@ pub fn find(evidence: &Evidence<'_>) -> Option<Finding> {
         "and no other is usable".into()
     };
     Some(Finding {
+        pattern: None,
         kind: "placement",
         seconds: ns.min(evidence.elapsed_ns) / 1e9,
         place: Where {

@@ -1,11 +1,11 @@
-//! Time in page faults, in the allocator and in I/O, at the code that causes it.
+//! Time in page faults and in the allocator, at the code that causes it.
 
 use super::evidence::{Evidence, Spot};
 use super::finding::Finding;
 use crate::analysis::history::Activity;
 
 /// Each has its kind, its activity, the words for that, and its advice.
-const RULES: [(&str, Activity, &str, &str); 3] = [
+const RULES: [(&str, Activity, &str, &str); 2] = [
     (
         "page-faults",
         Activity::PageFaults,
@@ -17,12 +17,6 @@ const RULES: [(&str, Activity, &str, &str); 3] = [
         Activity::Allocator,
         "in the allocator",
         "Allocate outside the loop and reuse the blocks, or take them from a pool.",
-    ),
-    (
-        "io",
-        Activity::Io,
-        "in I/O",
-        "Read and write less, in larger pieces and with fewer flushes, or overlap it with work.",
     ),
 ];
 

@@ -26,6 +26,7 @@ use crate::{Query, RunProfile, Sheet, View, output};
 /// What all flame graphs may take together, and all tables. With the rest, a page stays under 5 MB.
 const FLAME_BYTES: usize = 1_800_000;
 pub const TABLE_BYTES: usize = 1_000_000;
+const FILE_BYTES: usize = 200_000;
 const MAX_ROWS: usize = 1000;
 const MAX_COMPONENTS: usize = 24;
 /// A larger job has its ranks in groups.
@@ -93,7 +94,9 @@ fn profiles(run_profile: &RunProfile) -> String {
     let query =
         Query { view: View::Flat, component: None, order: None, limit: MAX_ROWS, filter: None };
     let shown = &run_profile.measures[..run_profile.measures.len().min(MAX_COMPONENTS)];
-    let count = shown.len() + 1 + usize::from(!run_profile.lines.amounts.is_empty());
+    let lists =
+        [!run_profile.lines.amounts.is_empty(), run_profile.other_lines.contains_key("heap_peak")];
+    let count = shown.len() + 1 + lists.into_iter().filter(|&it| it).count();
     let profile = |(place, measure): (usize, &Measure)| {
         let svg = flame::svg(
             &run_profile.labels,
@@ -122,7 +125,11 @@ fn profiles(run_profile: &RunProfile) -> String {
             &sheet.html(share(TABLE_BYTES, 1, count)),
         )
     };
-    let lines = run_profile.lines(&query).map(|sheet| list("Lines", sheet));
+    let lines = run_profile.lines(None, &query).map(|sheet| list("Lines", sheet));
+    let of_peak =
+        run_profile.measure(Some("heap_peak")).and_then(|it| run_profile.lines(Some(it), &query));
+    let lines =
+        lines.into_iter().chain(of_peak.map(|sheet| list("Lines at the heap's peak", sheet)));
     let modules =
         shown.first().map(|measure| list("Modules", run_profile.modules(measure, &query)));
     let more = (run_profile.measures.len() > shown.len()).then(|| {
@@ -130,6 +137,13 @@ fn profiles(run_profile: &RunProfile) -> String {
             .into()
     });
     shown.iter().enumerate().map(profile).chain(lines).chain(modules).chain(more).collect()
+}
+
+fn files(run_profile: &RunProfile) -> Option<String> {
+    let query =
+        Query { view: View::Files, component: None, order: None, limit: MAX_ROWS, filter: None };
+    let sheet = run_profile.files(&query).ok()?;
+    Some(component("By time", "", true, &sheet.html_preface(), None, &sheet.html(FILE_BYTES)))
 }
 
 /// `links` have a sender, a receiver and their bytes.
@@ -225,6 +239,7 @@ pub(crate) fn write_run(
         ("Roofline", code::roofline(overview.code).unwrap_or_default()),
         ("Metrics", metrics::section(&overview.top_down, &overview.metrics)),
         ("Profile", profiles(run_profile)),
+        ("Files", files(run_profile).unwrap_or_default()),
         ("Hot code", code::functions(run_profile)),
         ("Ranks", ranks.collect()),
         ("Over time", plots([plots::all_series(run_profile)])),

@@ -44,6 +44,8 @@ pub fn look(series: &Series) -> Option<(String, &'static str, f64, &'static str)
         Metric::PageFaults => (of_process("Page Faults"), "", 1.0, "process_page_fault"),
         Metric::UserSeconds => (of_process("User Time"), "sec", 1.0, "process_user_cpu_time"),
         Metric::KernelSeconds => (of_process("Kernel Time"), "sec", 1.0, "process_kernel_cpu_time"),
+        Metric::HeapBytes => ("Heap".into(), "MB", 1e6, "process_memory_hwm"),
+        Metric::GpuHeapBytes => ("Heap on GPUs".into(), "MB", 1e6, "device_memory_usage"),
         Metric::CpuMegahertz => (numbered("CPU Frequency"), "MHz", 1.0, "cpu_frequency"),
         Metric::GpuBusyPercent => (numbered("GPU Busy"), "%", 1.0, "device_busy"),
         Metric::GpuBytes => (numbered("GPU Memory Usage"), "megabytes", 1e6, "device_memory_usage"),
@@ -68,6 +70,7 @@ pub fn look(series: &Series) -> Option<(String, &'static str, f64, &'static str)
 
 pub fn is_of_a_process(metric: Metric) -> bool {
     (Metric::ResidentBytes as i32..=Metric::KernelSeconds as i32).contains(&(metric as i32))
+        || matches!(metric, Metric::HeapBytes | Metric::GpuHeapBytes)
 }
 
 impl Observed {

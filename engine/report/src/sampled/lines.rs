@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use crate::sampled::Sampled;
-use crate::shares::SampleShares;
+use super::{Key, Sampled};
 
 /// Code from these directories is not the user's to change.
-const OF_THE_SYSTEM: [&str; 5] = ["/usr/include/", "/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/"];
+const OF_THE_SYSTEM: [&str; 6] =
+    ["/usr/include/", "/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/", "/rustc/"];
 /// Nor is that of Python, its library and its packages, whose paths have one of these.
 const OF_PYTHON: [&str; 5] =
     ["<frozen ", "/lib/python3", "/lib64/python3", "/bin/python3", "/libpython3"];
@@ -46,20 +46,27 @@ impl LineAmounts {
     }
 }
 
-fn is_of_the_system(path: &str) -> bool {
+pub fn is_of_the_system(path: &str) -> bool {
     OF_THE_SYSTEM.iter().any(|directory| path.starts_with(directory))
         || OF_PYTHON.iter().any(|part| path.contains(part))
 }
 
 impl Sampled {
     /// The lines with samples that have a share, in the order of [`LineAmounts::order`].
-    pub fn lines(&self, shares: &SampleShares<'_>) -> Vec<(Line, LineAmounts)> {
+    pub fn lines(&self, leaves_out: impl Fn(Key) -> bool) -> Vec<(Line, LineAmounts)> {
+        let tallies = self.tallies().into_iter();
+        let tallies = tallies.filter(|&(key, _)| self.tells_of_running(key) && !leaves_out(key));
+        self.lines_of(tallies.map(|(key, tally)| (key.stack, tally.count, tally.value)))
+    }
+
+    /// The same for any stacks, each with a count and an amount.
+    pub fn lines_of(
+        &self,
+        stacks: impl Iterator<Item = (u32, u64, u64)>,
+    ) -> Vec<(Line, LineAmounts)> {
         let (mut sums, mut seen) = (FxHashMap::<_, LineAmounts>::default(), FxHashSet::default());
-        for (key, tally) in self.tallies() {
-            if !self.tells_of_running(key) || shares.leaves_out(key) {
-                continue;
-            }
-            let frames = self.locations_of(key.stack).flat_map(|location| {
+        for (stack, count, value) in stacks {
+            let frames = self.locations_of(stack).flat_map(|location| {
                 let location = &self.locations[location as usize];
                 location.frames.iter().rev().map(move |frame| (location.module, frame))
             });
@@ -72,8 +79,8 @@ impl Sampled {
                 if !seen.insert(line) {
                     continue;
                 }
-                let (samples, own) = if place == 0 { (tally.count, tally.value) } else { (0, 0) };
-                let amounts = LineAmounts { samples, own, total: tally.value, innermost: 0 };
+                let (samples, own) = if place == 0 { (count, value) } else { (0, 0) };
+                let amounts = LineAmounts { samples, own, total: value, innermost: 0 };
                 sums.entry(line).or_default().add(amounts);
                 innermost = innermost.or(Some(line));
                 of_the_user = of_the_user.or_else(|| {
@@ -83,7 +90,7 @@ impl Sampled {
                 });
             }
             if let Some(line) = of_the_user.or(innermost) {
-                let amounts = LineAmounts { innermost: tally.value, ..LineAmounts::default() };
+                let amounts = LineAmounts { innermost: value, ..LineAmounts::default() };
                 sums.entry(line).or_default().add(amounts);
             }
         }
