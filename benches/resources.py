@@ -32,10 +32,11 @@ def compare_heap(work: str, command: Command, target: str) -> tuple[float, float
 
 def heap() -> None:
     build()
-    command = ["./allocations", "40000000"]
+    command = ["./allocations", "20000000"]
     own, peer = compare_heap("a map of strings", command, "1.10")
     show("its added time / heaptrack's", f"{own / peer:.3f}", "0.2", "")
-    plain, exact = medians(1, command, recorded("--heap-exact", *command))
+    command = ["./allocations", "2000000"]
+    plain, exact = medians(3, command, recorded("--heap-exact", *command))
     blocks = whole_summary()["heap"]["allocations"]
     details = f"{1e9 * plain / blocks:.0f} ns a block alone"
     show("--heap-exact on it / plain", f"{exact / plain:.2f}", "", details)
@@ -45,7 +46,7 @@ def heap() -> None:
 def writes() -> None:
     """Two lengths of run leave the start and the end out."""
     build()
-    counts = [1_000_000, 6_000_000]
+    counts = [200_000, 2_200_000]
     commands = [["./writes", str(it)] for it in counts]
     times = medians(7, *commands, *(recorded("--io", *it) for it in commands))
     assert whole_summary()["files"][0]["writes"] == counts[1]
@@ -58,7 +59,7 @@ def writes() -> None:
 def memory() -> None:
     build()
     for flags, program in [("--heap-exact", "./allocations"), ("--io", "./writes")]:
-        for count in [2_000_000, 20_000_000]:
+        for count in [500_000, 5_000_000]:
             seconds(["time", "-f", "%M", "-o", "peak", *recorded(flags, program, str(count))])
             whole_summary()
             figure = f"{int(Path('peak').read_text()) / 1024:.1f} MiB"

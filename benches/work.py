@@ -58,7 +58,12 @@ def dgemm() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     short = ["./libraries", "dgemm", "1000", "1"]
     (plain,) = medians(3, short)
-    show("a short DGEMM under callgrind / plain", f"{seconds([*CALLGRIND, *short]) / plain:.0f}", "", "")
+    show(
+        "a short DGEMM under callgrind / plain",
+        f"{seconds([*CALLGRIND, *short]) / plain:.0f}",
+        "",
+        "",
+    )
 
 
 def likwid(test: str, kilobytes: int, key: str) -> float:
@@ -96,7 +101,12 @@ def findings() -> None:
             seconds([*verb, *slow.split()])
             found = sum(it["seconds"] for it in whole_summary()["findings"] if it["kind"] == kind)
             ratio = f"{found / (before - after):.2f}"
-            show(f"{kind} by {verb[1]} / the true saving", ratio, "", f"{before:.2f} s, {after:.2f} s")
+            show(
+                f"{kind} by {verb[1]} / the true saving",
+                ratio,
+                "",
+                f"{before:.2f} s, {after:.2f} s",
+            )
 
 
 if __name__ == "__main__":

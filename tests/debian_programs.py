@@ -72,7 +72,8 @@ def examine(command, scratch, flags):
         return f"{' instead of '.join(results)}: {traced.stderr[:400]}", {}
     if alone.stderr not in traced.stderr or "panicked" in traced.stderr:
         return f"it said {traced.stderr[:400]!r} instead of {alone.stderr[:400]!r}", {}
-    return None, outputs.summary["losses"]
+    # Counting work also samples, and a sample's copy of the stack cannot hold every frame.
+    return None, {it: n for it, n in outputs.summary["losses"].items() if it != "stacks-cut"}
 
 
 def report(command, flags):

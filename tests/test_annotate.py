@@ -70,7 +70,9 @@ def test_an_unknown_function_is_told_with_the_nearest():
 
 def test_a_recording_can_be_kept_free_of_code():
     result = recorded("--keep-code", "off")
-    assert all(b"divsd" not in it.read_bytes() for it in result.directory.rglob("*.*") if it.is_file())
+    assert all(
+        b"divsd" not in it.read_bytes() for it in result.directory.rglob("*.*") if it.is_file()
+    )
     refused = run(ROCSYS, "annotate", result.directory)
     assert refused.returncode != 0
     assert "KEEP_CODE" in refused.stderr

@@ -35,9 +35,10 @@ def test_every_available_component_can_be_measured_at_once():
     flags = ["--timemory-components", *names]
     recorded = record(build_linked("regions.c"), "notes", flags=flags)
     assert "leaving out" not in recorded.stderr
-    # Without events there are no counters to sample, and the program has no coroutines, GPU
-    # or files.
-    empty = {"sampling_counters", "coroutine_latency", "heap_gpu_peak", "file_io"}
+    # Without events there are no counters to sample, and the program has no coroutines,
+    # blocks or files.
+    empty = {"sampling_counters", "coroutine_latency", "file_io"}
+    empty |= {name for name in names if name.startswith("heap_")}
     assert len(list(recorded.directory.rglob("*.txt"))) == len(set(names) - empty)
 
 
@@ -55,7 +56,10 @@ def test_an_unavailable_component_says_why():
         ("-C -r rss ~peak", ["page_rss"]),
         ("-C -i -r ^PAGE_", ["page_rss"]),
         ("-C -s -r rchar", ["read_char"]),
-        ("-C -A -c component::memory -r peak --alphabetical", ["current_peak_rss", "peak_rss"]),
+        (
+            "-C -A -c component::memory -r peak --alphabetical",
+            ["current_peak_rss", "heap_gpu_peak", "heap_peak", "peak_rss"],
+        ),
         ("-C -R resource -r faults", ["num_minor_page_faults", "num_major_page_faults"]),
         ("-r PRECISION", []),
         ("-r [GY]_PRECISION --advanced", ["ROCSYS_TIMING_PRECISION", "ROCSYS_MEMORY_PRECISION"]),

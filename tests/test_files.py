@@ -42,7 +42,9 @@ def counts(file, keys):
 def traced_by_strace(*command):
     """The counts of each file in the working directory."""
     keys = {call: key for key, calls in SYSTEM_CALLS.items() for call in calls.split()}
-    output_of("strace", "-ff", "-y", "-s0", "-o", "strace", "-e", f"trace={','.join(keys)}", *command)
+    output_of(
+        "strace", "-ff", "-y", "-s0", "-o", "strace", "-e", f"trace={','.join(keys)}", *command
+    )
     files = defaultdict(Counter)
     for line in "".join(it.read_text() for it in Path().glob("strace.*")).splitlines():
         if call := re.fullmatch(r"(\w+)\(\w+<(.*?)>.* = (\d+)(?:<(.*)>)?", line):
@@ -73,12 +75,17 @@ def numpy():
 
 
 def sqlite():
-    script = "rm -f test.db; sqlite3 test.db 'create table t as select * from generate_series(1, 9999)'"
+    script = (
+        "rm -f test.db; sqlite3 test.db 'create table t as select * from generate_series(1, 9999)'"
+    )
     return ["sh", "-c", script]
 
 
 def lammps():
-    return ["lmp", "-in", "/usr/share/lammps/examples/melt/in.melt", "-screen", "screen.txt"]
+    """Its log has times, whose lengths vary."""
+    melt = Path("/usr/share/lammps/examples/melt/in.melt").read_text()
+    Path("in").write_text(f"{melt}\nwrite_restart restart\nwrite_dump all atom dump\n")
+    return ["lmp", "-in", "in", "-log", "none"]
 
 
 @pytest.mark.parametrize("command", [fortran, cpp, rust, numpy, sqlite, lammps])
@@ -93,8 +100,9 @@ def test_the_counts_are_those_of_strace(command):
 def test_the_files_of_a_fortran_program_are_charged_to_their_lines(verb):
     result = instrument(*fortran(), flags=IO, verb=verb)
     files = own_files(result)
-    for path, line in [("field.txt", 38), ("ckpt.bin", 43)]:
-        assert files[path]["written_bytes"] == Path(path).stat().st_size
+    # The length before an unformatted record is written again once it is known.
+    for path, line, again in [("field.txt", 38, 0), ("ckpt.bin", 43, 4)]:
+        assert files[path]["written_bytes"] == Path(path).stat().st_size + again
         assert {it["line"] for it in files[path]["call_paths"]} == {line}
         assert path in result.stderr
     assert files["ckpt.bin"]["read_bytes"] >= 18_000_000
@@ -115,7 +123,12 @@ def test_each_kind_of_call_counts_once(program):
     assert counts(posix, "writes written_bytes reads read_bytes") == (4, (2 << 20) + 5550, 4, 3500)
     assert counts(posix, "write_sizes random_requests") == ([1, 1, 1, 0, 0, 1, 0, 0], 2)
     assert counts(files["copy.bin"], "writes written_bytes random_requests") == (3, 2400, 0)
-    assert counts(files["stdio.txt"], "opens closes written_bytes read_bytes") == (1, 1, 55000, 55000)
+    assert counts(files["stdio.txt"], "opens closes written_bytes read_bytes") == (
+        1,
+        1,
+        55000,
+        55000,
+    )
     assert files["wide.txt"]["written_bytes"] == 6
     assert files["missing/"]["misses"] == 1
     assert 0 < posix["sync_ns"] < posix["ns"]
@@ -125,7 +138,9 @@ def test_descriptors_are_followed_through_dup_chdir_fork_and_threads(program):
     files = own_files(record(program, "descriptors", flags=IO))
     written = {path: it["written_bytes"] for path, it in files.items() if it["writes"]}
     assert written == {"one": 2_050_301, "two": 600_020, "below/one": 4000, "below/shared": 450_000}
-    callers = {it["callers"][0]: it["bytes"] for it in files["below/shared"]["call_paths"] if it["bytes"]}
+    callers = {
+        it["callers"][0]: it["bytes"] for it in files["below/shared"]["call_paths"] if it["bytes"]
+    }
     assert callers == {"first_caller": 150_000, "second_caller": 300_000}
 
 
@@ -156,7 +171,8 @@ def test_a_name_stays_text_everywhere(program):
     view = [ROCSYS, "report", result.directory, "--view", "files"]
     assert "\x1b" not in result.stderr + output_of(*view)
     (row,) = csv.DictReader(output_of(*view, "--format", "csv").splitlines(keepends=True))
-    assert (row["path"], row["written_bytes"], row["under_10m"]) == (path, str(4 << 20), "1")
+    shown = path.replace("\x1b", "\\u{1b}").replace("\n", "\\n")
+    assert (row["path"], row["written_bytes"], row["under_10m"]) == (shown, str(4 << 20), "1")
     with opened(result.file("report*.html")) as page:
         assert "<img src=x" in page.value("document.querySelector('#files td').textContent")
         assert page.value("document.querySelectorAll('#files img').length") == 0
@@ -166,7 +182,9 @@ def test_the_view_filters_and_sorts_and_the_component_has_call_paths(program):
     result = record(program, "calls", flags=IO)
 
     def rows(*flags):
-        return json.loads(output_of(ROCSYS, "report", result.directory, "--format=json", *flags))["rows"]
+        return json.loads(output_of(ROCSYS, "report", result.directory, "--format=json", *flags))[
+            "rows"
+        ]
 
     listed = rows("--view", "files", "--filter", r"\.bin$", "--sort", "name")
     assert [Path(it["path"]).name for it in listed] == ["copy.bin", "posix.bin"]
@@ -180,11 +198,19 @@ def test_the_view_filters_and_sorts_and_the_component_has_call_paths(program):
 @pytest.mark.parametrize("verb", ["sample", "run"])
 @pytest.mark.parametrize(
     ("mode", "pattern", "function"),
-    [("small", "small-requests", "log_lines"), ("metadata", "metadata", "poll_files"), ("large", None, "dump")],
+    [
+        ("small", "small-requests", "log_lines"),
+        ("metadata", "metadata", "poll_files"),
+        ("large", None, "dump"),
+    ],
 )
 def test_the_finding_tells_the_pattern(program, verb, mode, pattern, function):
     first, *_ = instrument(program, mode, flags=IO, verb=verb).summary["findings"]
-    assert (first["kind"], first.get("pattern"), first["where"]["function"]) == ("io", pattern, function)
+    assert (first["kind"], first.get("pattern"), first["where"]["function"]) == (
+        "io",
+        pattern,
+        function,
+    )
 
 
 @pytest.mark.alone

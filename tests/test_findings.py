@@ -235,3 +235,9 @@ def test_the_pages_chart_table_and_verdict_agree_and_follow_what_is_chosen():
         assert page.value(FRAMES) == approx(page.value(TABLE)["culprit"], rel=0.1)
         view = page.value("document.querySelector('.drawing svg').getAttribute('viewBox')").split()
         assert int(view[0]) == approx(2 * int(view[2]), rel=0.03)
+
+
+def test_the_daemon_that_mpi_starts_for_one_rank_is_not_taken_for_idle_workers():
+    words = ["lmp", "-in", "/usr/share/lammps/examples/melt/in.melt", "-log", "none"]
+    activities = instrument(*words, verb="sample").summary["activities"]
+    assert activities.get("waiting", 0) < activities["compute"] / 5

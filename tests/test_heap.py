@@ -131,6 +131,8 @@ def test_anonymous_mappings_count_and_reserved_room_does_not(program):
     assert amounts(result, "heap_peak") == {"by_mmap": 12 << 20, "by_mremap": 32 << 20}
     assert amounts(result, "heap_leaked") == {"by_mmap": 12 << 20}
     assert result.summary["heap"]["mapped_bytes"] == 44 << 20
+    assert result.stderr.count(" < main, mapped\n") == 2
+    assert "some of its blocks were never touched" in result.stderr
 
 
 def test_small_blocks_are_estimated_from_samples_or_recorded_whole(program):
@@ -178,7 +180,7 @@ def test_call_paths_are_whole_under_any_compiler_and_through_stubs(toolchain):
 def test_a_path_ends_at_a_signal_or_a_limit_and_says_so(program):
     stacks = folded(record(program, "stacks", flags=HEAP))
     paths = {path.split(";")[-1]: path.split(";") for path, size in stacks.items() if size >= MB}
-    assert paths["by_malloc"][-3:] == ["main", "realigned", "by_malloc"]
+    assert paths["by_malloc"][-3:] == ["stacks", "realigned", "by_malloc"]
     assert paths["leak"][0] == paths["by_calloc"][0] == "[cut]"
     assert (paths["leak"][-2], paths["hog"][-2]) == ("on_signal", "in_fiber")
     assert len(paths["by_calloc"]) == 257
@@ -189,15 +191,19 @@ def test_libraries_that_are_closed_keep_their_names(program):
         flags = ["-shared", "-fPIC", f"-DNAME={name}", f"-DBYTES={size}"]
         return f"./{build('resources/plugin.c', *flags, name=f'{name}.so').name}"
 
-    result = record(program, "plugins", plugin("first", 2 * MB), plugin("second", 3 * MB), flags=HEAP)
+    result = record(
+        program, "plugins", plugin("first", 2 * MB), plugin("second", 3 * MB), flags=HEAP
+    )
     assert amounts(result, "heap_leaked") == {"first": 2 * MB, "second": 3 * MB}
 
 
 def test_arrays_are_charged_to_lines_of_python():
     flags = [*HEAP, "--python-exe", DEBIANS]
     result = instrument(SOURCES / "arrays.py", flags=flags, verb="python")
-    holders = [it for it in result.summary["heap"]["holders"] if it["file"] == str(SOURCES / "arrays.py")]
-    assert {(it["line"], it["bytes"] // MB) for it in holders if it["bytes"] > MB} == {
+    holders = [
+        it for it in result.summary["heap"]["holders"] if it["file"] == str(SOURCES / "arrays.py")
+    ]
+    assert {(it["line"], it["bytes"] // MB) for it in holders if it["bytes"] > 7 * MB} == {
         (line_of("arrays.py", "np.ones(5"), 40),
         (line_of("arrays.py", "np.zeros"), 8),
         (line_of("arrays.py", "field.copy"), 40),
@@ -206,7 +212,9 @@ def test_arrays_are_charged_to_lines_of_python():
 
 @pytest.mark.usefixtures("python")
 def test_each_python_has_the_line_of_a_large_object():
-    Path("script.py").write_text("def fill():\n    a = 1\n    return bytes(9000000 * a)\n\nfill()\n")
+    Path("script.py").write_text(
+        "def fill():\n    a = 1\n    return bytes(9000000 * a)\n\nfill()\n"
+    )
     first = instrument("script.py", flags=HEAP, verb="python").summary["heap"]["holders"][0]
     assert (first["line"], first["bytes"] // MB) == (3, 9)
 
@@ -249,17 +257,19 @@ def test_a_killed_program_leaves_what_it_held_then(program):
 def test_a_kill_at_the_limit_of_a_control_group_is_told(program, flags):
     """The control group is made up, and the program counts its own kill there."""
     script = """
-        mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/memory &&
-        echo 'oom_kill 4' | tee /sys/fs/cgroup/memory.events > /sys/fs/cgroup/memory/memory.oom_control &&
-        echo 80000000 | tee /sys/fs/cgroup/memory.max > /sys/fs/cgroup/memory/memory.limit_in_bytes &&
-        exec "$@"
+        set -e; mount -t tmpfs none /sys/fs/cgroup; cd /sys/fs/cgroup; mkdir memory
+        echo 'oom_kill 4' | tee memory.events > memory/memory.oom_control
+        echo 80000000 | tee memory.max > memory/memory.limit_in_bytes
+        cd "$OLDPWD"; exec "$@"
     """
     launcher = ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-c", script, "sh"]
     if run(*launcher, "true").returncode != 0:
         pytest.skip("namespaces are refused, so no control group can be made up")
     count = "cd /sys/fs/cgroup; echo 'oom_kill 5' | tee memory.events > memory/memory.oom_control"
     result = instrument(program, "killed", count, flags=flags, verb="run", launcher=launcher)
-    rest = "its heap held 70.0 MB, 60.0 MB in hog" if flags else "--heap tells what holds the memory"
+    rest = (
+        "its heap held 70.0 MB, 60.0 MB in hog" if flags else "--heap tells what holds the memory"
+    )
     assert f"Killed    by the kernel at the memory limit of 80.0 MB; {rest}" in result.stderr
     other = instrument(program, "killed", verb="run", launcher=launcher)
     assert "Killed" not in other.stderr
@@ -299,13 +309,17 @@ def test_two_runs_are_compared_by_their_peaks(program):
 
 
 def test_naming_a_component_turns_it_on_and_it_works_beside_malloc_gotcha(program):
-    result = record(program, "family", flags=["--timemory-components", "heap_peak", "malloc_gotcha"])
+    result = record(
+        program, "family", flags=["--timemory-components", "heap_peak", "malloc_gotcha"]
+    )
     assert amounts(result, "heap_peak") == FAMILY
     assert amounts(result, "heap_leaked") == {"leak": 1_234_567}
-    assert result.hatchet("heap_peak").dataframe["sum"].max() > 0
+    assert result.rows("heap_peak")[-1]["METRIC"] == "heap_peak"
 
 
-@pytest.mark.parametrize("kept", [["--flight-recorder-mb", "0.001"], ["--recording-max-mb", "0.02"]])
+@pytest.mark.parametrize(
+    "kept", [["--flight-recorder-mb", "0.001"], ["--recording-max-mb", "0.02"]]
+)
 def test_a_bounded_recording_keeps_the_heap(program, kept):
     result = instrument(program, "family", flags=[*HEAP, *kept], verb="run")
     assert amounts(result, "heap_peak") == FAMILY

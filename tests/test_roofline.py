@@ -128,7 +128,9 @@ def test_samples_alone_tell_what_the_instructions_of_a_hot_function_do(flags, ke
     # Which of a loop's instructions get the samples differs among processors.
     others = {"scalar", "vector", "divide"} - {main}
     assert mix[f"{main}_ns"] > 4 * sum(mix[f"{it}_ns"] for it in others)
-    assert re.search(rf"Scalar Vector Divide Memory +Other.*\n( +\d+%){{5}}  {kernel}", result.tables)
+    assert re.search(
+        rf"Scalar Vector Divide Memory +Other.*\n( +\d+%){{5}}  {kernel}", result.tables
+    )
 
 
 @pytest.mark.parametrize(

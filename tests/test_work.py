@@ -41,7 +41,9 @@ def works(*command, **options):
 
 def kernels(*flags, compiler="gcc"):
     if compiler == "gfortran":
-        return build("work/kernels.f90", "-g", "-fno-inline", *flags, toolchain=Toolchain(level="-O3"))
+        return build(
+            "work/kernels.f90", "-g", "-fno-inline", *flags, toolchain=Toolchain(level="-O3")
+        )
     return build("work/kernels.c", "-g", *flags, toolchain=Toolchain(compiler, "-O3"))
 
 

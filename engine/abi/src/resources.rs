@@ -25,12 +25,14 @@ pub mod call_path {
     }
 }
 
-/// The kind of [`Note`] for the innermost frame of CPython's main loop in the next event's call path.
+/// The kind of [`Note`] for a frame of CPython's main loop in the next event's call path. The innermost comes first.
 ///
 /// The event's address is the stack pointer, the target is the frame's place in the path, and the
 /// value is the size of a copy of the frame. The [`SAVED_REGISTERS`] follow, and then that copy.
 pub const PYTHON_FRAME: u32 = 0x3f;
-/// The most bytes of that frame that are copied.
+/// The most such frames for one event. Calls further out have no lines.
+pub const MAX_PYTHON_FRAMES: usize = 32;
+/// The most bytes of each that are copied.
 pub const MAX_FRAME_BYTES: usize = 1024;
 /// The registers that a call keeps, by their numbers in DWARF: rbx, rbp and r12 to r15.
 pub const SAVED_REGISTERS: [u8; 6] = [3, 6, 12, 13, 14, 15];

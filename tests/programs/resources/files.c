@@ -26,8 +26,8 @@ static char data[4 << 20];
 static int create(const char *path) { return open(path, O_RDWR | O_CREAT | O_TRUNC, 0600); }
 
 APART void put(int file, size_t bytes) { CHECK(write(file, data, bytes) == bytes); }
-APART void first_caller(int file) { put(file, 10), __asm__ volatile(""); }
-APART void second_caller(int file) { put(file, 20), __asm__ volatile(""); }
+APART void first_caller(int file) { put(file, 10); __asm__ volatile(""); }
+APART void second_caller(int file) { put(file, 20); __asm__ volatile(""); }
 
 static void calls(void) {
     struct stat status;

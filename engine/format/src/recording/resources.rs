@@ -90,6 +90,9 @@ pub struct Holder {
     /// All of them.
     #[prost(message, required, tag = "4")]
     pub allocated: Blocks,
+    /// Whether they are anonymous mappings.
+    #[prost(bool, tag = "5")]
+    pub is_mapped: bool,
 }
 
 /// An allocation that has failed.

@@ -13,7 +13,9 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use rocsys_abi::event::{Event, Kind, Note, Tag};
 use rocsys_abi::gpu::is_own_code;
-use rocsys_abi::resources::{MAX_FRAME_BYTES, PYTHON_FRAME, SAVED_REGISTERS, call_path};
+use rocsys_abi::resources::{
+    MAX_FRAME_BYTES, MAX_PYTHON_FRAMES, PYTHON_FRAME, SAVED_REGISTERS, call_path,
+};
 
 use self::cfi::{Base, Rule, Saved};
 pub use self::modules::{add as add_module, forget_closed, set_main_loop};
@@ -189,8 +191,8 @@ impl Unwinder {
             count: 0,
         };
         walk.return_address = walk.read(&raw const start.instruction_pointer as u64).unwrap_or(0);
-        let (mut depth, mut main_loop, mut is_whole) = (0, modules::main_loop(), false);
-        let mut may_recur = is_on_own_stack;
+        let (mut depth, main_loop, mut python_frames, mut is_whole) =
+            (0, modules::main_loop(), 0, false);
         while depth < call_path::MAX_FRAMES {
             let step = &mut steps[place_among(walk.return_address, steps.len())];
             if (step.address, step.generation) != (walk.return_address, generation) {
@@ -200,9 +202,9 @@ impl Unwinder {
             depth += usize::from(step.frame != call_path::CUT);
             is_whole = step.rule.base == Base::Root;
             let Some(frame_address) = walk.frame_address(&step.rule) else { break };
-            if main_loop.contains(&walk.return_address) {
+            if main_loop.contains(&walk.return_address) && python_frames < MAX_PYTHON_FRAMES {
                 walk.tell_of_python(writer, depth.saturating_sub(1), frame_address);
-                (main_loop, may_recur) = (0..0, false);
+                python_frames += 1;
             }
             if walk.go_to_caller(&step.rule, frame_address).is_none() {
                 break;
@@ -217,7 +219,7 @@ impl Unwinder {
             writer.process.control.call_paths_refused.fetch_add(1, Relaxed);
             return 0;
         };
-        if let (true, count @ ..=MAX_CHECKS) = (may_recur, walk.count) {
+        if let (true, 0, count @ ..=MAX_CHECKS) = (is_on_own_stack, python_frames, walk.count) {
             (recent.stack_pointer, recent.id) = (start.stack_pointer, id);
             (recent.count, recent.generation) = (count, generation);
         }

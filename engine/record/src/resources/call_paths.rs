@@ -36,7 +36,7 @@ enum Role {
     Transparent,
 }
 
-/// The innermost frame of CPython's main loop, as the guest has copied it.
+/// A frame of CPython's main loop, as the guest has copied it.
 pub struct PythonFrame {
     pub depth: usize,
     pub stack_pointer: u64,
@@ -65,7 +65,7 @@ pub struct CallPaths {
     /// By the ids in events.
     by_id: FxHashMap<u32, Option<(Arc<Module>, Role)>>,
     native: FxHashMap<u32, Numbered>,
-    /// By the numbers of the open calls, and then the line of the innermost and the id.
+    /// By the numbers of the open calls, their lines, and the id.
     of_python: FxHashMap<Vec<u32>, Numbered>,
     count: u32,
     cache: Cache,
@@ -189,25 +189,36 @@ impl CallPaths {
     /// the thread's open regions, from the outermost.
     pub fn of_python(
         &mut self,
-        (id, frame): (u32, &PythonFrame),
+        (id, frames): (u32, &[PythonFrame]),
         (stacks, mut key): (&python::Stacks, Vec<u32>),
         pid: u32,
         names: Names<'_>,
     ) -> Numbered {
         let (words, calls) = (words_of(id, names), stacks.calls_among(&mut key));
-        let Some((innermost, &word)) = calls.last().zip(words.get(frame.depth)) else {
+        let inner = frames.first().and_then(|innermost| words.get(..innermost.depth));
+        let Some(inner) = inner.filter(|_| !calls.is_empty()) else {
             return self.of_native(id, pid, names);
         };
-        let pointers = self.bytecode_pointers(word, frame, pid, names).unwrap_or_default();
-        let line = stacks.line_among(&innermost.callee, &pointers).unwrap_or(0);
-        key.extend([line, id]);
+        let site = |pair: &[Calls]| pair[1].site.map_or(0, |it| pair[0].callee.lines.line_at(it));
+        let (mut lines, mut unmatched) =
+            (Vec::from_iter(calls.windows(2).map(site).chain([0])), calls.len());
+        // A loop may run several calls, or one that is not traced.
+        for frame in frames {
+            let pointers = words
+                .get(frame.depth)
+                .and_then(|&word| self.bytecode_pointers(word, frame, pid, names));
+            let line_in = |index: usize| {
+                Some((index, stacks.line_among(&calls[index].callee, pointers.as_ref()?)?))
+            };
+            if let Some((index, line)) = (0..unmatched).rev().find_map(line_in) {
+                (lines[index], unmatched) = (if line == 0 { lines[index] } else { line }, index);
+            }
+        }
+        key.extend(lines.iter().chain([&id]));
         if let Some(&known) = self.of_python.get(&key) {
             return known;
         }
-        let site = |pair: &[Calls]| pair[1].site.map_or(0, |it| pair[0].callee.lines.line_at(it));
-        let lines = Vec::from_iter(calls.windows(2).map(site).chain([line]));
-        let numbered =
-            self.add(&words[..frame.depth], calls.into_iter().zip(lines).collect(), pid, names);
+        let numbered = self.add(inner, calls.into_iter().zip(lines).collect(), pid, names);
         self.of_python.extend((numbered.number != UNKNOWN).then_some((key, numbered)));
         numbered
     }

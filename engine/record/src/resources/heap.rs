@@ -190,7 +190,9 @@ impl Heap {
         self.mappings.insert(start, (end, call_path));
         self.mapped_bytes = self.mapped_bytes.saturating_add(end - start);
         let blocks = Blocks { bytes: end - start, count: 1 };
-        add(&mut self.holder(call_path).allocated, blocks);
+        let holder = self.holder(call_path);
+        holder.is_mapped = true;
+        add(&mut holder.allocated, blocks);
         self.gain(call_path, blocks);
     }
 

@@ -12,7 +12,9 @@ use std::sync::{Arc, Mutex};
 
 use rocsys_abi::event::{Event, Note};
 use rocsys_abi::names::Names;
-use rocsys_abi::resources::{Change, FileEvent, HeapEvent, MAX_FRAME_BYTES, PYTHON_FRAME};
+use rocsys_abi::resources::{
+    Change, FileEvent, HeapEvent, MAX_FRAME_BYTES, MAX_PYTHON_FRAMES, PYTHON_FRAME,
+};
 use rocsys_abi::ring::Owner;
 use rocsys_config::Settings;
 use rocsys_format::recording::Resources;
@@ -31,14 +33,15 @@ const MAX_PERIOD_NS: u64 = 60_000_000_000;
 /// What is kept for each thread.
 pub struct OfThread {
     owner: Owner,
-    python_frame: Option<PythonFrame>,
+    /// Those of its next event.
+    python_frames: Vec<PythonFrame>,
     /// Its time on files that are no devices.
     io_ns: u64,
 }
 
 impl OfThread {
     pub fn new(owner: Owner) -> Self {
-        Self { owner, python_frame: None, io_ns: 0 }
+        Self { owner, python_frames: Vec::new(), io_ns: 0 }
     }
 }
 
@@ -112,21 +115,24 @@ impl Tracker {
         Context { time_ns, span_ns, names, open_regions }: Context<'_, impl FnOnce() -> Vec<u32>>,
     ) -> Option<()> {
         if note.kind == PYTHON_FRAME {
-            thread.python_frame = Some(python_frame(header, note, slots)?);
-            return Some(());
+            let frame = python_frame(header, note, slots)?;
+            return (thread.python_frames.len() < MAX_PYTHON_FRAMES)
+                .then(|| thread.python_frames.push(frame));
         }
         let (State { call_paths, heaps, files, main_thread_ns }, process) =
             (&mut *lock(&self.state), thread.owner.process);
-        let Numbered { number: call_path, is_of_tool } = match (
-            header.tag().payload(),
-            thread.python_frame.take().zip(self.python.as_deref()),
-        ) {
+        let python = self.python.as_deref().filter(|_| !thread.python_frames.is_empty());
+        let Numbered { number: call_path, is_of_tool } = match (header.tag().payload(), python) {
             (0, _) => Numbered { number: UNKNOWN, is_of_tool: false },
             (id, None) => call_paths.of_native(id, process.pid, names),
-            (id, Some((frame, stacks))) => {
-                call_paths.of_python((id, &frame), (stacks, open_regions()), process.pid, names)
-            }
+            (id, Some(stacks)) => call_paths.of_python(
+                (id, &thread.python_frames),
+                (stacks, open_regions()),
+                process.pid,
+                names,
+            ),
         };
+        thread.python_frames.clear();
         if let Some(event) = FileEvent::from_slots(header, note) {
             let is_stored =
                 !is_of_tool && !files.add(&FileEvent { call_path, ..event }, span_ns, names)?;

@@ -18,7 +18,7 @@ use crate::units::{ROWS, bytes, counted, duration, grouped};
 const MAX_HOLDINGS: usize = 100;
 /// A table ends with the last row that has this percentage.
 const MIN_PERCENT: f64 = 0.5;
-/// A rank stands out if its peak is this much above the others' mean.
+/// A peak stands out if it is this much above another.
 const NOTABLE_RATIO: f64 = 1.1;
 
 /// The blocks that one place has allocated.
@@ -28,16 +28,30 @@ pub struct Holding {
     pub site: CallSite,
     pub bytes: u64,
     pub blocks: u64,
+    /// Whether they are anonymous mappings.
+    pub is_mapped: bool,
+}
+
+impl Holding {
+    pub fn place(&self) -> String {
+        format!("{}{}", self.site, if self.is_mapped { ", mapped" } else { "" })
+    }
 }
 
 /// The largest first.
 pub fn holdings(resources: &Resources, heap: &resources::Heap, component: HeapUse) -> Vec<Holding> {
     let mut sums = FxHashMap::<_, [u64; 2]>::default();
     for (call_path, blocks) in heap.blocks(component) {
-        let [bytes, count] = sums.entry(resources.site(call_path)).or_default();
+        let [bytes, count] =
+            sums.entry((resources.site(call_path), heap.is_mapped(call_path))).or_default();
         (*bytes, *count) = (bytes.saturating_add(blocks.bytes), count.saturating_add(blocks.count));
     }
-    largest(sums.into_iter().map(|(site, [bytes, blocks])| Holding { site, bytes, blocks }))
+    largest(sums.into_iter().map(|((site, is_mapped), [bytes, blocks])| Holding {
+        site,
+        bytes,
+        blocks,
+        is_mapped,
+    }))
 }
 
 fn largest(all: impl Iterator<Item = Holding>) -> Vec<Holding> {
@@ -103,7 +117,7 @@ fn write_holdings(
             share(it),
             bytes(it.bytes),
             grouped(it.blocks),
-            it.site
+            it.place()
         )
     })
 }
@@ -198,9 +212,9 @@ impl<const IS_ON_DEVICE: bool> Analysis for Heap<IS_ON_DEVICE> {
         highest.excess = largest(highest.holders.iter().map(|it| {
             let [bytes, blocks] = self.sums[&it.site];
             Holding {
-                site: it.site.clone(),
                 bytes: beyond(it.bytes, bytes),
                 blocks: beyond(it.blocks, blocks),
+                ..it.clone()
             }
         }));
     }
@@ -209,6 +223,17 @@ impl<const IS_ON_DEVICE: bool> Analysis for Heap<IS_ON_DEVICE> {
         let components =
             HeapUse::ALL.into_iter().filter(|&it| (it == HeapUse::GpuPeak) == IS_ON_DEVICE);
         components.flat_map(|it| run.resources.heap_tables(it)).collect()
+    }
+
+    fn notes(&self, run: &Run) -> Vec<String> {
+        let resident = run.end.as_ref().map_or(0, |end| end.peak_resident_bytes) as f64;
+        let is_untouched = |it: &&Highest| {
+            !IS_ON_DEVICE
+                && resident > 0.0
+                && it.process.peak_bytes as f64 > NOTABLE_RATIO * resident
+        };
+        let note = "the heap's peak is above the resident one, so some of its blocks were never touched and took no memory";
+        Vec::from_iter(self.highest.iter().filter(is_untouched).map(|_| note.into()))
     }
 
     fn write_tables(&self, output: &mut Formatter<'_>, _: &Context) -> fmt::Result {

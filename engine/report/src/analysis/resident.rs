@@ -84,7 +84,12 @@ impl Analysis for Resident {
         let refusal = resources.heaps.values().rev().find_map(|it| it.record.refusal);
         self.refused = refusal.filter(|_| end.exit_status != Some(0)).map(|it| Refused {
             rank,
-            block: Holding { site: resources.site(it.call_path), bytes: it.bytes, blocks: 1 },
+            block: Holding {
+                site: resources.site(it.call_path),
+                bytes: it.bytes,
+                blocks: 1,
+                is_mapped: false,
+            },
         });
     }
 

@@ -69,7 +69,9 @@ impl Display for CallSite {
     fn fmt(&self, output: &mut Formatter<'_>) -> fmt::Result {
         let mut text = shortened(&self.function, NAME_WIDTH).into_owned();
         if let Some((file, line)) = self.file.as_ref().zip(self.line) {
-            text += &format!(" ({}:{line})", file.rsplit('/').next().unwrap_or_default());
+            // The label of a module of Python has its file already.
+            let file = file.rsplit('/').next().unwrap_or_default();
+            text = format!("{} ({file}:{line})", text.trim_end_matches(&format!(" ({file})")));
         }
         for caller in &self.callers {
             if text.chars().count() + caller.chars().count() > NAME_WIDTH + NAME_WIDTH / 3 {

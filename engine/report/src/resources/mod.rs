@@ -71,6 +71,10 @@ impl Heap {
         self.holders.values().map(of).filter(|it| it.1.bytes > 0)
     }
 
+    pub fn is_mapped(&self, call_path: u32) -> bool {
+        self.holders.get(&call_path).is_some_and(|it| it.is_mapped)
+    }
+
     pub fn bytes(&self, component: HeapUse) -> u64 {
         sum(self.blocks(component).map(|it| it.1.bytes))
     }

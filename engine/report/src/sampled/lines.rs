@@ -11,8 +11,14 @@ use super::{Key, Sampled};
 const OF_THE_SYSTEM: [&str; 6] =
     ["/usr/include/", "/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/", "/rustc/"];
 /// Nor is that of Python, its library and its packages, whose paths have one of these.
-const OF_PYTHON: [&str; 5] =
-    ["<frozen ", "/lib/python3", "/lib64/python3", "/bin/python3", "/libpython3"];
+const OF_PYTHON: [&str; 6] = [
+    "<frozen ",
+    "<__array_function__",
+    "/lib/python3",
+    "/lib64/python3",
+    "/bin/python3",
+    "/libpython3",
+];
 
 /// A file, a line in it, and the function.
 pub type Line = (String, u32, String);

@@ -114,7 +114,7 @@ impl Loops {
         self.functions.sort_by_key(|it| Reverse((it.ns, it.work.map(|it| it.instructions))));
         self.uncounted.sort_by_key(|it| Reverse(it.ns));
         for Function { outside_loops, loops, .. } in &mut self.functions {
-            loops.iter_mut().chain([outside_loops]).for_each(|it| it.roofline = Point::of(it));
+            loops.iter_mut().chain([outside_loops]).for_each(|it| it.roofline = it.point());
         }
     }
 }

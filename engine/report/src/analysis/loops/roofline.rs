@@ -7,8 +7,6 @@
 use rocsys_format::recording::{Array, Machine, Peaks, Roofs, WIDTHS, Work};
 use serde::{Deserialize, Serialize};
 
-use super::rows::Scope;
-
 /// Fewer samples give no rate.
 pub const MIN_SAMPLES: u64 = 20;
 /// A loop that is so much faster than a level allows must find its data nearer.
@@ -115,18 +113,22 @@ impl Limits {
 }
 
 impl Point {
-    pub fn of(scope: &Scope) -> Option<Self> {
-        let (work, limits) =
-            scope.work.zip(scope.limits.as_ref()).filter(|_| scope.samples >= MIN_SAMPLES)?;
-        let (ns, flops) = (scope.ns as f64, work.flops as f64);
+    /// For a loop that has taken `ns` of CPU time, and `busiest_ns` of that on one thread.
+    pub fn new(
+        [flops, bytes]: [u64; 2],
+        limits: &Limits,
+        ns: u64,
+        busiest_ns: u64,
+    ) -> Option<Self> {
+        let (ns, flops) = (ns as f64, flops as f64);
         let is_slower =
             |it: &(usize, f64)| it.1 > limits.compute_ns && limits.compute_ns < NEAR_PEAK * ns;
         let level = limits.slowest_level(ns).filter(is_slower);
         let least_ns = Some(level.map_or(limits.compute_ns, |it| it.1)).filter(|&it| it > 0.0)?;
         let per_byte = |bytes: f64| (bytes > 0.0).then(|| flops / bytes);
         Some(Self {
-            flops_per_second: 1e9 * flops / scope.busiest_ns.max(1) as f64,
-            intensity: per_byte(work.bytes_moved as f64),
+            flops_per_second: 1e9 * flops / busiest_ns.max(1) as f64,
+            intensity: per_byte(bytes as f64),
             intensity_at_roof: level.and_then(|it| per_byte(*limits.levels_bytes.get(it.0)?)),
             roof: level.map_or(COMPUTE.into(), |it| level_name(it.0, limits.levels_ns.len())),
             gain: ns / least_ns,
@@ -158,8 +160,9 @@ mod tests {
         let levels = passing.iter().map(|&it| work.bytes() as f64 * it as f64 / 8.0).collect();
         let limits = Limits::new(work, levels, &roofs, cores as f64);
         let ns = cores * 1_000_000_000;
-        let scope = Scope { ns, samples: 100, work: Some(work.into()), limits, ..Scope::default() };
-        Point::of(&scope).map(|it| (it.roof, it.gain)).unwrap()
+        Point::new([work.flops(), work.bytes()], &limits.unwrap(), ns, ns / cores)
+            .map(|it| (it.roof, it.gain))
+            .unwrap()
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use rocsys_format::recording::{InstructionClass, WIDTHS, Work};
 use serde::{Deserialize, Serialize};
 
-use super::roofline::{Limits, Point};
+use super::roofline::{Limits, MIN_SAMPLES, Point};
 
 pub fn add(sum: &mut u64, more: u64) {
     *sum = sum.saturating_add(more);
@@ -129,6 +129,12 @@ pub struct Scope {
 }
 
 impl Scope {
+    pub fn point(&self) -> Option<Point> {
+        let (work, limits) =
+            self.work.zip(self.limits.as_ref()).filter(|_| self.samples >= MIN_SAMPLES)?;
+        Point::new([work.flops, work.bytes_moved], limits, self.ns, self.busiest_ns)
+    }
+
     fn add(&mut self, other: Self) {
         add(&mut self.ns, other.ns);
         add(&mut self.samples, other.samples);

@@ -20,16 +20,16 @@ const MIN_STRAGGLER_PERCENT: f64 = 15.0;
 /// Its name, its evidence and its advice.
 type Pattern = (&'static str, String, &'static str);
 
-fn slow_rank(evidence: &Evidence<'_>) -> Option<Pattern> {
+/// This percentage of the rank's time must be beyond the others' mean.
+fn slow_rank(evidence: &Evidence<'_>, least_percent: f64) -> Option<Pattern> {
     let ranks = &evidence.files.ranks;
     let (slowest, others) = (ranks.iter().max_by_key(|it| it.ns)?, ranks.len() as u64 - 1);
     let mean =
         |of: fn(&OfRank) -> u64| (sum(ranks.iter().map(of)) - of(slowest)).checked_div(others);
     let (mean_ns, mean_bytes) = (mean(|it| it.ns)?, mean(|it| it.bytes)?);
     let excess_ns = (slowest.ns - mean_ns) as f64;
-    // Ranks that do the same slow thing differ by chance too, and the cause is then that thing.
-    let is_slow = percent(excess_ns, slowest.ns as f64) > MIN_STRAGGLER_PERCENT
-        && excess_ns >= evidence.least_ns().max(mean_ns as f64);
+    let is_slow =
+        percent(excess_ns, slowest.ns as f64) > least_percent && excess_ns >= evidence.least_ns();
     let text = format!(
         "rank {} spends {} on {}, and the others {} on {} each",
         slowest.rank,
@@ -103,7 +103,9 @@ fn explained(finding: Finding, evidence: &Evidence<'_>) -> Finding {
         true => first.short_path(),
         false => format!("{} files, such as {}", grouped(files.len() as u64), first.short_path()),
     };
-    match slow_rank(evidence).or_else(|| pattern_of(&counts)) {
+    // Ranks that do the same slow thing differ too, and the cause is then that thing.
+    let pattern = slow_rank(evidence, 50.0).or_else(|| pattern_of(&counts));
+    match pattern.or_else(|| slow_rank(evidence, MIN_STRAGGLER_PERCENT)) {
         Some((name, text, advice)) => Finding {
             pattern: Some(name),
             evidence: format!("{text}, in {place}"),
