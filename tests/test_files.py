@@ -134,6 +134,20 @@ def test_each_kind_of_call_counts_once(program):
     assert 0 < posix["sync_ns"] < posix["ns"]
 
 
+def test_locks_listings_and_msync_count_and_a_named_pipe_does_not(program):
+    result = record(program, "others", flags=IO)
+    files = own_files(result)
+    assert (list(files), counts(files["locked"], "locks syncs")) == (["locked"], (2, 1))
+    (listed,) = (it for it in result.summary["files"] if it["path"] == "/usr/share/lammps")
+    assert counts(listed, "opens stats") == (1, 2)
+
+
+def test_a_program_in_go_is_told_that_its_files_are_not_seen():
+    Path("main.go").write_text('package main\nimport "C"\nfunc main() {}\n')
+    output_of("go", "build", "main.go")
+    assert "Go bypasses the C library" in instrument("./main", flags=IO, verb="run").stderr
+
+
 def test_descriptors_are_followed_through_dup_chdir_fork_and_threads(program):
     files = own_files(record(program, "descriptors", flags=IO))
     written = {path: it["written_bytes"] for path, it in files.items() if it["writes"]}

@@ -132,7 +132,7 @@ def test_anonymous_mappings_count_and_reserved_room_does_not(program):
     assert amounts(result, "heap_leaked") == {"by_mmap": 12 << 20}
     assert result.summary["heap"]["mapped_bytes"] == 44 << 20
     assert result.stderr.count(" < main, mapped\n") == 2
-    assert "some of its blocks were never touched" in result.stderr
+    assert "so not all of it was touched" in result.stderr
 
 
 def test_small_blocks_are_estimated_from_samples_or_recorded_whole(program):
@@ -146,6 +146,9 @@ def test_small_blocks_are_estimated_from_samples_or_recorded_whole(program):
     for key in ["peak_bytes", "allocated_bytes"]:
         assert sampled.summary["heap"][key] == approx(exact.summary["heap"][key], rel=0.05)
     assert not sampled.summary["heap"]["is_exact"]
+    # Each block has two events, and each of those costs more than a timed call.
+    overhead, blocks = exact.summary["overhead"], exact.summary["heap"]["allocations"]
+    assert overhead["estimated_ns"] > 2 * blocks * overhead["call_ns"]
 
 
 def test_churn_makes_no_peak_and_no_large_recording(program):
@@ -153,6 +156,7 @@ def test_churn_makes_no_peak_and_no_large_recording(program):
     assert result.summary["heap"]["peak_bytes"] < 10_000
     assert result.summary["heap"]["allocated_bytes"] == approx(50_000_000 * 139.5, rel=0.02)
     assert result.file("*.rocsys").stat().st_size < 100_000
+    assert "known to about 524.3 kB, unless with --heap-exact" in result.stderr
 
 
 def test_blocks_that_go_from_thread_to_thread_are_all_matched(program, allocator):
@@ -168,6 +172,19 @@ def test_a_forked_child_has_only_what_it_allocates_itself(program, allocator):
     assert (heap["peak_bytes"], heap["holders"][0]["function"]) == (20 * MB, "leak")
     assert heap["pid"] != result.pid
     assert amounts(result, "heap_leaked") == {"leak": 38 * MB, "hog": 5 * MB}
+
+
+def test_a_child_that_outlives_the_program_is_waited_for(program):
+    assert amounts(record(program, "outlives", flags=HEAP), "heap_leaked") == {"leak": 9 * MB}
+
+
+def test_an_untouched_mapping_hides_neither_a_block_nor_another_process(program):
+    result = record(program, "untouched", flags=HEAP)
+    heap = result.summary["heap"]
+    (parent,) = heap["other_processes"]
+    assert (heap["holders"][0]["bytes"], parent["pid"]) == (20 * MB, result.pid)
+    assert (parent["holder"]["function"], parent["mapped_bytes"]) == ("hog", 128 << 20)
+    assert f"other processes' peaks: 139.2 MB in pid {result.pid} (5.0 MB in hog" in result.stderr
 
 
 def test_call_paths_are_whole_under_any_compiler_and_through_stubs(toolchain):
@@ -306,6 +323,8 @@ def test_two_runs_are_compared_by_their_peaks(program):
     before, after = (record(program, "holds", size, flags=HEAP) for size in ["30", "10"])
     flags = ["--component", "heap_peak", "--filter", "hog"]
     assert "-20.0 MB" in output_of(ROCSYS, "diff", before.directory, after.directory, *flags)
+    modules = report(before, "--component", "heap_peak", "--view", "modules")["rows"]
+    assert {it["name"]: it["calls"] for it in modules}["heap"] == 1
 
 
 def test_naming_a_component_turns_it_on_and_it_works_beside_malloc_gotcha(program):
@@ -344,6 +363,6 @@ def test_every_run_has_its_peak_of_resident_memory(program, verb):
 
 def test_a_program_that_cannot_be_wrapped_is_told_of():
     static = build("resources/heap.c", "-static", "-w", toolchain=Toolchain(is_pie=False))
-    result = instrument(static, "family", flags=HEAP, verb="sample")
-    assert (result.status, "heap" in result.summary) == (0, False)
+    result = instrument(static, "family", flags=[*HEAP, "--io"], verb="sample")
+    assert (result.status, {"heap", "files"} & set(result.summary)) == (0, set())
     assert "ignoring --heap and --io: they need a dynamically linked program" in result.stderr

@@ -150,7 +150,9 @@ note_kinds! {
         Seek,
         /// `fsync` or the like.
         Sync,
-        /// `stat` or `access`.
+        /// It has been locked or unlocked.
+        Lock,
+        /// `stat` or `access`, or a read of a directory.
         Stat,
         /// It has been mapped.
         Map,

@@ -79,6 +79,8 @@ pub mod trouble {
     pub const GPU_TOOL_NOT_LOADED: u32 = 1 << 19;
     /// An executable defines `malloc` itself.
     pub const OWN_ALLOCATOR: u32 = 1 << 20;
+    /// Files are recorded, and an executable is written in Go.
+    pub const OWN_SYSTEM_CALLS: u32 = 1 << 21;
 }
 
 /// A name that the collector puts together. It is interned like a text, with this [`CATEGORY`].

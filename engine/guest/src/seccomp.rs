@@ -37,6 +37,7 @@ const FALLIBLE_CALLS: &[usize] = &[
     number::SETSOCKOPT,
     number::FCNTL,
     number::READLINK,
+    number::FSTAT,
     number::GETRLIMIT,
     number::RSEQ,
 ];

@@ -207,6 +207,10 @@ pub fn troubles(memory: &Memory) -> impl Iterator<Item = String> {
              dynamically to see its blocks",
         ),
         (
+            trouble::OWN_SYSTEM_CALLS,
+            "Go bypasses the C library, so --io has only what the program's C code does",
+        ),
+        (
             trouble::MPI_SPAWN,
             "the ranks that MPI_Comm_spawn started are a job of their own, whose outputs are below spawned/",
         ),

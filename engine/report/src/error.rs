@@ -83,7 +83,7 @@ pub enum Error {
     },
     /// No sample has a source line.
     #[error(
-        "lines need samples of code with debug information; build it with -g, and run it with `rocsys sample` or `rocsys instrument -S`"
+        "lines need samples of code with debug information; build it with -g, and run it with `rocsys sample` or `rocsys instrument -S`; for those of the heap or of files, give --component"
     )]
     NoLines,
     /// Rows were to be sorted by the times of single calls, which they lack.

@@ -212,6 +212,11 @@ impl Run {
         span_ns.saturating_add(sampling.map_or(0, |it| it.loading_ns))
     }
 
+    /// That of its largest process, or 0.
+    pub fn peak_resident_bytes(&self) -> u64 {
+        self.end.as_ref().map_or(0, |end| end.peak_resident_bytes)
+    }
+
     /// Whether `rocsys stat` has recorded it, whatever the settings of this report are.
     pub fn is_stat(&self) -> bool {
         let (given, mut settings) = (self.process.settings.get("use_stat"), Settings::default());

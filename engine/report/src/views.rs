@@ -366,10 +366,23 @@ impl RunProfile {
             ("sum", json!(basis.whole)),
             ("shares", json!(basis)),
         ];
+        let lineless = basis
+            .whole
+            .saturating_sub(amounts.values().map(|it| it.innermost).fold(0, u64::saturating_add));
+        let lineless = (other.is_some() && lineless > basis.whole / 100).then(|| {
+            format!(
+                "{} is in call paths without lines, which the other views have",
+                in_words(lineless)
+            )
+        });
         Ok(Sheet {
             preface: vec![format!("Lines by {name}. {statement}")],
             remarks: Vec::from_iter(
-                basis.left_out(in_words).map(|it| format!("Left out of the shares: {it}")),
+                basis
+                    .left_out(in_words)
+                    .map(|it| format!("Left out of the shares: {it}"))
+                    .into_iter()
+                    .chain(lineless),
             ),
             about: about.into_iter().map(|(key, value)| (key.into(), value)).collect(),
             columns: vec![

@@ -1,6 +1,7 @@
 /* Uses files in known ways. The first argument chooses how. */
 #define _GNU_SOURCE
 #include <aio.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -8,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -51,6 +53,17 @@ static void calls(void) {
     text = fopen("wide.txt", "w");
     fwprintf(text, L"%d\n", 12345), fclose(text);
     CHECK(open("missing/file", O_RDONLY) < 0 && errno == ENOENT && stat((char *)8, &status) < 0 && errno == EFAULT);
+}
+
+static void others(void) {
+    int file = create("locked");
+    put(file, 100);
+    CHECK(!fcntl(file, F_SETLKW, &(struct flock){F_WRLCK}) && !flock(file, LOCK_EX) && fcntl(file, F_GETFL) >= 0);
+    CHECK(!msync(mmap(0, 100, PROT_WRITE, MAP_SHARED, file, 0), 100, MS_SYNC));
+    DIR *listing = opendir("/usr/share/lammps");
+    while (readdir(listing)) {}
+    CHECK(!mkfifo("pipe", 0600));
+    put(open("pipe", O_RDWR), 10);
 }
 
 static void *append(void *file) {
@@ -122,6 +135,7 @@ int main(int count, char **words) {
     const char *mode = words[1], *rank = getenv("OMPI_COMM_WORLD_RANK");
     if (!strcmp(mode, "calls")) calls();
     if (!strcmp(mode, "descriptors")) descriptors();
+    if (!strcmp(mode, "others")) others();
     if (!strcmp(mode, "signals")) signals();
     if (!strcmp(mode, "many")) many(atoi(words[2]));
     if (!strcmp(mode, "named")) put(create(words[2]), sizeof data);

@@ -159,6 +159,8 @@ int main(int count, char **words) {
     if (!strcmp(mode, "holds")) free(hog(atol(words[2]) * MB));
     if (!strcmp(mode, "waits")) hog(60 * MB), puts("holding"), fflush(0), pause();
     if (!strcmp(mode, "ranks")) leak(4 * MB), free(hog(atoi(getenv("OMPI_COMM_WORLD_RANK")) == 1 ? 50 * MB : 2 * MB));
+    if (!strcmp(mode, "outlives") && !fork()) usleep(400000), leak(9 * MB), _exit(0);
+    if (!strcmp(mode, "untouched")) by_mmap(128 << 20, WRITABLE), hog(fork() ? 5 * MB : 20 * MB), wait(0);
     if (!strcmp(mode, "refused")) {
         setrlimit(RLIMIT_AS, &(struct rlimit){1 << 30, 1 << 30});
         return !by_malloc(2000L * MB);

@@ -41,7 +41,7 @@ pub use records::{
 };
 pub use resources::{
     Blocks, FileUse, Heap, Holder, MAX_FILES, OutOfMemory, REQUEST_BINS, Refusal, Resources,
-    Transfers, folded_path,
+    Transfers, folded_path, is_storage,
 };
 pub use samples::{
     Frame, Location, Sample, SampledProcess, SampledThread, Samples, Sampling, Stack, Trigger,

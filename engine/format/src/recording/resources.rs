@@ -30,9 +30,18 @@ pub struct Resources {
     /// The uses of files that have changed.
     #[prost(message, repeated, tag = "5")]
     pub uses: Vec<FileUse>,
-    /// The most time that the main thread of a process has spent on files, apart from those in `/dev`.
+    /// The most time that the main thread of a process has spent on files, as far as they are [storage](is_storage).
     #[prost(uint64, tag = "6")]
     pub main_thread_ns: u64,
+    /// About what recording all this has cost the threads.
+    #[prost(uint64, tag = "7")]
+    pub overhead_ns: u64,
+    /// Whether the run records heaps, and whether files.
+    #[prost(bool, tag = "8")]
+    pub has_heaps: bool,
+    #[prost(bool, tag = "9")]
+    #[allow(missing_docs)]
+    pub has_files: bool,
 }
 
 /// The memory of one program, from a `fork` or an `exec` on, either on the host or on all GPUs.
@@ -47,9 +56,9 @@ pub struct Heap {
     /// Whether it is the one on GPUs.
     #[prost(bool, tag = "3")]
     pub is_on_device: bool,
-    /// Whether any of its amounts come from samples.
-    #[prost(bool, tag = "4")]
-    pub is_sampled: bool,
+    /// The most bytes for which one of its samples stands, or 0 if it has none.
+    #[prost(uint32, tag = "4")]
+    pub resolution_bytes: u32,
     /// When it held most.
     #[prost(uint64, tag = "5")]
     pub peak_ns: u64,
@@ -156,7 +165,7 @@ pub struct FileUse {
     pub misses: u64,
     #[prost(uint64, tag = "12")]
     pub mapped_bytes: u64,
-    /// The time of opens, closes, stats, alterations and misses.
+    /// The time of opens, closes, stats, alterations, misses and locks.
     #[prost(uint64, tag = "13")]
     pub metadata_ns: u64,
     #[prost(uint64, tag = "14")]
@@ -164,6 +173,8 @@ pub struct FileUse {
     /// The time of seeks and of mapping.
     #[prost(uint64, tag = "15")]
     pub other_ns: u64,
+    #[prost(uint64, tag = "16")]
+    pub locks: u64,
 }
 
 /// The kernel has ended processes of the run for lack of memory.
@@ -172,6 +183,12 @@ pub struct OutOfMemory {
     /// The limit of their control group, if that has one.
     #[prost(uint64, optional, tag = "1")]
     pub limit_bytes: Option<u64>,
+}
+
+/// Whether the time of a file is that of I/O, and not of a terminal or of the kernel's own files.
+pub fn is_storage(path: &str) -> bool {
+    path.starts_with("/dev/shm/")
+        || !["/dev/", "/proc/", "/sys/"].iter().any(|it| path.starts_with(it))
 }
 
 /// The most files that a recording, and a job, tells apart. As many directories stand for the rest.

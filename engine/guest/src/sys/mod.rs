@@ -226,6 +226,15 @@ pub unsafe fn execve(
     unsafe { syscall(number::EXECVE, [path as usize, words as usize, variables as usize, 0, 0, 0]) }
 }
 
+/// Whether a descriptor is that of a pipe, even one with a name.
+pub fn is_pipe(descriptor: i32) -> bool {
+    const MODE: usize = 6;
+    let mut status = [0_u32; 36];
+    // SAFETY: the array has the size of `struct stat`.
+    let _ = unsafe { call(number::FSTAT, [descriptor as usize, status.as_mut_ptr() as usize]) };
+    status[MODE] & 0o170_000 == 0o10_000
+}
+
 pub fn stack_limit() -> u64 {
     let mut limits = [0_u64; 2];
     // SAFETY: `limits` has the layout of `struct rlimit`.

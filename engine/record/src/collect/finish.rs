@@ -34,7 +34,7 @@ impl Collector {
     pub(super) fn finish(mut self, ended_ns: u64, now_ns: u64) -> Collected {
         self.control.closed.store(1, SeqCst);
         self.counts = self.observers.totals.counts();
-        let survivors = self.processes.living().filter(|it| it.has_something_to_record()).count();
+        let survivors = self.recorded_processes();
         let mut living =
             Vec::from_iter(self.processes.living().map(|it| (it.identity.pid, it.identity.image)));
         self.processes.note_all_ended(now_ns);

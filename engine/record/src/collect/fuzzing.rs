@@ -62,7 +62,7 @@ pub fn drain_as_ring(bytes: &[u8]) -> Option<u64> {
     sink.catch_up();
     settings.resources.heap = true;
     sink.resources =
-        Tracker::start(&settings, Arc::new(Log::new(sink.output.clone())), None, start_ns)?.ok();
+        Tracker::start(&settings, Arc::new(Log::new(sink.output.clone())), None, 1, start_ns)?.ok();
 
     let ring = memory.map::<Ring>(0).ok()?;
     let owner = Owner { stack_low: STACK.start, stack_high: STACK.end, ..Owner::default() };

@@ -221,10 +221,16 @@ impl Collector {
         ]
     }
 
+    /// How many of those that live have something to record. Any has a heap and files.
+    fn recorded_processes(&self) -> usize {
+        let has_resources = self.drain_context.sink.resources.is_some();
+        self.processes.living().filter(|it| has_resources || it.has_something_to_record()).count()
+    }
+
     /// For `waited_ns` after the first process has ended.
     fn awaits_children(&self, waited_ns: u64, [is_execing, is_forking]: [bool; 2]) -> bool {
         let is_worth_it = is_execing
-            || self.processes.living().any(|it| it.has_something_to_record())
+            || self.recorded_processes() > 0
             || self.observers.totals.counts_running_processes();
         let is_graced =
             waited_ns < GRACE_NS && (is_forking || self.processes.living().next().is_some());

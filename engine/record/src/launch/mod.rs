@@ -305,7 +305,7 @@ impl StoppedProcess {
         let idle = [
             (
                 wants_resources && !can_wrap,
-                "--heap and --io: they need a dynamically linked program that rocsys starts, with another verb than `stat`",
+                "--heap and --io: they need a dynamically linked program that `sample`, `run`, `instrument` or `python` starts",
             ),
             (
                 settings.runtimes.binds_threads && is_rank,

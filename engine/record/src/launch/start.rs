@@ -169,9 +169,15 @@ impl StoppedProcess {
         sink.python = sampler.as_ref().map(|it| it.python());
         sink.teams = sampler.as_ref().and_then(Sampler::teams);
         let log = Arc::new(Log::new(output.clone()));
-        sink.resources = Tracker::start(&settings, log.clone(), sink.python.clone(), start_ns)
-            .transpose()
-            .map_err(no_thread)?;
+        sink.resources = Tracker::start(
+            &settings,
+            log.clone(),
+            sink.python.clone(),
+            sink.costs.probes_ps,
+            start_ns,
+        )
+        .transpose()
+        .map_err(no_thread)?;
         let kill_counter = KillCounter::of(pid);
         if let Subject::Child(child) = &subject {
             child.oversee(&settings).map_err(no_thread)?;

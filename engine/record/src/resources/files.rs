@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rocsys_abi::names::Names;
 use rocsys_abi::resources::{FILE, FileEvent, Operation};
-use rocsys_format::recording::{FileUse, REQUEST_BINS, Transfers, folded_path};
+use rocsys_format::recording::{FileUse, REQUEST_BINS, Transfers, folded_path, is_storage};
 use rustc_hash::FxHashMap;
 
 use super::call_paths::UNKNOWN;
@@ -15,14 +15,14 @@ const SMALL_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Files {
-    /// The number of each file in the recording and whether it is a device, by its id in events.
+    /// The number of each file in the recording and whether it is storage, by its id in events.
     by_id: FxHashMap<u32, (u32, bool)>,
     by_path: FxHashMap<String, u32>,
     unwritten: Vec<String>,
     /// Each with whether it has changed since it was written.
     uses: Vec<(FileUse, bool)>,
     places: FxHashMap<(u32, u32), usize>,
-    /// The ids of the last event's file and call path, its place, and whether it is a device's.
+    /// The ids of the last event's file and call path, its place, and whether that file is storage.
     last: Option<((u32, u32), usize, bool)>,
 }
 
@@ -59,7 +59,7 @@ impl Files {
         let fresh = self.by_path.len() as u32;
         let number = *self.by_path.entry(path.into()).or_insert(fresh);
         self.unwritten.extend((number == fresh).then(|| path.into()));
-        Some(*self.by_id.entry(id).or_insert((number, path.starts_with("/dev/"))))
+        Some(*self.by_id.entry(id).or_insert((number, is_storage(path))))
     }
 
     fn place(&mut self, file: u32, call_path: u32) -> usize {
@@ -71,38 +71,39 @@ impl Files {
         })
     }
 
-    /// The event's call path is a number of the recording. Returns whether its file is a device.
+    /// The event's call path is a number of the recording. Returns whether its file is storage.
     #[inline]
     pub fn add(&mut self, event: &FileEvent, ns: u64, names: Names<'_>) -> Option<bool> {
         let key = (event.file, event.call_path);
         if self.last.is_none_or(|last| last.0 != key) {
-            let (file, is_device) = self.number(event.file, names)?;
-            self.last = Some((key, self.place(file, event.call_path), is_device));
+            let (file, is_stored) = self.number(event.file, names)?;
+            self.last = Some((key, self.place(file, event.call_path), is_stored));
         }
-        let (_, place, is_device) = self.last?;
+        let (_, place, is_stored) = self.last?;
         let (sum, has_changed) = &mut self.uses[place];
         *has_changed = true;
         let (count, time) = match event.operation {
             operation @ (Operation::Read | Operation::RandomRead) => {
                 add_transfer(&mut sum.reads, event.bytes, ns, operation == Operation::RandomRead);
-                return Some(is_device);
+                return Some(is_stored);
             }
             operation @ (Operation::Write | Operation::RandomWrite) => {
                 add_transfer(&mut sum.writes, event.bytes, ns, operation == Operation::RandomWrite);
-                return Some(is_device);
+                return Some(is_stored);
             }
             Operation::Open => (&mut sum.opens, &mut sum.metadata_ns),
             Operation::Close => (&mut sum.closes, &mut sum.metadata_ns),
             Operation::Stat => (&mut sum.stats, &mut sum.metadata_ns),
             Operation::Alter => (&mut sum.alterations, &mut sum.metadata_ns),
             Operation::Miss => (&mut sum.misses, &mut sum.metadata_ns),
+            Operation::Lock => (&mut sum.locks, &mut sum.metadata_ns),
             Operation::Sync => (&mut sum.syncs, &mut sum.sync_ns),
             Operation::Seek => (&mut sum.seeks, &mut sum.other_ns),
             Operation::Map => (&mut sum.mapped_bytes, &mut sum.other_ns),
         };
         add(count, if event.operation == Operation::Map { event.bytes } else { 1 });
         add(time, ns);
-        Some(is_device)
+        Some(is_stored)
     }
 
     /// The new files, and the uses that have changed since the last call.

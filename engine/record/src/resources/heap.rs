@@ -168,7 +168,7 @@ impl Heap {
                 .insert(thread, (new, more))
                 .into_iter()
                 .for_each(|it| self.count_deferred(it));
-            self.record.is_sampled = true;
+            self.record.resolution_bytes = self.record.resolution_bytes.max(weight);
         }
         add(&mut self.holder(call_path).allocated, whole);
         self.gain(call_path, counted);

@@ -16,7 +16,7 @@ use rocsys_abi::resources::{
     Change, FileEvent, HeapEvent, MAX_FRAME_BYTES, MAX_PYTHON_FRAMES, PYTHON_FRAME,
 };
 use rocsys_abi::ring::Owner;
-use rocsys_config::Settings;
+use rocsys_config::{ResourceOptions, Settings};
 use rocsys_format::recording::Resources;
 
 use self::call_paths::{CallPaths, Numbered, PythonFrame, UNKNOWN};
@@ -29,13 +29,17 @@ use crate::{lock, python};
 /// The time between two records is this part of the run's age, up to a limit. A growing heap does not wait.
 const AGE_PER_PERIOD: u64 = 16;
 const MAX_PERIOD_NS: u64 = 60_000_000_000;
+/// The probes of a timed call and an event cost as much as so many allocations that are not recorded,
+/// as profiles of `benches/resources.py` show.
+const COST_OF_PROBES: u64 = 15;
+const COST_OF_EVENT: u64 = 45;
 
 /// What is kept for each thread.
 pub struct OfThread {
     owner: Owner,
     /// Those of its next event.
     python_frames: Vec<PythonFrame>,
-    /// Its time on files that are no devices.
+    /// Its time on files that are storage.
     io_ns: u64,
 }
 
@@ -60,6 +64,8 @@ struct State {
     heaps: Heaps,
     files: Files,
     main_thread_ns: u64,
+    /// What the threads have paid, in allocations that are not recorded.
+    cost: u64,
 }
 
 pub struct Tracker {
@@ -67,6 +73,8 @@ pub struct Tracker {
     python: Option<Arc<python::Stacks>>,
     log: Arc<Log>,
     writer: Writer,
+    options: ResourceOptions,
+    probes_ps: u64,
     start_ns: u64,
     due_ns: u64,
 }
@@ -94,14 +102,29 @@ impl Tracker {
         settings: &Settings,
         log: Arc<Log>,
         python: Option<Arc<python::Stacks>>,
+        probes_ps: u64,
         start_ns: u64,
     ) -> Option<io::Result<Self>> {
         (settings.resources.heap || settings.resources.files).then(|| {
             let (heaps, files) = Default::default();
-            let state =
-                Mutex::new(State { call_paths: CallPaths::new(), heaps, files, main_thread_ns: 0 });
+            let state = Mutex::new(State {
+                call_paths: CallPaths::new(),
+                heaps,
+                files,
+                main_thread_ns: 0,
+                cost: 0,
+            });
             let writer = Writer::start(log.output.clone(), settings.defaults.merges_namesakes())?;
-            Ok(Self { state, python, log, writer, start_ns, due_ns: 0 })
+            Ok(Self {
+                state,
+                python,
+                log,
+                writer,
+                options: settings.resources.clone(),
+                probes_ps,
+                start_ns,
+                due_ns: 0,
+            })
         })
     }
 
@@ -119,7 +142,7 @@ impl Tracker {
             return (thread.python_frames.len() < MAX_PYTHON_FRAMES)
                 .then(|| thread.python_frames.push(frame));
         }
-        let (State { call_paths, heaps, files, main_thread_ns }, process) =
+        let (State { call_paths, heaps, files, main_thread_ns, cost }, process) =
             (&mut *lock(&self.state), thread.owner.process);
         let python = self.python.as_deref().filter(|_| !thread.python_frames.is_empty());
         let Numbered { number: call_path, is_of_tool } = match (header.tag().payload(), python) {
@@ -132,10 +155,11 @@ impl Tracker {
                 names,
             ),
         };
+        *cost += COST_OF_EVENT + COST_OF_PROBES * thread.python_frames.len() as u64;
         thread.python_frames.clear();
         if let Some(event) = FileEvent::from_slots(header, note) {
             let is_stored =
-                !is_of_tool && !files.add(&FileEvent { call_path, ..event }, span_ns, names)?;
+                !is_of_tool && files.add(&FileEvent { call_path, ..event }, span_ns, names)?;
             if is_stored && thread.owner.tid == process.pid {
                 thread.io_ns = thread.io_ns.saturating_add(span_ns);
                 *main_thread_ns = thread.io_ns.max(*main_thread_ns);
@@ -144,6 +168,9 @@ impl Tracker {
         }
         let event =
             HeapEvent { call_path, ..HeapEvent::from_slots(header, note, || slots.next())? };
+        if event.change == Change::Allocate {
+            *cost += u64::from(event.weight) / event.bytes.max(1);
+        }
         // A runtime tells of a block on a GPU through rocsys's tool.
         if !is_of_tool || event.change == Change::AllocateOnDevice {
             heaps.add(
@@ -170,20 +197,23 @@ impl Tracker {
 
     /// Writes what has changed, if that is due.
     pub fn flush(&mut self, is_urgent: bool, now_ns: u64) {
-        let State { call_paths, heaps, files, main_thread_ns } = &mut *lock(&self.state);
+        let State { call_paths, heaps, files, main_thread_ns, cost } = &mut *lock(&self.state);
         heaps.write_tracks(&self.log);
         self.log.write_if_due(now_ns);
         if is_urgent || now_ns >= self.due_ns || heaps.are_urgent() {
             self.due_ns =
                 now_ns + (now_ns.saturating_sub(self.start_ns) / AGE_PER_PERIOD).min(MAX_PERIOD_NS);
             let ((files, uses), heaps) = (files.take_records(), heaps.take_records());
-            if !uses.is_empty() || !heaps.is_empty() {
+            if is_urgent || !uses.is_empty() || !heaps.is_empty() {
                 let (modules, paths) = call_paths.take_new();
                 let record = Resources {
                     files,
                     uses,
                     heaps,
                     main_thread_ns: *main_thread_ns,
+                    has_heaps: self.options.heap,
+                    has_files: self.options.files,
+                    overhead_ns: (*cost / COST_OF_PROBES).saturating_mul(self.probes_ps) / 1000,
                     ..Resources::default()
                 };
                 self.writer.send((modules, paths, record));

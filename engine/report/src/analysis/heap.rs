@@ -10,15 +10,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::totals::Totals;
 use crate::analysis::{Analysis, Context};
-use crate::resources::{self, CallSite, Resources, sum};
+use crate::resources::{self, CallSite, sum};
 use crate::run::Run;
 use crate::shares::percent;
 use crate::units::{ROWS, bytes, counted, duration, grouped};
 
 const MAX_HOLDINGS: usize = 100;
-/// A table ends with the last row that has this percentage.
+const MAX_OTHERS: usize = 10;
+/// A row of a table has at least this percentage.
 const MIN_PERCENT: f64 = 0.5;
-/// A peak stands out if it is this much above another.
+/// A finer sampling needs no mention.
+const MIN_TOLD_RESOLUTION: u64 = 10_000;
+/// A rank stands out if its peak is this much above the others' mean.
 const NOTABLE_RATIO: f64 = 1.1;
 
 /// The blocks that one place has allocated.
@@ -38,20 +41,24 @@ impl Holding {
     }
 }
 
-/// The largest first.
-pub fn holdings(resources: &Resources, heap: &resources::Heap, component: HeapUse) -> Vec<Holding> {
+/// The largest first, but mappings last if they may never have been touched.
+pub fn holdings(run: &Run, heap: &resources::Heap, component: HeapUse) -> Vec<Holding> {
+    let resources = &run.resources;
     let mut sums = FxHashMap::<_, [u64; 2]>::default();
     for (call_path, blocks) in heap.blocks(component) {
         let [bytes, count] =
             sums.entry((resources.site(call_path), heap.is_mapped(call_path))).or_default();
         (*bytes, *count) = (bytes.saturating_add(blocks.bytes), count.saturating_add(blocks.count));
     }
-    largest(sums.into_iter().map(|((site, is_mapped), [bytes, blocks])| Holding {
+    let mut all = largest(sums.into_iter().map(|((site, is_mapped), [bytes, blocks])| Holding {
         site,
         bytes,
         blocks,
         is_mapped,
-    }))
+    }));
+    let has_doubts = heap.exceeds(run.peak_resident_bytes());
+    all.sort_by_key(|it| has_doubts && it.is_mapped);
+    all
 }
 
 fn largest(all: impl Iterator<Item = Holding>) -> Vec<Holding> {
@@ -66,6 +73,8 @@ struct Process {
     rank: Option<u32>,
     pid: u32,
     is_exact: bool,
+    /// The most for which one sample stands.
+    resolution_bytes: u64,
     peak_bytes: u64,
     /// After the start.
     peak_ns: u64,
@@ -75,15 +84,50 @@ struct Process {
     allocations: u64,
 }
 
+impl Process {
+    fn of(Run { process: main, .. }: &Run, heap: &resources::Heap) -> Self {
+        let record = &heap.record;
+        Self {
+            rank: main.job.as_ref().map(|_| main.rank),
+            pid: if record.pid == 0 { main.pid } else { record.pid },
+            is_exact: record.resolution_bytes == 0,
+            resolution_bytes: record.resolution_bytes.into(),
+            peak_bytes: heap.bytes(HeapUse::Peak),
+            peak_ns: record.peak_ns.saturating_sub(main.start_ns),
+            mapped_bytes: record.mapped_bytes,
+            leaked_bytes: heap.bytes(HeapUse::Leaked),
+            allocated_bytes: heap.bytes(HeapUse::Allocated),
+            allocations: sum(heap.blocks(HeapUse::Allocated).map(|it| it.1.count)),
+        }
+    }
+
+    /// Where an amount is so small that the sampling blurs it.
+    fn caveat(&self) -> String {
+        let is_blurred = self.resolution_bytes
+            >= MIN_TOLD_RESOLUTION.max(self.peak_bytes.min(self.leaked_bytes) / 20);
+        let text = || {
+            format!("; known to about {}, unless with --heap-exact", bytes(self.resolution_bytes))
+        };
+        is_blurred.then(text).unwrap_or_default()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Other {
+    #[serde(flatten)]
+    process: Process,
+    /// The first at its peak.
+    holder: Option<Holding>,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Highest {
     #[serde(flatten)]
     process: Process,
     holders: Vec<Holding>,
     leaks: Vec<Holding>,
-    /// Whether its run has other processes with a heap.
-    #[serde(skip)]
-    has_others: bool,
+    /// Those of its run with the next highest peaks.
+    other_processes: Vec<Other>,
     /// The highest process of each rank.
     ranks: Vec<Process>,
     /// What it held at its peak beyond the mean of the other ranks at theirs.
@@ -107,10 +151,11 @@ fn write_holdings(
     whole: u64,
 ) -> fmt::Result {
     let share = |it: &Holding| percent(it.bytes as f64, whole as f64);
-    if all.first().is_some_and(|it| share(it) >= MIN_PERCENT) {
+    let rows = Vec::from_iter(all.iter().filter(|it| share(it) >= MIN_PERCENT).take(ROWS));
+    if !rows.is_empty() {
         writeln!(output, "\n{:>6} {:>10} {:>10}  {title}", "%", "Bytes", "Blocks")?;
     }
-    all.iter().take(ROWS).take_while(|it| share(it) >= MIN_PERCENT).try_for_each(|it| {
+    rows.into_iter().try_for_each(|it| {
         writeln!(
             output,
             "{:6.1} {:>10} {:>10}  {}",
@@ -126,9 +171,25 @@ impl Highest {
     fn whose(&self) -> String {
         match self.process.rank {
             Some(rank) => format!(" in rank {rank}"),
-            None if self.has_others => format!(" in pid {}", self.process.pid),
+            None if !self.other_processes.is_empty() => format!(" in pid {}", self.process.pid),
             None => String::new(),
         }
+    }
+
+    /// Those that have a tenth of its peak.
+    fn next_peaks(&self) -> Option<String> {
+        let notable = self
+            .other_processes
+            .iter()
+            .filter(|it| it.process.peak_bytes > self.process.peak_bytes / 10);
+        let describe = |it: &Other| {
+            let holder = it.holder.as_ref().map_or(String::new(), |it| {
+                format!(" ({} in {})", bytes(it.bytes), it.site.alone())
+            });
+            format!("{} in pid {}{holder}", bytes(it.process.peak_bytes), it.process.pid)
+        };
+        let all = Vec::from_iter(notable.take(2).map(describe)).join(", ");
+        (!all.is_empty()).then(|| format!("other processes' peaks: {all}"))
     }
 
     fn comparison(&self) -> Option<String> {
@@ -167,24 +228,31 @@ impl<const IS_ON_DEVICE: bool> Heap<IS_ON_DEVICE> {
 }
 
 impl<const IS_ON_DEVICE: bool> Analysis for Heap<IS_ON_DEVICE> {
-    fn finish(&mut self, Run { resources, process: main, .. }: &Run, _: &[Totals]) {
-        self.highest = resources.highest(IS_ON_DEVICE).map(|heap| {
-            let record = &heap.record;
-            let process = Process {
-                rank: main.job.as_ref().map(|_| main.rank),
-                pid: record.pid,
-                is_exact: !record.is_sampled,
-                peak_bytes: heap.bytes(HeapUse::Peak),
-                peak_ns: record.peak_ns.saturating_sub(main.start_ns),
-                mapped_bytes: record.mapped_bytes,
-                leaked_bytes: heap.bytes(HeapUse::Leaked),
-                allocated_bytes: heap.bytes(HeapUse::Allocated),
-                allocations: sum(heap.blocks(HeapUse::Allocated).map(|it| it.1.count)),
-            };
+    fn finish(&mut self, run: &Run, _: &[Totals]) {
+        let heaps = run.resources.by_peak(IS_ON_DEVICE, run.peak_resident_bytes());
+        let nothing = resources::Heap::default();
+        let first = heaps
+            .first()
+            .copied()
+            .or((run.resources.has_heaps && !IS_ON_DEVICE).then_some(&nothing));
+        self.highest = first.map(|heap| {
             let [holders, leaks] =
-                [HeapUse::Peak, HeapUse::Leaked].map(|it| holdings(resources, heap, it));
-            let has_others = resources.heaps.values().any(|it| it.record.pid != record.pid);
-            Highest { process, holders, leaks, has_others, ranks: Vec::new(), excess: Vec::new() }
+                [HeapUse::Peak, HeapUse::Leaked].map(|it| holdings(run, heap, it));
+            let others =
+                heaps.iter().filter(|it| it.record.pid != heap.record.pid).take(MAX_OTHERS);
+            let other = |it| Other {
+                process: Process::of(run, it),
+                holder: holdings(run, it, HeapUse::Peak).into_iter().next(),
+            };
+            let other_processes = others.copied().map(other).collect();
+            Highest {
+                process: Process::of(run, heap),
+                holders,
+                leaks,
+                other_processes,
+                ranks: Vec::new(),
+                excess: Vec::new(),
+            }
         });
     }
 
@@ -226,14 +294,18 @@ impl<const IS_ON_DEVICE: bool> Analysis for Heap<IS_ON_DEVICE> {
     }
 
     fn notes(&self, run: &Run) -> Vec<String> {
-        let resident = run.end.as_ref().map_or(0, |end| end.peak_resident_bytes) as f64;
-        let is_untouched = |it: &&Highest| {
-            !IS_ON_DEVICE
-                && resident > 0.0
-                && it.process.peak_bytes as f64 > NOTABLE_RATIO * resident
+        let heaps = run.resources.by_peak(IS_ON_DEVICE, run.peak_resident_bytes());
+        let note = |heap: &&resources::Heap| {
+            let which = if heap.record.mapped_bytes > 0 {
+                "; mappings, which often are not, come last"
+            } else {
+                ""
+            };
+            format!(
+                "the heap's peak is above the resident one, so not all of it was touched{which}"
+            )
         };
-        let note = "the heap's peak is above the resident one, so some of its blocks were never touched and took no memory";
-        Vec::from_iter(self.highest.iter().filter(is_untouched).map(|_| note.into()))
+        Vec::from_iter(heaps.first().filter(|it| it.exceeds(run.peak_resident_bytes())).map(note))
     }
 
     fn write_tables(&self, output: &mut Formatter<'_>, _: &Context) -> fmt::Result {
@@ -259,6 +331,7 @@ impl<const IS_ON_DEVICE: bool> Analysis for Heap<IS_ON_DEVICE> {
         let line = format!(
             "peak of {peak}{whose}{mapped}; {leaked} at the end; {all} allocated in {about}{blocks}"
         );
-        [line].into_iter().chain(highest.comparison()).map(|it| (Self::NAME, it)).collect()
+        let others = highest.comparison().or(highest.next_peaks());
+        [line + &process.caveat()].into_iter().chain(others).map(|it| (Self::NAME, it)).collect()
     }
 }

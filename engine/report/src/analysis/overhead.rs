@@ -98,8 +98,13 @@ impl Analysis for Overhead {
         let sampling_ns = Some(samples.saturating_mul(run.tally.sample_ns)).filter(|&ns| ns > 0);
         let taken_ns = sum(profile.threads.values().map(|root| root.overhead_ns));
         let competing_ns = run.tally.competing_ns;
-        let parts =
-            [taken_ns, remaining_ns(process, profile), sampling_ns.unwrap_or(0), competing_ns];
+        let parts = [
+            taken_ns,
+            remaining_ns(process, profile),
+            sampling_ns.unwrap_or(0),
+            competing_ns,
+            run.resources.overhead_ns,
+        ];
         let is_known = process.timed_call_ps > 0 || process.counted_call_ps > 0;
         *self = Self {
             estimated_ns: is_known.then(|| sum(parts)),

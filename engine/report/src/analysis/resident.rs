@@ -17,6 +17,8 @@ struct Killed {
     rank: Option<u32>,
     /// Whether the kernel has counted a kill for lack of memory.
     is_out_of_memory: bool,
+    /// In nanoseconds since 1970.
+    unix_ns: u64,
     limit_bytes: Option<u64>,
     /// What its heap held at that moment, if that was recorded.
     heap_bytes: Option<u64>,
@@ -67,9 +69,12 @@ impl Killed {
 }
 
 impl Analysis for Resident {
-    fn finish(&mut self, Run { end, process, resources, .. }: &Run, _: &[Totals]) {
+    fn finish(&mut self, run @ Run { end, process, resources, .. }: &Run, _: &[Totals]) {
         let Some(end) = end else { return };
-        let (rank, heap) = (process.job.as_ref().map(|_| process.rank), resources.highest(false));
+        let (rank, heap) = (
+            process.job.as_ref().map(|_| process.rank),
+            resources.by_peak(false, end.peak_resident_bytes).first().copied(),
+        );
         self.peak_resident_bytes = Some(end.peak_resident_bytes).filter(|&it| it > 0);
         self.peak_resident_rank = rank.filter(|_| end.peak_resident_bytes > 0);
         let was_killed = end.out_of_memory.is_some()
@@ -77,9 +82,12 @@ impl Analysis for Resident {
         self.killed = was_killed.then(|| Killed {
             rank,
             is_out_of_memory: end.out_of_memory.is_some(),
+            unix_ns: process
+                .start_unix_ns
+                .saturating_add(end.end_ns.saturating_sub(process.start_ns)),
             limit_bytes: end.out_of_memory.and_then(|it| it.limit_bytes),
             heap_bytes: heap.map(|it| it.bytes(HeapUse::Leaked)),
-            holders: heap.map_or(Vec::new(), |it| holdings(resources, it, HeapUse::Leaked)),
+            holders: heap.map_or(Vec::new(), |it| holdings(run, it, HeapUse::Leaked)),
         });
         let refusal = resources.heaps.values().rev().find_map(|it| it.record.refusal);
         self.refused = refusal.filter(|_| end.exit_status != Some(0)).map(|it| Refused {
@@ -98,10 +106,9 @@ impl Analysis for Resident {
             (self.peak_resident_bytes, self.peak_resident_rank) =
                 (other.peak_resident_bytes, other.peak_resident_rank);
         }
-        // A launcher kills the other ranks too, and they may share the control group.
+        // A launcher then kills the other ranks, and they may share the control group.
         let killed = self.killed.take().into_iter().chain(other.killed);
-        let is_largest = |it: &Killed| it.rank == self.peak_resident_rank;
-        self.killed = killed.max_by_key(|it| (it.is_out_of_memory, it.heap_bytes, is_largest(it)));
+        self.killed = killed.min_by_key(|it| (!it.is_out_of_memory, it.unix_ns));
         self.refused = self.refused.take().or(other.refused);
     }
 

@@ -113,7 +113,7 @@ impl Changes {
         }
         let mut changes = Self {
             adds_up: measure.adds_up,
-            has_calls: !measure.is_sampled && measure.adds_up,
+            has_calls: !measure.has_stacks() && measure.adds_up,
             whole,
             functions: functions.into_iter().collect(),
             ..Self::blank(measure.name(), measure.unit, assumed_noise)

@@ -14,7 +14,7 @@ use crate::units::counted;
 /// One component of one run.
 pub struct Flat {
     pub functions: BTreeMap<Arc<str>, Amount>,
-    /// If it is sampled: how many samples it has, and what each stands for.
+    /// If it has stacks: how many samples or blocks it has, and what each sample stands for.
     pub samples: Option<(u64, f64)>,
 }
 
@@ -44,10 +44,10 @@ pub struct Side {
 
 fn flat(run_profile: &RunProfile, measure: &Measure) -> Flat {
     let named = |(label, it): (u32, _)| (run_profile.labels.all()[label as usize].clone(), it);
-    let samples = measure.is_sampled.then(|| {
+    let samples = measure.has_stacks().then(|| {
         let outermost = measure.paths().filter(|path| path.1 == 0);
         let count: u64 = outermost.map(|path| measure.tree[path.0].all_calls()).sum();
-        (count, measure.sum() / count.max(1) as f64)
+        (count, if measure.is_sampled { measure.sum() / count.max(1) as f64 } else { 0.0 })
     });
     Flat { functions: measure.flat().into_iter().map(named).collect(), samples }
 }

@@ -2,6 +2,7 @@
 
 mod call_site;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rocsys_core::Component;
@@ -32,6 +33,10 @@ pub struct Resources {
     /// By the file and the call path.
     pub uses: BTreeMap<(u32, u32), FileUse>,
     pub main_thread_ns: u64,
+    pub overhead_ns: u64,
+    /// Whether the run has recorded them, even if it had none.
+    pub has_heaps: bool,
+    pub has_files: bool,
 }
 
 /// A call path, its blocks or calls, and its value in each column of a component.
@@ -51,6 +56,7 @@ pub fn calls_of(it: &FileUse) -> u64 {
         it.stats,
         it.alterations,
         it.misses,
+        it.locks,
         (it.mapped_bytes > 0).into(),
     ];
     sum(it.reads.sizes.iter().chain(&it.writes.sizes).copied().chain(others))
@@ -69,6 +75,14 @@ impl Heap {
             HeapUse::Allocated => (it.call_path, it.allocated),
         };
         self.holders.values().map(of).filter(|it| it.1.bytes > 0)
+    }
+
+    /// Whether its peak is so far above the resident one that a part was never touched. That is mostly
+    /// a mapping, such as the buffers of OpenBLAS.
+    pub fn exceeds(&self, resident_bytes: u64) -> bool {
+        let is_comparable = !self.record.is_on_device && resident_bytes > 0;
+        is_comparable
+            && self.bytes(HeapUse::Peak) > resident_bytes.saturating_add(resident_bytes / 10)
     }
 
     pub fn is_mapped(&self, call_path: u32) -> bool {
@@ -103,6 +117,9 @@ impl Resources {
         self.files.extend(new.files);
         self.uses.extend(new.uses.into_iter().map(|it| ((it.file, it.call_path), it)));
         self.main_thread_ns = self.main_thread_ns.max(new.main_thread_ns);
+        self.overhead_ns = self.overhead_ns.max(new.overhead_ns);
+        (self.has_heaps, self.has_files) =
+            (self.has_heaps || new.has_heaps, self.has_files || new.has_files);
         for mut record in new.heaps {
             let heap = self.heaps.entry(record.number).or_default();
             heap.holders.extend(record.holders.drain(..).map(|it| (it.call_path, it)));
@@ -115,10 +132,16 @@ impl Resources {
         CallSite::of(&self.stacks, self.call_paths[call_path as usize])
     }
 
-    /// The one on the host or on GPUs whose peak is the highest.
-    pub fn highest(&self, is_on_device: bool) -> Option<&Heap> {
-        let heaps = self.heaps.values().filter(|it| it.record.is_on_device == is_on_device);
-        heaps.max_by_key(|it| it.bytes(HeapUse::Peak))
+    /// Those on the host or on GPUs, the one with the highest peak first. No process had more than
+    /// `resident_bytes` in memory, if that is known.
+    pub fn by_peak(&self, is_on_device: bool, resident_bytes: u64) -> Vec<&Heap> {
+        let mut heaps =
+            Vec::from_iter(self.heaps.values().filter(|it| it.record.is_on_device == is_on_device));
+        heaps.sort_by_cached_key(|it| {
+            let doubtful = if it.exceeds(resident_bytes) { it.record.mapped_bytes } else { 0 };
+            Reverse(it.bytes(HeapUse::Peak).saturating_sub(doubtful))
+        });
+        heaps
     }
 
     /// By the id of the process. One that has called `exec` counts with the program whose peak is the highest.

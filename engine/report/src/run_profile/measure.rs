@@ -5,6 +5,8 @@ use std::collections::BinaryHeap;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
+use rocsys_core::Component;
+use rocsys_hw::components::{FileIo, HeapUse};
 use rocsys_profile::description::Unit;
 use rocsys_profile::table::{Cell, Row};
 use rocsys_profile::{CallTree, NodeId};
@@ -124,6 +126,13 @@ impl Measure {
         &self.identity.name
     }
 
+    /// Whether a sample, a block or a call on a file counts in every row of its stack.
+    pub fn has_stacks(&self) -> bool {
+        let of_heaps = HeapUse::ALL.map(|it| it.describe());
+        let mut columns = of_heaps.into_iter().chain([FileIo.describe()]).flat_map(|it| it.columns);
+        self.is_sampled || columns.any(|it| it.name == self.name())
+    }
+
     pub fn with_tree(&self, tree: CallTree<Amount>) -> Self {
         Self { identity: self.identity.clone(), basis: self.basis.clone(), tree, ..*self }
     }
@@ -213,13 +222,14 @@ impl Measure {
     /// The paths with their amounts, in which a recursive call adds nothing to the total.
     pub fn without_recursion(&self) -> impl Iterator<Item = (NodeId, Amount)> {
         let (mut above, mut open) = (Vec::new(), FxHashMap::<u32, u32>::default());
+        let has_stacks = self.has_stacks();
         self.paths().map(move |(node, depth)| {
             above.drain(depth..).flatten().for_each(|label| *open.entry(label).or_default() -= 1);
             let (label, mut amount) = (self.tree.label(node), self.tree[node]);
             let (encloses, count) = (amount.has_values(), open.entry(label).or_default());
             if *count > 0 {
                 (amount.total, amount.left_out[1]) = (0.0, 0.0);
-                amount.calls *= u64::from(!self.is_sampled);
+                amount.calls *= u64::from(!has_stacks);
             }
             *count += u32::from(encloses);
             above.push(encloses.then_some(label));

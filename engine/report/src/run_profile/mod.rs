@@ -175,6 +175,11 @@ impl RunProfile {
         }
         let (mut run_profile, profile) = (Self::of(&run, analyses.as_ref()), run.profile());
         run_profile.note_gaps(&run, cut.is_window());
+        if !is_whole && (run.resources.has_heaps || run.resources.has_files) {
+            run_profile
+                .notes
+                .insert("a window or a choice of threads leaves the heap and files out".into());
+        }
         // Counts have no times, so a window has none of them.
         if !is_whole && !cut.is_window() {
             work_of_threads(&run, &cut.threads).iter().for_each(|it| run_profile.add_table(&it.1));

@@ -57,7 +57,7 @@ impl RunProfile {
     /// module of its own.
     pub(crate) fn by_module(&self, measure: &Measure) -> (Labels, Measure) {
         let Modules { of_calls, of_samples } = &self.modules;
-        let has_stacks = measure.is_sampled || self.other_lines.contains_key(measure.name());
+        let has_stacks = measure.has_stacks();
         let (modules, other) = (if has_stacks { of_samples } else { of_calls }, "[other]".into());
         let (mut labels, mut merged) = (Labels::default(), measure.with_tree(CallTree::new()));
         merged.add_rows(measure.paths().map(|(node, depth)| {

@@ -4,11 +4,12 @@
 //! own streams bypass its symbols, but go through a table of functions. So each byte is seen once.
 
 mod descriptors;
+mod mapped;
 mod names;
 
 use rocsys_abi::Category;
 use rocsys_abi::resources::{FileEvent, Operation};
-use rocsys_abi::runtimes::wanted;
+use rocsys_abi::runtimes::{trouble, wanted};
 
 use self::names::Name;
 use super::bind::Binder;
@@ -50,7 +51,11 @@ const FUNCTIONS: &[(&str, Handler, Operation, u8)] = &[
     ("close_range closefrom", close_many, Operation::Close, 0),
     ("lseek lseek64", seek, Operation::Seek, by::DESCRIPTOR),
     ("fsync fdatasync sync_file_range syncfs", on_descriptor, Operation::Sync, by::DESCRIPTOR),
-    ("fstat fstat64", on_descriptor, Operation::Stat, by::DESCRIPTOR),
+    ("msync", sync_mapping, Operation::Sync, 0),
+    ("flock lockf lockf64", on_descriptor, Operation::Lock, by::DESCRIPTOR),
+    ("fcntl fcntl64", control, Operation::Lock, by::DESCRIPTOR),
+    ("readdir readdir64", list, Operation::Stat, by::LISTING),
+    ("fstat fstat64 getdents64", on_descriptor, Operation::Stat, by::DESCRIPTOR),
     ("__fxstat __fxstat64", on_descriptor, Operation::Stat, 1),
     ("ftruncate ftruncate64 fallocate fallocate64 posix_fallocate posix_fallocate64", on_descriptor, Operation::Alter, 0),
     ("stat stat64 lstat lstat64 access", on_path, Operation::Stat, 0),
@@ -70,6 +75,12 @@ const OF_STREAMS: [(&str, Handler, Operation); 5] = [
 ];
 
 pub fn wrap(binder: &mut Binder<'_>) {
+    if binder.wants(wanted::FILES)
+        && binder.tables.module.path().is_empty()
+        && binder.defines("_cgo_topofstack")
+    {
+        super::tell_of(trouble::OWN_SYSTEM_CALLS);
+    }
     // Before glibc 2.34, asynchronous requests have a library of their own.
     if !binder.wants(wanted::FILES)
         || !binder.is_c_library() && !binder.tables.module.path().ends_with(b"/librt.so.1")
@@ -254,16 +265,52 @@ unsafe fn seek(call: &Call) -> usize {
 unsafe fn on_descriptor(call: &Call) -> usize {
     // SAFETY: the table tells the argument.
     on_file(call, unsafe { descriptor_in(call, subject(call)) }, |timed, name| {
-        if timed.result as i32 == 0 {
+        if timed.result as i32 >= 0 {
             timed.tell(name, operation_of(call), 0);
         }
     })
+}
+
+unsafe fn control(call: &Call) -> usize {
+    /// `F_SETLK` and `F_SETLKW`, for a process and for an open file.
+    const LOCKS: [i32; 4] = [6, 7, 37, 38];
+    // SAFETY: the arguments are a descriptor and a command.
+    unsafe {
+        if LOCKS.contains(&(call.argument(1) as i32)) { on_descriptor(call) } else { call.run() }
+    }
+}
+
+/// Only a call that finds the buffer empty asks the kernel.
+unsafe fn list(call: &Call) -> usize {
+    // SAFETY: glibc's `DIR` has the size of its data and the offset in that as its third and fourth word.
+    let (descriptor, words) = unsafe {
+        (descriptor_in(call, subject(call)), (subject(call) as *const [usize; 4]).as_ref())
+    };
+    match words {
+        Some([.., size, offset]) if offset >= size => {
+            on_file(call, descriptor, |timed, name| timed.tell(name, Operation::Stat, 0))
+        }
+        _ => call.run(),
+    }
+}
+
+unsafe fn sync_mapping(call: &Call) -> usize {
+    let Some(writer) = resources::writer(wanted::FILES) else { return call.run() };
+    let timed = Timed::run(writer, call);
+    if timed.result as i32 == 0 {
+        // SAFETY: the first argument is an address.
+        timed.tell(mapped::name_at(unsafe { subject(call) }), Operation::Sync, 0);
+    }
+    timed.result
 }
 
 /// Runs a call of `mmap` that is not anonymous.
 pub fn map(call: &Call, descriptor: usize, bytes: usize) -> usize {
     on_file(call, descriptor as i32, |timed, name| {
         if timed.result != usize::MAX {
+            if let Name::File(file) = name {
+                mapped::add(timed.result, bytes, file);
+            }
             timed.tell(name, Operation::Map, bytes as u64);
         }
     })

@@ -49,6 +49,9 @@ fn push_descriptor(text: &mut Text<'_>, descriptor: i32) -> Option<()> {
 
 /// The kernel knows it, however the descriptor came about.
 pub fn of_descriptor(process: &Process, descriptor: i32, room: &mut [u8]) -> Name {
+    if sys::is_pipe(descriptor) {
+        return Name::Other;
+    }
     let mut text = Text::new(room);
     let Some(()) = push_descriptor(&mut text, descriptor) else { return Name::Unknown };
     intern(process, text.bytes().strip_suffix(b" (deleted)").unwrap_or(text.bytes()))

@@ -13,12 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use self::row::{Caller, Ranks};
 pub use self::row::{Counts, File};
+pub use self::text::count_of;
 use crate::analysis::totals::Totals;
 use crate::analysis::{Analysis, Context};
 use crate::resources::{calls_of, time_of};
 use crate::run::Run;
 
-/// One rank's work on files, apart from devices.
+/// One rank's work on the files that are storage.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OfRank {
     pub rank: u32,
@@ -47,9 +48,9 @@ pub fn sum_of<'a>(files: impl IntoIterator<Item = &'a File>) -> Counts {
 }
 
 impl Files {
-    pub fn of(Run { resources, process, settings, .. }: &Run) -> Self {
+    pub fn of(Run { resources, process, .. }: &Run) -> Self {
         let mut files = Self::default();
-        if !settings.resources.files && resources.uses.is_empty() {
+        if !resources.has_files {
             return files;
         }
         let (mut all, mut sites) =

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use rocsys_format::recording::{FileUse, REQUEST_BINS};
+use rocsys_format::recording::{FileUse, REQUEST_BINS, is_storage};
 use serde::{Deserialize, Serialize};
 
 use crate::resources::{CallSite, sum, time_of};
@@ -54,6 +54,7 @@ counts! {
     stats: |it| it.stats,
     alterations: |it| it.alterations,
     misses: |it| it.misses,
+    locks: |it| it.locks,
     mapped_bytes: |it| it.mapped_bytes,
     /// The reads and writes that do not start where the one before has ended.
     random_requests: |it| sum([it.reads.random, it.writes.random]),
@@ -77,7 +78,7 @@ impl Counts {
     }
 
     pub fn metadata_calls(&self) -> u64 {
-        sum([self.opens, self.closes, self.stats, self.alterations, self.misses])
+        sum([self.opens, self.closes, self.stats, self.alterations, self.misses, self.locks])
     }
 
     /// `None` without requests.
@@ -167,8 +168,7 @@ impl File {
         self.keep_callers(MAX_CALLERS);
     }
 
-    /// Whether its time is that of storage, and not of a terminal or the like.
     pub fn is_stored(&self) -> bool {
-        !self.path.starts_with("/dev/")
+        is_storage(&self.path)
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt::{self, Formatter};
 
-use rocsys_format::recording::REQUEST_BINS;
+use rocsys_format::recording::{MAX_FILES, REQUEST_BINS};
 use rocsys_profile::description::Unit;
 use rocsys_text::printable;
 use serde_json::json;
@@ -19,28 +19,33 @@ const MIN_PERCENT: f64 = 0.5;
 
 /// Those without a heading are only for scripts.
 #[rustfmt::skip]
-const COLUMNS: [(&str, &str); 28] = [
+const COLUMNS: [(&str, &str); 29] = [
     ("ns", "Time"), ("read_bytes", "Read"), ("reads", "Reads"), ("written_bytes", "Written"), ("writes", "Writes"),
     ("mean_request_bytes", "Mean size"), ("sequential_percent", "Sequential"), ("opens", "Opens"), ("seeks", "Seeks"),
     ("syncs", "Syncs"), ("stats", "Stats"), ("mapped_bytes", "Mapped"), ("ranks", "Ranks"), ("path", "File"),
-    ("name", "Mostly by"), ("closes", ""), ("alterations", ""), ("misses", ""), ("metadata_ns", ""), ("sync_ns", ""),
+    ("name", "Mostly by"), ("closes", ""), ("alterations", ""), ("misses", ""), ("locks", ""), ("metadata_ns", ""), ("sync_ns", ""),
     ("under_100", ""), ("under_1k", ""), ("under_10k", ""), ("under_100k", ""), ("under_1m", ""), ("under_10m", ""),
     ("under_100m", ""), ("larger", ""),
 ];
+
+/// Some of so many rows may stand for several files.
+pub fn count_of(rows: usize) -> String {
+    let over = if rows > MAX_FILES { "over " } else { "" };
+    format!("{over}{}", counted(rows.min(MAX_FILES) as u64, "file", "files"))
+}
 
 impl File {
     /// The end of a long path says most.
     pub fn short_path(&self) -> String {
         let path = printable(&self.path);
-        let text = match path
+        match path
             .char_indices()
             .nth_back(PATH_WIDTH)
             .and(path.char_indices().nth_back(PATH_WIDTH - 4))
         {
             Some((start, _)) => format!("...{}", &path[start..]),
             None => path.into_owned(),
-        };
-        if self.path.ends_with('/') { text + "*" } else { text }
+        }
     }
 
     fn cells(&self) -> Vec<Cell> {
@@ -66,7 +71,7 @@ impl File {
         cells.extend([it.opens, it.seeks, it.syncs, it.stats].map(count));
         cells.extend([size(it.mapped_bytes), Cell::Text(self.ranks.clone().into())]);
         cells.extend([Cell::Path(self.path.clone()), Cell::Text(caller.unwrap_or_default())]);
-        cells.extend([it.closes, it.alterations, it.misses].map(count));
+        cells.extend([it.closes, it.alterations, it.misses, it.locks].map(count));
         cells.extend([it.metadata_ns, it.sync_ns].map(time));
         cells.extend(
             (0..=REQUEST_BINS.len())
@@ -83,7 +88,7 @@ impl Files {
         format!(
             "{} in {}: read {} in {}, wrote {} in {}, and made {} on metadata",
             duration(sum.ns),
-            counted(self.all().len() as u64, "file", "files"),
+            count_of(self.all().len()),
             bytes(sum.read_bytes),
             requests(sum.reads),
             bytes(sum.written_bytes),

@@ -2,9 +2,9 @@
 
 use super::evidence::Evidence;
 use super::finding::{Finding, Where};
-use crate::analysis::files::{Counts, File, OfRank, sum_of};
+use crate::analysis::files::{Counts, File, OfRank, count_of, sum_of};
 use crate::analysis::history::Activity;
-use crate::resources::sum;
+use crate::resources::{CallSite, sum};
 use crate::shares::percent;
 use crate::units::{bytes, counted, duration, grouped};
 
@@ -86,8 +86,13 @@ fn pattern_of(it: &Counts) -> Option<Pattern> {
     (are_small && it.small_request_ns > it.ns / 3).then_some(("small-requests", text, advice))
 }
 
+fn at(site: &CallSite, place: Where) -> Where {
+    let CallSite { function, file, line, callers } = site.clone();
+    Where { function: Some(function), file, line, callers, ..place }
+}
+
 /// Goes by the files that the finding's function has used, or else by all.
-fn explained(finding: Finding, evidence: &Evidence<'_>) -> Finding {
+fn explained(mut finding: Finding, evidence: &Evidence<'_>) -> Finding {
     let stored = || evidence.files.all().iter().filter(|it| it.is_stored());
     let function = finding.place.function.as_deref().unwrap_or_default();
     let is_used = |file: &&File| file.call_paths.iter().any(|it| it.site.passes_through(function));
@@ -99,9 +104,12 @@ fn explained(finding: Finding, evidence: &Evidence<'_>) -> Finding {
     else {
         return finding;
     };
+    if let (None, Some(caller)) = (&finding.place.function, first.call_paths.first()) {
+        finding.place = at(&caller.site, finding.place);
+    }
     let place = match first.counts.ns > counts.ns / 2 {
         true => first.short_path(),
-        false => format!("{} files, such as {}", grouped(files.len() as u64), first.short_path()),
+        false => format!("{}, such as {}", count_of(files.len()), first.short_path()),
     };
     // Ranks that do the same slow thing differ too, and the cause is then that thing.
     let pattern = slow_rank(evidence, 50.0).or_else(|| pattern_of(&counts));
@@ -124,14 +132,13 @@ fn without_samples(evidence: &Evidence<'_>) -> Option<Finding> {
     let slowest = evidence.files.ranks.iter().max_by_key(|it| it.main_thread_ns)?;
     let callers =
         evidence.files.all().iter().filter(|it| it.is_stored()).flat_map(|it| &it.call_paths);
-    let site = callers.max_by_key(|it| it.ns)?.site.clone();
+    let site = &callers.max_by_key(|it| it.ns)?.site;
     let ranks = Vec::from_iter((evidence.members > 1.0).then_some(slowest.rank));
-    let (function, file, line, callers) = (Some(site.function), site.file, site.line, site.callers);
     Some(Finding {
         kind: KIND,
         pattern: None,
         seconds: slowest.main_thread_ns as f64 / 1e9,
-        place: Where { function, file, line, callers, ranks, threads: Vec::new() },
+        place: at(site, Where { ranks, ..Where::default() }),
         evidence: format!(
             "the main thread spends {} in calls on files",
             duration(slowest.main_thread_ns)
