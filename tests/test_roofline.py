@@ -99,6 +99,43 @@ def test_both_runs_get_the_same_input_or_none_starts():
     assert "pipe" in piped.stderr
 
 
+def test_a_pipe_whose_data_comes_late_stops_the_second_run():
+    writer = "until [ -e begun ]; do sleep 0.05; done; echo one"
+    launcher = ["sh", "-c", f'({writer}) | "$@"', "sh"]
+    result = instrument(
+        "sh", "-c", "echo ran; touch begun; cat", verb="roofline", launcher=launcher
+    )
+    assert (result.status, result.stdout, "pipe" in result.stderr) == (2, "ran\none\n", True)
+
+
+def test_rows_behind_pointers_are_bound_by_memory_and_a_gather_is_not_called_scalar():
+    Path("indirect.c").write_text("""
+        #include <stdlib.h>
+        __attribute__((noipa)) void rows(int count, double **all) {
+            for (int row = 0; row < count; row++)
+        #pragma GCC unroll 64
+                for (int at = 0; at < 64; at++) all[row][at] += 1;
+        }
+        __attribute__((noipa)) double gather(int count, int *places, double *all) {
+            double sum = 0;
+            for (int at = 0; at < count; at++) sum += all[places[at]];
+            return sum;
+        }
+        int main(void) {
+            int count = 1 << 20, *places = malloc(4 * count);
+            double *data = calloc(64 * count, 8), **all = malloc(8 * count);
+            for (int at = 0; at < count; at++)
+                all[at] = data + 64 * at, places[at] = rand() % (64 * count);
+            for (int turn = 0; turn < 20; turn++) rows(count, all);
+            for (int turn = 0; turn < 60; turn++) gather(count, places, data);
+        }
+    """)
+    output_of("gcc", "-g", "-O3", *NATIVE, "indirect.c", "-o", "indirect")
+    result = succeeded("roofline", "./indirect")
+    assert re.search(r"memory +\d\.\dx +rows", result.stderr)
+    assert "scalar" not in kinds(result)
+
+
 def test_a_program_that_fails_is_not_run_again():
     result = instrument("sh", "-c", "echo ran; exit 3", verb="roofline")
     assert (result.status, result.stdout) == (3, "ran\n")

@@ -209,3 +209,22 @@ def test_the_work_of_all_ranks_adds_up():
     counted = instrument(*words, flags=COUNT)
     assert counted.status == 0, counted.stderr
     assert functions(counted)["stencil"]["work"]["flops"] == 3 * 7 * 4000
+
+
+def test_a_loop_has_the_users_line_and_its_iterations_however_it_is_left():
+    Path("loops.cpp").write_text("""#include <algorithm>
+        __attribute__((noinline)) void add(double *all, long count) {
+            std::for_each(all, all + count, [](double &it) { it += 1; });
+        }
+        __attribute__((noinline)) void scan(double *all, long count) {
+            for (long at = 0; at < count; at++)
+                if (__builtin_expect(all[at] < 0, 0)) all[at] *= 3; else all[at] += 2;
+        }
+        double all[1000] = {-5};
+        int main(int count, char **) { add(all, 999 + count), scan(all, 999 + count); }
+    """)
+    output_of("g++", "-g", "-O2", "-fno-tree-vectorize", "loops.cpp", "-o", "loops")
+    flags = ["--component", "flops", "--format", "json"]
+    rows = json.loads(output_of(ROCSYS, "report", trace("./loops", flags=COUNT).directory, *flags))
+    calls = {it["name"]: it["calls"] for it in rows["rows"] if "loop" in it["name"]}
+    assert calls == {"add [loop at loops.cpp:3]": 1000, "scan [loop at loops.cpp:6]": 1000}

@@ -23,6 +23,8 @@ pub struct Scope {
     pub instructions: Vec<usize>,
     /// The index of the instruction that stands for it: a function's first, or the test of a loop.
     pub anchor: usize,
+    /// That of the one with which each call or iteration starts.
+    pub start: usize,
 }
 
 /// A function, decoded.
@@ -146,12 +148,14 @@ impl Listing {
         while let Some((parent, depth, members)) = pending.pop() {
             let headers = if depth == 0 { Vec::new() } else { graph.headers(&members) };
             let anchor = if depth == 0 { entry } else { graph.test_of(&members, &headers) };
+            let mut starts = headers.iter().filter_map(|&block| graph.blocks[block].clone().next());
+            let start = starts.next().unwrap_or(anchor);
             members.iter().for_each(|&block| holders[block] = scopes.len());
             let inner =
                 if depth < MAX_DEPTH { graph.loops_among(&members, &headers) } else { Vec::new() };
             pending
                 .extend(inner.into_iter().rev().map(|members| (scopes.len(), depth + 1, members)));
-            scopes.push(Scope { parent, instructions: Vec::new(), anchor });
+            scopes.push(Scope { parent, instructions: Vec::new(), anchor, start });
         }
         for (block, holder) in graph.blocks.into_iter().zip(holders) {
             scopes[holder].instructions.extend(block);
@@ -218,6 +222,7 @@ mod tests {
             listing.scopes.iter().map(|it| (it.parent, it.anchor, it.instructions.clone()));
         let expected = [(0, 0, vec![0, 8]), (0, 7, vec![1, 6, 7]), (1, 5, vec![2, 3, 4, 5])];
         assert_eq!(Vec::from_iter(scopes), expected);
+        assert_eq!(Vec::from_iter(listing.scopes.iter().map(|it| it.start)), [0, 1, 2]);
 
         let (mut registers, (streams, is_all)) = ([0; 16], listing.streams(2));
         (registers[0], registers[5]) = (3, 0x5000);

@@ -69,7 +69,7 @@ pub use rewrite::{Rewriting, find_input};
 pub use sample::perf_availability;
 pub use secrets::masked_command;
 pub use subject::ExitDisposition;
-pub use supervise::descriptors::has_piped_input;
+pub use supervise::descriptors::{has_piped_input, state_of_piped_input};
 pub use supervise::signals::exit_like;
 pub use sys::yield_to_all_other_threads;
 pub use workers::{on_all_cpus, start_workers};
@@ -171,7 +171,7 @@ pub enum Error {
     NotCountedWhole,
     /// Work was to be counted in a program that rocsys does not patch at its start.
     #[error(
-        "work is counted only in a program that rocsys launches; turn COUNT_WORK off, or use `rocsys instrument --count-work -- PROGRAM`"
+        "work is counted only by `rocsys instrument --count-work -- PROGRAM`, and not in a copy that its -o writes; --output-path names the directory"
     )]
     NoCounters,
     /// Sampling was asked for, and there is no way to do it.

@@ -95,13 +95,18 @@ fn arrange(paths: &[path::PathBuf], directory: &Path) -> Result<(), Error> {
 }
 
 /// Gives a function that lets the second run read the standard input as the first did.
-fn remember_input() -> Result<impl FnOnce(), Error> {
+fn remember_input() -> Result<impl FnOnce() -> Result<(), Error>, Error> {
     let input = io::stdin().as_fd().try_clone_to_owned().map(File::from).ok();
     let start = input.as_ref().and_then(|mut it| it.stream_position().ok());
     if start.is_none() && rocsys_record::has_piped_input() {
         return Err(Error::PipedInput);
     }
-    Ok(move || _ = input.zip(start).map(|(mut file, start)| file.seek(SeekFrom::Start(start))))
+    // Many launchers give a pipe that stays silent, so a slow writer shows only after the first run.
+    let pipe = rocsys_record::state_of_piped_input();
+    Ok(move || {
+        input.zip(start).map(|(mut file, start)| file.seek(SeekFrom::Start(start)));
+        (pipe == rocsys_record::state_of_piped_input()).then_some(()).ok_or(Error::PipedInput)
+    })
 }
 
 impl Session {
@@ -154,12 +159,12 @@ impl Session {
         let status = run("the program runs twice; run 1 counts its work", flags.collect())?;
         if !status.success() {
             self.warn(format_args!(
-                "run 1 has failed ({status}), so there is no run 2 and no roofline"
+                "run 1 has failed ({status}), so there is no run 2 and no roofline; `rocsys instrument --count-work` keeps the counts of a run that fails"
             ));
             return Ok(Ending::Like(status).into());
         }
         arrange(self.runs(directory.path())?.first().map_or(&[], Vec::as_slice), directory.path())?;
-        rewind_input();
+        rewind_input()?;
         let flags = vec![
             flag("roofline_counts", directory.path()),
             flag("count_work", "off"),

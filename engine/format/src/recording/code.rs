@@ -114,7 +114,7 @@ pub struct ThreadWork {
     /// Its [`Work`](super::Work).
     #[prost(uint64, repeated, tag = "3")]
     pub work: Vec<u64>,
-    /// How often it has run the function's entry, or the test of the loop.
+    /// How often it has run the function's entry, or the start of the loop.
     #[prost(uint64, tag = "4")]
     pub passes: u64,
 }

@@ -18,7 +18,7 @@ pub struct Listed {
     written: u16,
 }
 
-/// The memory operands of a loop that have the same registers, which move steadily.
+/// The memory operands of a loop that have the same registers, which move steadily or are loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stream {
     base: Register,
@@ -84,12 +84,19 @@ pub fn streams<'a>(body: impl Iterator<Item = &'a Listed> + Clone) -> (Vec<Strea
         Register::None | Register::RIP | Register::RSP => Some(0),
         _ => steps[Some(register).filter(|it| it.is_gpr())?.full_register().number()],
     };
+    // A register with one writer holds its latest pointer or index wherever a sample falls.
+    let is_telling = |register: Register| {
+        let writers = || body.clone().filter(|it| it.written & bit(register) != 0);
+        step_of(register).is_some() || register.is_gpr64() && writers().count() == 1
+    };
     let (mut streams, mut is_all) = (Vec::<Stream>::new(), body.clone().all(|it| !it.is_call()));
-    for (it, work) in body.map(|it| (&it.instruction, it.full_work())).filter(|it| it.1.bytes() > 0)
+    for (it, work) in
+        body.clone().map(|it| (&it.instruction, it.full_work())).filter(|it| it.1.bytes() > 0)
     {
         let (base, index, scale) = (it.memory_base(), it.memory_index(), it.memory_index_scale());
         let step = step_of(base).zip(step_of(index)).map(|it| it.0 + it.1 * u64::from(scale));
         is_all &= step.is_some();
+        let step = step.or_else(|| (is_telling(base) && is_telling(index)).then_some(UNKNOWN_STEP));
         let Some(step @ 1..) = step else { continue };
         let known =
             streams.iter().position(|it| (it.base, it.index, it.scale) == (base, index, scale));

@@ -40,12 +40,12 @@ impl Counts {
             for extent in plan.site_extents(site).filter(|_| counts().next().is_some()) {
                 let indices = listing.within(extent.clone());
                 let Some(&scope) = holders.get(indices.start) else { continue };
-                let has_anchor = is_block && indices.contains(&listing.scopes[scope].anchor);
+                let has_start = is_block && indices.contains(&listing.scopes[scope].start);
                 let work: Work = listing.instructions[indices].iter().map(work_of).sum();
                 for (who, count) in counts() {
                     let (sum, passes) = sums.entry((scope, who)).or_default();
                     *sum += work * count;
-                    *passes += if has_anchor { count } else { 0 };
+                    *passes += if has_start { count } else { 0 };
                 }
                 procedure.blocks.extend(is_block.then(|| Stretch {
                     start: extent.start.into(),

@@ -41,6 +41,13 @@ fn stretches<'a>(instructions: impl Iterator<Item = &'a Listed>) -> Vec<Stretch>
     stretches
 }
 
+/// Whether it is one of the headers of the system or of a language, whose code is inlined into the user's.
+fn is_library_source(path: &str) -> bool {
+    path.starts_with("/usr/include/")
+        || path.starts_with("/rustc/")
+        || path.contains("/include/c++/")
+}
+
 /// The lines with these numbers. A file that has been edited since the build would mislead.
 fn read_lines(
     path: &str,
@@ -77,6 +84,12 @@ impl<'a> Describer<'a> {
         let scope = &listing.scopes[index];
         let anchor = u64::from(listing.instructions[scope.anchor].address());
         let (_, file, line) = self.lines(anchor..anchor + 1).pop().unwrap_or_default();
+        let of_user = || {
+            let places =
+                self.image?.source(anchor).into_iter().filter_map(|it| it.file.zip(it.line));
+            places.into_iter().find(|it| !is_library_source(&it.0))
+        };
+        let (file, line) = is_library_source(&file).then(of_user).flatten().unwrap_or((file, line));
         Scope {
             parent: scope.parent as u32,
             stretches: stretches(listing.body(index)),

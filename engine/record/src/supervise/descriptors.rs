@@ -71,6 +71,15 @@ impl Limit {
     }
 }
 
+/// What changes when the standard input, if that is a pipe, gets data or loses its writer.
+pub fn state_of_piped_input() -> Option<impl PartialEq> {
+    let input = std::io::stdin();
+    let status = fstat(&input).ok().filter(|it| it.st_mode & libc::S_IFMT == libc::S_IFIFO)?;
+    let mut polled = [PollFd::new(input.as_fd(), PollFlags::POLLIN)];
+    poll(&mut polled, 0_u8).ok()?;
+    Some((polled[0].revents(), status.st_mtime, status.st_mtime_nsec))
+}
+
 /// Whether the standard input is a pipe that has data now, or very soon.
 pub fn has_piped_input() -> bool {
     const WAIT_MS: u8 = 50;

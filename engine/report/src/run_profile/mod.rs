@@ -180,6 +180,14 @@ impl RunProfile {
                 .notes
                 .insert("a window or a choice of threads leaves the heap and files out".into());
         }
+        if run.code.has_work && cut.is_window() {
+            run_profile.notes.insert("a window leaves the counts of work out".into());
+        }
+        if run.code.has_work && run.code.roofs.is_none() {
+            run_profile
+                .notes
+                .insert("this run has counted its work, so its times are too long".into());
+        }
         // Counts have no times, so a window has none of them.
         if !is_whole && !cut.is_window() {
             work_of_threads(&run, &cut.threads).iter().for_each(|it| run_profile.add_table(&it.1));

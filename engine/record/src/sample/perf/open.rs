@@ -100,8 +100,13 @@ impl Rings {
             .clamp(*RING_BYTES.start(), *RING_BYTES.end())
             .next_power_of_two();
         let (first_stack_bytes, mut sees_kernel) = (stack_bytes(ring_bytes), true);
+        let is_bound = cpus.len() < online_cpus().len();
         loop {
-            let attempt = match cpus.len() * (ring_bytes + record_bytes(ring_bytes)) <= share {
+            // A bound thread may move to another CPU, as in `MPI_Init`, and that needs a ring too.
+            let has_slack = ring_bytes > *RING_BYTES.start()
+                && stack_bytes(ring_bytes / 2) == first_stack_bytes;
+            let rings = cpus.len() + usize::from(has_slack && is_bound);
+            let attempt = match rings * (ring_bytes + record_bytes(ring_bytes)) <= share {
                 true => {
                     Self::attempt(target, (triggers, may_slow_down), &cpus, ring_bytes, sees_kernel)
                 }

@@ -15,7 +15,7 @@ use rocsys_format::recording::Peaks;
 use rocsys_profile::table::Table;
 use serde::{Deserialize, Serialize};
 
-use self::roofline::Point;
+use self::roofline::{FIRST_LEVEL, Point};
 use self::rows::{Amounts, Function, Scope, Uncounted, add};
 pub use self::text::width_name;
 use crate::analysis::rows::Rows;
@@ -87,6 +87,8 @@ impl Loops {
     pub fn points(&self) -> Vec<(&Scope, &Point)> {
         let hot = self.scopes().map(|it| it.1).filter(|it| it.ns >= self.whole_ns / 100);
         let mut points = Vec::from_iter(hot.filter_map(|it| Some((it, it.roofline.as_ref()?))));
+        // Code that neither computes nor waits for data has no roof that says anything.
+        points.retain(|(_, it)| it.flops_per_second > 0.0 || it.roof != FIRST_LEVEL);
         points.sort_by_key(|it| Reverse(it.0.ns));
         points
     }
@@ -180,7 +182,13 @@ impl Analysis for Loops {
         let differs = self.points().into_iter().find(|it| is_impossible(it.0)).map(|(scope, _)| {
             format!("{} is far above the roofs: the two runs did different work, or the roofs were measured on a busy host", scope.name)
         });
-        slowed.into_iter().chain(differs).collect()
+        let beats_a_level = |it: &(&Scope, _)| {
+            it.0.limits.as_ref().is_some_and(|limits| limits.are_beaten(it.0.ns as f64))
+        };
+        let reuses = self.points().into_iter().find(beats_a_level).map(|(scope, _)| {
+            format!("{} is faster than the size of its arrays allows, so it is taken to reuse them in a nearer cache; or the roofs were measured on a busy host", scope.name)
+        });
+        slowed.into_iter().chain(differs.or(reuses)).collect()
     }
 
     fn write_tables(&self, output: &mut Formatter<'_>, _: &Context) -> fmt::Result {

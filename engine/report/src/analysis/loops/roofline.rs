@@ -40,6 +40,7 @@ pub struct Point {
 }
 
 pub const COMPUTE: &str = "compute";
+pub const FIRST_LEVEL: &str = "L1";
 pub const MEMORY: &str = "memory";
 
 /// `count` levels end with memory.
@@ -101,6 +102,12 @@ impl Limits {
             sums.resize(sums.len().max(more.len()), 0.0);
             sums.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
         }
+    }
+
+    /// Whether a loop of this time cannot be using a level that its arrays suggest.
+    pub fn are_beaten(&self, ns: f64) -> bool {
+        self.compute_ns < NEAR_PEAK * ns
+            && self.levels_ns.iter().skip(1).any(|&it| it > MAX_EXCESS * ns)
     }
 
     /// The level that takes longest, of those that a loop of this time can be using, with its time.

@@ -53,9 +53,9 @@ impl Amounts {
         add(&mut self.bytes_stored, other.bytes_stored);
     }
 
-    /// The width that has most FLOPs, if any has some.
+    /// The width that has most FLOPs, if any has some. Of two that have as many, the narrower takes longer.
     pub fn main_width(&self) -> Option<usize> {
-        (0..WIDTHS).max_by_key(|&width| self.flops_by_width[width]).filter(|_| self.flops > 0)
+        (0..WIDTHS).rev().max_by_key(|&width| self.flops_by_width[width]).filter(|_| self.flops > 0)
     }
 }
 

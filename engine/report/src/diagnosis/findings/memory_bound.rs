@@ -27,9 +27,9 @@ pub fn saving(scope: &Scope, body: &Body) -> Option<Saving> {
             .filter(|_| point.roof == MEMORY && point.gain <= MAX_GAIN)?;
         let in_caches = limits.levels_ns.iter().rev().skip(1).copied();
         let text = format!(
-            "the loop moves about {} through memory, {:.0}% of what the cores can, for {:.2} FLOPs a byte",
+            "the loop moves about {} through memory, {:.0}% of what the cores can, for {:.2} FLOPs a byte of that",
             amount(1e9 * bytes / scope.busiest_ns as f64, Unit::BytesPerSecond),
-            100.0 / point.gain.max(1.0),
+            100.0 / point.gain,
             point.intensity_at_roof.unwrap_or(0.0),
         );
         return Some((1.0 - in_caches.fold(limits.compute_ns, f64::max) / scope.ns as f64, text));
@@ -38,7 +38,7 @@ pub fn saving(scope: &Scope, body: &Body) -> Option<Saving> {
     let bytes = body.traffic.last().filter(|&&bytes| is_plain && bytes > 0)?;
     let part = 1.0 - BYTES_PER_INSTRUCTION * body.work.instructions as f64 / *bytes as f64;
     let text = format!(
-        "the loop walks about {arrays} on a thread, which no cache holds, with {} instructions for {bytes} bytes; `rocsys roofline` measures it",
+        "the loop walks about {arrays} on a thread with {} instructions for {bytes} bytes, so unless it is tiled it waits for memory; `rocsys roofline` measures that",
         body.work.instructions
     );
     (part >= MIN_PART).then(|| (part.min(MAX_PART), text))

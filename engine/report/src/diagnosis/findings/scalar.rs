@@ -18,6 +18,7 @@ const POWER_OTHERWISE: f64 = 1.0 / 3.0;
 const MIN_FLOPS_PER_INSTRUCTION: f64 = 0.15;
 /// Compilers stop at 256 bits for good reasons, so only a loop at this part of its peak needs more.
 const NEAR_PEAK: f64 = 0.5;
+const MIN_PART_OF_PEAK: f64 = 0.1;
 
 /// How many times the lanes that they have these FLOPs could have.
 fn missing_lanes(work: &Amounts, vector_bits: u32) -> f64 {
@@ -32,8 +33,9 @@ fn saving(scope: &Scope, body: &Body, vector_bits: u32) -> Option<Saving> {
     let width = work.main_width()?;
     let is_near_peak = scope.limits.as_ref().is_some_and(|it| it.compute_ns >= NEAR_PEAK * ns);
     let walks_arrays = body.is_streaming && body.array_bytes > 0;
-    // Without counts, only a loop that walks arrays is likely to be fit for vectors.
-    let is_candidate = (walks_arrays || scope.limits.is_some())
+    // Any other loop may be waiting for its gathers or its branches, unless its counts say otherwise.
+    let computes = scope.limits.as_ref().is_some_and(|it| it.compute_ns >= MIN_PART_OF_PEAK * ns);
+    let is_candidate = (walks_arrays || computes)
         && (width < 2 || is_near_peak)
         && work.flops as f64 >= MIN_FLOPS_PER_INSTRUCTION * work.instructions as f64
         && memory_bound::saving(scope, body).is_none();
