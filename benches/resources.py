@@ -22,7 +22,7 @@ def build() -> None:
 
 def compare_heap(work: str, command: Command, target: str) -> tuple[float, float]:
     """Returns the seconds that rocsys adds, and those that heaptrack does."""
-    plain, without, own = medians(7, command, recorded("", *command), recorded("--heap", *command))
+    plain, without, own = medians(5, command, recorded("", *command), recorded("--heap", *command))
     whole_summary()
     peer = seconds([*HEAPTRACK, *command])
     details = f"{plain:.2f} s; without the flag {without / plain:.3f}, heaptrack {peer / plain:.2f}"

@@ -37,7 +37,7 @@ def compare(work: str, command: Command, has_peer: bool) -> None:
 
 
 def lammps() -> None:
-    command = melt(4)
+    command = melt(3)
     compare("LAMMPS", command, has_peer=True)
     compare("LAMMPS on 2 ranks", [*MPIRUN, "2", *command], has_peer=False)
     covered = instrument(*command, flags="-M coverage --coverage basic_block")

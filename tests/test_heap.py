@@ -319,6 +319,12 @@ def test_the_highest_rank_is_named_with_what_the_others_do_not_hold(program):
     assert amounts(job, "heap_peak") == {"hog": 52 * MB, "leak": 8 * MB}
 
 
+def test_the_hooks_that_mpi_puts_on_mmap_reach_the_c_library_and_hide_nothing(mpi):
+    job = mpi.record(2, mpi.build("mapping.c"), flags=HEAP).succeeded()
+    assert {Path(it).name for it in job.stdout.split()} == {"libc.so.6"}
+    assert amounts(job, "heap_peak")["main"] == 2 * (200 << 20)
+
+
 def test_two_runs_are_compared_by_their_peaks(program):
     before, after = (record(program, "holds", size, flags=HEAP) for size in ["30", "10"])
     flags = ["--component", "heap_peak", "--filter", "hog"]

@@ -24,14 +24,16 @@ fn rustc(arguments: &[&str]) {
 
 fn main() {
     let abi_source = variable("DEP_ROCSYS_ABI_SOURCE");
-    println!("cargo::rustc-check-cfg=cfg(guest_image, counts_allocations, causal_image)");
+    println!(
+        "cargo::rustc-check-cfg=cfg(guest_image, counts_allocations, exports_mappings, causal_image)"
+    );
     println!("cargo::rerun-if-changed=src");
     println!("cargo::rerun-if-changed={abi_source}");
 
     // Clippy runs nothing, and has a directory of its own, so it need not wait for the real ones.
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
     if env::var_os("CLIPPY_ARGS").is_some() {
-        for name in ["guest", "counting", "timer", "causal", "kokkos", "gpu"] {
+        for name in ["guest", "mapping", "counting", "timer", "causal", "kokkos", "gpu"] {
             fs::write(format!("{}/librocsys_{name}.so", variable("OUT_DIR")), [])
                 .expect("it is writable");
         }
@@ -43,7 +45,8 @@ fn main() {
         image(&[variant, &["-Clink-arg=-Wl,-z,initfirst", "src/lib.rs"]].concat())
     };
     guest(&["--crate-name=rocsys_guest"]);
-    guest(&["--crate-name=rocsys_counting", "--cfg=counts_allocations"]);
+    guest(&["--crate-name=rocsys_mapping", "--cfg=exports_mappings"]);
+    guest(&["--crate-name=rocsys_counting", "--cfg=counts_allocations", "--cfg=exports_mappings"]);
     image(&["--crate-name=rocsys_timer", "src/timer/mod.rs"]);
     image(&["--crate-name=rocsys_causal", "--cfg=causal_image", "src/timer/mod.rs"]);
     image(&["--crate-name=rocsys_kokkos", "src/kokkos_tool.rs"]);

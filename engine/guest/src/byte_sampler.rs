@@ -27,6 +27,11 @@ impl Pace {
         Self { due: AtomicU64::new(0) }
     }
 
+    /// For a sample that has cost as much as so many more.
+    pub fn charge(&self, samples: u64) {
+        self.due.fetch_add(samples * TICKS_PER_SAMPLE, Relaxed);
+    }
+
     /// Counts a sample, and gives the size that strata should have. A lost update does no harm.
     fn next_stratum(&self, now: u64) -> u64 {
         const STEP: u64 = TICKS_PER_SAMPLE * SAMPLES_PER_DOUBLING;

@@ -32,6 +32,8 @@ mod kokkos_tool;
 mod library_names;
 mod linker;
 mod loader;
+#[cfg(any(exports_mappings, not(guest_image)))]
+mod mapping_exports;
 mod measure;
 mod meter;
 mod module;
@@ -60,7 +62,11 @@ mod x86_64;
 #[cfg(not(guest_image))]
 pub static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocsys_guest.so"));
 
-/// The guest with wrappers of `malloc` and its relatives, which other runs should not pay for.
+/// The guest with definitions of `mmap` and its relatives, for a run that records the heap or files.
+#[cfg(not(guest_image))]
+pub static MAPPING_IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocsys_mapping.so"));
+
+/// That with wrappers of `malloc` and its relatives too, which other runs should not pay for.
 #[cfg(not(guest_image))]
 pub static COUNTING_IMAGE: &[u8] =
     include_bytes!(concat!(env!("OUT_DIR"), "/librocsys_counting.so"));

@@ -45,6 +45,8 @@ unsafe extern "C" fn start(_: c_int, arguments: *const c_void, variables: *mut *
     wrap::resolve_all();
     #[cfg(counts_allocations)]
     crate::allocations::prepare();
+    #[cfg(exports_mappings)]
+    crate::mapping_exports::prepare();
     // SAFETY: the loader passes the environment, and no other thread uses it yet.
     if let Some((socket, memory)) = unsafe { environment::restore(variables) } {
         let _ = begin(&socket, &memory, Arrival::Preloaded(arguments as u64));

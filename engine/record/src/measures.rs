@@ -52,6 +52,7 @@ pub enum Entry {
 pub struct Needs {
     pub meter: bool,
     pub allocation_counting: bool,
+    pub mappings: bool,
 }
 
 impl Needs {
@@ -62,6 +63,7 @@ impl Needs {
         let named = selection.layout().descriptions();
         Ok(Self {
             meter: settings.asks_for_counters() || named.iter().any(needs_meter),
+            mappings: settings.resources.heap || settings.resources.files,
             allocation_counting: named.iter().any(|it| it.source == Source::Allocator),
         })
     }

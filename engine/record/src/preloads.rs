@@ -32,6 +32,8 @@ impl Preloads {
     pub fn unpack(needs: &Needs) -> io::Result<Self> {
         let guest = if needs.allocation_counting {
             rocsys_guest::COUNTING_IMAGE
+        } else if needs.mappings {
+            rocsys_guest::MAPPING_IMAGE
         } else {
             rocsys_guest::IMAGE
         };

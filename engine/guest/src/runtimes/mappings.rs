@@ -5,11 +5,10 @@ use rocsys_abi::resources::{Change, HeapEvent};
 use rocsys_abi::ring::PAGE;
 use rocsys_abi::runtimes::wanted;
 
-use super::bind::Binder;
-use super::wrapper::{Call, WrapperSpec};
+use super::wrapper::{self, Call, Handler, WrapperSpec};
 use super::{files, heap, resources};
 use crate::record::Writer;
-use crate::sys;
+use crate::{sys, x86_64};
 
 const FAILED: usize = usize::MAX;
 const FIXED: usize = 0x10;
@@ -17,15 +16,12 @@ const ANONYMOUS: usize = 0x20;
 /// `MAP_GROWSDOWN`, `MAP_NORESERVE` and `MAP_STACK` mark room that is mostly never touched.
 const SPARSE: usize = 0x100 | 0x4000 | 0x2_0000;
 
-pub fn wrap(binder: &mut Binder<'_>) {
+/// For `mmap`, `mmap64`, `munmap` and `mremap` at these addresses.
+pub fn wrappers(functions: [usize; 4]) -> impl Iterator<Item = Option<usize>> {
+    let handlers: [Handler; 4] = [map, map, unmap, remap];
     let spec = |handler| WrapperSpec::new(handler, "", Category::HOST);
-    if binder.is_c_library() && binder.wants(wanted::HEAP | wanted::FILES) {
-        binder.wrap_each("mmap mmap64", spec(map));
-    }
-    if binder.is_c_library() && binder.wants(wanted::HEAP) {
-        binder.wrap_each("munmap", spec(unmap));
-        binder.wrap_each("mremap", spec(remap));
-    }
+    (functions.into_iter().zip(handlers))
+        .map(move |(real, it)| wrapper::add(real, spec(it)).map(x86_64::thunk))
 }
 
 fn in_pages(bytes: usize) -> u64 {

@@ -34,6 +34,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use rocsys_abi::runtimes::wanted;
 
 pub use self::files::forget_descriptor;
+#[cfg(any(exports_mappings, not(guest_image)))]
+pub use self::mappings::wrappers as mapping_wrappers;
 use crate::module::for_each_module;
 use crate::process::Process;
 use crate::tracing;
@@ -71,7 +73,6 @@ pub fn wrap_modules(process: &Process, known: usize) {
                 resources::add_module,
                 heap::wrap,
                 files::wrap,
-                mappings::wrap,
             ]
             .iter()
             .for_each(|wrap| wrap(binder))

@@ -101,13 +101,15 @@ impl Summary {
         let [first, rest] = self.closing_lines();
         let room = (MAX_LINES - lines.len() - MIN_TABLE_LINES - 2).min(MAX_REMARKS);
         let mut tail = first;
+        let has_heap = !self.analyses.heap.is_empty();
         let others = [
             headed(&["Work", "Uncounted", "Roofs", "Heap", "GPU heap", "Files"]),
+            if has_heap { headed(&["Peak RSS"]) } else { Vec::new() },
             rest,
             Vec::from_iter(self.outside_calls()),
             headed(&["Metrics", "Device"]),
             lines_of(&self.analyses.devices.to_string()),
-            headed(&["Peak RSS"]),
+            if has_heap { Vec::new() } else { headed(&["Peak RSS"]) },
         ]
         .concat();
         tail.extend(fitted(others, room - tail.len()));

@@ -53,6 +53,9 @@ const OF_ALLOCATORS: [(&str, Signature); 3] = [
 /// A smaller refusal says nothing of where the memory went.
 const MIN_REFUSED_BYTES: u64 = 1 << 20;
 
+/// The collector takes as long to find the lines of Python in a call path as for so many samples.
+const COST_OF_PYTHON: u64 = 24;
+
 static IS_WRAPPED: [AtomicBool; STANDARD.len()] =
     [const { AtomicBool::new(false) }; STANDARD.len()];
 /// The start and the end of the library that replaces the C library's allocator, if one does.
@@ -169,6 +172,9 @@ unsafe fn allocate(call: &Call) -> usize {
         Choice::Exact => 0,
         Choice::Sampled(weight) => weight,
     };
+    if writer.process.runtimes & wanted::PYTHON != 0 {
+        PACE.charge(COST_OF_PYTHON);
+    }
     if block == 0 {
         tell_of_refusal(writer, bytes, call.site());
     } else if recorded::insert(block).is_some() {
