@@ -322,7 +322,7 @@ def test_the_highest_rank_is_named_with_what_the_others_do_not_hold(program):
 def test_the_hooks_that_mpi_puts_on_mmap_reach_the_c_library_and_hide_nothing(mpi):
     job = mpi.record(2, mpi.build("mapping.c"), flags=HEAP).succeeded()
     assert {Path(it).name for it in job.stdout.split()} == {"libc.so.6"}
-    assert amounts(job, "heap_peak")["main"] == 2 * (200 << 20)
+    assert amounts(job, "heap_peak")["map_twice"] == 2 * (200 << 20)
 
 
 def test_two_runs_are_compared_by_their_peaks(program):

@@ -301,16 +301,17 @@ def test_the_libraries_that_are_loaded_on_demand_export_only_their_entries():
     def having(name):
         return sorted((it for it in exports if name in it), key=len)
 
-    assert len(exports) == 9
+    assert len(exports) == 10
     assert {"rocsys_meter"} in exports
     assert {"PyInit__rocsys"} in exports
     of_nvidia = {"InitializeInjection", "InitializeInjectionNvtx2", "rocsys_trace_cuda"}
     assert of_nvidia | {"OnLoad", "rocsys_register_rocm", "rocsys_trace_hip"} in exports
     kokkos, _ = having("kokkosp_init_library")
     assert all(name.startswith("kokkosp_") for name in kokkos)
-    guest, counting = having("rocsys_guest_1")
+    guest, mapping, counting = having("rocsys_guest_1")
+    assert mapping == guest | {"mmap", "mmap64", "munmap", "mremap", "dlsym"}
     aligning = {"aligned_alloc", "memalign", "posix_memalign", "pvalloc", "valloc"}
-    assert counting == guest | aligning | {"malloc", "calloc", "realloc"}
+    assert counting == mapping | aligning | {"malloc", "calloc", "realloc"}
     (timer,), (causal,) = having("rocsys_timer_call_path"), having("rocsys_causal_visit")
     libc = ctypes.CDLL("libc.so.6")
     assert {name for name in causal - timer if not hasattr(libc, name)} == {"rocsys_causal_visit"}

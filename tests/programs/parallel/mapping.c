@@ -5,12 +5,20 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+__attribute__((noinline)) static void map_twice(void) {
+    for (int turn = 0; turn < 2; turn++)
+        if (munmap(mmap(0, 200 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 200 << 20))
+            perror("munmap");
+    __asm__ volatile("");
+}
+
 int main(void) {
     Dl_info info;
     MPI_Init(0, 0);
     dladdr(dlsym(dlopen("libc.so.6", RTLD_NOW), "munmap"), &info);
     puts(info.dli_fname);
-    for (int turn = 0; turn < 2; turn++)
-        munmap(mmap(0, 200 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 200 << 20);
+    dladdr(dlsym(RTLD_DEFAULT, "munmap"), &info);
+    puts(info.dli_fname);
+    map_twice();
     MPI_Finalize();
 }

@@ -43,11 +43,11 @@ super::define! {
     /// The heap and the files.
     resources: ResourceOptions {
         /// Find who holds the heap at its peak and at its end, from a sample of the allocations.
-        heap: bool = "false" as heap [rocprofsys core],
+        heap: bool = "false" as heap [rocprofsys component],
         /// As `HEAP`, and record every allocation, which is slower.
-        whole_heap: bool = "false" as heap_exact [rocprofsys core],
+        whole_heap: bool = "false" as heap_exact [rocprofsys component],
         /// Record what is done with each file, and by which call paths.
-        files: bool = "false" as io [rocprofsys core],
+        files: bool = "false" as io [rocprofsys component],
     }
     /// The hardware counters.
     counters: CounterOptions {
