@@ -44,6 +44,13 @@ pub fn extent(members: &[Outline]) -> Range<u64> {
     all().map(|it| it.start).min().unwrap_or(0)..all().map(|it| it.end).max().unwrap_or(0)
 }
 
+/// The member that has lost the least time, in MPI or by ending before the others.
+pub fn busiest(members: &[Outline]) -> u32 {
+    let end_ns = extent(members).end;
+    let lost_ns = |it: &Outline| it.mpi_ns.saturating_add(end_ns - it.times_ns.end);
+    (0..).zip(members).min_by_key(|it| lost_ns(it.1)).map_or(0, |it| it.0)
+}
+
 impl Search<'_> {
     /// The segments come from the last to the first.
     fn walk(&self, mut visit: impl FnMut(Segment)) -> io::Result<()> {
@@ -157,6 +164,13 @@ mod tests {
             (0, [75, 90], kind::JOIN, 1),
         ];
         assert_eq!(path(&waits), [(0, 0, 10), (1, 10, 40), (0, 40, 70), (1, 70, 90), (0, 90, 100)]);
+    }
+
+    #[test]
+    fn a_rank_that_ends_early_is_not_the_busiest() {
+        let rank = |end_ns, mpi_ns| Outline { times_ns: 0..end_ns, mpi_ns, ..Outline::default() };
+        assert_eq!(busiest(&[rank(15, 0), rank(560, 80)]), 1);
+        assert_eq!(busiest(&[rank(555, 0), rank(560, 80)]), 0);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use super::rank_list::RankList;
 use super::shifts::Shifts;
 use crate::analysis::history::waits::{self, ANY_THREAD, Wait, WaitTable, kind};
 use crate::analysis::history::{History, Observed, Outline, Sample};
-use crate::diagnosis::critical_path::{Search, extent};
+use crate::diagnosis::critical_path::{Search, busiest, extent};
 use crate::diagnosis::{Assessed, Costs, Place, assess};
 use crate::error::Error;
 use crate::export::timeline::Shift;
@@ -139,15 +139,14 @@ pub fn search(
     merge_dir: &MergeDirectory,
 ) -> Result<u64, Error> {
     let (count, times_ns) = (outlines.len() as f64, extent(outlines));
-    let busiest =
-        outlines.iter().zip(0..).map(|(it, member)| (it.mpi_ns, member)).min().unwrap_or_default();
-    let lead_ns = outlines.iter().map(|it| (it.mpi_ns - busiest.0) as f64).sum::<f64>() / count;
+    let least_ns = outlines.iter().map(|it| it.mpi_ns).min().unwrap_or(0);
+    let lead_ns = outlines.iter().map(|it| (it.mpi_ns - least_ns) as f64).sum::<f64>() / count;
     // As where ranks poll with `MPI_Test`, or wait in windows.
     let is_unexplained = (explained_ns as f64) < MIN_EXPLAINED * lead_ns * count
         && lead_ns > MIN_UNEXPLAINED_SHARE * times_ns.end.saturating_sub(times_ns.start) as f64;
     let open = |member| merge_dir.table(&name(rank_list.rank(member), "waits")).map(WaitTable::new);
-    let search =
-        Search { members: outlines, only_member: is_unexplained.then_some(busiest.1), open: &open };
+    let only_member = is_unexplained.then(|| busiest(outlines));
+    let search = Search { members: outlines, only_member, open: &open };
     merge_dir.store_table(PATH, |table| search.write(merge_dir.path(""), table))?;
     Ok(lead_ns as u64)
 }
