@@ -128,14 +128,15 @@ APART void half_in_kernel(void) { reads_zeros(), work(0.5); }
 
 APART void load(int file) {
     static char buffer[4 << 20];
-    CHECK(read(file, buffer, sizeof buffer) > 0);
+    for (int turn = 0; turn < 4; turn++) CHECK(read(file, buffer, sizeof buffer) > 0);
 }
-APART void compute(void) { for (volatile int turn = 0; turn < 100000; turn++) {} }
+APART void compute(int turns) { for (volatile int turn = 0; turn < turns; turn++) {} }
+/* Rounds of one length could fall in step with the kernel's tick, and short ones would time the clock. */
 APART void loads_and_computes(void) {
     double loading = 0, computing = 0;
     for (int zeros = open("/dev/zero", O_RDONLY); loading + computing < 6;) {
         double start = seconds(CLOCK_THREAD_CPUTIME_ID), middle;
-        load(zeros), middle = seconds(CLOCK_THREAD_CPUTIME_ID), compute();
+        load(zeros), middle = seconds(CLOCK_THREAD_CPUTIME_ID), compute(rand() % 800000);
         loading += middle - start, computing += seconds(CLOCK_THREAD_CPUTIME_ID) - middle;
     }
     printf("%f %f\n", loading, computing);
