@@ -76,3 +76,15 @@ def test_a_recording_can_be_kept_free_of_code():
     refused = run(ROCSYS, "annotate", result.directory)
     assert refused.returncode != 0
     assert "KEEP_CODE" in refused.stderr
+
+
+def test_a_part_of_several_names_gives_the_hottest_and_names_the_others():
+    loop = "__attribute__((noipa)) void {}(void) {{ for (volatile int at = 0; at < {}; at++); }}\n"
+    source = loop.format("solve_fine", 40_000) + loop.format("solve_coarse", 10_000)
+    main = "int main(void) { while (clock() < 500000) solve_fine(), solve_coarse(); }"
+    Path("two.c").write_text(f"#include <time.h>\n{source}{main}")
+    output_of("gcc", "-O1", "two.c", "-o", "two")
+    directory = instrument("./two", verb="sample").directory
+    part, whole = (run(ROCSYS, "annotate", directory, name) for name in ("solve", "solve_fine"))
+    assert part.stdout == whole.stdout != ""
+    assert ("also fits solve_coarse" in part.stderr, whole.stderr) == (True, "")

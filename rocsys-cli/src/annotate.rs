@@ -31,7 +31,13 @@ pub fn run(arguments: &Arguments, session: &Session) -> Result<(), Error> {
     let (paths, settings) = session.find_run(&arguments.path)?;
     let run_profile = RunProfile::read(&paths, &Part::WHOLE, &settings)?;
     run_profile.notes.iter().for_each(terminal::warn);
-    let function = run_profile.annotation(arguments.function.as_deref())?;
+    let (function, others) = run_profile.annotation(arguments.function.as_deref())?;
+    if !others.is_empty() {
+        terminal::warn(format!(
+            "this is the hottest match; the name also fits {}",
+            others.join(", ")
+        ));
+    }
     let is_text = arguments.format == Table::Text;
     let shows_all = arguments.all || !is_text;
     let lines = function.lines(shows_all).filter(|_| is_text || arguments.lines);

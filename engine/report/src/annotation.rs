@@ -222,7 +222,8 @@ impl RunProfile {
     }
 
     /// The function with this name, or else the hottest that has it in its name, or the hottest of all.
-    pub fn annotation(&self, name: Option<&str>) -> Result<Annotation<'_>, Error> {
+    /// With it come the names of the others that have that part.
+    pub fn annotation(&self, name: Option<&str>) -> Result<(Annotation<'_>, Vec<&str>), Error> {
         // A loop's label stands for its function.
         let name = name.unwrap_or_default();
         let (mut all, name) = (self.annotations(), name.split(" [loop at ").next().unwrap_or(name));
@@ -230,9 +231,11 @@ impl RunProfile {
         let has_part = |it: &Annotation<'_>| {
             !is_known && it.name().to_lowercase().contains(&name.to_lowercase())
         };
+        let others = all.iter().filter(|it| !name.is_empty() && has_part(it)).skip(1);
+        let others = others.map(|it| it.listing.name.as_str()).collect();
         match all.iter().position(|it| it.name() == name).or_else(|| all.iter().position(has_part))
         {
-            Some(place) => Ok(all.swap_remove(place)),
+            Some(place) => Ok((all.swap_remove(place), others)),
             None if all.is_empty() => Err(Error::NoCode),
             None => {
                 let nearest = nearest(name, all.iter().map(Annotation::name)).join(", ");
