@@ -12,8 +12,9 @@ use rocsys_format::recording::{Machine, Peaks, WIDTHS};
 use super::super::machine::cache_domain;
 use super::x86_64::{self, BLOCK_BYTES, Block};
 
-/// A roof is the best of so many trials of this length, since other work only ever slows one.
-const TRIALS: usize = 5;
+/// A roof is the best of so many trials of this length, since other work only ever slows one. The
+/// roofs take turns, so that a busy moment of the host cannot spoil all trials of one.
+const TRIALS: usize = 6;
 const TRIAL: Duration = Duration::from_millis(20);
 /// About the rounds of arithmetic and the bytes between two looks at the clock.
 const ROUNDS: u64 = 20_000;
@@ -72,37 +73,33 @@ fn trial<T: Send>(
     })
 }
 
-fn best<T: Send>(
-    cpus: &[u32],
-    data: &mut [T],
-    step: impl Fn(&mut T) -> u64 + Sync,
-) -> io::Result<f64> {
-    (0..TRIALS).try_fold(0.0, |best: f64, _| Ok(best.max(trial(cpus, data, &step)?)))
-}
-
-fn bandwidth(cpus: &[u32], bytes: usize) -> io::Result<f64> {
+/// One trial of each kernel of memory. `data` has room for `bytes` on each CPU.
+fn bandwidth(cpus: &[u32], data: &mut [Vec<Block>], bytes: usize) -> io::Result<f64> {
     let (blocks, rounds) = (bytes.div_ceil(BLOCK_BYTES), (BYTES / bytes.max(1)) as u64);
-    let mut data = vec![Vec::new(); cpus.len()];
-    data.iter_mut().try_for_each(|own| own.try_reserve_exact(blocks))?;
     let mut rates = [x86_64::load, x86_64::add].into_iter().map(|kernel| {
-        best(cpus, &mut data, |own| {
+        trial(cpus, data, &|own: &mut Vec<Block>| {
             // Each thread touches its memory first, so that it lies near its core.
-            own.resize(blocks, Block([1.0; BLOCK_BYTES / 8]));
-            kernel(own, rounds)
+            own.resize(own.len().max(blocks), Block([1.0; BLOCK_BYTES / 8]));
+            kernel(&mut own[..blocks], rounds)
         })
     });
     rates.try_fold(0.0, |best: f64, rate| Ok(best.max(rate?)))
 }
 
 pub fn measure(cpus: &[u32], machine: &Machine) -> io::Result<Peaks> {
-    let widths = (0..WIDTHS).take_while(|&width| x86_64::compute(width, 1).is_some());
-    let flops = widths.map(|width| {
-        best(cpus, &mut vec![(); cpus.len()], |()| x86_64::compute(width, ROUNDS).unwrap_or(0))
-    });
-    let bandwidths = working_sets(cpus, machine).into_iter().map(|bytes| bandwidth(cpus, bytes));
-    Ok(Peaks {
-        cores: cpus.len() as u32,
-        flops: flops.collect::<io::Result<_>>()?,
-        bandwidths: bandwidths.collect::<io::Result<_>>()?,
-    })
+    let widths = (0..WIDTHS).take_while(|&width| x86_64::compute(width, 1).is_some()).count();
+    let (sets, mut data) = (working_sets(cpus, machine), vec![Vec::new(); cpus.len()]);
+    let most_blocks = sets.iter().max().map_or(0, |bytes| bytes.div_ceil(BLOCK_BYTES));
+    data.iter_mut().try_for_each(|own| own.try_reserve_exact(most_blocks))?;
+    let (mut flops, mut bandwidths) = (vec![0_f64; widths], vec![0_f64; sets.len()]);
+    for _ in 0..TRIALS {
+        for (width, best) in flops.iter_mut().enumerate() {
+            let step = |(): &mut ()| x86_64::compute(width, ROUNDS).unwrap_or(0);
+            *best = best.max(trial(cpus, &mut vec![(); cpus.len()], &step)?);
+        }
+        for (&bytes, best) in sets.iter().zip(&mut bandwidths) {
+            *best = best.max(bandwidth(cpus, &mut data, bytes)?);
+        }
+    }
+    Ok(Peaks { cores: cpus.len() as u32, flops, bandwidths })
 }
