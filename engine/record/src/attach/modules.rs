@@ -60,7 +60,8 @@ pub fn located(pid: u32, mut modules: Vec<LoadedModule>) -> Vec<LoadedModule> {
 pub fn guest_in(target: &Target) -> Result<Option<PathBuf>, Error> {
     let is_guest = |module: &rocsys_ptrace::Module| {
         let mut start = [0; PAGE];
-        let images = [rocsys_guest::IMAGE, rocsys_guest::COUNTING_IMAGE];
+        let images =
+            [rocsys_guest::IMAGE, rocsys_guest::MAPPING_IMAGE, rocsys_guest::COUNTING_IMAGE];
         (module.name.starts_with("/proc")
             || module.name.to_string_lossy().starts_with(LibraryName::GONE))
             && target.read(module.bias, &mut start).is_ok()
