@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from browser import opened
-from harness import ROCSYS, Outputs, Toolchain, build, instrument, output_of, run
+from harness import PROGRAMS, ROCSYS, Outputs, Toolchain, build, instrument, output_of, run
 from parallel import OPEN_MPI
 from pmu import INTEL_FORMATS, formats, mocked
 from pytest import approx  # noqa: PT013
@@ -192,3 +192,13 @@ def test_a_loop_whose_iterations_depend_on_each_other_is_not_called_scalar():
     """)
     output_of("gcc", "-O2", "chain.c", "-o", "chain")
     assert kinds(succeeded("sample", "./chain")) == []
+
+
+@pytest.mark.parametrize("flags", [["gcc"], ["clang", "-mfma"]], ids=["gcc", "clang"])
+def test_a_recurrence_over_arrays_is_not_called_scalar_and_a_sum_is(flags):
+    options = ["-O2", "-fno-tree-vectorize", "-fno-tree-slp-vectorize"]
+    output_of(*flags, *options, PROGRAMS / "work/recurrences.c", "-o", "loops")
+    bound = ["filter", "prefix_sum", "second_order", "in_place", "substitution", "backwards"]
+    free = ["dot", "stencil", "shift"]
+    found = {name: kinds(succeeded("sample", "./loops", name)) for name in bound + free}
+    assert found == {name: [] for name in bound} | {name: ["scalar"] for name in free}

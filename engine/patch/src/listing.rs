@@ -10,6 +10,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
 
 use crate::x86_64::listing::{self, Listed, Stream};
+use crate::x86_64::recurrence;
 
 /// Loops that lie deeper count as a part of the one around them.
 const MAX_DEPTH: usize = 16;
@@ -176,6 +177,11 @@ impl Listing {
         } else {
             listing::streams(self.body(scope))
         }
+    }
+
+    /// Whether a loop's iterations need each other's results, other than for a sum.
+    pub fn has_recurrence(&self, scope: usize) -> bool {
+        scope > 0 && recurrence::has_recurrence(&Vec::from_iter(self.body(scope)))
     }
 
     /// The indices of the instructions that start within these addresses.

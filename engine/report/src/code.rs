@@ -37,6 +37,7 @@ fn combined(mut counted: Procedure, sampled: Procedure) -> Procedure {
     for scope in &mut counted.scopes {
         let same = sampled.scopes.iter().find(|it| it.stretches == scope.stretches);
         scope.arrays = same.map_or(Vec::new(), |it| it.arrays.clone());
+        scope.has_recurrence = same.is_some_and(|it| it.has_recurrence);
     }
     if counted.instructions.is_empty() {
         (counted.instructions, counted.files) = (sampled.instructions, sampled.files);

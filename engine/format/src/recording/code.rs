@@ -89,6 +89,9 @@ pub struct Scope {
     /// What was counted in it.
     #[prost(message, repeated, tag = "8")]
     pub threads: Vec<ThreadWork>,
+    /// Whether it is a loop with samples whose iterations need each other's results, other than for a sum.
+    #[prost(bool, tag = "9")]
+    pub has_recurrence: bool,
 }
 
 /// Memory that a loop walks, as estimated from the addresses in its samples.

@@ -7,6 +7,7 @@ use iced_x86::{
 use rocsys_format::recording::{InstructionClass, Work};
 
 use super::decoder;
+use super::induction::{Movement, Step};
 use super::work::{Cost, cost, is_written};
 
 /// An instruction of a [`Listing`](crate::Listing).
@@ -58,43 +59,23 @@ pub fn list(code: &[u8], address: u32) -> impl Iterator<Item = Listed> {
 /// Stands for a step that a register holds, which is likely too large for any reuse.
 const UNKNOWN_STEP: u64 = 1 << 20;
 
-/// How far an instruction moves its register, if it only adds to it.
-fn step(it: &Instruction) -> Option<u64> {
-    let is_own_base = it.memory_base().full_register() == it.op0_register().full_register();
-    match it.mnemonic() {
-        Mnemonic::Inc | Mnemonic::Dec => Some(1),
-        Mnemonic::Add | Mnemonic::Sub => {
-            Some(it.try_immediate(1).map_or(UNKNOWN_STEP, |it| (it as i32).unsigned_abs().into()))
-        }
-        Mnemonic::Lea if is_own_base && it.memory_index() == Register::None => {
-            Some((it.memory_displacement32() as i32).unsigned_abs().into())
-        }
-        Mnemonic::Lea if is_own_base => Some(UNKNOWN_STEP),
-        _ => None,
-    }
-}
-
 /// The arrays that a loop with this body walks, and whether it has no other moving address and no call.
 pub fn streams<'a>(body: impl Iterator<Item = &'a Listed> + Clone) -> (Vec<Stream>, bool) {
-    let steps: [Option<u64>; 16] = std::array::from_fn(|number| {
-        let writers = body.clone().filter(|it| it.written >> number & 1 != 0);
-        writers.map(|it| step(&it.instruction)).sum()
-    });
-    let step_of = |register: Register| match register {
-        Register::None | Register::RIP | Register::RSP => Some(0),
-        _ => steps[Some(register).filter(|it| it.is_gpr())?.full_register().number()],
-    };
+    let movement = body.clone().fold(Movement::new(), Movement::after);
     // A register with one writer holds its latest pointer or index wherever a sample falls.
     let is_telling = |register: Register| {
         let writers = || body.clone().filter(|it| it.written & bit(register) != 0);
-        step_of(register).is_some() || register.is_gpr64() && writers().count() == 1
+        movement.of(register).is_some() || register.is_gpr64() && writers().count() == 1
     };
     let (mut streams, mut is_all) = (Vec::<Stream>::new(), body.clone().all(|it| !it.is_call()));
     for (it, work) in
         body.clone().map(|it| (&it.instruction, it.full_work())).filter(|it| it.1.bytes() > 0)
     {
         let (base, index, scale) = (it.memory_base(), it.memory_index(), it.memory_index_scale());
-        let step = step_of(base).zip(step_of(index)).map(|it| it.0 + it.1 * u64::from(scale));
+        let step = movement.of_address(it).map(|step| match step {
+            Step::Constant(bytes) => bytes.unsigned_abs(),
+            Step::Variable => UNKNOWN_STEP,
+        });
         is_all &= step.is_some();
         let step = step.or_else(|| (is_telling(base) && is_telling(index)).then_some(UNKNOWN_STEP));
         let Some(step @ 1..) = step else { continue };
@@ -156,6 +137,11 @@ impl Listed {
 
     pub(crate) fn instruction(&self) -> &Instruction {
         &self.instruction
+    }
+
+    /// The numbers of the general registers that it writes.
+    pub(super) fn written(&self) -> impl Iterator<Item = usize> {
+        (0..16).filter(|number| self.written >> number & 1 != 0)
     }
 
     pub(crate) fn is_padding(&self) -> bool {

@@ -3,8 +3,10 @@
 pub mod counter;
 mod decode;
 pub mod encode;
+mod induction;
 mod inspect;
 pub mod listing;
+pub mod recurrence;
 mod switches;
 pub mod work;
 

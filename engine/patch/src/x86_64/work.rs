@@ -38,6 +38,8 @@ struct Operation {
     is_divide: bool,
     is_integer_vector: bool,
     is_broadcast: bool,
+    /// The operands that it only adds to the result, or compares for a minimum or a maximum.
+    addends: &'static [u32],
 }
 
 impl Operation {
@@ -65,6 +67,13 @@ impl Operation {
             _ => 0,
         };
         // The digits give the order of the operands, or the bits of an approximation.
+        let addends: &[u32] = match stem {
+            "add" | "sub" | "hadd" | "min" | "max" => &[0, 1, 2],
+            _ if stem.ends_with("231") => &[0],
+            _ if stem.ends_with("132") => &[1],
+            _ if stem.ends_with("213") => &[2],
+            _ => &[],
+        };
         let stem = if element_bytes > 0 { stem.trim_end_matches(char::is_numeric) } else { "" };
         Self {
             flops_per_lane: u8::from(SIMPLE.contains(&stem)) + 2 * u8::from(FUSED.contains(&stem)),
@@ -73,6 +82,7 @@ impl Operation {
             is_divide: ["div", "sqrt"].contains(&stem) || ["div", "idiv"].contains(&name),
             is_integer_vector: name.starts_with('p') && name != "pxor",
             is_broadcast: name.contains("broadcast"),
+            addends,
         }
     }
 
@@ -88,6 +98,11 @@ impl Operation {
         let bytes = instruction.op0_register().size() as u32;
         if self.is_scalar { 1 } else { bytes / u32::from(self.element_bytes).max(1) }
     }
+}
+
+/// The operands that pass into the result as the terms of a sum do.
+pub fn addends(instruction: &Instruction) -> &'static [u32] {
+    Operation::of(instruction).addends
 }
 
 fn has_memory_operand(instruction: &Instruction) -> bool {

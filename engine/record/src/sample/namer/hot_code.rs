@@ -97,6 +97,7 @@ impl HotCode {
             for (index, (scope, snapshots)) in
                 procedure.scopes.iter_mut().zip(snapshots).enumerate()
             {
+                scope.has_recurrence = !snapshots.is_empty() && listing.has_recurrence(index);
                 scope.arrays = arrays_of(&listing.streams(index).0, snapshots);
             }
             Some(procedure)

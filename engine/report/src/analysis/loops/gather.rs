@@ -100,6 +100,7 @@ impl Gatherer<'_> {
             work: body.into(),
             is_streaming: own.is_streaming,
             has_divide: has_divide(procedure, own),
+            has_recurrence: own.has_recurrence,
             array_bytes: own.arrays.iter().map(|it| it.bytes).fold(0, u64::saturating_add),
             traffic,
         });

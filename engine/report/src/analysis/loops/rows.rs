@@ -100,6 +100,7 @@ pub struct Body {
     /// Whether it only walks arrays, and has no call and no loop within it.
     pub is_streaming: bool,
     pub has_divide: bool,
+    pub has_recurrence: bool,
     /// The size of the arrays that one thread walks, or 0 if that is not known.
     pub array_bytes: u64,
     /// The bytes of an iteration that pass each cache, and then memory.

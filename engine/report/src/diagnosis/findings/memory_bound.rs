@@ -34,7 +34,8 @@ pub fn saving(scope: &Scope, body: &Body) -> Option<Saving> {
         );
         return Some((1.0 - in_caches.fold(limits.compute_ns, f64::max) / scope.ns as f64, text));
     }
-    let is_plain = body.is_streaming && !body.has_divide && body.traffic.len() > 1;
+    let is_plain =
+        body.is_streaming && !body.has_divide && !body.has_recurrence && body.traffic.len() > 1;
     let bytes = body.traffic.last().filter(|&&bytes| is_plain && bytes > 0)?;
     let part = 1.0 - BYTES_PER_INSTRUCTION * body.work.instructions as f64 / *bytes as f64;
     let text = format!(

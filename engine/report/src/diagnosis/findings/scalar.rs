@@ -36,6 +36,7 @@ fn saving(scope: &Scope, body: &Body, vector_bits: u32) -> Option<Saving> {
     // Any other loop may be waiting for its gathers or its branches, unless its counts say otherwise.
     let computes = scope.limits.as_ref().is_some_and(|it| it.compute_ns >= MIN_PART_OF_PEAK * ns);
     let is_candidate = (walks_arrays || computes)
+        && !body.has_recurrence
         && (width < 2 || is_near_peak)
         && work.flops as f64 >= MIN_FLOPS_PER_INSTRUCTION * work.instructions as f64
         && memory_bound::saving(scope, body).is_none();
