@@ -201,6 +201,11 @@ def test_kernel_time_never_goes_to_a_function_that_makes_no_system_call(program,
     assert within(amounts, "load") / amounts.total() == approx(1 - share, abs=0.05)
 
 
+def test_roots_samples_in_the_return_from_a_handler_have_whole_stacks(program, perf, as_root):
+    amounts = stacks(sample(program, "returns_from_handlers", flags=["-f", "2000"]))
+    assert within(amounts, "main", "returns_from_handlers") == about(0.5)
+
+
 def test_a_split_among_functions_that_are_mostly_in_the_kernel(program, perf):
     amounts = stacks(sample(program, "split_in_calls", flags=["-f", "1000"]))
     shares = [100 * within(amounts, name) / amounts.total() for name in ("most", "some", "least")]

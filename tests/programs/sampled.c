@@ -162,6 +162,9 @@ APART void in_handler(void) { signal(SIGUSR1, on_signal), raise(SIGUSR1); }
 
 static volatile int caught;
 static void count(int number) { caught++; }
+APART void returns_from_handlers(void) {
+    for (signal(SIGUSR1, count); seconds(CLOCK_THREAD_CPUTIME_ID) < 0.5;) raise(SIGUSR1);
+}
 APART void takes_all_signals(void) {
     sigset_t all;
     for (int number = 1; number < 32; number++) signal(number, count);
@@ -191,5 +194,5 @@ APART void many_calls(void) {
 APART void is_killed(void) { work(0.3), raise(SIGKILL); }
 
 SCENARIOS(split, brief, phases, waits, three_threads, many_threads, short_threads, leaves_a_thread,
-          children, deep, bottomless, inlines, asks_the_time, half_in_kernel, faults, in_handler,
+          children, deep, bottomless, inlines, asks_the_time, half_in_kernel, faults, returns_from_handlers, in_handler,
           takes_all_signals, generated, many_calls, is_killed, loads_and_computes, split_in_calls)

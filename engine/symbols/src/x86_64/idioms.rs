@@ -71,12 +71,14 @@ pub fn ends_fiber(elf: &Elf, address: u64) -> bool {
         && super::call_before(elf, address).is_none()
 }
 
-/// Whether `address` is in the trampoline to which a signal handler returns.
+/// Whether `address` is in the trampoline to which a signal handler returns, or at its end, where a
+/// thread is while the kernel runs its system call.
 pub fn returns_from_signal(elf: &Elf, address: u64) -> bool {
-    // Its first instruction has 5 or 7 bytes.
-    [0, 5, 7].into_iter().filter_map(|back| address.checked_sub(back)).any(|start| {
+    // Its first instruction has 5 or 7 bytes, and its second 2.
+    [0, 5, 7, 9].into_iter().filter_map(|back| address.checked_sub(back)).any(|start| {
         let code = first(elf, start, 2);
-        is_system_call(&code, SYS_RT_SIGRETURN) && code.iter().any(|it| it.ip() == address)
+        is_system_call(&code, SYS_RT_SIGRETURN)
+            && code.iter().any(|it| [it.ip(), it.next_ip()].contains(&address))
     })
 }
 
