@@ -231,10 +231,11 @@ impl RunProfile {
         let has_part = |it: &Annotation<'_>| {
             !is_known && it.name().to_lowercase().contains(&name.to_lowercase())
         };
-        let others = all.iter().filter(|it| !name.is_empty() && has_part(it)).skip(1);
+        let exact = all.iter().position(|it| it.name() == name);
+        let is_part = exact.is_none() && !name.is_empty();
+        let others = all.iter().filter(|it| is_part && has_part(it)).skip(1);
         let others = others.map(|it| it.listing.name.as_str()).collect();
-        match all.iter().position(|it| it.name() == name).or_else(|| all.iter().position(has_part))
-        {
+        match exact.or_else(|| all.iter().position(has_part)) {
             Some(place) => Ok((all.swap_remove(place), others)),
             None if all.is_empty() => Err(Error::NoCode),
             None => {

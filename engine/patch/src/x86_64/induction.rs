@@ -2,8 +2,6 @@
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
-use super::listing::Listed;
-
 /// How far a register has moved.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Step {
@@ -48,8 +46,9 @@ impl Movement {
         Self(std::array::from_fn(|number| Some((number, Step::Constant(0)))))
     }
 
-    pub fn after(mut self, listed: &Listed) -> Self {
-        let value = addition(listed.instruction()).and_then(|(source, more)| {
+    /// `written` has a bit for each general register that the instruction writes.
+    pub fn after(mut self, instruction: &Instruction, written: u16) -> Self {
+        let value = addition(instruction).and_then(|(source, more)| {
             Some(match (self.0[number(source)?]?, more) {
                 ((origin, Step::Constant(sum)), Step::Constant(more)) => {
                     (origin, Step::Constant(sum + more))
@@ -57,7 +56,9 @@ impl Movement {
                 ((origin, _), _) => (origin, Step::Variable),
             })
         });
-        listed.written().for_each(|number| self.0[number] = value);
+        (0..16)
+            .filter(|number| written >> number & 1 != 0)
+            .for_each(|number| self.0[number] = value);
         self
     }
 

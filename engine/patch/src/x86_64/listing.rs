@@ -61,7 +61,7 @@ const UNKNOWN_STEP: u64 = 1 << 20;
 
 /// The arrays that a loop with this body walks, and whether it has no other moving address and no call.
 pub fn streams<'a>(body: impl Iterator<Item = &'a Listed> + Clone) -> (Vec<Stream>, bool) {
-    let movement = body.clone().fold(Movement::new(), Movement::after);
+    let movement = body.clone().fold(Movement::new(), |before, it| it.added_to(before));
     // A register with one writer holds its latest pointer or index wherever a sample falls.
     let is_telling = |register: Register| {
         let writers = || body.clone().filter(|it| it.written & bit(register) != 0);
@@ -139,9 +139,8 @@ impl Listed {
         &self.instruction
     }
 
-    /// The numbers of the general registers that it writes.
-    pub(super) fn written(&self) -> impl Iterator<Item = usize> {
-        (0..16).filter(|number| self.written >> number & 1 != 0)
+    pub(super) fn added_to(&self, before: Movement) -> Movement {
+        before.after(&self.instruction, self.written)
     }
 
     pub(crate) fn is_padding(&self) -> bool {

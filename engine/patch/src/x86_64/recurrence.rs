@@ -79,7 +79,7 @@ fn is_carried_in_memory(body: &[&Listed], whole: &Movement) -> bool {
             let offset = i64::from(it.memory_displacement32() as i32) + moved;
             accesses.push((array, stride, offset, listed.full_work()));
         }
-        so_far = so_far.after(listed);
+        so_far = listed.added_to(so_far);
     }
     accesses.iter().filter(|it| it.3.stored > 0).any(|&(array, stride, stored_at, _)| {
         let loads = accesses.iter().filter(|it| it.0 == array && it.3.loaded > 0);
@@ -91,7 +91,7 @@ fn is_carried_in_memory(body: &[&Listed], whole: &Movement) -> bool {
 /// `body` has the instructions of a loop, in the order of their addresses.
 pub fn has_recurrence(body: &[&Listed]) -> bool {
     let mut factory = InstructionInfoFactory::new();
-    let whole = &body.iter().copied().fold(Movement::new(), Movement::after);
+    let whole = &body.iter().fold(Movement::new(), |before, it| it.added_to(before));
     body.len() <= MAX_INSTRUCTIONS
         && ((0..VECTOR_REGISTERS).any(|start| is_carried(body, whole, start, &mut factory))
             || is_carried_in_memory(body, whole))
