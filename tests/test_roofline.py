@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from browser import opened
-from harness import PROGRAMS, ROCSYS, Outputs, Toolchain, build, instrument, output_of, run
+from harness import ROCSYS, Outputs, Toolchain, build, instrument, output_of, run
 from parallel import OPEN_MPI
 from pmu import INTEL_FORMATS, formats, mocked
 from pytest import approx  # noqa: PT013
@@ -194,11 +194,11 @@ def test_a_loop_whose_iterations_depend_on_each_other_is_not_called_scalar():
     assert kinds(succeeded("sample", "./chain")) == []
 
 
-@pytest.mark.parametrize("flags", [["gcc"], ["clang", "-mfma"]], ids=["gcc", "clang"])
-def test_a_recurrence_over_arrays_is_not_called_scalar_and_a_sum_is(flags):
-    options = ["-O2", "-fno-tree-vectorize", "-fno-tree-slp-vectorize"]
-    output_of(*flags, *options, PROGRAMS / "work/recurrences.c", "-o", "loops")
+@pytest.mark.parametrize(("compiler", "flags"), [("gcc", []), ("clang", ["-mfma"])])
+def test_a_recurrence_over_arrays_is_not_called_scalar_and_a_sum_is(compiler, flags):
+    flags = [*flags, *SCALAR, "-fno-tree-slp-vectorize"]
+    program = build("work/recurrences.c", *flags, toolchain=Toolchain(compiler))
     bound = ["filter", "prefix_sum", "second_order", "in_place", "substitution", "backwards"]
     free = ["dot", "stencil", "shift"]
-    found = {name: kinds(succeeded("sample", "./loops", name)) for name in bound + free}
+    found = {name: kinds(succeeded("sample", program, name)) for name in bound + free}
     assert found == {name: [] for name in bound} | {name: ["scalar"] for name in free}
