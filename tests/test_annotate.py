@@ -10,7 +10,7 @@ from browser import opened
 from harness import ROCSYS, instrument, output_of, run
 
 pytestmark = pytest.mark.usefixtures("perf")
-ROUNDS = 40_000_000
+ROUNDS = 100_000_000
 SOURCE = f"""__attribute__((noipa)) double mixed(double x, long count) {{
     for (long at = 0; at < count; at++) {{
         x = 3 / (x + 1); /* </pre><script>alert(1)</script> \x1b[2J */

@@ -142,11 +142,11 @@ def test_calls_lie_below_their_real_callers_and_the_tree_adds_up(program):
     below = {path[path.index("both") + 1 :]: row for path, row in rows.items() if "both" in path}
     expected = ["", "left", "left rare", "left force", "right", "right force"]
     assert set(map(" ".join, below)) == set(expected)
-    assert below["left", "rare"]["entry"]["laps"] == 20
+    assert below["left", "rare"]["entry"]["laps"] == 4
     # Nothing tells how many of the counted calls each caller made.
     force = totals(traced)["force"]
     assert rows[0, "[any caller]", "force"]["counted_calls"] == force["counted_calls"]
-    assert force["calls"] == 2 * CALLS + 4_000_000
+    assert force["calls"] == 3 * CALLS
     own = [row["self_ns"] for name, row in totals(traced).items() if name != "[rocsys]"]
     assert sum(own) == pytest.approx(totals(traced)["main"]["total_ns"], abs=20)
 

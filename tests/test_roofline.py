@@ -15,6 +15,8 @@ pytestmark = pytest.mark.usefixtures("perf")
 NATIVE, SCALAR = ["-march=native"], ["-fno-tree-vectorize"]
 # Three arrays of 200 MB, and of 8 kB.
 IN_MEMORY, IN_CACHE = ["25000000", "30"], ["1000", "2000000"]
+# Wide vectors need this many rounds to get enough samples on a fast processor.
+LONG_IN_CACHE = ["1000", "8000000"]
 
 
 def kernels(flags, **options):
@@ -144,7 +146,7 @@ def test_a_program_that_fails_is_not_run_again():
 
 def test_a_mock_of_a_pmu_gives_the_traffic_of_memory():
     env = mocked("", pmus={"cpu": {"type": 4, **formats(INTEL_FORMATS | {"event": "0-7,32-35"})}})
-    result = succeeded("roofline", kernels(NATIVE), "triad", *IN_CACHE, env=env)
+    result = succeeded("roofline", kernels(NATIVE), "triad", *LONG_IN_CACHE, env=env)
     (group,), limits = result.summary["metrics"]["groups"], hottest_loop(result)["limits"]
     counted = next(it["total"] for it in group["functions"] if it["name"] == "triad")
     assert limits["has_counters"]
@@ -154,11 +156,16 @@ def test_a_mock_of_a_pmu_gives_the_traffic_of_memory():
 
 
 @pytest.mark.parametrize(
-    ("flags", "kernel", "main"),
-    [(SCALAR, "stencil", "scalar"), (NATIVE, "stencil", "vector"), ([], "quotients", "divide")],
+    ("flags", "kernel", "rounds", "main"),
+    [
+        (SCALAR, "stencil", "1500000", "scalar"),
+        (NATIVE, "stencil", "8000000", "vector"),
+        ([], "quotients", "1500000", "divide"),
+    ],
+    ids=["scalar", "vector", "divide"],
 )
-def test_samples_alone_tell_what_the_instructions_of_a_hot_function_do(flags, kernel, main):
-    result = succeeded("sample", kernels(flags), kernel, "500", "1500000")
+def test_samples_alone_tell_what_the_instructions_of_a_hot_function_do(flags, kernel, rounds, main):
+    result = succeeded("sample", kernels(flags), kernel, "500", rounds)
     function = result.summary["code"]["functions"][0]
     mix = function["mix"]
     assert (function["name"], sum(mix.values())) == (kernel, function["ns"])
@@ -172,7 +179,11 @@ def test_samples_alone_tell_what_the_instructions_of_a_hot_function_do(flags, ke
 
 @pytest.mark.parametrize(
     ("flags", "size", "expected"),
-    [(SCALAR, IN_CACHE, ["scalar"]), (NATIVE, IN_CACHE, []), (NATIVE, IN_MEMORY, ["memory-bound"])],
+    [
+        (SCALAR, IN_CACHE, ["scalar"]),
+        (NATIVE, LONG_IN_CACHE, []),
+        (NATIVE, IN_MEMORY, ["memory-bound"]),
+    ],
     ids=["scalar", "sound", "memory"],
 )
 def test_samples_alone_find_scalar_and_memory_bound_loops(flags, size, expected):

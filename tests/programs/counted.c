@@ -10,7 +10,8 @@
 #include "scenarios.h"
 #include "traced.h"
 
-enum { TURNS = 32, CALLS = 200000, ROUNDS = 20, ENOUGH_TO_BE_COUNTED = 6000000 };
+/* Each change of part may misplace a sample, so the rounds are few and long. */
+enum { TURNS = 32, CALLS = 1500000, ROUNDS = 4, ENOUGH_TO_BE_COUNTED = 6000000 };
 
 static volatile double result;
 

@@ -26,7 +26,7 @@ APART void phase_a(void) { for_all(kernel_a), sink = 1; }
 APART void phase_b(void) { for_all(kernel_b), sink = 2; }
 /* The regions are far shorter than the time between two samples. */
 static void two_callers(void) {
-    for (int turn = 0; turn < 1000; turn++) phase_a(), phase_b();
+    for (int turn = 0; turn < 3000; turn++) phase_a(), phase_b();
 }
 
 APART void inner(void) {
