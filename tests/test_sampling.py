@@ -140,6 +140,13 @@ def test_threads_are_numbered_by_creation_and_can_be_chosen(program, backend):
     ) == {2}
 
 
+def test_threads_that_share_a_cpu_each_have_their_own_time(program, perf):
+    # Rare samples would fall in step with the scheduler's slices most easily.
+    launcher = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    sampled = sample(program, "two_threads", flags=["-f", "120"], launcher=launcher)
+    assert [within(stacks(sampled, threads=[n]), "work") for n in (1, 2)] == [about(0.6)] * 2
+
+
 def test_threads_that_end_within_a_period_have_their_time_in_their_functions(program, perf):
     sampled = sample(program, "short_threads")
     assert sampled.summary["samples"]["running"] / 1e9 == about(float(sampled.stdout))
@@ -225,7 +232,9 @@ def test_overflow_of_an_event_and_counters_go_to_their_stacks(program, perf):
     clock = sample(program, "brief", flags=["--sample-overflow", "PERF_COUNT_SW_CPU_CLOCK", "2000"])
     assert within(stacks(clock), "work") == about(0.3)
 
-    counted = sample(program, "faults", flags=["-C", "perf::PAGE-FAULTS"], losses=losses)
+    # The faults of the last period go to what follows, and all of them may take just 30 ms.
+    flags = ["-C", "perf::PAGE-FAULTS", "-f", "1000"]
+    counted = sample(program, "faults", flags=flags, losses=losses)
     assert within(stacks(counted, "sampling_counters"), "faults", "touch") == approx(50000, rel=0.1)
     assert within(stacks(counted), "work") == about(0.8)
 

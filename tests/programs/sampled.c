@@ -59,6 +59,7 @@ APART void *named_worker(void *unused) {
     pthread_setname_np(pthread_self(), "a \"worker\"");
     return work(0.2), NULL;
 }
+APART void *long_worker(void *unused) { return work(0.6), NULL; }
 APART void *nothing(void *unused) { return work(0.0003), NULL; }
 APART void *endless(void *unused) { return work(1000), NULL; }
 
@@ -68,6 +69,7 @@ static void start_and_join(int count, void *(*routine)(void *)) {
     for (int index = 0; index < count; index++) pthread_join(threads[index], 0);
 }
 
+APART void two_threads(void) { start_and_join(2, long_worker); }
 APART void three_threads(void) { start_and_join(3, named_worker); }
 
 APART void many_threads(void) {
@@ -193,6 +195,6 @@ APART void many_calls(void) {
 
 APART void is_killed(void) { work(0.3), raise(SIGKILL); }
 
-SCENARIOS(split, brief, phases, waits, three_threads, many_threads, short_threads, leaves_a_thread,
-          children, deep, bottomless, inlines, asks_the_time, half_in_kernel, faults, returns_from_handlers, in_handler,
+SCENARIOS(split, brief, phases, waits, two_threads, three_threads, many_threads, short_threads,
+          leaves_a_thread, children, deep, bottomless, inlines, asks_the_time, half_in_kernel, faults, returns_from_handlers, in_handler,
           takes_all_signals, generated, many_calls, is_killed, loads_and_computes, split_in_calls)

@@ -15,7 +15,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use perf_event::{Counter, Sampler};
 use rocsys_hw::PerfEvent;
 
-pub use self::open::Target;
+pub use self::open::{Target, separate_periods};
 pub use self::records::{Body, Mapping, Record, Snapshot};
 
 /// How often an event causes a sample.

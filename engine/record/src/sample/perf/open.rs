@@ -74,6 +74,14 @@ fn builder(target: Target<'_>, thread: u32, cpu: u32, ring_bytes: usize) -> Buil
     builder
 }
 
+/// Gives a thread periods of its own. When it switches between threads with the same inherited events,
+/// the kernel lets the period run on, so samples can fall in step with the time slices and keep finding
+/// one thread. It no longer does that once a thread has had an event of its own, however briefly.
+pub fn separate_periods(tid: u32) {
+    // It fails if the thread has ended, or may no longer be sampled.
+    let _ = Builder::new(Software::DUMMY).observe_pid(tid as i32).build();
+}
+
 impl Rings {
     /// Opens these triggers, on the CPUs that the target may use. A [`Snapshot`](super::Snapshot)
     /// gives the place of its own among them. So many `processes` of this host do the same.

@@ -15,7 +15,7 @@ use self::waits::Wait;
 use super::Shared;
 use super::modules::Modules;
 use super::namer::Finding;
-use super::perf::Body;
+use super::perf::{self, Body};
 use super::space::Space;
 use super::thread_event::{ThreadEvent, ThreadEventKind};
 use super::unwind::{Code, Stack, Unwinder};
@@ -25,6 +25,8 @@ use crate::{affinity, procfs, secrets, sys};
 
 /// An address in no mapping leads to a new look at them, but not this soon after one in vain.
 const RESCAN_NS: u64 = 5_000_000;
+/// A thread that has been preempted so often is taken to share its CPU.
+const PREEMPTIONS_OF_SHARERS: u64 = 4;
 
 struct Process {
     record: SampledProcess,
@@ -45,6 +47,7 @@ struct Thread {
     wait: Option<Wait>,
     /// Whether the timer samples it beside perf.
     has_timer: bool,
+    preemptions: u64,
     /// Those of perf or the timer, and the CPUs on which it was last seen to be allowed.
     samples: u64,
     cpus: String,
@@ -161,6 +164,7 @@ impl Tracker {
                 name,
                 wait: None,
                 has_timer: false,
+                preemptions: 0,
                 samples: 0,
                 cpus: String::new(),
             }
@@ -183,6 +187,14 @@ impl Tracker {
         {
             thread.cpus.clone_from(&cpus);
             self.findings.push(Finding::Bound(tid, cpus));
+        }
+    }
+
+    fn note_preemption(&mut self, pid: u32, tid: u32) {
+        let thread = self.thread(pid, tid);
+        thread.preemptions += 1;
+        if thread.preemptions == PREEMPTIONS_OF_SHARERS && self.shared.perf_stack_bytes.is_some() {
+            perf::separate_periods(tid);
         }
     }
 
@@ -302,7 +314,12 @@ impl Tracker {
             }
             Body::Ended => self.end_thread(tid, time_ns),
             Body::Arrived => self.end_wait(tid, time_ns),
-            Body::Left { is_runnable } => self.begin_wait(pid, tid, time_ns, is_runnable),
+            Body::Left { is_runnable } => {
+                if is_runnable {
+                    self.note_preemption(pid, tid);
+                }
+                self.begin_wait(pid, tid, time_ns, is_runnable)
+            }
             Body::Full => {}
             Body::SamplesLost(count) => self.findings.push(Finding::Lost("samples-lost", count)),
             Body::Throttled => self.findings.push(Finding::Lost("sampling-throttled", 1)),
