@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use rocsys_profile::student;
+use rocsys_sort::DynSort;
 use serde::Serialize;
 
 use crate::{Experiment, Run};
@@ -28,7 +29,7 @@ pub struct Gain<'a> {
 
 fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
     let mut values = Vec::from_iter(values);
-    values.sort_by(f64::total_cmp);
+    values.dyn_sort_by(f64::total_cmp);
     values
 }
 

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use rocsys_sort::DynSort;
 use serde::Serialize;
 
 use crate::gains::{Gain, gains};
@@ -106,7 +107,7 @@ fn ranked(name: String, mut gains: Vec<&Gain<'_>>, shares: &Shares<'_>) -> Ranke
     let factor = sum(&|it, [_, usual]| usual * it.experiment.all_samples as f64)
         / sum(&|it, _| it.experiment.selected as f64);
     let factor = if factor > 0.0 && factor < SAME_PHASE { factor } else { 1.0 };
-    gains.sort_by_key(|it| it.experiment.virtual_speedup);
+    gains.dyn_sort_by_key(|it| it.experiment.virtual_speedup);
     let groups =
         gains.chunk_by(|a, b| a.experiment.virtual_speedup == b.experiment.virtual_speedup);
     Ranked {
@@ -129,7 +130,7 @@ fn goal(gains: &[Gain<'_>], shares: &Shares<'_>) -> Goal {
         Vec::from_iter(by_name.into_iter().map(|(name, gains)| ranked(name, gains, shares)));
     let key =
         |it: &Ranked| it.at(speedup).map_or((false, f64::MIN), |at| (at.error.is_some(), at.gain));
-    candidates.sort_by(|a, b| key(b).0.cmp(&key(a).0).then(key(b).1.total_cmp(&key(a).1)));
+    candidates.dyn_sort_by(|a, b| key(b).0.cmp(&key(a).0).then(key(b).1.total_cmp(&key(a).1)));
     let (name, is_latency) = gains[0].point;
     Goal { name: name.into(), is_latency, speedup, candidates }
 }
@@ -140,9 +141,9 @@ impl Ranking {
         let all = Vec::from_iter(runs);
         let runs = current(&all);
         let ((mut gains, unmatched), shares) = (gains(&runs), shares(&runs));
-        gains.sort_by_key(|gain| gain.point);
+        gains.dyn_sort_by_key(|gain| gain.point);
         let mut groups = Vec::from_iter(gains.chunk_by(|a, b| a.point == b.point));
-        groups.sort_by_key(|group| (Reverse(group.len()), group[0].point.1));
+        groups.dyn_sort_by_key(|group| (Reverse(group.len()), group[0].point.1));
         Self {
             points: groups.into_iter().map(|gains| goal(gains, &shares)).collect(),
             runs: runs.len(),

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 
 use crate::x86_64::listing::{self, Listed, Stream};
@@ -132,7 +133,7 @@ impl Listing {
     pub fn read(parts: &[(u32, &[u8])]) -> Option<Self> {
         let all = parts.iter().flat_map(|&(address, code)| listing::list(code, address));
         let mut code = Vec::from_iter(all);
-        code.sort_by_key(Listed::address);
+        code.dyn_sort_by_key(Listed::address);
         code.dedup_by_key(|it| it.address());
         let entry = index_of(&code, parts.first()?.0)?;
         let mut is_target = vec![true];

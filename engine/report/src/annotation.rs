@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use rocsys_profile::description::Unit;
+use rocsys_sort::DynSort;
 use rocsys_text::nearest;
 use serde_json::json;
 
@@ -217,7 +218,7 @@ impl RunProfile {
         for (path, module) in &self.listings.0 {
             all.extend(module.listings.values().map(|it| Annotation::new(path, module, it)));
         }
-        all.sort_by_key(|it| Reverse((it.whole.ns, it.whole.executions)));
+        all.dyn_sort_by_key(|it| Reverse((it.whole.ns, it.whole.executions)));
         all
     }
 

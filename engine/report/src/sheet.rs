@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 use quick_xml::escape::escape;
 use rocsys_profile::description::Unit;
+use rocsys_sort::DynSort;
 use rocsys_text::{printable, shortened, spreadsheet_text};
 use serde_json::{Map, Value, json};
 
@@ -143,7 +144,7 @@ impl Sheet {
         let mut shown = Vec::from_iter(0..self.columns.len());
         shown.retain(|&place| !self.columns[place].1.is_empty());
         // New columns come last for scripts, and the long texts come last for people.
-        shown.sort_by_key(|&place| {
+        shown.dyn_sort_by_key(|&place| {
             ["line", "name"].iter().position(|&it| it == self.columns[place].0)
         });
         shown
@@ -227,7 +228,7 @@ impl Sheet {
         let mut shown = self.shown();
         let is_text = |place: usize| self.rows.iter().any(|row| row[place].is_text());
         let first = if self.columns.iter().any(|it| it.0 == "path") { "path" } else { "name" };
-        shown.sort_by_key(|&place| self.columns[place].0 != first);
+        shown.dyn_sort_by_key(|&place| self.columns[place].0 != first);
         let heading = |&place: &usize| {
             format!(
                 "<th{}><button>{}</button>",

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use quick_xml::escape::escape;
 use rocsys_profile::description::Unit;
+use rocsys_sort::DynSort;
 use rocsys_text::{printable, shortened};
 
 pub const ROWS: usize = 10;
@@ -74,7 +75,7 @@ pub fn bytes(count: u64) -> String {
 /// The most frequent first.
 pub fn by_cause(counts: &BTreeMap<String, u64>) -> String {
     let mut causes: Vec<_> = counts.iter().collect();
-    causes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    causes.dyn_sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     let causes: Vec<_> = causes
         .iter()
         .map(|(cause, count)| format!("{} {}", grouped(**count), printable(cause)))

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use regex::Regex;
 use rocsys_profile::description::Unit;
 use rocsys_profile::{CallTree, NodeId};
+use rocsys_sort::DynSort;
 use serde_json::json;
 
 use crate::analysis::files::Counts;
@@ -328,9 +329,9 @@ impl RunProfile {
         let mut lines = Vec::from_iter(amounts.iter().filter(|it| is_wanted(it.0)));
         match query.order {
             Some(Order::Name) => {}
-            Some(Order::Total) => lines.sort_by_key(|it| Reverse(it.1.total)),
-            Some(_) => lines.sort_by_key(|it| Reverse(it.1.own)),
-            None => lines.sort_by_key(|it| it.1.order()),
+            Some(Order::Total) => lines.dyn_sort_by_key(|it| Reverse(it.1.total)),
+            Some(_) => lines.dyn_sort_by_key(|it| Reverse(it.1.own)),
+            None => lines.dyn_sort_by_key(|it| it.1.order()),
         }
         let (unit, basis) = match other {
             Some((measure, _)) => {

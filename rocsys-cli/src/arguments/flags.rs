@@ -6,6 +6,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use rocsys_config::{Setting, TABLE, Values};
 use rocsys_session::RELAUNCHED;
+use rocsys_sort::DynSort;
 use rocsys_text::printable;
 
 /// The words that no flag takes, which upstream ignores.
@@ -207,6 +208,6 @@ pub fn given(matches: &ArgMatches) -> Values {
     };
     let mut values = Vec::from_iter(TABLE.iter().filter_map(given));
     // A switch amends these lists, so it must stand above them.
-    values.sort_by_key(|it| !["output_format", "rocm_domains"].contains(&it.0));
+    values.dyn_sort_by_key(|it| !["output_format", "rocm_domains"].contains(&it.0));
     values
 }

@@ -7,6 +7,7 @@ use rocsys_core::component::Unavailable;
 use rocsys_core::{Component, Registry};
 use rocsys_hw::{Counters, Listed};
 use rocsys_session::expand_keys;
+use rocsys_sort::DynSort;
 
 use super::Arguments;
 use super::filter::{Family, Filter};
@@ -37,7 +38,7 @@ pub fn categories(settings: &Settings) -> Vec<(Family, &'static str)> {
         .chain([(Family::Counters, CPU), (Family::Counters, GPU)])
         .collect();
     let mut all = Vec::from_iter(all);
-    all.sort_by_key(|(family, _)| family.prefix());
+    all.dyn_sort_by_key(|(family, _)| family.prefix());
     all
 }
 

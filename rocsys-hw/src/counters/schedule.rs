@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use rocsys_core::component::Unavailable;
+use rocsys_sort::DynSort;
 
 use crate::perf::{Group, PerfEvent, Target};
 use crate::sensors::sysfs;
@@ -79,12 +80,12 @@ pub fn arrange(
         return Vec::from_iter(Some(all).filter(|it| !it.is_empty()));
     }
     if may_multiplex {
-        sets.sort_by_key(|set| std::cmp::Reverse(set.len()));
+        sets.dyn_sort_by_key(|set| std::cmp::Reverse(set.len()));
     }
     let mut groups = Vec::<Vec<PerfEvent>>::new();
     let mut place = |set: &[PerfEvent]| {
         let mut grown = Vec::from_iter(groups.iter().map(|it| union(it, set)).enumerate());
-        grown.sort_by_key(|(index, group)| group.len() - groups[*index].len());
+        grown.dyn_sort_by_key(|(index, group)| group.len() - groups[*index].len());
         match grown.into_iter().find(|(index, it)| it.len() == groups[*index].len() || fits(it)) {
             Some((index, group)) => groups[index] = group,
             None if (may_multiplex || groups.is_empty()) && fits(set) => groups.push(set.into()),

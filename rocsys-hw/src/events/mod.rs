@@ -9,6 +9,7 @@ mod presets;
 
 use rocsys_config::Settings;
 use rocsys_core::component::{Unavailable, Unit};
+use rocsys_sort::DynSort;
 use rocsys_text::nearest;
 
 pub use self::derived::ratios;
@@ -81,7 +82,7 @@ impl Names {
         if processor.is_foreign || pmus.iter().all(|it| !it.is_core) {
             pmus.insert(0, Pmu::of_cores(processor.id.formats()));
         }
-        pmus.sort_by_key(|it| (!it.is_core, it.kind != RAW));
+        pmus.dyn_sort_by_key(|it| (!it.is_core, it.kind != RAW));
         Ok(Self { processor, pmus, papi_library: settings.counters.papi_library.clone() })
     }
 

@@ -14,6 +14,7 @@ pub use frames::{Frame, Frames};
 use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader, Sym};
 use object::{Architecture, LittleEndian as LE, Object, ObjectKind, elf};
 pub use pointers::Pointers;
+use rocsys_sort::DynSort;
 pub use symbols::{
     FunctionSymbol, Linkage, Symbol, Symbols, Visibility, alias_rank, cold_part_parent,
 };
@@ -126,7 +127,7 @@ impl<'a> Elf<'a> {
                 self.fini = Region { address, bytes }.range();
             }
         }
-        self.code.sort_unstable_by_key(|region| region.address);
+        self.code.dyn_sort_by_key(|region| region.address);
         if self.code.windows(2).any(|pair| pair[0].range().end > pair[1].range().start) {
             return Err(Error::Malformed("its code sections overlap".into()));
         }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 
 use super::demangle::{self, Split};
@@ -184,7 +185,7 @@ pub fn tell_apart(
         label.place = Some(label.place.take().map_or("deleting".into(), |it| it + ", deleting"));
     }
     namesakes.extend(label_each(name, &others, definitions));
-    namesakes.sort_by_key(|namesake| namesake.address);
+    namesakes.dyn_sort_by_key(|namesake| namesake.address);
     namesakes
 }
 

@@ -1,6 +1,7 @@
 //! Gives a process the code of its files back. The stubs stay, since a thread may be in one.
 
 use rocsys_ptrace::{Error, Target};
+use rocsys_sort::DynSort;
 
 use crate::instrument::Image;
 
@@ -12,7 +13,7 @@ pub fn restore(pid: u32, image: &Image) -> Result<(), Error> {
         let dynamic = it.library.module().map(|module| module.binary.layout().dynamic);
         loaded.iter().any(|module| (module.bias, Some(module.dynamic)) == (it.bias, dynamic))
     });
-    placements.sort_by_key(|it| (it.bias, it.library.number));
+    placements.dyn_sort_by_key(|it| (it.bias, it.library.number));
     placements.dedup_by_key(|it| (it.bias, it.library.number));
     let linked =
         Vec::from_iter(placements.iter().filter_map(|it| Some((it.bias, it.link()?.patches))));

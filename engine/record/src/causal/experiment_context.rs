@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rocsys_abi::timer::kind;
 use rocsys_causal::{Active, Experiment, Planner, Ranking, Run, Sampled};
+use rocsys_sort::DynSort;
 
 use super::candidates::{Candidates, Question};
 use super::run_queue_delay::RunQueueDelay;
@@ -109,7 +110,7 @@ impl ExperimentContext {
         mut loads: Vec<(u32, f64)>,
         point: (&str, bool),
     ) -> Option<Trial> {
-        loads.sort_by(|a, b| b.1.total_cmp(&a.1));
+        loads.dyn_sort_by(|a, b| b.1.total_cmp(&a.1));
         loads.truncate(MAX_ACTIVE);
         let active = Vec::from_iter(loads.iter().map(|&(number, load)| Active {
             name: self.candidates.all[number as usize].0.clone(),

@@ -8,6 +8,7 @@ use rocsys_abi::causal::{Points, Reading};
 use rocsys_abi::event::{Kind, Tag};
 use rocsys_abi::names::Names;
 use rocsys_causal::Progress;
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashSet;
 
 use crate::Instrumentation;
@@ -109,7 +110,8 @@ impl Watched {
                 && !(has_own && self.points[place].class == Class::RegionEnd)
         };
         let mut places = Vec::from_iter((0..self.points.len()).filter(counts));
-        places.sort_by_key(|&place| (self.points[place].class, Reverse(visits(from, to, place))));
+        places
+            .dyn_sort_by_key(|&place| (self.points[place].class, Reverse(visits(from, to, place))));
         places
     }
 

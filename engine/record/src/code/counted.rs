@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use rocsys_config::Settings;
 use rocsys_format::recording::{Code, Procedure, Record, Stretch, ThreadWork, Work};
 use rocsys_patch::{Listed, Listing, Plan};
+use rocsys_sort::DynSort;
 use rocsys_symbols::Image;
 
 use super::describe::{Describer, MAX_LISTED, MIN_LISTED_SHARE};
@@ -98,7 +99,7 @@ impl WorkTally {
         for (module, functions) in self.0.values().filter_map(|it| Some((it.0.module()?, &it.1))) {
             all.extend(functions.values().map(|it| it.executed_bytes(module.binary.plan())));
         }
-        all.sort_unstable_by(|a, b| b.total_cmp(a));
+        all.dyn_sort_by(|a, b| b.total_cmp(a));
         let last = all.get(MAX_LISTED - 1).copied().unwrap_or(0.0);
         last.max(MIN_LISTED_SHARE * all.iter().sum::<f64>())
     }

@@ -7,6 +7,7 @@ use std::f64::consts::LN_2;
 
 use rocsys_format::recording::Array;
 use rocsys_patch::Stream;
+use rocsys_sort::DynSort;
 
 /// Of one thread in one loop.
 const MIN_SAMPLES: usize = 12;
@@ -22,7 +23,7 @@ fn size_around(addresses: &[u64]) -> u64 {
 
 /// `samples` have a thread and its registers. The thread with the most stands for all.
 pub fn arrays_of(streams: &[Stream], mut samples: Vec<(u32, &[u64; 16])>) -> Vec<Array> {
-    samples.sort_by_key(|it| it.0);
+    samples.dyn_sort_by_key(|it| it.0);
     let busiest = samples.chunk_by(|a, b| a.0 == b.0).max_by_key(|own| own.len());
     let Some(samples) = busiest.filter(|it| it.len() >= MIN_SAMPLES) else { return Vec::new() };
     let mut walks = Vec::from_iter(streams.iter().map(|stream| {

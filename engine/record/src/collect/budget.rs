@@ -1,6 +1,7 @@
 //! How much timing a thread can afford.
 
 use rocsys_format::recording::{OVERHEAD_UNIT_NS, Step};
+use rocsys_sort::DynSort;
 
 /// A shorter stretch says little of how often a function is called.
 const SLICE_NS: u64 = 2_000_000;
@@ -140,7 +141,7 @@ impl Budget {
             return Vec::new();
         }
         limit.allowance_ns = 0.0;
-        hot.sort_unstable_by_key(|&(calls, number)| (std::cmp::Reverse(calls), number));
+        hot.dyn_sort_by_key(|&(calls, number)| (std::cmp::Reverse(calls), number));
         // Half leaves room for the functions that the next stretch brings.
         let mut chosen = Vec::new();
         for (calls, number) in hot.into_iter().take_while(|&(calls, _)| calls >= MIN_CALLS) {

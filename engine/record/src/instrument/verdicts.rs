@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rocsys_format::recording::{Selection, VerdictGroup, VerdictKind};
 use rocsys_patch::{Function, Reason, Verdict};
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 
 fn parts(verdict: Verdict) -> (VerdictKind, Reason) {
@@ -30,7 +31,7 @@ pub fn to_record(functions: &[Function], verdicts: &[Verdict]) -> Selection {
             VerdictKind::Excluded => _ = selection.excluded.insert(name.clone(), count),
         }
         functions.retain(|_| Some((kind, reason)) != usual);
-        functions.sort_by_key(|function| function.address);
+        functions.dyn_sort_by_key(|function| function.address);
         let gap =
             |last: &mut u32, it: &&Function| Some(it.address - std::mem::replace(last, it.address));
         let sizes = functions.iter().filter(|_| kind == VerdictKind::Skipped).map(|it| it.size);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
 
 use rocsys_abi::fact::FactKind;
+use rocsys_sort::DynSort;
 use rocsys_text::{printable, shortened};
 use serde::{Deserialize, Serialize};
 
@@ -51,7 +52,7 @@ impl Analysis for Coroutines {
 
     fn write_tables(&self, output: &mut Formatter<'_>, _: &Context) -> fmt::Result {
         let mut rows = Vec::from_iter(&self.0);
-        rows.sort_by_key(|(_, latency)| Reverse(latency.total_ns));
+        rows.dyn_sort_by_key(|(_, latency)| Reverse(latency.total_ns));
         if !rows.is_empty() {
             let title = "Coroutines from start to finish, waits included";
             writeln!(output, "\n{:>17} {:>10} {:>13}  {title}", "Mean", "Longest", "Finished")?;

@@ -5,6 +5,7 @@ use std::fmt::{self, Formatter};
 
 use rocsys_hw::components::HeapUse;
 use rocsys_profile::table::Table;
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -57,13 +58,13 @@ pub fn holdings(run: &Run, heap: &resources::Heap, component: HeapUse) -> Vec<Ho
         is_mapped,
     }));
     let has_doubts = heap.exceeds(run.peak_resident_bytes());
-    all.sort_by_key(|it| has_doubts && it.is_mapped);
+    all.dyn_sort_by_key(|it| has_doubts && it.is_mapped);
     all
 }
 
 fn largest(all: impl Iterator<Item = Holding>) -> Vec<Holding> {
     let mut all = Vec::from_iter(all.filter(|it| it.bytes > 0));
-    all.sort_by(|a, b| (Reverse(a.bytes), &a.site).cmp(&(Reverse(b.bytes), &b.site)));
+    all.dyn_sort_by(|a, b| (Reverse(a.bytes), &a.site).cmp(&(Reverse(b.bytes), &b.site)));
     all.truncate(MAX_HOLDINGS);
     all
 }

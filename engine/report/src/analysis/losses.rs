@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rocsys_format::recording::stand_in;
+use rocsys_sort::DynSort;
 use rocsys_text::{printable, shortened};
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +24,7 @@ pub struct LossesIn(BTreeMap<String, BTreeMap<String, u64>>);
 
 fn most_frequent(counts: &BTreeMap<String, u64>) -> Vec<(&String, u64)> {
     let mut counts = Vec::from_iter(counts.iter().map(|(label, &count)| (label, count)));
-    counts.sort_by_key(|&(_, count)| Reverse(count));
+    counts.dyn_sort_by_key(|&(_, count)| Reverse(count));
     counts
 }
 

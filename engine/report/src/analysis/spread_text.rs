@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt::{self, Formatter};
 
+use rocsys_sort::DynSort;
 use rocsys_text::{printable, shortened};
 
 use super::spread::{Both, Spread, Spreads};
@@ -17,7 +18,7 @@ fn write_table(
     amount: &dyn Fn(u64) -> String,
 ) -> fmt::Result {
     rows.retain(|(_, spread)| spread.count > 1 && spread.max > 0);
-    rows.sort_by_key(|(_, spread)| Reverse(spread.max));
+    rows.dyn_sort_by_key(|(_, spread)| Reverse(spread.max));
     rows.truncate(ROWS);
     let Some(width) = rows.iter().map(|(_, it)| it.max_at.to_string().len().max(7)).max() else {
         return Ok(());

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
 
 use rocsys_abi::fact::{ANY, FactKind};
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -126,7 +127,7 @@ impl Waiting {
 
     pub fn blame(&mut self, waits: Waits) {
         self.blames.extend(waits.0.into_values());
-        self.blames.sort_by_key(|blame| Reverse(blame.ns));
+        self.blames.dyn_sort_by_key(|blame| Reverse(blame.ns));
     }
 
     /// Those that matter among threads that ran for so long.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -61,7 +62,7 @@ pub fn add_owner(owners: &mut Vec<(RankOrThread, f64)>, who: RankOrThread, ns: f
         Some(known) => known.1 += ns,
         None => owners.push((who, ns)),
     }
-    owners.sort_by(|a, b| b.1.total_cmp(&a.1));
+    owners.dyn_sort_by(|a, b| b.1.total_cmp(&a.1));
     owners.truncate(MAX_OWNERS);
 }
 

@@ -20,6 +20,7 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use tempfile::SpooledTempFile;
@@ -73,7 +74,7 @@ fn in_order(amounts: FxHashMap<&str, f64>) -> Vec<Charge> {
         amounts.into_iter().map(|(name, ns)| Charge { name: name.into(), ns: ns as u64 }),
     );
     rows.retain(|it| it.ns > 0);
-    rows.sort_by(|a, b| b.ns.cmp(&a.ns).then_with(|| a.name.cmp(&b.name)));
+    rows.dyn_sort_by(|a, b| b.ns.cmp(&a.ns).then_with(|| a.name.cmp(&b.name)));
     rows
 }
 

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rocsys_sort::DynSort;
+
 use super::chart::{MAX_ROWS, RowId};
 use crate::analysis::history::History;
 use crate::analysis::spread::RankOrThread;
@@ -34,9 +36,9 @@ impl Place<'_> {
             .filter(|it| it.is_blocked == 0)
             .for_each(|it| running_ns[it.thread as usize] += it.ns);
         let mut order = Vec::from_iter(0..threads.len());
-        order.sort_by_key(|&it| std::cmp::Reverse(running_ns[it]));
+        order.dyn_sort_by_key(|&it| std::cmp::Reverse(running_ns[it]));
         order.truncate(room.saturating_sub(1));
-        order.sort_by_key(|&it| (threads[it].device, threads[it].who));
+        order.dyn_sort_by_key(|&it| (threads[it].device, threads[it].who));
         let mut rows = vec![((first as u32, u32::MAX), shared); threads.len()];
         for (place, number) in (0..).zip(order) {
             rows[number] = ((member, place), threads[number].title());

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use rocsys_sort::DynSort;
 use rocsys_text::{printable, shortened};
 use rustc_hash::FxHashMap;
 
@@ -54,7 +55,7 @@ impl Diagnosis {
         let share =
             |(&group, &ns): (&Group, &u64)| (group, percent(ns as f64, self.elapsed_ns() as f64));
         let mut shares = Vec::from_iter(self.activities.iter().map(share).filter(|it| it.1 > 0.5));
-        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+        shares.dyn_sort_by(|a, b| b.1.total_cmp(&a.1));
         shares
     }
 

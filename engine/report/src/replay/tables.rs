@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rocsys_profile::NodeId;
 use rocsys_profile::description::Quantity;
 use rocsys_profile::table::{Cell, OVERHEAD_LABEL, Row, Table};
+use rocsys_sort::DynSort;
 
 use super::{Profile, inherited};
 use crate::components::Source;
@@ -83,7 +84,7 @@ impl Profile {
         };
         let mut threads = Vec::from_iter(programs.into_iter().flat_map(|it| self.threads_of(it)));
         threads.retain(|&(id, root)| self.is_shown(id, root));
-        threads.sort_by_key(|(id, _)| id.number);
+        threads.dyn_sort_by_key(|(id, _)| id.number);
         let (mut rows, thread_root) = (Vec::new(), Arc::<str>::from(THREAD_ROOT));
         for (id, root) in threads {
             let root_label = match id.number {

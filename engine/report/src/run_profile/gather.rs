@@ -6,6 +6,7 @@ use rocsys_format::recording::{Metric, Process, Series};
 use rocsys_hw::components::Sampled;
 use rocsys_profile::description::Column;
 use rocsys_profile::table::Table;
+use rocsys_sort::DynSort;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::listings::Listings;
@@ -163,7 +164,7 @@ impl RunProfile {
                 measure.basis = Some(shares.basis(time));
             }
         }
-        self.measures.sort_by_key(|it| it.name() != "sampling_cpu_clock");
+        self.measures.dyn_sort_by_key(|it| it.name() != "sampling_cpu_clock");
         let amounts = sampled.lines(|key| shares.leaves_out(key)).into_iter().collect();
         self.lines = Lines { event: sampled.event(), basis: shares.of_running(), amounts };
     }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use rocsys_sort::DynSort;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
@@ -104,7 +105,7 @@ impl Sampled {
             Vec::from_iter(sums.into_iter().map(|((file, line, function), amounts)| {
                 ((self.text(file).to_string(), line, self.text(function).to_string()), amounts)
             }));
-        lines.sort_by(|a, b| a.1.order().cmp(&b.1.order()).then_with(|| a.0.cmp(&b.0)));
+        lines.dyn_sort_by(|a, b| a.1.order().cmp(&b.1.order()).then_with(|| a.0.cmp(&b.0)));
         lines
     }
 }

@@ -9,6 +9,7 @@ use rocsys_hw::components;
 use rocsys_profile::CallTree;
 use rocsys_profile::description::{Column, Description, Quantity, Unit};
 use rocsys_profile::table::{Cell, Row, Table};
+use rocsys_sort::DynSort;
 
 use super::{Key, Sampled, Tally};
 
@@ -65,7 +66,7 @@ impl Sampled {
             .shaped(&flat.tables);
         let (mut rows, column) = (table.rows().to_vec(), &table.description().columns[0]);
         let size = |row: &Row| row.cells[0].total(column);
-        rows.sort_by(|a, b| a.thread.cmp(&b.thread).then(size(b).total_cmp(&size(a))));
+        rows.dyn_sort_by(|a, b| a.thread.cmp(&b.thread).then(size(b).total_cmp(&size(a))));
         Table::new(table.description().clone(), rows).shaped(&flat.tables)
     }
 

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rocsys_profile::description::Unit;
+use rocsys_sort::DynSort;
 use serde_json::json;
 
 use crate::analysis::efficiency::{Efficiency, Factors};
@@ -216,7 +217,7 @@ impl Scaling {
             ((ns - ideal_ns) / whole_ns, [ideal_ns, ns], name)
         }));
         losses.retain(|it| it.0 >= MIN_LOSS);
-        losses.sort_by(|a, b| b.0.total_cmp(&a.0));
+        losses.dyn_sort_by(|a, b| b.0.total_cmp(&a.0));
         let row = |&(loss, times, name): &(f64, [f64; 2], &Arc<str>)| {
             let [ideal, own] = times.map(|ns| Cell::Amount(ns.round(), Unit::Nanoseconds));
             vec![

@@ -10,6 +10,7 @@ mod traced;
 
 use std::collections::BTreeMap;
 
+use rocsys_sort::DynSort;
 use rocsys_text::printable;
 use serde::{Deserialize, Serialize};
 
@@ -71,7 +72,7 @@ impl Basis {
         amount: impl Fn(u64) -> String,
     ) -> Option<String> {
         let mut programs = Vec::from_iter(&self.idle_threads);
-        programs.sort_by_key(|(_, threads)| std::cmp::Reverse(**threads));
+        programs.dyn_sort_by_key(|(_, threads)| std::cmp::Reverse(**threads));
         let more = (programs.len() > MAX_PROGRAMS).then(|| "...".into());
         let named = programs
             .iter()

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rocsys_abi::fact::FactKind;
 use rocsys_format::recording::ThreadUsage;
 use rocsys_profile::table::{Cell, OVERHEAD_LABEL, Row, Table};
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 
 use super::Basis;
@@ -184,7 +185,7 @@ impl Times {
 fn waits_in(own_ns: &[u64], thread: &Thread) -> Vec<u64> {
     let (active_ns, mut blocked_ns) = (thread.active_ns, thread.blocked_ns());
     let mut long = Vec::from_iter((0..own_ns.len()).filter(|&it| own_ns[it] > active_ns));
-    long.sort_by_key(|&it| std::cmp::Reverse(own_ns[it]));
+    long.dyn_sort_by_key(|&it| std::cmp::Reverse(own_ns[it]));
     let mut waits_ns = vec![0; own_ns.len()];
     for place in long {
         waits_ns[place] = match own_ns[place].saturating_sub(blocked_ns) {

@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use rocsys_format::recording::{End, Module, Process, Selection};
 use rocsys_profile::description::Column;
 use rocsys_profile::table::Table;
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -278,7 +279,7 @@ impl Summary {
             function.share.settle([function.self_ns, function.total_ns], &self.sums.shares);
         }
         self.analyses.metrics.add_values(&mut self.functions);
-        self.functions.sort_by_key(|totals| std::cmp::Reverse(totals.kept()[0]));
+        self.functions.dyn_sort_by_key(|totals| std::cmp::Reverse(totals.kept()[0]));
         let Analyses { samples, overhead, .. } = &mut self.analyses;
         let running_ns =
             samples.as_ref().filter(|it| it.event.is_none()).map_or(0, |it| it.running);

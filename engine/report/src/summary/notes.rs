@@ -1,6 +1,7 @@
 //! What a reader must know so as not to misread the outputs.
 
 use rocsys_format::recording::past_limit;
+use rocsys_sort::DynSort;
 
 use super::{Slices, Summary};
 use crate::units::{counted, duration, grouped};
@@ -51,7 +52,7 @@ impl Summary {
         let counted = self.analyses.overhead.counted()?;
         let mut functions =
             Vec::from_iter(self.functions.iter().filter(|it| it.counted_calls.is_some()));
-        functions.sort_by_key(|it| std::cmp::Reverse(it.counted_calls));
+        functions.dyn_sort_by_key(|it| std::cmp::Reverse(it.counted_calls));
         let names = functions.iter().take(MAX_NAMES).map(|it| it.name.as_str());
         let names = Vec::from_iter(names.chain((functions.len() > MAX_NAMES).then_some("...")));
         Some(format!(

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rocsys_abi::fact::FactKind;
+use rocsys_sort::DynSort;
 use serde::Serialize;
 
 use crate::programs::{ProcessPrograms, Programs};
@@ -66,7 +67,7 @@ pub fn left_out(programs: &Programs) -> Vec<String> {
         }
     }
     let mut groups = Vec::from_iter(groups);
-    groups.sort_by_key(|&(_, runs)| Reverse(runs));
+    groups.dyn_sort_by_key(|&(_, runs)| Reverse(runs));
     let rest = groups.split_off(groups.len().min(MAX_NOTES));
     let note = |((name, reason), runs)| match runs {
         1 => format!("{name} was not traced: {reason}"),

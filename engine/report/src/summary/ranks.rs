@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rocsys_sort::DynSort;
 use rocsys_text::{printable, shortened};
 use serde::{Deserialize, Serialize};
 
@@ -113,7 +114,7 @@ impl Job {
         }
         let mut groups = Vec::from_iter(groups);
         // A launcher ends the others with these, once one has failed.
-        groups.sort_by_key(|(failure, _)| {
+        groups.dyn_sort_by_key(|(failure, _)| {
             failure.ends_with("SIGTERM") || failure.ends_with("SIGKILL")
         });
         groups.into_iter().map(|(failure, ranks)| format!("{} {failure}", listed(&ranks)))

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use rocsys_profile::description::{Column, Unit};
+use rocsys_sort::DynSort;
 use rocsys_text::{printable, shortened};
 
 use super::{Counts, Summary, Totals, listed, total};
@@ -172,7 +173,7 @@ impl Summary {
 
     fn largest(&self, order: By) -> Vec<&Totals> {
         let mut rows = Vec::from_iter(self.functions.iter().filter(|it| !it.is_left_out()));
-        rows.sort_by_key(|row| {
+        rows.dyn_sort_by_key(|row| {
             std::cmp::Reverse(match order {
                 By::Own => row.kept()[0],
                 By::Total => row.kept()[1],

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use rocsys_sort::DynSort;
+
 use crate::sensors::gpu::{Metric, Sensor};
 use crate::sensors::pci::PciAddress;
 use crate::sensors::sysfs::{self, NumberFile};
@@ -39,7 +41,7 @@ impl Card {
     pub fn all() -> Vec<Self> {
         let entries = sysfs::entries(Path::new("/sys/class/drm"), "card");
         let mut cards: Vec<_> = entries.iter().filter_map(|entry| Self::at(entry)).collect();
-        cards.sort_by_key(|card| card.address);
+        cards.dyn_sort_by_key(|card| card.address);
         cards.dedup_by_key(|card| card.address);
         cards
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use rocsys_core::component::Unavailable;
+use rocsys_sort::DynSort;
 
 use super::declarations::{self as sys, Functions, Getter, Handle, Status};
 use crate::sensors::pci::PciAddress;
@@ -52,7 +53,7 @@ fn start() -> Result<Vec<Found>, String> {
     // SAFETY: the library is started, and the pointer is valid.
     let count = answer(0, |out| unsafe { count(out) }).unwrap_or(0);
     let mut found: Vec<_> = (0..count).filter_map(|index| find(functions, index)).collect();
-    found.sort_by_key(|one| one.address);
+    found.dyn_sort_by_key(|one| one.address);
     Ok(found)
 }
 

@@ -10,6 +10,7 @@ use std::path::Path;
 
 use prost::Message;
 use rocsys_format::recording::{Machine, Peaks};
+use rocsys_sort::DynSort;
 
 use super::machine::{cache_domain, machine, siblings};
 use crate::affinity::{allowed_cpus, usable_cpus};
@@ -20,7 +21,7 @@ use crate::instrument::{Claim, await_release, cache_directory};
 fn choose_cpus(count: u32) -> Vec<u32> {
     let own = Vec::from_iter(allowed_cpus(0).into_iter().flatten());
     let mut cpus = usable_cpus().unwrap_or_else(|| own.clone());
-    cpus.sort_by_key(|cpu| !own.contains(cpu));
+    cpus.dyn_sort_by_key(|cpu| !own.contains(cpu));
     let mut cores = Vec::<(usize, u32, u32)>::new();
     for cpu in cpus {
         let (domain, threads) = (cache_domain(cpu), siblings(cpu));
@@ -28,7 +29,7 @@ fn choose_cpus(count: u32) -> Vec<u32> {
             cores.push((cores.iter().filter(|it| it.1 == domain).count(), domain, cpu));
         }
     }
-    cores.sort_by_key(|it| it.0);
+    cores.dyn_sort_by_key(|it| it.0);
     cores.into_iter().map(|it| it.2).take(count.max(1) as usize).collect()
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rocsys_format::recording::Procedure;
 use rocsys_patch::Listing;
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 
 use super::Ticked;
@@ -61,7 +62,7 @@ impl HotCode {
         let whole: f64 = self.counts.values().map(|&it| it as f64).sum();
         let least = ((whole * MIN_LISTED_SHARE) as u64).max(MIN_SAMPLES);
         let mut hot = Vec::from_iter(functions.into_iter().filter(|it| it.1.0 >= least));
-        hot.sort_by_key(|it| Reverse(it.1.0));
+        hot.dyn_sort_by_key(|it| Reverse(it.1.0));
         hot.into_iter().take(MAX_LISTED).map(|(entry, (_, addresses))| (entry, addresses)).collect()
     }
 

@@ -8,6 +8,7 @@ use std::fmt::{self, Formatter};
 
 use rocsys_format::recording::folded_path;
 use rocsys_profile::table::Table;
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -109,7 +110,7 @@ impl Files {
 
     fn settle(&mut self) {
         self.all.iter_mut().flatten().for_each(File::settle);
-        self.all.iter_mut().for_each(|all| all.sort_by_key(|it| Reverse(it.counts.ns)));
+        self.all.iter_mut().for_each(|all| all.dyn_sort_by_key(|it| Reverse(it.counts.ns)));
     }
 }
 

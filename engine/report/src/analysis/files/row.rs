@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use rocsys_format::recording::{FileUse, REQUEST_BINS, is_storage};
+use rocsys_sort::DynSort;
 use serde::{Deserialize, Serialize};
 
 use crate::resources::{CallSite, sum, time_of};
@@ -160,7 +161,7 @@ impl File {
     }
 
     fn keep_callers(&mut self, count: usize) {
-        self.call_paths.sort_by_key(|it| Reverse(it.ns));
+        self.call_paths.dyn_sort_by_key(|it| Reverse(it.ns));
         self.call_paths.truncate(count);
     }
 

@@ -5,6 +5,7 @@ use std::fmt::{self, Formatter};
 
 use rocsys_format::recording::{MAX_FILES, REQUEST_BINS};
 use rocsys_profile::description::Unit;
+use rocsys_sort::DynSort;
 use rocsys_text::printable;
 use serde_json::json;
 
@@ -140,7 +141,7 @@ impl Files {
         limit: usize,
     ) -> Sheet {
         let mut files = Vec::from_iter(self.all().iter().filter(|it| admits(&it.path)));
-        files.sort_by_key(|it| (Reverse(key(&it.counts)), &it.path));
+        files.dyn_sort_by_key(|it| (Reverse(key(&it.counts)), &it.path));
         let is_idle = |name: &str| match name {
             "ranks" => self.ranks.len() < 2,
             "mapped_bytes" => files.iter().all(|it| it.counts.mapped_bytes == 0),

@@ -9,6 +9,7 @@ use rocsys_core::Component;
 use rocsys_hw::components::DeviceWork;
 use rocsys_profile::table::{Cell, Row, Table};
 use rocsys_profile::{CallTree, NodeId, Statistics};
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 
 use crate::programs::ThreadId;
@@ -126,7 +127,7 @@ impl Launches {
             )
         };
         let mut times = Vec::from_iter(self.values.iter().map(of_subject));
-        times.sort_by(|a, b| (&a.0, a.1, &a.2).cmp(&(&b.0, b.1, &b.2)));
+        times.dyn_sort_by(|a, b| (&a.0, a.1, &a.2).cmp(&(&b.0, b.1, &b.2)));
         let mut trees = BTreeMap::<_, CallTree<Cell>>::new();
         for (key, thread, path, times) in times {
             let tree = trees.entry(key).or_insert_with(CallTree::new);

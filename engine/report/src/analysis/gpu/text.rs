@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
 
 use rocsys_profile::description::Unit;
+use rocsys_sort::DynSort;
 use rocsys_text::{printable, shortened};
 
 use super::super::spread::RankOrThread;
@@ -19,7 +20,7 @@ fn largest<T: Copy>(
     size: fn(&T) -> u64,
 ) -> impl Iterator<Item = (String, T)> {
     let mut rows = Vec::from_iter(rows);
-    rows.sort_by_key(|(_, row)| Reverse(size(row)));
+    rows.dyn_sort_by_key(|(_, row)| Reverse(size(row)));
     rows.into_iter()
         .take(count)
         .map(|(name, &row)| (shortened(&printable(name), NAME_WIDTH).into_owned(), row))
@@ -70,7 +71,7 @@ impl Gpu {
     /// Those of the longest kernels.
     fn write_counters(&self, output: &mut Formatter<'_>) -> fmt::Result {
         let mut kernels = Vec::from_iter(&self.counters);
-        kernels.sort_by_key(|(name, _)| Reverse(self.kernels.get(*name).map(|it| it.total_ns)));
+        kernels.dyn_sort_by_key(|(name, _)| Reverse(self.kernels.get(*name).map(|it| it.total_ns)));
         if !kernels.is_empty() {
             writeln!(output, "\n{:>17} {:>13}  Counters of kernels", "Mean", "Count")?;
         }

@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use rocsys_format::recording::{Process, TriggerKind, stand_in};
+use rocsys_sort::DynSort;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
@@ -173,7 +174,7 @@ fn functions(sampled: &Sampled, shares: &SampleShares<'_>, main: &Process) -> Ve
         functions.entry(place).or_default().across.add_thread(amounts, who);
     }
     let mut functions = Vec::from_iter(functions);
-    functions.sort_unstable_by_key(|(place, function)| (Reverse(function.total), *place));
+    functions.dyn_sort_by_key(|(place, function)| (Reverse(function.total), *place));
     let named = |((name, module, callers), function): (Place<'_>, _)| Function {
         name: match callers {
             [Some(caller), Some(above)] => format!("{name} in {caller} < {above}"),
@@ -250,9 +251,9 @@ impl HotSpots {
             [line.self_percent, line.total_percent] = [line.amounts.own, line.amounts.total]
                 .map(|amount| percent(amount as f64, self.shares.whole as f64));
         }
-        self.functions.sort_by_key(|function| Reverse(function.kept()[0]));
-        self.lines.sort_by_key(|line| line.amounts.order());
-        self.waits.sort_by_key(|wait| Reverse(wait.ns));
+        self.functions.dyn_sort_by_key(|function| Reverse(function.kept()[0]));
+        self.lines.dyn_sort_by_key(|line| line.amounts.order());
+        self.waits.dyn_sort_by_key(|wait| Reverse(wait.ns));
     }
 }
 

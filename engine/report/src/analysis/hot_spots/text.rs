@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt::{self, Formatter};
 
+use rocsys_sort::DynSort;
 use rocsys_text::{printable, shortened};
 
 use super::{Function, HotSpots, Line, is_nameless, is_nameless_in_library};
@@ -80,7 +81,7 @@ impl HotSpots {
             it.kept()[side] > 0 && !only_leads_on
         };
         let mut rows = Vec::from_iter(self.functions.iter().filter(is_telling));
-        rows.sort_by_key(|&row| (Reverse(row.kept()[side]), row.depth));
+        rows.dyn_sort_by_key(|&row| (Reverse(row.kept()[side]), row.depth));
         rows.truncate(ROWS);
         let left_out = LeftOutColumn(rows.iter().any(|it| it.share.needs_explaining(it.total)));
         writeln!(
@@ -149,7 +150,7 @@ impl HotSpots {
     pub fn write_waits(&self, output: &mut Formatter<'_>, run_ns: u64) -> fmt::Result {
         let mut rows =
             Vec::from_iter(self.waits.iter().filter(|it| !it.is_idle && it.ns >= run_ns / 100));
-        rows.sort_by_key(|wait| !wait.is_main_thread);
+        rows.dyn_sort_by_key(|wait| !wait.is_main_thread);
         let of_main = rows.iter().filter(|wait| wait.is_main_thread).count();
         rows.drain(of_main.min(FEW_ROWS)..of_main);
         rows.truncate(of_main.min(FEW_ROWS) + FEW_ROWS);

@@ -13,6 +13,7 @@ use std::fmt::{self, Formatter};
 use rocsys_config::Ids;
 use rocsys_format::recording::Peaks;
 use rocsys_profile::table::Table;
+use rocsys_sort::DynSort;
 use serde::{Deserialize, Serialize};
 
 use self::roofline::{FIRST_LEVEL, Point};
@@ -89,7 +90,7 @@ impl Loops {
         let mut points = Vec::from_iter(hot.filter_map(|it| Some((it, it.roofline.as_ref()?))));
         // Code that neither computes nor waits for data has no roof that says anything.
         points.retain(|(_, it)| it.flops_per_second > 0.0 || it.roof != FIRST_LEVEL);
-        points.sort_by_key(|it| Reverse(it.0.ns));
+        points.dyn_sort_by_key(|it| Reverse(it.0.ns));
         points
     }
 
@@ -113,8 +114,8 @@ impl Loops {
         let (functions, uncounted) = std::mem::take(&mut self.merged);
         (self.functions, self.uncounted) =
             (functions.rows.into_iter().flatten().collect(), uncounted.rows);
-        self.functions.sort_by_key(|it| Reverse((it.ns, it.work.map(|it| it.instructions))));
-        self.uncounted.sort_by_key(|it| Reverse(it.ns));
+        self.functions.dyn_sort_by_key(|it| Reverse((it.ns, it.work.map(|it| it.instructions))));
+        self.uncounted.dyn_sort_by_key(|it| Reverse(it.ns));
         for Function { outside_loops, loops, .. } in &mut self.functions {
             loops.iter_mut().chain([outside_loops]).for_each(|it| it.roofline = it.point());
         }

@@ -7,6 +7,7 @@ use rocsys_core::Component;
 use rocsys_format::recording::{Procedure, Work};
 use rocsys_hw::components::CountedWork;
 use rocsys_profile::table::{Cell, Row, Table};
+use rocsys_sort::DynSort;
 
 use crate::code::scope_suffixes;
 
@@ -89,7 +90,7 @@ pub fn tables(procedures: &[Procedure], labels: &[String], threads: &Ids) -> Vec
     }
     let mut tables = Vec::new();
     for (pid, mut rows) in processes {
-        rows.sort_by_key(|it| it.thread);
+        rows.dyn_sort_by_key(|it| it.thread);
         for component in CountedWork::ALL {
             let rows = Vec::from_iter(rows.iter().filter_map(|it| row(component, it)));
             tables

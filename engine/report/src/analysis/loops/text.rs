@@ -6,6 +6,7 @@ use std::fmt::{self, Formatter};
 use itertools::Itertools;
 use rocsys_format::recording::VECTOR_BITS;
 use rocsys_profile::description::Unit;
+use rocsys_sort::DynSort;
 use rocsys_text::{printable, shortened};
 
 use super::Loops;
@@ -41,7 +42,7 @@ fn write_amounts<'a>(
     let has_flops = |it: &(_, Amounts)| it.1.flops > 0;
     let mut rows = Vec::from_iter(rows.filter(|it| it.1.instructions > 0));
     let order = if rows.iter().any(has_flops) { "FLOPs" } else { "instructions" };
-    rows.sort_by_key(|it| Reverse((it.1.flops, it.1.instructions)));
+    rows.dyn_sort_by_key(|it| Reverse((it.1.flops, it.1.instructions)));
     if !rows.is_empty() {
         let headings = format!(
             "{:>17} {:>6} {:>6} {:>4} {:>4} {:>4}",

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use rocsys_profile::description::{Column, Unit};
 use rocsys_profile::formula::Formula;
 use rocsys_profile::table::{Cell, Row, Table};
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -124,7 +125,7 @@ impl Group {
         };
         let mut functions =
             Vec::from_iter(table.rows().iter().filter(|it| it.calls() > 0).map(function));
-        functions.sort_by_key(|it| Reverse(it.self_ns));
+        functions.dyn_sort_by_key(|it| Reverse(it.self_ns));
         Self {
             name: table.description().name.clone(),
             source,
@@ -186,6 +187,6 @@ impl Group {
         self.functions = std::mem::take(&mut self.merged).rows;
         let evaluate = evaluator(self.scaled.iter().chain(&self.metrics));
         self.functions.iter_mut().flat_map(|it| [&mut it.own, &mut it.total]).for_each(evaluate);
-        self.functions.sort_by_key(|it| Reverse(it.self_ns));
+        self.functions.dyn_sort_by_key(|it| Reverse(it.self_ns));
     }
 }

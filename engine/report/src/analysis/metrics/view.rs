@@ -5,6 +5,7 @@ use std::fmt::{self, Formatter};
 
 use rocsys_profile::description::Unit;
 use rocsys_profile::formula::ELAPSED;
+use rocsys_sort::DynSort;
 use rocsys_text::{printable, shortened};
 
 use super::Metrics;
@@ -141,7 +142,7 @@ impl Metrics {
             false => (it.name.clone(), it),
         };
         let mut rows = Vec::from_iter(group.functions.iter().filter(is_telling));
-        rows.sort_by_key(|it| Reverse(self.side(group, it).0));
+        rows.dyn_sort_by_key(|it| Reverse(self.side(group, it).0));
         rows.into_iter().take(most).map(named).collect()
     }
 

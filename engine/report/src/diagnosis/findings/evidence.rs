@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use rocsys_sort::DynSort;
 use rocsys_text::shortened;
 
 use super::finding::{Finding, Where};
@@ -118,9 +119,9 @@ impl<'a> Evidence<'a> {
             }
         }
         for spot in &mut spots {
-            spot.rows.sort_by(|a, b| amount(b)[0].total_cmp(&amount(a)[0]));
+            spot.rows.dyn_sort_by(|a, b| amount(b)[0].total_cmp(&amount(a)[0]));
         }
-        spots.sort_by(|a, b| b.ns.total_cmp(&a.ns));
+        spots.dyn_sort_by(|a, b| b.ns.total_cmp(&a.ns));
         spots
     }
 

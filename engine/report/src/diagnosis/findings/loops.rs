@@ -1,5 +1,7 @@
 //! Turns what a rule would save in each loop into one finding, at the loop that saves most.
 
+use rocsys_sort::DynSort;
+
 use super::evidence::{Evidence, Spot};
 use super::finding::{Finding, Where};
 use crate::analysis::history::Activity;
@@ -30,7 +32,7 @@ pub fn find(
             row.activity == Activity::Compute && sites.label(site.path) == function.name
         };
         let mut rows = Vec::from_iter(evidence.costs.rows.iter().filter(is_own));
-        rows.sort_by(|a, b| b.cost.path.total_cmp(&a.cost.path));
+        rows.dyn_sort_by(|a, b| b.cost.path.total_cmp(&a.cost.path));
         let Some(path) = rows.first().map(|row| sites[row.site].path) else { continue };
         let mut spot = Spot { path, ns: 0.0, elsewhere_ns: 0.0, rows };
         let on_path = spot.sum(|it| it.cost.path) / spot.sum(|it| it.cost.all).max(1.0);

@@ -17,6 +17,7 @@ mod serial;
 mod system;
 mod waiting;
 
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 
 pub use self::evidence::Evidence;
@@ -48,7 +49,7 @@ pub fn of(evidence: &Evidence<'_>) -> Vec<Finding> {
     ]
     .concat();
     findings.retain(|it| it.seconds * 1e9 >= 0.999 * evidence.least_ns());
-    findings.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    findings.dyn_sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
     findings
 }
 

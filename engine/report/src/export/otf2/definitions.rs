@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 
+use rocsys_sort::DynSort;
 use rocsys_text::shortened;
 use rustc_hash::FxHashMap;
 
@@ -219,7 +220,7 @@ impl<'a> Archive<'a> {
             fields.byte(new).byte(MPI).number(flags).record(GROUP)
         };
         let mut communicators = Vec::from_iter(std::mem::take(&mut self.communicators));
-        communicators.sort_by_key(|it| it.1.0);
+        communicators.dyn_sort_by_key(|it| it.1.0);
         self.records.extend((!communicators.is_empty()).then(|| group(0, [6, 4], &all, 0)));
         for (number, (own, members)) in communicators {
             let name = self.string(&if number == 0 {

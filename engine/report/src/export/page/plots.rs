@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
+use rocsys_sort::DynSort;
 use rocsys_text::{printable, shortened};
 
 use crate::RunProfile;
@@ -120,7 +121,7 @@ pub fn all_series(run_profile: &RunProfile) -> String {
             None => groups.push(vec![time_series]),
         }
     }
-    groups.sort_by_key(|group| {
+    groups.dyn_sort_by_key(|group| {
         !group[0].title.starts_with("GPU") && !group[0].title.contains("power")
     });
     let more = groups

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rocsys_profile::description::Unit;
 use rocsys_profile::table::{Row, Table};
 use rocsys_profile::{CallTree, NodeId};
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 
 /// The row that stands for the least paths below its parent.
@@ -44,7 +45,7 @@ fn choose(table: &Table, most: usize) -> Vec<bool> {
     let is_time = columns.get(column).is_some_and(|it| it.unit == Unit::Nanoseconds);
     let mut order = Vec::from_iter(paths.walk(paths.root()).skip(1).map(|(path, _)| path));
     // The sort is stable, so callers stay before callees of the same weight.
-    order.sort_by(|&a, &b| paths[b].total_cmp(&paths[a]));
+    order.dyn_sort_by(|&a, &b| paths[b].total_cmp(&paths[a]));
     let telling = order.partition_point(|&path| !is_time || paths[path] >= MIN_NS);
     let mut is_kept = vec![false; paths.paths() + 1];
     for path in order.into_iter().take(telling.max(FEW_PATHS).min(most)) {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use rocsys_config::Settings;
+use rocsys_sort::DynSort;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::run::Run;
@@ -42,7 +43,7 @@ impl Omitted {
         if settings.output.all_processes || short.len() <= MANY {
             return Self::default();
         }
-        short.sort_unstable_by_key(|&(time_ns, pid)| (Reverse(time_ns), pid));
+        short.dyn_sort_by_key(|&(time_ns, pid)| (Reverse(time_ns), pid));
         Self(short[BUSIEST..].iter().map(|&(_, pid)| pid).collect())
     }
 

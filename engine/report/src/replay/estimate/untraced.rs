@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use rocsys_format::recording::{Module, VerdictKind};
+use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 
 use crate::sampled::{NOT_TRACED, Sampled};
@@ -21,7 +22,7 @@ fn skipped(module: &Module) -> Vec<(Range<u64>, &str)> {
         let code = |(start, &size): (u32, &u32)| start.into()..u64::from(start) + u64::from(size);
         group.addresses().zip(&group.sizes).map(move |it| (code(it), group.reason.as_str()))
     }));
-    all.sort_by_key(|(code, _)| code.start);
+    all.dyn_sort_by_key(|(code, _)| code.start);
     all
 }
 
@@ -67,7 +68,7 @@ pub fn notes(modules: &[Module], sampled: &Sampled) -> Vec<String> {
     }
     let is_hot = |count: u64| count >= MIN_SAMPLES && count as f64 >= MIN_SHARE * all as f64;
     let mut hot = Vec::from_iter(counts.into_iter().filter(|it| is_hot(it.1)));
-    hot.sort_by_key(|&((name, _), count)| (Reverse(count), name));
+    hot.dyn_sort_by_key(|&((name, _), count)| (Reverse(count), name));
     let note = |&((name, reason), count): &((u32, &str), u64)| {
         format!(
             "{} has about {:.0}% of the sampled CPU time but could not be traced ({reason}), so that time is \
