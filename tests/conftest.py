@@ -12,7 +12,7 @@ pytest.register_assert_rewrite(
     "browser", "compat", "gpus", "harness", "parallel", "pmu", "sampling"
 )
 
-from harness import TESTS, TOOLCHAINS, output_of  # noqa: E402
+from harness import TESTS, TOOLCHAINS, output_of, session_directory  # noqa: E402
 from ordinary_user import STARTED_AS_ROOT, acting_as, keep_tools, without_root  # noqa: E402
 from parallel import MPIS, OPEN_MPI_VARIABLES  # noqa: E402
 from sampling import require_perf  # noqa: E402
@@ -43,6 +43,8 @@ def ordinary_user(tmp_path_factory):
     with without_root():
         home = tmp_path_factory.mktemp("home")
         os.environ["HOME"] = str(home)
+        # A test about root must not be the one to make it.
+        session_directory()
         yield
         shutil.rmtree(home)
 

@@ -3,6 +3,7 @@
 import atexit
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -19,6 +20,8 @@ TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 ROCSYS = TARGET / os.environ.get("BUILD_PROFILE", "checked") / "rocsys"
 INCLUDE = ROOT / "rocsys-capi" / "include"
 WITH_LIBRARY = [f"-I{INCLUDE}", f"-L{ROCSYS.parent}", f"-Wl,-rpath,{ROCSYS.parent}", "-lrocsys"]
+# With only such flags, a build neither reads nor writes other files of the current directory.
+SELF_CONTAINED_FLAG = re.compile(r"-[DOflms][\w=+-]*|-g")
 # For a test of whole trees of many tiny calls, which lack the calls that were only counted.
 TIME_ALL = ["--max-overhead", "0"]
 # These are traced by default, wherever a program makes threads.
@@ -92,11 +95,27 @@ def output_of(*command, **options):
     return result.stdout
 
 
+def compile_to(program, source, flags, toolchain):
+    output_of(*toolchain.command(source), PROGRAMS / source, "-o", program, *flags)
+    return program
+
+
+@cache
+def compiled_once(source, flags, toolchain):
+    directory = Path(tempfile.mkdtemp(dir=session_directory()))
+    directory.chmod(0o755)
+    return compile_to(directory / Path(source).stem, source, flags, toolchain)
+
+
 def build(source, *flags, toolchain=GCC, name=None):
     """Builds a file of `programs/` into the current directory."""
     program = Path(name or Path(source).stem).absolute()
-    output_of(*toolchain.command(source), PROGRAMS / source, "-o", program, *flags)
-    return program
+    are_fixed = (flag in WITH_LIBRARY or SELF_CONTAINED_FLAG.fullmatch(str(flag)) for flag in flags)
+    if Path(source).is_absolute() or not all(are_fixed):
+        return compile_to(program, source, flags, toolchain)
+    # As after a link, it is a new file, whoever still runs the old one.
+    program.unlink(missing_ok=True)
+    return Path(shutil.copy(compiled_once(source, flags, toolchain), program))
 
 
 def build_linked(source, *flags, **options):
