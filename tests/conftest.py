@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 import signal
+from argparse import BooleanOptionalAction
 
 import pytest
 
@@ -55,7 +56,19 @@ def is_alone(test):
     return samples or test.get_closest_marker("alone") is not None
 
 
-def pytest_collection_modifyitems(items):
+def is_long(test):
+    marks = test.iter_markers("long")
+    return any("but" not in it.kwargs or test.callspec.id not in it.kwargs["but"] for it in marks)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action=BooleanOptionalAction, help="leave out the long cases")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=[it for it in items if is_long(it)])
+        items[:] = [it for it in items if not is_long(it)]
     # In a row, they need not each wait for the end of another worker's test.
     items.sort(key=is_alone)
 
@@ -94,7 +107,13 @@ def as_root(tmp_path, monkeypatch):
         output_of("chown", "-R", "--reference", tmp_path.parent, tmp_path)
 
 
-@pytest.fixture(params=TOOLCHAINS, ids=str)
+def toolchain_case(toolchain):
+    """The quick ones have both compilers and both placements, with and without optimisation."""
+    is_quick = str(toolchain) in ("gcc-O2", "clang-O0-no-pie", "clang-O3")
+    return pytest.param(toolchain, marks=() if is_quick else pytest.mark.long)
+
+
+@pytest.fixture(params=[toolchain_case(it) for it in TOOLCHAINS], ids=str)
 def toolchain(request):
     return request.param
 

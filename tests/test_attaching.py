@@ -115,6 +115,7 @@ def test_each_way_of_detaching_restores_the_code_for_the_next_attach(program):
             assert (outputs.totals["job"], outputs.summary["losses"]) == (jobs, {})
 
 
+@pytest.mark.long
 def test_two_hundred_attaches_to_a_busy_program(program):
     with serving(program, "busy") as server:
         for turn in range(200):

@@ -71,6 +71,7 @@ def test_a_planted_regression_is_first_and_fails_a_gate_that_equal_runs_pass():
 
 
 @pytest.mark.parametrize("verb", ["sample", "instrument"])
+@pytest.mark.long(but=["sample"])
 def test_a_gate_goes_by_the_elapsed_time(verb):
     program = f"./{build('shares.c').name}"
     for scenario in ["parallel", "serial"]:

@@ -16,6 +16,7 @@ from pytest import approx  # noqa: PT013
 
 pytestmark = pytest.mark.usefixtures("perf")
 BY_NAME = {str(it): it for it in CASES}
+ONE_OF_EACH_KIND = list({it.kind: str(it) for it in reversed(CASES)}.values())
 
 
 def recorded(case, *words, verb="sample", flags=()):
@@ -41,6 +42,7 @@ def check_first_finding(case, result):
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.long(but=ONE_OF_EACH_KIND)
 def test_a_planted_cause_comes_first_with_its_function_and_its_saving(case):
     result = recorded(case)
     check_first_finding(case, result)
@@ -49,6 +51,7 @@ def test_a_planted_cause_comes_first_with_its_function_and_its_saving(case):
 
 
 @pytest.mark.parametrize("name", ["mpi-moving", "libgomp-placement", "gpu-idle"])
+@pytest.mark.long(but=["mpi-moving"])
 def test_a_trace_gives_the_same_finding(name):
     check_first_finding(BY_NAME[name], recorded(name, verb="instrument"))
 

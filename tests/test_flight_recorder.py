@@ -42,6 +42,7 @@ def recording_bytes(outputs):
 @pytest.mark.parametrize(
     ("how", "status"), [("_exit", 3), ("segfault", -signal.SIGSEGV), ("kill", -signal.SIGKILL)]
 )
+@pytest.mark.long(but=["kill--9"])
 def test_the_profile_is_exact_and_the_timeline_has_the_end(how, status):
     traced = trace(build("endings.c"), how, "2000000", flags=[*LAST_MEGABYTES, *TIME_ALL])
     assert traced.status == status

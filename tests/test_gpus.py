@@ -128,6 +128,7 @@ def test_work_is_on_its_track_and_below_the_call_that_launched_it(route):
 
 
 @pytest.mark.parametrize("route", ["cuda", "sdk-7.0"])
+@pytest.mark.long(but=["sdk-7.0"])
 def test_much_work_is_all_counted_and_so_is_what_the_vendor_drops(route, monkeypatch):
     monkeypatch.setenv("MOCK_DROPPED", "5")
     flags, losses = ["--trace-max-slices", "1000"], {"gpu-records-dropped": 5}

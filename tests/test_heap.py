@@ -247,6 +247,7 @@ def test_each_python_has_the_line_of_a_large_object():
     ],
     ids=["lammps", "numpy"],
 )
+@pytest.mark.long(but=["numpy"])
 def test_the_peak_and_its_owners_are_those_of_heaptrack(command, owners):
     """heaptrack sees no mappings."""
     environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "PYTHONMALLOC": "malloc"}

@@ -77,6 +77,7 @@ def needs_of_ranks(ranks, *machine):
         )
 
 
+@pytest.mark.long
 def test_a_rank_of_a_large_node_needs_no_more_than_one_of_a_small_node(perf):
     Path("online").write_text("0-255\n")
     script = """

@@ -40,6 +40,7 @@ def test_a_plugin_that_is_overwritten_in_place_is_a_new_one(program):
     assert (traced.status, traced.totals) == (0, {"a_work": 1, "b_work": 1})
 
 
+@pytest.mark.long
 def test_two_threads_open_and_close_ten_thousand_times_each():
     traced = instrument(build("loads_plugins.c"), "at_once", flags=WORK)
     assert (traced.status, traced.summary["losses"]) == (0, {})

@@ -18,6 +18,7 @@ def counted(outputs):
     return {row["name"]: row["counted_calls"] for row in rows if "counted_calls" in row}
 
 
+@pytest.mark.long(but=["gcc-O2"])
 def test_a_hot_function_is_counted_and_every_output_says_so(toolchain):
     traced = trace(build("hot.c", toolchain=toolchain), "alone")
     rows = {row["name"]: row for row in traced.summary["totals"]}
@@ -81,6 +82,7 @@ def test_a_short_run_is_timed_whole():
 @pytest.mark.alone
 @pytest.mark.parametrize("cpus", [1, 2])
 @pytest.mark.parametrize("verb", ["instrument", "sample"])
+@pytest.mark.long(but=["sample-1", "instrument-2"])
 def test_the_collectors_time_counts_only_where_no_cpu_is_idle(verb, cpus):
     allowed = sorted(os.sched_getaffinity(0))[:cpus]
     if len(allowed) < cpus:
@@ -98,6 +100,7 @@ def test_the_collectors_time_counts_only_where_no_cpu_is_idle(verb, cpus):
         assert counted(traced)["work"] > calls / 2 if cpus == 1 else counted(traced) == {}
 
 
+@pytest.mark.long
 def test_counts_in_sqlite_equal_those_of_a_run_without_a_limit():
     sql = """
         WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < 100000)

@@ -111,6 +111,7 @@ def test_a_missing_gpu_or_sensor_costs_one_line_and_only_if_asked_for():
 
 @pytest.mark.parametrize("tree", [[], ["--mi300"]], ids=["edge", "mi300"])
 @pytest.mark.parametrize("library", ["debian", "conda-forge", "failing"])
+@pytest.mark.long(but=["debian-edge", "conda-forge-mi300"])
 def test_gpu_values_change_during_the_run(program, library, tree, monkeypatch):
     if library == "failing":
         build("failing_rocm_smi.c", "-shared", "-fPIC", name="librocm_smi64.so")

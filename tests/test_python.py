@@ -283,6 +283,7 @@ def test_native_functions_nest_among_those_of_python(python, extension):
     """)
 
 
+@pytest.mark.long(but=["3.9", "3.15"])
 def test_samples_have_the_frames_of_python_and_the_native_ones_beneath(python, extension, perf):
     sampled = sample_script("mixed.py")
     running, waiting = stacks(sampled), stacks(sampled, "sampling_wall_clock")

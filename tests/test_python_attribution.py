@@ -122,6 +122,7 @@ def in_order(amounts, *names):
     return sum(amount for path, amount in amounts.items() if pattern.search(";".join(path)))
 
 
+@pytest.mark.long(but=["debian", "3.15"])
 def test_stacks_are_whole_through_callbacks_and_generated_code(python, perf):
     running = stacks(sample_script("callbacks.py", flags=OWN_FILES))
     # The script's reading of its clock is not what the paths are about.

@@ -70,6 +70,7 @@ def test_dgemm_is_bound_by_compute():
     assert "memory-bound" not in kinds(result)
 
 
+@pytest.mark.long
 def test_the_ranks_of_a_launcher_share_one_roofline():
     command = [*OPEN_MPI.launcher(2), kernels(SCALAR), "triad", *IN_CACHE]
     result = succeeded("roofline", *command)
@@ -110,6 +111,7 @@ def test_a_pipe_whose_data_comes_late_stops_the_second_run():
     assert (result.status, result.stdout, "pipe" in result.stderr) == (2, "ran\none\n", True)
 
 
+@pytest.mark.long
 def test_rows_behind_pointers_are_bound_by_memory_and_a_gather_is_not_called_scalar():
     Path("indirect.c").write_text("""
         #include <stdlib.h>
@@ -206,6 +208,7 @@ def test_a_loop_whose_iterations_depend_on_each_other_is_not_called_scalar():
 
 
 @pytest.mark.parametrize(("compiler", "flags"), [("gcc", []), ("clang", ["-mfma"])])
+@pytest.mark.long(but=["clang-flags1"])
 def test_a_recurrence_over_arrays_is_not_called_scalar_and_a_sum_is(compiler, flags):
     flags = [*flags, *SCALAR, "-fno-tree-slp-vectorize"]
     program = build("work/recurrences.c", *flags, toolchain=Toolchain(compiler))

@@ -69,6 +69,7 @@ def test_threads_have_their_names_and_waits_their_causes():
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.alone
+@pytest.mark.long(but=["gcc"])
 def test_openmp_constructs_are_named_by_their_lines(compiler):
     traced = trace(build("parallel/openmp.c", "-g", "-fopenmp", toolchain=Toolchain(compiler)))
     (slices,) = traced.query("SELECT name, dur FROM slice WHERE category = 'ompt'")

@@ -65,6 +65,7 @@ def test_libraries_that_had_one_address_keep_their_names(loader):
 
 
 @pytest.mark.usefixtures("backend")
+@pytest.mark.long
 def test_threads_that_load_and_unload_all_the_time(loader):
     causes = ["stacks-cut", "samples-lost", "thread-records-lost"]
     sampled = sample(loader, "at_once", flags=["-f", "1000"], losses=causes)

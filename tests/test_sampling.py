@@ -83,6 +83,7 @@ def test_the_first_thing_that_a_user_types(program):
 
 
 @pytest.mark.parametrize("flags", [["-O2"], ["-O0"], ["-O2", "-fno-omit-frame-pointer"]], ids=str)
+@pytest.mark.long(but=["auto-['-O2']", "timer-['-O2']"])
 def test_waits_have_their_stacks_and_are_never_cut_short(flags, backend):
     sampled = sample(build("sampled.c", *flags), "waits", flags=["--realtime", "1000"])
     wall, waited = stacks(sampled, "sampling_wall_clock"), own_timers(sampled)
@@ -179,6 +180,7 @@ def test_children_have_profiles_of_their_own_on_one_timeline(program, backend):
     assert "not traced" not in sampled.stderr
 
 
+@pytest.mark.long(but=["auto"])
 def test_delay_duration_and_frequency(program, backend):
     whole = sample(program, "phases", flags=["-f", "1000"])
     assert whole.summary["samples"]["count"] == about(800)
@@ -200,6 +202,7 @@ def test_time_in_the_kernel_goes_to_its_caller(program, perf):
     assert within(amounts, "work") == about(0.5)
 
 
+@pytest.mark.long(but=["auto"])
 def test_kernel_time_never_goes_to_a_function_that_makes_no_system_call(program, backend):
     sampled = sample(program, "loads_and_computes")
     amounts, (loading, computing) = stacks(sampled), map(float, sampled.stdout.split())
@@ -270,6 +273,7 @@ def test_stacks_pass_through_stubs_to_the_original_addresses(program, backend):
 
 
 @pytest.mark.parametrize("kind", ["-static", "-static-pie"])
+@pytest.mark.long(but=["-static"])
 def test_static_programs(kind, perf):
     program = build("sampled.c", kind, toolchain=Toolchain(is_pie=kind == "-static-pie"))
     assert within(stacks(sample(program, "brief")), "main", "brief", "work") == about(0.3)
@@ -297,6 +301,7 @@ def test_64_threads_with_no_locked_memory(program):
     assert within(stacks(sampled), "worker") == about(64 * 0.06)
 
 
+@pytest.mark.long(but=["auto"])
 def test_samples_that_find_no_room_are_counted(program, backend):
     script = f"kill -STOP $PPID; {program} split; {program} split; kill -CONT $PPID"
     causes = ["samples-lost", "thread-records-lost", "stacks-cut"]
@@ -355,6 +360,7 @@ def test_a_report_needs_no_binaries_and_gives_the_same(program):
 @pytest.mark.parametrize(
     "command", [MELT, ["/usr/bin/python3", PROGRAMS / "busy.py"]], ids=["lmp", "python3"]
 )
+@pytest.mark.long(but=["auto-lmp", "timer-python3"])
 def test_stacks_of_real_programs_reach_their_roots(command, backend):
     sampled = sample(*command, flags=["-f", "1000"], losses=["stacks-cut"])
     summary = sampled.summary

@@ -111,6 +111,7 @@ def test_callers_are_included(program):
 
 
 @ways("WR")
+@pytest.mark.long(but=["R"])
 def test_windows_of_time(program, way):
     flags = ["--caller-include", "inner", "-i", "4096"]
     done = launch(way, program, "windows", flags=flags, settings="TRACE_DURATION = 1.25")

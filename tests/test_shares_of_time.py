@@ -49,18 +49,21 @@ def program():
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.long(but=["short_calls", "system_calls"])
 def test_samples(program, scenario, perf):
     sampled = sample(program, scenario)
     assert check(sampled, CPU, sampled_totals(sampled)) == pytest.approx(1, abs=0.05)
 
 
 @pytest.mark.parametrize("scenario", ["system_calls", "large_frames", "huge_frames", "fiber"])
+@pytest.mark.long(but=["large_frames"])
 def test_samples_where_perf_is_refused(program, scenario):
     sampled = sample(program, scenario, launcher=[build("refusing.c"), "perf"])
     check(sampled, CPU, sampled_totals(sampled))
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.long(but=["short_calls", "second_thread", "fiber", "huge_frames"])
 def test_traced_calls(scenario):
     traced = instrument(build("self_timed.c", "-g", "-lm"), scenario)
     totals = traced_totals(traced)
@@ -78,6 +81,7 @@ def test_calls_of_python():
 
 
 @pytest.mark.parametrize("doubles", [1000, 8192, 500_000])
+@pytest.mark.long(but=["auto-500000", "timer-500000"])
 def test_no_call_path_is_invented_below_a_large_frame(doubles, backend):
     amounts = stacks(sample(build("large_frame.c", "-O1", f"-DSIZE={doubles}")))
     assert within(amounts, "phase_a", "kernel_b") + within(amounts, "phase_b", "kernel_a") == 0
@@ -88,6 +92,7 @@ def test_no_call_path_is_invented_below_a_large_frame(doubles, backend):
 @pytest.mark.parametrize(
     ("scenario", "stem"), [("sleeping", "sampling_wall_clock"), ("running", "sampling_cpu_clock")]
 )
+@pytest.mark.long(but=["running-sampling_cpu_clock"])
 def test_the_sampler_is_not_in_step_with_a_paced_loop(scenario, stem, perf):
     sampled = sample(build("slots.c"), scenario)
     amounts, own = stacks(sampled, stem), own_times(sampled, 0)

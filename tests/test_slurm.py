@@ -149,6 +149,7 @@ def test_the_shell_of_srun_pty_is_no_rank(cluster, program):
     [("scancel {}", "CANCELLED AT"), ("scontrol update JobId={} EndTime=now+1", "TIME LIMIT")],
     ids=["scancel", "time limit"],
 )
+@pytest.mark.long
 def test_a_job_that_slurm_ends_keeps_its_data(cluster, command, cause):
     step = line(
         *SRUN, ROCSYS, "-o", "out", "--", "sh", "-c", "touch $SLURM_PROCID.up; exec sleep 200"

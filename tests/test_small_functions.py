@@ -82,6 +82,7 @@ def test_rows_of_wrappers_and_tiny_functions_are_all_traced(toolchain, flags):
 
 
 @pytest.mark.parametrize(("level", "rounds"), [("-O0", 200_000), ("-Os", 40_000)])
+@pytest.mark.long(but=["-Os-40000"])
 def test_they_keep_exact_counts_once_they_are_only_counted(level, rounds):
     # The program outlasts the switch to counting, also where the collector gets little CPU time.
     program = crowded_program(Toolchain("gcc", level), [])

@@ -17,6 +17,7 @@ def at_barrier(amounts, *names):
     return within(waiting, *names)
 
 
+@pytest.mark.long(but=["gcc-auto", "clang-timer"])
 def test_the_caller_of_a_region_has_the_samples_of_its_workers(program, backend):
     amounts = stacks(sample(program, "one_region"))
     assert within(amounts, "main", "solve", "kernel") == about(0.6)
