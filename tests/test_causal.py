@@ -90,6 +90,7 @@ def test_a_process_that_has_only_waited_owes_no_delay(program):
 
 
 @pytest.mark.parametrize("backend", ["perf", "timer"])
+@pytest.mark.long(but=["perf"])
 def test_a_gain_stops_where_another_thread_is_the_limit(program, backend):
     """Half of the longer work saves 10 ms of 20, and the other thread then still needs its 16."""
     line = (PROGRAMS / "causal.c").read_text().splitlines().index("SPIN(long_spin)") + 1

@@ -26,6 +26,7 @@ def commands(outputs):
 
 
 @pytest.mark.parametrize("how", ["fork", "system-call", "vfork", "posix_spawn"])
+@pytest.mark.long(but=["fork", "vfork"])
 def test_two_hundred_children_beside_two_busy_threads(program, how):
     traced = instrument(program, how, flags=[*OWN, "-v", "2", "--files-of-all-processes"])
     assert (traced.status, traced.stdout, traced.summary["losses"]) == (0, "200\n", {})

@@ -89,6 +89,7 @@ def lammps():
 
 
 @pytest.mark.parametrize("command", [fortran, cpp, rust, numpy, sqlite, lammps])
+@pytest.mark.long(but=["fortran", "cpp", "sqlite"])
 def test_the_counts_are_those_of_strace(command):
     words, keys = command(), [*SYSTEM_CALLS, "read_bytes", "written_bytes"]
     peer, own = traced_by_strace(*words), own_files(record(*words, flags=IO))

@@ -188,6 +188,7 @@ def test_what_was_only_counted_is_shown_with_the_caller_that_has_its_values():
 
 @pytest.mark.alone
 @pytest.mark.parametrize("component", ["peak_rss", "thread_cpu_clock"])
+@pytest.mark.long(but=["thread_cpu_clock"])
 def test_the_time_of_readings_is_in_no_function(component):
     flags = ["-R", "^(brief|brief_calls)$", "--timemory-components", "wall_clock", component]
     traced = instrument(build_linked("metrics.c"), "brief_calls", flags=flags)

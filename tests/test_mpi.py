@@ -91,6 +91,7 @@ def test_collectives_files_and_windows_tell_their_bytes(mpi):
 
 
 @pytest.mark.alone
+@pytest.mark.long(but=["mpich"])
 def test_waits_are_blamed_on_the_late_sender_and_the_late_receiver(mpi):
     job = mpi.record(2, mpi.build(), "late").succeeded()
     assert job.waits("late_sender")[0] == pytest.approx(waited_for(0, "send"), rel=0.05)
@@ -112,6 +113,7 @@ def test_probes_truncation_and_copied_communicators_keep_their_pairs(mpi):
 
 
 @pytest.mark.alone
+@pytest.mark.long(but=["openmpi"])
 def test_a_planted_imbalance_is_named(mpi):
     job = mpi.record(4, mpi.build(), "imbalance", verb="instrument").succeeded()
     imbalance = job.summary["job"]["imbalance"]
@@ -127,6 +129,7 @@ def test_a_planted_imbalance_is_named(mpi):
     assert [work["min"], work["mean"], work["max"]] == expected
 
 
+@pytest.mark.long(but=["openmpi"])
 def test_samples_show_no_wrapper_between_a_call_and_its_caller(mpi, perf):
     job = mpi.record(2, mpi.build(), "late", verb="sample")
     (callers,) = job.query("""
@@ -153,6 +156,7 @@ def test_mpi_can_be_left_out(mpi):
     assert [it["rank"] for it in job.summary["processes"]] == [0, 1]
 
 
+@pytest.mark.long(but=["openmpi"])
 def test_pcontrol_pauses_calls_and_samples(mpi):
     program = mpi.build("dynamic.c")
     traced = mpi.record(2, program, "pause", verb="instrument").succeeded()

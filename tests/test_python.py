@@ -270,6 +270,7 @@ def extension(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
 
 
+@pytest.mark.long(but=["3.9", "3.15"])
 def test_native_functions_nest_among_those_of_python(python, extension):
     calls = profile("mixed.py", flags=["--instrument", *OWN_FILES]).profile_calls()
     assert calls == tree("""

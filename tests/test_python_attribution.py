@@ -103,6 +103,7 @@ def test_a_block_does_not_cover_what_runs_while_its_coroutine_waits(python, flag
 
 
 @pytest.mark.alone
+@pytest.mark.long(but=["3.9", "3.15"])
 def test_lines_have_their_own_and_their_total_time_without_a_flag(python):
     profiled = profile("lines.py", flags=OWN_FILES)
     lines = {it["line"]: it for it in profiled.summary["samples"]["lines"]}

@@ -320,6 +320,7 @@ print(int(frame[frame["name"] == "leaf"]["count"].sum()))
 """
 
 
+@pytest.mark.long
 def test_ranks_with_threads_in_the_page_in_hatchet_and_in_thicket():
     job = OPEN_MPI.record(2, build("paced.c"), verb="instrument").succeeded()
     assert column("self", rows(job)) == column("self_ns", job.summary["totals"])
@@ -342,6 +343,7 @@ def test_ranks_with_threads_in_the_page_in_hatchet_and_in_thicket():
         assert matrix == [it["bytes"] for it in job.summary["job"]["bytes"]]
 
 
+@pytest.mark.long
 def test_a_page_of_a_hundred_thousand_paths_stays_small_and_usable():
     Path("paths.c").write_text("""
         #include <rocsys.h>

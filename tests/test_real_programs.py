@@ -149,6 +149,7 @@ def test_lammps_on_four_ranks():
     assert len(job.flows()) == sent > 8000
 
 
+@pytest.mark.long
 def test_gromacs_with_openmp():
     Path("topol.top").write_text(WATER)
     Path("grompp.mdp").write_text(

@@ -58,6 +58,7 @@ def loader():
 
 
 @pytest.mark.usefixtures("backend")
+@pytest.mark.long(but=["auto"])
 def test_libraries_that_had_one_address_keep_their_names(loader):
     amounts = stacks(sample(loader, "in_turn", losses=["stacks-cut"]))
     assert [within(amounts, f"phase_{it}", f"{it}_work") for it in "ab"] == [about(0.5)] * 2

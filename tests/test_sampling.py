@@ -112,6 +112,7 @@ def test_waits_are_shown_by_default_but_count_in_shares_only_in_real_time(progra
 
 
 @pytest.mark.parametrize("pointers", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
+@pytest.mark.long(but=["auto--fomit-frame-pointer", "timer--fomit-frame-pointer"])
 def test_a_stack_much_larger_than_a_sample_is_whole(pointers, backend):
     amounts = stacks(sample(build("sampled.c", pointers), "deep"))
     in_leaf = [path for path in amounts if "work" in path]
@@ -128,6 +129,7 @@ def test_a_stack_past_the_limit_is_cut_and_counted(program):
     assert within(amounts, "[cut]", "descend") == about(0.2)
 
 
+@pytest.mark.long(but=["auto"])
 def test_threads_are_numbered_by_creation_and_can_be_chosen(program, backend):
     sampled = sample(program, "three_threads")
     own = [within(stacks(sampled, threads=[n]), "named_worker", "work") for n in (1, 2, 3)]

@@ -49,7 +49,7 @@ def program():
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
-@pytest.mark.long(but=["short_calls", "system_calls"])
+@pytest.mark.long(but=["system_calls"])
 def test_samples(program, scenario, perf):
     sampled = sample(program, scenario)
     assert check(sampled, CPU, sampled_totals(sampled)) == pytest.approx(1, abs=0.05)

@@ -36,6 +36,7 @@ def test_threads_that_exit_or_are_cancelled(toolchain):
 
 
 @pytest.mark.parametrize(("waves", "size"), [(5000, 1), (1, 5000)], ids=["in turn", "at once"])
+@pytest.mark.long(but=["at once"])
 def test_five_thousand_threads(waves, size):
     traced = trace(build("threads.c"), str(waves), str(size), "1")
     # Hatchet would take most of a minute over so many threads.

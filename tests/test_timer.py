@@ -53,6 +53,7 @@ def test_a_sanitized_child_with_options_of_its_own_runs(backend):
     assert functions["work"] == about(0.3)
 
 
+@pytest.mark.long(but=["timer"])
 def test_the_time_of_very_short_processes_is_not_lost(backend):
     script = f"for turn in $(seq 400); do {build('short_work.c')}; done; times"
     # A process can be gone before the timer's collector has seen what it had mapped.

@@ -115,6 +115,7 @@ def test_ci_lets_cut_stacks_pass():
 @pytest.mark.parametrize(
     ("trap", "ending"), [("-", signal.SIGQUIT), ("''", signal.SIGKILL)], ids=["heard", "ignored"]
 )
+@pytest.mark.long(but=["ignored"])
 def test_ci_timeout_ends_a_program_that_hangs(trap, ending):
     shell = ["sh", "-c", f'trap {trap} QUIT; exec "$@"', "sh"]
     flags = ["--ci", "--ci-timeout", "1"]
@@ -124,6 +125,7 @@ def test_ci_timeout_ends_a_program_that_hangs(trap, ending):
 
 
 @pytest.mark.parametrize(("action", "status"), [(":", -signal.SIGKILL), ("exit 0", 1)])
+@pytest.mark.long(but=["exit 0-1"])
 def test_ci_timeout_fails_a_program_that_handles_the_signal(action, status):
     script = f"trap '{action}' QUIT; while :; do sleep 0.1; done"
     call("run", "--ci", "--ci-timeout", "1", "--", "sh", "-c", script, status=status)

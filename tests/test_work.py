@@ -62,6 +62,7 @@ def check_kernels(program, width, element_bytes=8):
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang", "gfortran"])
 @pytest.mark.parametrize("width", WIDTHS)
+@pytest.mark.long(but=["scalar-gcc", "128-clang", "256-gfortran", "512-gcc"])
 def test_the_flops_and_the_bytes_of_known_kernels_are_exact(compiler, width):
     feature, flags = WIDTHS[width]
     require(feature)
@@ -106,6 +107,7 @@ def test_masks_gathers_strings_and_x87_count_what_they_really_do():
 @pytest.mark.parametrize(
     ("core", "feature"), [("Nehalem", "sse4_2"), ("Haswell", "fma"), ("SkylakeX", "avx512vl")]
 )
+@pytest.mark.long(but=["Haswell-fma"])
 def test_the_kernels_of_openblas_do_twice_the_cube(core, feature):
     require(feature)
     env = os.environ | {"OPENBLAS_CORETYPE": core, "OPENBLAS_NUM_THREADS": "2"}
