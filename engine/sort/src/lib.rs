@@ -1,7 +1,7 @@
 //! A stable sort that is compiled once.
 //!
 //! The standard sorts are compiled anew for each closure, which adds up to minutes of a build. These
-//! sort indices through a trait object instead. They suit rows of tables, but not the work on each event.
+//! sort indices through a trait object instead. They suit rows of tables, but not millions of items.
 
 use std::cmp::Ordering;
 

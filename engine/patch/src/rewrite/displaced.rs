@@ -6,7 +6,6 @@ use std::ops::Range;
 
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, elf, pod};
-use rocsys_sort::DynSort;
 
 use super::Error;
 use super::edits::Edits;
@@ -88,7 +87,7 @@ impl<'a> Displaced<'a> {
 
         let mut occupants = occupants(elf);
         occupants.retain(|(range, _)| range.end > old_end);
-        occupants.dyn_sort_by_key(|(range, _)| range.start);
+        occupants.sort_unstable_by_key(|(range, _)| range.start);
         let first = occupants.first().map_or(table_end, |(range, _)| range.start.min(table_end));
         let mut block = first..first;
         for (range, can_move) in occupants {

@@ -3,8 +3,6 @@
 use std::io::Write;
 use std::ops::Range;
 
-use rocsys_sort::DynSort;
-
 use super::Error;
 
 #[derive(Default)]
@@ -23,7 +21,7 @@ impl Edits {
 
     /// Writes `original` with the changes, or nothing if they clash.
     pub fn write(mut self, original: &[u8], output: &mut impl Write) -> Result<(), Error> {
-        self.list.dyn_sort_by_key(|(offset, _)| *offset);
+        self.list.sort_by_key(|(offset, _)| *offset);
         let end = self.list.iter().try_fold(0, |end, (offset, bytes)| {
             offset.checked_add(bytes.len()).filter(|_| *offset >= end)
         });

@@ -14,7 +14,6 @@ use std::sync::Arc;
 
 use rocsys_config::{OutputNames, Settings};
 use rocsys_format::recording::{self, Coverage};
-use rocsys_sort::DynSort;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::shares::Shares;
@@ -174,7 +173,7 @@ impl Covered {
     /// The most visited first, and those without a probe last.
     fn ranked(&self) -> Vec<&Point> {
         let mut points: Vec<_> = self.points.iter().collect();
-        points.dyn_sort_by_key(|point| {
+        points.sort_by_key(|point| {
             (Reverse(point.visits()), &self.functions[point.function].binary, point.address)
         });
         points

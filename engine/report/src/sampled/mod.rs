@@ -10,7 +10,6 @@ use rocsys_format::recording::checkpoint::SampleTotals;
 use rocsys_format::recording::{
     Error, Frame, Location, SampledProcess, SampledThread, Samples, Sampling, Stack, TriggerKind,
 };
-use rocsys_sort::DynSort;
 use rustc_hash::FxHashMap;
 
 use crate::window::Cut;
@@ -206,7 +205,7 @@ impl Sampled {
     /// In the order in which the stacks first came.
     pub fn tallies(&self) -> Vec<(Key, Tally)> {
         let mut tallies = Vec::from_iter(self.tallies.iter().map(|(&key, &tally)| (key, tally)));
-        tallies.dyn_sort_by_key(|&(key, _)| key);
+        tallies.sort_unstable_by_key(|&(key, _)| key);
         tallies
     }
 

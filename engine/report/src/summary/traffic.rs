@@ -6,7 +6,6 @@ use std::fmt::{self, Formatter};
 
 use rocsys_abi::fact::FactKind;
 use rocsys_profile::description::Unit;
-use rocsys_sort::DynSort;
 use serde::{Deserialize, Serialize};
 
 use crate::replay::Profile;
@@ -34,7 +33,7 @@ pub struct OfRank {
 
 /// One for each pair, in order.
 fn added_up(mut links: Vec<Link>) -> Vec<Link> {
-    links.dyn_sort_by_key(|link| (link.from, link.to));
+    links.sort_unstable_by_key(|link| (link.from, link.to));
     links.dedup_by(|link, sum| {
         let is_same = (link.from, link.to) == (sum.from, sum.to);
         if is_same {
@@ -99,7 +98,7 @@ impl Traffic {
         };
         if last as usize >= MAX_SQUARE {
             let mut links = Vec::from_iter(&self.0);
-            links.dyn_sort_by_key(|link| Reverse(link.bytes));
+            links.sort_by_key(|link| Reverse(link.bytes));
             writeln!(
                 output,
                 "\n{:>10} {:>13}  The busiest of {} pairs of ranks",
