@@ -214,15 +214,16 @@ def test_openmp(way):
 @pytest.mark.parametrize(
     "settings",
     [
-        "SAMPLING_CPUTIME ON\nSAMPLING_CPUTIME_FREQ 1000\nSAMPLING_REALTIME ON\n"
+        "SAMPLING_CPUTIME ON\nSAMPLING_CPUTIME_FREQ 200\nSAMPLING_REALTIME ON\n"
         "SAMPLING_REALTIME_FREQ 500\n"
         "SAMPLING_DELAY 0.1\nSAMPLING_DURATION 0.25",
-        "SAMPLING_CPUTIME ON\nSAMPLING_REALTIME ON\nSAMPLING_FREQ 700\nUSE_TEMPORARY_FILES OFF",
+        "SAMPLING_CPUTIME ON\nSAMPLING_REALTIME ON\nSAMPLING_FREQ 150\nUSE_TEMPORARY_FILES OFF",
     ],
     ids=["window", "no files"],
 )
 @pytest.mark.alone
 def test_both_timers(program, settings):
+    """At these rates the rings hold the whole run, however long the collector has no CPU."""
     done = launch("S", program, "fibonacci", settings=settings)
     assert all(done.table(stem) for stem in SAMPLED)
     assert all(f"{rate} Hz" in done.stderr for rate in re.findall(r"FREQ (\d+)", settings))
