@@ -4,7 +4,6 @@ use std::hash::BuildHasher;
 
 use rocsys_abi::fact::{Fact, FactKind, work};
 use rocsys_abi::gpu::Work;
-use rocsys_sort::DynSort;
 use rustc_hash::FxBuildHasher;
 
 use super::thread::Thread;
@@ -75,7 +74,7 @@ impl Thread {
     pub(super) fn place_work(&mut self, outputs: &mut Outputs) {
         let (annotates, profile, program) =
             (outputs.annotates(), &mut outputs.profile, self.id.program);
-        self.unplaced.dyn_sort_by_key(|work| work.begin_ns);
+        self.unplaced.sort_by_key(|work| work.begin_ns);
         for work in self.unplaced.drain(..) {
             if work.kind == work::COUNTER {
                 let marks = self
