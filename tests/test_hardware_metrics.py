@@ -82,6 +82,12 @@ def test_multiplexing_keeps_one_regions_events_out_of_another(program):
     assert 0 < len({"r11", "r12", "r13"} & set(first)) < 3
 
 
+def test_waiting_does_not_lower_the_share_that_is_estimated(program):
+    env = mocked("zen4", counters=1)
+    recorded = record(program, "half_asleep", flags=["-C", "r11", "r12", "r13"], env=env)
+    assert recorded.values["half_asleep"]["multiplexed"] == approx(100 * 2 / 3, abs=5)
+
+
 def test_a_pair_and_the_watchdog_leave_fewer_counters_and_a_formula_stays_together(program):
     def counted(**machine):
         flags = [

@@ -36,6 +36,10 @@ static void alternating(void) {
     for (int round = 0; round < 1500; round++) REGION("touching", touch(20)), REGION("computing", compute(100000));
 }
 
+static void half_asleep(void) {
+    REGION("half_asleep", (spin(0.2), usleep(200000)));
+}
+
 static void busy(void) {
     REGION("busy", spin(0.3));
 }
@@ -58,4 +62,4 @@ static void stopwatch(void) {
         printf("%s %s %f\n", rocsys_stopwatch_name(watch, index), rocsys_stopwatch_unit(watch, index), values[index]);
 }
 
-SCENARIOS(uneven, alternating, busy, brief_calls, stopwatch)
+SCENARIOS(uneven, alternating, half_asleep, busy, brief_calls, stopwatch)

@@ -73,8 +73,10 @@ pub fn of(events: &[Counted], plan: &Plan, has_metrics: bool) -> Vec<Column> {
         let name = format!("{}_per_sec", event.name);
         columns.extend(ratio(&name, Unit::PerSecond, event, (ELAPSED, elapsed)));
     }
+    // Nothing is counted while a thread waits, so that is no part of the whole. PAPI does not tell it.
+    let whole = if plan.scaled > 0 && plan.papi.is_empty() { enabled } else { elapsed };
     columns.push(
-        Column::new(MULTIPLEXED, Unit::Percent, Quantity::Ratio(missed, elapsed)).caveat(CAVEAT),
+        Column::new(MULTIPLEXED, Unit::Percent, Quantity::Ratio(missed, whole)).caveat(CAVEAT),
     );
 
     if has_metrics || plan.scaled > 0 {
