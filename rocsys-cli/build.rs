@@ -1,6 +1,7 @@
-//! Builds `librocsys.so` and finds its headers, for the command to carry.
+//! Finds the headers of `librocsys.so`, for the command to carry.
 
 fn main() {
-    let library = rocsys_image::build_dependency("rocsys-capi", "rocsys");
-    println!("cargo::rustc-env=HEADERS={}", library.join("include").display());
+    let headers = std::env::var("DEP_ROCSYS_INCLUDE").expect("rocsys-capi sets it");
+    println!("cargo::rustc-env=HEADERS={headers}");
+    println!("cargo::rerun-if-changed=build.rs");
 }

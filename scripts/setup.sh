@@ -32,10 +32,10 @@ require_compilers() {
     install_packages build-essential
 }
 
-# Arguments go to cargo. Of the three build scripts that run a cargo, two only wait, but hold a job.
+# Arguments go to cargo.
 build_rocsys() {
     require_compilers
-    cargo build --profile "$BUILD_PROFILE" --locked --jobs $(($(nproc) + 2)) "$@"
+    cargo build --profile "$BUILD_PROFILE" --locked "$@"
 }
 
 # Keeps the pinned Python packages in .venv, and puts it first on the path.

@@ -30,6 +30,8 @@ mod counters;
 mod error;
 mod events;
 mod host;
+#[doc(hidden)]
+pub mod meter_request;
 mod metrics;
 mod papi;
 mod perf;

@@ -177,7 +177,7 @@ impl Measures {
             components: available.layout().descriptions().iter().map(record).collect(),
             metrics: metrics.iter().map(record).collect(),
             request: (words > 1)
-                .then(|| (rocsys_meter::request::write(&read, &counters, settings), words)),
+                .then(|| (rocsys_hw::meter_request::write(&read, &counters, settings), words)),
             readings_ps: (words > 1).then(|| readings_ps(&read)).flatten().unwrap_or(0),
             sensors,
             warnings: warnings(lacking).into_iter().chain(notice).collect(),

@@ -8,6 +8,8 @@ use std::path::PathBuf;
 use super::memory::anonymous_file;
 use crate::measures::Needs;
 
+static METER: &[u8] = rocsys_image::include_library!(rocsys_meter);
+
 /// The loader opens them through these descriptors, and a debugger may want to.
 pub struct Preloads {
     pub guest: File,
@@ -37,7 +39,7 @@ impl Preloads {
         } else {
             rocsys_guest::IMAGE
         };
-        let meter = needs.meter.then_some((c"rocsys-meter", rocsys_meter::IMAGE));
+        let meter = needs.meter.then_some((c"rocsys-meter", METER));
         let unpack = |(label, bytes)| {
             anonymous_file(label).and_then(|mut file| file.write_all(bytes).map(|()| file))
         };

@@ -5,7 +5,7 @@ use super::{Tree, UPSTREAM};
 /// As deep as in a virtual environment, which is how the package finds the command.
 pub const PYTHON_DIRECTORY: &str = "lib/python3/site-packages";
 
-static LIBRARY: &[u8] = include_bytes!(env!("IMAGE"));
+static LIBRARY: &[u8] = rocsys_image::include_library!(rocsys);
 
 macro_rules! headers {
     ($($path:literal)*) => {

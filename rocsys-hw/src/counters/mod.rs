@@ -124,7 +124,7 @@ impl Counters {
     }
 
     /// The PAPI that it uses, if it needs one.
-    pub fn papi_path(&self) -> Option<&Path> {
+    pub(crate) fn papi_path(&self) -> Option<&Path> {
         self.plan.papi_path
     }
 
@@ -156,14 +156,12 @@ impl Counters {
     }
 
     /// What [`Counters::from_request`] reads.
-    #[doc(hidden)]
-    pub fn to_request(&self) -> String {
+    pub(crate) fn to_request(&self) -> String {
         self.plan.to_text()
     }
 
     /// Counters with the same readings as those of another process, and with no columns to speak of.
-    #[doc(hidden)]
-    pub fn from_request(request: &str, settings: &Settings) -> Option<Self> {
+    pub(crate) fn from_request(request: &str, settings: &Settings) -> Option<Self> {
         let plan = Plan::from_text(request, &settings.counters.papi_library)?;
         let columns = vec![Column::new("last", Unit::Count, Quantity::Change(plan.readings() - 1))];
         Some(Self { plan, columns, ..Self::default() })

@@ -2,7 +2,8 @@
 
 use rocsys_config::Settings;
 use rocsys_core::component::Selection;
-use rocsys_hw::Counters;
+
+use crate::{Counters, registry};
 
 /// Lets the meter check that its readings are those that the collector expects.
 fn fingerprint(selection: &Selection) -> String {
@@ -28,13 +29,13 @@ pub fn write(selection: &Selection, counters: &Counters, settings: &Settings) ->
 }
 
 /// `None` if the same cannot be opened in this process.
-pub(crate) fn read(request: &str) -> Option<Selection> {
+pub fn read(request: &str) -> Option<Selection> {
     let (head, counters) = request.split_once("\n\n")?;
     let (mut lines, mut settings) = (head.lines(), Settings::default());
     let expected = lines.next()?;
     for (name, value) in lines.filter_map(|line| line.split_once('=')) {
         settings.set(name, value).ok()?;
     }
-    let registry = rocsys_hw::registry(&Counters::from_request(counters, &settings)?, &settings);
+    let registry = registry(&Counters::from_request(counters, &settings)?, &settings);
     registry.select(&settings.components.names.0).ok().filter(|it| fingerprint(it) == expected)
 }

@@ -12,6 +12,7 @@ const WORKSPACE: &str = r#"
 
 [profile.image]
 inherits = "release"
+opt-level = 3
 lto = "fat"
 strip = "debuginfo"
 
