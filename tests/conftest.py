@@ -61,6 +61,18 @@ def is_long(test):
     return any("but" not in it.kwargs or test.callspec.id not in it.kwargs["but"] for it in marks)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_pycollect_makeitem():
+    """A case that a `long` mark names by an outdated id would leave the quick tests unnoticed."""
+    made = yield
+    cases = [it for it in made if hasattr(it, "callspec")] if isinstance(made, list) else []
+    marks = [mark for case in cases for mark in case.iter_markers("long")]
+    named = {name for mark in marks for name in mark.kwargs.get("but", ())}
+    if unknown := named - {case.callspec.id for case in cases}:
+        pytest.fail(f"{cases[0].originalname} has no cases {sorted(unknown)}", pytrace=False)
+    return made
+
+
 def pytest_addoption(parser):
     parser.addoption("--quick", action=BooleanOptionalAction, help="leave out the long cases")
 
