@@ -1,6 +1,6 @@
 //! Compiles this crate a second time, as the shared libraries that its constants hold.
 //!
-//! Stable cargo cannot depend on a `cdylib`, so this runs rustc itself. That also keeps the user's
+//! Cargo would make only one, and with `std`, so this runs rustc itself. That also keeps the user's
 //! `RUSTFLAGS` out: the probe saves only the registers that baseline x86-64 code can touch.
 
 use std::process::Command;

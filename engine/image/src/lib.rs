@@ -11,15 +11,13 @@ use proc_macro::TokenStream;
 /// is beside it. Nothing of the `rlib` is linked unless other code names it.
 #[proc_macro]
 pub fn include_library(name: TokenStream) -> TokenStream {
-    let prefix = format!("{name}=");
-    let rlib = env::args_os().find_map(|it| Some(it.to_str()?.strip_prefix(&prefix)?.to_owned()));
-    let library = rlib.map(|path| Path::new(&path).with_extension("so"));
-    let makes_code = env::args_os()
-        .any(|it| it.to_str().is_some_and(|it| it.starts_with("--emit=") && it.contains("link")));
-    let code = match library {
-        // A check, rustdoc or an editor builds no library, and runs nothing.
-        _ if !makes_code => "&[]".into(),
-        Some(path) => format!("include_bytes!({path:?})"),
+    let arguments = Vec::from_iter(env::args_os().filter_map(|it| it.into_string().ok()));
+    let value = |prefix: &str| arguments.iter().find_map(|it| it.strip_prefix(prefix));
+    let makes_code = value("--emit=").is_some_and(|it| it.contains("link"));
+    let code = match value(&format!("{name}=")) {
+        // A check or rustdoc has built no library, and runs nothing.
+        Some(path) if path.ends_with(".rmeta") && !makes_code => "&[]".into(),
+        Some(path) => format!("include_bytes!({:?})", Path::new(path).with_extension("so")),
         None => format!("compile_error!(\"{name} must be a dependency, as an rlib and a cdylib\")"),
     };
     code.parse().expect("it is an expression")
