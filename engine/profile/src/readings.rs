@@ -144,6 +144,7 @@ impl Layout {
     }
 
     /// Where the readings of the component with this index lie.
+    #[inline]
     pub fn readings_of(&self, component: usize) -> Range<usize> {
         self.readings[component].clone()
     }

@@ -97,6 +97,7 @@ impl Readers {
     }
 
     /// Updates the readings for the start or the end of a region, which read in opposite orders.
+    #[inline]
     pub fn read_at(&mut self, is_start: bool, readings: &mut Readings) {
         if self.process != fork::generation() {
             *self = self.selection.open();

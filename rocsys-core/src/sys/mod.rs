@@ -10,6 +10,7 @@ pub mod perf_page;
 use std::io;
 use std::mem::MaybeUninit;
 
+#[inline]
 fn check(result: i64) -> io::Result<usize> {
     usize::try_from(result).map_err(|_| io::Error::last_os_error())
 }
