@@ -37,6 +37,10 @@ impl Method {
         let Some(entry) = entry else { return Self::without_table(image, address, inside) };
         match Self::from_table(&entry, inside, context) {
             Some(Self::Root) => Self::Root,
+            // The fiber's function has returned, and the entry would take its link for a caller.
+            _ if entry.is_blank() && x86_64::ends_fiber(&image.elf, entry.range.start) => {
+                Self::Root
+            }
             // Some assembly, such as OpenBLAS's, opens and closes an entry but describes nothing.
             _ if entry.is_blank() && x86_64::builds_frame(&image.elf, &entry.range) => {
                 Self::from_code(image, address, Some(&entry))

@@ -101,6 +101,10 @@ fn the_stack_of_a_fiber_has_a_root() {
         (&labels[..2], labels.len(), end),
         (&["block".into(), "fiber".into()][..], 3, Step::Root)
     );
+    // A sample can come as the fiber ends, in the code to which its function has returned.
+    let mut ending = snapshot.all_registers();
+    ending.ip = callers[2];
+    assert_eq!(snapshot.walk(ending, &mut Cache::default()), (Vec::new(), Step::Root));
 }
 
 #[test]
